@@ -1,0 +1,46 @@
+// Package testenv tells this module's tests where they run and how long they
+// may take.
+package testenv
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+)
+
+// Scale returns full under `make soak` and quick otherwise.
+func Scale[T any](quick, full T) T {
+	if os.Getenv("RDMANL_SOAK") == "1" {
+		return full
+	}
+	return quick
+}
+
+// RequireGuest skips a test that alters global settings, unless it runs in an
+// rdmavm guest or the user has opted in.
+func RequireGuest(tb testing.TB) {
+	tb.Helper()
+	if os.Getenv("RDMAVM") != "1" && os.Getenv("RDMANL_ALTER_HOST") != "1" {
+		tb.Skip("alters global settings: run it with go test -exec rdmavm, or set RDMANL_ALTER_HOST=1")
+	}
+}
+
+// KernelRelease returns what `uname -r` prints, or "" off Linux.
+func KernelRelease() string {
+	release, err := os.ReadFile("/proc/sys/kernel/osrelease")
+	if err != nil {
+		return ""
+	}
+	return strings.TrimSpace(string(release))
+}
+
+// KernelAtLeast reports whether the running kernel is major.minor or later.
+// Tests use it to insist on a feature; the library never looks at versions.
+func KernelAtLeast(major, minor int) bool {
+	var haveMajor, haveMinor int
+	if _, err := fmt.Sscanf(KernelRelease(), "%d.%d", &haveMajor, &haveMinor); err != nil {
+		return false
+	}
+	return haveMajor > major || haveMajor == major && haveMinor >= minor
+}
