@@ -1,0 +1,135 @@
+// Rdmanl shows a host's RDMA devices, who uses them, and what they are doing.
+// It is one binary that changes nothing and needs no privilege and no other
+// tool, for the container that has none.
+//
+// Usage:
+//
+//	rdmanl [show [DEVICE...]]    devices and ports at a glance
+//	rdmanl owners [DEVICE...]    who holds what, largest first
+//	rdmanl watch                 the current state, then changes as they happen
+//	rdmanl rates [DEVICE...]     live throughput and error rates
+//
+// A DEVICE is a device's name, a netdev or a PCI address. Every command takes
+// -json. The exit status is 0, 1 for a failure, or 2 for wrong usage. The
+// columns and JSON keys are described in docs/command.md.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime"
+	"syscall"
+
+	"github.com/rdmanl/rdmanl/inventory"
+)
+
+const (
+	exitOK      = 0
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// A second signal kills, should the output be blocked.
+	context.AfterFunc(ctx, stop)
+	os.Exit(run(ctx, os.Args[1:], os.Stdout, os.Stderr))
+}
+
+// An invocation is one run of a command.
+type invocation struct {
+	options
+	stdout, stderr io.Writer
+	// failed is set when a device had trouble, which does not stop a command.
+	failed bool
+}
+
+func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	in := &invocation{stdout: stdout, stderr: stderr}
+	cmd, err := in.parse(args)
+	switch {
+	case errors.Is(err, flag.ErrHelp):
+		fmt.Fprint(stdout, usage(cmd))
+		return exitOK
+	case err != nil:
+		in.warn(err.Error())
+		fmt.Fprintln(stderr, "Run 'rdmanl -h' for usage.")
+		return exitUsage
+	}
+	err = cmd.run(in, ctx)
+	switch {
+	case cmd.endless && ctx.Err() != nil:
+		return exitOK
+	case err != nil:
+		in.warn(err.Error())
+		return exitFailure
+	case in.failed:
+		return exitFailure
+	}
+	return exitOK
+}
+
+// open returns a Host that sees the devices named on the command line, or all.
+func (in *invocation) open(ctx context.Context, omit inventory.Part) (*inventory.Host, error) {
+	config := in.config
+	config.Omit = omit
+	if len(in.devices) > 0 {
+		chosen, err := in.choose(ctx)
+		if err != nil {
+			return nil, err
+		}
+		config.Filter = func(name string) bool { return chosen[name] }
+	}
+	return openHost(config)
+}
+
+// omitCounters saves the firmware queries of a command that shows no counter.
+const omitCounters = inventory.PartCounters | inventory.PartStandardCounters
+
+// choose returns the names of the devices that the arguments stand for.
+func (in *invocation) choose(ctx context.Context) (map[string]bool, error) {
+	config := in.config
+	config.Omit = omitCounters | inventory.PartResources | inventory.PartNodes
+	host, err := openHost(config)
+	if err != nil {
+		return nil, err
+	}
+	defer host.Close()
+	chosen := make(map[string]bool)
+	for _, query := range in.devices {
+		devices, err := host.Find(ctx, query)
+		if err != nil {
+			return nil, err
+		}
+		for _, d := range devices {
+			chosen[d.Name] = true
+		}
+	}
+	return chosen, nil
+}
+
+func openHost(config inventory.Config) (*inventory.Host, error) {
+	host, err := inventory.Open(&config)
+	if errors.Is(err, errors.ErrUnsupported) && runtime.GOOS == "linux" {
+		return nil, errors.New("this kernel has no RDMA support loaded: run 'modprobe ib_core' on the host, " +
+			"or boot a kernel that has CONFIG_INFINIBAND")
+	}
+	return host, err
+}
+
+const noDevices = "no RDMA devices. Load the card's driver, or add a software device: " +
+	"rdma link add rxe0 type rxe netdev NETDEV"
+
+// report tells of an error that leaves the rest of the output valid. A device
+// that was removed meanwhile is no failure.
+func (in *invocation) report(err error) {
+	if err != nil {
+		in.warn(err.Error())
+		in.failed = in.failed || !errors.Is(err, os.ErrNotExist)
+	}
+}

@@ -1,0 +1,255 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/inventory"
+)
+
+// The devices and owners in this file are built by hand.
+
+func pointer[T any](value T) *T { return &value }
+
+func equal[T any](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("%s (-want +got):\n%s", what, diff)
+	}
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func contains(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("no %q in:\n%s", part, text)
+		}
+	}
+}
+
+func harmless(t *testing.T, text string) {
+	t.Helper()
+	if !utf8.ValidString(text) || strings.ContainsFunc(text, func(r rune) bool { return r != '\n' && !unicode.IsPrint(r) }) {
+		t.Errorf("unsafe for a terminal: %q", text)
+	}
+}
+
+func invoke(t *testing.T, args ...string) (status int, stdout, stderr string) {
+	t.Helper()
+	var out, errs strings.Builder
+	status = run(t.Context(), args, &out, &errs)
+	harmless(t, out.String()+errs.String())
+	return status, out.String(), errs.String()
+}
+
+func TestWrongUsage(t *testing.T) {
+	for args, hint := range map[string]string{
+		"shwo":               `unknown command "shwo"`,
+		"help shwo":          `unknown command "shwo"`,
+		"-\x1b[2J":           `\x1b[2J`,
+		"show -count 1":      "-count",
+		"watch rxe0":         "no arguments",
+		"rates -interval 0s": "positive duration",
+		"rates -interval 5":  "such as 500ms",
+		"rates -count -1":    "-count",
+		"owners -timeout":    "needs an argument",
+	} {
+		status, stdout, stderr := invoke(t, strings.Fields(args)...)
+		equal(t, args, fmt.Sprint(status, stdout), "2")
+		contains(t, stderr, hint, "rdmanl -h")
+	}
+}
+
+func TestHelp(t *testing.T) {
+	for args, want := range map[string][]string{
+		"-h":          {"show", "owners", "watch", "rates", "-json", "Exit status"},
+		"help":        {"Commands:"},
+		"help rates":  {"Usage: rdmanl rates", "-interval DURATION", "(default 1s)", "-count N"},
+		"watch -help": {"Usage: rdmanl watch [FLAGS]\n", "(default 2s)"},
+	} {
+		status, stdout, stderr := invoke(t, strings.Fields(args)...)
+		equal(t, args, fmt.Sprint(status, stderr), "0")
+		contains(t, stdout, want...)
+	}
+}
+
+func TestFlagsGoAnywhere(t *testing.T) {
+	for args, want := range map[string]string{
+		"":                              "show false [] ",
+		"--json":                        "show true [] ",
+		"-sys /host -json owners a":     "owners true [a] /host",
+		"rates a -json b -sys=/host":    "rates true [a b] /host",
+		"show a -- -json -sys /nowhere": "show false [a -json -sys /nowhere] ",
+	} {
+		var o options
+		cmd, err := o.parse(strings.Fields(args))
+		check(t, err)
+		equal(t, args, fmt.Sprintf("%s %v %v %s", cmd.name, o.json, o.devices, o.config.SysRoot), want)
+	}
+}
+
+// Both kinds of machine have a right answer, so this runs everywhere.
+func TestWithOrWithoutRDMA(t *testing.T) {
+	conn, err := rdmanl.Open(nil)
+	if err == nil {
+		defer conn.Close()
+		status, stdout, _ := invoke(t, "-json")
+		equal(t, "status", status, exitOK)
+		contains(t, stdout, `"devices": [`)
+		return
+	}
+	for _, cmd := range commands {
+		status, stdout, stderr := invoke(t, cmd.name, "-json")
+		equal(t, cmd.name, fmt.Sprint(status, stdout), "1")
+		contains(t, stderr, "rdmanl: ")
+		if runtime.GOOS == "linux" && errors.Is(err, errors.ErrUnsupported) {
+			contains(t, stderr, "no RDMA support", "modprobe ib_core")
+		}
+	}
+}
+
+func TestUnits(t *testing.T) {
+	for _, tt := range [][2]string{
+		{formatBytes(0), "0 B"}, {formatBytes(999), "999 B"}, {formatBytes(1000), "0.98 KiB"}, {formatBytes(100 << 10), "100 KiB"},
+		{formatBytes(3 << 19), "1.5 MiB"}, {formatBytes(1<<64 - 1), "16 EiB"},
+		{formatBitRate(2.5e9), "2.5 Gb/s"}, {formatBitRate(400e9), "400 Gb/s"}, {formatBitRate(999_700), "1 Mb/s"},
+		{formatCount(0), "0"}, {formatCount(0.25), "0.25"}, {formatCount(10), "10"}, {formatCount(12_345), "12.3k"},
+	} {
+		equal(t, "text", tt[0], tt[1])
+	}
+}
+
+func TestShowTable(t *testing.T) {
+	equal(t, "table", showTable([]inventory.Device{
+		{
+			Name: "mlx5_0", Resources: map[string]inventory.Resource{"qp": {Used: 1200}},
+			PCI: &inventory.PCI{Address: "0000:3b:00.0", NUMANode: pointer(0)},
+			Ports: []inventory.Port{
+				{
+					Number: 1, State: rdmanl.PortStateActive, LinkLayer: inventory.LinkLayerEthernet, Rate: pointer[uint64](100e9), Netdev: "eth0",
+					Traffic: inventory.Traffic{TxBytes: pointer[uint64](5 << 30), RxPackets: pointer[uint64](0)},
+				},
+				{Number: 2, State: rdmanl.PortStateDown, PhysState: 2},
+			},
+		},
+		{Name: "卡\n"},
+	}), []string{
+		`DEVICE  PORT  STATE           LINK          RATE  NETDEV  PCI           NUMA   QPS   SENT  RECEIVED`,
+		`mlx5_0     1  ACTIVE          ethernet  100 Gb/s  eth0    0000:3b:00.0     0  1200  5 GiB    0 pkts`,
+		`mlx5_0     2  DOWN (POLLING)  -                -  -       0000:3b:00.0     0  1200      -         -`,
+		`卡\n       -  -               -                -  -       -                -     -      -         -`,
+	})
+}
+
+func TestOwnersTable(t *testing.T) {
+	type states = map[rdmanl.QPState]int
+	equal(t, "table", ownersTable([]inventory.DeviceOwners{
+		{Name: "a", Owners: []inventory.Owner{
+			{Kind: inventory.OwnerKernel, Module: "ib_core", QPs: 1, QPStates: states{rdmanl.QPStateRTS: 1}},
+			{Kind: inventory.OwnerUnknown, PDs: 1},
+		}},
+		{Name: "b", Owners: []inventory.Owner{{
+			Kind: inventory.OwnerProcess, PID: 42, Command: "\x1b[2J", QPs: 30, QPStates: states{0: 2, rdmanl.QPStateRTS: 28},
+			MRs: 2, RegisteredBytes: 1 << 20, Cgroup: "/docker/0123456789abcdef", ContainerID: "0123456789abcdef",
+		}}},
+	}), []string{
+		`DEVICE  PID  COMMAND    QPS  MRS  REGISTERED  CQS  PDS  CTXS  QP STATES       CONTAINER`,
+		`b        42  \x1b[2J     30    2       1 MiB    0    0     0  RTS:28 RESET:2  0123456789ab`,
+		`a         -  [ib_core]    1    0         0 B    0    0     0  RTS:1           -`,
+		`a         -  (unknown)    0    0         0 B    0    1     0  -               -`,
+	})
+}
+
+func FuzzNamesStayText(f *testing.F) {
+	for _, seed := range []string{"plain", "\x1b]0;title\a", "a\nb\r", "\x7f\u009b2J", "\xff\xc3", "\u202eevil", "\U000e0041", `\"`, "é卡\ufffd"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, name string) {
+		var text, encoded strings.Builder
+		check(t, writeLines(&text, name))
+		check(t, writeJSON(&encoded, map[string]string{name: name}, ""))
+		harmless(t, text.String()+encoded.String())
+		equal(t, "lines", strings.Count(text.String()+encoded.String(), "\n"), 2)
+		var decoded map[string]string
+		check(t, json.Unmarshal([]byte(encoded.String()), &decoded))
+		replaced := string([]rune(name))
+		equal(t, "decoded", decoded, map[string]string{replaced: replaced})
+	})
+}
+
+// counted returns a snapshot of one port, with a quarter as many packets as bytes.
+func counted(second int64, index uint32, bytes, faults uint64) *inventory.Snapshot {
+	return &inventory.Snapshot{Time: time.Unix(second, 0).UTC(), Devices: []inventory.Device{{
+		Index: index, Name: "rxe0",
+		Ports: []inventory.Port{{
+			Number: 1, State: rdmanl.PortStateActive,
+			Traffic:          inventory.Traffic{TxBytes: &bytes, RxBytes: &bytes, TxPackets: pointer(bytes / 4)},
+			Counters:         map[string]uint64{"link_downed": faults, "ack_deferred": bytes, "send_err": 0},
+			StandardCounters: map[string]uint64{"link_downed": faults, "symbol_error": faults},
+		}},
+	}}}
+}
+
+func TestRates(t *testing.T) {
+	encode := func(before, after *inventory.Snapshot) string {
+		var b strings.Builder
+		check(t, writeJSON(&b, measure(before, after), ""))
+		return b.String()
+	}
+	const head = `{"time":"1970-01-01T00:00:02Z","interval_seconds":2,"ports":[{"device":"rxe0","index":0,`
+	equal(t, "rates", encode(counted(0, 0, 1000, 1), counted(2, 0, 9000, 7)), head+`"port":1,"state":"ACTIVE",`+
+		`"tx_bytes_per_second":4000,"rx_bytes_per_second":4000,"tx_packets_per_second":1000,`+
+		`"errors_per_second":6,"rising_errors":{"link_downed":3,"symbol_error":3}}]}`+"\n")
+	equal(t, "reset", encode(counted(0, 0, 9000, 7), counted(2, 0, 1000, 0)),
+		head+`"port":1,"state":"ACTIVE","errors_per_second":0,"reset":true}]}`+"\n")
+	equal(t, "a new device of the same name", encode(counted(0, 5, 0, 0), counted(2, 0, 9000, 7)), head+`"port":1,"state":"ACTIVE"}]}`+"\n")
+	hung := counted(2, 0, 0, 0)
+	hung.Devices[0].Ports, hung.Devices[0].Err = nil, errors.New("no answer")
+	equal(t, "a hung device", encode(counted(0, 0, 0, 0), hung), head+`"error":"no answer"}]}`+"\n")
+}
+
+func TestHistoryShowsAResetAsAGap(t *testing.T) {
+	var past history
+	var s sample
+	totals := []uint64{0, 0, 100, 800, 5, 705, 1005}
+	for i, total := range totals[1:] {
+		s = measure(counted(int64(i), 0, totals[i], 0), counted(int64(i+1), 0, total, 0))
+		past = past.with(s)
+	}
+	equal(t, "table", ratesTable(s, past), []string{
+		"DEVICE  PORT  STATE          TX         RX  TX PKT/S  RX PKT/S  ERR/S  HISTORY",
+		"rxe0       1  ACTIVE   2.4 kb/s   2.4 kb/s        75         -      0  ▁▂█ █▄",
+	})
+	for range 2 * historyLength {
+		past = past.with(s)
+	}
+	equal(t, "a long history", past.graph(s.Ports[0]), strings.Repeat("█", historyLength))
+	equal(t, "ports remembered after they went", len(past.with(sample{})), 0)
+}
+
+func TestScreenRedrawsWhatFits(t *testing.T) {
+	var out strings.Builder
+	s := screen{out: &out, rows: func() int { return 4 }}
+	check(t, s.draw([]string{"title", "1", "2", "3", "4"}))
+	contains(t, out.String(), "title\n", "1\n", "and 3 more")
+	out.Reset()
+	check(t, s.draw([]string{"\x1b"}))
+	equal(t, "second frame", out.String(), "\x1b[3A\x1b[?7l\r\x1b[K\\x1b\n\x1b[?7h\x1b[J")
+}

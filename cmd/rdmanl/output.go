@@ -1,0 +1,70 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
+)
+
+// Any process can choose its own name, so no name is trusted: all text leaves
+// through escape, and all JSON through writeJSON.
+
+// escape spells out what a terminal would act on or hide: control characters,
+// changes of direction, and bytes that are not UTF-8.
+func escape(text string) string {
+	var b strings.Builder
+	for len(text) > 0 {
+		r, size := utf8.DecodeRuneInString(text)
+		piece := text[:size]
+		if !unicode.IsPrint(r) || r == utf8.RuneError && size == 1 {
+			quoted := strconv.Quote(piece)
+			piece = quoted[1 : len(quoted)-1]
+		}
+		b.WriteString(piece)
+		text = text[size:]
+	}
+	return b.String()
+}
+
+// writeJSON writes a value in one piece: indented, or as a line of a stream.
+func writeJSON(w io.Writer, value any, indent string) error {
+	var encoded strings.Builder
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetIndent("", indent)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	// JSON may hold DEL and the C1 controls raw, but is read on terminals too.
+	var safe []byte
+	for _, r := range encoded.String() {
+		if r == '\n' || unicode.IsPrint(r) {
+			safe = utf8.AppendRune(safe, r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			safe = fmt.Appendf(safe, `\u%04x`, unit)
+		}
+	}
+	_, err := w.Write(safe)
+	return err
+}
+
+func writeLines(w io.Writer, lines ...string) error {
+	var b strings.Builder
+	for _, line := range lines {
+		b.WriteString(escape(line) + "\n")
+	}
+	_, err := io.WriteString(w, b.String())
+	return err
+}
+
+// warn writes a line to standard error, under this program's name alone.
+func (in *invocation) warn(message string) {
+	message = strings.TrimPrefix(strings.TrimPrefix(message, "inventory: "), "rdmanl: ")
+	_ = writeLines(in.stderr, "rdmanl: "+message) // there is nowhere else to complain
+}

@@ -1,0 +1,56 @@
+package main
+
+import (
+	"strconv"
+	"strings"
+)
+
+// scaled returns a value in about three digits, and the prefix of its unit.
+func scaled(value, base float64, prefixes ...string) (digits, prefix string) {
+	for _, next := range prefixes {
+		if value < 999.5 {
+			break
+		}
+		value, prefix = value/base, next
+	}
+	decimals := 0
+	switch {
+	case value < 9.995:
+		decimals = 2
+	case value < 99.95:
+		decimals = 1
+	}
+	digits = strconv.FormatFloat(value, 'f', decimals, 64)
+	if decimals > 0 {
+		digits = strings.TrimSuffix(strings.TrimRight(digits, "0"), ".")
+	}
+	return digits, prefix
+}
+
+var decimalPrefixes = []string{"k", "M", "G", "T", "P", "E"}
+
+// formatBytes gives "1.5 MiB".
+func formatBytes(n uint64) string {
+	digits, prefix := scaled(float64(n), 1024, "Ki", "Mi", "Gi", "Ti", "Pi", "Ei")
+	return digits + " " + prefix + "B"
+}
+
+// formatBitRate gives "2.5 Gb/s", the unit in which links are sold.
+func formatBitRate(bitsPerSecond float64) string {
+	digits, prefix := scaled(bitsPerSecond, 1000, decimalPrefixes...)
+	return digits + " " + prefix + "b/s"
+}
+
+// formatCount gives "12.3k".
+func formatCount(n float64) string {
+	digits, prefix := scaled(n, 1000, decimalPrefixes...)
+	return digits + prefix
+}
+
+// ifPresent formats what p points to, and gives "" for nil.
+func ifPresent[T any](p *T, format func(T) string) string {
+	if p == nil {
+		return ""
+	}
+	return format(*p)
+}

@@ -1,0 +1,162 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rdmanl/rdmanl/inventory"
+)
+
+type options struct {
+	json     bool
+	config   inventory.Config
+	interval time.Duration
+	count    uint
+	devices  []string
+}
+
+type command struct {
+	name, args string
+	summary    string
+	details    string
+	// endless commands run until a signal, which is then no failure.
+	endless bool
+	flags   func(*flag.FlagSet, *options)
+	run     func(*invocation, context.Context) error
+}
+
+const deviceArgs = "[DEVICE|NETDEV|PCI ...]"
+
+// The first is the default.
+var commands = []*command{
+	{
+		name: "show", args: deviceArgs, run: (*invocation).show,
+		summary: "devices and ports at a glance (the default)",
+		details: "Prints a line for each port. With -json, prints the whole snapshot, with\n" +
+			"hardware counters under their kernel names. A dash means not reported.",
+	},
+	{
+		name: "owners", args: deviceArgs, run: (*invocation).owners,
+		summary: "who holds what, largest first",
+		details: "Prints the QPs, MRs and other objects of each process and kernel module.\n" +
+			"Processes outside this PID namespace are counted together as (unknown).",
+	},
+	{
+		name: "watch", run: (*invocation).watch, endless: true,
+		summary: "the current state, then changes as they happen",
+		details: "Prints a line for each device, then one for each change, until interrupted.",
+		flags: func(fs *flag.FlagSet, o *options) {
+			durationFlag(fs, &o.config.PollInterval, "interval", 2*time.Second,
+				"look every `DURATION` for what the kernel does not announce")
+		},
+	},
+	{
+		name: "rates", args: deviceArgs, run: (*invocation).rates, endless: true,
+		summary: "live throughput and error rates",
+		details: "Prints each port's rates at every interval. On a terminal it redraws them\n" +
+			"in place, with a graph of recent traffic. A dash means not reported.",
+		flags: func(fs *flag.FlagSet, o *options) {
+			durationFlag(fs, &o.interval, "interval", time.Second, "measure over `DURATION`")
+			fs.UintVar(&o.count, "count", 0, "stop after `N` intervals (default: when interrupted)")
+		},
+	},
+}
+
+func durationFlag(fs *flag.FlagSet, target *time.Duration, name string, preset time.Duration, usage string) {
+	*target = preset
+	fs.Func(name, fmt.Sprintf("%s (default %v)", usage, preset), func(text string) (err error) {
+		if *target, err = time.ParseDuration(text); err != nil || *target <= 0 {
+			return errors.New("want a positive duration, such as 500ms or 2s")
+		}
+		return nil
+	})
+}
+
+// flagSet sets the defaults of o. A nil cmd gives the flags that all share.
+func (o *options) flagSet(cmd *command) *flag.FlagSet {
+	fs := flag.NewFlagSet("rdmanl", flag.ContinueOnError)
+	fs.SetOutput(io.Discard)
+	fs.BoolVar(&o.json, "json", false, "print JSON")
+	fs.StringVar(&o.config.SysRoot, "sys", "", "read sysfs at `DIR` (default /sys)")
+	fs.StringVar(&o.config.ProcRoot, "proc", "", "read procfs at `DIR` (default /proc)")
+	durationFlag(fs, &o.config.Timeout, "timeout", 5*time.Second, "give up on a device that is silent for `DURATION`")
+	if cmd != nil && cmd.flags != nil {
+		cmd.flags(fs, o)
+	}
+	return fs
+}
+
+// parse takes flags before and after other arguments. With flag.ErrHelp it
+// returns the command that help is wanted for, or nil.
+func (o *options) parse(args []string) (*command, error) {
+	shared := o.flagSet(nil)
+	if err := shared.Parse(args); err != nil {
+		return nil, err
+	}
+	words := shared.Args()
+	if len(words) == 0 {
+		return commands[0], nil
+	}
+	if words[0] == "help" {
+		return o.parse(append(slices.Clone(words[1:]), "-h"))
+	}
+	i := slices.IndexFunc(commands, func(c *command) bool { return c.name == words[0] })
+	if i < 0 {
+		return nil, fmt.Errorf("unknown command %q: use show, owners, watch or rates", words[0])
+	}
+	cmd := commands[i]
+
+	fs := o.flagSet(cmd)
+	rest := slices.Concat(args[:len(args)-len(words)], words[1:])
+	var literal []string
+	if i := slices.Index(rest, "--"); i >= 0 {
+		rest, literal = rest[:i], rest[i+1:]
+	}
+	for {
+		if err := fs.Parse(rest); err != nil {
+			return cmd, err
+		}
+		if fs.NArg() == 0 {
+			break
+		}
+		o.devices, rest = append(o.devices, fs.Arg(0)), fs.Args()[1:]
+	}
+	o.devices = append(o.devices, literal...)
+	if cmd.args == "" && len(o.devices) > 0 {
+		return cmd, fmt.Errorf("%s takes no arguments", cmd.name)
+	}
+	return cmd, nil
+}
+
+// usage returns the help for a command, or for the program if cmd is nil.
+func usage(cmd *command) string {
+	var b strings.Builder
+	if cmd == nil {
+		b.WriteString("rdmanl shows this host's RDMA devices. It changes nothing and needs no privilege.\n\n" +
+			"Usage: rdmanl [COMMAND] [FLAGS] " + deviceArgs + "\n\nCommands:\n")
+		for _, c := range commands {
+			fmt.Fprintf(&b, "  %-8s%s\n", c.name, c.summary)
+		}
+	} else {
+		fmt.Fprintf(&b, "%s\n\n%s\n", strings.TrimSpace("Usage: rdmanl "+cmd.name+" [FLAGS] "+cmd.args), cmd.details)
+	}
+	b.WriteString("\nFlags:\n")
+	new(options).flagSet(cmd).VisitAll(func(f *flag.Flag) {
+		value, text := flag.UnquoteUsage(f)
+		fmt.Fprintf(&b, "  -%-19s%s\n", f.Name+" "+value, text)
+	})
+	if cmd == nil {
+		b.WriteString("\nExamples:\n" +
+			"  rdmanl show eth0 3b:00.1\n" +
+			"  rdmanl owners -json\n" +
+			"  rdmanl rates -interval 500ms mlx5_0\n" +
+			"\nRun 'rdmanl COMMAND -h' for more. Exit status: 0, 1 on failure, 2 on wrong usage.\n")
+	}
+	return b.String()
+}

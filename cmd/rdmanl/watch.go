@@ -1,0 +1,68 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/rdmanl/rdmanl/inventory"
+)
+
+func (in *invocation) watch(ctx context.Context) error {
+	host, err := in.open(ctx, 0)
+	if err != nil {
+		return err
+	}
+	defer host.Close()
+	synced := false
+	for event, err := range host.Watch(ctx) {
+		if err != nil {
+			return err
+		}
+		if in.json {
+			err = writeJSON(in.stdout, event, "")
+		} else {
+			err = writeLines(in.stdout, event.Time.Format("2006-01-02 15:04:05.000  ")+formatEvent(event, synced))
+		}
+		if err != nil {
+			return err
+		}
+		synced = synced || event.Type == inventory.EventSynced
+	}
+	return nil
+}
+
+func formatEvent(e inventory.Event, synced bool) string {
+	name := e.Device.Name
+	switch e.Type {
+	case inventory.EventAdded:
+		if !synced {
+			return name + " present" + formatPorts(e.Device.Ports)
+		}
+		return name + " added" + formatPorts(e.Device.Ports)
+	case inventory.EventSynced:
+		return "watching for changes"
+	case inventory.EventRenamed:
+		return fmt.Sprintf("%s renamed, was %s", name, e.OldName)
+	case inventory.EventNetdev:
+		return fmt.Sprintf("%s port %d netdev %s, was %s", name, e.Port.Number, cmp.Or(e.Port.Netdev, "-"), cmp.Or(e.OldPort.Netdev, "-"))
+	case inventory.EventPortState:
+		return fmt.Sprintf("%s port %d %s, was %s", name, e.Port.Number, formatState(e.Port), formatState(e.OldPort))
+	case inventory.EventFailing:
+		return fmt.Sprintf("%s failing: %s", name, strings.TrimPrefix(e.Device.Err.Error(), "inventory: "+name+": "))
+	default:
+		return name + " " + string(e.Type)
+	}
+}
+
+func formatPorts(ports []inventory.Port) string {
+	var text string
+	for _, p := range ports {
+		text += fmt.Sprintf(", port %d %s", p.Number, formatState(p))
+		if p.Netdev != "" {
+			text += " on " + p.Netdev
+		}
+	}
+	return text
+}

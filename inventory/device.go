@@ -1,0 +1,184 @@
+package inventory
+
+import (
+	"time"
+
+	"github.com/rdmanl/rdmanl"
+)
+
+// A Device is an RDMA device and all that was read about it.
+type Device struct {
+	// Index is the kernel's number for the device, which package rdmanl takes.
+	// It survives a rename; a device that is deleted and added gets a new one.
+	Index uint32 `json:"index"`
+	Name  string `json:"name"`
+
+	NodeType rdmanl.NodeType `json:"node_type"`
+	// Protocol is that of the first port: "ib", "opa", "roce", "iw" or "usnic".
+	// It is empty for others, such as EFA.
+	Protocol string `json:"protocol,omitzero"`
+	// Firmware is the firmware's version, empty for a software device.
+	Firmware string `json:"firmware,omitzero"`
+	// NodeGUID and SysImageGUID are zero while unassigned, as on a new VF.
+	NodeGUID     rdmanl.GUID `json:"node_guid,omitzero"`
+	SysImageGUID rdmanl.GUID `json:"sys_image_guid,omitzero"`
+	// Parent names the device of which this is a sub-device, or is empty.
+	Parent string `json:"parent,omitzero"`
+
+	// PCI is nil for a software device, and without sysfs.
+	PCI *PCI `json:"pci,omitzero"`
+	// Nodes are the device nodes that the kernel offers for this device,
+	// including rdma_cm, which all devices share. Nil without sysfs.
+	Nodes []Node `json:"nodes,omitzero"`
+	// Resources counts objects by the kernel's name for their kind: "ctx",
+	// "pd", "cq", "qp", "mr", "srq", "cm_id" and any that it adds.
+	Resources map[string]Resource `json:"resources,omitzero"`
+	// Ports holds the ports in order. One is missing only if Err is set.
+	Ports []Port `json:"ports,omitzero"`
+
+	// Duration is how long reading the device took.
+	Duration time.Duration `json:"-"`
+	// Err is nil if the device was read whole. Otherwise the other fields hold
+	// what could be read. It matches [os.ErrNotExist] if the device vanished,
+	// [os.ErrDeadlineExceeded] if it hangs, and the context's error if that
+	// ended first. A feature that the driver lacks is absent, and no error.
+	Err error `json:"-"`
+}
+
+// A Resource counts a device's objects of one kind.
+type Resource struct {
+	Used uint64 `json:"used"`
+	// Limit is nil if there is none or the kernel does not say, as 6.12 and
+	// earlier never do.
+	Limit *uint64 `json:"limit,omitzero"`
+}
+
+// A Port is one port of a [Device].
+type Port struct {
+	// Number counts from 1. A switch has the single port 0.
+	Number    uint32           `json:"number"`
+	State     rdmanl.PortState `json:"state"`
+	PhysState rdmanl.PhysState `json:"phys_state"`
+
+	// LinkLayer is empty if the port has neither of the known ones, as on EFA.
+	LinkLayer LinkLayer `json:"link_layer,omitzero"`
+	// Rate is the link's speed in bits per second. It is nil without sysfs, and
+	// while the port is down, when the kernel shows a placeholder.
+	Rate *uint64 `json:"rate_bits_per_second,omitzero"`
+
+	// Netdev and NetdevIndex identify the port's network interface; on
+	// InfiniBand, where sysfs shows it, the IPoIB interface. They are zero if
+	// there is none or it lives in another namespace.
+	Netdev      string `json:"netdev,omitzero"`
+	NetdevIndex uint32 `json:"netdev_index,omitzero"`
+
+	// Subnet is nil unless the port is on an InfiniBand subnet.
+	Subnet *Subnet `json:"subnet,omitzero"`
+
+	// Traffic is drawn from the counters below, in the same units for every
+	// driver.
+	Traffic Traffic `json:"traffic,omitzero"`
+	// Counters holds the driver's hardware counters under their kernel names,
+	// without optional counters that are off. Nil if the driver has none.
+	Counters map[string]uint64 `json:"counters,omitzero"`
+	// StandardCounters holds the InfiniBand port counters as sysfs shows them:
+	// port_xmit_data and port_rcv_data count four-byte words. Nil if the driver
+	// has none, without sysfs, and in a namespace that only shares the device.
+	StandardCounters map[string]uint64 `json:"standard_counters,omitzero"`
+	// QPCounters holds the counter sets that QPs are bound to, or is nil.
+	QPCounters []QPCounter `json:"qp_counters,omitzero"`
+}
+
+// A LinkLayer is the kind of network that a port is attached to.
+type LinkLayer string
+
+// The link layers.
+const (
+	LinkLayerInfiniBand LinkLayer = "infiniband"
+	LinkLayerEthernet   LinkLayer = "ethernet"
+)
+
+// A Subnet is a port's place in an InfiniBand subnet.
+type Subnet struct {
+	// Prefix is the upper half of the port's GIDs.
+	Prefix rdmanl.GUID `json:"prefix"`
+	// LID is the port's address and SMLID its subnet manager's. Neither means
+	// anything until a subnet manager has set the port up.
+	LID   uint32 `json:"lid"`
+	SMLID uint32 `json:"sm_lid"`
+	// LMC says that the port answers to 2^LMC addresses from LID on.
+	LMC uint8 `json:"lmc"`
+}
+
+// A QPCounter is a set of counters that counts for some of a port's QPs.
+type QPCounter struct {
+	ID uint32 `json:"id"`
+	// Auto is true if the kernel binds QPs to the set, false if a user did.
+	Auto bool `json:"auto"`
+	// QPType is nil unless the kernel binds by type.
+	QPType *rdmanl.QPType `json:"qp_type,omitzero"`
+	// ThreadID is zero unless the kernel binds by creator and that thread is
+	// alive and visible.
+	ThreadID uint32 `json:"thread_id,omitzero"`
+	// QPs holds the numbers of the bound QPs.
+	QPs      []uint32          `json:"qps,omitzero"`
+	Counters map[string]uint64 `json:"counters,omitzero"`
+}
+
+func newDevice(d rdmanl.Device) Device {
+	return Device{
+		Index:        d.Index,
+		Name:         d.Name,
+		NodeType:     rdmanl.NodeType(d.NodeType),
+		Protocol:     d.Protocol,
+		Firmware:     d.FWVersion,
+		NodeGUID:     rdmanl.GUID(d.NodeGUID),
+		SysImageGUID: rdmanl.GUID(d.SysImageGUID),
+		Parent:       d.ParentName,
+	}
+}
+
+func newPort(d rdmanl.Device, p rdmanl.Port) Port {
+	port := Port{
+		Number:      p.Index,
+		State:       rdmanl.PortState(p.State),
+		PhysState:   rdmanl.PhysState(p.PhysState),
+		Netdev:      p.NdevName,
+		NetdevIndex: p.NdevIndex,
+	}
+	// The protocol speaks for the first port only: a card can mix them.
+	protocol := ""
+	if p.Index <= 1 {
+		protocol = d.Protocol
+	}
+	switch {
+	case protocol == "ib", protocol == "opa", p.SubnetPrefix != 0, p.LID != 0:
+		port.LinkLayer = LinkLayerInfiniBand
+		port.Subnet = &Subnet{Prefix: rdmanl.GUID(p.SubnetPrefix), LID: p.LID, SMLID: p.SMLID, LMC: p.LMC}
+	case protocol != "":
+		port.LinkLayer = LinkLayerEthernet
+	}
+	return port
+}
+
+func newQPCounter(c rdmanl.QPCounter) QPCounter {
+	return QPCounter{
+		ID:       c.ID,
+		Auto:     c.Mode == rdmanl.CounterModeAuto,
+		QPType:   (*rdmanl.QPType)(c.QPType),
+		ThreadID: c.PID,
+		QPs:      c.QPs,
+		Counters: byName(c.Counters),
+	}
+}
+
+func byName(counters []rdmanl.Counter) map[string]uint64 {
+	if len(counters) == 0 {
+		return nil
+	}
+	values := make(map[string]uint64, len(counters))
+	for _, c := range counters {
+		values[c.Name] = c.Value
+	}
+	return values
+}

@@ -1,0 +1,79 @@
+package inventory
+
+import (
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// A dir is an open sysfs directory. It stays with its device through renames,
+// and reads an attribute in three system calls where os.ReadFile takes eight.
+// Its methods report failure as absence: sysfs has many errnos for that.
+type dir struct{ fd int }
+
+// anywhere resolves paths as the process does.
+var anywhere = &dir{unix.AT_FDCWD}
+
+// attributeSize exceeds every attribute that this package reads.
+const attributeSize = 512
+
+func uninterrupted(call func() (int, error)) (int, bool) {
+	for {
+		if n, err := call(); err != unix.EINTR { //nolint:errorlint // a bare errno
+			return n, err == nil
+		}
+	}
+}
+
+func (d *dir) openat(path string, flags int) (int, bool) {
+	return uninterrupted(func() (int, error) { return unix.Openat(d.fd, path, unix.O_RDONLY|unix.O_CLOEXEC|flags, 0) })
+}
+
+// open returns a subdirectory, or nil.
+func (d *dir) open(path string) *dir {
+	fd, ok := d.openat(path, unix.O_DIRECTORY)
+	if !ok {
+		return nil
+	}
+	return &dir{fd}
+}
+
+func (d *dir) close() { _ = unix.Close(d.fd) }
+
+// text returns an attribute without its newline, or "".
+func (d *dir) text(path string) string {
+	fd, ok := d.openat(path, 0)
+	if !ok {
+		return ""
+	}
+	defer unix.Close(fd)
+	var buf [attributeSize]byte
+	n, ok := uninterrupted(func() (int, error) { return unix.Read(fd, buf[:]) })
+	if !ok {
+		return ""
+	}
+	return strings.TrimSuffix(string(buf[:n]), "\n")
+}
+
+// link returns the target of a symbolic link, or "".
+func (d *dir) link(path string) string {
+	var buf [attributeSize]byte
+	n, ok := uninterrupted(func() (int, error) { return unix.Readlinkat(d.fd, path, buf[:]) })
+	if !ok {
+		return ""
+	}
+	return string(buf[:n])
+}
+
+// names lists the directory, in no order. It works once.
+func (d *dir) names() []string {
+	var names []string
+	var buf [4096]byte
+	for {
+		n, ok := uninterrupted(func() (int, error) { return unix.ReadDirent(d.fd, buf[:]) })
+		if !ok || n == 0 {
+			return names
+		}
+		_, _, names = unix.ParseDirent(buf[:n], -1, names)
+	}
+}

@@ -1,0 +1,87 @@
+package inventory
+
+import (
+	"path"
+	"strconv"
+	"strings"
+)
+
+// A Node is a character device through which programs use an RDMA device. A
+// container needs the path, and its device cgroup the numbers.
+type Node struct {
+	Type NodeType `json:"type"`
+	// Path is where devtmpfs puts the node, such as /dev/infiniband/uverbs0.
+	// The caller's own /dev may not have it.
+	Path  string `json:"path"`
+	Major uint32 `json:"major"`
+	Minor uint32 `json:"minor"`
+	// Port is the port that a umad or issm node serves, and otherwise zero.
+	Port uint32 `json:"port,omitzero"`
+}
+
+// A NodeType says what a [Node] is for.
+type NodeType string
+
+// The types of node. Each exists only while its module is loaded.
+const (
+	NodeUverbs NodeType = "uverbs"  // verbs; from ib_uverbs
+	NodeUMAD   NodeType = "umad"    // management datagrams; from ib_umad, and not for iWARP
+	NodeISSM   NodeType = "issm"    // marks a subnet manager's port; from ib_umad
+	NodeRDMACM NodeType = "rdma_cm" // the connection manager; from rdma_ucm
+)
+
+// A nodeIndex says which nodes there are. It comes from sysfs because asking
+// netlink for a node makes the kernel load its module.
+type nodeIndex struct {
+	byDevice map[string][]string // sysfs paths, by device name
+	shared   []Node
+}
+
+func (s *sysfs) indexNodes() nodeIndex {
+	index := nodeIndex{byDevice: make(map[string][]string)}
+	for _, class := range []string{"/class/infiniband_verbs/", "/class/infiniband_mad/"} {
+		for _, name := range anywhere.list(s.root + class) {
+			node := s.root + class + name
+			if owner := nodeOwner(node); owner != "" {
+				index.byDevice[owner] = append(index.byDevice[owner], node)
+			}
+		}
+	}
+	if node, ok := readNode(s.root + "/class/misc/rdma_cm"); ok {
+		index.shared = append(index.shared, node)
+	}
+	return index
+}
+
+func nodeOwner(node string) string { return anywhere.text(node + "/ibdev") }
+
+func (s *sysfs) describeNodes(paths []string) []Node {
+	if s.nodes == nil {
+		return nil
+	}
+	var nodes []Node
+	for _, p := range paths {
+		if node, ok := readNode(p); ok {
+			nodes = append(nodes, node)
+		}
+	}
+	return append(nodes, s.nodes().shared...)
+}
+
+func readNode(sysPath string) (Node, bool) {
+	majorText, minorText, _ := strings.Cut(anywhere.text(sysPath+"/dev"), ":")
+	major, majorErr := strconv.ParseUint(majorText, 10, 32)
+	minor, minorErr := strconv.ParseUint(minorText, 10, 32)
+	name := path.Base(sysPath)
+	node := Node{
+		Type:  NodeType(strings.TrimRight(name, "0123456789")),
+		Path:  "/dev/infiniband/" + name,
+		Major: uint32(major),
+		Minor: uint32(minor),
+	}
+	if node.Type == NodeUMAD || node.Type == NodeISSM {
+		port, _ := anywhere.number(sysPath + "/port")
+		node.Port = uint32(port)
+	}
+	return node, majorErr == nil && minorErr == nil
+}

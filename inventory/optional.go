@@ -1,0 +1,66 @@
+package inventory
+
+import (
+	"context"
+	"maps"
+	"os"
+	"slices"
+
+	"github.com/rdmanl/rdmanl"
+)
+
+// SetOptionalCounters turns the named optional counters of a port on (true) or
+// off (false), and leaves the others as they are. A change needs
+// CAP_NET_ADMIN in the initial user namespace.
+//
+// A name that the port does not have matches [os.ErrNotExist] and lists those
+// it has; turning off a counter that is not optional matches [os.ErrInvalid].
+// Either way nothing changes. The kernel takes only the whole set, so a change
+// that another process makes to the port at the same moment can be lost.
+func (h *Host) SetOptionalCounters(ctx context.Context, device string, port uint32, on map[string]bool) error {
+	on = maps.Clone(on) // the visit can outlive this call
+	_, err := visitPort(ctx, h, jobOptionalCounters, device, port, func(v *visit, d rdmanl.Device) (struct{}, error) {
+		return struct{}{}, h.setOptionalCounters(v, d, port, on)
+	})
+	return err
+}
+
+func (h *Host) setOptionalCounters(v *visit, d rdmanl.Device, port uint32, on map[string]bool) error {
+	counters, err := h.kernel.CounterStatus(rdmanl.CounterStatusReq{DevIndex: d.Index, PortIndex: port})
+	if err != nil {
+		return err
+	}
+	var optional []string
+	var before, after []uint32
+	for _, c := range counters {
+		want, named := on[c.Name]
+		if !c.Optional {
+			if named && !want {
+				return errorOf(os.ErrInvalid, "counter %q is not optional and cannot be turned off", c.Name)
+			}
+			continue
+		}
+		optional = append(optional, printable(c.Name))
+		if c.Enabled {
+			before = append(before, c.Index)
+		}
+		if want || c.Enabled && !named {
+			after = append(after, c.Index)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(on)) {
+		if !slices.ContainsFunc(counters, func(c rdmanl.CounterStatus) bool { return c.Name == name }) {
+			return errorOf(os.ErrNotExist, "no counter is named %q; %s", name, present("optional counters", optional))
+		}
+	}
+	if err := v.step(); err != nil || slices.Equal(before, after) {
+		return err
+	}
+	req := rdmanl.EnableCountersReq{DevIndex: d.Index, PortIndex: port, Indices: after}
+	if err = h.kernel.EnableCounters(req); err != nil {
+		// A driver that refuses one counter has already switched those before it.
+		req.Indices = before
+		_ = h.kernel.EnableCounters(req)
+	}
+	return err
+}

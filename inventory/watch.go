@@ -1,0 +1,260 @@
+package inventory
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"maps"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/rdmanl/rdmanl"
+)
+
+// An EventType says what an [Event] reports.
+type EventType string
+
+// The types of event. A device that moves to another network namespace is
+// removed in one and added in the other, with the same index. One that a
+// rename takes across the filter is removed or added too.
+const (
+	EventAdded     EventType = "added"      // the device is there
+	EventSynced    EventType = "synced"     // the events so far were the state at the start
+	EventRemoved   EventType = "removed"    // the device is gone
+	EventRenamed   EventType = "renamed"    // OldName became Device.Name
+	EventNetdev    EventType = "netdev"     // Port's netdev came, went or was renamed
+	EventPortState EventType = "port_state" // Port's State or PhysState changed
+	EventFailing   EventType = "failing"    // Device.Err says why its ports may be out of date
+	EventRecovered EventType = "recovered"  // a failing device answers again
+)
+
+// An Event is a change that [Host.Watch] has seen.
+type Event struct {
+	Type EventType `json:"type"`
+	// Time is when the change was seen.
+	Time time.Time `json:"time"`
+	// Device is the latest that is known of the device: its identity, and what
+	// netlink says of its ports, without counters. [Host.Find] gives the rest.
+	// It is zero for EventSynced.
+	Device Device `json:"device,omitzero"`
+	// OldName is set for EventRenamed.
+	OldName string `json:"old_name,omitzero"`
+	// Port and OldPort are set for EventNetdev and EventPortState. OldPort is
+	// zero if the port could not be read before.
+	Port    Port `json:"port,omitzero"`
+	OldPort Port `json:"old_port,omitzero"`
+}
+
+// Watch yields an [EventAdded] for each device that passes the filter, then
+// [EventSynced], then every change. Storing each event's Device under its
+// Index, and deleting it on [EventRemoved], keeps a map of devices current.
+//
+// Changes that the kernel announces come at once. The others come within
+// [Config.PollInterval]: port states, moves between namespaces, renames on
+// Linux 6.12, and everything on 6.1 or in a namespace that only shares the
+// devices. Watch reports the difference between two looks, so a slow consumer
+// misses nothing that lasts, but a change that is undone before the next look
+// can go unseen.
+//
+// The sequence ends with an error: ctx's, [os.ErrClosed], or the reason why
+// the devices cannot be listed. Leaving the loop releases everything.
+func (h *Host) Watch(ctx context.Context) iter.Seq2[Event, error] {
+	return func(yield func(Event, error) bool) {
+		// The monitor comes first, so that no change falls before it and after
+		// the first look.
+		alarm := h.newAlarm(ctx)
+		defer alarm.stop()
+		w := watcher{host: h, highest: -1}
+		var registered []rdmanl.Event
+		for {
+			events, err := w.look(ctx, registered)
+			if err != nil {
+				yield(Event{}, err)
+				return
+			}
+			for _, event := range events {
+				if !yield(event, nil) {
+					return
+				}
+			}
+			registered = alarm.wait(h.config.PollInterval)
+		}
+	}
+}
+
+// A watcher holds what a Watch has reported.
+type watcher struct {
+	host    *Host
+	known   map[uint32]Device // nil before the first look
+	highest int64             // the highest index that a look has dealt with
+}
+
+// look reads the devices and returns what has changed.
+func (w *watcher) look(ctx context.Context, registered []rdmanl.Event) ([]Event, error) {
+	h := w.host
+	listed, listErr := h.list(ctx)
+	devices := h.describe(ctx, jobState, listed, nil, partDetails)
+	if err := h.ended(ctx); err != nil {
+		return nil, err
+	}
+	first := w.known == nil
+	// Once running, outlast a list that hangs for a while.
+	if unusable(listErr) && (first || !errors.Is(listErr, os.ErrDeadlineExceeded)) {
+		return nil, listErr
+	}
+
+	current := make(map[uint32]Device, len(devices))
+	if listErr != nil {
+		maps.Copy(current, w.known) // absence proves nothing
+	}
+	for _, d := range devices {
+		if errors.Is(d.Err, errGone) {
+			delete(current, d.Index)
+			continue
+		}
+		d.Duration = 0
+		d.Ports = withLastKnown(d.Ports, w.known[d.Index].Ports)
+		current[d.Index] = d
+	}
+	var events []Event
+	if listErr == nil {
+		events = w.fleeting(registered, current)
+	}
+	events = append(events, difference(w.known, current)...)
+	if first {
+		events = append(events, Event{Type: EventSynced})
+	}
+	w.known = current
+	for index := range current {
+		w.highest = max(w.highest, int64(index))
+	}
+	now := time.Now()
+	for i := range events {
+		events[i].Time = now
+		events[i].Device.Ports = slices.Clone(events[i].Device.Ports) // the consumer's own
+	}
+	return events, nil
+}
+
+// withLastKnown fills in the ports that could not be read this time.
+func withLastKnown(ports, last []Port) []Port {
+	for _, old := range last {
+		if i, found := searchPort(ports, old.Number); !found {
+			ports = slices.Insert(ports, i, old)
+		}
+	}
+	return ports
+}
+
+func searchPort(ports []Port, number uint32) (int, bool) {
+	i := 0
+	for i < len(ports) && ports[i].Number < number {
+		i++
+	}
+	return i, i < len(ports) && ports[i].Number == number
+}
+
+// fleeting reports the devices that were announced but gone again before any
+// look saw them. Indices only rise, which tells them from old news.
+func (w *watcher) fleeting(registered []rdmanl.Event, current map[uint32]Device) []Event {
+	var events []Event
+	filter := w.host.config.Filter
+	for _, r := range registered {
+		if _, seen := current[r.DevIndex]; seen || int64(r.DevIndex) <= w.highest || filter != nil && !filter(r.DevName) {
+			continue
+		}
+		d := Device{Index: r.DevIndex, Name: r.DevName}
+		events = append(events, Event{Type: EventAdded, Device: d}, Event{Type: EventRemoved, Device: d})
+	}
+	return events
+}
+
+// difference puts removals first and additions last, so that a name is freed
+// before a new device takes it.
+func difference(before, after map[uint32]Device) []Event {
+	var events []Event
+	kept := slices.Sorted(maps.Keys(before))
+	for _, index := range kept {
+		if _, ok := after[index]; !ok {
+			events = append(events, Event{Type: EventRemoved, Device: before[index]})
+		}
+	}
+	for _, index := range kept {
+		if d, ok := after[index]; ok {
+			events = append(events, changes(before[index], d)...)
+		}
+	}
+	for _, index := range slices.Sorted(maps.Keys(after)) {
+		if _, ok := before[index]; ok {
+			continue
+		}
+		events = append(events, Event{Type: EventAdded, Device: after[index]})
+		if after[index].Err != nil {
+			events = append(events, Event{Type: EventFailing, Device: after[index]})
+		}
+	}
+	return events
+}
+
+func changes(old, d Device) []Event {
+	var events []Event
+	if old.Name != d.Name {
+		events = append(events, Event{Type: EventRenamed, Device: d, OldName: old.Name})
+	}
+	switch {
+	case old.Err == nil && d.Err != nil:
+		events = append(events, Event{Type: EventFailing, Device: d})
+	case old.Err != nil && d.Err == nil:
+		events = append(events, Event{Type: EventRecovered, Device: d})
+	}
+	for _, port := range d.Ports {
+		var was Port
+		if i, found := searchPort(old.Ports, port.Number); found {
+			was = old.Ports[i]
+		}
+		if was.Netdev != port.Netdev || was.NetdevIndex != port.NetdevIndex {
+			events = append(events, Event{Type: EventNetdev, Device: d, Port: port, OldPort: was})
+		}
+		if was.State != port.State || was.PhysState != port.PhysState {
+			events = append(events, Event{Type: EventPortState, Device: d, Port: port, OldPort: was})
+		}
+	}
+	return events
+}
+
+// WaitActive returns nil once a port of the named device is active. It also
+// waits for the device to appear, and outlasts its failures. When ctx ends
+// first, the error matches ctx's and says what was last seen. A port that the
+// device does not have matches [os.ErrNotExist] at once.
+func (h *Host) WaitActive(ctx context.Context, device string, port uint32) error {
+	// The kernel announces no port states, and the caller has nothing else to
+	// do: poll much faster than Watch.
+	const shortest, longest = 5 * time.Millisecond, 250 * time.Millisecond
+	last := "nothing was read"
+	for pause := shortest; ; pause = min(2*pause, longest) {
+		d, err := h.lookup(ctx, device)
+		var p rdmanl.Port
+		if err == nil {
+			if err := checkPort(d, port); err != nil {
+				return err
+			}
+			p, err = visitOne(ctx, h, jobState, d, func(*visit, rdmanl.Device) (rdmanl.Port, error) {
+				return h.kernel.Port(rdmanl.PortReq{DevIndex: d.Index, PortIndex: port})
+			})
+		}
+		switch state := rdmanl.PortState(p.State); {
+		case err == nil && state == rdmanl.PortStateActive:
+			return nil
+		case err == nil:
+			last = fmt.Sprintf("it is %v, physically %v", state, rdmanl.PhysState(p.PhysState))
+		case h.ended(ctx) == nil:
+			last = err.Error()
+		}
+		h.sleep(ctx, pause)
+		if err := h.ended(ctx); err != nil {
+			return fmt.Errorf("inventory: wait for %s port %d: %w (%s)", printable(device), port, err, last)
+		}
+	}
+}
