@@ -1,0 +1,116 @@
+package rdmanl
+
+import (
+	"iter"
+	"math"
+	"slices"
+	"sort"
+)
+
+// A span is an inclusive range of IDs.
+type span struct{ first, last uint32 }
+
+// A census knows for which IDs a list is settled.
+//
+// The kernel resumes a dump by position, so it skips or repeats entries when
+// others come and go. But it fills each message in one walk, in ID order, so a
+// message has no holes: any lasting object between its first and last entries
+// is in it. Only the ranges between messages, and after the last, are in doubt.
+//
+// An entry in a settled range is a repeat, or was made during the call. Either
+// way it can be dropped, so the census needs no set of the IDs reported.
+type census struct {
+	settled []span // sorted, and neither overlapping nor adjacent
+
+	run   span // the current message so far
+	inRun bool
+}
+
+// add records the next entry of the current message, and reports whether it is
+// news. fromStart says that no entry can precede it.
+func (c *census) add(id uint32, fromStart bool) bool {
+	if c.inRun && id <= c.run.last {
+		c.endMessage()
+	}
+	news := !c.isSettled(id)
+	switch {
+	case c.inRun:
+		c.run.last = id
+	case fromStart:
+		c.run, c.inRun = span{0, id}, true
+	default:
+		c.run, c.inRun = span{id, id}, true
+	}
+	return news
+}
+
+func (c *census) endMessage() {
+	if c.inRun {
+		c.settle(c.run)
+		c.inRun = false
+	}
+}
+
+func (c *census) isSettled(id uint32) bool {
+	n := len(c.settled)
+	if n == 0 || id > c.settled[n-1].last {
+		return false
+	}
+	i := sort.Search(n, func(i int) bool { return c.settled[i].last >= id })
+	return c.settled[i].first <= id
+}
+
+// settle records that s holds no lasting object that has not been reported.
+func (c *census) settle(s span) {
+	all := c.settled
+	from := sort.Search(len(all), func(i int) bool { return uint64(all[i].last)+1 >= uint64(s.first) })
+	to := sort.Search(len(all), func(i int) bool { return uint64(all[i].first) > uint64(s.last)+1 })
+	if from < to {
+		s = span{min(s.first, all[from].first), max(s.last, all[to-1].last)}
+	}
+	c.settled = slices.Replace(all, from, to, s)
+}
+
+// settleFrom settles id and everything above it.
+func (c *census) settleFrom(id uint32) { c.settle(span{id, math.MaxUint32}) }
+
+// doubtful counts the IDs that are not settled.
+func (c *census) doubtful() uint64 {
+	n := uint64(math.MaxUint32) + 1
+	for _, s := range c.settled {
+		n -= uint64(s.last-s.first) + 1
+	}
+	return n
+}
+
+// doubts yields the IDs that are not settled. The loop may settle them.
+func (c *census) doubts() iter.Seq[uint32] {
+	settled := slices.Clone(c.settled)
+	return func(yield func(uint32) bool) {
+		rest := settled
+		for id := uint64(0); id <= math.MaxUint32; id++ {
+			if len(rest) > 0 && id == uint64(rest[0].first) {
+				id, rest = uint64(rest[0].last), rest[1:]
+			} else if !yield(uint32(id)) {
+				return
+			}
+		}
+	}
+}
+
+// survived reports whether a pass listed its IDs in rising order, and the next
+// pass, sorted, listed every one of them again.
+func survived(pass, next []uint32) bool {
+	for _, id := range pass {
+		i, found := slices.BinarySearch(next, id)
+		if !found {
+			return false
+		}
+		// Leave only greater IDs, so that a repeat or a step back fails.
+		for i < len(next) && next[i] == id {
+			i++
+		}
+		next = next[i:]
+	}
+	return true
+}

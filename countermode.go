@@ -1,0 +1,110 @@
+package rdmanl
+
+import (
+	"errors"
+	"os"
+	"syscall"
+
+	"github.com/rdmanl/rdmanl/internal/nlsock"
+)
+
+// CounterConfig is how a port binds QPs to counters.
+type CounterConfig struct {
+	// Mode is [CounterModeNone] until automatic binding is set or a QP is
+	// bound by hand.
+	Mode CounterMode
+	// Mask says what QPs that share a counter have in common. It is zero
+	// except in auto mode.
+	Mask CounterMask
+	// Opcounters reports whether optional counters are bound too. It is false
+	// except in auto mode, and before Linux 7.3.
+	Opcounters bool
+}
+
+// CounterModeReq is the argument of [Conn.CounterMode].
+type CounterModeReq struct {
+	// DevIndex and PortIndex select the port.
+	DevIndex  uint32
+	PortIndex uint32
+}
+
+// counterModeTurn lets one CounterMode request into the kernel at a time. Its
+// handler keeps the answer in static variables, so concurrent callers can get
+// each other's.
+var counterModeTurn = make(chan struct{}, 1)
+
+// CounterMode returns how a port binds QPs to counters. It needs no privilege.
+func (c *Conn) CounterMode(req CounterModeReq) (CounterConfig, error) {
+	r := &request{
+		op: "get counter mode of", cmd: cmdStatGet,
+		// The kernel wants a mode in the request, and ignores its value.
+		attrs: onQPCounters(req.DevIndex, req.PortIndex).u32(attrStatMode, uint32(CounterModeNone)),
+	}
+	if err := c.pool.Acquire(c.ctx, counterModeTurn); err != nil {
+		return CounterConfig{}, c.fail(r, err)
+	}
+	defer func() { <-counterModeTurn }()
+	return query(c, r, decodeCounterConfig)
+}
+
+// onQPCounters starts the attributes of a request about a port's QP counters.
+func onQPCounters(dev, port uint32) attrs {
+	return onPort(dev, port).u32(attrStatRes, uint32(attrResQP))
+}
+
+func decodeCounterConfig(d *decoder, b []byte) (c CounterConfig) {
+	d.require(b, attrStatMode)
+	for w := d.walk(b); w.next(); {
+		switch w.typ {
+		case attrStatMode:
+			c.Mode = CounterMode(w.u32())
+		case attrStatAutoModeMask:
+			c.Mask = CounterMask(w.u32())
+		case attrStatOpcounterEnabled:
+			c.Opcounters = w.bool()
+		}
+	}
+	return c
+}
+
+// SetAutoCounterModeReq is the argument of [Conn.SetAutoCounterMode].
+type SetAutoCounterModeReq struct {
+	// DevIndex and PortIndex select the port.
+	DevIndex  uint32
+	PortIndex uint32
+	// Mask says which QPs share a counter. Zero turns automatic binding off.
+	Mask CounterMask
+	// Opcounters binds the optional counters too. It needs Linux 7.3, and is
+	// ignored if Mask is zero.
+	Opcounters bool
+}
+
+// SetAutoCounterMode makes a port bind each new QP of a process to a counter.
+// Setting a mask fails with EBUSY while a QP is bound. It needs CAP_NET_ADMIN
+// and a driver with port counters; rxe keeps the mode but never binds.
+func (c *Conn) SetAutoCounterMode(req SetAutoCounterModeReq) error {
+	return c.apply(&request{
+		op: "set counter mode of", cmd: cmdStatSet, explain: req.explain,
+		// Off is auto mode with no mask. Any other mode means "bind a QP".
+		attrs: onQPCounters(req.DevIndex, req.PortIndex).
+			u32(attrStatMode, uint32(CounterModeAuto)).
+			u32(attrStatAutoModeMask, uint32(req.Mask)).
+			option(attrStatOpcounterEnabled, req.Opcounters && req.Mask != 0),
+	}, nlsock.Reply)
+}
+
+func (req SetAutoCounterModeReq) explain(_ *Conn, refusal *nlsock.KernelError) cause {
+	switch refusal.Errno {
+	case syscall.EOPNOTSUPP:
+		return lacks(portCounters)
+	case syscall.EBUSY:
+		return because(nil, "a QP is bound to a counter (unbind or destroy it first)")
+	case syscall.EINVAL:
+		// Only the parser explains itself, and this is all it can object to.
+		if req.Opcounters && refusal.Text != "" {
+			return because(errors.ErrUnsupported, "this kernel cannot bind optional counters (leave Opcounters false, or upgrade it)")
+		}
+		return because(os.ErrInvalid, "the kernel does not know every bit of mask %#x", uint32(req.Mask))
+	}
+	return cause{}
+}

@@ -1,0 +1,144 @@
+package rdmanl
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"syscall"
+
+	"github.com/rdmanl/rdmanl/internal/nlsock"
+)
+
+// The kernel answers EINVAL for a missing device, a missing port, a command it
+// does not know and a feature the driver lacks. This file tells them apart by
+// asking further questions, on the failure path only.
+
+// An explainer gives the cause of a refusal that is particular to an operation,
+// or the zero cause. For EINVAL it runs only once the device, the port and the
+// command are known to exist.
+type explainer func(c *Conn, refusal *nlsock.KernelError) cause
+
+// causes is an explainer's knowledge when the errno says it all.
+type causes map[syscall.Errno]cause
+
+func (m causes) explain(_ *Conn, refusal *nlsock.KernelError) cause { return m[refusal.Errno] }
+
+// driverLacks explains EINVAL as a feature that the driver does not have.
+func driverLacks(feature string) explainer {
+	return causes{syscall.EINVAL: lacks(feature)}.explain
+}
+
+func lacks(feature string) cause {
+	return because(errors.ErrUnsupported, "the device's driver has no %s", feature)
+}
+
+var (
+	noDevice   = because(os.ErrNotExist, "no such device in this network namespace")
+	noNetAdmin = because(os.ErrPermission, "needs CAP_NET_ADMIN in the initial user namespace (run as root on the host)")
+	oldKernel  = because(errors.ErrUnsupported, "this kernel is too old for the operation (upgrade it)")
+)
+
+// fail turns the bare error of request r into an *Error.
+func (c *Conn) fail(r *request, err error) error {
+	var done *Error
+	if errors.As(err, &done) {
+		return done
+	}
+	var refusal *nlsock.KernelError
+	if !errors.As(err, &refusal) {
+		return systemError(r.describe(), err)
+	}
+	why, err := c.diagnose(r, refusal)
+	if interrupted := c.pool.Interrupted(c.ctx); interrupted != nil {
+		// The further questions may have been cut short.
+		err = interrupted
+	}
+	if err != nil {
+		return systemError(r.describe(), err)
+	}
+	return &Error{Op: r.describe(), Errno: refusal.Errno, Message: refusal.Text, cause: why}
+}
+
+// refuse reports a request that is not sent.
+func (r *request) refuse(format string, args ...any) error {
+	return &Error{Op: r.describe(), cause: because(os.ErrInvalid, format, args...)}
+}
+
+func (c *Conn) diagnose(r *request, refusal *nlsock.KernelError) (why cause, err error) {
+	if refusal.Errno == syscall.EINVAL {
+		if why, err = c.findMissing(r, refusal); err != nil || why.kind != nil {
+			return why, err
+		}
+	}
+	if r.explain != nil {
+		why = r.explain(c, refusal)
+	}
+	if why.text == "" && refusal.Errno == syscall.EPERM {
+		why = noNetAdmin
+	}
+	return why, nil
+}
+
+// findMissing looks for the usual reasons for EINVAL.
+func (c *Conn) findMissing(r *request, refusal *nlsock.KernelError) (cause, error) {
+	if dev, ok := r.find(attrDevIndex); ok {
+		device, err := ask(c, deviceRequest(dev), decodeDevice)
+		if errors.Is(err, syscall.EINVAL) {
+			return noDevice, nil
+		}
+		if err != nil {
+			return cause{}, err
+		}
+		if port, ok := r.find(attrPortIndex); ok && !device.hasPort(port) {
+			return device.noSuchPort(), nil
+		}
+	}
+	if refusal.InDump || refusal.Text != "" {
+		return cause{}, nil // A handler ran, so the command exists.
+	}
+	known, err := c.knows(r.cmd)
+	if err != nil || known {
+		return cause{}, err
+	}
+	return oldKernel, nil
+}
+
+// knows reports whether the kernel has a handler for cmd. It sends a name that
+// is too long to pass validation, and nothing else. A handler refuses that with
+// an explanation; for an unknown command there is a bare EINVAL.
+func (c *Conn) knows(cmd command) (bool, error) {
+	probe := request{cmd: cmd, attrs: attrs{}.string(attrDevName, strings.Repeat("?", maxDevName+2))}
+	err := c.exchange(&probe, nlsock.Ack, nil)
+	var refusal *nlsock.KernelError
+	if errors.As(err, &refusal) {
+		return refusal.Errno != syscall.EINVAL || refusal.Text != "", nil
+	}
+	return true, err
+}
+
+// isAdmin reports whether the caller may make changes, by asking for none.
+func (c *Conn) isAdmin() bool {
+	return !errors.Is(c.exchange(&request{cmd: cmdSysSet}, nlsock.Ack, nil), syscall.EPERM)
+}
+
+// find returns a u32 attribute of the request.
+func (r *request) find(typ attr) (uint32, bool) {
+	w := new(decoder).walk(r.attrs)
+	if !w.seek(typ) {
+		return 0, false
+	}
+	return w.u32(), true
+}
+
+// describe returns the operation with the device and port that it names.
+func (r *request) describe() string {
+	op := r.op
+	if dev, ok := r.find(attrDevIndex); ok {
+		op += fmt.Sprintf(" device %d", dev)
+	}
+	if port, ok := r.find(attrPortIndex); ok {
+		op += fmt.Sprintf(" port %d", port)
+	}
+	return op
+}

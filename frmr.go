@@ -1,0 +1,162 @@
+package rdmanl
+
+import (
+	"errors"
+	"os"
+	"syscall"
+
+	"github.com/rdmanl/rdmanl/internal/nlsock"
+)
+
+// An FRMRKey says which memory regions a pool's handles suit.
+type FRMRKey struct {
+	// ATS reports whether they use PCIe address translation services.
+	ATS bool
+	// AccessFlags holds the kernel's IB_ACCESS_* bits.
+	AccessFlags uint32
+	// VendorKey has a meaning of the driver's choosing.
+	VendorKey uint64
+	// NumDMABlocks is their size in DMA blocks.
+	NumDMABlocks uint64
+	// KernelVendorKey is zero except on the kernel's own pools. It must be
+	// zero in a request.
+	KernelVendorKey uint64
+}
+
+// An FRMRPool is a cache of handles for fast memory registration.
+type FRMRPool struct {
+	// Key identifies the pool.
+	Key FRMRKey
+	// QueueHandles is the number of handles that wait in the pool.
+	QueueHandles uint32
+	// MaxInUse and InUse are the peak and the present number in use.
+	MaxInUse uint64
+	InUse    uint64
+	// PinnedHandles is the number that are exempt from aging.
+	PinnedHandles uint32
+}
+
+// FRMRPoolsReq is the argument of [Conn.FRMRPools].
+type FRMRPoolsReq struct {
+	// DevIndex selects the device.
+	DevIndex uint32
+	// DriverDetails includes the kernel's own pools.
+	DriverDetails bool
+}
+
+var frmrPools = kind[FRMRPool]{
+	layout: layout{noun: "FRMR pool", cmd: cmdFRMRPoolsGet, table: attrFRMRPools, entry: attrFRMRPoolEntry},
+	decode: decodeFRMRPool,
+}
+
+// FRMRPools returns a device's pools; only mlx5 has any. They carry no ID, so a
+// long list can repeat one while pools are being made. It needs Linux 7.3, and
+// no privilege.
+func (c *Conn) FRMRPools(req FRMRPoolsReq) ([]FRMRPool, error) {
+	return frmrPools.dump(c, selector{dev: req.DevIndex, details: req.DriverDetails})
+}
+
+func decodeFRMRPool(d *decoder, b []byte) (p FRMRPool) {
+	for w := d.walk(b); w.next(); {
+		switch w.typ {
+		case attrFRMRPoolKey:
+			p.Key = decodeFRMRKey(d, w.value)
+		case attrFRMRPoolQueueHandles:
+			p.QueueHandles = w.u32()
+		case attrFRMRPoolMaxInUse:
+			p.MaxInUse = w.u64()
+		case attrFRMRPoolInUse:
+			p.InUse = w.u64()
+		case attrFRMRPoolPinnedHandles:
+			p.PinnedHandles = w.u32()
+		}
+	}
+	return p
+}
+
+func decodeFRMRKey(d *decoder, b []byte) (k FRMRKey) {
+	for w := d.walk(b); w.next(); {
+		switch w.typ {
+		case attrFRMRPoolKeyATS:
+			k.ATS = w.bool()
+		case attrFRMRPoolKeyAccessFlags:
+			k.AccessFlags = w.u32()
+		case attrFRMRPoolKeyVendorKey:
+			k.VendorKey = w.u64()
+		case attrFRMRPoolKeyNumDMABlocks:
+			k.NumDMABlocks = w.u64()
+		case attrFRMRPoolKeyKernelVendorKey:
+			k.KernelVendorKey = w.u64()
+		}
+	}
+	return k
+}
+
+// SetFRMRAgingPeriodReq is the argument of [Conn.SetFRMRAgingPeriod].
+type SetFRMRAgingPeriodReq struct {
+	// DevIndex selects the device.
+	DevIndex uint32
+	// AgingPeriod is in seconds. Zero is invalid.
+	AgingPeriod uint32
+}
+
+// SetFRMRAgingPeriod sets how long a device's pools keep unused handles. The
+// period cannot be read back. It needs CAP_NET_ADMIN, Linux 7.3 and mlx5.
+func (c *Conn) SetFRMRAgingPeriod(req SetFRMRAgingPeriodReq) error {
+	r := &request{
+		op: "set FRMR aging period of", cmd: cmdFRMRPoolsSet, explain: driverLacks("FRMR pools"),
+		attrs: onDevice(req.DevIndex).u32(attrFRMRPoolsAgingPeriod, req.AgingPeriod),
+	}
+	if req.AgingPeriod == 0 {
+		return r.refuse("AgingPeriod is 0 (it must be 1 second or more)")
+	}
+	return c.apply(r, nlsock.Ack)
+}
+
+// SetFRMRPinnedHandlesReq is the argument of [Conn.SetFRMRPinnedHandles].
+type SetFRMRPinnedHandlesReq struct {
+	// DevIndex selects the device.
+	DevIndex uint32
+	// Key selects the pool. It matches one of NumDMABlocks to just under twice
+	// that, and the driver may rewrite its flags.
+	Key FRMRKey
+	// PinnedHandles is how many handles to keep. Zero lets them all age.
+	PinnedHandles uint32
+}
+
+// SetFRMRPinnedHandles makes a pool keep some handles ready, and makes the pool
+// if there is none. If the driver runs out of handles, the pool and its target
+// remain. It needs CAP_NET_ADMIN, Linux 7.3 and mlx5.
+func (c *Conn) SetFRMRPinnedHandles(req SetFRMRPinnedHandlesReq) error {
+	key := attrs{}.
+		bool(attrFRMRPoolKeyATS, req.Key.ATS).
+		u32(attrFRMRPoolKeyAccessFlags, req.Key.AccessFlags).
+		u64(attrFRMRPoolKeyVendorKey, req.Key.VendorKey).
+		u64(attrFRMRPoolKeyNumDMABlocks, req.Key.NumDMABlocks)
+	r := &request{
+		op: "pin FRMR handles of", cmd: cmdFRMRPoolsSet, explain: req.explain,
+		attrs: onDevice(req.DevIndex).u32(attrFRMRPoolPinnedHandles, req.PinnedHandles).nest(attrFRMRPoolKey, key),
+	}
+	const localWrite, remoteWrite, remoteAtomic = 1 << 0, 1 << 1, 1 << 3
+	switch flags := req.Key.AccessFlags; {
+	case req.Key.KernelVendorKey != 0:
+		return r.refuse("KernelVendorKey is set (the kernel's own pools cannot be pinned)")
+	case flags&(remoteWrite|remoteAtomic) != 0 && flags&localWrite == 0:
+		return r.refuse("AccessFlags %#x allows remote writes or atomics, but not local writes (add bit 0)", flags)
+	}
+	return c.apply(r, nlsock.Ack)
+}
+
+func (req SetFRMRPinnedHandlesReq) explain(c *Conn, refusal *nlsock.KernelError) cause {
+	if refusal.Errno != syscall.EINVAL {
+		return cause{}
+	}
+	switch pools, err := c.FRMRPools(FRMRPoolsReq{DevIndex: req.DevIndex, DriverDetails: true}); {
+	case err != nil:
+		return cause{}
+	case len(pools) > 0:
+		return because(os.ErrInvalid, "the driver refuses the key %+v", req.Key)
+	}
+	// A driver that has made no pool yet looks like one that cannot.
+	return because(errors.ErrUnsupported, "the device's driver has no FRMR pools, or none for the key %+v", req.Key)
+}

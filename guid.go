@@ -1,0 +1,32 @@
+package rdmanl
+
+import (
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+)
+
+// A GUID gives [Device.NodeGUID], [Device.SysImageGUID] and [Port.SubnetPrefix]
+// their usual text form. Zero means that none is assigned.
+type GUID uint64
+
+// String returns four groups of hexadecimal digits, as in "0002:c903:00a1:b2c3".
+func (g GUID) String() string {
+	return fmt.Sprintf("%04x:%04x:%04x:%04x", uint16(g>>48), uint16(g>>32), uint16(g>>16), uint16(g))
+}
+
+// MarshalText returns the same text as String.
+func (g GUID) MarshalText() ([]byte, error) { return []byte(g.String()), nil }
+
+// UnmarshalText accepts 16 hexadecimal digits in either case, with or without
+// colons or a leading "0x".
+func (g *GUID) UnmarshalText(text []byte) error {
+	digits := strings.ReplaceAll(strings.TrimPrefix(strings.ToLower(string(text)), "0x"), ":", "")
+	v, err := strconv.ParseUint(digits, 16, 64)
+	if err != nil || len(digits) != 16 {
+		return &Error{Op: "parse GUID", cause: because(os.ErrInvalid, "%q is not 16 hexadecimal digits", text)}
+	}
+	*g = GUID(v)
+	return nil
+}

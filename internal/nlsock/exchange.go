@@ -1,0 +1,185 @@
+package nlsock
+
+import (
+	"context"
+	"fmt"
+)
+
+// An Answer is the form in which the kernel answers a request.
+type Answer uint8
+
+const (
+	// Reply is one message. No acknowledgement is asked for, since it would
+	// come as a second datagram.
+	Reply Answer = iota
+	// Ack is a bare acknowledgement.
+	Ack
+	// Dump is any number of messages, then NLMSG_DONE.
+	Dump
+)
+
+// A Request is one message to the kernel.
+type Request struct {
+	Type   uint16
+	Answer Answer
+	Attrs  []byte
+	// Stagger, unless 0, asks that a dump break between messages at other
+	// places than usual. Successive values give different places. It
+	// takes a new socket, and is ignored if none can be had.
+	Stagger int
+}
+
+// staggeredReads are sizes for a new socket's first read, which sets the size
+// of its second datagram. Each is far from those before it.
+var staggeredReads = [...]int{16 << 10, 8 << 10, 22 << 10, 12 << 10, 25 << 10, 19 << 10, 10 << 10}
+
+// An Exchange reads the answer to one request, in the manner of bufio.Scanner.
+// It must be closed.
+type Exchange struct {
+	ctx    context.Context
+	pool   *Pool
+	socket *socket // nil once given back or given up
+	answer Answer
+
+	unread  []byte
+	payload []byte
+	ended   bool
+	err     error
+}
+
+// Start prepares an exchange. The first call of Next sends the request.
+func (p *Pool) Start(ctx context.Context, req *Request) Exchange {
+	e := Exchange{ctx: ctx, pool: p, answer: req.Answer}
+	if err := p.Interrupted(ctx); err != nil {
+		e.end(err)
+		return e
+	}
+	s, err := p.socketFor(req.Stagger)
+	if err != nil {
+		e.end(err)
+		return e
+	}
+	flags := uint16(flagRequest)
+	switch req.Answer {
+	case Ack:
+		flags |= flagAck
+	case Dump:
+		flags |= flagDump
+	}
+	s.seq++
+	s.out = appendMessage(s.out[:0], message{typ: req.Type, flags: flags, seq: s.seq, payload: req.Attrs})
+	e.socket = s
+	return e
+}
+
+func (p *Pool) socketFor(stagger int) (*socket, error) {
+	if stagger > 0 {
+		if s, err := p.dial(); err == nil {
+			s.spare = true
+			s.readSize = staggeredReads[(stagger-1)%len(staggeredReads)]
+			return s, nil
+		}
+	}
+	return p.get()
+}
+
+// Next advances to the next message that carries data, and reports whether
+// there was one. Messages are matched by sequence number alone, because some
+// replies bear another command's type.
+func (e *Exchange) Next() bool {
+	for !e.ended {
+		if len(e.unread) == 0 {
+			if err := e.read(); err != nil {
+				e.end(err)
+				break
+			}
+		}
+		m, rest, err := cutMessage(e.unread)
+		e.unread = rest
+		switch {
+		case err != nil:
+			e.end(err)
+		case m.seq != e.socket.seq:
+		case m.typ == typeError || m.typ == typeDone:
+			e.conclude(m)
+		case m.typ < typeMinData:
+		case e.answer == Ack:
+		default:
+			if e.answer == Reply {
+				e.socket.dirty = false
+				e.end(nil)
+			}
+			e.payload = m.payload
+			return true
+		}
+	}
+	return false
+}
+
+func (e *Exchange) conclude(m message) {
+	err := m.verdict()
+	expected := e.answer == Ack && m.typ == typeError || e.answer == Dump && m.typ == typeDone
+	if err == nil && !expected {
+		e.end(fmt.Errorf("%w: success with no data", ErrMalformed))
+		return
+	}
+	e.socket.dirty = false
+	e.end(err)
+}
+
+func (e *Exchange) end(err error) { e.ended, e.err = true, err }
+
+// read fetches a datagram. The kernel may block in either system call, so one
+// that can be cancelled runs on a goroutine that can be left behind.
+func (e *Exchange) read() error {
+	if err := e.pool.Interrupted(e.ctx); err != nil {
+		return err
+	}
+	s := e.socket
+	s.dirty = true
+	if cancelled := e.ctx.Done(); cancelled == nil {
+		s.step()
+	} else if !e.stepUntil(cancelled) {
+		e.socket = nil
+		return e.pool.Interrupted(e.ctx)
+	}
+	e.unread = s.datagram
+	return s.err
+}
+
+// stepUntil reports false if it gave up the step, and with it the socket.
+func (e *Exchange) stepUntil(cancelled <-chan struct{}) bool {
+	s := e.socket
+	s.claimed.Store(false)
+	go s.detached()
+	select {
+	case <-s.finished:
+		return true
+	case <-cancelled:
+	case <-e.pool.closed:
+	}
+	if s.claimed.CompareAndSwap(false, true) {
+		return false
+	}
+	<-s.finished
+	return true
+}
+
+// Payload returns the current message's attributes. They are valid until the
+// next call of Next or Close.
+func (e *Exchange) Payload() []byte { return e.payload }
+
+// Room returns how many more bytes the kernel could surely have put into the
+// datagram of the current message.
+func (e *Exchange) Room() int { return e.socket.room() }
+
+// Err returns what ended the exchange, or nil if the kernel reported success.
+func (e *Exchange) Err() error { return e.err }
+
+// Close gives the socket back. It may be called at any point, and repeatedly.
+func (e *Exchange) Close() {
+	if e.socket != nil {
+		e.pool.put(e.socket)
+	}
+	e.socket, e.ended = nil, true
+}

@@ -1,0 +1,170 @@
+package nlsock
+
+import (
+	"errors"
+	"os"
+	"runtime"
+
+	"golang.org/x/sys/unix"
+)
+
+// linuxHost pins a network namespace by an open descriptor.
+type linuxHost struct {
+	// ns is nil for a process that has neither /proc nor privilege. Its
+	// threads cannot be in different namespaces.
+	ns   *os.File
+	info os.FileInfo
+}
+
+// OpenHost returns the Host of the namespace that netNS refers to, or of the
+// calling thread's if netNS is 0. The caller may close netNS afterwards.
+func OpenHost(netNS int) (Host, error) {
+	h := new(linuxHost)
+	var err error
+	if netNS == 0 {
+		h.ns, err = threadNamespace()
+	} else {
+		h.ns, err = dupNamespace(netNS)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if h.ns != nil {
+		if h.info, err = h.ns.Stat(); err != nil {
+			return nil, errors.Join(err, h.ns.Close())
+		}
+	}
+	return h, nil
+}
+
+func (h *linuxHost) Retain(fd int) (Descriptor, error) {
+	ns, err := dupNamespace(fd)
+	if err != nil {
+		return nil, err
+	}
+	return ns, nil
+}
+
+func (h *linuxHost) Close() error {
+	if h.ns == nil {
+		return nil
+	}
+	return h.ns.Close()
+}
+
+// Enter switches only when it must, because setns needs CAP_SYS_ADMIN even for
+// the namespace that a thread is already in.
+func (h *linuxHost) Enter(f func() error) error {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	if h.holdsThread() {
+		return f()
+	}
+	result := make(chan error, 1)
+	go func() { result <- h.visit(f) }()
+	return <-result
+}
+
+// visit runs f in the namespace, on the thread of a goroutine that is about to
+// end. If the thread cannot switch back, it stays locked and so ends too.
+func (h *linuxHost) visit(f func() error) error {
+	runtime.LockOSThread()
+	if h.holdsThread() {
+		defer runtime.UnlockOSThread()
+		return f()
+	}
+	home, err := threadNamespace()
+	if err != nil {
+		runtime.UnlockOSThread()
+		return err
+	}
+	if home != nil {
+		defer home.Close()
+	}
+	if err := setns(h.ns); err != nil {
+		runtime.UnlockOSThread()
+		return &NamespaceError{Entering: true, Err: err}
+	}
+	err = f()
+	if home != nil && setns(home) == nil {
+		runtime.UnlockOSThread()
+	}
+	return err
+}
+
+// holdsThread reports whether the calling thread is known to be in h's namespace.
+func (h *linuxHost) holdsThread() bool {
+	if h.ns == nil {
+		return true
+	}
+	info, err := os.Stat(threadNamespacePath)
+	if err != nil {
+		ns, _ := threadNamespace()
+		if ns == nil {
+			return false
+		}
+		defer ns.Close()
+		if info, err = ns.Stat(); err != nil {
+			return false
+		}
+	}
+	return os.SameFile(info, h.info)
+}
+
+const threadNamespacePath = "/proc/thread-self/ns/net"
+
+// threadNamespace opens the calling thread's network namespace. Without /proc
+// it asks a socket, which takes CAP_NET_ADMIN, and without that it returns nil.
+func threadNamespace() (*os.File, error) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	if fd, err := unix.Open(threadNamespacePath, unix.O_RDONLY|unix.O_CLOEXEC, 0); err == nil {
+		return os.NewFile(uintptr(fd), "netns"), nil
+	}
+	sock, err := unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, os.NewSyscallError("socket", err)
+	}
+	defer unix.Close(sock)
+	fd, err := unix.IoctlRetInt(sock, unix.SIOCGSKNS)
+	switch {
+	case err == nil:
+		return os.NewFile(uintptr(fd), "netns"), nil
+	case errors.Is(err, unix.EMFILE), errors.Is(err, unix.ENFILE):
+		return nil, os.NewSyscallError("ioctl", err)
+	}
+	return nil, nil
+}
+
+func dupNamespace(fd int) (*os.File, error) {
+	if fd < 0 || int(int32(fd)) != fd {
+		return nil, &NamespaceError{Err: unix.EBADF}
+	}
+	var fs unix.Statfs_t
+	if err := unix.Fstatfs(fd, &fs); err != nil {
+		return nil, &NamespaceError{Err: err}
+	}
+	// The file system comes first: to another file the ioctl may mean anything.
+	if fs.Type != unix.NSFS_MAGIC {
+		return nil, &NamespaceError{Err: unix.EINVAL}
+	}
+	if kind, err := unix.IoctlRetInt(fd, unix.NS_GET_NSTYPE); err != nil || kind != unix.CLONE_NEWNET {
+		return nil, &NamespaceError{Err: unix.EINVAL}
+	}
+	dup, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 3)
+	if err != nil {
+		return nil, os.NewSyscallError("fcntl", err)
+	}
+	return os.NewFile(uintptr(dup), "netns"), nil
+}
+
+func setns(ns *os.File) error {
+	raw, err := ns.SyscallConn()
+	if err != nil {
+		return os.ErrClosed
+	}
+	if raw.Control(func(fd uintptr) { err = unix.Setns(int(fd), unix.CLONE_NEWNET) }) != nil {
+		return os.ErrClosed
+	}
+	return err
+}

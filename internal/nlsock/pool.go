@@ -1,0 +1,193 @@
+package nlsock
+
+import (
+	"context"
+	"os"
+	"sync"
+)
+
+// maxIdle is how many sockets a Pool keeps. There is no limit on those in use,
+// so that a call stuck in the kernel never holds up another.
+const maxIdle = 4
+
+// A Pool lends sockets to exchanges. It is safe for concurrent use. A nil Pool
+// behaves as a closed one.
+type Pool struct {
+	host   Host
+	closed chan struct{}
+
+	mu   sync.Mutex
+	idle []*socket
+}
+
+// NewPool takes over host and dials the first socket.
+func NewPool(host Host) (*Pool, error) {
+	p := &Pool{host: host, closed: make(chan struct{})}
+	s, err := p.dial()
+	if err != nil {
+		_ = host.Close() // The dial's error is the one to report.
+		return nil, err
+	}
+	p.put(s)
+	return p, nil
+}
+
+// Host returns the Host that the Pool dials, or os.ErrClosed.
+func (p *Pool) Host() (Host, error) {
+	if err := p.Interrupted(context.Background()); err != nil {
+		return nil, err
+	}
+	return p.host, nil
+}
+
+// Close wakes every waiting exchange and closes the idle sockets. It does not
+// wait for those in use: each is closed on its return.
+func (p *Pool) Close() error {
+	if p == nil {
+		return nil
+	}
+	idle, first := p.shut()
+	if !first {
+		return nil
+	}
+	for _, s := range idle {
+		s.close()
+	}
+	return p.host.Close()
+}
+
+func (p *Pool) shut() (idle []*socket, first bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.isClosed() {
+		return nil, false
+	}
+	close(p.closed)
+	idle, p.idle = p.idle, nil
+	return idle, true
+}
+
+// Interrupted returns os.ErrClosed or ctx's error if a call should stop.
+func (p *Pool) Interrupted(ctx context.Context) error {
+	if p == nil || p.isClosed() {
+		return os.ErrClosed
+	}
+	return ctx.Err()
+}
+
+// Acquire waits for a place in a semaphore, or for an interruption.
+func (p *Pool) Acquire(ctx context.Context, semaphore chan<- struct{}) error {
+	if err := p.Interrupted(ctx); err != nil {
+		return err
+	}
+	select {
+	case semaphore <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+	case <-p.closed:
+	}
+	return p.Interrupted(ctx)
+}
+
+func (p *Pool) isClosed() bool {
+	select {
+	case <-p.closed:
+		return true
+	default:
+		return false
+	}
+}
+
+// Hold runs f on a goroutine of its own, with a Pool that has one of p's
+// sockets and that Close does not reach. Cancellation and Close end the wait,
+// not f: a change of several requests is never left half made.
+func (p *Pool) Hold(ctx context.Context, f func(held *Pool) error) error {
+	if err := p.Interrupted(ctx); err != nil {
+		return err
+	}
+	s, err := p.get()
+	if err != nil {
+		return err
+	}
+	held := &Pool{host: p.host, closed: make(chan struct{}), idle: []*socket{s}}
+	s.pool = held
+	result := make(chan error, 1)
+	go func() {
+		err := f(held)
+		idle, _ := held.shut()
+		for _, s := range idle {
+			s.pool = p
+			p.put(s)
+		}
+		result <- err
+	}()
+	select {
+	case err := <-result:
+		return err
+	case <-ctx.Done():
+	case <-p.closed:
+	}
+	select {
+	case err := <-result:
+		return err
+	default:
+		return p.Interrupted(ctx)
+	}
+}
+
+func (p *Pool) dial() (*socket, error) {
+	t, err := p.host.Dial()
+	if err != nil {
+		if p.isClosed() {
+			return nil, os.ErrClosed
+		}
+		return nil, err
+	}
+	return newSocket(p, t), nil
+}
+
+// get borrows a clean socket. An interrupted one is replaced, since finishing
+// its dump can take seconds, unless no other can be had: the process may have
+// run out of descriptors, or dropped the privilege to enter the namespace.
+func (p *Pool) get() (*socket, error) {
+	s := p.takeIdle()
+	if s != nil && !s.dirty {
+		return s, nil
+	}
+	fresh, err := p.dial()
+	if s == nil {
+		return fresh, err
+	}
+	if err != nil && s.drain() {
+		return s, nil
+	}
+	s.close()
+	if err != nil {
+		return p.dial()
+	}
+	return fresh, nil
+}
+
+func (p *Pool) takeIdle() *socket {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	last := len(p.idle) - 1
+	if last < 0 {
+		return nil
+	}
+	s := p.idle[last]
+	p.idle[last], p.idle = nil, p.idle[:last]
+	return s
+}
+
+func (p *Pool) put(s *socket) {
+	p.mu.Lock()
+	keep := !s.spare && !p.isClosed() && len(p.idle) < maxIdle
+	if keep {
+		p.idle = append(p.idle, s)
+	}
+	p.mu.Unlock()
+	if !keep {
+		s.close()
+	}
+}

@@ -1,0 +1,172 @@
+package rdmanl
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"syscall"
+
+	"github.com/rdmanl/rdmanl/internal/nlsock"
+)
+
+// A kind describes objects that the kernel lists and fetches by ID.
+type kind[T any] struct {
+	layout
+	// decode reads a dump's entry, or a single reply, which has the same
+	// attributes at its top level.
+	decode func(*decoder, []byte) T
+}
+
+// A layout is how a kind of object appears on the wire.
+type layout struct {
+	noun string
+	cmd  command
+	// statRes, unless 0, selects the kind among those of cmdStatGet.
+	statRes attr
+	// table and entry are the nests of a dump. Without them a message is one
+	// entry.
+	table, entry attr
+	id           attr
+	// mark, unless 0, stands in for the ID as the sign of an object in a reply.
+	mark attr
+	// perPort objects can be filtered by port, and need one to be fetched.
+	perPort bool
+	// unbounded entries hold a list of QPs, so that one can fill a message.
+	unbounded bool
+	explain   explainer
+}
+
+// A selector is what the request types of all kinds have in common.
+type selector struct {
+	dev, port, id uint32
+	details       bool
+}
+
+// isQP marks the kind with special cases: QP 0 and 1 are filed under other
+// IDs, and driver-private QPs are hidden from a dump yet take positions in it.
+func (l *layout) isQP() bool { return l.id == attrResLQPN }
+
+func (l *layout) request(op string, a attrs) *request {
+	if l.statRes != 0 {
+		a = a.u32(attrStatRes, uint32(l.statRes))
+	}
+	return &request{op: op, cmd: l.cmd, attrs: a, explain: l.explain}
+}
+
+// listRequest appends to a, which names the device and any port.
+func (l *layout) listRequest(a attrs, details bool) *request {
+	// Counters have no driver details, and older kernels refuse to be asked.
+	return l.request("list "+l.noun+"s of", a.option(attrDriverDetails, details && l.statRes == 0))
+}
+
+func (l *layout) getRequest(s selector) *request {
+	a := onDevice(s.dev)
+	if l.perPort {
+		a = a.u32(attrPortIndex, s.port)
+	}
+	return l.request("", a.u32(l.id, s.id))
+}
+
+// key returns the ID that the kernel files an entry under.
+func (l *layout) key(d *decoder, entry []byte) uint32 {
+	w := d.require(entry, l.id)
+	id := w.u32()
+	if l.isQP() && id <= 1 {
+		return qpKey(decodeQP(d, entry))
+	}
+	return id
+}
+
+// eachEntry visits the entries of one message of a dump, until visit returns
+// false.
+func (l *layout) eachEntry(d *decoder, message []byte, visit func(entry []byte) bool) {
+	if l.table == 0 {
+		visit(message)
+		return
+	}
+	table := d.require(message, l.table)
+	for w := table.nested(); w.seek(l.entry); {
+		if !visit(w.value) {
+			return
+		}
+	}
+	for table.next() { // Damage after the table is damage too.
+	}
+}
+
+// get fetches one object.
+func (k *kind[T]) get(c *Conn, s selector) (T, error) {
+	var v T
+	err := k.lookUp(s, func(s selector) (err error) {
+		v, err = ask(c, k.getRequest(s), k.decodeReply)
+		return err
+	})
+	if k.unbounded && errors.Is(err, syscall.EMSGSIZE) {
+		return k.search(c, s)
+	}
+	if err != nil {
+		return v, k.failGet(c, s, err)
+	}
+	return v, nil
+}
+
+// decodeReply refuses a reply that holds no object.
+func (k *kind[T]) decodeReply(d *decoder, b []byte) T {
+	d.require(b, cmp.Or(k.mark, k.id))
+	return k.decode(d, b)
+}
+
+// search finds an object that is too large for a single reply in the list,
+// whose messages are eight times larger.
+func (k *kind[T]) search(c *Conn, s selector) (v T, err error) {
+	found := false
+	err = k.scan(c, s, func(d *decoder, key uint32, entry []byte) bool {
+		if found = key == s.id; found {
+			v = k.decode(d, entry)
+		}
+		return !found
+	})
+	if err == nil && !found {
+		err = k.failGet(c, s, &nlsock.KernelError{Errno: syscall.ENOENT})
+	}
+	if err != nil {
+		var zero T
+		return zero, err
+	}
+	return v, nil
+}
+
+// lookUp calls try with the ID that the kernel files an object under. QP 0 and
+// 1 have the port in their top byte, unless they are ordinary QPs, as on iWARP.
+func (l *layout) lookUp(s selector, try func(selector) error) error {
+	err := try(s)
+	if l.isQP() && s.id <= 1 && errors.Is(err, syscall.ENOENT) {
+		s.id |= s.port << qpnBits
+		err = try(s)
+	}
+	return err
+}
+
+func (l *layout) failGet(c *Conn, s selector, err error) error {
+	r := l.getRequest(s)
+	r.op = fmt.Sprintf("get %s %d of", l.noun, s.id)
+	r.explain = func(c *Conn, refusal *nlsock.KernelError) cause {
+		if why := l.absent(refusal); why.kind != nil || l.explain == nil {
+			return why
+		}
+		return l.explain(c, refusal)
+	}
+	return c.fail(r, err)
+}
+
+// absent explains the two ways in which a single get finds nothing.
+func (l *layout) absent(err error) cause {
+	switch {
+	case errors.Is(err, syscall.ENOENT):
+		return because(os.ErrNotExist, "no such %s", l.noun)
+	case errors.Is(err, syscall.EAGAIN):
+		return because(os.ErrNotExist, "the %s is on another port, or on none yet (the list shows it)", l.noun)
+	}
+	return cause{}
+}

@@ -1,0 +1,107 @@
+package rdmanl
+
+import "iter"
+
+// A QP is a queue pair.
+type QP struct {
+	// Port is 0 until the QP is bound to one.
+	Port uint32
+	// QPN is the QP's number. Each port has a QP 0 and a QP 1 of its own.
+	QPN uint32
+	// Type is a [QPType].
+	Type uint8
+	// State is a [QPState].
+	State uint8
+	// RemoteQPN is the peer's number, and RQPSN the next packet sequence
+	// number expected. Both are nil except on RC and UC QPs.
+	RemoteQPN *uint32
+	RQPSN     *uint32
+	// SQPSN is the send queue's packet sequence number.
+	SQPSN uint32
+	// PathMigState is a [MigState]. It is nil except on RC, UC and XRC QPs.
+	PathMigState *uint8
+	// Subtype is the driver's name for a QP of type [QPTypeDriver], or empty.
+	Subtype string
+	// PDN is the [PD.ID] of its protection domain, or nil for a kernel QP.
+	PDN *uint32
+	// PID is the ID of the thread that made the QP, and KernName the module
+	// that owns it. Both can be zero: see "Owners" in the package's documentation.
+	PID      uint32
+	KernName string
+	// Driver holds the vendor's attributes, or nil.
+	Driver []Driver
+}
+
+// QPReq selects the QPs of a device, or one of them.
+type QPReq struct {
+	// DevIndex selects the device.
+	DevIndex uint32
+	// PortIndex filters a list by port, unless it is 0. A single get needs it.
+	PortIndex uint32
+	// LQPN is the [QP.QPN] for a single get. Lists ignore it.
+	LQPN uint32
+	// DriverDetails makes a list include the driver's private QPs.
+	DriverDetails bool
+}
+
+func (r QPReq) selector() selector {
+	return selector{dev: r.DevIndex, port: r.PortIndex, id: r.LQPN, details: r.DriverDetails}
+}
+
+var qps = kind[QP]{
+	layout: layout{noun: "QP", cmd: cmdResQPGet, table: attrResQP, entry: attrResQPEntry, id: attrResLQPN, perPort: true},
+	decode: decodeQP,
+}
+
+// QPs returns the whole list of a device's QPs, by number, with QP 0 and 1 last.
+// It needs no privilege.
+func (c *Conn) QPs(req QPReq) ([]QP, error) { return qps.list(c, req.selector()) }
+
+// QPsSeq is [Conn.QPs] as an iterator, in any order. An error comes last.
+func (c *Conn) QPsSeq(req QPReq) iter.Seq2[QP, error] { return qps.seq(c, req.selector()) }
+
+// QP returns one QP. It needs no privilege.
+// A QP that has no port yet is in the list, but cannot be fetched.
+func (c *Conn) QP(req QPReq) (QP, error) { return qps.get(c, req.selector()) }
+
+func decodeQP(d *decoder, b []byte) (v QP) {
+	for w := d.walk(b); w.next(); {
+		switch w.typ {
+		case attrPortIndex:
+			v.Port = w.u32()
+		case attrResLQPN:
+			v.QPN = w.u32()
+		case attrResType:
+			v.Type = w.u8() // A driver may send it again, and then the last is right.
+		case attrResState:
+			v.State = w.u8()
+		case attrResRQPN:
+			v.RemoteQPN = w.u32Ptr()
+		case attrResRQPSN:
+			v.RQPSN = w.u32Ptr()
+		case attrResSQPSN:
+			v.SQPSN = w.u32()
+		case attrResPathMigState:
+			v.PathMigState = w.u8Ptr()
+		case attrResSubtype:
+			v.Subtype = w.string()
+		case attrResPDN:
+			v.PDN = w.u32Ptr()
+		default:
+			w.common(&v.PID, &v.KernName, &v.Driver)
+		}
+	}
+	return v
+}
+
+// qpnBits is the width of a QP's number. Above it, the kernel's IDs for QP 0
+// and QP 1 hold the port.
+const qpnBits = 24
+
+// qpKey returns the ID that the kernel files QP 0 or 1 under.
+func qpKey(qp QP) uint32 {
+	if t := QPType(qp.Type); t == QPTypeSMI || t == QPTypeGSI {
+		return qp.QPN | qp.Port<<qpnBits
+	}
+	return qp.QPN
+}
