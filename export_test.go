@@ -1,0 +1,4 @@
+package rdmanl
+
+// OpenHost is Open with another source of sockets.
+var OpenHost = open
