@@ -1,0 +1,269 @@
+package rdmatest
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/netip"
+	"os"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/rtnl"
+	"github.com/rdmanl/rdmanl/verbs"
+)
+
+// A Driver is a kind of software RDMA device.
+type Driver string
+
+const (
+	// RXE is soft-RoCE.
+	RXE Driver = "rxe"
+	// SIW is soft-iWARP. Package verbs does not drive it, so [Device.Open] and
+	// [Device.Send] fail on it, and [Device.Hold] takes only [CMIDs].
+	SIW Driver = "siw"
+)
+
+var modules = map[Driver]string{RXE: "rdma_rxe", SIW: "siw"}
+
+const (
+	port          = 1 // the only one
+	loopbackIndex = 1
+)
+
+// A Device is a software RDMA device on a dummy netdev of its own. Its one port,
+// number 1, carries traffic from Addr to Addr.
+//
+// The fields say how it was made. A test may rename, move or delete the device or
+// its netdev; the methods and the clean-up go by index.
+type Device struct {
+	Driver      Driver
+	Name        string
+	Index       uint32 // for the DevIndex of rdmanl's requests
+	Netdev      string
+	NetdevIndex uint32
+	// Addr is an IPv4 address in 198.18.0.0/15, the range set aside for testing
+	// networks. No other Device in the network namespace has it.
+	Addr netip.Addr
+	// GIDIndex is the slot of Addr in the GID table, as in ibv_rc_pingpong -g. On
+	// siw, whose only GID is its MAC address, it is 0.
+	GIDIndex int
+
+	set     *deviceSet
+	added   bool       // Index is set; 0 is a valid one
+	holding sync.Mutex // one Hold at a time, so that it can tell its IDs
+}
+
+// New returns an active rxe device, which is removed when the test ends. It skips
+// the test if this machine cannot make one.
+func New(tb TB) *Device {
+	tb.Helper()
+	return NewDevices(tb, RXE, 1)[0]
+}
+
+// NewSIW is like [New], for siw.
+func NewSIW(tb TB) *Device {
+	tb.Helper()
+	return NewDevices(tb, SIW, 1)[0]
+}
+
+// NewDevices is like [New], for n devices. It makes and removes them together,
+// which is faster than one by one.
+//
+// The clean-up first closes the verbs contexts that this process has left open
+// on them. If another process has one, it leaves the kernel to finish the removal
+// when that ends, and does not wait.
+func NewDevices(tb TB, driver Driver, n int) []*Device {
+	tb.Helper()
+	if modules[driver] == "" || n < 0 {
+		tb.Fatalf("rdmatest: cannot make %d devices of driver %q: want RXE or SIW, and a count of 0 or more", n, driver)
+	}
+	set := &deviceSet{driver: driver, group: 1<<30 | rand.Uint32N(1<<30)}
+	tb.Cleanup(func() {
+		tb.Helper()
+		if err := set.remove(tb); err != nil {
+			tb.Errorf("rdmatest: clean-up: %v", err)
+		}
+	})
+	err := set.create(n)
+	skipIfUnavailable(tb, driver, err)
+	check(tb, err)
+	return slices.Clone(set.devices)
+}
+
+// A deviceSet is the devices of one call to NewDevices. Its connections stay in
+// the namespace of that call.
+type deviceSet struct {
+	driver  Driver
+	group   uint32 // the netdev group of these alone
+	rdma    *rdmanl.Conn
+	route   *rtnl.Conn
+	devices []*Device
+}
+
+func (s *deviceSet) create(n int) (err error) {
+	if s.rdma, err = rdmanl.Open(nil); err != nil {
+		return blame(err, "this kernel has no RDMA (module ib_core)")
+	}
+	if s.route, err = rtnl.Open(0); err != nil {
+		return err
+	}
+	// Every change to a netdev makes the kernel visit every RDMA device, so the
+	// netdevs come first.
+	for range n {
+		if err := s.addNetdev(); err != nil {
+			return blame(err, "this kernel has no dummy netdevs (module dummy)")
+		}
+	}
+	// Packets to a local address pass through lo, which is down in a new namespace.
+	if err := s.route.SetUp(loopbackIndex, true); err != nil {
+		return blame(err, "")
+	}
+	err = s.each(runtime.NumCPU(), func(d *Device) error {
+		return s.rdma.NewLink(rdmanl.NewLinkReq{DevName: d.Name, LinkType: string(s.driver), NdevName: d.Netdev})
+	})
+	if err = errors.Join(err, s.findIndices()); err != nil {
+		return blame(err, fmt.Sprintf("this kernel has no %s driver (module %s)", s.driver, modules[s.driver]))
+	}
+	return s.each(runtime.NumCPU(), func(d *Device) (err error) {
+		d.GIDIndex, err = d.awaitActive()
+		if errors.Is(err, os.ErrNotExist) || errors.Is(err, errors.ErrUnsupported) || errors.Is(err, os.ErrPermission) {
+			return &unavailable{"the device's node in /dev/infiniband is out of reach (module ib_uverbs)", err}
+		}
+		return err
+	})
+}
+
+// blame marks an error as the machine's, if it is one of privilege or support.
+func blame(err error, unsupported string) error {
+	switch {
+	case errors.Is(err, os.ErrPermission):
+		return &unavailable{"making a device needs privilege (CAP_NET_ADMIN)", err}
+	case errors.Is(err, errors.ErrUnsupported):
+		return &unavailable{unsupported, err}
+	}
+	return err
+}
+
+func (s *deviceSet) addNetdev() (err error) {
+	suffix := fmt.Sprintf("%010x", rand.Uint64N(1<<40))
+	d := &Device{Driver: s.driver, Name: string(s.driver) + "_" + suffix, Netdev: "rt" + suffix, set: s}
+	if d.NetdevIndex, err = s.route.AddDummy(d.Netdev, s.group); err != nil {
+		return err
+	}
+	s.devices = append(s.devices, d)
+	// The kernel gives each netdev its own index, so processes need not agree.
+	i := d.NetdevIndex
+	d.Addr = netip.AddrFrom4([4]byte{198, 18 | byte(i>>16&1), byte(i >> 8), byte(i)})
+	return s.route.AddAddr(d.NetdevIndex, d.Addr)
+}
+
+// findIndices looks up the new devices, whose indices NewLink does not tell.
+func (s *deviceSet) findIndices() error {
+	return eventually("the new devices to be listed", patience, func() (bool, error) {
+		listed, err := s.rdma.Devices()
+		if errors.Is(err, rdmanl.ErrIncomplete) {
+			return false, nil
+		}
+		for _, d := range s.devices {
+			if i := slices.IndexFunc(listed, func(l rdmanl.Device) bool { return l.Name == d.Name }); i >= 0 {
+				d.Index, d.added = listed[i].Index, true
+			}
+		}
+		return true, err
+	})
+}
+
+// each calls f for every device, from several goroutines, and returns one of the
+// errors if there are any.
+func (s *deviceSet) each(workers int, f func(*Device) error) error {
+	var (
+		wg     sync.WaitGroup
+		next   atomic.Int64
+		failed atomic.Pointer[error]
+	)
+	work := func() {
+		for i := next.Add(1); i <= int64(len(s.devices)); i = next.Add(1) {
+			if err := f(s.devices[i-1]); err != nil {
+				failed.CompareAndSwap(nil, &err)
+			}
+		}
+	}
+	for range min(workers, len(s.devices)) - 1 {
+		wg.Go(work)
+	}
+	work()
+	wg.Wait()
+	if err := failed.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// awaitActive waits until the port is usable, and returns the GID index of Addr.
+func (d *Device) awaitActive() (gidIndex int, err error) {
+	if !d.added {
+		return 0, fmt.Errorf("%s is not visible in this network namespace", d.Name)
+	}
+	if err := d.awaitState(rdmanl.PortStateActive); err != nil || d.Driver != RXE {
+		return 0, err
+	}
+	c, err := verbs.OpenIndex(d.Index)
+	if err != nil {
+		return 0, err
+	}
+	defer c.Close()
+	err = eventually(d.Name+" to get a GID for "+d.Addr.String(), patience, func() (bool, error) {
+		gids, err := c.GIDs()
+		i := slices.IndexFunc(gids, func(g verbs.GID) bool { return g.Addr == d.Addr })
+		if i >= 0 {
+			gidIndex = gids[i].Index
+		}
+		return i >= 0, err
+	})
+	return gidIndex, err
+}
+
+func (d *Device) awaitState(want rdmanl.PortState) error {
+	return eventually(fmt.Sprintf("%s to be %v", d.Name, want), patience, func() (bool, error) {
+		p, err := d.set.rdma.Port(rdmanl.PortReq{DevIndex: d.Index, PortIndex: port})
+		return rdmanl.PortState(p.State) == want, err
+	})
+}
+
+// PortDown takes the netdev down, and returns once the port is down. On recent
+// kernels that puts the device's QPs in the error state.
+func (d *Device) PortDown(tb TB) {
+	tb.Helper()
+	check(tb, d.set.route.SetUp(d.NetdevIndex, false))
+	check(tb, d.awaitState(rdmanl.PortStateDown))
+}
+
+// PortUp undoes [Device.PortDown], and returns once the port carries traffic.
+func (d *Device) PortUp(tb TB) {
+	tb.Helper()
+	check(tb, d.set.route.SetUp(d.NetdevIndex, true))
+	_, err := d.awaitActive()
+	check(tb, err)
+}
+
+// Open returns a verbs context on the device, which is closed when the test ends
+// unless it is closed sooner.
+func (d *Device) Open(tb TB) *verbs.Context {
+	tb.Helper()
+	c, err := verbs.OpenIndex(d.Index)
+	check(tb, err)
+	closeAtEnd(tb, c.Close)
+	return c
+}
+
+func closeAtEnd(tb TB, closeIt func() error) {
+	tb.Cleanup(func() {
+		if err := closeIt(); err != nil && !errors.Is(err, os.ErrClosed) {
+			tb.Errorf("rdmatest: clean-up: %v", err)
+		}
+	})
+}

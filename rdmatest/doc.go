@@ -1,0 +1,21 @@
+// Package rdmatest gives Go tests software RDMA devices, in the manner of
+// net/http/httptest.
+//
+//	func TestTraffic(t *testing.T) {
+//		dev := rdmatest.New(t) // active, and removed when the test ends
+//		dev.Send(t, 10, 4096)
+//		// Look at dev.Name or dev.Index with the code under test.
+//	}
+//
+// A device needs Linux with the rdma_rxe (or siw), ib_uverbs and dummy modules,
+// and CAP_NET_ADMIN. Where one of them is missing, the test is skipped with the
+// reason. It can run all the same, on a stock kernel in QEMU:
+//
+//	go test -exec rdmavm ./...
+//
+// With RDMATEST_REQUIRE=1 in the environment the test fails instead, so that CI
+// cannot pass by skipping.
+//
+// Functions that take a [TB] end the test when they fail, so call them from its
+// own goroutine. Tests in one process or in several can run in parallel.
+package rdmatest

@@ -1,0 +1,355 @@
+package rdmatest_test
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/rtnl"
+	"github.com/rdmanl/rdmanl/internal/testenv"
+	"github.com/rdmanl/rdmanl/rdmatest"
+	"github.com/rdmanl/rdmanl/verbs"
+)
+
+var _ rdmatest.TB = testing.TB(nil)
+
+// A recorder is a TB that notes how a test would have ended.
+type recorder struct {
+	cleanups       []func()
+	logs           []string
+	skipped, fatal string
+}
+
+func (r *recorder) Helper()                   {}
+func (r *recorder) Cleanup(f func())          { r.cleanups = append(r.cleanups, f) }
+func (r *recorder) Logf(f string, a ...any)   { r.logs = append(r.logs, fmt.Sprintf(f, a...)) }
+func (r *recorder) Errorf(f string, a ...any) { r.fatal += fmt.Sprintf(f, a...) }
+func (r *recorder) Fatalf(f string, a ...any) { r.Errorf(f, a...); runtime.Goexit() }
+func (r *recorder) Skipf(f string, a ...any)  { r.skipped = fmt.Sprintf(f, a...); runtime.Goexit() }
+
+// record runs body, then its clean-up, as the testing package would.
+func record(body func(tb rdmatest.TB)) *recorder {
+	r := new(recorder)
+	var wg sync.WaitGroup
+	wg.Go(func() { body(r) })
+	wg.Wait()
+	for _, f := range slices.Backward(r.cleanups) {
+		f()
+	}
+	return r
+}
+
+// scoped is record for a body that should pass.
+func scoped(t *testing.T, body func(tb rdmatest.TB)) *recorder {
+	t.Helper()
+	r := record(body)
+	if r.skipped != "" {
+		t.Skip(r.skipped)
+	}
+	if r.fatal != "" {
+		t.Fatal(r.fatal)
+	}
+	return r
+}
+
+func ok(tb rdmatest.TB, err error) {
+	tb.Helper()
+	if err != nil {
+		tb.Fatalf("%v", err)
+	}
+}
+
+func dial(tb rdmatest.TB) *rdmanl.Conn {
+	tb.Helper()
+	conn, err := rdmanl.Open(nil)
+	return closing(tb, conn, err)
+}
+
+func dialRoute(tb rdmatest.TB) *rtnl.Conn {
+	tb.Helper()
+	conn, err := rtnl.Open(0)
+	return closing(tb, conn, err)
+}
+
+func closing[C io.Closer](tb rdmatest.TB, c C, err error) C {
+	tb.Helper()
+	ok(tb, err)
+	tb.Cleanup(func() { c.Close() })
+	return c
+}
+
+func wantGone(t *testing.T, devices ...*rdmatest.Device) {
+	t.Helper()
+	conn := dial(t)
+	for _, dev := range devices {
+		if _, err := conn.Device(rdmanl.DeviceReq{DevIndex: dev.Index}); !errors.Is(err, os.ErrNotExist) {
+			t.Errorf("after clean-up, looking up %s gives %v, want ErrNotExist", dev.Name, err)
+		}
+		if netdev, err := net.InterfaceByIndex(int(dev.NetdevIndex)); err == nil {
+			t.Errorf("netdev %s outlived the test", netdev.Name)
+		}
+	}
+}
+
+func portOf(tb rdmatest.TB, dev *rdmatest.Device) rdmanl.Port {
+	tb.Helper()
+	port, err := dial(tb).Port(rdmanl.PortReq{DevIndex: dev.Index, PortIndex: 1})
+	ok(tb, err)
+	return port
+}
+
+func wantActive(tb rdmatest.TB, dev *rdmatest.Device) {
+	tb.Helper()
+	p := portOf(tb, dev)
+	if rdmanl.PortState(p.State) != rdmanl.PortStateActive || p.DevName != dev.Name || p.NdevName != dev.Netdev || p.NdevIndex != dev.NetdevIndex {
+		tb.Errorf("port is %+v, want the active one of %s on %s", p, dev.Name, dev.Netdev)
+	}
+}
+
+func resources(t *testing.T, dev *rdmatest.Device) map[string]uint64 {
+	t.Helper()
+	list, err := dial(t).Resources(rdmanl.ResourcesReq{DevIndex: dev.Index})
+	ok(t, err)
+	counts := map[string]uint64{}
+	for _, c := range list {
+		counts[c.Name] = c.Curr
+	}
+	return counts
+}
+
+func TestNew(t *testing.T) {
+	var dev *rdmatest.Device
+	scoped(t, func(tb rdmatest.TB) {
+		dev = rdmatest.New(tb)
+		wantActive(tb, dev)
+		// sysfs is a witness that this package does not use.
+		gid, err := os.ReadFile(fmt.Sprintf("/sys/class/infiniband/%s/ports/1/gids/%d", dev.Name, dev.GIDIndex))
+		ok(tb, err)
+		if got := net.ParseIP(strings.TrimSpace(string(gid))); got.String() != dev.Addr.String() {
+			tb.Errorf("GID %d is %v, want %v", dev.GIDIndex, got, dev.Addr)
+		}
+	})
+	wantGone(t, dev)
+}
+
+func TestNewDevices(t *testing.T) {
+	n := testenv.Scale(6, 256)
+	var devices []*rdmatest.Device
+	scoped(t, func(tb rdmatest.TB) {
+		devices = rdmatest.NewDevices(tb, rdmatest.RXE, n)
+		addrs := map[string]bool{}
+		for _, dev := range devices {
+			wantActive(tb, dev)
+			addrs[dev.Addr.String()] = true
+		}
+		if len(addrs) != n {
+			tb.Errorf("got %d addresses, want %d", len(addrs), n)
+		}
+		devices[n-1].Send(tb, 1, 1)
+	})
+	wantGone(t, devices...)
+}
+
+func TestSendInParallel(t *testing.T) {
+	for count, size := range []int{1, 0, 100_000} {
+		t.Run(fmt.Sprint(size), func(t *testing.T) {
+			t.Parallel()
+			dev := rdmatest.New(t)
+			before := resources(t, dev)
+			dev.Send(t, count, size)
+
+			counters, err := dial(t).Counters(rdmanl.CountersReq{DevIndex: dev.Index, PortIndex: 1})
+			ok(t, err)
+			for _, name := range []string{"rdma_sends", "rdma_recvs"} {
+				if !slices.Contains(counters, rdmanl.Counter{Name: name, Value: uint64(count)}) {
+					t.Errorf("want %s at %d in %v", name, count, counters)
+				}
+			}
+			if diff := cmp.Diff(before, resources(t, dev)); diff != "" {
+				t.Errorf("Send left objects behind (-before +after):\n%s", diff)
+			}
+		})
+	}
+}
+
+func TestPortDownAndUp(t *testing.T) {
+	dev := rdmatest.New(t)
+	for range 2 {
+		dev.PortDown(t)
+		if state := rdmanl.PortState(portOf(t, dev).State); state != rdmanl.PortStateDown {
+			t.Errorf("after PortDown the port is %v", state)
+		}
+		dev.PortUp(t)
+		wantActive(t, dev)
+		dev.Send(t, 1, 64)
+	}
+}
+
+func errOf[T any](_ T, err error) error { return err }
+
+func TestHold(t *testing.T) {
+	dev := rdmatest.New(t)
+	conn, d := dial(t), dev.Index
+	for _, tc := range []struct {
+		kind    rdmatest.Kind
+		counter string
+		get     func(id uint32) error
+	}{
+		{rdmatest.Contexts, "ctx", func(id uint32) error { return errOf(conn.Context(rdmanl.ContextReq{DevIndex: d, CtxN: id})) }},
+		{rdmatest.PDs, "pd", func(id uint32) error { return errOf(conn.PD(rdmanl.PDReq{DevIndex: d, PDN: id})) }},
+		{rdmatest.CQs, "cq", func(id uint32) error { return errOf(conn.CQ(rdmanl.CQReq{DevIndex: d, CQN: id})) }},
+		{rdmatest.MRs, "mr", func(id uint32) error { return errOf(conn.MR(rdmanl.MRReq{DevIndex: d, MRN: id})) }},
+		{rdmatest.SRQs, "srq", func(id uint32) error { return errOf(conn.SRQ(rdmanl.SRQReq{DevIndex: d, SRQN: id})) }},
+		{rdmatest.CMIDs, "cm_id", func(id uint32) error {
+			return errOf(conn.CMID(rdmanl.CMIDReq{DevIndex: d, PortIndex: 1, CMIDN: id}))
+		}},
+		{rdmatest.QPs, "qp", func(qpn uint32) error {
+			qps, err := conn.QPs(rdmanl.QPReq{DevIndex: d})
+			if err == nil && !slices.ContainsFunc(qps, func(qp rdmanl.QP) bool { return qp.QPN == qpn }) {
+				return os.ErrNotExist
+			}
+			return err
+		}},
+	} {
+		t.Run(tc.counter, func(t *testing.T) {
+			const n = 9
+			before := resources(t, dev)
+			other := dev.Hold(t, tc.kind, 2)
+			base := resources(t, dev)[tc.counter]
+			held := dev.Hold(t, tc.kind, n)
+			if got := resources(t, dev)[tc.counter] - base; got != n || len(held.IDs) != n {
+				t.Fatalf("the kernel counts %d more and there are %d IDs, want %d", got, len(held.IDs), n)
+			}
+
+			var wg sync.WaitGroup
+			for i := 0; i < n; i += 3 {
+				wg.Go(func() {
+					if err := held.Release(i); err != nil {
+						t.Error(err)
+					}
+				})
+			}
+			wg.Wait()
+			for i, id := range held.IDs {
+				var want error
+				if i%3 == 0 {
+					want = os.ErrNotExist
+				}
+				if err := tc.get(id); !errors.Is(err, want) {
+					t.Errorf("object %d, with ID %d: got %v, want %v", i, id, err, want)
+				}
+			}
+			for i, want := range map[int]error{0: os.ErrClosed, -1: os.ErrInvalid, n: os.ErrInvalid} {
+				if err := held.Release(i); !errors.Is(err, want) {
+					t.Errorf("Release(%d) = %v, want %v", i, err, want)
+				}
+			}
+
+			ok(t, errors.Join(held.Close(), held.Close(), other.Close()))
+			if diff := cmp.Diff(before, resources(t, dev)); diff != "" {
+				t.Errorf("Close left objects behind (-before +after):\n%s", diff)
+			}
+		})
+	}
+}
+
+func TestHoldMapsNothing(t *testing.T) {
+	n := testenv.Scale(200, 70_000) // the latter is past vm.max_map_count
+	dev := rdmatest.New(t)
+	if held := dev.Hold(t, rdmatest.QPs, n); len(held.IDs) != n {
+		t.Errorf("holding %d QPs, want %d", len(held.IDs), n)
+	}
+	maps, err := os.ReadFile("/proc/self/maps")
+	ok(t, err)
+	if got := strings.Count(string(maps), "/dev/infiniband/"); got != 0 {
+		t.Errorf("idle QPs take %d mappings", got)
+	}
+}
+
+func TestCleanUpCopes(t *testing.T) {
+	for name, meddle := range map[string]func(rdmatest.TB, *rdmatest.Device){
+		"device renamed": func(tb rdmatest.TB, dev *rdmatest.Device) {
+			ok(tb, dial(tb).Rename(rdmanl.RenameReq{DevIndex: dev.Index, DevName: dev.Name + "x"}))
+			dev.Send(tb, 1, 1)
+		},
+		"device deleted": func(tb rdmatest.TB, dev *rdmatest.Device) {
+			dev.Hold(tb, rdmatest.CMIDs, 1)
+			ok(tb, dial(tb).DelLink(rdmanl.DelLinkReq{DevIndex: dev.Index}))
+		},
+		"netdev down and renamed": func(tb rdmatest.TB, dev *rdmatest.Device) {
+			dev.PortDown(tb)
+			ok(tb, dialRoute(tb).Rename(dev.NetdevIndex, dev.Netdev+"x"))
+		},
+		"netdev deleted": func(tb rdmatest.TB, dev *rdmatest.Device) {
+			ok(tb, dialRoute(tb).Delete(dev.NetdevIndex))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			var dev *rdmatest.Device
+			scoped(t, func(tb rdmatest.TB) {
+				dev = rdmatest.New(tb)
+				meddle(tb, dev)
+			})
+			wantGone(t, dev)
+		})
+	}
+}
+
+func TestCleanUpClosesContextLeftOpen(t *testing.T) {
+	var (
+		dev    *rdmatest.Device
+		leaked *verbs.Context
+	)
+	r := scoped(t, func(tb rdmatest.TB) {
+		dev = rdmatest.New(tb)
+		var err error
+		leaked, err = verbs.Open(dev.Name)
+		ok(tb, err)
+	})
+	wantGone(t, dev)
+	if err := leaked.Close(); !errors.Is(err, os.ErrClosed) {
+		t.Errorf("closing the context again gives %v, want ErrClosed", err)
+	}
+	if len(r.logs) != 1 || !strings.Contains(r.logs[0], "left open") {
+		t.Errorf("logged %q, want a word about the context", r.logs)
+	}
+}
+
+func TestBadArguments(t *testing.T) {
+	dev := rdmatest.New(t)
+	for want, body := range map[string]func(rdmatest.TB){
+		"want RXE or SIW":       func(tb rdmatest.TB) { rdmatest.NewDevices(tb, "mlx5", 1) },
+		"count of 0 or more":    func(tb rdmatest.TB) { rdmatest.NewDevices(tb, rdmatest.RXE, -1) },
+		"no such kind":          func(tb rdmatest.TB) { dev.Hold(tb, "windows", 1) },
+		"the count is negative": func(tb rdmatest.TB) { dev.Hold(tb, rdmatest.QPs, -1) },
+		"neither can be":        func(tb rdmatest.TB) { dev.Send(tb, 1, -1) },
+	} {
+		if r := record(body); !strings.Contains(r.fatal, want) {
+			t.Errorf("failed with %q, want %q in it", r.fatal, want)
+		}
+	}
+}
+
+func BenchmarkNewDevices(b *testing.B) {
+	rdmatest.New(b)
+	for _, n := range []int{1, 64} {
+		b.Run(fmt.Sprint(n), func(b *testing.B) {
+			for b.Loop() {
+				if r := record(func(tb rdmatest.TB) { rdmatest.NewDevices(tb, rdmatest.RXE, n) }); r.fatal != "" {
+					b.Fatal(r.fatal)
+				}
+			}
+		})
+	}
+}

@@ -1,0 +1,72 @@
+package rdmatest
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"time"
+)
+
+// TB is the part of [testing.TB] that this package uses. A program that is not a
+// test can implement it: Fatalf and Skipf must not return, and the functions
+// given to Cleanup must run at the end, last first.
+type TB interface {
+	Helper()
+	Cleanup(func())
+	Logf(format string, args ...any)
+	Errorf(format string, args ...any)
+	Fatalf(format string, args ...any)
+	Skipf(format string, args ...any)
+}
+
+// patience bounds every wait. It is long because emulated machines are slow.
+const patience = 2 * time.Minute
+
+// An unavailable error says what this machine lacks for making devices.
+type unavailable struct {
+	lack  string
+	cause error
+}
+
+func (u *unavailable) Error() string { return fmt.Sprintf("%s (%v)", u.lack, u.cause) }
+
+// check ends the test if err is not nil.
+func check(tb TB, err error) {
+	tb.Helper()
+	if err != nil {
+		tb.Fatalf("rdmatest: %v", err)
+	}
+}
+
+// skipIfUnavailable skips the test if err blames the machine.
+func skipIfUnavailable(tb TB, driver Driver, err error) {
+	tb.Helper()
+	if u := (*unavailable)(nil); !errors.As(err, &u) {
+		return
+	}
+	command := "go test -exec rdmavm"
+	if driver == SIW {
+		command = "go test -exec 'rdmavm -kernel latest -siw'"
+	}
+	const format = "rdmatest: %v; to run the test in a virtual machine, use: %s (go install github.com/rdmanl/rdmanl/cmd/rdmavm@latest)"
+	if v := os.Getenv("RDMATEST_REQUIRE"); v != "" && v != "0" {
+		tb.Fatalf(format+"; RDMATEST_REQUIRE forbids skipping", err, command)
+	}
+	tb.Skipf(format, err, command)
+}
+
+var errTimeout = errors.New("timed out")
+
+// eventually polls for what the kernel does in the background.
+func eventually(what string, limit time.Duration, done func() (bool, error)) error {
+	deadline := time.Now().Add(limit)
+	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
+		if ok, err := done(); ok || err != nil {
+			return err
+		}
+		if time.Now().After(deadline) {
+			return fmt.Errorf("waiting for %s: %w", what, errTimeout)
+		}
+		time.Sleep(pause)
+	}
+}

@@ -1,0 +1,240 @@
+package verbs
+
+import "sync/atomic"
+
+// A Batch gathers requests for a QP's send queue, as libibverbs' ibv_wr_*
+// functions do. [QP.Start] begins one. A method that takes an ID adds a request,
+// and SGE, Inline, To, Fence, Solicited and Unsignaled apply to the latest. All
+// return the batch, for chaining:
+//
+//	err := qp.Start().
+//		Write(1, remote).SGE(mr.SGE(0, 4096)).Unsignaled().
+//		Send(2).Inline([]byte("done")).
+//		Complete()
+//
+// Complete posts all of the requests or, if one is invalid, none. Until then the
+// batch holds no lock, so each goroutine can have its own on the same QP. Batches
+// that follow each other reuse their memory and do not allocate.
+//
+// An RC QP takes every request. A UC one takes Send, SendImm, Write, WriteImm and
+// Bind, and a UD one Send and SendImm.
+type Batch struct {
+	staging *staging
+	turn    uint64
+}
+
+// staging is a batch's memory.
+type staging struct {
+	qp       *QP
+	turn     atomic.Uint64 // counts finished batches, so that an old one is inert
+	requests []request
+	sges     []SGE
+	inline   []byte
+	err      error
+}
+
+// A request is a send-queue entry that has yet to be checked.
+type request struct {
+	id     uint64
+	opcode wrOpcode
+	flags  uint32
+	remote Remote
+
+	// Its parts of staging's sges and inline.
+	sgeStart, sgeEnd       int
+	inlineStart, inlineEnd int
+
+	imm           uint32
+	operand, swap uint64
+
+	flushLength int
+	flushWhole  bool
+
+	access Access // of a flush or a bind
+	mw     *MW
+	target SGE
+	before binding // mw's, to restore if the batch fails
+
+	ah        *AH
+	hasDest   bool
+	qpn, qkey uint32
+}
+
+// Start begins a batch.
+func (qp *QP) Start() Batch {
+	s := qp.spare.Swap(nil)
+	if s == nil {
+		s = &staging{qp: qp}
+	}
+	return Batch{s, s.turn.Load()}
+}
+
+// Complete checks the requests, posts them and rings the doorbell once. The QP
+// must have become ready to send. If the queue lacks room for them all, the
+// error is [ErrQueueFull]. Either way the batch is finished.
+func (b Batch) Complete() error {
+	if !b.live() {
+		return wrap("post send", closed("batch"))
+	}
+	defer b.Abort()
+	qp := b.staging.qp
+	return qp.use("post send", func() error { return qp.post(b.staging) })
+}
+
+// Abort finishes the batch and posts nothing. After Complete it does nothing, so
+// it can be deferred.
+func (b Batch) Abort() {
+	if !b.live() {
+		return
+	}
+	s := b.staging
+	s.turn.Add(1)
+	clear(s.requests) // let go of the regions and windows
+	clear(s.sges)
+	s.requests, s.sges, s.inline, s.err = s.requests[:0], s.sges[:0], s.inline[:0], nil
+	s.qp.spare.Store(s)
+}
+
+func (b Batch) live() bool { return b.staging != nil && b.staging.turn.Load() == b.turn }
+
+func (b Batch) add(r request) Batch {
+	if s := b.staging; b.live() {
+		r.flags = sendSignaled
+		r.sgeStart, r.sgeEnd = len(s.sges), len(s.sges)
+		r.inlineStart, r.inlineEnd = len(s.inline), len(s.inline)
+		s.requests = append(s.requests, r)
+	}
+	return b
+}
+
+// amend applies f to the latest request.
+func (b Batch) amend(method string, f func(*request)) Batch {
+	switch s := b.staging; {
+	case !b.live():
+	case len(s.requests) == 0:
+		s.err = invalid("%s comes before any request", method)
+	default:
+		f(&s.requests[len(s.requests)-1])
+	}
+	return b
+}
+
+// Send adds a message, which uses up one of the peer's receives.
+func (b Batch) Send(id uint64) Batch { return b.add(request{id: id, opcode: wrSend}) }
+
+// SendImm adds a message whose receiver also gets imm, as [Completion.Imm]. It
+// travels in network byte order.
+func (b Batch) SendImm(id uint64, imm uint32) Batch {
+	return b.add(request{id: id, opcode: wrSendImm, imm: imm})
+}
+
+// SendInvalidate adds a message that also invalidates the peer's type 2 window
+// with the given key. The window must be bound: rxe does not check that, and the
+// peer's kernel faults if it is not.
+func (b Batch) SendInvalidate(id uint64, key uint32) Batch {
+	return b.add(request{id: id, opcode: wrSendInvalidate, remote: Remote{Key: key}})
+}
+
+// Write adds an RDMA write of the request's data to the peer's memory.
+func (b Batch) Write(id uint64, to Remote) Batch {
+	return b.add(request{id: id, opcode: wrWrite, remote: to})
+}
+
+// WriteImm adds an RDMA write that also uses up one of the peer's receives, to
+// deliver imm.
+func (b Batch) WriteImm(id uint64, to Remote, imm uint32) Batch {
+	return b.add(request{id: id, opcode: wrWriteImm, remote: to, imm: imm})
+}
+
+// Read adds an RDMA read from the peer's memory into the request's SGEs.
+func (b Batch) Read(id uint64, from Remote) Batch {
+	return b.add(request{id: id, opcode: wrRead, remote: from})
+}
+
+// CompareSwap adds an atomic that stores swap if the peer's word equals compare.
+// The word is a uint64 in the peer's byte order, aligned to 8 bytes. The request
+// needs an SGE of 8 bytes, which gets the old value in this machine's order.
+func (b Batch) CompareSwap(id uint64, word Remote, compare, swap uint64) Batch {
+	return b.add(request{id: id, opcode: wrCompareSwap, remote: word, operand: compare, swap: swap})
+}
+
+// FetchAdd adds an atomic that adds delta to the peer's word. It is otherwise
+// like [Batch.CompareSwap].
+func (b Batch) FetchAdd(id uint64, word Remote, delta uint64) Batch {
+	return b.add(request{id: id, opcode: wrFetchAdd, remote: word, operand: delta})
+}
+
+// AtomicWrite adds a write of value, in this machine's byte order, to 8 aligned
+// bytes that the peer never sees half-written. It takes no SGE, and needs
+// [DeviceAttr.AtomicWrite].
+func (b Batch) AtomicWrite(id uint64, word Remote, value uint64) Batch {
+	return b.add(request{id: id, opcode: wrAtomicWrite, remote: word, operand: value})
+}
+
+// Flush adds a request that completes once earlier writes to length bytes of the
+// peer's memory are visible to all ([AccessFlushGlobal]), durable
+// ([AccessFlushPersistent]) or both, as placement says. The peer's region must
+// grant the same. It needs [DeviceAttr.Flush].
+func (b Batch) Flush(id uint64, from Remote, length int, placement Access) Batch {
+	return b.add(request{id: id, opcode: wrFlush, remote: from, flushLength: length, access: placement})
+}
+
+// FlushMR is like [Batch.Flush], for the whole of the region that holds place.
+func (b Batch) FlushMR(id uint64, place Remote, placement Access) Batch {
+	return b.add(request{id: id, opcode: wrFlush, remote: place, flushWhole: true, access: placement})
+}
+
+// Bind adds a request that opens target, whose region needs [AccessBind], to
+// peers through mw, with the given remote rights. After Complete, [MW.Remote]
+// has the new key. If the request then fails or is dropped, close the window.
+func (b Batch) Bind(id uint64, mw *MW, target SGE, access Access) Batch {
+	return b.add(request{id: id, opcode: wrBind, mw: mw, target: target, access: access})
+}
+
+// LocalInvalidate adds a request that takes back a bound type 2 window's key.
+func (b Batch) LocalInvalidate(id uint64, mw *MW) Batch {
+	return b.add(request{id: id, opcode: wrLocalInvalidate, mw: mw})
+}
+
+// SGE appends to the latest request's data. The memory must be left alone until
+// the request completes.
+func (b Batch) SGE(sges ...SGE) Batch {
+	return b.amend("SGE", func(r *request) {
+		b.staging.sges = append(b.staging.sges, sges...)
+		r.sgeEnd = len(b.staging.sges)
+	})
+}
+
+// Inline appends to the data of the latest send or write, in place of SGEs. The
+// bytes are copied at once and need no region; [QPConfig.MaxInline] limits them.
+func (b Batch) Inline(data ...[]byte) Batch {
+	return b.amend("Inline", func(r *request) {
+		for _, part := range data {
+			b.staging.inline = append(b.staging.inline, part...)
+		}
+		r.flags |= sendInline
+		r.inlineEnd = len(b.staging.inline)
+	})
+}
+
+// To addresses the latest request. Each one of a UD QP needs it, and must fit in
+// the MTU that the port had when the QP became ready.
+func (b Batch) To(ah *AH, qpn, qkey uint32) Batch {
+	return b.amend("To", func(r *request) { r.hasDest, r.ah, r.qpn, r.qkey = true, ah, qpn, qkey })
+}
+
+// Unsignaled gives the latest request no completion, unless it fails.
+func (b Batch) Unsignaled() Batch {
+	return b.amend("Unsignaled", func(r *request) { r.flags &^= sendSignaled })
+}
+
+// Fence holds the latest request back until earlier reads and atomics are done.
+func (b Batch) Fence() Batch {
+	return b.amend("Fence", func(r *request) { r.flags |= sendFence })
+}
+
+// Solicited makes the latest message raise an event on a CQ that is armed for
+// solicited ones only.
+func (b Batch) Solicited() Batch {
+	return b.amend("Solicited", func(r *request) { r.flags |= sendSolicited })
+}

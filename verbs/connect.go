@@ -1,0 +1,144 @@
+package verbs
+
+import (
+	"cmp"
+	"errors"
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+
+	"github.com/rdmanl/rdmanl"
+)
+
+// An Endpoint is what a peer must know to connect to a QP. Exchange it by any
+// means: it holds only plain values.
+type Endpoint struct {
+	Addr netip.Addr // a [GID] address of the QP's port
+	QPN  uint32
+	PSN  uint32 // the sequence number of its first packet
+	MTU  int    // the largest that it takes; 0 leaves the choice to the other end
+}
+
+// Endpoint describes the QP for [QP.Connect], with a random PSN and the port's
+// MTU. The address is the port's first IPv4 one, or else its first global IPv6
+// one, or else a link-local one. Another of [Context.GIDs] can take its place.
+func (qp *QP) Endpoint() (endpoint Endpoint, err error) {
+	err = qp.use("describe QP", func() error {
+		port, err := qp.ctx.queryPort()
+		if err != nil {
+			return err
+		}
+		gids, err := qp.ctx.gids()
+		if err != nil {
+			return err
+		}
+		if len(gids) == 0 {
+			return errors.New("the port has no address")
+		}
+		best := slices.MinFunc(gids, func(a, b GID) int { return cmp.Compare(addrRank(a.Addr), addrRank(b.Addr)) })
+		endpoint = Endpoint{Addr: best.Addr, QPN: qp.qpn, PSN: rand.Uint32N(1 << 24), MTU: port.MTU}
+		return nil
+	})
+	return endpoint, err
+}
+
+func addrRank(addr netip.Addr) int {
+	switch {
+	case addr.IsLinkLocalUnicast():
+		return 2
+	case addr.Is6():
+		return 1
+	}
+	return 0
+}
+
+// Connect takes an RC or UC QP from the reset state to ready-to-send. local is
+// the [QP.Endpoint] that the peer was given, and remote is the peer's. No packet
+// is exchanged: the peer must connect its own QP before either sends. If Connect
+// fails, the QP is still in the reset state.
+//
+// The peer may do all that this side's regions allow. A send waits for ever for
+// a receive, and about eight seconds for a peer that does not answer. For other
+// terms, use [QP.Modify].
+func (qp *QP) Connect(local, remote Endpoint) error {
+	return qp.modifying("connect QP", func() error {
+		access := AccessRemoteWrite
+		switch qp.config.Type {
+		case rdmanl.QPTypeUD:
+			return invalid("a UD QP has no connection: use Activate")
+		case rdmanl.QPTypeRC:
+			access |= AccessRemoteRead | AccessRemoteAtomic
+			if qp.ctx.limits.Flush {
+				access |= accessFlush
+			}
+		}
+		if local.QPN != qp.qpn {
+			return invalid("the local endpoint describes QP %d, not this QP %d", local.QPN, qp.qpn)
+		}
+		return qp.ready(QPAttr{
+			Access:  access,
+			Route:   Route{Src: local.Addr, Dst: remote.Addr},
+			MTU:     min(cmp.Or(local.MTU, remote.MTU), cmp.Or(remote.MTU, local.MTU)),
+			DestQPN: remote.QPN, RecvPSN: remote.PSN, SendPSN: local.PSN,
+			MaxRdAtomic: 16, MaxDestRdAtomic: uint8(qp.ctx.limits.MaxRdAtomic),
+			MinRNRTimer: 12, // 0.64 ms
+			Timeout:     18, // 1.07 s, as a loaded or emulated machine can need
+			Retry:       7, RNRRetry: 7,
+		})
+	})
+}
+
+// Activate takes a UD QP from the reset state to ready-to-send. It then accepts
+// the datagrams that bear qkey. A key with the top bit set can need CAP_NET_RAW.
+func (qp *QP) Activate(qkey uint32) error {
+	return qp.modifying("activate QP", func() error {
+		if qp.config.Type != rdmanl.QPTypeUD {
+			return invalid("an %v QP needs a peer: use Connect", qp.config.Type)
+		}
+		return qp.ready(QPAttr{QKey: qkey})
+	})
+}
+
+// ready takes every step from reset to ready-to-send, or none.
+func (qp *QP) ready(attr QPAttr) error {
+	if qp.state != rdmanl.QPStateReset {
+		return invalid("the QP is not in the reset state")
+	}
+	for _, attr.State = range []rdmanl.QPState{rdmanl.QPStateInit, rdmanl.QPStateRTR, rdmanl.QPStateRTS} {
+		if err := qp.modify(attr); err != nil {
+			_ = qp.modify(QPAttr{State: rdmanl.QPStateReset}) // fails only if the device has gone
+			return err
+		}
+	}
+	return nil
+}
+
+// Pair makes two QPs and connects them to each other, as [QP.Connect] does.
+// They are RC unless config says UC.
+func (pd *PD) Pair(config QPConfig) (a, b *QP, err error) {
+	var qps []*QP
+	defer func() {
+		if err != nil {
+			for _, qp := range qps {
+				qp.Close()
+			}
+		}
+	}()
+	var ends [2]Endpoint
+	for i := range ends {
+		qp, err := pd.CreateQP(config)
+		if err != nil {
+			return nil, nil, err
+		}
+		qps = append(qps, qp)
+		if ends[i], err = qp.Endpoint(); err != nil {
+			return nil, nil, err
+		}
+	}
+	for i, qp := range qps {
+		if err := qp.Connect(ends[i], ends[1-i]); err != nil {
+			return nil, nil, err
+		}
+	}
+	return qps[0], qps[1], nil
+}

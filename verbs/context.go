@@ -1,0 +1,125 @@
+package verbs
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/opened"
+)
+
+// A Context is an open rxe device, and owns every object made from it.
+type Context struct {
+	object
+	fd     int
+	limits DeviceAttr
+	events events
+
+	// mu is held for writing to make, resize or close an object, and for reading
+	// by every other call. So a call never meets a stale handle or mapping.
+	mu      sync.RWMutex
+	lastID  uint64
+	objects map[uint64]resource
+	qps     map[uint32]*QP // by QPN
+	windows map[uint32]*MW // by the fixed part of their keys
+
+	bindMu sync.Mutex // guards the bindings of all windows
+}
+
+// Open opens the named device. An unknown name matches [os.ErrNotExist]; a
+// driver other than rxe, or a kernel without RDMA, [errors.ErrUnsupported].
+func Open(name string) (*Context, error) {
+	return open(fmt.Sprintf("open %q", name), func(conn *rdmanl.Conn) (uint32, error) {
+		devices, err := conn.Devices()
+		for _, device := range devices {
+			if device.Name == name {
+				return device.Index, nil
+			}
+		}
+		if err == nil {
+			err = &reason{"no such device", os.ErrNotExist}
+		}
+		return 0, err
+	})
+}
+
+// OpenIndex is like [Open], but takes [rdmanl.Device.Index], which a rename
+// does not change.
+func OpenIndex(index uint32) (*Context, error) {
+	return open(fmt.Sprintf("open device %d", index), func(*rdmanl.Conn) (uint32, error) { return index, nil })
+}
+
+func open(op string, find func(*rdmanl.Conn) (uint32, error)) (*Context, error) {
+	conn, err := rdmanl.Open(nil)
+	if err != nil {
+		return nil, wrap(op, err)
+	}
+	defer conn.Close()
+	index, err := find(conn)
+	if err != nil {
+		return nil, wrap(op, err)
+	}
+	node, err := conn.Chardev(rdmanl.ChardevReq{DevIndex: &index, ChardevType: "uverbs"})
+	if err != nil {
+		return nil, wrap(op, err)
+	}
+	if node.DriverID != driverRXE {
+		return nil, wrap(op, &reason{"not a soft-RoCE (rxe) device", errors.ErrUnsupported})
+	}
+	fd, err := openNode("/dev/infiniband/"+node.Name, node.Dev)
+	if err != nil {
+		return nil, wrap(op, err)
+	}
+
+	c := &Context{fd: fd, objects: map[uint64]resource{}, qps: map[uint32]*QP{}, windows: map[uint32]*MW{}}
+	c.object = object{ctx: c, kind: "context"}
+	if err := c.start(); err != nil {
+		closeFD(fd)
+		return nil, wrap(op, err)
+	}
+	opened.Add(c, index)
+	return c, nil
+}
+
+func (c *Context) start() (err error) {
+	// Linux 7.3 refuses the classic command for this when it comes by ioctl.
+	if err := new(call).run(c.fd, methodGetContext); err != nil {
+		return err
+	}
+	if c.limits, err = c.queryDevice(); err != nil {
+		return err
+	}
+	return c.openEvents()
+}
+
+// Close frees the context and every object made from it, and ends the calls
+// that wait on them with [os.ErrClosed].
+func (c *Context) Close() error {
+	defer c.events.readers.Wait()
+	return c.change("close context", func() error {
+		// The kernel frees the rest when the file closes. Windows go first, because
+		// older kernels would free a QP that one is bound through. Regions follow:
+		// a child process shares the file until it calls exec, and their memory
+		// must be out of the kernel's reach by the time that Close returns.
+		var errs []error
+		for _, mw := range c.windows {
+			errs = append(errs, c.remove(mw))
+		}
+		for _, r := range c.objects {
+			if mr, ok := r.(*MR); ok {
+				errs = append(errs, c.remove(mr))
+			}
+		}
+		for _, r := range c.objects {
+			r.base().closed = true
+			r.release()
+		}
+		c.closed, c.objects = true, nil
+		c.events.close()
+		closeFD(c.fd)
+		opened.Remove(c)
+		return errors.Join(errs...)
+	})
+}

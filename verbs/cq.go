@@ -1,0 +1,279 @@
+package verbs
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"unsafe"
+)
+
+// A CQ is a completion queue. Collect from it with Poll, alone or after Arm and
+// WaitEvent, or let Wait do all three for one request.
+type CQ struct {
+	object
+
+	mu         sync.Mutex
+	ring       ring
+	size       int
+	held       []Completion   // taken from the ring and not yet claimed, oldest first
+	awaited    map[uint64]int // the number of Wait calls for each ID
+	notified   bool           // an event has come since the last WaitEvent
+	overflowed bool
+	changed    signal
+	notify     notifyCQCmd
+}
+
+// CreateCQ makes a queue for at least size completions. If more than that are
+// left in it, the kernel drops the newest: see [ErrOverflow].
+func (c *Context) CreateCQ(size int) (*CQ, error) {
+	cq := new(CQ)
+	return create(&c.object, "CQ", cq, func() error { return cq.create(size) })
+}
+
+func (cq *CQ) create(size int) error {
+	c := cq.ctx
+	if err := checkBounds(bound{"the size", size, 1, c.limits.MaxCQE}); err != nil {
+		return err
+	}
+	if err := c.openChannel(); err != nil {
+		return err
+	}
+	cmd := createCQCmd{userHandle: cq.id, entries: uint32(size), channel: c.events.channelFD}
+	var resp createCQResp
+	err := c.command(cmdCreateCQ, buffers{in: bytesOf(&cmd), out: bytesOf(&resp), driverOut: bytesOf(&cq.ring.info)})
+	cq.handle, cq.size = resp.handle, int(resp.entries)
+	return err
+}
+
+// Size returns the number of completions that the queue has room for.
+func (cq *CQ) Size() int {
+	cq.mu.Lock()
+	defer cq.mu.Unlock()
+	return cq.size
+}
+
+// Resize makes room for at least size completions, and keeps those in the queue.
+func (cq *CQ) Resize(size int) error {
+	return cq.change("resize CQ", func() error {
+		cq.mu.Lock()
+		defer cq.mu.Unlock()
+		if err := checkBounds(bound{"the size", size, 1, cq.ctx.limits.MaxCQE}); err != nil {
+			return err
+		}
+		// Some kernels lose their place in a ring that is resized with entries in it.
+		if err := cq.collect(); err != nil {
+			return err
+		}
+		var (
+			entries [2]uint32
+			info    mmapInfo
+		)
+		cmd := handleCmd{handle: cq.handle, arg: uint32(size)}
+		if err := cq.ctx.command(cmdResizeCQ, buffers{in: bytesOf(&cmd), out: bytesOf(&entries), driverOut: bytesOf(&info)}); err != nil {
+			return err
+		}
+		cq.ring.replace(info)
+		cq.size = int(entries[0])
+		return nil
+	})
+}
+
+// Close destroys the queue, whose QPs must be closed first, and ends the calls
+// that wait on it with [os.ErrClosed].
+func (cq *CQ) Close() error { return closeResource(cq) }
+
+func (cq *CQ) destroy() error { return cq.destroyWithEvents(cmdDestroyCQ) }
+
+func (cq *CQ) release() {
+	cq.update(func() {
+		cq.ring.replace(mmapInfo{})
+		cq.held = nil
+	})
+}
+
+// Poll moves completions into out, oldest first, and returns their number. It
+// leaves those that a [CQ.Wait] is waiting for. It does not block, allocate or
+// enter the kernel.
+//
+// When there are none, it reports [ErrOverflow] or [ErrDeviceRemoved] once the
+// kernel's word of either has arrived.
+func (cq *CQ) Poll(out []Completion) (n int, err error) {
+	err = cq.locked("poll CQ", func() error {
+		if err := cq.ready(); err != nil {
+			return err
+		}
+		cq.held = slices.DeleteFunc(cq.held, func(c Completion) bool {
+			if n == len(out) || cq.awaited[c.ID] > 0 {
+				return false
+			}
+			out[n] = c
+			n++
+			return true
+		})
+		for n < len(out) && cq.next(&out[n]) {
+			if cq.awaited[out[n].ID] > 0 {
+				cq.held = append(cq.held, out[n])
+			} else {
+				n++
+			}
+		}
+		if n == 0 && len(out) > 0 {
+			return cq.fault()
+		}
+		return nil
+	})
+	return n, err
+}
+
+// Wait returns the completion of the request with the given ID, sleeping until
+// it comes or ctx ends. If the request failed, the error matches its [Status].
+//
+// Any number of goroutines can wait for their own requests. Completions that
+// Wait passes over are kept for another Wait or for [CQ.Poll]. Requests that
+// share a CQ need distinct IDs to be told apart; of equal ones, Wait returns
+// the oldest. After an overflow it reports [ErrOverflow] rather than sleep.
+func (cq *CQ) Wait(ctx context.Context, id uint64) (Completion, error) {
+	var (
+		found   Completion
+		waiting bool
+	)
+	defer func() {
+		if waiting {
+			cq.stopWaiting(id)
+		}
+	}()
+	err := cq.await(ctx, "wait for completion", func() (done bool, err error) {
+		// Look again after arming: what came in between raises no event.
+		for armed := false; ; armed = true {
+			if err := cq.collect(); err != nil {
+				return false, err
+			}
+			if i := slices.IndexFunc(cq.held, func(c Completion) bool { return c.ID == id }); i >= 0 {
+				found = cq.held[i]
+				cq.held = slices.Delete(cq.held, i, i+1)
+				return true, nil
+			}
+			if armed {
+				break
+			}
+			if err := cq.arm(false); err != nil {
+				return false, err
+			}
+		}
+		if !waiting {
+			waiting = true
+			cq.startWaiting(id)
+		}
+		return false, cq.fault()
+	})
+	if err == nil && found.Status != StatusSuccess {
+		err = fmt.Errorf("verbs: request %d on QP %d: %w", id, found.QPN, found.Status)
+	}
+	return found, err
+}
+
+func (cq *CQ) startWaiting(id uint64) {
+	if cq.awaited == nil {
+		cq.awaited = map[uint64]int{}
+	}
+	cq.awaited[id]++
+}
+
+func (cq *CQ) stopWaiting(id uint64) {
+	cq.mu.Lock()
+	defer cq.mu.Unlock()
+	if cq.awaited[id]--; cq.awaited[id] == 0 {
+		delete(cq.awaited, id)
+	}
+}
+
+// Arm asks for one event when the next completion arrives or, if solicitedOnly,
+// the next message that was sent [Batch.Solicited]. Completions already in the
+// queue raise none, so Poll after Arm and before WaitEvent.
+func (cq *CQ) Arm(solicitedOnly bool) error {
+	return cq.locked("arm CQ", func() error { return cq.arm(solicitedOnly) })
+}
+
+func (cq *CQ) arm(solicitedOnly bool) error {
+	cq.notify = notifyCQCmd{handle: cq.handle}
+	if solicitedOnly {
+		cq.notify.solicitedOnly = 1
+	}
+	return cq.ctx.command(cmdReqNotifyCQ, buffers{in: bytesOf(&cq.notify)})
+}
+
+// WaitEvent sleeps until the event that [CQ.Arm] asked for has come, or ctx
+// ends. Events that nobody has taken merge into one, and need no
+// acknowledgement. [CQ.Wait] arms the queue too.
+func (cq *CQ) WaitEvent(ctx context.Context) error {
+	return cq.await(ctx, "wait for CQ event", func() (bool, error) {
+		if !cq.notified {
+			return false, cq.fault()
+		}
+		cq.notified = false
+		return true, nil
+	})
+}
+
+func (cq *CQ) await(ctx context.Context, op string, try func() (done bool, err error)) error {
+	return cq.object.await(ctx, op, &cq.mu, &cq.changed, try)
+}
+
+func (cq *CQ) locked(op string, f func() error) error {
+	return cq.use(op, func() error {
+		cq.mu.Lock()
+		defer cq.mu.Unlock()
+		return f()
+	})
+}
+
+// update changes the queue's state and wakes those who wait on it.
+func (cq *CQ) update(f func()) {
+	cq.mu.Lock()
+	defer cq.mu.Unlock()
+	f()
+	cq.changed.broadcast()
+}
+
+// fault says why a completion that is not in the queue may never come.
+func (cq *CQ) fault() error {
+	if cq.overflowed {
+		return ErrOverflow
+	}
+	return cq.ctx.events.fault()
+}
+
+func (cq *CQ) ready() error {
+	cq.ctx.listen()
+	return cq.ring.ready(cq.ctx, unsafe.Sizeof(cqe{}))
+}
+
+// collect empties the ring into held.
+func (cq *CQ) collect() error {
+	if err := cq.ready(); err != nil {
+		return err
+	}
+	for c := (Completion{}); cq.next(&c); {
+		cq.held = append(cq.held, c)
+	}
+	return nil
+}
+
+// next takes a completion from the ring, and notes what it says of other objects.
+func (cq *CQ) next(c *Completion) bool {
+	var entry cqe
+	if !cq.ring.take(bytesOf(&entry)) {
+		return false
+	}
+	*c = entry.decode()
+	if c.InvalidatedKey != 0 {
+		cq.ctx.invalidated(c.InvalidatedKey)
+	}
+	if c.Status != StatusSuccess {
+		if qp := cq.ctx.qps[c.QPN]; qp != nil {
+			qp.mayHaveFailed.Store(true)
+		}
+	}
+	return true
+}

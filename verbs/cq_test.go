@@ -1,0 +1,166 @@
+package verbs_test
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/rdmanl/rdmanl/internal/testenv"
+	"github.com/rdmanl/rdmanl/verbs"
+)
+
+func TestCQ(t *testing.T) {
+	r := newRig(t)
+
+	r.run("events", func(r *rig) {
+		a, b := r.pair(verbs.QPConfig{})
+		cq := b.RecvCQ()
+		wantNoEvent := func(when string) {
+			r.Helper()
+			ctx, cancel := context.WithTimeout(r.Context(), 20*time.Millisecond)
+			defer cancel()
+			r.fails(when, cq.WaitEvent(ctx), context.DeadlineExceeded)
+		}
+		r.ok(cq.Arm(false))
+		r.exchange(a, b, 1)
+		r.ok(cq.WaitEvent(r.deadline()))
+		r.exchange(a, b, 2)
+		wantNoEvent("when not armed")
+
+		r.ok(cq.Arm(true))
+		r.exchange(a, b, 3)
+		wantNoEvent("when not solicited")
+		r.ok(b.PostRecv(4), a.Start().Send(4).Solicited().Complete(), cq.WaitEvent(r.deadline()))
+		r.wantIDs(r.poll(cq, 4), 1, 2, 3, 4)
+	})
+
+	r.run("resize", func(r *rig) {
+		a, b := r.pair(verbs.QPConfig{MaxRecv: 3})
+		cq := b.RecvCQ()
+		equal(r, "the size", cq.Size(), 3)
+		for id := range uint64(8) {
+			r.exchange(a, b, id)
+			if id == 2 {
+				r.ok(cq.Resize(10))
+			}
+		}
+		equal(r, "the new size", cq.Size(), 15)
+		r.ok(cq.Resize(1))
+		r.exchange(a, b, 8)
+		r.wantIDs(r.poll(cq, 9), 0, 1, 2, 3, 4, 5, 6, 7, 8)
+		r.fails("a size of 0", cq.Resize(0), os.ErrInvalid)
+		r.fails("a huge size", errOf(r.ctx.CreateCQ(1<<30)), os.ErrInvalid)
+	})
+
+	r.run("overflow", func(r *rig) {
+		a, b := r.pair(verbs.QPConfig{})
+		cq := a.SendCQ()
+		r.ok(cq.Resize(1), b.PostRecv(0), b.PostRecv(0), a.Start().Send(1).Send(2).Complete())
+		r.wantEvent(verbs.Event{Type: verbs.EventCQOverflow, CQ: cq})
+		r.fails("waiting for the lost one", errOf(cq.Wait(r.deadline(), 2)), verbs.ErrOverflow)
+		r.wantIDs(r.poll(cq, 1), 1)
+		r.fails("polling", errOf(cq.Poll(make([]verbs.Completion, 1))), verbs.ErrOverflow)
+	})
+
+	r.run("Wait keeps the others", func(r *rig) {
+		a, b := r.pair(verbs.QPConfig{})
+		cq := b.RecvCQ()
+		cancelled, cancel := context.WithCancel(r.Context())
+		cancel()
+		r.fails("a cancelled wait", errOf(cq.Wait(cancelled, 2)), context.Canceled)
+		for id := range uint64(6) {
+			r.exchange(a, b, id)
+		}
+		r.received(b, 4)
+		r.received(b, 1)
+		r.exchange(a, b, 6)
+		r.wantIDs(r.poll(cq, 5), 0, 2, 3, 5, 6)
+	})
+
+	r.run("Poll leaves what is awaited", func(r *rig) {
+		a, b := r.pair(verbs.QPConfig{})
+		var wg sync.WaitGroup
+		var err error
+		ctx := r.deadline()
+		wg.Go(func() { _, err = b.RecvCQ().Wait(ctx, 2) })
+		r.eventually("the waiter", func() bool { return b.RecvCQ().Waiters() == 1 })
+		r.ok(b.PostRecv(1), b.PostRecv(2), b.PostRecv(3), a.Start().Send(0).Send(0).Send(0).Complete())
+		r.wantIDs(r.poll(b.RecvCQ(), 2), 1, 3)
+		wg.Wait()
+		r.ok(err)
+	})
+}
+
+// Goroutines share one QP and one CQ, whose short rings wrap many times and move.
+func TestGoroutinesWaitForTheirOwn(t *testing.T) {
+	const workers = 7
+	rounds := testenv.Scale(40, 5000)
+	r := newRig(t)
+	a, _ := r.pair(verbs.QPConfig{MaxSend: workers})
+	local, counter := r.region(verbs.AccessLocalWrite), r.region(readWrite)
+	clear(counter.Bytes())
+
+	ctx, cancel := context.WithTimeout(t.Context(), patience+time.Duration(rounds)*time.Second)
+	defer cancel()
+	var (
+		wg      sync.WaitGroup
+		tickets [workers][]uint64
+		errs    [workers]error
+	)
+	for w := range workers {
+		wg.Go(func() {
+			for i := 0; i < rounds && errs[w] == nil; i++ {
+				id := uint64(w*rounds + i)
+				errs[w] = a.Start().FetchAdd(id, counter.Remote(), 1).SGE(local.SGE(8*w, 8)).Complete()
+				if w == 0 && i%8 == 0 {
+					errs[w] = errors.Join(errs[w], a.SendCQ().Resize(workers+i%16))
+				}
+				if got, err := a.SendCQ().Wait(ctx, id); err != nil || got.ID != id {
+					errs[w] = errors.Join(errs[w], err, fmt.Errorf("waiting for %d gave %+v", id, got))
+				}
+				tickets[w] = append(tickets[w], binary.NativeEndian.Uint64(local.Bytes()[8*w:]))
+			}
+		})
+	}
+	wg.Wait()
+	r.ok(errs[:]...)
+
+	for want, got := range slices.Sorted(slices.Values(slices.Concat(tickets[:]...))) {
+		if got != uint64(want) {
+			t.Fatalf("ticket %d is %d: an addition was lost or seen too early", want, got)
+		}
+	}
+	n := uint64(workers * rounds)
+	equal(r, "the send queue", r.stats(a).Send, verbs.QueueStats{Posted: n, Rung: n, Completed: n, Doorbells: n})
+	r.wantEmpty(a.SendCQ())
+}
+
+func TestPostAndPollDoNotAllocate(t *testing.T) {
+	r := newRig(t)
+	a, b := r.pair(verbs.QPConfig{})
+	mr := r.region(readWrite)
+	var out [1]verbs.Completion
+	take := func(cq *verbs.CQ) {
+		for n, err := 0, error(nil); n == 0; n, err = cq.Poll(out[:]) {
+			if err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+	allocs := testing.AllocsPerRun(20, func() {
+		inline := [8]byte{1}
+		r.ok(b.PostRecv(1, mr.SGE(0, 64)), b.PostRecv(2, mr.SGE(0, 4), mr.SGE(8, 4)), a.PostSend(1, mr.SGE(64, 64)))
+		r.ok(a.Start().Write(0, mr.Remote().Add(200)).SGE(mr.SGE(128, 8)).Unsignaled().Send(2).Inline(inline[:]).Complete())
+		for range 2 {
+			take(a.SendCQ())
+			take(b.RecvCQ())
+		}
+	})
+	equal(r, "the number of allocations", allocs, 0)
+}

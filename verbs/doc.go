@@ -1,0 +1,31 @@
+// Package verbs is for soft-RoCE: it offers libibverbs' operations on devices
+// of the kernel's rxe driver, in Go and without cgo. It is meant for tests and
+// tools. A device of any other driver, siw included, gives
+// [errors.ErrUnsupported], as does an operation that the running kernel lacks.
+// rxe has neither TSO nor XRC, so they have no API here.
+//
+// [Open] a device, allocate a [PD], register memory with it, and make QPs:
+// [PD.Pair] gives two that are connected to each other, and [QP.Connect]
+// reaches a remote one. [QP.PostRecv], [QP.PostSend] and a [Batch] post work;
+// [CQ.Poll] and [CQ.Wait] collect its completions. Package rdmatest gives a
+// test a device of its own.
+//
+// # Requirements
+//
+// The package is tested on Linux 6.1 and later. It needs the ib_uverbs module
+// and permission to open the device's node in /dev/infiniband, but no
+// capability. Without CAP_IPC_LOCK, registered memory counts against
+// RLIMIT_MEMLOCK.
+//
+// # Safety
+//
+// All methods are safe for concurrent use, but a [Batch] belongs to one
+// goroutine. Making, resizing or closing an object briefly stops the other
+// calls on its Context.
+//
+// Work requests name memory by region and offset, never by address, and are
+// checked before the kernel sees them. A bad argument matches [os.ErrInvalid],
+// and any use of a closed object [os.ErrClosed]. Closing an object that another
+// depends on matches [syscall.EBUSY] and leaves it open; closing the Context
+// frees everything. The garbage collector closes nothing.
+package verbs

@@ -1,0 +1,230 @@
+package verbs
+
+import (
+	"context"
+	"os"
+	"sync"
+	"sync/atomic"
+)
+
+// EventType is the kind of an asynchronous event.
+type EventType uint32
+
+// The events that rxe raises. Linux 6.1 lacks EventLastWQE, and 6.12 too lacks
+// EventQPAccess and EventDeviceFatal.
+const (
+	EventCQOverflow  EventType = 0  // CQ: see ErrOverflow
+	EventQPFatal     EventType = 1  // QP: it has failed
+	EventQPRequest   EventType = 2  // QP: the peer sent an invalid request
+	EventQPAccess    EventType = 3  // QP: the peer overstepped its rights
+	EventSQDrained   EventType = 5  // QP: in state SQD, its last send has ended
+	EventDeviceFatal EventType = 8  // the device was removed
+	EventPortActive  EventType = 9  // the port came up
+	EventPortError   EventType = 10 // the port went down
+	EventSRQError    EventType = 14 // SRQ: it has failed
+	EventSRQLimit    EventType = 15 // SRQ: it fell below its limit
+	EventLastWQE     EventType = 16 // QP: in error, it takes no more from its SRQ
+	EventGIDChange   EventType = 18 // the GID table changed
+)
+
+var eventNames = map[EventType]string{
+	EventCQOverflow: "CQ overflow", EventQPFatal: "QP failed", EventQPRequest: "QP request error",
+	EventQPAccess: "QP access error", EventSQDrained: "send queue drained", EventDeviceFatal: "device fatal",
+	EventPortActive: "port active", EventPortError: "port error", EventSRQError: "SRQ failed",
+	EventSRQLimit: "SRQ limit reached", EventLastWQE: "last WQE reached", EventGIDChange: "GID change",
+}
+
+// String returns the kind in words, such as "port active".
+func (t EventType) String() string { return nameOf(eventNames, t, "event") }
+
+// An Event is an asynchronous event. The object that it concerns is set, and may
+// have been closed since. All are nil for an event of the port or the device.
+type Event struct {
+	Type EventType
+	QP   *QP
+	CQ   *CQ
+	SRQ  *SRQ
+}
+
+// NextEvent returns the oldest asynchronous event since the context was opened,
+// sleeping until there is one or ctx ends. Events need no acknowledgement.
+func (c *Context) NextEvent(ctx context.Context) (event Event, err error) {
+	e := &c.events
+	err = c.await(ctx, "wait for event", &e.mu, &e.arrived, func() (bool, error) {
+		if len(e.queue) == 0 {
+			return false, e.fault()
+		}
+		event, e.queue = e.queue[0], e.queue[1:]
+		return true, nil
+	})
+	return event, err
+}
+
+// events holds a context's two event files. One completion channel serves all
+// of its CQs, so that a CQ costs no descriptor. A goroutine reads each file,
+// from the first call that depends on it until the context is closed.
+type events struct {
+	async, channel *os.File // guarded by ctx.mu, as is channelFD
+	channelFD      uint32
+
+	readAsync, readChannel sync.Once
+	readers                sync.WaitGroup
+	ended                  atomic.Bool // the async file has no more to give
+
+	mu      sync.Mutex
+	queue   []Event
+	arrived signal
+}
+
+func (c *Context) openEvents() (err error) {
+	var call call
+	call.value(attrAsyncEventFD, 0, 0)
+	if err := call.run(c.fd, methodAsyncEventAlloc); err != nil {
+		return err
+	}
+	c.events.async, err = pollable(int(call.attrs[0].data), "verbs events")
+	return err
+}
+
+func (c *Context) openChannel() (err error) {
+	e := &c.events
+	if e.channel != nil {
+		return nil
+	}
+	if err := c.command(cmdCreateCompChannel, buffers{in: make([]byte, 8), out: bytesOf(&e.channelFD)}); err != nil {
+		return err
+	}
+	e.channel, err = pollable(int(e.channelFD), "verbs completions")
+	return err
+}
+
+func (e *events) close() {
+	e.async.Close()
+	if e.channel != nil {
+		e.channel.Close()
+	}
+}
+
+func (e *events) fault() error {
+	if e.ended.Load() {
+		return ErrDeviceRemoved
+	}
+	return nil
+}
+
+// listen starts the readers that are not running. The caller holds c.mu.
+func (c *Context) listen() {
+	e := &c.events
+	e.readAsync.Do(func() {
+		e.readers.Go(func() {
+			readEach(c, e.async, c.onAsyncEvent)
+			c.onEventsEnd()
+		})
+	})
+	if e.channel != nil {
+		e.readChannel.Do(func() {
+			e.readers.Go(func() { readEach(c, e.channel, c.onCompletionEvent) })
+		})
+	}
+}
+
+// readEach handles a file's records until it is closed or its device removed.
+func readEach[T any](c *Context, file *os.File, handle func(T)) {
+	var record T
+	for {
+		if _, err := file.Read(bytesOf(&record)); err != nil {
+			return
+		}
+		c.mu.RLock()
+		handle(record)
+		c.mu.RUnlock()
+	}
+}
+
+func (c *Context) onCompletionEvent(id uint64) {
+	if cq, ok := c.objects[id].(*CQ); ok {
+		cq.update(func() { cq.notified = true })
+	}
+}
+
+func (c *Context) onAsyncEvent(desc asyncEventDesc) {
+	event := Event{Type: desc.kind}
+	known := true
+	switch subject := c.objects[desc.element]; desc.kind {
+	case EventCQOverflow:
+		if event.CQ, known = subject.(*CQ); known {
+			event.CQ.update(func() { event.CQ.overflowed = true })
+		}
+	case EventQPFatal, EventQPRequest, EventQPAccess, EventSQDrained, EventLastWQE:
+		if event.QP, known = subject.(*QP); known && desc.kind != EventSQDrained {
+			event.QP.mayHaveFailed.Store(true)
+		}
+	case EventSRQError, EventSRQLimit:
+		event.SRQ, known = subject.(*SRQ)
+	}
+	if !known { // closed meanwhile; the kernel drops such events too
+		return
+	}
+	c.events.mu.Lock()
+	defer c.events.mu.Unlock()
+	c.events.queue = append(c.events.queue, event)
+	c.events.arrived.broadcast()
+}
+
+// onEventsEnd wakes every waiter, to find the context closed or the device gone.
+func (c *Context) onEventsEnd() {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	c.events.ended.Store(true)
+	for _, r := range c.objects {
+		if cq, ok := r.(*CQ); ok {
+			cq.update(func() {})
+		}
+	}
+	c.events.mu.Lock()
+	defer c.events.mu.Unlock()
+	c.events.arrived.broadcast()
+}
+
+// A signal wakes all who wait for a change in some state, and shares its lock.
+type signal struct{ ch chan struct{} }
+
+func (s *signal) next() <-chan struct{} {
+	if s.ch == nil {
+		s.ch = make(chan struct{})
+	}
+	return s.ch
+}
+
+func (s *signal) broadcast() {
+	if s.ch != nil {
+		close(s.ch)
+		s.ch = nil
+	}
+}
+
+// await calls try under mu, at once and after each change, until it is done or
+// fails, the object is closed, or ctx ends. No lock is held in between.
+func (o *object) await(ctx context.Context, op string, mu *sync.Mutex, changed *signal, try func() (done bool, err error)) error {
+	for {
+		var wake <-chan struct{}
+		err := o.use(op, func() error {
+			o.ctx.listen()
+			mu.Lock()
+			defer mu.Unlock()
+			done, err := try()
+			if !done && err == nil {
+				wake = changed.next()
+			}
+			return err
+		})
+		if wake == nil {
+			return err
+		}
+		select {
+		case <-wake:
+		case <-ctx.Done():
+			return wrap(op, ctx.Err())
+		}
+	}
+}

@@ -1,0 +1,221 @@
+package verbs_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"math/rand/v2"
+	"net/netip"
+	"runtime"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/rtnl"
+	"github.com/rdmanl/rdmanl/internal/testenv"
+	"github.com/rdmanl/rdmanl/rdmatest"
+	"github.com/rdmanl/rdmanl/verbs"
+)
+
+const (
+	patience   = 30 * time.Second
+	readWrite  = verbs.AccessLocalWrite | verbs.AccessRemoteWrite | verbs.AccessRemoteRead | verbs.AccessRemoteAtomic
+	testQKey   = 0x1234
+	regionSize = 16 << 10
+)
+
+// A rig is a context and a PD on a test's device. Its methods end the test when
+// they fail.
+type rig struct {
+	testing.TB
+	dev   *rdmatest.Device
+	ctx   *verbs.Context
+	pd    *verbs.PD
+	noise *rand.ChaCha8
+}
+
+func newRig(tb testing.TB) *rig { return openRig(tb, rdmatest.New(tb)) }
+
+func openRig(tb testing.TB, dev *rdmatest.Device) *rig {
+	r := &rig{TB: tb, dev: dev, ctx: dev.Open(tb), noise: rand.NewChaCha8([32]byte{})}
+	r.pd = must(r.ctx.AllocPD())(tb)
+	return r
+}
+
+// run runs a subtest with a context of its own on the same device.
+func (r *rig) run(name string, f func(*rig)) {
+	r.TB.(*testing.T).Run(name, func(t *testing.T) { f(openRig(t, r.dev)) })
+}
+
+func must[T any](v T, err error) func(testing.TB) T {
+	return func(tb testing.TB) T {
+		tb.Helper()
+		if err != nil {
+			tb.Fatal(err)
+		}
+		return v
+	}
+}
+
+func errOf[T any](_ T, err error) error { return err }
+
+func (r *rig) ok(errs ...error) {
+	r.Helper()
+	if err := errors.Join(errs...); err != nil {
+		r.Fatal(err)
+	}
+}
+
+func (r *rig) fails(what string, err, want error) {
+	r.Helper()
+	if !errors.Is(err, want) {
+		r.Errorf("%s: got error %v, want %v", what, err, want)
+	}
+}
+
+// lacks reports whether err says that the kernel lacks what 6.12 is known to have.
+func (r *rig) lacks(err error) bool {
+	r.Helper()
+	if errors.Is(err, errors.ErrUnsupported) && !testenv.KernelAtLeast(6, 12) {
+		return true
+	}
+	r.ok(err)
+	return false
+}
+
+func equal[T comparable](r *rig, what string, got, want T) {
+	r.Helper()
+	if got != want {
+		r.Errorf("%s is %+v, want %+v", what, got, want)
+	}
+}
+
+func (r *rig) sameBytes(got, want []byte) {
+	r.Helper()
+	if !bytes.Equal(got, want) {
+		r.Errorf("got %d bytes %.16x..., want %d bytes %.16x...", len(got), got, len(want), want)
+	}
+}
+
+func (r *rig) deadline() context.Context {
+	ctx, cancel := context.WithTimeout(r.Context(), patience)
+	r.Cleanup(cancel)
+	return ctx
+}
+
+func (r *rig) eventually(what string, done func() bool) {
+	r.Helper()
+	for start := time.Now(); !done(); runtime.Gosched() {
+		if time.Since(start) > patience {
+			r.Fatalf("gave up waiting for %s", what)
+		}
+	}
+}
+
+// region registers random bytes.
+func (r *rig) region(access verbs.Access) *verbs.MR {
+	r.Helper()
+	buf := make([]byte, regionSize)
+	must(r.noise.Read(buf))(r)
+	return must(r.pd.RegisterMR(buf, access))(r)
+}
+
+func (r *rig) pair(config verbs.QPConfig) (a, b *verbs.QP) {
+	r.Helper()
+	a, b, err := r.pd.Pair(config)
+	r.ok(err)
+	return a, b
+}
+
+func (r *rig) udQP() *verbs.QP {
+	r.Helper()
+	qp := must(r.pd.CreateQP(verbs.QPConfig{Type: rdmanl.QPTypeUD}))(r)
+	r.ok(qp.Activate(testQKey))
+	return qp
+}
+
+func (r *rig) sent(qp *verbs.QP, id uint64) verbs.Completion {
+	r.Helper()
+	return must(qp.SendCQ().Wait(r.deadline(), id))(r)
+}
+
+func (r *rig) received(qp *verbs.QP, id uint64) verbs.Completion {
+	r.Helper()
+	return must(qp.RecvCQ().Wait(r.deadline(), id))(r)
+}
+
+// exchange sends an empty message, which completes with the same ID on both sides.
+func (r *rig) exchange(from, to *verbs.QP, id uint64) {
+	r.Helper()
+	r.ok(to.PostRecv(id), from.PostSend(id))
+	r.sent(from, id)
+}
+
+func (r *rig) stats(qp *verbs.QP) verbs.QPStats {
+	r.Helper()
+	return must(qp.Stats())(r)
+}
+
+// poll returns the IDs of the next n completions.
+func (r *rig) poll(cq *verbs.CQ, n int) []uint64 {
+	r.Helper()
+	var ids []uint64
+	r.eventually("completions", func() bool {
+		out := make([]verbs.Completion, min(3, n-len(ids)))
+		for _, c := range out[:must(cq.Poll(out))(r)] {
+			equal(r, "the status", c.Status, verbs.StatusSuccess)
+			ids = append(ids, c.ID)
+		}
+		return len(ids) == n
+	})
+	return ids
+}
+
+func (r *rig) wantIDs(got []uint64, want ...uint64) {
+	r.Helper()
+	if !slices.Equal(got, want) {
+		r.Errorf("got completions %v, want %v", got, want)
+	}
+}
+
+func (r *rig) wantEmpty(cq *verbs.CQ) {
+	r.Helper()
+	equal(r, "the number of completions left", must(cq.Poll(make([]verbs.Completion, 1)))(r), 0)
+}
+
+// wantEvent skips events of other types, and checks the next of want's.
+func (r *rig) wantEvent(want verbs.Event) {
+	r.Helper()
+	for ctx := r.deadline(); ; {
+		got, err := r.ctx.NextEvent(ctx)
+		if err != nil {
+			r.Fatalf("no %v event: %v", want.Type, err)
+		}
+		if got.Type == want.Type {
+			equal(r, "the event", got, want)
+			return
+		}
+	}
+}
+
+func (r *rig) netlink() *rdmanl.Conn {
+	conn := must(rdmanl.Open(nil))(r)
+	r.Cleanup(func() { conn.Close() })
+	return conn
+}
+
+// addIPv6 gives the device a global IPv6 address of its own.
+func (r *rig) addIPv6() netip.Addr {
+	r.Helper()
+	raw, v4 := netip.MustParseAddr("2001:db8::").As16(), r.dev.Addr.As4()
+	copy(raw[12:], v4[:])
+	addr := netip.AddrFrom16(raw)
+	route := must(rtnl.Open(0))(r)
+	defer route.Close()
+	r.ok(route.AddAddr(r.dev.NetdevIndex, addr))
+	r.eventually("the GID", func() bool {
+		return slices.ContainsFunc(must(r.ctx.GIDs())(r), func(g verbs.GID) bool { return g.Addr == addr })
+	})
+	return addr
+}

@@ -1,0 +1,161 @@
+package verbs_test
+
+import (
+	"os"
+	"runtime"
+	"testing"
+	"weak"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/verbs"
+)
+
+//go:noinline
+func growStack(depth int) byte {
+	var frame [1024]byte
+	if depth > 0 {
+		frame[depth%len(frame)] = growStack(depth - 1)
+	}
+	return frame[1]
+}
+
+func TestRegisteredMemoryStaysPut(t *testing.T) {
+	r := newRig(t)
+	a, _ := r.pair(verbs.QPConfig{})
+
+	var local [64]byte // would be on the stack, were it not registered
+	mr := must(r.pd.RegisterMR(local[:], readWrite))(r)
+	dropped := func() weak.Pointer[[64]byte] {
+		buf := new([64]byte)
+		must(r.pd.RegisterMR(buf[:], readWrite))(r)
+		return weak.Make(buf)
+	}()
+	growStack(256)
+	runtime.GC()
+
+	r.ok(a.Start().Write(1, mr.Remote()).Inline([]byte("still here")).Complete())
+	r.sent(a, 1)
+	equal(r, "the variable", string(local[:10]), "still here")
+	if dropped.Value() == nil {
+		t.Error("a region's memory was collected while the kernel could write it")
+	}
+
+	r.ok(r.ctx.Close())
+	runtime.GC()
+	if dropped.Value() != nil {
+		t.Error("a region's memory outlives its context")
+	}
+	equal(r, "the slice after Close", string(mr.Bytes()[:10]), "still here")
+}
+
+func TestRegister(t *testing.T) {
+	r := newRig(t)
+	r.fails("an empty buffer", errOf(r.pd.RegisterMR(nil, 0)), os.ErrInvalid)
+	r.fails("remote but not local write", errOf(r.pd.RegisterMR(make([]byte, 1), verbs.AccessRemoteWrite)), os.ErrInvalid)
+	r.fails("unknown rights", errOf(r.pd.RegisterMR(make([]byte, 1), 1<<6)), os.ErrInvalid)
+
+	mr := r.region(verbs.AccessLocalWrite)
+	listed := must(r.netlink().MRs(rdmanl.MRReq{DevIndex: r.dev.Index}))(r)
+	if len(listed) != 1 || listed[0].Length != regionSize {
+		t.Fatalf("the kernel lists %+v, want one MR of %d bytes", listed, regionSize)
+	}
+	equal(r, "the local key", *listed[0].LKey, mr.LKey())
+
+	r.fails("making it writable", r.region(0).Reregister(nil, readWrite), os.ErrInvalid)
+	oldPD := r.pd
+	r.pd = must(r.ctx.AllocPD())(r)
+	if r.lacks(mr.Reregister(r.pd, readWrite)) {
+		return
+	}
+	a, _ := r.pair(verbs.QPConfig{})
+	r.ok(a.Start().Write(1, mr.Remote()).Inline([]byte("granted")).Complete())
+	r.sent(a, 1)
+	r.sameBytes(mr.Bytes()[:7], []byte("granted"))
+	srq := must(oldPD.CreateSRQ(verbs.SRQAttr{}))(r)
+	r.fails("using it in its old PD", srq.PostRecv(0, mr.SGE(0, 1)), os.ErrInvalid)
+
+	r.ok(mr.Reregister(nil, verbs.AccessLocalWrite), a.Start().Write(2, mr.Remote()).Inline([]byte("revoked")).Complete())
+	r.fails("a write after the right is gone", errOf(a.SendCQ().Wait(r.deadline(), 2)), verbs.StatusRemoteAccess)
+}
+
+func TestWindows(t *testing.T) {
+	r := newRig(t)
+	r.fails("type 3", errOf(r.pd.AllocMW(3)), os.ErrInvalid)
+
+	// A scene has a window that owner binds to 100 bytes of mr, for peer to write.
+	type scene struct {
+		*rig
+		owner, peer *verbs.QP
+		mr          *verbs.MR
+		mw          *verbs.MW
+	}
+	bind := func(s scene, offset int) {
+		s.Helper()
+		s.ok(s.owner.Start().Bind(1, s.mw, s.mr.SGE(offset, 100), verbs.AccessRemoteWrite).Complete())
+		equal(s.rig, "the Op", s.sent(s.owner, 1).Op, verbs.OpBind)
+		s.ok(s.peer.Start().Write(2, s.mw.Remote().Add(94)).Inline([]byte("window")).Complete())
+		s.sent(s.peer, 2)
+		s.sameBytes(s.mr.Bytes()[offset+94:][:6], []byte("window"))
+	}
+	shut := func(s scene, at verbs.Remote) {
+		s.Helper()
+		s.ok(s.peer.Start().Write(9, at).Inline([]byte("no")).Complete())
+		s.fails("a write", errOf(s.peer.SendCQ().Wait(s.deadline(), 9)), verbs.StatusRemoteAccess)
+	}
+	run := func(name string, typ verbs.MWType, f func(scene)) {
+		r.run(name, func(r *rig) {
+			s := scene{rig: r, mw: must(r.pd.AllocMW(typ))(r), mr: r.region(verbs.AccessLocalWrite | verbs.AccessBind)}
+			s.owner, s.peer = r.pair(verbs.QPConfig{})
+			bind(s, 1000)
+			f(s)
+		})
+	}
+
+	run("bounds", verbs.MWType1, func(s scene) { shut(s, s.mw.Remote().Add(99)) })
+	run("bound again", verbs.MWType1, func(s scene) {
+		old := s.mw.Remote()
+		bind(s, 2000)
+		shut(s, verbs.Remote{Addr: s.mw.Remote().Addr, Key: old.Key})
+	})
+	run("unbound", verbs.MWType1, func(s scene) {
+		s.fails("closing the MR", s.mr.Close(), errBusy)
+		s.fails("invalidating type 1", s.owner.Start().LocalInvalidate(0, s.mw).Complete(), os.ErrInvalid)
+		s.ok(s.owner.Start().Bind(3, s.mw, verbs.SGE{}, 0).Complete())
+		s.sent(s.owner, 3)
+		s.ok(s.mr.Close())
+	})
+	run("invalidated locally", verbs.MWType2, func(s scene) {
+		s.fails("binding twice", s.owner.Start().Bind(0, s.mw, s.mr.SGE(0, 1), 0).Complete(), os.ErrInvalid)
+		s.ok(s.owner.Start().LocalInvalidate(3, s.mw).Complete())
+		equal(s.rig, "the Op", s.sent(s.owner, 3).Op, verbs.OpLocalInvalidate)
+		s.fails("invalidating twice", s.owner.Start().LocalInvalidate(0, s.mw).Complete(), os.ErrInvalid)
+		shut(s, s.mw.Remote())
+	})
+	run("invalidated by the peer", verbs.MWType2, func(s scene) {
+		old := s.mw.Remote()
+		s.ok(s.owner.PostRecv(3), s.peer.Start().SendInvalidate(4, old.Key).Complete())
+		equal(s.rig, "InvalidatedKey", s.received(s.owner, 3).InvalidatedKey, old.Key)
+		bind(s, 2000)
+		shut(s, old)
+	})
+	run("invalid batch", verbs.MWType2, func(s scene) {
+		before := s.mw.Remote()
+		rebind := func(target verbs.SGE, access verbs.Access) verbs.Batch {
+			return s.owner.Start().LocalInvalidate(3, s.mw).Bind(4, s.mw, target, access)
+		}
+		s.fails("a bad send after it", rebind(s.mr.SGE(0, 1), 0).Send(0).SGE(verbs.SGE{}).Complete(), os.ErrInvalid)
+		s.fails("an empty range", rebind(verbs.SGE{}, 0).Complete(), os.ErrInvalid)
+		s.fails("a range outside", rebind(s.mr.SGE(regionSize, 1), 0).Complete(), os.ErrInvalid)
+		s.fails("local rights", rebind(s.mr.SGE(0, 1), verbs.AccessLocalWrite).Complete(), os.ErrInvalid)
+		s.fails("no AccessBind", rebind(s.region(readWrite).SGE(0, 1), 0).Complete(), os.ErrInvalid)
+		equal(s.rig, "the window", s.mw.Remote(), before)
+		s.ok(rebind(s.mr.SGE(0, 1), 0).Complete())
+		s.sent(s.owner, 4)
+	})
+	run("freed", verbs.MWType2, func(s scene) {
+		s.fails("closing its QP", s.owner.Close(), errBusy)
+		s.ok(s.mw.Close())
+		shut(s, s.mw.Remote())
+		s.ok(s.owner.Close(), s.mr.Close())
+	})
+}

@@ -1,0 +1,215 @@
+package verbs
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/rdmanl/rdmanl"
+)
+
+const maxQPN = 1<<24 - 1
+
+// QPAttr holds a QP's state and the attributes that its steps set. In
+// [QP.Modify] a zero is a value like any other, not a default.
+type QPAttr struct {
+	State rdmanl.QPState
+
+	// Set on the way to INIT, and again from RTS to RTS.
+	Access Access // RC and UC: what the peer may do
+	QKey   uint32 // UD: the key that datagrams must bear
+
+	// Set on the way to RTR, on RC and UC.
+	Route   Route
+	MTU     int    // payload bytes in a packet: 256, 512, 1024, 2048 or 4096
+	DestQPN uint32 // the peer's number
+	RecvPSN uint32 // the next sequence number expected; 24 bits count
+
+	// Set on the way to RTR, on RC.
+	MaxDestRdAtomic uint8 // reads and atomics that the peer may have in flight
+	MinRNRTimer     uint8 // InfiniBand's code, 0 to 31, for the peer's pause when no receive is posted; also from RTS to RTS
+
+	// Set on the way to RTS.
+	SendPSN uint32 // the next sequence number to send; 24 bits count
+
+	// Set on the way to RTS, on RC; all but the last also from SQD to SQD.
+	Timeout     uint8 // wait 4.096 µs × 2^Timeout, up to 31, for an acknowledgement; 0 is for ever
+	Retry       uint8 // times to send again after a timeout, up to 7
+	RNRRetry    uint8 // times to send again when no receive is posted; 7 is for ever
+	MaxRdAtomic uint8 // reads and atomics in flight; with 0 they never start
+}
+
+// A step is a change of state, with the attributes that it takes on each type.
+type step struct {
+	from, to   rdmanl.QPState
+	rc, uc, ud qpMask
+}
+
+const (
+	maskPlace   = maskPKeyIndex | maskPort
+	maskPeer    = maskRoute | maskPathMTU | maskDestQPN | maskRecvPSN
+	maskRetries = maskTimeout | maskRetry | maskRNRRetry
+)
+
+var steps = []step{
+	{rdmanl.QPStateReset, rdmanl.QPStateInit, maskPlace | maskAccess, maskPlace | maskAccess, maskPlace | maskQKey},
+	{rdmanl.QPStateInit, rdmanl.QPStateInit, maskAccess, maskAccess, maskQKey},
+	{rdmanl.QPStateInit, rdmanl.QPStateRTR, maskPeer | maskMaxDestRdAtomic | maskMinRNRTimer, maskPeer, 0},
+	{rdmanl.QPStateRTR, rdmanl.QPStateRTS, maskSendPSN | maskRetries | maskMaxRdAtomic, maskSendPSN, maskSendPSN},
+	{rdmanl.QPStateRTS, rdmanl.QPStateRTS, maskAccess | maskMinRNRTimer, maskAccess, maskQKey},
+	{rdmanl.QPStateRTS, rdmanl.QPStateSQD, maskNotifyDrained, maskNotifyDrained, maskNotifyDrained},
+	{rdmanl.QPStateSQD, rdmanl.QPStateSQD, maskRetries, 0, 0},
+	{rdmanl.QPStateSQD, rdmanl.QPStateRTS, 0, 0, 0},
+}
+
+// stepMask returns the attributes that a QP of the given type takes in a step.
+func stepMask(typ rdmanl.QPType, from, to rdmanl.QPState) (qpMask, error) {
+	if to == rdmanl.QPStateReset || to == rdmanl.QPStateErr && from != rdmanl.QPStateReset {
+		return maskState, nil
+	}
+	i := slices.IndexFunc(steps, func(s step) bool { return s.from == from && s.to == to })
+	switch {
+	case i < 0:
+		return 0, invalid("a QP cannot go from %v to %v", from, to)
+	case typ == rdmanl.QPTypeRC:
+		return maskState | steps[i].rc, nil
+	case typ == rdmanl.QPTypeUC:
+		return maskState | steps[i].uc, nil
+	}
+	return maskState | steps[i].ud, nil
+}
+
+// Modify moves the QP to attr.State. It applies the attributes that belong to
+// that step and ignores the rest, so one QPAttr serves for all steps. To change
+// one attribute, start from [QP.Query].
+//
+// The states go RESET, INIT, RTR, RTS, and between RTS and SQD, which holds back
+// new sends and raises [EventSQDrained]. From any of them a QP can be reset,
+// which drops its requests, or put in error, which flushes them.
+func (qp *QP) Modify(attr QPAttr) error {
+	return qp.modifying("modify QP", func() error { return qp.modify(attr) })
+}
+
+// modifying runs f while nothing can be posted.
+func (qp *QP) modifying(op string, f func() error) error {
+	return qp.use(op, func() error {
+		qp.send.mu.Lock()
+		defer qp.send.mu.Unlock()
+		qp.recv.mu.Lock()
+		defer qp.recv.mu.Unlock()
+		return f()
+	})
+}
+
+func (qp *QP) modify(attr QPAttr) error {
+	now, err := qp.query()
+	if err != nil {
+		return err
+	}
+	from := rdmanl.QPState(now.state)
+	mask, err := stepMask(qp.config.Type, from, attr.State)
+	if err != nil {
+		return err
+	}
+	cmd, err := qp.ctx.encodeQPAttr(attr, mask)
+	if err != nil {
+		return err
+	}
+	if attr.State == rdmanl.QPStateRTS && qp.config.Type == rdmanl.QPTypeUD {
+		port, err := qp.ctx.queryPort()
+		if err != nil {
+			return err
+		}
+		qp.mtu = port.MTU
+	}
+	cmd.handle = qp.handle
+	if err := qp.ctx.command(cmdModifyQP, buffers{in: bytesOf(&cmd)}); err != nil {
+		return err
+	}
+
+	qp.state = attr.State
+	switch {
+	case attr.State == rdmanl.QPStateReset:
+		qp.readyAt = time.Time{}
+	case attr.State == rdmanl.QPStateErr:
+		qp.mayHaveFailed.Store(true)
+	case from == rdmanl.QPStateRTR:
+		qp.readyAt = time.Now()
+	case from == rdmanl.QPStateSQD && attr.State == rdmanl.QPStateRTS:
+		return qp.ringDoorbell() // rxe does not look again at the sends that it held back
+	}
+	return nil
+}
+
+func (c *Context) encodeQPAttr(a QPAttr, mask qpMask) (cmd modifyQPCmd, err error) {
+	cmd = modifyQPCmd{
+		mask:          mask,
+		notifyDrained: 1,
+		qpNumbers: qpNumbers{
+			state: uint8(a.State), access: a.Access, qkey: a.QKey,
+			destQPN: a.DestQPN, recvPSN: a.RecvPSN, sendPSN: a.SendPSN,
+		},
+		qpTimers: qpTimers{
+			port: rxePort, maxRdAtomic: a.MaxRdAtomic, maxDestRdAtomic: a.MaxDestRdAtomic,
+			minRNRTimer: a.MinRNRTimer, timeout: a.Timeout, retry: a.Retry, rnrRetry: a.RNRRetry,
+		},
+	}
+	for _, field := range []struct {
+		mask qpMask
+		bound
+	}{
+		{maskDestQPN, bound{"DestQPN", int(a.DestQPN), 1, maxQPN}},
+		{maskMaxDestRdAtomic, bound{"MaxDestRdAtomic", int(a.MaxDestRdAtomic), 0, c.limits.MaxRdAtomic}},
+		{maskMinRNRTimer, bound{"MinRNRTimer", int(a.MinRNRTimer), 0, 31}},
+		{maskTimeout, bound{"Timeout", int(a.Timeout), 0, 31}},
+		{maskRetry, bound{"Retry", int(a.Retry), 0, 7}},
+		{maskRNRRetry, bound{"RNRRetry", int(a.RNRRetry), 0, 7}},
+		{maskMaxRdAtomic, bound{"MaxRdAtomic", int(a.MaxRdAtomic), 0, c.limits.MaxRdAtomic}},
+	} {
+		if mask&field.mask != 0 {
+			err = cmp.Or(err, checkBounds(field.bound))
+		}
+	}
+	if err == nil && mask&maskAccess != 0 {
+		err = c.checkAccess(a.Access)
+	}
+	if err == nil && mask&maskPathMTU != 0 {
+		cmd.pathMTU, err = mtuCode(a.MTU)
+	}
+	if err == nil && mask&maskRoute != 0 {
+		cmd.dest, err = c.resolve(a.Route)
+	}
+	return cmd, err
+}
+
+// Query returns the QP's state and attributes, as the kernel has them now.
+func (qp *QP) Query() (attr QPAttr, err error) {
+	err = qp.use("query QP", func() error {
+		r, err := qp.query()
+		if err != nil {
+			return err
+		}
+		attr = QPAttr{
+			State: rdmanl.QPState(r.state), Access: r.access, QKey: r.qkey,
+			MTU: mtuBytes(r.pathMTU), DestQPN: r.destQPN, RecvPSN: r.recvPSN, SendPSN: r.sendPSN,
+			MaxDestRdAtomic: r.maxDestRdAtomic, MinRNRTimer: r.minRNRTimer,
+			Timeout: r.timeout, Retry: r.retry, RNRRetry: r.rnrRetry, MaxRdAtomic: r.maxRdAtomic,
+			Route: Route{Dst: gidAddr(r.dest.gid), HopLimit: r.dest.hopLimit, TrafficClass: r.dest.trafficClass, FlowLabel: r.dest.flowLabel},
+		}
+		if !attr.Route.Dst.IsValid() {
+			return nil
+		}
+		gids, err := qp.ctx.gids()
+		if i := slices.IndexFunc(gids, func(g GID) bool { return g.Index == int(r.dest.gidIndex) }); i >= 0 {
+			attr.Route.Src = gids[i].Addr
+		}
+		return err
+	})
+	return attr, err
+}
+
+func (qp *QP) query() (*queryQPResp, error) {
+	resp := new(queryQPResp)
+	cmd := handleCmd{handle: qp.handle, arg: uint32(maskState)} // rxe fills in everything
+	return resp, qp.ctx.command(cmdQueryQP, buffers{in: bytesOf(&cmd), out: bytesOf(resp)})
+}

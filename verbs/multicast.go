@@ -1,0 +1,68 @@
+package verbs
+
+import (
+	"errors"
+	"net/netip"
+
+	"github.com/rdmanl/rdmanl"
+)
+
+// AttachMulticast makes a UD QP receive the datagrams that are sent to group, an
+// IPv4 or IPv6 multicast address, with [MulticastQPN]. Attaching twice is the
+// same as once.
+func (qp *QP) AttachMulticast(group netip.Addr) error {
+	group = plain(group)
+	return qp.change("attach to "+group.String(), func() error {
+		if qp.config.Type != rdmanl.QPTypeUD || !group.IsMulticast() {
+			return invalid("multicast needs a UD QP and a multicast address")
+		}
+		if _, ok := qp.groups[group]; ok {
+			return nil
+		}
+		gids, err := qp.ctx.gids()
+		if err != nil {
+			return err
+		}
+		if len(gids) == 0 {
+			return errors.New("the port has no address")
+		}
+		// rxe sets only a MAC filter. IP drops the packets unless a socket joins.
+		socket, err := joinGroup(group, gids[0].Netdev)
+		if err != nil {
+			return err
+		}
+		if err := qp.multicast(cmdAttachMcast, group); err != nil {
+			closeFD(socket)
+			return err
+		}
+		if qp.groups == nil {
+			qp.groups = map[netip.Addr]int{}
+		}
+		qp.groups[group] = socket
+		return nil
+	})
+}
+
+// DetachMulticast undoes [QP.AttachMulticast].
+func (qp *QP) DetachMulticast(group netip.Addr) error {
+	group = plain(group)
+	return qp.change("detach from "+group.String(), func() error {
+		socket, ok := qp.groups[group]
+		if !ok {
+			return invalid("the QP is not attached to it")
+		}
+		if err := qp.multicast(cmdDetachMcast, group); err != nil {
+			return err
+		}
+		closeFD(socket)
+		delete(qp.groups, group)
+		return nil
+	})
+}
+
+// MulticastQPN is the QP number to give [Batch.To] for a multicast group.
+const MulticastQPN = 0xffffff
+
+func (qp *QP) multicast(cmd command, group netip.Addr) error {
+	return qp.ctx.command(cmd, buffers{in: bytesOf(&mcastCmd{gid: group.As16(), handle: qp.handle})})
+}

@@ -1,0 +1,131 @@
+package verbs
+
+import "slices"
+
+// MWType is the kind of a memory window.
+type MWType uint8
+
+const (
+	// MWType1 is open to every QP of its domain. It can be bound again at any
+	// time, and is unbound by binding it to the zero SGE.
+	MWType1 MWType = 1
+	// MWType2 is open only to the QP that bound it. It must be invalidated,
+	// locally or by the peer, before it is bound again.
+	MWType2 MWType = 2
+)
+
+// An MW is a memory window: a key that gives peers rights to part of a region,
+// and that can be taken back. [Batch.Bind] binds it.
+type MW struct {
+	object
+	pd  *PD
+	typ MWType
+
+	binding binding // guarded by ctx.bindMu, as is qps
+	qps     []*QP   // those that it may be bound through
+}
+
+// A binding is a window's state once the requests posted so far have run.
+type binding struct {
+	remote Remote
+	bound  bool
+}
+
+// A key's low byte changes with each bind. The rest names the window.
+const keyVariant = 0xff
+
+// AllocMW makes an unbound memory window.
+func (pd *PD) AllocMW(typ MWType) (*MW, error) {
+	mw := &MW{pd: pd, typ: typ}
+	return create(&pd.object, "MW", mw, func() error {
+		if err := checkBounds(bound{"the window's type", int(typ), 1, 2}); err != nil {
+			return err
+		}
+		var resp allocMWResp
+		if err := pd.ctx.command(cmdAllocMW, buffers{in: bytesOf(&allocMWCmd{pd: pd.handle, kind: typ}), out: bytesOf(&resp)}); err != nil {
+			return err
+		}
+		mw.handle, mw.binding.remote.Key = resp.handle, resp.rkey
+		pd.ctx.windows[resp.rkey&^keyVariant] = mw
+		return nil
+	})
+}
+
+// Remote returns what a peer needs to reach the window's first byte, as of the
+// last bind that was posted. Every bind changes the key.
+func (mw *MW) Remote() Remote {
+	mw.ctx.bindMu.Lock()
+	defer mw.ctx.bindMu.Unlock()
+	return mw.binding.remote
+}
+
+// Close frees the window, bound or not.
+func (mw *MW) Close() error { return closeResource(mw) }
+
+func (mw *MW) destroy() error { return mw.destroyPlain(cmdDeallocMW) }
+
+func (mw *MW) release() {
+	delete(mw.ctx.windows, mw.binding.remote.Key&^keyVariant)
+	for _, qp := range mw.qps {
+		qp.windows--
+	}
+}
+
+// bind checks a bind request and moves the window to its next key.
+func (mw *MW) bind(target SGE, access Access) (bindArgs, error) {
+	if access&(AccessLocalWrite|AccessBind) != 0 {
+		return bindArgs{}, invalid("a window grants remote rights only")
+	}
+	if err := mw.ctx.checkAccess(access); err != nil {
+		return bindArgs{}, err
+	}
+	if mw.typ == MWType2 && mw.binding.bound {
+		return bindArgs{}, invalid("a type 2 window must be invalidated before it is bound again")
+	}
+	if mw.typ == MWType2 && target.Length == 0 {
+		return bindArgs{}, invalid("a type 2 window cannot be empty")
+	}
+	var sge rxeSGE
+	if target != (SGE{}) {
+		need := AccessBind
+		if access&accessRemoteChange != 0 {
+			need |= AccessLocalWrite
+		}
+		var err error
+		if sge, err = target.encode(mw.pd, need); err != nil {
+			return bindArgs{}, err
+		}
+	}
+	old := mw.binding.remote.Key
+	key := old&^keyVariant | (old+1)&keyVariant
+	mw.binding = binding{Remote{sge.addr, key}, target.Length > 0}
+	return bindArgs{addr: sge.addr, length: uint64(target.Length), lkey: sge.lkey, oldKey: old, newKey: key, access: access}, nil
+}
+
+// invalidate checks a local invalidation and returns the key to invalidate. rxe
+// itself does not check that the window is bound, and faults if it is not.
+func (mw *MW) invalidate() (uint32, error) {
+	if mw.typ != MWType2 || !mw.binding.bound {
+		return 0, invalid("only a bound type 2 window can be invalidated")
+	}
+	mw.binding.bound = false
+	return mw.binding.remote.Key, nil
+}
+
+// boundThrough keeps qp open for as long as the window is. Linux 6.12 would free
+// a QP that a window refers to, and no completion need tell when it stops.
+func (mw *MW) boundThrough(qp *QP) {
+	if mw.typ == MWType2 && !slices.Contains(mw.qps, qp) {
+		mw.qps = append(mw.qps, qp)
+		qp.windows++
+	}
+}
+
+// invalidated records that a peer has invalidated key.
+func (c *Context) invalidated(key uint32) {
+	c.bindMu.Lock()
+	defer c.bindMu.Unlock()
+	if mw := c.windows[key&^keyVariant]; mw != nil && mw.binding.remote.Key == key {
+		mw.binding.bound = false
+	}
+}

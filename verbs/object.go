@@ -1,0 +1,108 @@
+package verbs
+
+import "errors"
+
+// An object is what every kernel object of a Context has in common. The
+// Context is one too.
+type object struct {
+	ctx    *Context
+	kind   string
+	id     uint64 // names it in events; unlike a handle, never reused
+	handle uint32
+	closed bool // guarded by ctx.mu
+}
+
+func (o *object) base() *object { return o }
+func (o *object) release()      {}
+
+// A resource is an object of any kind.
+type resource interface {
+	base() *object
+	// destroy asks the kernel to destroy it.
+	destroy() error
+	// release frees what this process holds for it.
+	release()
+}
+
+// use runs f while no object of the Context can be closed or resized.
+func (o *object) use(op string, f func() error) error {
+	o.ctx.mu.RLock()
+	defer o.ctx.mu.RUnlock()
+	return o.ifOpen(op, f)
+}
+
+// change runs f while nothing else happens on the Context.
+func (o *object) change(op string, f func() error) error {
+	o.ctx.mu.Lock()
+	defer o.ctx.mu.Unlock()
+	return o.ifOpen(op, f)
+}
+
+func (o *object) ifOpen(op string, f func() error) error {
+	if o.closed {
+		return wrap(op, closed(o.kind))
+	}
+	return wrap(op, f())
+}
+
+// usableWith checks an object that a caller passed to a method of c's objects.
+func (o *object) usableWith(c *Context) error {
+	if o.ctx != c {
+		return invalid("objects of different contexts cannot be used together")
+	}
+	if o.closed {
+		return closed(o.kind)
+	}
+	return nil
+}
+
+// create makes r, a child of parent. f runs the command and sets r's handle.
+func create[R resource](parent *object, kind string, r R, f func() error) (R, error) {
+	err := parent.change("create "+kind, func() error { return parent.ctx.add(kind, r, f) })
+	if err != nil {
+		var none R
+		return none, err
+	}
+	return r, nil
+}
+
+// add is create for a caller that holds c.mu.
+func (c *Context) add(kind string, r resource, f func() error) error {
+	c.lastID++
+	id := c.lastID
+	*r.base() = object{ctx: c, kind: kind, id: id}
+	if err := f(); err != nil {
+		r.release()
+		return err
+	}
+	c.objects[id] = r
+	return nil
+}
+
+func closeResource(r resource) error {
+	o := r.base()
+	return o.change("close "+o.kind, func() error { return o.ctx.remove(r) })
+}
+
+// remove is closeResource for a caller that holds c.mu.
+func (c *Context) remove(r resource) error {
+	// A device takes its objects with it.
+	if err := r.destroy(); err != nil && !errors.Is(err, ErrDeviceRemoved) {
+		return err
+	}
+	r.base().closed = true
+	r.release()
+	delete(c.objects, r.base().id)
+	return nil
+}
+
+// destroyPlain runs a command that takes a handle and has no reply.
+func (o *object) destroyPlain(cmd command) error {
+	return o.ctx.command(cmd, buffers{in: bytesOf(&o.handle)})
+}
+
+// destroyWithEvents runs a command that replies with counts of events.
+func (o *object) destroyWithEvents(cmd command) error {
+	var counts [2]uint32
+	return o.ctx.command(cmd, buffers{in: bytesOf(&handleCmd{handle: o.handle}), out: bytesOf(&counts)})
+}

@@ -1,0 +1,102 @@
+package verbs
+
+import (
+	"fmt"
+	"sync/atomic"
+	"unsafe"
+)
+
+// ringHeader is struct rxe_queue_buf. The slots follow it.
+type ringHeader struct {
+	slotShift, mask uint32
+	_               [30]uint32
+	producer        atomic.Uint32
+	_               [31]uint32
+	consumer        atomic.Uint32
+	_               [31]uint32
+}
+
+// A ring is a queue in memory that is shared with the kernel. Each side writes
+// only its own index, after it has filled or read the slots, and one slot always
+// stays empty. The owner's lock guards this process's side.
+//
+// A ring is mapped on first use: a process may have only some 65,000 mappings,
+// fewer than the QPs that it can hold.
+type ring struct {
+	info     mmapInfo
+	mem      []byte
+	header   *ringHeader
+	mask     uint32
+	slotSize int
+}
+
+// ready maps the ring, whose slots must hold entrySize bytes, unless it is mapped.
+func (r *ring) ready(c *Context, entrySize uintptr) error {
+	if r.mem != nil {
+		return nil
+	}
+	mem, err := mmap(c.fd, r.info)
+	if err != nil {
+		return fmt.Errorf("map its ring: %w", explain(err))
+	}
+	if err := r.attach(mem, entrySize); err != nil {
+		munmap(mem)
+		return err
+	}
+	return nil
+}
+
+func (r *ring) attach(mem []byte, entrySize uintptr) error {
+	const headerSize = uint64(unsafe.Sizeof(ringHeader{}))
+	if uint64(len(mem)) >= headerSize {
+		header := overlay[ringHeader](mem)
+		slots, size := uint64(header.mask)+1, uint64(1)<<min(header.slotShift, 31)
+		if slots&(slots-1) == 0 && size >= uint64(entrySize) && headerSize+slots*size <= uint64(len(mem)) {
+			r.mem, r.header, r.mask, r.slotSize = mem, header, header.mask, int(size)
+			return nil
+		}
+	}
+	return unsupported("the ring layout that this package knows")
+}
+
+// replace drops the mapping and notes where the next is, if anywhere.
+func (r *ring) replace(info mmapInfo) {
+	if r.mem != nil {
+		munmap(r.mem)
+	}
+	*r = ring{info: info}
+}
+
+func (r *ring) slot(index uint32) []byte {
+	start := int(unsafe.Sizeof(ringHeader{})) + int(index&r.mask)*r.slotSize
+	return r.mem[start : start+r.slotSize : start+r.slotSize]
+}
+
+// len returns the number of entries that the consumer has yet to release.
+func (r *ring) len() int {
+	if r.mem == nil {
+		return 0
+	}
+	return int((r.header.producer.Load() - r.header.consumer.Load()) & r.mask)
+}
+
+func (r *ring) room() int { return int(r.mask) - r.len() }
+
+// vacant returns the ith free slot, which the kernel does not look at yet.
+func (r *ring) vacant(i int) []byte { return r.slot(r.header.producer.Load() + uint32(i)) }
+
+// publish hands the first n free slots to the kernel.
+func (r *ring) publish(n int) {
+	r.header.producer.Store((r.header.producer.Load() + uint32(n)) & r.mask)
+}
+
+// take copies out the oldest entry and frees its slot, if there is one.
+func (r *ring) take(entry []byte) bool {
+	consumer := r.header.consumer.Load()
+	if consumer == r.header.producer.Load() {
+		return false
+	}
+	copy(entry, r.slot(consumer))
+	r.header.consumer.Store((consumer + 1) & r.mask)
+	return true
+}

@@ -1,0 +1,102 @@
+package verbs
+
+import (
+	"cmp"
+	"math"
+	"net/netip"
+	"slices"
+)
+
+// A Route says how packets reach a peer or a multicast group.
+type Route struct {
+	Dst netip.Addr
+	// Src is one of the port's [GID] addresses. If it is zero, Dst is used if it
+	// is one of them, or else the first of Dst's family and scope.
+	Src          netip.Addr
+	HopLimit     uint8 // 0 means 64
+	TrafficClass uint8
+	FlowLabel    uint32 // 20 bits
+}
+
+const (
+	defaultHopLimit = 64
+	maxFlowLabel    = 1<<20 - 1
+)
+
+// resolve encodes r, finding its source in the GID table.
+func (r Route) resolve(gids []GID) (qpDest, error) {
+	dst, src := plain(r.Dst), plain(r.Src)
+	switch {
+	case !dst.IsValid() || dst.IsUnspecified():
+		return qpDest{}, invalid("the route has no destination")
+	case src.IsValid() && src.Is4() != dst.Is4():
+		return qpDest{}, invalid("%v and %v are of different families", src, dst)
+	case r.FlowLabel > maxFlowLabel:
+		return qpDest{}, invalid("flow label %#x has more than 20 bits", r.FlowLabel)
+	}
+	i := slices.IndexFunc(gids, func(g GID) bool { return g.Addr == cmp.Or(src, dst) })
+	if i < 0 && src.IsValid() {
+		return qpDest{}, invalid("%v is not an address of the port", src)
+	}
+	if i < 0 {
+		i = slices.IndexFunc(gids, func(g GID) bool {
+			return g.Addr.Is4() == dst.Is4() && g.Addr.IsLinkLocalUnicast() == dst.IsLinkLocalUnicast()
+		})
+	}
+	if i < 0 && dst.IsMulticast() { // any scope will do
+		i = slices.IndexFunc(gids, func(g GID) bool { return g.Addr.Is4() == dst.Is4() })
+	}
+	if i < 0 {
+		return qpDest{}, invalid("the port has no address from which to reach %v", dst)
+	}
+	if err := checkBounds(bound{"the source's GID index", gids[i].Index, 0, math.MaxUint8}); err != nil {
+		return qpDest{}, err
+	}
+	return qpDest{
+		gid: dst.As16(), gidIndex: uint8(gids[i].Index), global: 1, port: rxePort,
+		hopLimit: cmp.Or(r.HopLimit, defaultHopLimit), trafficClass: r.TrafficClass, flowLabel: r.FlowLabel,
+	}, nil
+}
+
+func (c *Context) resolve(r Route) (qpDest, error) {
+	gids, err := c.gids()
+	if err != nil {
+		return qpDest{}, err
+	}
+	return r.resolve(gids)
+}
+
+// plain puts an address in the form that [GID] has.
+func plain(addr netip.Addr) netip.Addr { return addr.Unmap().WithZone("") }
+
+// An AH is an address handle: a route for a UD QP's datagrams.
+type AH struct {
+	object
+	pd     *PD
+	number uint32
+}
+
+// CreateAH makes an address handle. The kernel looks up the destination's MAC
+// address now, which fails after a second if nothing answers.
+func (pd *PD) CreateAH(route Route) (*AH, error) {
+	ah := &AH{pd: pd}
+	return create(&pd.object, "AH", ah, func() error {
+		dest, err := pd.ctx.resolve(route)
+		if err != nil {
+			return err
+		}
+		cmd := createAHCmd{
+			pd: pd.handle, gid: dest.gid, gidIndex: dest.gidIndex, global: dest.global, port: dest.port,
+			hopLimit: dest.hopLimit, trafficClass: dest.trafficClass, flowLabel: dest.flowLabel,
+		}
+		var resp rxeCreateAHResp
+		err = pd.ctx.command(cmdCreateAH, buffers{in: bytesOf(&cmd), out: bytesOf(&ah.handle), driverOut: bytesOf(&resp)})
+		ah.number = resp.number
+		return err
+	})
+}
+
+// Close destroys the handle. A datagram that still needs it fails.
+func (ah *AH) Close() error { return closeResource(ah) }
+
+func (ah *AH) destroy() error { return ah.destroyPlain(cmdDestroyAH) }

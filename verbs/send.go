@@ -1,0 +1,244 @@
+package verbs
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+	"slices"
+	"unsafe"
+
+	"github.com/rdmanl/rdmanl"
+)
+
+// The kernel takes ring entries almost unchecked, and a bad one fails the whole
+// QP with a misleading status. So the checks are here.
+
+// A payload says what a kind of request does with local memory.
+type payload uint8
+
+const (
+	payloadNone payload = iota
+	payloadOut          // reads SGEs or inline data
+	payloadIn           // writes SGEs
+)
+
+var requestKinds = [...]struct {
+	name    string
+	payload payload
+	uc, ud  bool // RC takes all
+}{
+	wrSend:            {"Send", payloadOut, true, true},
+	wrSendImm:         {"SendImm", payloadOut, true, true},
+	wrSendInvalidate:  {"SendInvalidate", payloadOut, false, false},
+	wrWrite:           {"Write", payloadOut, true, false},
+	wrWriteImm:        {"WriteImm", payloadOut, true, false},
+	wrRead:            {"Read", payloadIn, false, false},
+	wrCompareSwap:     {"CompareSwap", payloadIn, false, false},
+	wrFetchAdd:        {"FetchAdd", payloadIn, false, false},
+	wrAtomicWrite:     {"AtomicWrite", payloadNone, false, false},
+	wrFlush:           {"Flush", payloadNone, false, false},
+	wrBind:            {"Bind", payloadNone, true, false},
+	wrLocalInvalidate: {"LocalInvalidate", payloadNone, false, false},
+}
+
+const wordSize = 8 // of an atomic
+
+// post writes a batch to free slots, and shows them to the kernel only when all
+// have passed.
+func (qp *QP) post(s *staging) error {
+	if s.err != nil || len(s.requests) == 0 {
+		return s.err
+	}
+	q := &qp.send
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if qp.state < rdmanl.QPStateRTS {
+		return invalid("the QP is in state %v, not ready to send", qp.state)
+	}
+	if err := q.ring.ready(qp.ctx, unsafe.Sizeof(sendWQE{})+uintptr(max(q.maxSGE*sizeofSGE, qp.config.MaxInline))); err != nil {
+		return err
+	}
+	if len(s.requests) > qp.config.MaxSend {
+		return &reason{fmt.Sprintf("%d requests can never fit in a queue of %d", len(s.requests), qp.config.MaxSend), ErrQueueFull}
+	}
+	if len(s.requests) > q.ring.room() {
+		return ErrQueueFull
+	}
+	if err := qp.fill(s); err != nil {
+		return err
+	}
+	q.ring.publish(len(s.requests))
+	q.posted += uint64(len(s.requests))
+	return qp.ringDoorbell()
+}
+
+// fill encodes every request, or else leaves the windows as they were.
+func (qp *QP) fill(s *staging) error {
+	if slices.ContainsFunc(s.requests, func(r request) bool { return r.mw != nil }) {
+		qp.ctx.bindMu.Lock()
+		defer qp.ctx.bindMu.Unlock()
+	}
+	for i := range s.requests {
+		r := &s.requests[i]
+		if err := qp.encode(qp.send.ring.vacant(i), r, s); err != nil {
+			for _, done := range slices.Backward(s.requests[:i]) {
+				if done.mw != nil {
+					done.mw.binding = done.before
+				}
+			}
+			return fmt.Errorf("%s with ID %d: %w", requestKinds[r.opcode].name, r.id, err)
+		}
+	}
+	for i := range s.requests {
+		if r := &s.requests[i]; r.opcode == wrBind {
+			r.mw.boundThrough(qp)
+		}
+	}
+	return nil
+}
+
+func (qp *QP) encode(slot []byte, r *request, s *staging) error {
+	kind, typ := &requestKinds[r.opcode], qp.config.Type
+	if typ == rdmanl.QPTypeUC && !kind.uc || typ == rdmanl.QPTypeUD && !kind.ud {
+		return invalid("a %v QP cannot do that", typ)
+	}
+	wqe, data := overlay[sendWQE](slot), slot[unsafe.Sizeof(sendWQE{}):]
+	*wqe = sendWQE{id: r.id, opcode: r.opcode, flags: r.flags, iova: r.remote.Addr}
+	var err error
+	if wqe.dma, err = qp.encodePayload(data, r, s); err != nil {
+		return err
+	}
+	if err := qp.encodeDest(wqe, r); err != nil {
+		return err
+	}
+
+	args := bytesOf(&wqe.args)
+	switch r.opcode {
+	case wrSendImm:
+		binary.BigEndian.PutUint32(wqe.extra[:], r.imm)
+	case wrSendInvalidate:
+		binary.NativeEndian.PutUint32(wqe.extra[:], r.remote.Key)
+	case wrWrite, wrWriteImm, wrRead:
+		binary.BigEndian.PutUint32(wqe.extra[:], r.imm)
+		*overlay[rdmaArgs](args) = rdmaArgs{addr: r.remote.Addr, rkey: r.remote.Key}
+	case wrCompareSwap, wrFetchAdd:
+		if wqe.dma.length != wordSize {
+			return invalid("it needs an SGE of 8 bytes for the old value, not %d", wqe.dma.length)
+		}
+		*overlay[atomicArgs](args) = atomicArgs{addr: r.remote.Addr, rkey: r.remote.Key, compareOrAdd: r.operand, swap: r.swap}
+		return checkAligned(r.remote)
+	case wrAtomicWrite:
+		if !qp.ctx.limits.AtomicWrite {
+			return unsupported("atomic write")
+		}
+		*overlay[rdmaArgs](args) = rdmaArgs{addr: r.remote.Addr, rkey: r.remote.Key}
+		binary.NativeEndian.PutUint64(data, r.operand)
+		wqe.dma = dmaInfo{length: wordSize, resid: wordSize}
+		return checkAligned(r.remote)
+	case wrFlush:
+		return qp.encodeFlush(wqe, r)
+	case wrBind, wrLocalInvalidate:
+		return qp.encodeWindow(wqe, r)
+	}
+	return nil
+}
+
+func checkAligned(word Remote) error {
+	if word.Addr%wordSize != 0 {
+		return invalid("the remote address %#x is not aligned to 8 bytes", word.Addr)
+	}
+	return nil
+}
+
+func (qp *QP) encodePayload(data []byte, r *request, s *staging) (dmaInfo, error) {
+	sges, inline := s.sges[r.sgeStart:r.sgeEnd], s.inline[r.inlineStart:r.inlineEnd]
+	switch payload, isInline := requestKinds[r.opcode].payload, r.flags&sendInline != 0; {
+	case payload == payloadNone && len(sges) > 0:
+		return dmaInfo{}, invalid("it takes no SGEs")
+	case payload != payloadOut && isInline:
+		return dmaInfo{}, invalid("it takes no inline data")
+	case payload == payloadIn:
+		return qp.send.putSGEs(data, sges, qp.pd, AccessLocalWrite)
+	case !isInline:
+		return qp.send.putSGEs(data, sges, qp.pd, 0)
+	case len(sges) > 0:
+		return dmaInfo{}, invalid("it has both SGEs and inline data")
+	case len(inline) > qp.config.MaxInline:
+		return dmaInfo{}, invalid("%d inline bytes are more than the QP's %d", len(inline), qp.config.MaxInline)
+	}
+	n := uint32(copy(data, inline))
+	return dmaInfo{length: n, resid: n}, nil
+}
+
+func (qp *QP) encodeDest(wqe *sendWQE, r *request) error {
+	if qp.config.Type != rdmanl.QPTypeUD {
+		if r.hasDest {
+			return invalid("only a UD QP takes To")
+		}
+		return nil
+	}
+	switch {
+	case r.ah == nil:
+		return invalid("a datagram needs To, with an AH")
+	case r.qpn > maxQPN:
+		return invalid("QP number %#x has more than 24 bits", r.qpn)
+	case wqe.dma.length > uint32(qp.mtu): // rxe would drop it and report success
+		return invalid("a datagram of %d bytes is longer than the MTU of %d", wqe.dma.length, qp.mtu)
+	}
+	*overlay[udArgs](bytesOf(&wqe.args)) = udArgs{qpn: r.qpn, qkey: r.qkey, ah: r.ah.number}
+	return qp.pd.owns(&r.ah.object, &r.ah.pd)
+}
+
+func (qp *QP) encodeFlush(wqe *sendWQE, r *request) error {
+	switch {
+	case !qp.ctx.limits.Flush:
+		return unsupported("flush")
+	case r.access == 0 || r.access&^accessFlush != 0:
+		return invalid("the placement must be AccessFlushGlobal, AccessFlushPersistent or both")
+	case r.flushLength < 0 || uint64(r.flushLength) > math.MaxUint32:
+		return invalid("the length %d is negative or has more than 32 bits", r.flushLength)
+	}
+	// The placement bits are the access bits, moved down.
+	args := flushArgs{addr: r.remote.Addr, rkey: r.remote.Key, length: uint32(r.flushLength), placement: uint8(r.access / AccessFlushGlobal)}
+	if r.flushWhole {
+		args.level = flushWholeMR
+	}
+	*overlay[flushArgs](bytesOf(&wqe.args)) = args
+	wqe.dma = dmaInfo{length: args.length, resid: args.length}
+	return nil
+}
+
+func (qp *QP) encodeWindow(wqe *sendWQE, r *request) (err error) {
+	if r.mw == nil {
+		return invalid("the MW is nil")
+	}
+	if err := qp.pd.owns(&r.mw.object, &r.mw.pd); err != nil {
+		return err
+	}
+	r.before = r.mw.binding
+	if r.opcode == wrBind {
+		*overlay[bindArgs](bytesOf(&wqe.args)), err = r.mw.bind(r.target, r.access)
+		return err
+	}
+	key, err := r.mw.invalidate()
+	binary.NativeEndian.PutUint32(wqe.extra[:], key)
+	return err
+}
+
+// A doorbell keeps the command's buffers, so that ringing does not allocate.
+type doorbell struct {
+	cmd   postSendCmd
+	badWR uint32
+}
+
+// ringDoorbell tells the kernel to look at the send queue. The caller holds its lock.
+func (qp *QP) ringDoorbell() error {
+	bell := &qp.doorbell
+	bell.cmd = postSendCmd{handle: qp.handle, wqeSize: sizeofSendWR}
+	if err := qp.ctx.command(cmdPostSend, buffers{in: bytesOf(&bell.cmd), out: bytesOf(&bell.badWR)}); err != nil {
+		return err
+	}
+	qp.send.rung = qp.send.posted
+	qp.send.doorbells++
+	return nil
+}

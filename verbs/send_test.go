@@ -1,0 +1,276 @@
+package verbs_test
+
+import (
+	"encoding/binary"
+	"errors"
+	"math"
+	"net/netip"
+	"os"
+	"slices"
+	"testing"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/testenv"
+	"github.com/rdmanl/rdmanl/verbs"
+)
+
+func TestSendAndWrite(t *testing.T) {
+	r := newRig(t)
+	for _, typ := range []rdmanl.QPType{rdmanl.QPTypeRC, rdmanl.QPTypeUC} {
+		r.run(typ.String(), func(r *rig) {
+			a, b := r.pair(verbs.QPConfig{Type: typ, MaxSendSGE: 32, MaxInline: 512})
+			src, dst := r.region(0), r.region(readWrite)
+			out, in := src.Bytes(), dst.Bytes()
+
+			// Several packets, gathered and scattered differently.
+			r.ok(b.PostRecv(1, dst.SGE(5000, 100), dst.SGE(0, 4000)), a.PostSend(2, src.SGE(7, 1), src.SGE(0, 0), src.SGE(9000, 3000)))
+			equal(r, "the send", r.sent(a, 2), verbs.Completion{ID: 2, QPN: a.QPN(), Op: verbs.OpSend, Length: 3001})
+			equal(r, "the receive", r.received(b, 1), verbs.Completion{ID: 1, QPN: b.QPN(), Op: verbs.OpRecv, Length: 3001})
+			r.sameBytes(slices.Concat(in[5000:5100], in[:2901]), slices.Concat(out[7:8], out[9000:12000]))
+
+			// The longest inline data, in parts, and changed before the post.
+			part := slices.Clone(out[:500])
+			batch := a.Start().SendImm(3, 0x01020304).Inline(part, out[500:510]).Inline(out[510:512])
+			clear(part)
+			r.ok(b.PostRecv(4, dst.SGE(0, 512)), batch.Complete())
+			equal(r, "the send", r.sent(a, 3), verbs.Completion{ID: 3, QPN: a.QPN(), Op: verbs.OpSend, Length: 512})
+			equal(r, "the receive", r.received(b, 4), verbs.Completion{ID: 4, QPN: b.QPN(), Op: verbs.OpRecv, Length: 512, Imm: 0x01020304, HasImm: true})
+			r.sameBytes(in[:512], out[:512])
+
+			// Writes: the longest SGE list, inline data, and immediate data.
+			batch = a.Start().Write(5, dst.Remote().Add(8000))
+			for i := range 32 {
+				batch.SGE(src.SGE(100*i, 100))
+			}
+			batch.Write(6, dst.Remote().Add(3)).Inline([]byte("inline")).Unsignaled()
+			batch.WriteImm(7, dst.Remote().Add(regionSize-9), 0).SGE(src.SGE(regionSize-9, 9))
+			r.ok(b.PostRecv(8), batch.Complete())
+			equal(r, "the receive", r.received(b, 8), verbs.Completion{ID: 8, QPN: b.QPN(), Op: verbs.OpRecvWriteImm, Length: 9, HasImm: true})
+			r.sameBytes(in[8000:11200], out[:3200])
+			r.sameBytes(in[3:9], []byte("inline"))
+			r.sameBytes(in[regionSize-9:], out[regionSize-9:])
+			equal(r, "the write's Op", r.sent(a, 7).Op, verbs.OpWrite)
+			r.wantIDs(r.poll(a.SendCQ(), 1), 5)
+			r.wantEmpty(a.SendCQ())
+		})
+	}
+}
+
+func TestReadAtomicsAndFlush(t *testing.T) {
+	r := newRig(t)
+	a, _ := r.pair(verbs.QPConfig{})
+	local, remote := r.region(verbs.AccessLocalWrite), r.region(readWrite)
+	word := func(mr *verbs.MR, offset int) uint64 { return binary.NativeEndian.Uint64(mr.Bytes()[offset:]) }
+
+	// The fence makes the write carry what the read fetched.
+	want := slices.Clone(remote.Bytes()[100:5100])
+	r.ok(a.Start().
+		Read(1, remote.Remote().Add(100)).SGE(local.SGE(0, 10), local.SGE(10, 4990)).
+		Write(2, remote.Remote().Add(8000)).SGE(local.SGE(0, 5000)).Fence().
+		Complete())
+	equal(r, "the read", r.sent(a, 1), verbs.Completion{ID: 1, QPN: a.QPN(), Op: verbs.OpRead, Length: 5000})
+	r.sent(a, 2)
+	r.sameBytes(remote.Bytes()[8000:13000], want)
+
+	binary.NativeEndian.PutUint64(remote.Bytes()[8:], 40)
+	at := remote.Remote().Add(8)
+	r.ok(a.Start().
+		FetchAdd(3, at, 2).SGE(local.SGE(0, 8)).
+		CompareSwap(4, at, 41, 7).SGE(local.SGE(8, 8)).
+		CompareSwap(5, at, 42, 1<<40).SGE(local.SGE(16, 8)).
+		Complete())
+	equal(r, "the Ops", [2]verbs.Op{r.sent(a, 3).Op, r.sent(a, 5).Op}, [2]verbs.Op{verbs.OpFetchAdd, verbs.OpCompareSwap})
+	equal(r, "the old values and the word", [4]uint64{word(local, 0), word(local, 8), word(local, 16), word(remote, 8)}, [4]uint64{40, 42, 42, 1 << 40})
+
+	attr := must(r.ctx.QueryDevice())(r)
+	hasAtomicWrite := !r.lacks(a.Start().AtomicWrite(6, at, 0x1122334455667788).Complete())
+	equal(r, "DeviceAttr.AtomicWrite", attr.AtomicWrite, hasAtomicWrite)
+	if hasAtomicWrite {
+		equal(r, "the Op", r.sent(a, 6).Op, verbs.OpAtomicWrite)
+		equal(r, "the word", word(remote, 8), 0x1122334455667788)
+	}
+
+	flushable, err := r.pd.RegisterMR(make([]byte, 64), readWrite|verbs.AccessFlushGlobal)
+	equal(r, "DeviceAttr.Flush", attr.Flush, err == nil)
+	if r.lacks(err) {
+		r.fails("Flush", a.Start().Flush(7, at, 8, verbs.AccessFlushGlobal).Complete(), errors.ErrUnsupported)
+		return
+	}
+	r.ok(a.Start().
+		Write(7, flushable.Remote()).Inline([]byte("flushed")).
+		Flush(8, flushable.Remote(), 7, verbs.AccessFlushGlobal).
+		FlushMR(9, flushable.Remote(), verbs.AccessFlushGlobal).
+		Complete())
+	equal(r, "the Ops", [2]verbs.Op{r.sent(a, 8).Op, r.sent(a, 9).Op}, [2]verbs.Op{verbs.OpFlush, verbs.OpFlush})
+	r.sameBytes(flushable.Bytes()[:7], []byte("flushed"))
+	r.fails("a flush with no placement", a.Start().Flush(0, at, 8, 0).Complete(), os.ErrInvalid)
+	r.fails("a negative flush", a.Start().Flush(0, at, -1, verbs.AccessFlushGlobal).Complete(), os.ErrInvalid)
+
+	// The placement reaches the peer, whose region does not grant this one.
+	r.ok(a.Start().Flush(10, flushable.Remote(), 7, verbs.AccessFlushPersistent).Complete())
+	r.fails("a persistent flush", errOf(a.SendCQ().Wait(r.deadline(), 10)), verbs.StatusRemoteAccess)
+}
+
+func TestDatagrams(t *testing.T) {
+	r := newRig(t)
+	v6 := r.addIPv6()
+	for _, addr := range []netip.Addr{r.dev.Addr, v6} {
+		r.run("to "+addr.String(), func(r *rig) {
+			a, b := r.udQP(), r.udQP()
+			src, dst := r.region(0), r.region(verbs.AccessLocalWrite)
+			ah := must(r.pd.CreateAH(verbs.Route{Dst: addr}))(r)
+			port := must(r.ctx.QueryPort())(r)
+
+			r.ok(b.PostRecv(1, dst.SGE(0, regionSize)), a.Start().
+				Send(2).Inline([]byte("wrong key")).To(ah, b.QPN(), testQKey+1).
+				SendImm(3, 77).SGE(src.SGE(0, port.MTU)).To(ah, b.QPN(), testQKey).
+				Complete())
+			equal(r, "the receive", r.received(b, 1), verbs.Completion{
+				ID: 1, QPN: b.QPN(), SrcQPN: a.QPN(), Op: verbs.OpRecv, Length: uint32(verbs.GRHSize + port.MTU), Imm: 77, HasImm: true,
+			})
+			r.sameBytes(dst.Bytes()[verbs.GRHSize:][:port.MTU], src.Bytes()[:port.MTU])
+			r.sameBytes(dst.Bytes()[verbs.GRHSize-addr.BitLen()/8:verbs.GRHSize], addr.AsSlice())
+			equal(r, "QKeyViolations", must(r.ctx.QueryPort())(r).QKeyViolations, port.QKeyViolations+1)
+
+			r.fails("no address", a.PostSend(0), os.ErrInvalid)
+			r.fails("a wide QPN", a.Start().Send(0).To(ah, 1<<24, 0).Complete(), os.ErrInvalid)
+			r.fails("a long datagram", a.Start().Send(0).SGE(src.SGE(0, port.MTU+1)).To(ah, b.QPN(), 0).Complete(), os.ErrInvalid)
+			r.fails("a write", a.Start().Write(0, dst.Remote()).To(ah, b.QPN(), 0).Complete(), os.ErrInvalid)
+			r.ok(ah.Close())
+			r.fails("a closed AH", a.Start().Send(0).To(ah, b.QPN(), 0).Complete(), os.ErrClosed)
+		})
+	}
+
+	for _, group := range []netip.Addr{netip.MustParseAddr("239.1.2.3"), netip.MustParseAddr("ff15::1234")} {
+		r.run("to "+group.String(), func(r *rig) {
+			sender, stays, leaves := r.udQP(), r.udQP(), r.udQP()
+			dst := r.region(verbs.AccessLocalWrite)
+			ah := must(r.pd.CreateAH(verbs.Route{Dst: group}))(r)
+			send := func(id uint64, text string) {
+				r.ok(leaves.PostRecv(id, dst.SGE(0, 100)), stays.PostRecv(id, dst.SGE(100, 100)))
+				r.ok(sender.Start().Send(id).Inline([]byte(text)).To(ah, verbs.MulticastQPN, testQKey).Complete())
+				r.received(stays, id)
+				r.sameBytes(dst.Bytes()[100+verbs.GRHSize:][:len(text)], []byte(text))
+			}
+			r.ok(stays.AttachMulticast(group), leaves.AttachMulticast(group), leaves.AttachMulticast(group))
+			send(1, "first")
+			r.received(leaves, 1)
+			r.ok(leaves.DetachMulticast(group))
+			send(2, "again")
+			r.wantEmpty(leaves.RecvCQ())
+			r.sameBytes(dst.Bytes()[verbs.GRHSize:][:5], []byte("first"))
+
+			r.fails("detaching twice", leaves.DetachMulticast(group), os.ErrInvalid)
+			r.fails("a unicast group", leaves.AttachMulticast(r.dev.Addr), os.ErrInvalid)
+			r.fails("closing while attached", stays.Close(), errBusy)
+			r.ok(leaves.Close())
+		})
+	}
+}
+
+func TestInvalidBatchPostsNothing(t *testing.T) {
+	r := newRig(t)
+	a, b := r.pair(verbs.QPConfig{MaxSend: 7})
+	mr, readOnly, gone := r.region(readWrite), r.region(0), r.region(0)
+	r.ok(gone.Close())
+	otherPD := must(must(r.ctx.AllocPD())(r).RegisterMR(make([]byte, 8), 0))(r)
+	otherContext := openRig(t, r.dev).region(0)
+	at, one := mr.Remote(), mr.SGE(0, 1)
+
+	type batch = verbs.Batch
+	for want, cases := range map[error]map[string]func(batch) batch{
+		os.ErrInvalid: {
+			"past the end":       func(b batch) batch { return b.SGE(mr.SGE(regionSize-1, 2)) },
+			"starts outside":     func(b batch) batch { return b.SGE(mr.SGE(regionSize+1, 0)) },
+			"negative offset":    func(b batch) batch { return b.SGE(mr.SGE(-1, 1)) },
+			"negative length":    func(b batch) batch { return b.SGE(mr.SGE(1, -1)) },
+			"wrapping range":     func(b batch) batch { return b.SGE(mr.SGE(math.MaxInt, math.MaxInt)) },
+			"nil MR":             func(b batch) batch { return b.SGE(verbs.SGE{Length: 1}) },
+			"unregistered MR":    func(b batch) batch { return b.SGE(new(verbs.MR).SGE(0, 0)) },
+			"other PD":           func(b batch) batch { return b.SGE(otherPD.SGE(0, 1)) },
+			"other context":      func(b batch) batch { return b.SGE(otherContext.SGE(0, 1)) },
+			"too many SGEs":      func(b batch) batch { return b.SGE(one, one, one, one, one) },
+			"too much inline":    func(b batch) batch { return b.Inline(make([]byte, 65)) },
+			"inline and SGE":     func(b batch) batch { return b.Inline([]byte{1}).SGE(one) },
+			"address on RC":      func(b batch) batch { return b.To(nil, 1, 1) },
+			"inline read":        func(b batch) batch { return b.Read(0, at).Inline([]byte{1}) },
+			"read-only target":   func(b batch) batch { return b.Read(0, at).SGE(readOnly.SGE(0, 1)) },
+			"short atomic":       func(b batch) batch { return b.FetchAdd(0, at, 1).SGE(one) },
+			"misaligned atomic":  func(b batch) batch { return b.CompareSwap(0, at.Add(4), 0, 0).SGE(mr.SGE(0, 8)) },
+			"atomic write's SGE": func(b batch) batch { return b.AtomicWrite(0, at, 0).SGE(one) },
+			"nil window":         func(b batch) batch { return b.Bind(0, nil, one, 0) },
+		},
+		os.ErrClosed:       {"closed MR": func(b batch) batch { return b.SGE(gone.SGE(0, 1)) }},
+		verbs.ErrQueueFull: {"too long": func(b batch) batch { return b.Send(0).Send(0).Send(0).Send(0).Send(0).Send(0) }},
+	} {
+		for name, spoil := range cases {
+			r.fails(name, spoil(a.Start().Send(0).Send(0)).Complete(), want)
+		}
+	}
+	r.fails("data before a request", a.Start().SGE(one).Send(0).Complete(), os.ErrInvalid)
+	uc, _ := r.pair(verbs.QPConfig{Type: rdmanl.QPTypeUC})
+	r.fails("a read on UC", uc.Start().Read(0, at).SGE(one).Complete(), os.ErrInvalid)
+	r.fails("a read-only receive", b.PostRecv(0, readOnly.SGE(0, 1)), os.ErrInvalid)
+	r.fails("a receive past the end", b.PostRecv(0, mr.SGE(1, regionSize)), os.ErrInvalid)
+
+	// A finished batch must not touch the one that reuses its memory.
+	aborted := a.Start().Send(0)
+	aborted.Abort()
+	next := a.Start().Send(1).Inline([]byte("only this"))
+	r.fails("an aborted batch", aborted.Send(0).Unsignaled().Complete(), os.ErrClosed)
+	r.fails("the zero batch", verbs.Batch{}.Send(0).Complete(), os.ErrClosed)
+	r.ok(a.Start().Complete())
+	equal(r, "the send queue", r.stats(a).Send, verbs.QueueStats{})
+	equal(r, "the receive queue", r.stats(b).Recv, verbs.QueueStats{})
+
+	r.ok(b.PostRecv(1, mr.SGE(0, 64)), next.Complete())
+	r.sameBytes(mr.Bytes()[:r.received(b, 1).Length], []byte("only this"))
+	r.wantIDs(r.poll(a.SendCQ(), 1), 1)
+	r.fails("completing twice", next.Complete(), os.ErrClosed)
+}
+
+func TestFullQueuesAndStats(t *testing.T) {
+	r := newRig(t)
+	a, b := r.pair(verbs.QPConfig{MaxSend: 3, MaxRecv: 3})
+
+	// With no receive posted, the sends stay in their queue.
+	r.ok(a.Start().Send(1).Unsignaled().Send(2).Complete())
+	r.fails("two more sends", a.Start().Send(0).Send(0).Complete(), verbs.ErrQueueFull)
+	r.ok(a.PostSend(3))
+	r.fails("one more send", a.PostSend(0), verbs.ErrQueueFull)
+	equal(r, "the full send queue", r.stats(a).Send, verbs.QueueStats{Posted: 3, Rung: 3, Doorbells: 2})
+
+	r.ok(a.PostRecv(1), a.PostRecv(2), a.PostRecv(3))
+	r.fails("one more receive", a.PostRecv(0), verbs.ErrQueueFull)
+	equal(r, "the full receive queue", r.stats(a).Recv, verbs.QueueStats{Posted: 3, Rung: 3})
+
+	r.ok(b.PostRecv(1), b.PostRecv(2), b.PostRecv(3))
+	r.wantIDs(r.poll(a.SendCQ(), 2), 2, 3)
+	r.wantIDs(r.poll(b.RecvCQ(), 3), 1, 2, 3)
+	equal(r, "the drained send queue", r.stats(a).Send, verbs.QueueStats{Posted: 3, Rung: 3, Completed: 3, Doorbells: 2})
+	equal(r, "the drained receive queue", r.stats(b).Recv, verbs.QueueStats{Posted: 3, Rung: 3, Completed: 3})
+}
+
+func TestFailureFlushesTheRest(t *testing.T) {
+	r := newRig(t)
+	a, b := r.pair(verbs.QPConfig{})
+	guarded := r.region(verbs.AccessRemoteRead)
+	before := slices.Clone(guarded.Bytes())
+
+	r.ok(a.PostRecv(1), a.Start().Write(2, guarded.Remote()).Inline([]byte("no")).Unsignaled().Send(3).Complete())
+	got, err := a.SendCQ().Wait(r.deadline(), 2)
+	r.fails("the write", err, verbs.StatusRemoteAccess)
+	equal(r, "its completion", got, verbs.Completion{ID: 2, QPN: a.QPN(), Status: verbs.StatusRemoteAccess})
+	r.sameBytes(guarded.Bytes(), before)
+	r.fails("the send behind it", errOf(a.SendCQ().Wait(r.deadline(), 3)), verbs.StatusFlushed)
+	r.fails("the receive", errOf(a.RecvCQ().Wait(r.deadline(), 1)), verbs.StatusFlushed)
+	equal(r, "the state", must(a.Query())(r).State, rdmanl.QPStateErr)
+
+	r.ok(a.PostRecv(4))
+	r.fails("a late receive", errOf(a.RecvCQ().Wait(r.deadline(), 4)), verbs.StatusFlushed)
+	r.ok(a.PostSend(5))
+	r.fails("a late send", errOf(a.SendCQ().Wait(r.deadline(), 5)), verbs.StatusFlushed)
+	if testenv.KernelAtLeast(7, 3) {
+		r.wantEvent(verbs.Event{Type: verbs.EventQPAccess, QP: b})
+	}
+}

@@ -1,0 +1,17 @@
+//go:build !linux
+
+package verbs
+
+import (
+	"errors"
+	"net/netip"
+	"os"
+)
+
+func openNode(string, uint64) (int, error)      { return -1, errors.ErrUnsupported }
+func closeFD(int)                               {}
+func ioctl(int, *ioctlHeader) error             { return errors.ErrUnsupported }
+func mmap(int, mmapInfo) ([]byte, error)        { return nil, errors.ErrUnsupported }
+func munmap([]byte)                             {}
+func pollable(int, string) (*os.File, error)    { return nil, errors.ErrUnsupported }
+func joinGroup(netip.Addr, uint32) (int, error) { return -1, errors.ErrUnsupported }
