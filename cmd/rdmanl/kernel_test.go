@@ -1,0 +1,245 @@
+//go:build linux
+
+package main
+
+// These tests run the command on a real kernel with rxe.
+
+import (
+	"bufio"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/testenv"
+	"github.com/rdmanl/rdmanl/inventory"
+	"github.com/rdmanl/rdmanl/rdmatest"
+)
+
+const nobody = 65534
+
+// TestMain lets this binary be the command, in the poorest of containers.
+func TestMain(m *testing.M) {
+	if os.Getenv("RDMANL_TEST_MAIN") == "" {
+		os.Exit(m.Run())
+	}
+	if err := syscall.Setuid(nobody); err != nil {
+		panic(err)
+	}
+	main()
+}
+
+// A process is the command, running as nobody with an empty PATH.
+type process struct {
+	t     *testing.T
+	cmd   *exec.Cmd
+	lines *bufio.Scanner
+}
+
+// start runs the command with out as its standard output, which is read from in.
+func start(t *testing.T, in, out *os.File, args ...string) process {
+	self, err := os.Executable()
+	check(t, err)
+	cmd := exec.CommandContext(t.Context(), self, args...)
+	cmd.Env, cmd.Stdout, cmd.Stderr = []string{"RDMANL_TEST_MAIN=1", "PATH="}, out, os.Stderr
+	check(t, cmd.Start())
+	t.Cleanup(func() { _, _ = cmd.Wait(), in.Close() })
+	check(t, out.Close())
+	check(t, in.SetReadDeadline(time.Now().Add(2*time.Minute)))
+	return process{t, cmd, bufio.NewScanner(in)}
+}
+
+func startPiped(t *testing.T, args ...string) process {
+	in, out, err := os.Pipe()
+	check(t, err)
+	return start(t, in, out, args...)
+}
+
+// until returns the next line that matches the pattern.
+func (p process) until(pattern string) string {
+	p.t.Helper()
+	var skipped []string
+	for matches := regexp.MustCompile(pattern).MatchString; p.lines.Scan(); {
+		if matches(p.lines.Text()) {
+			return p.lines.Text()
+		}
+		skipped = append(skipped, p.lines.Text())
+	}
+	p.t.Fatalf("no line matches %q (%v) among %q", pattern, p.lines.Err(), skipped)
+	return ""
+}
+
+// stop insists that a signal ends the command with status 0.
+func (p process) stop(signal os.Signal) {
+	p.t.Helper()
+	check(p.t, p.cmd.Process.Signal(signal))
+	for p.lines.Scan() {
+		continue
+	}
+	check(p.t, p.cmd.Wait())
+}
+
+func succeed(t *testing.T, args ...string) string {
+	t.Helper()
+	status, stdout, stderr := invoke(t, args...)
+	equal(t, fmt.Sprint(args, ": status and errors"), fmt.Sprint(status, stderr), "0")
+	return stdout
+}
+
+func matches(t *testing.T, text, pattern string) {
+	t.Helper()
+	if !regexp.MustCompile(pattern).MatchString(text) {
+		t.Errorf("%q does not match:\n%s", pattern, text)
+	}
+}
+
+func rename(t *testing.T, dev *rdmatest.Device, name string) {
+	conn, err := rdmanl.Open(nil)
+	check(t, err)
+	defer conn.Close()
+	check(t, conn.Rename(rdmanl.RenameReq{DevIndex: dev.Index, DevName: name}))
+}
+
+func TestShow(t *testing.T) {
+	dev, other := rdmatest.New(t), rdmatest.New(t)
+	dev.Send(t, 10, 1000)
+	other.PortDown(t)
+	contains(t, succeed(t), dev.Name, other.Name, "DOWN (")
+
+	sent := `20 pkts`
+	if testenv.KernelAtLeast(7, 3) {
+		sent = `1\d(\.\d)? KiB`
+	}
+	matches(t, succeed(t, "show", dev.Netdev, dev.Name),
+		`^DEVICE .*\n`+dev.Name+` +1  ACTIVE  ethernet +[\d.]+ Gb/s  `+dev.Netdev+` +1 +`+sent+` +`+sent+`\n$`)
+	matches(t, succeed(t, "show", "-sys", t.TempDir(), dev.Name), `ethernet +-  `+dev.Netdev)
+
+	var snapshot inventory.Snapshot
+	check(t, json.Unmarshal([]byte(succeed(t, "show", dev.Name, "-json")), &snapshot))
+	equal(t, "sends", snapshot.Devices[0].Ports[0].Counters["rdma_sends"], 10)
+	equal(t, "first node", snapshot.Devices[0].Nodes[0].Type, inventory.NodeUverbs)
+
+	rename(t, other, "odd\x1b[2J\xff\u009b")
+	contains(t, succeed(t), `odd\x1b[2J\xff\u009b`)
+	contains(t, succeed(t, "-json"), `"odd\u001b[2J\ufffd\u009b"`)
+	status, stdout, stderr := invoke(t, "show", dev.Name, "ff:1f.7")
+	equal(t, "status and output of a miss", fmt.Sprint(status, stdout), "1")
+	contains(t, stderr, `"ff:1f.7"`, dev.Name+" ("+dev.Netdev+")", `odd\x1b`)
+}
+
+type fullDisk struct{}
+
+func (fullDisk) Write([]byte) (int, error) { return 0, syscall.ENOSPC }
+
+func TestFailedOutputIsAFailure(t *testing.T) {
+	rdmatest.New(t)
+	for _, args := range []string{"show", "owners -json", "watch", "rates -interval 1ms"} {
+		equal(t, args, run(t.Context(), strings.Fields(args), fullDisk{}, io.Discard), exitFailure)
+	}
+}
+
+func TestOwners(t *testing.T) {
+	dev := rdmatest.New(t)
+	dev.Hold(t, rdmatest.QPs, 25)
+	dev.Hold(t, rdmatest.MRs, 32)
+	comm, err := os.ReadFile("/proc/self/comm")
+	check(t, err)
+	check(t, os.WriteFile("/proc/self/comm", []byte("a\x1b]0;b\a\n\xff"), 0))
+	defer func() { check(t, os.WriteFile("/proc/self/comm", comm[:len(comm)-1], 0)) }()
+
+	p := startPiped(t, "owners", dev.Netdev)
+	matches(t, p.until(dev.Name), fmt.Sprintf(` %d  a\\x1b]0;b\\a\\n\\xff +25 +32 +2 KiB +1 +2 +2  RESET:25`, os.Getpid()))
+	matches(t, p.until(dev.Name), `-  \[ib_core] +1 `)
+	check(t, p.cmd.Wait())
+
+	var report struct{ Devices []inventory.DeviceOwners }
+	check(t, json.Unmarshal([]byte(succeed(t, "owners", "-json", dev.Name)), &report))
+	owner := report.Devices[0].Owners[0]
+	equal(t, "command", owner.Command, "a\x1b]0;b\a\n\ufffd")
+	equal(t, "states", owner.QPStates, map[rdmanl.QPState]int{rdmanl.QPStateReset: 25})
+}
+
+// Each line is awaited before the next change is made, so it was flushed.
+func TestWatch(t *testing.T) {
+	dev := rdmatest.New(t)
+	text, stream := startPiped(t, "watch", "-interval", "20ms"), startPiped(t, "watch", "-json", "-interval", "20ms")
+	expect := func(line, object string) {
+		t.Helper()
+		text.until(`^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{3}  ` + line)
+		if encoded := stream.until(object); !json.Valid([]byte(encoded)) {
+			t.Errorf("not JSON: %s", encoded)
+		}
+	}
+	expect(dev.Name+" present, port 1 ACTIVE on "+dev.Netdev+"$", `^{"type":"added","time":"[^"]+","device":{"index":\d+,"name":"`+dev.Name)
+	expect("watching for changes$", `^{"type":"synced","time":"[^"]+"}$`)
+	dev.PortDown(t)
+	expect(dev.Name+` port 1 DOWN \(\w+\), was ACTIVE$`, `"port_state".*"port":{"number":1,"state":"DOWN".*"old_port":{"number":1,"state":"ACTIVE"`)
+	rename(t, dev, "two\nlines")
+	expect(`two\\nlines renamed, was `+dev.Name+"$", `"renamed".*"name":"two\\nlines".*"old_name":"`+dev.Name)
+	t.Run("hot-plug", func(t *testing.T) {
+		added := rdmatest.New(t)
+		expect(added.Name+" added", `"added".*`+added.Name)
+	})
+	expect(`\w+ removed$`, `"type":"removed"`)
+	text.stop(os.Interrupt)
+	stream.stop(syscall.SIGTERM)
+}
+
+func TestRatesAddUpToTheTraffic(t *testing.T) {
+	dev := rdmatest.New(t)
+	p := startPiped(t, "rates", "-json", "-interval", "50ms", dev.Name)
+	p.until(`"tx_packets_per_second":0,`)
+	const messages, size = 20, 500
+	dev.Send(t, messages, size)
+	var packets, bytes float64
+	for packets < 2*messages-0.5 { // each is acknowledged
+		var s sample
+		check(t, json.Unmarshal([]byte(p.until(".")), &s))
+		packets += *s.Ports[0].TxPackets * s.Seconds
+		if rate := s.Ports[0].TxBytes; rate != nil {
+			bytes += *rate * s.Seconds
+		}
+	}
+	if testenv.KernelAtLeast(7, 3) && (bytes < messages*size || bytes > 2*messages*size) {
+		t.Errorf("%.0f bytes", bytes)
+	}
+	dev.PortDown(t)
+	p.until(`"rising_errors":{"link_downed":`)
+	p.stop(os.Interrupt)
+
+	piped := succeed(t, "rates", "-count", "2", "-interval", "10ms", dev.Name)
+	matches(t, piped, `^(DEVICE .*ERR/S\n`+dev.Name+` +1  DOWN .* 0 +0 +0\n\n){2}$`)
+}
+
+func TestRatesOnATerminal(t *testing.T) {
+	dev := rdmatest.New(t)
+	master, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
+	check(t, err)
+	raw, err := master.SyscallConn()
+	check(t, err)
+	var number int
+	check(t, raw.Control(func(fd uintptr) {
+		check(t, unix.IoctlSetPointerInt(int(fd), unix.TIOCSPTLCK, 0))
+		n, err := unix.IoctlGetUint32(int(fd), unix.TIOCGPTN)
+		check(t, err)
+		number = int(n)
+	}))
+	slave, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_WRONLY|unix.O_NOCTTY, 0)
+	check(t, err)
+
+	p := start(t, master, slave, "rates", "-interval", "50ms", dev.Name)
+	p.until(dev.Name + ".*▁")
+	dev.Send(t, 5, 500)
+	p.until(`\x1b\[2A.*HISTORY`)
+	p.until(dev.Name + ".*█")
+	p.stop(os.Interrupt)
+}

@@ -1,0 +1,51 @@
+//go:build linux && siw
+
+package inventory
+
+import (
+	"errors"
+	"os"
+	"testing"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/rdmatest"
+)
+
+// node_exporter 3265: a device without counters took away the metrics of all.
+// k8s-rdma-shared-dev-plugin 159: a device without umad was refused.
+func TestUnsupportedIsNotGone(t *testing.T) {
+	rxe, siw, doomed := rdmatest.New(t), rdmatest.NewSIW(t), rdmatest.NewSIW(t)
+	h, conn := openHost(t, Config{}), openConn(t)
+	spyOn(h, func(op string, device uint32) {
+		// The kernel answers EINVAL for both.
+		if op == "Counters" && device == doomed.Index {
+			if err := conn.DelLink(rdmanl.DelLinkReq{DevIndex: device}); err != nil {
+				t.Error(err)
+			}
+		}
+	})
+	devices := snapshot(t, h)
+	if d := entry(t, devices, rxe); d.Err != nil || d.Ports[0].Counters == nil {
+		t.Errorf("rxe is not whole: %+v", d)
+	}
+	fails(t, entry(t, devices, doomed).Err, os.ErrNotExist)
+
+	d := entry(t, devices, siw)
+	check(t, d.Err)
+	equal(t, "counters", d.Ports[0].Counters, nil)
+	equal(t, "traffic", d.Ports[0].Traffic, Traffic{})
+	equal(t, "protocol", d.Protocol, "iw")
+	equal(t, "nodes", nodeTypes(d), []NodeType{NodeUverbs, NodeRDMACM})
+	fails(t, h.SetOptionalCounters(t.Context(), siw.Name, 1, map[string]bool{"any": true}), errors.ErrUnsupported)
+	_, err := h.RoCEv2Index(t.Context(), siw.Name, 1, siw.Addr)
+	fails(t, err, os.ErrNotExist, "no RoCE v2 addresses")
+}
+
+func TestFindTwoDevicesOnOneNetdev(t *testing.T) {
+	rxe, conn := rdmatest.New(t), openConn(t)
+	check(t, conn.NewLink(rdmanl.NewLinkReq{DevName: rxe.Name + "_siw", LinkType: "siw", NdevName: rxe.Netdev}))
+	found, err := openHost(t, Config{}).Find(t.Context(), rxe.Netdev)
+	check(t, err)
+	equal(t, "devices", names(found), []string{rxe.Name, rxe.Name + "_siw"})
+	check(t, conn.DelLink(rdmanl.DelLinkReq{DevIndex: found[1].Index}))
+}
