@@ -78,8 +78,8 @@ func NewSIW(tb TB) *Device {
 // when that ends, and does not wait.
 func NewDevices(tb TB, driver Driver, n int) []*Device {
 	tb.Helper()
-	if modules[driver] == "" || n < 0 {
-		tb.Fatalf("rdmatest: cannot make %d devices of driver %q: want RXE or SIW, and a count of 0 or more", n, driver)
+	if modules[driver] == "" || n < 1 {
+		tb.Fatalf("rdmatest: cannot make %d devices of driver %q: want RXE or SIW, and a count of 1 or more", n, driver)
 	}
 	set := &deviceSet{driver: driver, group: 1<<30 | rand.Uint32N(1<<30)}
 	tb.Cleanup(func() {
@@ -101,6 +101,7 @@ type deviceSet struct {
 	group   uint32 // the netdev group of these alone
 	rdma    *rdmanl.Conn
 	route   *rtnl.Conn
+	lock    namespaceLock
 	devices []*Device
 }
 
@@ -111,6 +112,7 @@ func (s *deviceSet) create(n int) (err error) {
 	if s.route, err = rtnl.Open(0); err != nil {
 		return err
 	}
+	s.lock = openNamespaceLock()
 	// Every change to a netdev makes the kernel visit every RDMA device, so the
 	// netdevs come first.
 	for range n {
@@ -122,13 +124,10 @@ func (s *deviceSet) create(n int) (err error) {
 	if err := s.route.SetUp(loopbackIndex, true); err != nil {
 		return blame(err, "")
 	}
-	err = s.each(runtime.NumCPU(), func(d *Device) error {
-		return s.rdma.NewLink(rdmanl.NewLinkReq{DevName: d.Name, LinkType: string(s.driver), NdevName: d.Netdev})
-	})
-	if err = errors.Join(err, s.findIndices()); err != nil {
+	if err = errors.Join(s.addDevices(), s.findIndices()); err != nil {
 		return blame(err, fmt.Sprintf("this kernel has no %s driver (module %s)", s.driver, modules[s.driver]))
 	}
-	return s.each(runtime.NumCPU(), func(d *Device) (err error) {
+	return each(s.devices, runtime.NumCPU(), func(d *Device) (err error) {
 		d.GIDIndex, err = d.awaitActive()
 		if errors.Is(err, os.ErrNotExist) || errors.Is(err, errors.ErrUnsupported) || errors.Is(err, os.ErrPermission) {
 			return &unavailable{"the device's node in /dev/infiniband is out of reach (module ib_uverbs)", err}
@@ -161,6 +160,22 @@ func (s *deviceSet) addNetdev() (err error) {
 	return s.route.AddAddr(d.NetdevIndex, d.Addr)
 }
 
+// addDevices makes the first device alone. On Linux 7.3 a namespace's first rxe
+// device opens a UDP socket for all and the last closes it, with no lock between
+// them: a race fails with EPERM, or worse.
+func (s *deviceSet) addDevices() error {
+	add := func(d *Device) error {
+		return s.rdma.NewLink(rdmanl.NewLinkReq{DevName: d.Name, LinkType: string(s.driver), NdevName: d.Netdev})
+	}
+	unlock := s.lock.exclusive()
+	err := add(s.devices[0])
+	unlock()
+	if err != nil {
+		return err
+	}
+	return each(s.devices[1:], runtime.NumCPU(), add)
+}
+
 // findIndices looks up the new devices, whose indices NewLink does not tell.
 func (s *deviceSet) findIndices() error {
 	return eventually("the new devices to be listed", patience, func() (bool, error) {
@@ -179,20 +194,20 @@ func (s *deviceSet) findIndices() error {
 
 // each calls f for every device, from several goroutines, and returns one of the
 // errors if there are any.
-func (s *deviceSet) each(workers int, f func(*Device) error) error {
+func each(devices []*Device, workers int, f func(*Device) error) error {
 	var (
 		wg     sync.WaitGroup
 		next   atomic.Int64
 		failed atomic.Pointer[error]
 	)
 	work := func() {
-		for i := next.Add(1); i <= int64(len(s.devices)); i = next.Add(1) {
-			if err := f(s.devices[i-1]); err != nil {
+		for i := next.Add(1); i <= int64(len(devices)); i = next.Add(1) {
+			if err := f(devices[i-1]); err != nil {
 				failed.CompareAndSwap(nil, &err)
 			}
 		}
 	}
-	for range min(workers, len(s.devices)) - 1 {
+	for range min(workers, len(devices)) - 1 {
 		wg.Go(work)
 	}
 	work()

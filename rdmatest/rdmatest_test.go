@@ -160,6 +160,18 @@ func TestNewDevices(t *testing.T) {
 	wantGone(t, devices...)
 }
 
+// The namespace's first device comes and its last goes, over and over.
+func TestComingAndGoingAtOnce(t *testing.T) {
+	for worker := range 2 {
+		t.Run(fmt.Sprint(worker), func(t *testing.T) {
+			t.Parallel()
+			for range testenv.Scale(5, 200) {
+				scoped(t, func(tb rdmatest.TB) { wantActive(tb, rdmatest.New(tb)) })
+			}
+		})
+	}
+}
+
 func TestSendInParallel(t *testing.T) {
 	for count, size := range []int{1, 0, 100_000} {
 		t.Run(fmt.Sprint(size), func(t *testing.T) {
@@ -295,7 +307,6 @@ func TestCleanUpCopes(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
 			var dev *rdmatest.Device
 			scoped(t, func(tb rdmatest.TB) {
 				dev = rdmatest.New(tb)
@@ -330,7 +341,7 @@ func TestBadArguments(t *testing.T) {
 	dev := rdmatest.New(t)
 	for want, body := range map[string]func(rdmatest.TB){
 		"want RXE or SIW":       func(tb rdmatest.TB) { rdmatest.NewDevices(tb, "mlx5", 1) },
-		"count of 0 or more":    func(tb rdmatest.TB) { rdmatest.NewDevices(tb, rdmatest.RXE, -1) },
+		"count of 1 or more":    func(tb rdmatest.TB) { rdmatest.NewDevices(tb, rdmatest.RXE, -1) },
 		"no such kind":          func(tb rdmatest.TB) { dev.Hold(tb, "windows", 1) },
 		"the count is negative": func(tb rdmatest.TB) { dev.Hold(tb, rdmatest.QPs, -1) },
 		"neither can be":        func(tb rdmatest.TB) { dev.Send(tb, 1, -1) },

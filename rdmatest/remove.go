@@ -30,14 +30,16 @@ func (s *deviceSet) remove(tb TB) error {
 		return nil
 	}
 	defer s.route.Close()
+	defer s.lock.close()
 	if len(s.devices) == 0 {
 		return nil
 	}
 
+	defer s.lock.shared()() // see addDevices
 	ctx, cancel := context.WithTimeout(context.Background(), patience+time.Duration(len(s.devices))*time.Second)
 	defer cancel()
 	var leaked, abandoned atomic.Int64
-	err := s.each(removers, func(d *Device) error {
+	err := each(s.devices, removers, func(d *Device) error {
 		if !d.added {
 			return nil
 		}

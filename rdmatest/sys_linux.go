@@ -7,22 +7,43 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+const threadNamespace = "/proc/thread-self/ns/net"
+
+// A namespaceLock orders the processes of a network namespace, through the
+// namespace's own file. Without /proc it does nothing.
+type namespaceLock struct{ file *os.File }
+
+func openNamespaceLock() namespaceLock {
+	file, _ := os.Open(threadNamespace)
+	return namespaceLock{file}
+}
+
+func (l namespaceLock) exclusive() (unlock func()) { return l.take(unix.LOCK_EX) }
+func (l namespaceLock) shared() (unlock func())    { return l.take(unix.LOCK_SH) }
+func (l namespaceLock) close()                     { l.file.Close() }
+
+func (l namespaceLock) take(how int) (unlock func()) {
+	fd := int(l.file.Fd())
+	for unix.Flock(fd, how) == unix.EINTR { //nolint:revive // the call is the loop's body
+	}
+	return func() { _ = unix.Flock(fd, unix.LOCK_UN) }
+}
+
 // newNamespace returns a network namespace that lives until the file is closed.
 func newNamespace() (ns *os.File, err error) {
-	const path = "/proc/thread-self/ns/net"
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
 		runtime.LockOSThread()
 		var home *os.File
-		if home, err = os.Open(path); err != nil {
+		if home, err = os.Open(threadNamespace); err != nil {
 			return
 		}
 		defer home.Close()
 		if err = os.NewSyscallError("unshare", unix.Unshare(unix.CLONE_NEWNET)); err != nil {
 			return
 		}
-		ns, err = os.Open(path)
+		ns, err = os.Open(threadNamespace)
 		// A thread that stays locked ends with its goroutine, but the main one never
 		// does, and would hold the namespace.
 		if unix.Setns(int(home.Fd()), unix.CLONE_NEWNET) == nil {

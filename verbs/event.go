@@ -69,7 +69,7 @@ type events struct {
 
 	readAsync, readChannel sync.Once
 	readers                sync.WaitGroup
-	ended                  atomic.Bool // the async file has no more to give
+	removed                atomic.Bool // EventDeviceFatal has come
 
 	mu      sync.Mutex
 	queue   []Event
@@ -106,7 +106,7 @@ func (e *events) close() {
 }
 
 func (e *events) fault() error {
-	if e.ended.Load() {
+	if e.removed.Load() {
 		return ErrDeviceRemoved
 	}
 	return nil
@@ -118,7 +118,7 @@ func (c *Context) listen() {
 	e.readAsync.Do(func() {
 		e.readers.Go(func() {
 			readEach(c, e.async, c.onAsyncEvent)
-			c.onEventsEnd()
+			e.announce(func() {}) // for NextEvent to find the context closed
 		})
 	})
 	if e.channel != nil {
@@ -128,7 +128,7 @@ func (c *Context) listen() {
 	}
 }
 
-// readEach handles a file's records until it is closed or its device removed.
+// readEach handles a file's records until it ends.
 func readEach[T any](c *Context, file *os.File, handle func(T)) {
 	var record T
 	for {
@@ -165,25 +165,27 @@ func (c *Context) onAsyncEvent(desc asyncEventDesc) {
 	if !known { // closed meanwhile; the kernel drops such events too
 		return
 	}
-	c.events.mu.Lock()
-	defer c.events.mu.Unlock()
-	c.events.queue = append(c.events.queue, event)
-	c.events.arrived.broadcast()
-}
-
-// onEventsEnd wakes every waiter, to find the context closed or the device gone.
-func (c *Context) onEventsEnd() {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	c.events.ended.Store(true)
-	for _, r := range c.objects {
-		if cq, ok := r.(*CQ); ok {
-			cq.update(func() {})
+	c.events.announce(func() {
+		c.events.queue = append(c.events.queue, event)
+		if desc.kind == EventDeviceFatal {
+			c.events.removed.Store(true)
+		}
+	})
+	if desc.kind == EventDeviceFatal {
+		for _, r := range c.objects {
+			if cq, ok := r.(*CQ); ok {
+				cq.update(func() {}) // for its waiters to find the device gone
+			}
 		}
 	}
-	c.events.mu.Lock()
-	defer c.events.mu.Unlock()
-	c.events.arrived.broadcast()
+}
+
+// announce changes the queue and wakes those who wait on it.
+func (e *events) announce(f func()) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	f()
+	e.arrived.broadcast()
 }
 
 // A signal wakes all who wait for a change in some state, and shares its lock.

@@ -111,7 +111,6 @@ func TestWindows(t *testing.T) {
 		})
 	}
 
-	run("bounds", verbs.MWType1, func(s scene) { shut(s, s.mw.Remote().Add(99)) })
 	run("bound again", verbs.MWType1, func(s scene) {
 		old := s.mw.Remote()
 		bind(s, 2000)

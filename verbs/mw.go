@@ -15,7 +15,8 @@ const (
 )
 
 // An MW is a memory window: a key that gives peers rights to part of a region,
-// and that can be taken back. [Batch.Bind] binds it.
+// and that can be taken back. [Batch.Bind] binds it. rxe checks a peer's key and
+// rights, but holds it to the bounds of the region, not those of the window.
 type MW struct {
 	object
 	pd  *PD

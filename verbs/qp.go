@@ -237,7 +237,7 @@ func (qp *QP) Stats() (stats QPStats, err error) {
 func (qp *QP) Close() error { return closeResource(qp) }
 
 func (qp *QP) destroy() error {
-	if !qp.ctx.events.ended.Load() {
+	if !qp.ctx.events.removed.Load() {
 		switch {
 		case qp.windows > 0:
 			return busy("close the type 2 windows that it bound first")
