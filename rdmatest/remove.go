@@ -100,7 +100,11 @@ func (d *Device) abandon() error {
 		return err
 	}
 	return eventually(d.Name+" to go", patience, func() (bool, error) {
-		_, err := d.set.rdma.Device(rdmanl.DeviceReq{DevIndex: d.Index})
-		return err != nil, ignoreGone(err)
+		// It leaves the list at once, but answers to its index until it is closed.
+		listed, err := d.set.rdma.Devices()
+		if errors.Is(err, rdmanl.ErrIncomplete) {
+			return false, nil
+		}
+		return !slices.ContainsFunc(listed, func(l rdmanl.Device) bool { return l.Index == d.Index }), err
 	})
 }

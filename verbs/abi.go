@@ -245,7 +245,7 @@ type queryQPResp struct {
 	dest, _ qpDest
 	_       qpCaps
 	qpNumbers
-	_ uint8
+	draining uint8
 	qpTimers
 	_ [6]byte
 }

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -50,12 +51,12 @@ func makeEverything(r *rig) everything {
 		rig: r,
 		cq:  must(r.ctx.CreateCQ(8))(r),
 		srq: must(r.pd.CreateSRQ(verbs.SRQAttr{}))(r),
-		mw:  must(r.pd.AllocMW(verbs.MWType2))(r), // before its QP, so the kernel would free it after
 		mr:  r.region(readWrite | verbs.AccessBind),
 		ah:  must(r.pd.CreateAH(verbs.Route{Dst: r.dev.Addr}))(r),
 		ud:  r.udQP(),
 	}
 	e.a, e.b = r.pair(verbs.QPConfig{SendCQ: e.cq, SRQ: e.srq})
+	e.mw = must(r.pd.AllocMW(verbs.MWType2))(r)
 	r.ok(e.ud.AttachMulticast(testGroup), e.ud.PostRecv(0), e.srq.PostRecv(0))
 	r.ok(e.a.Start().Bind(1, e.mw, e.mr.SGE(0, 8), verbs.AccessRemoteRead).Send(2).Complete())
 	r.sent(e.a, 2)
@@ -128,7 +129,10 @@ func TestClose(t *testing.T) {
 	before := r.holdings(conn)
 
 	r.run("the context", func(r *rig) {
+		older := must(r.pd.AllocMW(verbs.MWType2))(r) // than its QP, which the kernel would free first
 		e := makeEverything(r)
+		r.ok(e.a.Start().Bind(3, older, e.mr.SGE(0, 8), 0).Complete())
+		r.sent(e.a, 3)
 		r.ok(r.ctx.Close())
 		wantHoldings(r, before)
 		e.wantClosed()
@@ -207,7 +211,9 @@ func TestDeviceRemoved(t *testing.T) {
 	go func() { deleted <- conn.DelLink(rdmanl.DelLinkReq{DevIndex: dev.Index}) }()
 
 	if !testenv.KernelAtLeast(7, 3) { // the removal may be waiting for the context
-		r.eventually("the removal to begin", func() bool { return errOf(conn.Device(rdmanl.DeviceReq{DevIndex: dev.Index})) != nil })
+		r.eventually("the removal to begin", func() bool {
+			return !slices.ContainsFunc(must(conn.Devices())(r), func(d rdmanl.Device) bool { return d.Index == dev.Index })
+		})
 		r.ok(r.ctx.Close(), <-deleted)
 		return
 	}

@@ -100,7 +100,7 @@ func TestCQ(t *testing.T) {
 // Goroutines share one QP and one CQ, whose short rings wrap many times and move.
 func TestGoroutinesWaitForTheirOwn(t *testing.T) {
 	const workers = 7
-	rounds := testenv.Scale(40, 5000)
+	rounds := testenv.Scale(300, 20_000)
 	r := newRig(t)
 	a, _ := r.pair(verbs.QPConfig{MaxSend: workers})
 	local, counter := r.region(verbs.AccessLocalWrite), r.region(readWrite)

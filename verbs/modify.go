@@ -84,8 +84,8 @@ func stepMask(typ rdmanl.QPType, from, to rdmanl.QPState) (qpMask, error) {
 // one attribute, start from [QP.Query].
 //
 // The states go RESET, INIT, RTR, RTS, and between RTS and SQD, which holds back
-// new sends and raises [EventSQDrained]. From any of them a QP can be reset,
-// which drops its requests, or put in error, which flushes them.
+// new sends. A QP can also be reset, which drops its requests, or put in error,
+// which flushes them. Only the latter is possible in SQD before [EventSQDrained].
 func (qp *QP) Modify(attr QPAttr) error {
 	return qp.modifying("modify QP", func() error { return qp.modify(attr) })
 }
@@ -110,6 +110,12 @@ func (qp *QP) modify(attr QPAttr) error {
 	mask, err := stepMask(qp.config.Type, from, attr.State)
 	if err != nil {
 		return err
+	}
+	if from == rdmanl.QPStateSQD && now.draining != 0 && attr.State != rdmanl.QPStateErr {
+		return busy("its send queue is still draining: wait for EventSQDrained")
+	}
+	if from == rdmanl.QPStateSQD && attr.State == from {
+		mask &^= maskState // or rxe would start to drain again
 	}
 	cmd, err := qp.ctx.encodeQPAttr(attr, mask)
 	if err != nil {

@@ -10,7 +10,9 @@ const (
 	// time, and is unbound by binding it to the zero SGE.
 	MWType1 MWType = 1
 	// MWType2 is open only to the QP that bound it. It must be invalidated,
-	// locally or by the peer, before it is bound again.
+	// locally or by the peer, before it is bound again. Allocate it after that
+	// QP: when the process dies or the device is removed, the kernel frees the
+	// newest first, and stalls on a QP whose window is still bound.
 	MWType2 MWType = 2
 )
 

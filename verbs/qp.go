@@ -149,8 +149,8 @@ func (qp *QP) create() error {
 		return err
 	}
 	qp.handle, qp.qpn = resp.handle, resp.qpn
-	c.MaxSend, c.MaxSendSGE, c.MaxInline = int(resp.caps.sendWR), int(resp.caps.sendSGE), int(resp.caps.inline)
-	c.MaxRecv, c.MaxRecvSGE = int(resp.caps.recvWR), int(resp.caps.recvSGE)
+	c.MaxSend, c.MaxSendSGE, c.MaxInline = ringLength(resp.caps.sendWR), int(resp.caps.sendSGE), int(resp.caps.inline)
+	c.MaxRecv, c.MaxRecvSGE = ringLength(resp.caps.recvWR), int(resp.caps.recvSGE)
 	qp.send.ring.info, qp.send.maxSGE = rxe.send, c.MaxSendSGE
 	qp.recv.ring.info, qp.recv.maxSGE = rxe.recv, c.MaxRecvSGE
 	qp.ctx.qps[qp.qpn] = qp

@@ -2,6 +2,7 @@ package verbs
 
 import (
 	"fmt"
+	"math/bits"
 	"sync/atomic"
 	"unsafe"
 )
@@ -29,6 +30,10 @@ type ring struct {
 	mask     uint32
 	slotSize int
 }
+
+// ringLength returns the room in a ring that was made for n entries. Linux 6.1
+// rounds a QP's up like later kernels, but does not say so.
+func ringLength(n uint32) int { return 1<<bits.Len32(n) - 1 }
 
 // ready maps the ring, whose slots must hold entrySize bytes, unless it is mapped.
 func (r *ring) ready(c *Context, entrySize uintptr) error {

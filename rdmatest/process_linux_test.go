@@ -1,0 +1,151 @@
+package rdmatest_test
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/rdmatest"
+	"github.com/rdmanl/rdmanl/verbs"
+)
+
+const childVariable = "RDMATEST_TEST_CHILD"
+
+// TestMain can act as another process, which opens the named device, makes one of
+// its own, prints that one's address, and ends with its input.
+func TestMain(m *testing.M) {
+	name := os.Getenv(childVariable)
+	if name == "" {
+		m.Run()
+		return
+	}
+	r := record(func(tb rdmatest.TB) {
+		c, err := verbs.Open(name)
+		ok(tb, err)
+		defer c.Close()
+		fmt.Println(rdmatest.New(tb).Addr)
+		_, _ = io.Copy(io.Discard, os.Stdin)
+	})
+	if r.fatal+r.skipped != "" {
+		fmt.Fprintln(os.Stderr, r.fatal, r.skipped)
+		os.Exit(1)
+	}
+}
+
+func TestCleanUpDoesNotWaitForAnotherProcess(t *testing.T) {
+	self, err := os.Executable()
+	ok(t, err)
+	child := exec.Command(self)
+	child.Stderr = os.Stderr
+	stdin, err := child.StdinPipe()
+	ok(t, err)
+	defer stdin.Close()
+	stdout, err := child.StdoutPipe()
+	ok(t, err)
+
+	var dev *rdmatest.Device
+	r := scoped(t, func(tb rdmatest.TB) {
+		dev = rdmatest.New(tb)
+		child.Env = append(os.Environ(), childVariable+"="+dev.Name)
+		ok(tb, child.Start())
+		addr, err := bufio.NewReader(stdout).ReadString('\n')
+		ok(tb, err)
+		if strings.TrimSpace(addr) == dev.Addr.String() {
+			tb.Errorf("both processes got %v", dev.Addr)
+		}
+	})
+
+	devices, err := dial(t).Devices()
+	ok(t, err)
+	if slices.ContainsFunc(devices, func(d rdmanl.Device) bool { return d.Index == dev.Index }) {
+		t.Errorf("%s is still listed", dev.Name)
+	}
+	if _, err := net.InterfaceByName(dev.Netdev); err == nil {
+		t.Errorf("%s is still there", dev.Netdev)
+	}
+	if len(r.logs) != 1 || !strings.Contains(r.logs[0], "open elsewhere") {
+		t.Errorf("logged %q, want a word about the other process", r.logs)
+	}
+	stdin.Close()
+	ok(t, child.Wait())
+}
+
+func TestSkipsWithoutPrivilege(t *testing.T) {
+	want := "needs privilege"
+	if conn, err := rdmanl.Open(nil); err == nil {
+		conn.Close()
+	} else {
+		want = "has no RDMA"
+	}
+	unprivileged := func(tb rdmatest.TB) {
+		runtime.LockOSThread() // and never unlocked, so no other goroutine gets it
+		var none [2]unix.CapUserData
+		ok(tb, unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &none[0]))
+		rdmatest.New(tb)
+	}
+	wantSkip(t, unprivileged, want, "go test -exec rdmavm")
+}
+
+func TestHoldStaysOnTheCallersThread(t *testing.T) {
+	dev := rdmatest.New(t)
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	dev.Hold(t, rdmatest.CQs, 20)
+	cqs, err := dial(t).CQs(rdmanl.CQReq{DevIndex: dev.Index})
+	ok(t, err)
+	if ours := slices.DeleteFunc(cqs, func(cq rdmanl.CQ) bool { return int(cq.PID) != unix.Gettid() }); len(ours) != 20 {
+		t.Errorf("this thread owns %d CQs, want 20", len(ours))
+	}
+}
+
+func TestInANewNamespace(t *testing.T) {
+	rdmatest.New(t) // skips where it must
+	scoped(t, func(tb rdmatest.TB) {
+		runtime.LockOSThread()
+		home, err := os.Open("/proc/thread-self/ns/net")
+		ok(tb, err)
+		defer home.Close()
+		ok(tb, unix.Unshare(unix.CLONE_NEWNET))
+		defer func() { ok(tb, unix.Setns(int(home.Fd()), unix.CLONE_NEWNET)) }()
+		wantActive(tb, rdmatest.New(tb))
+	})
+}
+
+// wantSkip checks that body is skipped for a reason, and fails when that is forbidden.
+func wantSkip(t *testing.T, body func(rdmatest.TB), phrases ...string) {
+	t.Helper()
+	t.Setenv("RDMATEST_REQUIRE", "")
+	skipped := record(body)
+	t.Setenv("RDMATEST_REQUIRE", "1")
+	failed := record(body)
+	if skipped.fatal != "" || failed.skipped != "" {
+		t.Errorf("failed with %q by default, and skipped with %q when required", skipped.fatal, failed.skipped)
+	}
+	for _, phrase := range phrases {
+		if !strings.Contains(skipped.skipped, phrase) || !strings.Contains(failed.fatal, phrase) {
+			t.Errorf("skipped with %q and failed with %q, want %q in both", skipped.skipped, failed.fatal, phrase)
+		}
+	}
+}
+
+// Debian's kernels have no siw, so most guests show a real missing module.
+func TestSIWWorksOrNamesItsModule(t *testing.T) {
+	rdmatest.New(t) // skips where more than that is missing
+	newSIW := func(tb rdmatest.TB) { wantActive(tb, rdmatest.NewSIW(tb)) }
+	r := record(newSIW) // loads the module, if there is one
+	if _, err := os.Stat("/sys/module/siw"); err != nil {
+		wantSkip(t, newSIW, "no siw driver (module siw)", "rdmavm -kernel latest -siw")
+	} else if r.fatal+r.skipped != "" {
+		t.Error(r.fatal, r.skipped)
+	}
+}

@@ -1,0 +1,307 @@
+//go:build integration
+
+package verbs_test
+
+import (
+	"bytes"
+	"context"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"os"
+	"os/exec"
+	"regexp"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rdmanl/rdmanl/rdmatest"
+	"github.com/rdmanl/rdmanl/verbs"
+)
+
+// A pingpong is a run of rdma-core's ibv_rc_pingpong, or of its like in Go.
+type pingpong struct {
+	size, rounds int
+	events       bool // sleep for completions rather than poll
+}
+
+const (
+	pingpongDepth = 500  // its receives in flight
+	pingpongFill  = 0x7b // the byte that it sends
+)
+
+// start runs ibv_rc_pingpong on dev. With a host it is the client.
+func (p pingpong) start(r *rig, port int, host ...string) (wait func() string) {
+	r.Helper()
+	args := []string{"-d", r.dev.Name, "-g", strconv.Itoa(r.dev.GIDIndex), "-p", strconv.Itoa(port), "-s", strconv.Itoa(p.size), "-n", strconv.Itoa(p.rounds)}
+	if p.events {
+		args = append(args, "-e")
+	}
+	var out bytes.Buffer
+	cmd := exec.CommandContext(p.deadline(r), "ibv_rc_pingpong", append(args, host...)...)
+	cmd.Stdout, cmd.Stderr = &out, &out
+	r.ok(cmd.Start())
+	r.Cleanup(func() { _ = cmd.Wait() }) // the context has killed it, if it still ran
+	return func() string {
+		r.Helper()
+		if err := cmd.Wait(); err != nil {
+			r.Fatalf("%v: %v\n%s", cmd, err, &out)
+		}
+		return out.String()
+	}
+}
+
+func (p pingpong) deadline(r *rig) context.Context {
+	ctx, cancel := context.WithTimeout(r.Context(), patience+time.Duration(p.rounds)*50*time.Millisecond)
+	r.Cleanup(cancel)
+	return ctx
+}
+
+func (r *rig) listen() (*net.TCPListener, int) {
+	listener := must(net.ListenTCP("tcp", net.TCPAddrFromAddrPort(netip.AddrPortFrom(r.dev.Addr, 0))))(r)
+	r.ok(listener.SetDeadline(time.Now().Add(patience)))
+	return listener, listener.Addr().(*net.TCPAddr).Port
+}
+
+func (r *rig) freePort() int {
+	listener, port := r.listen()
+	r.ok(listener.Close())
+	return port
+}
+
+// ibv_rc_pingpong's ends exchange "LID:QPN:PSN:GID\0" over TCP.
+const endpointSize = len("0000:000000:000000:") + 32 + 1
+
+func (r *rig) writeEndpoint(w io.Writer, e verbs.Endpoint) {
+	must(fmt.Fprintf(w, "0000:%06x:%06x:%x\x00", e.QPN, e.PSN, e.Addr.As16()))(r)
+}
+
+func (r *rig) readEndpoint(conn io.Reader) verbs.Endpoint {
+	text := make([]byte, endpointSize)
+	must(io.ReadFull(conn, text))(r)
+	fields := strings.Split(string(text[:endpointSize-1]), ":")
+	number := func(s string) uint32 { return uint32(must(strconv.ParseUint(s, 16, 32))(r)) }
+	addr, _ := netip.AddrFromSlice(must(hex.DecodeString(fields[3]))(r))
+	return verbs.Endpoint{Addr: addr, QPN: number(fields[1]), PSN: number(fields[2]), MTU: 1024}
+}
+
+// A player is one end of a pingpong, made as ibv_rc_pingpong makes its own.
+type player struct {
+	pingpong
+	qp  *verbs.QP
+	cq  *verbs.CQ
+	mr  *verbs.MR // what it sends, then room for what it receives
+	end verbs.Endpoint
+}
+
+const (
+	recvID = 1
+	sendID = 2
+)
+
+func (p pingpong) player(r *rig) *player {
+	cq := must(r.ctx.CreateCQ(pingpongDepth + 1))(r)
+	qp := must(r.pd.CreateQP(verbs.QPConfig{SendCQ: cq, RecvCQ: cq, MaxSend: 1, MaxRecv: pingpongDepth}))(r)
+	mr := must(r.pd.RegisterMR(make([]byte, 2*p.size), verbs.AccessLocalWrite))(r)
+	return &player{p, qp, cq, mr, must(qp.Endpoint())(r)}
+}
+
+func (p *player) connect(r *rig, remote verbs.Endpoint) {
+	r.ok(p.qp.Connect(p.end, remote))
+	for range pingpongDepth {
+		r.ok(p.qp.PostRecv(recvID, p.mr.SGE(p.size, p.size)))
+	}
+}
+
+// play sends and receives p.rounds messages. Unless it is nil, beforeSend is
+// called with the number received so far.
+func (p *player) play(ctx context.Context, serves bool, beforeSend func(received int) error) error {
+	var (
+		sent, received, done int
+		out                  [2]verbs.Completion
+	)
+	for done < p.rounds || received < p.rounds {
+		if sent == done && sent < p.rounds && (sent < received || serves && sent == received) {
+			if beforeSend != nil {
+				if err := beforeSend(received); err != nil {
+					return err
+				}
+			}
+			if err := p.qp.PostSend(sendID, p.mr.SGE(0, p.size)); err != nil {
+				return err
+			}
+			sent++
+		}
+		n, err := p.collect(ctx, out[:])
+		for _, c := range out[:n] {
+			switch {
+			case c.Status != verbs.StatusSuccess:
+				return c.Status
+			case c.ID == sendID:
+				done++
+			case int(c.Length) != p.size:
+				return fmt.Errorf("received %d bytes, want %d", c.Length, p.size)
+			default:
+				received++
+				err = errors.Join(err, p.qp.PostRecv(recvID, p.mr.SGE(p.size, p.size)))
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// collect returns one completion or more.
+func (p *player) collect(ctx context.Context, out []verbs.Completion) (int, error) {
+	for armed := false; ; armed = !armed {
+		n, err := p.cq.Poll(out)
+		switch {
+		case n > 0 || err != nil:
+			return n, err
+		case !p.events:
+			err = ctx.Err()
+		case armed:
+			err = p.cq.WaitEvent(ctx)
+		default:
+			err = p.cq.Arm(false)
+		}
+		if err != nil {
+			return 0, err
+		}
+	}
+}
+
+func TestAgainstLibibverbs(t *testing.T) {
+	r := newRig(t)
+	p := pingpong{size: 5000, rounds: 50, events: true}
+
+	// ibv_rc_pingpong sends from the buffer that it receives into. So it starts
+	// with its own bytes, and from then on returns what it was sent.
+	playChecked := func(r *rig, us *player, serves bool) {
+		out, in := us.mr.Bytes()[:p.size], us.mr.Bytes()[p.size:]
+		copy(out, bytes.Repeat([]byte{pingpongFill}, p.size))
+		r.ok(us.play(p.deadline(r), serves, func(received int) error {
+			if received > 0 && !bytes.Equal(in, out) {
+				return fmt.Errorf("message %d is not the one before it", received)
+			}
+			return errOf(r.noise.Read(out))
+		}))
+	}
+	wantFinished := func(r *rig, output string) {
+		if want := fmt.Sprintf("%d bytes in", 2*p.size*p.rounds); !strings.Contains(output, want) {
+			r.Errorf("ibv_rc_pingpong printed %q, want %q in it", output, want)
+		}
+	}
+
+	r.run("as its server", func(r *rig) {
+		us := p.player(r)
+		listener, port := r.listen()
+		defer listener.Close()
+		wait := p.start(r, port, r.dev.Addr.String())
+		conn := must(listener.Accept())(r)
+		defer conn.Close()
+		us.connect(r, r.readEndpoint(conn))
+		r.writeEndpoint(conn, us.end)
+		playChecked(r, us, false)
+		wantFinished(r, wait())
+	})
+
+	r.run("as its client", func(r *rig) {
+		us, port := p.player(r), r.freePort()
+		wait := p.start(r, port)
+		r.awaitListener(port)
+		conn := must(net.Dial("tcp", netip.AddrPortFrom(r.dev.Addr, uint16(port)).String()))(r)
+		defer conn.Close()
+		r.writeEndpoint(conn, us.end)
+		us.connect(r, r.readEndpoint(conn))
+		must(io.WriteString(conn, "done\x00"))(r)
+		playChecked(r, us, true)
+		wantFinished(r, wait())
+	})
+}
+
+// awaitListener reads the socket tables, because the server accepts only once.
+func (r *rig) awaitListener(port int) {
+	r.Helper()
+	listening := regexp.MustCompile(fmt.Sprintf(`:%04X 0+:0000 0A`, port))
+	r.eventually("ibv_rc_pingpong to listen", func() bool {
+		return slices.ContainsFunc([]string{"/proc/net/tcp", "/proc/net/tcp6"}, func(path string) bool {
+			table, _ := os.ReadFile(path)
+			return listening.Match(table)
+		})
+	})
+}
+
+var microsPerRound = regexp.MustCompile(`([0-9.]+) usec/iter`)
+
+// inC returns the round trip that ibv_rc_pingpong's client reports, in microseconds.
+func (p pingpong) inC(r *rig) float64 {
+	port := r.freePort()
+	waitServer := p.start(r, port)
+	r.awaitListener(port)
+	output := p.start(r, port, r.dev.Addr.String())()
+	waitServer()
+	match := microsPerRound.FindStringSubmatch(output)
+	if match == nil {
+		r.Fatalf("no time in %q", output)
+	}
+	return must(strconv.ParseFloat(match[1], 64))(r)
+}
+
+// inGo does the same with two goroutines, each with a context of its own. It also
+// returns the number of allocations in a round trip.
+func (p pingpong) inGo(r *rig) (micros, allocs float64) {
+	here, there := openRig(r.TB, r.dev), openRig(r.TB, r.dev)
+	defer here.ctx.Close()
+	defer there.ctx.Close()
+	client, server := p.player(here), p.player(there)
+	client.connect(here, server.end)
+	server.connect(there, client.end)
+
+	ctx, served := p.deadline(r), make(chan error, 1)
+	var before, after runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&before)
+	go func() { served <- server.play(ctx, false, nil) }()
+	start := time.Now()
+	r.ok(client.play(ctx, true, nil))
+	elapsed := time.Since(start)
+	r.ok(<-served)
+	runtime.ReadMemStats(&after)
+	return float64(elapsed.Microseconds()) / float64(p.rounds), float64(after.Mallocs-before.Mallocs) / float64(p.rounds)
+}
+
+// BenchmarkRoundTrip alternates runs of ibv_rc_pingpong with the same in Go, one
+// of each in an iteration, and reports the medians. "go/c" is the median of the
+// iterations' ratios.
+func BenchmarkRoundTrip(b *testing.B) {
+	dev := rdmatest.New(b)
+	for _, mode := range []string{"poll", "events"} {
+		for _, size := range []int{1, 4096} {
+			b.Run(fmt.Sprintf("%s/%dB", mode, size), func(b *testing.B) {
+				r, p := openRig(b, dev), pingpong{size: size, rounds: 500, events: mode == "events"}
+				samples := map[string][]float64{}
+				for b.Loop() {
+					c := p.inC(r)
+					micros, allocs := p.inGo(r)
+					for unit, v := range map[string]float64{"c-µs/trip": c, "go-µs/trip": micros, "go/c": micros / c, "allocs/trip": allocs} {
+						samples[unit] = append(samples[unit], v)
+					}
+				}
+				b.ReportMetric(0, "ns/op")
+				for unit, values := range samples {
+					slices.Sort(values)
+					b.ReportMetric(values[len(values)/2], unit)
+				}
+			})
+		}
+	}
+}

@@ -1,0 +1,72 @@
+package verbs_test
+
+import (
+	"errors"
+	"os"
+	"runtime"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rdmanl/rdmanl/verbs"
+)
+
+// withoutCapabilities runs f on a thread that has given them up, and so also has
+// other credentials than the thread that opened the device.
+func withoutCapabilities(f func() error) (err error) {
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		runtime.LockOSThread() // and never unlocked, so no other goroutine gets it
+		var none [2]unix.CapUserData
+		if err = unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &none[0]); err == nil {
+			err = f()
+		}
+	})
+	wg.Wait()
+	return err
+}
+
+func TestWithoutCapabilities(t *testing.T) {
+	r := newRig(t)
+	var limit unix.Rlimit
+	r.ok(unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit), unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: 64 << 10, Max: limit.Max}))
+	defer func() { r.ok(unix.Setrlimit(unix.RLIMIT_MEMLOCK, &limit)) }()
+
+	var (
+		a, b *verbs.QP
+		mr   *verbs.MR
+	)
+	r.ok(withoutCapabilities(func() (err error) {
+		if mr, err = r.pd.RegisterMR(make([]byte, 8), verbs.AccessLocalWrite); err != nil {
+			return err
+		}
+		if a, b, err = r.pd.Pair(verbs.QPConfig{}); err != nil {
+			return err
+		}
+		return errors.Join(b.PostRecv(1, mr.SGE(0, 8)), a.Start().Send(1).Inline([]byte("ordinary")).Complete())
+	}))
+	r.received(b, 1)
+	equal(r, "the message", string(mr.Bytes()), "ordinary")
+
+	err := withoutCapabilities(func() error { return errOf(r.pd.RegisterMR(make([]byte, 1<<20), 0)) })
+	if !errors.Is(err, syscall.ENOMEM) || !strings.Contains(err.Error(), "RLIMIT_MEMLOCK") {
+		t.Errorf("registering past the limit gives %v, want ENOMEM and the cure", err)
+	}
+}
+
+func TestMappedMemory(t *testing.T) {
+	r := newRig(t)
+	a, _ := r.pair(verbs.QPConfig{})
+	mem := must(unix.Mmap(-1, 0, os.Getpagesize(), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS))(r)
+	mr := must(r.pd.RegisterMR(mem[3:], readWrite))(r)
+	r.ok(a.Start().Write(1, mr.Remote()).Inline([]byte("mapped")).Complete())
+	r.sent(a, 1)
+	r.sameBytes(mem[3:9], []byte("mapped"))
+
+	r.ok(mr.Close(), unix.Mprotect(mem, unix.PROT_READ))
+	r.fails("read-only memory for writing", errOf(r.pd.RegisterMR(mem, readWrite)), syscall.EFAULT)
+	r.ok(unix.Munmap(mem))
+}
