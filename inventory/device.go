@@ -56,9 +56,11 @@ type Resource struct {
 // A Port is one port of a [Device].
 type Port struct {
 	// Number counts from 1. A switch has the single port 0.
-	Number    uint32           `json:"number"`
-	State     rdmanl.PortState `json:"state"`
-	PhysState rdmanl.PhysState `json:"phys_state"`
+	Number uint32 `json:"number"`
+	// State and PhysState are zero, which is no state, if they were not read or
+	// the driver has none.
+	State     rdmanl.PortState `json:"state,omitzero"`
+	PhysState rdmanl.PhysState `json:"phys_state,omitzero"`
 
 	// LinkLayer is empty if the port has neither of the known ones, as on EFA.
 	LinkLayer LinkLayer `json:"link_layer,omitzero"`

@@ -46,14 +46,15 @@ type Config struct {
 // A Part is a set of things to read about a [Device], for [Config.Omit].
 type Part uint
 
-// The parts that can be omitted. A device's identity and the states and
-// netdevs of its ports are always read.
+// The parts that can be omitted. A device's identity and the numbers of its
+// ports are always read.
 const (
 	PartCounters         Part = 1 << iota // Port.Counters, and with them Port.Traffic and Port.QPCounters
 	PartStandardCounters                  // Port.StandardCounters: on hardware, a firmware query each
 	PartQPCounters                        // Port.QPCounters
 	PartResources                         // Device.Resources
 	PartNodes                             // Device.Nodes
+	PartLink                              // all else about a Port: its states, link layer, rate, netdev and subnet
 	PartSysfs                             // all that comes from sysfs
 
 	// partDetails is all that does not help to tell which device is which.

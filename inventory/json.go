@@ -3,7 +3,6 @@ package inventory
 import (
 	"encoding/json"
 	"errors"
-	"os"
 	"time"
 )
 
@@ -17,7 +16,7 @@ type status struct {
 func newStatus(took time.Duration, err error) status {
 	s := status{Seconds: took.Seconds()}
 	if err != nil {
-		s.Error, s.Gone = err.Error(), errors.Is(err, os.ErrNotExist)
+		s.Error, s.Gone = err.Error(), errors.Is(err, errGone)
 	}
 	return s
 }

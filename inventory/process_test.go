@@ -38,7 +38,7 @@ func role() string { return os.Getenv("INVENTORY_TEST_ROLE") }
 func again(t *testing.T, role string, attr syscall.SysProcAttr) *exec.Cmd {
 	self, err := os.Executable()
 	check(t, err)
-	cmd := exec.Command(self, "-test.run=^"+t.Name()+"$")
+	cmd := exec.Command(self, "-test.run=^"+t.Name()+"$", "-test.timeout=10m")
 	cmd.Env, cmd.SysProcAttr = []string{"PATH=", "INVENTORY_TEST_ROLE=" + role}, &attr
 	return cmd
 }
@@ -223,20 +223,22 @@ func TestAsNobodyWithoutSysfs(t *testing.T) {
 func TestInsideAPod(t *testing.T) {
 	if role() == "" {
 		testenv.RequireGuest(t)
-		dev := rdmatest.New(t)
+		dev, spare := rdmatest.New(t), rdmatest.New(t)
 		dev.Hold(t, rdmatest.QPs, 5)
-		passes(t, again(t, dev.Name+" "+t.TempDir(), syscall.SysProcAttr{
+		passes(t, again(t, fmt.Sprintln(dev.Name, spare.Name, t.TempDir()), syscall.SysProcAttr{
 			Cloneflags: syscall.CLONE_NEWPID | syscall.CLONE_NEWNET, Unshareflags: syscall.CLONE_NEWNS,
 		}))
 		return
 	}
-	name, aside, _ := strings.Cut(role(), " ")
+	var name, spare, aside string
+	_, err := fmt.Sscan(role(), &name, &spare, &aside)
+	check(t, err)
 	for dir, kind := range map[string]string{"/sys": "sysfs", "/proc": "proc"} {
 		check(t, os.Mkdir(aside+dir, 0o755))
 		check(t, unix.Mount(dir, aside+dir, "", unix.MS_BIND, ""))
 		check(t, unix.Mount(kind, dir, kind, unix.MS_NODEV, ""))
 	}
-	own := openHost(t, Config{Filter: only(name), PollInterval: 20 * time.Millisecond})
+	own := openHost(t, Config{Filter: only(name)})
 	hosts := openHost(t, Config{Filter: only(name), SysRoot: aside + "/sys", ProcRoot: aside + "/proc"})
 
 	d := snapshot(t, own)[0]
@@ -263,8 +265,9 @@ func TestInsideAPod(t *testing.T) {
 	check(t, context.Close())
 
 	// No event reaches this namespace.
-	f := follow(t, own)
-	f.expect("added "+name, "synced")
-	check(t, openConn(t).DelLink(rdmanl.DelLinkReq{DevIndex: d.Index}))
-	f.expect("removed " + name)
+	f := follow(t, openHost(t, Config{Filter: only(spare), PollInterval: 20 * time.Millisecond}))
+	added := f.event()
+	f.expect("synced")
+	check(t, openConn(t).DelLink(rdmanl.DelLinkReq{DevIndex: added.Device.Index}))
+	f.expect("removed " + spare)
 }

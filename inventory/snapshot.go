@@ -88,7 +88,7 @@ type deviceReader struct {
 	uncounted []uint32
 }
 
-// wants reports whether to go on and read a part; 0 is one that is never omitted.
+// wants reports whether to go on and read a part.
 func (r *deviceReader) wants(part Part) bool {
 	return r.omit&part == 0 && r.ok(r.visit.step())
 }
@@ -105,16 +105,16 @@ func (r *deviceReader) ok(err error) bool {
 func (r *deviceReader) readNetlink() {
 	counted := false
 	for number := range portNumbers(r.listed) {
-		if !r.wants(0) {
-			return
+		port := Port{Number: number}
+		if r.wants(PartLink) {
+			// Port by port, because the kernel's list of ports hides errors.
+			p, err := r.kernel.Port(rdmanl.PortReq{DevIndex: r.listed.Index, PortIndex: number})
+			if err != nil {
+				r.err = cmp.Or(r.err, err)
+				continue
+			}
+			port = newPort(r.listed, p)
 		}
-		// Port by port, because the kernel's list of ports hides errors.
-		p, err := r.kernel.Port(rdmanl.PortReq{DevIndex: r.listed.Index, PortIndex: number})
-		if err != nil {
-			r.err = cmp.Or(r.err, err)
-			continue
-		}
-		port := newPort(r.listed, p)
 		r.readCounters(&port)
 		counted = counted || port.Counters != nil
 		r.device.Ports = append(r.device.Ports, port)
@@ -181,7 +181,7 @@ func (r *deviceReader) readSysfs(sys *sysfs) {
 	r.device.Nodes = sys.describeNodes(nodes)
 	for i := range r.device.Ports {
 		port := &r.device.Ports[i]
-		if r.wants(0) {
+		if r.wants(PartLink) {
 			readLink(home, port)
 		}
 		if r.wants(PartStandardCounters) {

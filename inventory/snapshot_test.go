@@ -128,6 +128,9 @@ func TestHandBuiltOmit(t *testing.T) {
 		PartQPCounters:       func(_ *Device, p *Port) { p.QPCounters = nil },
 		PartResources:        func(d *Device, _ *Port) { d.Resources = nil },
 		PartNodes:            func(d *Device, _ *Port) { d.Nodes = nil },
+		PartLink: func(_ *Device, p *Port) {
+			p.State, p.PhysState, p.LinkLayer, p.Rate, p.Netdev = 0, 0, "", nil, ""
+		},
 		PartSysfs: func(d *Device, p *Port) {
 			d.PCI, d.Nodes, p.Rate, p.StandardCounters, p.Traffic = nil, nil, nil, nil, Traffic{}
 		},

@@ -59,12 +59,12 @@ func (s *sysfs) open(v *visit, d rdmanl.Device) (*dir, []string, error) {
 		nodes = s.nodes().byDevice[d.Name]
 	}
 	home := s.openNamed(d.Name, d.NodeGUID)
-	if s.epoch != "" && s.uevents() == s.epoch {
+	if home != nil && s.epoch != "" && s.uevents() == s.epoch {
 		return home, nodes, nil
 	}
 
-	// Something has changed, if only a netdev: look again, in as short a time
-	// as possible.
+	// Something has changed, if only a netdev, or a rename is under way and not
+	// yet counted: look again, in as short a time as possible.
 	for range openTries {
 		if home != nil {
 			home.close()
@@ -79,10 +79,11 @@ func (s *sysfs) open(v *visit, d rdmanl.Device) (*dir, []string, error) {
 		}
 		home = s.openNamed(before.Name, d.NodeGUID)
 		stale := slices.ContainsFunc(nodes, func(path string) bool { return nodeOwner(path) != before.Name })
-		if s.nodes != nil && (stale || len(nodes) == 0) {
+		if home != nil && s.nodes != nil && (stale || len(nodes) == 0) {
 			nodes = s.indexNodes().byDevice[before.Name]
 		}
-		// The name once more, for a sysfs that is mounted without the count.
+		// This request waits for a rename that is under way. The name is all
+		// there is to go by in a sysfs that is mounted without the count.
 		after, err := s.kernel.Device(rdmanl.DeviceReq{DevIndex: d.Index})
 		if err == nil && after.Name == before.Name && s.uevents() == epoch {
 			return home, nodes, nil

@@ -88,13 +88,10 @@ func (in *invocation) open(ctx context.Context, omit inventory.Part) (*inventory
 	return openHost(config)
 }
 
-// omitCounters saves the firmware queries of a command that shows no counter.
-const omitCounters = inventory.PartCounters | inventory.PartStandardCounters
-
 // choose returns the names of the devices that the arguments stand for.
 func (in *invocation) choose(ctx context.Context) (map[string]bool, error) {
 	config := in.config
-	config.Omit = omitCounters | inventory.PartResources | inventory.PartNodes
+	config.Omit = inventory.PartCounters | inventory.PartStandardCounters | inventory.PartResources | inventory.PartNodes
 	host, err := openHost(config)
 	if err != nil {
 		return nil, err

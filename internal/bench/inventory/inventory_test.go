@@ -88,8 +88,7 @@ func snapshots(b *testing.B, devices int, omit inventory.Part) contestant {
 }
 
 // The whole snapshot, which also has resources and device nodes, against what
-// node_exporter reads. Only on Linux 7.3 and later has rxe the standard
-// counters that procfs insists on.
+// node_exporter reads.
 func againstProcfs(b *testing.B, devices int) {
 	fs, err := sysfs.NewDefaultFS()
 	check(b, err)
@@ -99,9 +98,8 @@ func againstProcfs(b *testing.B, devices int) {
 	}}, snapshots(b, devices, 0))
 }
 
-// A snapshot of hardware counters, which also has port states, against listing
-// the devices and asking for each one's counters.
-func againstVishvananda(b *testing.B, devices int) {
+// A snapshot against listing the devices and asking for each one's counters.
+func againstVishvananda(b *testing.B, devices int, omit inventory.Part) {
 	race(b, contestant{"vishvananda", devices, func() (whole int, _ error) {
 		links, err := netlink.RdmaLinkList()
 		if err != nil {
@@ -117,14 +115,17 @@ func againstVishvananda(b *testing.B, devices int) {
 			}
 		}
 		return whole, nil
-	}}, snapshots(b, devices, inventory.PartSysfs|inventory.PartResources|inventory.PartQPCounters))
+	}}, snapshots(b, devices, omit))
 }
 
 // BenchmarkSnapshot needs a machine without other RDMA devices.
 func BenchmarkSnapshot(b *testing.B) {
 	rdmatest.NewDevices(b, rdmatest.RXE, 64)
 	b.Run("64/procfs", func(b *testing.B) { againstProcfs(b, 64) })
-	b.Run("64/vishvananda", func(b *testing.B) { againstVishvananda(b, 64) })
+	const extras = inventory.PartSysfs | inventory.PartResources | inventory.PartQPCounters
+	b.Run("64/vishvananda", func(b *testing.B) { againstVishvananda(b, 64, extras|inventory.PartLink) })
+	// Here only the snapshot has port states and netdevs.
+	b.Run("64/vishvananda-with-links", func(b *testing.B) { againstVishvananda(b, 64, extras) })
 }
 
 // BenchmarkScaling compares the time per device at 256 devices with that at 64.
