@@ -99,7 +99,7 @@ func openOn(tb testing.TB, host nlsock.Host) *rdmanl.Conn {
 }
 
 // invoke calls a method of c by name. req is ignored if it takes none, and the
-// result is nil if it has none.
+// result is nil if it has none. An iterator's result is a slice of its values.
 func invoke(c *rdmanl.Conn, method string, req any) (result any, err error) {
 	m := reflect.ValueOf(c).MethodByName(method)
 	var args []reflect.Value
@@ -107,11 +107,33 @@ func invoke(c *rdmanl.Conn, method string, req any) (result any, err error) {
 		args = append(args, reflect.ValueOf(req))
 	}
 	out := m.Call(args)
+	if out[0].Kind() == reflect.Func {
+		all := reflect.Zero(resultType(m.Type()))
+		for v, failure := range out[0].Seq2() {
+			if err, _ = failure.Interface().(error); err == nil {
+				all = reflect.Append(all, v)
+			}
+		}
+		return all.Interface(), err
+	}
 	if len(out) == 2 {
 		result = out[0].Interface()
 	}
 	err, _ = out[len(out)-1].Interface().(error)
 	return result, err
+}
+
+// resultType returns the type of what invoke returns for a method, or nil.
+func resultType(method reflect.Type) reflect.Type {
+	switch out := method.Out(0); {
+	case out.Kind() == reflect.Func:
+		return reflect.SliceOf(out.In(0).In(0))
+	case out == reflect.TypeFor[*rdmanl.Monitor]():
+		return reflect.TypeFor[[]rdmanl.Event]()
+	case method.NumOut() == 2:
+		return out
+	}
+	return nil
 }
 
 // receiveEvents reads n events from m, or fewer with an error.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"syscall"
+	"time"
 
 	"github.com/rdmanl/rdmanl/internal/nlsock"
 )
@@ -35,7 +36,18 @@ func (c *Conn) NewLink(req NewLinkReq) error {
 	); err != nil {
 		return err
 	}
-	return c.apply(r, nlsock.Ack)
+	return c.change(r, func(c *Conn) error {
+		// A namespace's rxe devices share a UDP socket, which Linux 7.3 opens
+		// and closes without a lock. The loser of that race gets EPERM.
+		for _, pause := range []time.Duration{10 * time.Millisecond, 200 * time.Millisecond} {
+			err := c.send(r, nlsock.Ack)
+			if !errors.Is(err, syscall.EPERM) || errors.Is(err, os.ErrPermission) {
+				return err
+			}
+			time.Sleep(pause)
+		}
+		return c.send(r, nlsock.Ack)
+	})
 }
 
 func (req NewLinkReq) explain(c *Conn, refusal *nlsock.KernelError) cause {
@@ -48,7 +60,8 @@ func (req NewLinkReq) explain(c *Conn, refusal *nlsock.KernelError) cause {
 		return because(os.ErrExist, "netdev %q already has a device of type %q (use or delete that one)", req.NdevName, req.LinkType)
 	case syscall.EPERM:
 		if c.isAdmin() {
-			return because(errors.ErrUnsupported, "the driver refuses netdev %q (for a VLAN, use its parent)", req.NdevName)
+			return because(errors.ErrUnsupported,
+				"the driver refuses netdev %q (for a VLAN, use its parent; rxe also needs UDP port 4791 to be free)", req.NdevName)
 		}
 	case syscall.EINVAL:
 		cure := `the kernel's own types are "rxe" and "siw"`

@@ -3,6 +3,7 @@
 package rdmanl_test
 
 import (
+	"context"
 	"encoding/json"
 	"flag"
 	"path/filepath"
@@ -64,8 +65,10 @@ func attempt(t *testing.T, method, req any) (any, error) {
 	name := runtime.FuncForPC(reflect.ValueOf(method).Pointer()).Name()
 	name = name[strings.LastIndexByte(name, '.')+1:]
 	c, recorder := openRecorded(t)
-	defer c.Close()
-	result, err := invoke(c, name, req)
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	result, err := invoke(c.WithContext(ctx), name, req)
+	check(t, c.Close())
 	if move, ok := req.(rdmanl.SetNetNSReq); ok {
 		if move.NetNSFD = int(recorder.Retained()); move.NetNSFD == 0 {
 			return result, err // Refused for its descriptor, which no replay has.
@@ -113,7 +116,7 @@ func open(tb testing.TB) *rdmanl.Conn {
 	return c
 }
 
-var recordings = struct {
+var kept = struct {
 	sync.Mutex
 	byTest map[*testing.T]*fixture.File
 }{byTest: map[*testing.T]*fixture.File{}}
@@ -127,12 +130,12 @@ func keep(t *testing.T, method string, req any, recorder *fixture.Recorder, resu
 		Method: method, Request: marshal(t, req), Steps: recorder.Steps(),
 		Result: marshal(t, result), Failure: describe(t, err),
 	}
-	recordings.Lock()
-	defer recordings.Unlock()
-	file := recordings.byTest[t]
+	kept.Lock()
+	defer kept.Unlock()
+	file := kept.byTest[t]
 	if file == nil {
 		file = &fixture.File{Kernel: testenv.KernelRelease(), ByteOrder: fixture.NativeByteOrder()}
-		recordings.byTest[t] = file
+		kept.byTest[t] = file
 		t.Cleanup(func() {
 			name := strings.ReplaceAll(strings.TrimPrefix(t.Name(), "Test"), "/", "-")
 			if !t.Failed() {

@@ -1,0 +1,124 @@
+# docs/testing.md explains these targets. Each installs what it needs.
+
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.NOTPARALLEL:
+
+BUILD := $(CURDIR)/.build
+RDMAVM := $(BUILD)/rdmavm
+MODULES := . exporter internal/bench
+KERNELS := 6.1 6.12 latest
+PLATFORMS := linux/arm64 linux/386 linux/s390x darwin/arm64 windows/amd64
+ALL_TAGS := integration,siw,adapter,bare,uapi,qemu
+
+# What each kernel's guests get beside rxe.
+TAGS_6.1 := integration
+TAGS_6.12 := integration,adapter
+TAGS_latest := integration,adapter,siw
+EXTRAS_6.12 := -module $(CURDIR)/internal/adapter
+EXTRAS_latest := $(EXTRAS_6.12) -siw
+
+# Bookworm's own iproute2 predates `rdma monitor`.
+RDMA = $(shell $(BUILD)/debfetch bookworm-backports iproute2)/usr/bin/rdma
+GUEST = $(RDMAVM) -env RDMATEST_REQUIRE=1 -env RDMANL_SOAK=$(SOAK) -timeout $(TIMEOUT) \
+	-load rdma_rxe,ib_uverbs,rdma_ucm,ib_umad,dummy,veth,8021q \
+	-with $(RDMA),ip,rping,ibv_rc_pingpong
+GUEST_PACKAGES := ./verbs ./rdmatest ./inventory ./cmd/rdmanl
+# A skip in a guest is a failure.
+GUEST_TEST = go test -json -count=1 -vet=off -timeout $(TIMEOUT)
+STRICT = | $(BUILD)/strict
+
+SOAK := 0
+TIMEOUT := 15m
+FUZZTIME := 3m
+# Where test-root-KERNEL leaves the exchanges that it records.
+RECORDED := $(BUILD)/recorded
+
+.PHONY: demo test lint cross test-host test-guests test-race test-bare test-rdmavm test-exporter \
+	soak fuzz fixtures bench tools test-tools clean
+
+demo: tools
+	CGO_ENABLED=0 go build -o $(BUILD)/ ./internal/demo ./cmd/rdmanl
+	$(RDMAVM) -with $(BUILD)/rdmanl $(BUILD)/demo
+
+test: lint cross test-host test-guests test-race test-bare test-rdmavm test-exporter
+
+tools:
+	@scripts/install-packages qemu-system-x86 kmod xz-utils debian-archive-keyring
+	@CGO_ENABLED=0 go build -o $(BUILD)/ ./cmd/rdmavm ./internal/cmd/...
+
+test-tools: tools
+	@scripts/install-packages gcc libc6-dev debootstrap iproute2 rdmacm-utils ibverbs-utils ibverbs-providers
+
+lint: test-tools
+	for tool in internal/tools/*/; do go -C $$tool build -o $(BUILD)/ tool; done
+	for module in $(MODULES); do (cd $$module; \
+		go mod tidy -diff; go vet ./...; go vet -tags $(ALL_TAGS) ./...; \
+		$(BUILD)/golangci-lint run --build-tags $(ALL_TAGS)) || exit; done
+	$(BUILD)/actionlint
+
+cross:
+	for platform in $(PLATFORMS); do for module in . exporter; do \
+		GOOS=$${platform%/*} GOARCH=$${platform#*/} go -C $$module vet -tags $(ALL_TAGS) ./...; done; done
+
+test-host: test-tools
+	go test -race ./...
+	go test -count=1 -coverprofile $(BUILD)/cover.out .
+	go tool cover -func $(BUILD)/cover.out | awk 'END { if ($$NF + 0 < 90) { print "coverage is below 90%"; exit 1 } }'
+	GOARCH=386 $(GUEST_TEST) . $(STRICT)
+	$(GUEST_TEST) -tags uapi -run TestConstants . -headers $$($(BUILD)/debfetch latest linux-libc-dev)/usr/include $(STRICT)
+
+# The proofs run on what has just been recorded, not only on the fixtures.
+test-guests: $(KERNELS:%=test-root-%) $(KERNELS:%=test-packages-%)
+	$(GUEST_TEST) -run 'TestReplay|TestProof' . -fixtures $(RECORDED) $(STRICT)
+
+test-root-%: test-tools
+	@echo "The root package on Linux $*"
+	@rm -rf $(RECORDED)/linux-$* && mkdir -p $(RECORDED)/linux-$*
+	@$(GUEST_TEST) -tags $(TAGS_$*) -skip '$(HOST_TESTS)' \
+		-exec '$(GUEST) -kernel $* $(EXTRAS_$*) -out $(RECORDED)/linux-$*' . -record $(RECORDED)/linux-$* $(STRICT)
+
+# The root package's tests that need no kernel would only be slow in a guest.
+HOST_TESTS = ^($(shell go test -list '^(Test|Fuzz|Example)' . | grep -v '^ok' | paste -sd '|'))$$
+
+test-packages-%: test-tools
+	@echo "The other packages on Linux $*"
+	@$(GUEST_TEST) -tags $(TAGS_$*) -exec '$(GUEST) -kernel $* $(EXTRAS_$*)' $(GUEST_PACKAGES) $(STRICT)
+
+test-race: test-tools
+	$(GUEST_TEST) -race -tags integration -run '$(RACE_TESTS)' -exec '$(GUEST)' . ./verbs ./inventory $(STRICT)
+
+RACE_TESTS := ^Test(Fault|Monitor)
+
+test-bare: tools
+	$(GUEST_TEST) -tags integration,bare -run TestBareNoCore -exec '$(RDMAVM) -load none' . $(STRICT)
+	$(GUEST_TEST) -tags integration,bare -run TestBareNoDrivers -exec '$(RDMAVM) -load ib_core' . $(STRICT)
+
+test-rdmavm: test-tools
+	$(GUEST_TEST) -tags qemu ./cmd/rdmavm $(STRICT)
+
+test-exporter: test-tools
+	$(MAKE) -C exporter test RDMAVM=$(RDMAVM)
+
+soak: test-tools
+	RDMANL_SOAK=1 go test -count=1 -run TestModel .
+	$(MAKE) test-guests SOAK=1 TIMEOUT=60m
+	$(MAKE) -C exporter soak RDMAVM=$(RDMAVM)
+
+fuzz:
+	for target in $$(go test -list ^Fuzz . | grep ^Fuzz); do go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) .; done
+
+fixtures: $(KERNELS:%=test-root-%)
+	rm -rf testdata/linux-* && mkdir -p testdata && cp -r $(RECORDED)/linux-* testdata/
+
+bench: test-tools
+	go test -run '^$$' -bench . .
+	go -C internal/bench test -run '^$$' -bench . -benchtime 11x -timeout 0 \
+		-exec '$(GUEST) -memory 6144 -timeout 60m -out $(BUILD)/chart' ./netlink -chart $(BUILD)/chart/performance.svg
+	cp $(BUILD)/chart/performance.svg docs/
+	go -C internal/bench test -run '^$$' -bench . -benchtime 21x -timeout 0 -exec '$(GUEST) -timeout 60m' ./inventory
+	go test -run '^$$' -bench RoundTrip -tags integration -exec '$(GUEST)' ./verbs
+	$(MAKE) -C exporter bench RDMAVM=$(RDMAVM)
+
+clean:
+	rm -rf $(BUILD)

@@ -1,0 +1,28 @@
+//go:build integration && bare && linux
+
+package rdmanl_test
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/rdmanl/rdmanl"
+)
+
+// Each of these needs a guest of its own, with the modules that it names.
+
+// rdmavm -load none
+func TestBareNoCore(t *testing.T) {
+	noLeaks := leakCheck(t)
+	_, err := rdmanl.Open(nil)
+	wantError(t, err, errors.ErrUnsupported, "load the ib_core module")
+	noLeaks()
+}
+
+// rdmavm -load ib_core
+func TestBareNoDrivers(t *testing.T) {
+	c := open(t)
+	wantEqual(t, "the devices", deviceNames(t, c), nil)
+	err := c.NewLink(rdmanl.NewLinkReq{DevName: "rxe0", LinkType: "rxe", NdevName: "lo"})
+	wantError(t, err, errors.ErrUnsupported, `rdmanl: add link rxe0: link type "rxe" is not available (load the rdma_rxe module)`)
+}

@@ -1,0 +1,167 @@
+//go:build integration && linux
+
+package rdmanl_test
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/testenv"
+	"github.com/rdmanl/rdmanl/rdmatest"
+)
+
+func TestWholeLists(t *testing.T) {
+	type C = *rdmanl.Conn
+	for _, tt := range []struct {
+		kind             rdmatest.Kind
+		list, seq, plain lister
+	}{
+		{rdmatest.CQs, listCQs(C.CQs), listCQs(collected(C.CQsSeq)), listCQs(rdmanl.PlainCQs)},
+		{rdmatest.QPs, listQPs(C.QPs), listQPs(collected(C.QPsSeq)), listQPs(rdmanl.PlainQPs)},
+	} {
+		for _, ids := range []string{"dense", "sparse"} {
+			t.Run(string(tt.kind)+"/"+ids, func(t *testing.T) {
+				// A round ends when it has nothing left to destroy.
+				for left, round := testenv.Scale(6, 100), 0; left > 0 && !t.Failed(); round++ {
+					t.Run(fmt.Sprint("round ", round), func(t *testing.T) {
+						ch := newChurn(t, tt.kind, ids == "sparse")
+						listed, err := tt.plain(ch.conn, ch.dev)
+						check(t, err)
+						if lost, _ := judge(listed, ch.lasting); lost == 0 {
+							t.Fatal("a plain dump lost nothing, so this test proves nothing")
+						}
+						for ; left > 0 && ch.remains(); left-- {
+							listed, err := []lister{tt.list, tt.seq}[left%2](ch.conn, ch.dev)
+							check(t, err)
+							if lost, repeated := judge(listed, ch.lasting); lost+repeated > 0 {
+								t.Fatalf("the list lost %d objects and repeated %d", lost, repeated)
+							}
+						}
+					})
+				}
+			})
+		}
+	}
+}
+
+// A churn destroys objects beside lasting ones, lowest first: one every 3 ms,
+// and one between any two messages of a dump, which is when it does harm.
+type churn struct {
+	conn    *rdmanl.Conn
+	dev     uint32
+	lasting []uint32
+	doomed  []int
+	next    atomic.Int64
+}
+
+func newChurn(t *testing.T, kind rdmatest.Kind, sparse bool) *churn {
+	n := testenv.Scale(900, 3000)
+	dev := rdmatest.New(t)
+	ch := &churn{dev: dev.Index}
+	var held *rdmatest.Held
+	if sparse {
+		held = dev.Hold(t, kind, 3*n)
+		for i := 0; i < 3*n; i += 3 {
+			ch.doomed, ch.lasting = append(ch.doomed, i), append(ch.lasting, held.IDs[i+1])
+			check(t, held.Release(i+2))
+		}
+	} else {
+		held = dev.Hold(t, kind, 2*n)
+		for i := range n {
+			ch.doomed, ch.lasting = append(ch.doomed, i), append(ch.lasting, held.IDs[n+i])
+		}
+	}
+
+	destroy := func() {
+		if i := int(ch.next.Add(1)) - 1; i < len(ch.doomed) {
+			if err := held.Release(ch.doomed[i]); err != nil {
+				t.Error(err)
+			}
+		}
+	}
+	ch.conn = meddler{afterReceive: func(datagram []byte) {
+		if len(datagram) > 1000 {
+			destroy()
+			destroy() // With sparse IDs, one alone may hide only a doomed object.
+		}
+	}}.open(t)
+	repeat(t, func() {
+		destroy()
+		time.Sleep(3 * time.Millisecond)
+	})
+	return ch
+}
+
+func (ch *churn) remains() bool { return int(ch.next.Load()) < len(ch.doomed) }
+
+// repeat calls f on a goroutine until the test ends, or stop is called.
+func repeat(t *testing.T, f func()) (stop func()) {
+	ctx, cancel := context.WithCancel(t.Context())
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		for ctx.Err() == nil && !t.Failed() {
+			f()
+		}
+	})
+	stop = func() {
+		cancel()
+		wg.Wait()
+	}
+	t.Cleanup(stop)
+	return stop
+}
+
+func TestWholeDeviceLists(t *testing.T) {
+	doomed := rdmatest.NewDevices(t, rdmatest.RXE, testenv.Scale(6, 101))
+	lasting := idsOf(rdmatest.NewDevices(t, rdmatest.RXE, testenv.Scale(4, 32)), func(d *rdmatest.Device) uint32 { return d.Index })
+	slices.SortFunc(doomed, func(a, b *rdmatest.Device) int { return int(a.Index) - int(b.Index) })
+
+	// One device is unplugged when each list is about to reach the lasting ones.
+	admin, countdown := open(t), 0
+	unplug := func() error {
+		dev := doomed[0]
+		doomed = doomed[1:]
+		return admin.DelLink(rdmanl.DelLinkReq{DevIndex: dev.Index})
+	}
+	c := meddler{afterReceive: func([]byte) {
+		if countdown--; countdown == 0 {
+			check(t, unplug())
+		}
+	}}.open(t)
+	verdict := func(list func(*rdmanl.Conn) ([]rdmanl.Device, error)) (lost, repeated int) {
+		all, err := list(c)
+		check(t, err)
+		return judge(idsOf(all, func(d rdmanl.Device) uint32 { return d.Index }), lasting)
+	}
+	countdown = len(doomed)
+	if lost, _ := verdict(rdmanl.PlainDevices); lost == 0 {
+		t.Fatal("a plain dump lost nothing, so this test proves nothing")
+	}
+	for half := len(doomed) / 2; len(doomed) > half; {
+		countdown = len(doomed)
+		if lost, repeated := verdict((*rdmanl.Conn).Devices); lost+repeated > 0 {
+			t.Fatalf("the list lost %d devices and repeated %d", lost, repeated)
+		}
+	}
+
+	// The rest go as fast as they can, at whatever moment.
+	unplugged := inBackground(func() (err error) {
+		for err == nil && len(doomed) > 0 {
+			err = unplug()
+		}
+		return err
+	})
+	for len(unplugged) == 0 {
+		if lost, repeated := verdict((*rdmanl.Conn).Devices); lost+repeated > 0 {
+			t.Errorf("the list lost %d devices and repeated %d", lost, repeated)
+			break
+		}
+	}
+	check(t, receive(t, "the unplugging", unplugged))
+}

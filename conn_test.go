@@ -1,0 +1,171 @@
+package rdmanl_test
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"os"
+	"runtime"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/fixture"
+	"github.com/rdmanl/rdmanl/internal/nlsock"
+)
+
+func TestOpen(t *testing.T) {
+	c, err := rdmanl.Open(nil)
+	if err != nil {
+		wantError(t, err, errors.ErrUnsupported, "RDMA")
+		return
+	}
+	_, err = c.Devices()
+	check(t, errors.Join(err, c.Close()))
+}
+
+func TestOpenWithBadNetNS(t *testing.T) {
+	_, err := rdmanl.Open(&rdmanl.Config{NetNS: -1})
+	if runtime.GOOS == "linux" {
+		wantError(t, err, os.ErrInvalid, "not an open network namespace")
+	} else {
+		wantError(t, err, errors.ErrUnsupported, "needs Linux")
+	}
+}
+
+// failingHost cannot dial.
+type failingHost struct {
+	*fixture.Player
+	err error
+}
+
+func (h failingHost) Dial() (nlsock.Transport, error) { return nil, h.err }
+
+func TestDialErrors(t *testing.T) {
+	for _, tt := range []struct {
+		dial, want error
+		words      string
+	}{
+		{os.NewSyscallError("socket", syscall.EPROTONOSUPPORT), errors.ErrUnsupported, "load the ib_core module"},
+		{os.NewSyscallError("socket", syscall.EMFILE), syscall.EMFILE, "raise the limit"},
+		{&nlsock.NamespaceError{Entering: true, Err: syscall.EPERM}, os.ErrPermission, "CAP_SYS_ADMIN"},
+	} {
+		_, err := rdmanl.OpenHost(failingHost{err: tt.dial})
+		wantError(t, err, tt.want, tt.words)
+		var errno syscall.Errno
+		if !errors.As(err, &errno) || !errors.Is(tt.dial, errno) {
+			t.Errorf("errors.As found the errno %d in %q", errno, err)
+		}
+	}
+}
+
+// TestInterruptedConn calls every method on a Conn that must send nothing.
+func TestInterruptedConn(t *testing.T) {
+	player := fixture.Play(nil)
+	closed := openOn(t, player)
+	check(t, closed.WithContext(t.Context()).Close())
+	cancelled, cancel := context.WithCancel(t.Context())
+	cancel()
+	expired, cancel := context.WithDeadline(t.Context(), time.Time{})
+	defer cancel()
+	for c, want := range map[*rdmanl.Conn]error{
+		closed:                                   os.ErrClosed,
+		new(rdmanl.Conn):                         os.ErrClosed,
+		closed.WithContext(nil):                  os.ErrClosed, //nolint:staticcheck // A nil context is allowed.
+		openOn(t, player).WithContext(cancelled): context.Canceled,
+		openOn(t, player).WithContext(expired):   context.DeadlineExceeded,
+	} {
+		for _, m := range allMethods() {
+			if m.Name != "Close" && m.Name != "WithContext" {
+				_, err := invoke(c, m.Name, m.newRequest(0, 1, 3))
+				wantError(t, err, want, "rdmanl: ")
+			}
+		}
+		check(t, c.Close())
+	}
+	check(t, player.Err())
+}
+
+func TestZeroMonitor(t *testing.T) {
+	var m rdmanl.Monitor
+	_, err := m.Receive()
+	wantError(t, err, os.ErrClosed, "receive event")
+	wantError(t, m.SetDeadline(time.Time{}), os.ErrClosed, "set deadline")
+	check(t, m.Close())
+}
+
+func TestIteratorStops(t *testing.T) {
+	k := &modelKernel{modelKind: modelCQs, random: rand.New(rand.NewPCG(1, 1))}
+	for id := range uint32(5000) {
+		k.objects = append(k.objects, modelObject{id: id, size: 60})
+	}
+	messages := 0
+	k.between = func() { messages++ }
+	c := openOn(t, k)
+	for range c.CQsSeq(rdmanl.CQReq{}) {
+		break
+	}
+	wantEqual(t, "messages built for a loop that broke at once", messages, 2)
+
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	var results []error
+	for _, err := range c.WithContext(ctx).CQsSeq(rdmanl.CQReq{}) {
+		results = append(results, err)
+		cancel()
+	}
+	wantEqual(t, "turns of a loop that cancelled at once", len(results), 2)
+	wantError(t, results[1], context.Canceled, "list CQs of device 0")
+
+	all, err := c.CQs(rdmanl.CQReq{})
+	check(t, err)
+	wantEqual(t, "CQs afterwards", len(all), 5000)
+	wantEqual(t, "open sockets", k.sockets, 1)
+}
+
+func TestRefusedBeforeSending(t *testing.T) {
+	player := fixture.Play(nil)
+	c := openOn(t, player)
+	link := func(name, linkType, netdev string) error {
+		return c.NewLink(rdmanl.NewLinkReq{DevName: name, LinkType: linkType, NdevName: netdev})
+	}
+	for _, tt := range []struct {
+		send      func(name string) error
+		max       int
+		forbidden []string
+	}{
+		{func(s string) error { return c.Rename(rdmanl.RenameReq{DevName: s}) }, 63, []string{"", "a/b", ".", ".."}},
+		{func(s string) error { return c.SetNetNS(rdmanl.SetNetNSReq{DevName: s}) }, 63, []string{"a/b", ".."}},
+		{func(s string) error { return link(s, "rxe", "lo") }, 63, []string{"", "a/b", "rxe%d", "."}},
+		{func(s string) error { return link("rxe0", s, "lo") }, 15, []string{""}},
+		{func(s string) error { return link("rxe0", "rxe", s) }, 15, []string{""}},
+		{func(s string) error { return c.NewDev(rdmanl.NewDevReq{DevName: s, DevType: 1}) }, 15, []string{"", "a/b", "smi%s"}},
+		{func(s string) error { _, err := c.Chardev(rdmanl.ChardevReq{ChardevType: s}); return err }, 31, []string{""}},
+	} {
+		for _, name := range append(tt.forbidden, "a\x00b", "\x1b[2J\x00", strings.Repeat("x", tt.max+1), strings.Repeat("é", tt.max/2+1)) {
+			err := tt.send(name)
+			wantError(t, err, os.ErrInvalid, "rdmanl: ")
+			if err != nil && strings.ContainsAny(err.Error(), "\x00\x1b") {
+				t.Errorf("the error %q holds a control character", err)
+			}
+		}
+	}
+
+	_, portAlone := c.Chardev(rdmanl.ChardevReq{PortIndex: 1, ChardevType: "umad"})
+	pin := func(key rdmanl.FRMRKey) error {
+		return c.SetFRMRPinnedHandles(rdmanl.SetFRMRPinnedHandlesReq{Key: key})
+	}
+	for words, err := range map[string]error{
+		"PortIndex needs a DevIndex": portAlone,
+		"DevType is not set":         c.NewDev(rdmanl.NewDevReq{DevName: "smi0"}),
+		"AgingPeriod is 0":           c.SetFRMRAgingPeriod(rdmanl.SetFRMRAgingPeriodReq{}),
+		"KernelVendorKey is set":     pin(rdmanl.FRMRKey{KernelVendorKey: 1}),
+		"not local writes":           pin(rdmanl.FRMRKey{AccessFlags: 2}),
+		"Indices has 8192 entries":   c.EnableCounters(rdmanl.EnableCountersReq{Indices: make([]uint32, 8192)}),
+	} {
+		wantError(t, err, os.ErrInvalid, words)
+	}
+	check(t, player.Err())
+}

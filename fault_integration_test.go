@@ -1,0 +1,327 @@
+//go:build integration && linux
+
+package rdmanl_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/testenv"
+	"github.com/rdmanl/rdmanl/rdmatest"
+)
+
+// isRunning reports whether some goroutine's stack trace has all these words.
+func isRunning(words ...string) bool {
+	buf := make([]byte, 1<<20)
+	for stack := range strings.SplitSeq(string(buf[:runtime.Stack(buf, true)]), "\n\n") {
+		if !slices.ContainsFunc(words, func(w string) bool { return !strings.Contains(stack, w) }) {
+			return true
+		}
+	}
+	return false
+}
+
+// A witness is a device whose answers are known, with a call of each shape.
+type witness struct {
+	dev *rdmatest.Device
+	qps []uint32
+}
+
+func newWitness(t *testing.T) witness {
+	dev := rdmatest.New(t)
+	// Enough for a dump of three messages.
+	return witness{dev, append(slices.Clone(dev.Hold(t, rdmatest.QPs, 500).IDs), 1)}
+}
+
+var errWrong = errors.New("wrong answer")
+
+// calls return errWrong for any answer but the right one.
+func (w witness) calls() []func(*rdmanl.Conn) error {
+	d := w.dev.Index
+	verdict := func(right bool, got any, err error) error {
+		if err == nil && !right {
+			return fmt.Errorf("%w: %v", errWrong, got)
+		}
+		return err
+	}
+	list := func(l lister) func(*rdmanl.Conn) error {
+		return func(c *rdmanl.Conn) error {
+			ids, err := l(c, d)
+			return verdict(slices.Equal(ids, w.qps), ids, err)
+		}
+	}
+	return []func(*rdmanl.Conn) error{
+		list(listQPs((*rdmanl.Conn).QPs)),
+		list(listQPs(collected((*rdmanl.Conn).QPsSeq))),
+		func(c *rdmanl.Conn) error {
+			all, err := c.Devices()
+			return verdict(slices.ContainsFunc(all, func(dev rdmanl.Device) bool { return dev.Name == w.dev.Name }), all, err)
+		},
+		func(c *rdmanl.Conn) error {
+			ports, err := c.Ports(rdmanl.PortReq{DevIndex: d})
+			return verdict(len(ports) == 1 && ports[0].NdevName == w.dev.Netdev, ports, err)
+		},
+		func(c *rdmanl.Conn) error {
+			qp, err := c.QP(rdmanl.QPReq{DevIndex: d, PortIndex: 1, LQPN: 1})
+			return verdict(qp.KernName == "ib_core", qp, err)
+		},
+		func(c *rdmanl.Conn) error {
+			counters, err := c.Counters(rdmanl.CountersReq{DevIndex: d, PortIndex: 1})
+			return verdict(len(counters) > 0 && counters[0].Name == "sent_pkts", counters, err)
+		},
+		func(c *rdmanl.Conn) error {
+			config, err := c.CounterMode(rdmanl.CounterModeReq{DevIndex: d, PortIndex: 1})
+			return verdict(config == rdmanl.CounterConfig{}, config, err)
+		},
+		func(c *rdmanl.Conn) error { return c.SetDim(rdmanl.SetDimReq{DevIndex: d}) },
+		func(c *rdmanl.Conn) error {
+			_, err := c.Port(rdmanl.PortReq{DevIndex: d, PortIndex: 2})
+			if errors.Is(err, os.ErrNotExist) {
+				return nil
+			}
+			return verdict(false, "port 2 exists", err)
+		},
+	}
+}
+
+func (w witness) verify(t *testing.T, c *rdmanl.Conn) {
+	t.Helper()
+	for _, call := range w.calls() {
+		check(t, call(c))
+	}
+}
+
+func TestFaultConcurrency(t *testing.T) {
+	w := newWitness(t)
+	netdev, _ := newNetdev(t)
+	noLeaks := leakCheck(t)
+	c := open(t)
+	calls := w.calls()
+	var stops []func()
+	for g := range 32 {
+		n := g
+		stops = append(stops, repeat(t, func() {
+			n++
+			if err := errors.Join(calls[n%len(calls)](c), visitDevices(c)); err != nil {
+				t.Error(err)
+			}
+			time.Sleep(20 * time.Millisecond) // Leave some of two CPUs to the changes.
+		}))
+	}
+	for range testenv.Scale(2, 100) {
+		check(t, c.NewLink(rdmanl.NewLinkReq{DevName: "fleeting", LinkType: "rxe", NdevName: netdev}))
+		all, err := c.Devices()
+		check(t, err)
+		index := named(t, all, "fleeting").Index
+		check(t, c.Rename(rdmanl.RenameReq{DevIndex: index, DevName: "fleeting2"}))
+		check(t, c.DelLink(rdmanl.DelLinkReq{DevIndex: index}))
+	}
+	for _, stop := range stops {
+		stop()
+	}
+	check(t, c.Close())
+	noLeaks()
+}
+
+// visitDevices reads every device, of which any may have just gone.
+func visitDevices(c *rdmanl.Conn) error {
+	all, err := c.Devices()
+	for _, dev := range all {
+		ports, portsErr := c.Ports(rdmanl.PortReq{DevIndex: dev.Index})
+		if portsErr == nil && (len(ports) != 1 || ports[0].DevIndex != dev.Index) {
+			portsErr = fmt.Errorf("%w: %+v", errWrong, ports)
+		}
+		_, countersErr := c.Counters(rdmanl.CountersReq{DevIndex: dev.Index, PortIndex: 1})
+		_, cqsErr := c.CQs(rdmanl.CQReq{DevIndex: dev.Index})
+		for _, e := range []error{portsErr, countersErr, cqsErr} {
+			if !errors.Is(e, os.ErrNotExist) {
+				err = errors.Join(err, e)
+			}
+		}
+	}
+	return err
+}
+
+func TestFaultCancellations(t *testing.T) {
+	w := newWitness(t)
+	noLeaks := leakCheck(t)
+	// Half are cancelled as a chosen datagram arrives, and half by a timer.
+	var countdown atomic.Int32
+	var cancelNow atomic.Pointer[context.CancelFunc]
+	c := meddler{afterReceive: func([]byte) {
+		if countdown.Add(-1) == 0 {
+			(*cancelNow.Load())()
+		}
+	}}.open(t)
+	calls, random := w.calls(), rand.New(rand.NewPCG(1, 2))
+	for cancelled, want := 0, testenv.Scale(100, 10_000); cancelled < want; {
+		timeout := patience
+		if random.IntN(2) == 0 {
+			timeout = time.Duration(random.IntN(3000)) * time.Microsecond
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), timeout)
+		cancelNow.Store(&cancel)
+		if timeout == patience {
+			countdown.Store(1 + random.Int32N(4))
+		}
+		err := calls[random.IntN(len(calls))](c.WithContext(ctx))
+		countdown.Store(0)
+		if err != nil {
+			cancelled++
+			if ctx.Err() == nil {
+				t.Fatal(err)
+			}
+			wantError(t, err, ctx.Err(), "context")
+		}
+		cancel()
+		check(t, calls[random.IntN(len(calls))](c))
+	}
+	check(t, c.Close())
+	noLeaks()
+}
+
+func TestFaultClose(t *testing.T) {
+	w := newWitness(t)
+	noLeaks := leakCheck(t)
+	random := rand.New(rand.NewPCG(3, 4))
+	for round := range testenv.Scale(10, 500) {
+		c := open(t)
+		view := c
+		if round%2 == 0 {
+			view = c.WithContext(t.Context())
+		}
+		var wg sync.WaitGroup
+		for _, call := range w.calls() {
+			wg.Go(func() {
+				var err error
+				for err == nil {
+					err = call(view)
+				}
+				wantError(t, err, os.ErrClosed, "already closed")
+			})
+		}
+		time.Sleep(time.Duration(random.IntN(20_000)) * time.Microsecond)
+		check(t, c.Close())
+		wg.Wait()
+	}
+	noLeaks()
+}
+
+func TestFaultAbandonedLoops(t *testing.T) {
+	w := newWitness(t)
+	c, req := open(t), rdmanl.QPReq{DevIndex: w.dev.Index}
+	noLeaks := leakCheck(t)
+	for range c.QPsSeq(req) {
+		break
+	}
+	w.verify(t, c)
+	func() {
+		defer func() { _ = recover() }()
+		for range c.QPsSeq(req) {
+			panic("in the loop")
+		}
+	}()
+	w.verify(t, c)
+	noLeaks() // A sequential caller has one socket.
+
+	var outer []uint32
+	for qp, err := range c.QPsSeq(req) {
+		check(t, err)
+		if outer = append(outer, qp.QPN); len(outer)%200 == 1 {
+			w.verify(t, c)
+		}
+	}
+	wantEqual(t, "a loop that calls the Conn", outer, w.qps)
+}
+
+func TestFaultBlockedDelLink(t *testing.T) {
+	if testenv.KernelAtLeast(7, 3) {
+		// Here rxe lets go of its users. siw still blocks, in a test of its own.
+		dev := rdmatest.New(t)
+		dev.Open(t)
+		check(t, open(t).DelLink(rdmanl.DelLinkReq{DevIndex: dev.Index}))
+		return
+	}
+	testBlockedDelLink(t, rdmatest.RXE)
+}
+
+func testBlockedDelLink(t *testing.T, driver rdmatest.Driver) {
+	w := newWitness(t)
+	devs := rdmatest.NewDevices(t, driver, 2)
+	noLeaks := leakCheck(t)
+	c := open(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	for i, tt := range []struct {
+		conn *rdmanl.Conn
+		wake func() error
+		want error
+	}{
+		{c.WithContext(ctx), func() error { cancel(); return nil }, context.Canceled},
+		{c, c.Close, os.ErrClosed},
+	} {
+		node, err := c.Chardev(rdmanl.ChardevReq{DevIndex: &devs[i].Index, ChardevType: "uverbs"})
+		check(t, err)
+		user := openFile(t, "/dev/infiniband/"+node.Name)
+		deleted := inBackground(func() error { return tt.conn.DelLink(rdmanl.DelLinkReq{DevIndex: devs[i].Index}) })
+		eventually(t, "DelLink to block", func() bool {
+			_, err := os.Stat("/dev/infiniband/" + node.Name)
+			return errors.Is(err, os.ErrNotExist)
+		})
+		w.verify(t, c)
+		check(t, tt.wake())
+		wantError(t, receive(t, "DelLink", deleted), tt.want, "delete link")
+		if !isRunning("[syscall", "sendto") {
+			t.Error("the request was not blocked in the kernel, so this test proves nothing")
+		}
+		if i == 0 {
+			w.verify(t, c)
+		}
+		check(t, user.Close())
+		eventually(t, "the kernel to finish", func() bool { return !isRunning("sendto") })
+	}
+	noLeaks()
+}
+
+func TestFaultDescriptorLimit(t *testing.T) {
+	w := newWitness(t)
+	testenv.RequireGuest(t)
+	noLeaks := leakCheck(t)
+	c, req := open(t), rdmanl.QPReq{DevIndex: w.dev.Index}
+
+	var limit syscall.Rlimit
+	check(t, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit))
+	check(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 0, Max: limit.Max}))
+	restore := func() { check(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit)) }
+	defer restore()
+
+	const words = "too many open files (raise the limit"
+	_, err := rdmanl.Open(nil)
+	wantError(t, err, syscall.EMFILE, words)
+	if testenv.KernelAtLeast(6, 12) {
+		_, err = c.Monitor()
+		wantError(t, err, syscall.EMFILE, words)
+	}
+	for range c.QPsSeq(req) {
+		_, err = c.Sys()
+		wantError(t, err, syscall.EMFILE, words)
+		break
+	}
+	w.verify(t, c)
+
+	restore()
+	check(t, c.Close())
+	noLeaks()
+}

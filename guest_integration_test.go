@@ -1,0 +1,180 @@
+//go:build integration && linux
+
+package rdmanl_test
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/nlsock"
+	"github.com/rdmanl/rdmanl/internal/rtnl"
+	"github.com/rdmanl/rdmanl/internal/testenv"
+)
+
+// What the tests on real kernels share, beside the recording.
+
+// noSuchIndex is a device index, port or ID that no test reaches.
+const noSuchIndex = 999_999
+
+// eventually waits for something that the kernel or another process does in its
+// own time.
+func eventually(tb testing.TB, what string, done func() bool) {
+	tb.Helper()
+	for deadline := time.Now().Add(patience); !done(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			tb.Fatalf("gave up waiting for %s", what)
+		}
+	}
+}
+
+// receive waits for a goroutine's result.
+func receive[T any](tb testing.TB, what string, c <-chan T) (v T) {
+	tb.Helper()
+	select {
+	case v = <-c:
+	case <-time.After(patience):
+		tb.Fatalf("gave up waiting for %s", what)
+	}
+	return v
+}
+
+// inBackground runs f on a goroutine.
+func inBackground(f func() error) <-chan error {
+	result := make(chan error, 1)
+	go func() { result <- f() }()
+	return result
+}
+
+func routes(tb testing.TB) *rtnl.Conn {
+	tb.Helper()
+	testenv.RequireGuest(tb)
+	c, err := rtnl.Open(0)
+	check(tb, err)
+	tb.Cleanup(func() { check(tb, c.Close()) })
+	return c
+}
+
+var netdevs atomic.Int32
+
+// newNetdev makes a bare dummy netdev, for tests of NewLink itself. Its removal
+// takes any RDMA device with it.
+func newNetdev(tb testing.TB) (name string, index uint32) {
+	tb.Helper()
+	c, rdma := routes(tb), open(tb)
+	name = fmt.Sprintf("bare%d", netdevs.Add(1))
+	index, err := c.AddDummy(name, 0)
+	check(tb, err)
+	tb.Cleanup(func() {
+		// Deleting the netdev alone would remove them in the background.
+		all, err := rdma.Devices()
+		check(tb, err)
+		for _, dev := range all {
+			if port, err := rdma.Port(rdmanl.PortReq{DevIndex: dev.Index, PortIndex: 1}); err == nil && port.NdevIndex == index {
+				check(tb, rdma.DelLink(rdmanl.DelLinkReq{DevIndex: dev.Index}))
+			}
+		}
+		check(tb, c.Delete(index))
+	})
+	return name, index
+}
+
+// named finds a device in a list.
+func named(tb testing.TB, all []rdmanl.Device, name string) rdmanl.Device {
+	tb.Helper()
+	i := slices.IndexFunc(all, func(d rdmanl.Device) bool { return d.Name == name })
+	if i < 0 {
+		tb.Fatalf("no device %q in %+v", name, all)
+	}
+	return all[i]
+}
+
+// withoutPrivilege runs f with every thread as nobody, and so with no
+// capability in effect.
+func withoutPrivilege(tb testing.TB, f func()) {
+	tb.Helper()
+	testenv.RequireGuest(tb)
+	check(tb, syscall.Seteuid(65534))
+	defer func() { check(tb, syscall.Seteuid(0)) }()
+	f()
+}
+
+func countDescriptors(tb testing.TB) int {
+	tb.Helper()
+	all, err := os.ReadDir("/proc/self/fd")
+	check(tb, err)
+	return len(all)
+}
+
+// leakCheck returns a function that waits for the goroutines and descriptors to
+// be no more than now. Until then nothing is collected, since a finalizer would
+// hide a leak.
+func leakCheck(tb testing.TB) func() {
+	tb.Helper()
+	runtime.GC()
+	percent := debug.SetGCPercent(-1)
+	limit := debug.SetMemoryLimit(512 << 20)
+	tb.Cleanup(func() {
+		debug.SetGCPercent(percent)
+		debug.SetMemoryLimit(limit)
+	})
+	goroutines, descriptors := runtime.NumGoroutine(), countDescriptors(tb)
+	return func() {
+		tb.Helper()
+		eventually(tb, "the goroutines to end", func() bool { return runtime.NumGoroutine() <= goroutines })
+		eventually(tb, "the descriptors to close", func() bool { return countDescriptors(tb) <= descriptors })
+	}
+}
+
+// A meddler is the real Host, with a way to act at exact points of an exchange.
+type meddler struct {
+	nlsock.Host
+	// afterReceive, if set, sees each datagram. The kernel has by then built
+	// the next one of a dump, but not the one after.
+	afterReceive func(datagram []byte)
+	// monitorBuffer, unless 0, replaces the size of a Monitor's queue.
+	monitorBuffer int
+}
+
+func (m meddler) open(tb testing.TB) *rdmanl.Conn {
+	tb.Helper()
+	var err error
+	m.Host, err = nlsock.OpenHost(0)
+	check(tb, err)
+	return openOn(tb, m)
+}
+
+func (m meddler) Dial() (nlsock.Transport, error) {
+	t, err := m.Host.Dial()
+	if err != nil || m.afterReceive == nil {
+		return t, err
+	}
+	return meddledTransport{t, m.afterReceive}, nil
+}
+
+func (m meddler) Listen(group uint32, size int) (nlsock.Listener, error) {
+	if m.monitorBuffer != 0 {
+		size = m.monitorBuffer
+	}
+	return m.Host.Listen(group, size)
+}
+
+type meddledTransport struct {
+	nlsock.Transport
+	afterReceive func([]byte)
+}
+
+func (t meddledTransport) Receive(buf []byte) (int, error) {
+	n, err := t.Transport.Receive(buf)
+	if err == nil {
+		t.afterReceive(buf[:n])
+	}
+	return n, err
+}

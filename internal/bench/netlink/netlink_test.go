@@ -1,0 +1,155 @@
+//go:build linux
+
+package netlink
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/mdlayher/netlink"
+	vishvananda "github.com/vishvananda/netlink"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/bench/race"
+	"github.com/rdmanl/rdmanl/internal/testenv"
+	"github.com/rdmanl/rdmanl/rdmatest"
+)
+
+var (
+	chartPath = flag.String("chart", "", "draw the results into this SVG `file`")
+	heats     []race.Heat
+)
+
+func isOurs(name string) bool { return strings.HasPrefix(name, "rdmanl") }
+
+func TestMain(m *testing.M) {
+	status := m.Run()
+	if status == 0 && *chartPath != "" {
+		caption := "Time as a multiple of the kernel's floor; less is better. Linux " + testenv.KernelRelease() + ", emulated."
+		if err := os.WriteFile(*chartPath, race.Chart(caption, heats, isOurs), 0o644); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			status = 1
+		}
+	}
+	os.Exit(status)
+}
+
+func run(b *testing.B, title string, contestants ...race.Contestant) {
+	results := race.Run(b, contestants...)
+	for _, r := range results {
+		if isOurs(r.Name) {
+			b.ReportMetric(float64(r.Allocs), r.Name+"-allocs")
+		}
+	}
+	heats = append(heats, race.Heat{Title: title, Results: results})
+}
+
+func open(b *testing.B) *rdmanl.Conn {
+	c, err := rdmanl.Open(nil)
+	check(b, err)
+	b.Cleanup(func() { check(b, c.Close()) })
+	return c
+}
+
+// holdQPs makes n QPs whose numbers are stride apart. With the device's own
+// QP 1, a list has n+1.
+func holdQPs(b *testing.B, n, stride int) *rdmatest.Device {
+	dev := rdmatest.New(b)
+	const batch = 1000 // bounds the memory that the gaps take meanwhile
+	for made := 0; made < n; made += batch {
+		held := dev.Hold(b, rdmatest.QPs, batch*stride)
+		for i := range held.IDs {
+			if i%stride != 0 {
+				check(b, held.Release(i))
+			}
+		}
+	}
+	return dev
+}
+
+func BenchmarkQPs(b *testing.B) {
+	for _, tt := range []struct {
+		name, title string
+		n, stride   int
+		peers       bool
+	}{
+		{"2000", "2,000 QPs", 2000, 1, true},
+		{"20000", "20,000 QPs", 20_000, 1, true},
+		// Gaps this wide are too many to ask about, so they take a second pass.
+		{"20000-sparse", "20,000 QPs, with sparse numbers", 20_000, 2, false},
+		{"100000", "100,000 QPs", 100_000, 1, false},
+	} {
+		b.Run(tt.name, func(b *testing.B) {
+			dev, c := holdQPs(b, tt.n, tt.stride), open(b)
+			req, want := rdmanl.QPReq{DevIndex: dev.Index}, tt.n+1
+			contestants := []race.Contestant{
+				{Name: "floor", Run: floor(b, request(b, typeQPGet, netlink.Dump, dev.Index, 0))},
+				{Name: "rdmanl", Want: want, Run: func() (int, error) {
+					qps, err := c.QPs(req)
+					return len(qps), err
+				}},
+			}
+			if tt.peers {
+				contestants = append(contestants,
+					race.Contestant{Name: "mdlayher", Want: want, Run: mdlayherQPs(b, dev.Index)},
+					race.Contestant{Name: "iproute2", Want: want, Run: iproute2QPs(dev)})
+			}
+			run(b, tt.title, contestants...)
+			b.ReportMetric(iteratorHeap(b, c, req, want)/1e6, "iterator-live-MB")
+		})
+	}
+}
+
+// iteratorHeap returns the most that the live heap grows during a loop, sampled
+// at every tenth of it.
+func iteratorHeap(b *testing.B, c *rdmanl.Conn, req rdmanl.QPReq, want int) (most float64) {
+	live := func() float64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return float64(stats.HeapAlloc)
+	}
+	before, n := live(), 0
+	for _, err := range c.QPsSeq(req) {
+		check(b, err)
+		if n++; n%(want/10) == 0 {
+			most = max(most, live()-before)
+		}
+	}
+	if n != want {
+		b.Fatalf("the iterator found %d of %d", n, want)
+	}
+	return most
+}
+
+func BenchmarkCounters(b *testing.B) {
+	dev, c := rdmatest.New(b), open(b)
+	req := rdmanl.CountersReq{DevIndex: dev.Index, PortIndex: 1}
+	counters, err := c.Counters(req)
+	check(b, err)
+	ours := func(c *rdmanl.Conn) func() (int, error) {
+		return func() (int, error) {
+			counters, err := c.Counters(req)
+			return len(counters), err
+		}
+	}
+	link, err := vishvananda.RdmaLinkByName(dev.Name)
+	check(b, err)
+	const repeats = 2000
+	run(b, "The counters of one port",
+		race.Contestant{Name: "floor", Repeats: repeats, Run: floor(b, request(b, typeStatGet, 0, dev.Index, 1))},
+		race.Contestant{Name: "rdmanl", Repeats: repeats, Want: len(counters), Run: ours(c)},
+		race.Contestant{Name: "rdmanl-context", Repeats: repeats, Want: len(counters), Run: ours(c.WithContext(b.Context()))},
+		race.Contestant{Name: "vishvananda", Repeats: repeats / 10, Want: len(counters), Run: func() (int, error) {
+			port, err := vishvananda.RdmaPortStatisticList(link, 1)
+			if err != nil {
+				return 0, err
+			}
+			return len(port.Statistics), nil
+		}},
+	)
+}

@@ -1,0 +1,167 @@
+//go:build integration && linux
+
+package rdmanl_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/testenv"
+	"github.com/rdmanl/rdmanl/rdmatest"
+)
+
+// hasEvents reports whether the kernel should send events, and otherwise checks
+// that Monitor says it does not.
+func hasEvents(t *testing.T) bool {
+	t.Helper()
+	testenv.RequireGuest(t)
+	if testenv.KernelAtLeast(6, 12) {
+		return true
+	}
+	refused(t, (*rdmanl.Conn).Monitor, nil, errors.ErrUnsupported, "sends no RDMA events")
+	return false
+}
+
+func monitor(t *testing.T, c *rdmanl.Conn) *rdmanl.Monitor {
+	t.Helper()
+	m, err := c.Monitor()
+	check(t, err)
+	t.Cleanup(func() { check(t, m.Close()) })
+	check(t, m.SetDeadline(time.Now().Add(patience)))
+	return m
+}
+
+func TestEvents(t *testing.T) {
+	if hasEvents(t) {
+		testEvents(t, "rxe")
+	}
+}
+
+func testEvents(t *testing.T, linkType string) {
+	c := open(t)
+	netdev, netdevIndex := newNetdev(t)
+	var index uint32
+	got := watch(t, 2, func() {
+		check(t, c.NewLink(rdmanl.NewLinkReq{DevName: "first", LinkType: linkType, NdevName: netdev}))
+		index = named(t, fetchAll(t, (*rdmanl.Conn).Devices), "first").Index
+	})
+	wantEqual(t, "the events of a new device", got, []rdmanl.Event{
+		{Type: rdmanl.EventRegister, DevIndex: index, DevName: "first"},
+		{Type: rdmanl.EventNetdevAttach, DevIndex: index, DevName: "first", Port: 1, NdevIndex: netdevIndex, NdevName: netdev},
+	})
+
+	want := []rdmanl.Event{
+		{Type: rdmanl.EventRename, DevIndex: index, DevName: "second"},
+		{Type: rdmanl.EventNetdevRename, NdevIndex: netdevIndex, NdevName: "renamed"},
+		{Type: rdmanl.EventUnregister, DevIndex: index, DevName: "second"},
+	}
+	if !testenv.KernelAtLeast(7, 3) {
+		want = want[2:]
+	}
+	got = watch(t, len(want), func() {
+		check(t, c.Rename(rdmanl.RenameReq{DevIndex: index, DevName: "second"}))
+		check(t, routes(t).Rename(netdevIndex, "renamed"))
+		check(t, c.DelLink(rdmanl.DelLinkReq{DevIndex: index}))
+	})
+	wantEqual(t, "the later events", got, want)
+}
+
+func TestMonitorWakes(t *testing.T) {
+	if !hasEvents(t) {
+		return
+	}
+	noLeaks := leakCheck(t)
+	c := open(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	for _, tt := range []struct {
+		wake func(*rdmanl.Monitor) error
+		want error
+	}{
+		{func(m *rdmanl.Monitor) error { return m.SetDeadline(time.Now()) }, os.ErrDeadlineExceeded},
+		{(*rdmanl.Monitor).Close, os.ErrClosed},
+		{func(*rdmanl.Monitor) error { cancel(); return nil }, context.Canceled},
+	} {
+		m := monitor(t, c.WithContext(ctx))
+		check(t, m.SetDeadline(time.Time{}))
+		wait := func() error { _, err := m.Receive(); return err }
+		first, second := inBackground(wait), inBackground(wait)
+		eventually(t, "Receive to wait", func() bool { return isRunning("[IO wait", "rdmanl.(*Monitor).Receive") })
+		check(t, tt.wake(m))
+		wantError(t, receive(t, "Receive", first), tt.want, "receive event")
+		wantError(t, receive(t, "the other Receive", second), tt.want, "receive event")
+		wantError(t, wait(), tt.want, "receive event")
+		if !errors.Is(tt.want, context.Canceled) { // That one needs no Close.
+			check(t, m.Close())
+			wantError(t, m.SetDeadline(time.Time{}), os.ErrClosed, "closed")
+		}
+	}
+	check(t, c.Close())
+	noLeaks()
+}
+
+func TestMonitorOutlivesConn(t *testing.T) {
+	if !hasEvents(t) {
+		return
+	}
+	var m *rdmanl.Monitor
+	withoutPrivilege(t, func() {
+		c := open(t)
+		m = monitor(t, c)
+		check(t, c.Close())
+	})
+	check(t, m.SetDeadline(time.Now()))
+	_, err := m.Receive()
+	wantError(t, err, os.ErrDeadlineExceeded, "receive event")
+
+	check(t, m.SetDeadline(time.Now().Add(patience)))
+	dev := rdmatest.New(t)
+	e, err := m.Receive()
+	check(t, err)
+	wantEqual(t, "the event", e, rdmanl.Event{Type: rdmanl.EventRegister, DevIndex: dev.Index, DevName: dev.Name})
+}
+
+func TestMonitorOverflow(t *testing.T) {
+	if !hasEvents(t) {
+		return
+	}
+	// The smallest queue that the kernel allows holds about three events.
+	m := monitor(t, meddler{monitorBuffer: 1}.open(t))
+	const devices = 4
+	rdmatest.NewDevices(t, rdmatest.RXE, devices)
+	queued, err := receiveEvents(m, 2*devices)
+	wantError(t, err, rdmanl.ErrEventsLost, "list the devices again")
+	if len(queued) == 0 {
+		t.Error("the loss was reported ahead of the events in the queue")
+	}
+
+	dev := rdmatest.New(t)
+	e, err := m.Receive()
+	check(t, err)
+	wantEqual(t, "the next event", e, rdmanl.Event{Type: rdmanl.EventRegister, DevIndex: dev.Index, DevName: dev.Name})
+}
+
+func TestMonitorHoldsBurst(t *testing.T) {
+	if !hasEvents(t) {
+		return
+	}
+	c := open(t)
+	m := monitor(t, c)
+	devices := testenv.Scale(2, 256)
+	events := 3 * devices
+	t.Run("come and go", func(t *testing.T) {
+		dev := rdmatest.NewDevices(t, rdmatest.RXE, devices)[0]
+		// Renames are a cheap way to reach the count of 256 devices.
+		for ; testenv.KernelAtLeast(7, 3) && events < 3*256; events++ {
+			check(t, c.Rename(rdmanl.RenameReq{DevIndex: dev.Index, DevName: fmt.Sprint("burst", events)}))
+		}
+	})
+	got, err := receiveEvents(m, events)
+	check(t, err)
+	wantEqual(t, "the last event", got[events-1].Type, rdmanl.EventUnregister)
+}

@@ -1,0 +1,210 @@
+//go:build integration && linux
+
+package rdmanl_test
+
+import (
+	"errors"
+	"os"
+	"runtime"
+	"syscall"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/testenv"
+	"github.com/rdmanl/rdmanl/rdmatest"
+)
+
+func openFile(tb testing.TB, path string) *os.File {
+	tb.Helper()
+	ns, err := os.Open(path)
+	check(tb, err)
+	tb.Cleanup(func() { _ = ns.Close() }) // The test may have closed it.
+	return ns
+}
+
+// inNewNetNS runs f on this thread, in a network namespace of its own.
+func inNewNetNS(tb testing.TB, f func()) {
+	tb.Helper()
+	testenv.RequireGuest(tb)
+	runtime.LockOSThread()
+	home := openFile(tb, "/proc/thread-self/ns/net")
+	check(tb, unix.Unshare(unix.CLONE_NEWNET))
+	defer func() {
+		check(tb, unix.Setns(int(home.Fd()), unix.CLONE_NEWNET))
+		runtime.UnlockOSThread()
+	}()
+	f()
+}
+
+// newNetNS makes a network namespace that lasts until the test ends.
+func newNetNS(tb testing.TB) (ns *os.File) {
+	tb.Helper()
+	inNewNetNS(tb, func() { ns = openFile(tb, "/proc/thread-self/ns/net") })
+	return ns
+}
+
+// setMode waits out the namespaces of earlier tests, which the kernel frees in
+// the background.
+func setMode(tb testing.TB, c *rdmanl.Conn, shared bool) {
+	tb.Helper()
+	eventually(tb, "the other namespaces to go", func() bool {
+		err := c.SetNetNSMode(rdmanl.SetNetNSModeReq{NetNSShared: shared})
+		if !errors.Is(err, syscall.EBUSY) {
+			check(tb, err)
+		}
+		return err == nil
+	})
+}
+
+func awaitLastNamespace(tb testing.TB) {
+	tb.Helper()
+	c := open(tb)
+	setMode(tb, c, false)
+	setMode(tb, c, true)
+}
+
+// exclusiveMode selects exclusive mode until the test ends. Call it before
+// newNetNS.
+func exclusiveMode(tb testing.TB) {
+	tb.Helper()
+	testenv.RequireGuest(tb)
+	c := open(tb)
+	setMode(tb, c, false)
+	tb.Cleanup(func() { setMode(tb, c, true) })
+}
+
+func openIn(tb testing.TB, ns *os.File) *rdmanl.Conn {
+	tb.Helper()
+	c, err := rdmanl.Open(&rdmanl.Config{NetNS: int(ns.Fd())})
+	check(tb, err)
+	tb.Cleanup(func() { check(tb, c.Close()) })
+	return c
+}
+
+func deviceNames(tb testing.TB, c *rdmanl.Conn) (names []string) {
+	tb.Helper()
+	all, err := c.Devices()
+	check(tb, err)
+	for _, dev := range all {
+		names = append(names, dev.Name)
+	}
+	return names
+}
+
+func TestSharedMode(t *testing.T) {
+	dev := rdmatest.New(t)
+	ns := newNetNS(t)
+	refused(t, (*rdmanl.Conn).SetNetNSMode, rdmanl.SetNetNSModeReq{}, syscall.EBUSY, "another network namespace exists")
+	for _, name := range []string{"", "moved"} {
+		req := rdmanl.SetNetNSReq{DevIndex: dev.Index, NetNSFD: int(ns.Fd()), DevName: name}
+		refused(t, (*rdmanl.Conn).SetNetNS, req, errors.ErrUnsupported, "shared namespace mode")
+		wantEqual(t, "the devices afterwards", deviceNames(t, open(t)), []string{dev.Name})
+	}
+}
+
+func TestSetNetNS(t *testing.T) {
+	devs := rdmatest.NewDevices(t, rdmatest.RXE, 2)
+	exclusiveMode(t)
+	ns := newNetNS(t)
+	here, there := open(t), openIn(t, ns)
+	before := deviceNames(t, here)
+	move := (*rdmanl.Conn).SetNetNS
+	req := rdmanl.SetNetNSReq{DevIndex: devs[0].Index, NetNSFD: int(ns.Fd()), DevName: "moved"}
+	if !testenv.KernelAtLeast(7, 3) {
+		refused(t, move, req, errors.ErrUnsupported, "the driver cannot move")
+		wantEqual(t, "the devices afterwards", deviceNames(t, here), before)
+		return
+	}
+
+	do(t, move, req)
+	wantEqual(t, "the devices there", deviceNames(t, there), []string{"moved"})
+	wantEqual(t, "the devices here", deviceNames(t, here), []string{devs[1].Name})
+
+	req.DevIndex = devs[1].Index
+	refused(t, move, req, os.ErrExist, `another device is named "moved"`)
+	wantEqual(t, "the devices here", deviceNames(t, here), []string{devs[1].Name})
+
+	// A move to where it already is only renames.
+	home := int(openFile(t, "/proc/self/ns/net").Fd())
+	do(t, move, rdmanl.SetNetNSReq{DevIndex: devs[1].Index, NetNSFD: home, DevName: "moved"})
+	wantEqual(t, "the devices here", deviceNames(t, here), []string{"moved"})
+	req.DevName = ""
+	refused(t, move, req, os.ErrExist, "set DevName")
+
+	// The way back is from a Conn whose namespace is no thread's.
+	check(t, there.SetNetNS(rdmanl.SetNetNSReq{DevIndex: devs[0].Index, NetNSFD: home, DevName: "back"}))
+	wantEqual(t, "the devices there", deviceNames(t, there), nil)
+	wantEqual(t, "the device", fetch(t, (*rdmanl.Conn).Device, rdmanl.DeviceReq{DevIndex: devs[0].Index}).Name, "back")
+}
+
+func TestBadNamespaceDescriptors(t *testing.T) {
+	dev, c := rdmatest.New(t), open(t)
+	for _, fd := range []int{-1, noSuchIndex, int(openFile(t, os.DevNull).Fd()), int(openFile(t, "/proc/self/ns/uts").Fd())} {
+		_, err := rdmanl.Open(&rdmanl.Config{NetNS: fd})
+		wantError(t, err, os.ErrInvalid, "not an open network namespace")
+		err = c.SetNetNS(rdmanl.SetNetNSReq{DevIndex: dev.Index, NetNSFD: fd, DevName: "moved"})
+		wantError(t, err, os.ErrInvalid, "not an open network namespace")
+	}
+	wantEqual(t, "the devices afterwards", deviceNames(t, c), []string{dev.Name})
+}
+
+// seesNetdev reports whether a further socket of c is in the namespace of dev's
+// netdev, which is the only one where a port shows it.
+func seesNetdev(t *testing.T, c *rdmanl.Conn, dev *rdmatest.Device) bool {
+	t.Helper()
+	for _, err := range c.QPsSeq(rdmanl.QPReq{DevIndex: dev.Index}) {
+		check(t, err)
+		port, err := c.Port(rdmanl.PortReq{DevIndex: dev.Index, PortIndex: 1})
+		check(t, err)
+		return port.NdevName != ""
+	}
+	t.Fatal("the device has no QP")
+	return false
+}
+
+func TestConnStaysInItsNamespace(t *testing.T) {
+	dev := rdmatest.New(t)
+	ns := newNetNS(t)
+	home, configured := open(t), openIn(t, ns)
+	check(t, ns.Close())
+	var implicit *rdmanl.Conn
+	inNewNetNS(t, func() {
+		implicit = open(t)
+		wantEqual(t, "a Conn of the host, on a thread elsewhere", seesNetdev(t, home, dev), true)
+	})
+	wantEqual(t, "a Conn with a closed Config.NetNS", seesNetdev(t, configured, dev), false)
+	wantEqual(t, "a Conn opened on a thread elsewhere", seesNetdev(t, implicit, dev), false)
+}
+
+func TestWithoutProc(t *testing.T) {
+	dev, ns := rdmatest.New(t), newNetNS(t)
+	check(t, unix.Mount("tmpfs", "/proc", "tmpfs", 0, ""))
+	defer func() { check(t, unix.Unmount("/proc", 0)) }()
+	wantEqual(t, "a Conn of the host", seesNetdev(t, open(t), dev), true)
+	wantEqual(t, "a Conn elsewhere", seesNetdev(t, openIn(t, ns), dev), false)
+	withoutPrivilege(t, func() {
+		wantEqual(t, "an unprivileged Conn", seesNetdev(t, open(t), dev), true)
+	})
+}
+
+func TestNamespacesWithoutPrivilege(t *testing.T) {
+	dev, ns := rdmatest.New(t), newNetNS(t)
+	dev.Hold(t, rdmatest.QPs, 500)
+	home, elsewhere := openFile(t, "/proc/self/ns/net"), openIn(t, ns)
+	withoutPrivilege(t, func() {
+		wantEqual(t, "a Conn with its own namespace as Config.NetNS", seesNetdev(t, openIn(t, home), dev), true)
+		_, err := rdmanl.Open(&rdmanl.Config{NetNS: int(ns.Fd())})
+		wantError(t, err, os.ErrPermission, "CAP_SYS_ADMIN")
+
+		// It cannot replace its one socket any more, so it must drain it.
+		req := rdmanl.QPReq{DevIndex: dev.Index}
+		for range elsewhere.QPsSeq(req) {
+			break
+		}
+		qps, err := elsewhere.QPs(req)
+		check(t, err)
+		wantEqual(t, "QPs after an abandoned loop", len(qps), 501)
+	})
+}
