@@ -25,12 +25,13 @@ type Batch struct {
 
 // staging is a batch's memory.
 type staging struct {
-	qp       *QP
-	turn     atomic.Uint64 // counts finished batches, so that an old one is inert
-	requests []request
-	sges     []SGE
-	inline   []byte
-	err      error
+	qp         *QP
+	turn       atomic.Uint64 // counts finished batches, so that an old one is inert
+	requests   []request
+	sges       []SGE
+	inline     []byte
+	hasWindows bool
+	err        error
 }
 
 // A request is a send-queue entry that has yet to be checked.
@@ -76,9 +77,10 @@ func (b Batch) Complete() error {
 	if !b.live() {
 		return wrap("post send", closed("batch"))
 	}
-	defer b.Abort()
 	qp := b.staging.qp
-	return qp.use("post send", func() error { return qp.post(b.staging) })
+	err := qp.use("post send", func() error { return qp.post(b.staging) })
+	b.Abort()
+	return err
 }
 
 // Abort finishes the batch and posts nothing. After Complete it does nothing, so
@@ -91,7 +93,8 @@ func (b Batch) Abort() {
 	s.turn.Add(1)
 	clear(s.requests) // let go of the regions and windows
 	clear(s.sges)
-	s.requests, s.sges, s.inline, s.err = s.requests[:0], s.sges[:0], s.inline[:0], nil
+	s.requests, s.sges, s.inline = s.requests[:0], s.sges[:0], s.inline[:0]
+	s.hasWindows, s.err = false, nil
 	s.qp.spare.Store(s)
 }
 
@@ -103,6 +106,7 @@ func (b Batch) add(r request) Batch {
 		r.sgeStart, r.sgeEnd = len(s.sges), len(s.sges)
 		r.inlineStart, r.inlineEnd = len(s.inline), len(s.inline)
 		s.requests = append(s.requests, r)
+		s.hasWindows = s.hasWindows || r.mw != nil
 	}
 	return b
 }

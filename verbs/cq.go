@@ -98,32 +98,56 @@ func (cq *CQ) release() {
 //
 // When there are none, it reports [ErrOverflow] or [ErrDeviceRemoved] once the
 // kernel's word of either has arrived.
-func (cq *CQ) Poll(out []Completion) (n int, err error) {
-	err = cq.locked("poll CQ", func() error {
+func (cq *CQ) Poll(out []Completion) (int, error) {
+	// This is object.use without its closure, because callers spin here.
+	cq.ctx.mu.RLock()
+	cq.mu.Lock()
+	n, err := cq.poll(out)
+	cq.mu.Unlock()
+	cq.ctx.mu.RUnlock()
+	if err != nil {
+		return 0, wrap("poll CQ", err)
+	}
+	return n, nil
+}
+
+func (cq *CQ) poll(out []Completion) (n int, err error) {
+	if cq.ring.mem == nil { // not used yet, or closed
+		if cq.closed {
+			return 0, closed(cq.kind)
+		}
 		if err := cq.ready(); err != nil {
-			return err
+			return 0, err
 		}
-		cq.held = slices.DeleteFunc(cq.held, func(c Completion) bool {
-			if n == len(out) || cq.awaited[c.ID] > 0 {
-				return false
-			}
-			out[n] = c
+	}
+	if len(cq.held) > 0 {
+		n = cq.takeHeld(out)
+	}
+	for n < len(out) && cq.ring.len() > 0 {
+		out[n] = cq.next()
+		if cq.awaited[out[n].ID] > 0 {
+			cq.held = append(cq.held, out[n])
+		} else {
 			n++
-			return true
-		})
-		for n < len(out) && cq.next(&out[n]) {
-			if cq.awaited[out[n].ID] > 0 {
-				cq.held = append(cq.held, out[n])
-			} else {
-				n++
-			}
 		}
-		if n == 0 && len(out) > 0 {
-			return cq.fault()
+	}
+	if n == 0 && len(out) > 0 {
+		return 0, cq.fault()
+	}
+	return n, nil
+}
+
+// takeHeld moves held completions that nobody waits for into out.
+func (cq *CQ) takeHeld(out []Completion) (n int) {
+	cq.held = slices.DeleteFunc(cq.held, func(c Completion) bool {
+		if n == len(out) || cq.awaited[c.ID] > 0 {
+			return false
 		}
-		return nil
+		out[n] = c
+		n++
+		return true
 	})
-	return n, err
+	return n
 }
 
 // Wait returns the completion of the request with the given ID, sleeping until
@@ -192,7 +216,11 @@ func (cq *CQ) stopWaiting(id uint64) {
 // the next message that was sent [Batch.Solicited]. Completions already in the
 // queue raise none, so Poll after Arm and before WaitEvent.
 func (cq *CQ) Arm(solicitedOnly bool) error {
-	return cq.locked("arm CQ", func() error { return cq.arm(solicitedOnly) })
+	return cq.use("arm CQ", func() error {
+		cq.mu.Lock()
+		defer cq.mu.Unlock()
+		return cq.arm(solicitedOnly)
+	})
 }
 
 func (cq *CQ) arm(solicitedOnly bool) error {
@@ -218,14 +246,6 @@ func (cq *CQ) WaitEvent(ctx context.Context) error {
 
 func (cq *CQ) await(ctx context.Context, op string, try func() (done bool, err error)) error {
 	return cq.object.await(ctx, op, &cq.mu, &cq.changed, try)
-}
-
-func (cq *CQ) locked(op string, f func() error) error {
-	return cq.use(op, func() error {
-		cq.mu.Lock()
-		defer cq.mu.Unlock()
-		return f()
-	})
 }
 
 // update changes the queue's state and wakes those who wait on it.
@@ -254,19 +274,16 @@ func (cq *CQ) collect() error {
 	if err := cq.ready(); err != nil {
 		return err
 	}
-	for c := (Completion{}); cq.next(&c); {
-		cq.held = append(cq.held, c)
+	for cq.ring.len() > 0 {
+		cq.held = append(cq.held, cq.next())
 	}
 	return nil
 }
 
 // next takes a completion from the ring, and notes what it says of other objects.
-func (cq *CQ) next(c *Completion) bool {
-	var entry cqe
-	if !cq.ring.take(bytesOf(&entry)) {
-		return false
-	}
-	*c = entry.decode()
+func (cq *CQ) next() Completion {
+	c := overlay[cqe](cq.ring.oldest()).decode()
+	cq.ring.discard()
 	if c.InvalidatedKey != 0 {
 		cq.ctx.invalidated(c.InvalidatedKey)
 	}
@@ -275,5 +292,5 @@ func (cq *CQ) next(c *Completion) bool {
 			qp.mayHaveFailed.Store(true)
 		}
 	}
-	return true
+	return c
 }

@@ -14,6 +14,7 @@ type call struct {
 	header ioctlHeader
 	attrs  [5]ioctlAttr
 	pins   runtime.Pinner // the buffers whose addresses are in attrs
+	brief  bool           // it never sleeps
 }
 
 func (c *call) value(id uint16, length int, data uint64) {
@@ -38,24 +39,39 @@ func (c *call) out(id uint16, b []byte) {
 	}
 }
 
+// run makes the call and ends it.
 func (c *call) run(fd int, m method) error {
 	defer c.pins.Unpin()
+	return c.invoke(fd, m)
+}
+
+// invoke makes the call, and leaves it ready to be made again.
+func (c *call) invoke(fd int, m method) error {
 	c.header.method, c.header.driver = m, driverRXE
 	c.header.length = uint16(unsafe.Sizeof(c.header)) + c.header.numAttrs*uint16(unsafe.Sizeof(c.attrs[0]))
-	return explain(ioctl(fd, &c.header))
+	if err := ioctl(fd, &c.header, c.brief); err != nil {
+		return explain(err)
+	}
+	return nil
 }
 
 // buffers are a command's arguments and replies, for the core and for rxe.
 type buffers struct{ in, out, driverIn, driverOut []byte }
 
+// carry makes c one of the classic commands, for methodInvokeWrite.
+func (c *call) carry(cmd command, b buffers) {
+	c.brief = cmd == cmdPostSend || cmd == cmdReqNotifyCQ
+	c.value(attrWriteCmd, 8, uint64(cmd))
+	c.in(attrCoreIn, b.in)
+	c.out(attrCoreOut, b.out)
+	c.in(attrDriverIn, b.driverIn)
+	c.out(attrDriverOut, b.driverOut)
+}
+
 // command runs one of the classic commands. The caller holds c.mu.
 func (c *Context) command(cmd command, b buffers) error {
 	var call call
-	call.value(attrWriteCmd, 8, uint64(cmd))
-	call.in(attrCoreIn, b.in)
-	call.out(attrCoreOut, b.out)
-	call.in(attrDriverIn, b.driverIn)
-	call.out(attrDriverOut, b.driverOut)
+	call.carry(cmd, b)
 	return call.run(c.fd, methodInvokeWrite)
 }
 

@@ -73,10 +73,11 @@ func TestRingKeepsOrderAsItWraps(t *testing.T) {
 			put++
 		}
 		r.publish(n)
-		for got := uint64(0); random.IntN(4) > 0 && r.take(bytesOf(&got)); taken++ {
-			if got != taken {
+		for ; random.IntN(4) > 0 && r.len() > 0; taken++ {
+			if got := *overlay[uint64](r.oldest()); got != taken {
 				t.Fatalf("took entry %d, want %d", got, taken)
 			}
+			r.discard()
 		}
 		if left := int(put - taken); r.len() != left || r.room() != 7-left {
 			t.Fatalf("with %d entries left, len is %d and room %d", left, r.len(), r.room())

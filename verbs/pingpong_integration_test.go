@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -32,8 +31,8 @@ type pingpong struct {
 }
 
 const (
-	pingpongDepth = 500  // its receives in flight
-	pingpongFill  = 0x7b // the byte that it sends
+	pingpongDepth  = 500 // its receives in flight
+	pingpongInline = 16  // the longest message that it sends inline
 )
 
 // start runs ibv_rc_pingpong on dev. With a host it is the client.
@@ -94,10 +93,11 @@ func (r *rig) readEndpoint(conn io.Reader) verbs.Endpoint {
 // A player is one end of a pingpong, made as ibv_rc_pingpong makes its own.
 type player struct {
 	pingpong
-	qp  *verbs.QP
-	cq  *verbs.CQ
-	mr  *verbs.MR // what it sends, then room for what it receives
-	end verbs.Endpoint
+	qp       *verbs.QP
+	cq       *verbs.CQ
+	mr       *verbs.MR // what it sends, then room for what it receives
+	end      verbs.Endpoint
+	receives int // posted and not used up
 }
 
 const (
@@ -109,14 +109,32 @@ func (p pingpong) player(r *rig) *player {
 	cq := must(r.ctx.CreateCQ(pingpongDepth + 1))(r)
 	qp := must(r.pd.CreateQP(verbs.QPConfig{SendCQ: cq, RecvCQ: cq, MaxSend: 1, MaxRecv: pingpongDepth}))(r)
 	mr := must(r.pd.RegisterMR(make([]byte, 2*p.size), verbs.AccessLocalWrite))(r)
-	return &player{p, qp, cq, mr, must(qp.Endpoint())(r)}
+	return &player{p, qp, cq, mr, must(qp.Endpoint())(r), 0}
 }
 
 func (p *player) connect(r *rig, remote verbs.Endpoint) {
 	r.ok(p.qp.Connect(p.end, remote))
-	for range pingpongDepth {
-		r.ok(p.qp.PostRecv(recvID, p.mr.SGE(p.size, p.size)))
+	r.ok(p.refill())
+}
+
+// refill posts receives in bulk when they run out, as ibv_rc_pingpong does.
+func (p *player) refill() error {
+	if p.receives > 1 {
+		return nil
 	}
+	for ; p.receives < pingpongDepth; p.receives++ {
+		if err := p.qp.PostRecv(recvID, p.mr.SGE(p.size, p.size)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *player) send() error {
+	if p.size <= pingpongInline {
+		return p.qp.Start().Send(sendID).Inline(p.mr.Bytes()[:p.size]).Complete()
+	}
+	return p.qp.PostSend(sendID, p.mr.SGE(0, p.size))
 }
 
 // play sends and receives p.rounds messages. Unless it is nil, beforeSend is
@@ -133,7 +151,7 @@ func (p *player) play(ctx context.Context, serves bool, beforeSend func(received
 					return err
 				}
 			}
-			if err := p.qp.PostSend(sendID, p.mr.SGE(0, p.size)); err != nil {
+			if err := p.send(); err != nil {
 				return err
 			}
 			sent++
@@ -149,8 +167,11 @@ func (p *player) play(ctx context.Context, serves bool, beforeSend func(received
 				return fmt.Errorf("received %d bytes, want %d", c.Length, p.size)
 			default:
 				received++
-				err = errors.Join(err, p.qp.PostRecv(recvID, p.mr.SGE(p.size, p.size)))
+				p.receives--
 			}
+		}
+		if err == nil {
+			err = p.refill()
 		}
 		if err != nil {
 			return err
@@ -161,14 +182,16 @@ func (p *player) play(ctx context.Context, serves bool, beforeSend func(received
 
 // collect returns one completion or more.
 func (p *player) collect(ctx context.Context, out []verbs.Completion) (int, error) {
-	for armed := false; ; armed = !armed {
+	for try := 1; ; try++ {
 		n, err := p.cq.Poll(out)
 		switch {
 		case n > 0 || err != nil:
 			return n, err
 		case !p.events:
-			err = ctx.Err()
-		case armed:
+			if try%1024 == 0 {
+				err = ctx.Err()
+			}
+		case try%2 == 0:
 			err = p.cq.WaitEvent(ctx)
 		default:
 			err = p.cq.Arm(false)
@@ -181,13 +204,13 @@ func (p *player) collect(ctx context.Context, out []verbs.Completion) (int, erro
 
 func TestAgainstLibibverbs(t *testing.T) {
 	r := newRig(t)
-	p := pingpong{size: 5000, rounds: 50, events: true}
+	p := pingpong{size: 5000, rounds: 100, events: true}
 
 	// ibv_rc_pingpong sends from the buffer that it receives into. So it starts
-	// with its own bytes, and from then on returns what it was sent.
+	// with its own byte, and from then on returns what it was sent.
 	playChecked := func(r *rig, us *player, serves bool) {
 		out, in := us.mr.Bytes()[:p.size], us.mr.Bytes()[p.size:]
-		copy(out, bytes.Repeat([]byte{pingpongFill}, p.size))
+		copy(out, bytes.Repeat([]byte{0x7b}, p.size))
 		r.ok(us.play(p.deadline(r), serves, func(received int) error {
 			if received > 0 && !bytes.Equal(in, out) {
 				return fmt.Errorf("message %d is not the one before it", received)
@@ -287,7 +310,7 @@ func BenchmarkRoundTrip(b *testing.B) {
 	for _, mode := range []string{"poll", "events"} {
 		for _, size := range []int{1, 4096} {
 			b.Run(fmt.Sprintf("%s/%dB", mode, size), func(b *testing.B) {
-				r, p := openRig(b, dev), pingpong{size: size, rounds: 500, events: mode == "events"}
+				r, p := openRig(b, dev), pingpong{size: size, rounds: 1000, events: mode == "events"}
 				samples := map[string][]float64{}
 				for b.Loop() {
 					c := p.inC(r)

@@ -42,7 +42,7 @@ type QP struct {
 	ownCQs []*CQ
 
 	send, recv workQueue
-	doorbell   doorbell                // guarded by send.mu
+	doorbell   *doorbell               // guarded by send.mu
 	spare      atomic.Pointer[staging] // the last batch's memory, for the next
 
 	// These change under both queues' locks. state is the last that was set: the
@@ -251,6 +251,9 @@ func (qp *QP) destroy() error {
 func (qp *QP) release() {
 	qp.send.ring.replace(mmapInfo{})
 	qp.recv.ring.replace(mmapInfo{})
+	if qp.doorbell != nil {
+		qp.doorbell.call.pins.Unpin()
+	}
 	for _, socket := range qp.groups {
 		closeFD(socket)
 	}

@@ -40,6 +40,10 @@ func (r *ring) ready(c *Context, entrySize uintptr) error {
 	if r.mem != nil {
 		return nil
 	}
+	return r.open(c, entrySize)
+}
+
+func (r *ring) open(c *Context, entrySize uintptr) error {
 	mem, err := mmap(c.fd, r.info)
 	if err != nil {
 		return fmt.Errorf("map its ring: %w", explain(err))
@@ -95,13 +99,8 @@ func (r *ring) publish(n int) {
 	r.header.producer.Store((r.header.producer.Load() + uint32(n)) & r.mask)
 }
 
-// take copies out the oldest entry and frees its slot, if there is one.
-func (r *ring) take(entry []byte) bool {
-	consumer := r.header.consumer.Load()
-	if consumer == r.header.producer.Load() {
-		return false
-	}
-	copy(entry, r.slot(consumer))
-	r.header.consumer.Store((consumer + 1) & r.mask)
-	return true
-}
+// oldest returns the first entry of a ring that is not empty.
+func (r *ring) oldest() []byte { return r.slot(r.header.consumer.Load()) }
+
+// discard hands the oldest entry's slot back to the kernel.
+func (r *ring) discard() { r.header.consumer.Store((r.header.consumer.Load() + 1) & r.mask) }

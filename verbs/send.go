@@ -74,7 +74,7 @@ func (qp *QP) post(s *staging) error {
 
 // fill encodes every request, or else leaves the windows as they were.
 func (qp *QP) fill(s *staging) error {
-	if slices.ContainsFunc(s.requests, func(r request) bool { return r.mw != nil }) {
+	if s.hasWindows {
 		qp.ctx.bindMu.Lock()
 		defer qp.ctx.bindMu.Unlock()
 	}
@@ -225,17 +225,21 @@ func (qp *QP) encodeWindow(wqe *sendWQE, r *request) (err error) {
 	return err
 }
 
-// A doorbell keeps the command's buffers, so that ringing does not allocate.
+// A doorbell is a call that is made ready once, on a QP's first send.
 type doorbell struct {
+	call  call
 	cmd   postSendCmd
 	badWR uint32
 }
 
 // ringDoorbell tells the kernel to look at the send queue. The caller holds its lock.
 func (qp *QP) ringDoorbell() error {
-	bell := &qp.doorbell
-	bell.cmd = postSendCmd{handle: qp.handle, wqeSize: sizeofSendWR}
-	if err := qp.ctx.command(cmdPostSend, buffers{in: bytesOf(&bell.cmd), out: bytesOf(&bell.badWR)}); err != nil {
+	if qp.doorbell == nil {
+		bell := &doorbell{cmd: postSendCmd{handle: qp.handle, wqeSize: sizeofSendWR}}
+		bell.call.carry(cmdPostSend, buffers{in: bytesOf(&bell.cmd), out: bytesOf(&bell.badWR)})
+		qp.doorbell = bell
+	}
+	if err := qp.doorbell.call.invoke(qp.ctx.fd, methodInvokeWrite); err != nil {
 		return err
 	}
 	qp.send.rung = qp.send.posted

@@ -27,8 +27,16 @@ func openNode(path string, dev uint64) (int, error) {
 
 func closeFD(fd int) { _ = unix.Close(fd) }
 
-func ioctl(fd int, header *ioctlHeader) error {
-	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), rdmaVerbsIoctl, uintptr(unsafe.Pointer(header))); errno != 0 {
+// ioctl makes the call. A brief one bypasses Go's scheduler, which would otherwise
+// wake threads that compete with the kernel's own worker for the CPUs.
+func ioctl(fd int, header *ioctlHeader, brief bool) error {
+	var errno unix.Errno
+	if brief {
+		_, _, errno = unix.RawSyscall(unix.SYS_IOCTL, uintptr(fd), rdmaVerbsIoctl, uintptr(unsafe.Pointer(header)))
+	} else {
+		_, _, errno = unix.Syscall(unix.SYS_IOCTL, uintptr(fd), rdmaVerbsIoctl, uintptr(unsafe.Pointer(header)))
+	}
+	if errno != 0 {
 		return errno
 	}
 	return nil

@@ -10,7 +10,7 @@ import (
 
 func openNode(string, uint64) (int, error)      { return -1, errors.ErrUnsupported }
 func closeFD(int)                               {}
-func ioctl(int, *ioctlHeader) error             { return errors.ErrUnsupported }
+func ioctl(int, *ioctlHeader, bool) error       { return errors.ErrUnsupported }
 func mmap(int, mmapInfo) ([]byte, error)        { return nil, errors.ErrUnsupported }
 func munmap([]byte)                             {}
 func pollable(int, string) (*os.File, error)    { return nil, errors.ErrUnsupported }
