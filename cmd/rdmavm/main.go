@@ -1,0 +1,122 @@
+//go:build linux
+
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rdmanl/rdmanl/internal/vm"
+	"github.com/rdmanl/rdmanl/internal/vm/agent"
+	"github.com/rdmanl/rdmanl/internal/vm/cache"
+)
+
+// The statuses of timeout(1), which programs seldom use themselves.
+const (
+	exitTimeout = 124
+	exitFailure = 125
+)
+
+func main() {
+	if agent.IsInit() {
+		agent.Main()
+	}
+	status, err := run(os.Args[1:])
+	switch {
+	case errors.Is(err, flag.ErrHelp):
+		printUsage(os.Stdout)
+	case err != nil:
+		fmt.Fprintln(os.Stderr, "rdmavm:", err)
+		if errors.Is(err, vm.ErrTimeout) {
+			os.Exit(exitTimeout)
+		}
+		os.Exit(exitFailure)
+	case status.Signaled():
+		dieBy(status.Signal())
+	default:
+		os.Exit(status.ExitStatus())
+	}
+}
+
+func run(args []string) (syscall.WaitStatus, error) {
+	o, err := parseOptions(args)
+	if err != nil {
+		return 0, err
+	}
+	g := &vm.Guest{
+		Accel: o.accel, CPUs: o.cpus, MemoryMB: o.memoryMB, Timeout: o.timeout,
+		Args: o.args, Env: o.env, With: o.with,
+		Stdin: stdin(), Stdout: os.Stdout, Stderr: os.Stderr,
+	}
+	if o.verbose {
+		g.Console = os.Stderr
+	}
+	if g.Cache, err = cache.Open(os.Stderr); err != nil {
+		return 0, err
+	}
+	if g.Kernel, g.Modules, err = prepareKernel(g.Cache, o); err != nil {
+		return 0, err
+	}
+	if len(o.args) == 0 {
+		fmt.Printf("-kernel %s -modules %s\n", g.Kernel.Image, g.Kernel.ModuleDir)
+		return 0, nil
+	}
+
+	if g.Dir, err = syscall.Getwd(); err != nil {
+		return 0, fmt.Errorf("finding the working directory: %w", err)
+	}
+	g.Inputs = []string{filepath.Join(g.Dir, "testdata")}
+	for _, dir := range o.out {
+		dir = resolve(g.Dir, dir)
+		if info, err := os.Stat(dir); err == nil && !info.IsDir() {
+			return 0, fmt.Errorf("-out %s is not a directory", dir)
+		}
+		g.Outputs = append(g.Outputs, vm.Output{Path: dir, IsDir: true})
+	}
+	addGoTestFiles(g)
+
+	signals := make(chan os.Signal, 2)
+	for _, s := range []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT, syscall.SIGHUP} {
+		if !signal.Ignored(s) { // as under nohup
+			signal.Notify(signals, s)
+		}
+	}
+	g.Signals = signals
+	return g.Run()
+}
+
+// resolve makes path absolute, taking it to be relative to dir.
+func resolve(dir, path string) string {
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	return filepath.Join(dir, path)
+}
+
+// stdin returns nil in a background job, which reading the terminal would stop.
+func stdin() io.Reader {
+	if foreground, err := unix.IoctlGetUint32(0, unix.TIOCGPGRP); err == nil && int(foreground) != unix.Getpgrp() {
+		return nil
+	}
+	return os.Stdin
+}
+
+// dieBy ends this process as the program ended. The Go runtime would turn some
+// signals into a stack trace, so it first restores the default action.
+func dieBy(s syscall.Signal) {
+	const sigsetSize = 8
+	var defaultAction [4]uint64
+	_ = unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0) // our core would mislead
+	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(s), uintptr(unsafe.Pointer(&defaultAction)), 0, sigsetSize, 0, 0)
+	_ = unix.Tgkill(unix.Getpid(), unix.Gettid(), s)
+	os.Exit(128 + int(s))
+}

@@ -1,0 +1,148 @@
+//go:build linux
+
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rdmanl/rdmanl/internal/vm"
+	"github.com/rdmanl/rdmanl/internal/vm/kernel"
+)
+
+const defaultTimeout = 15 * time.Minute
+
+var defaultModules = []string{"rdma_rxe", "ib_uverbs", "rdma_ucm", "ib_umad", "dummy", "veth"}
+
+// options are what the command line says.
+type options struct {
+	kernel, moduleDir string
+	load              []string // nil means defaultModules
+	siw               bool
+	moduleSources     []string
+	prepare, refresh  bool
+
+	accel          vm.Accel
+	cpus, memoryMB int
+	timeout        time.Duration
+	verbose        bool
+
+	with, env, out []string
+	args           []string
+}
+
+func (o *options) flags() *flag.FlagSet {
+	f := flag.NewFlagSet("rdmavm", flag.ContinueOnError)
+	f.SetOutput(io.Discard)
+	f.StringVar(&o.kernel, "kernel", "latest", "the `kernel`: 6.1, 6.12, latest or an image file")
+	f.StringVar(&o.moduleDir, "modules", "", "the modules of an image file: a `directory` like /lib/modules/RELEASE")
+	f.Func("load", "load these `modules`, or none, in place of "+strings.Join(defaultModules, ","), appendEach(&o.load))
+	f.BoolVar(&o.siw, "siw", false, "build and load siw, the soft iWARP driver")
+	f.Func("module", "build and load the module whose source is in `directory`; repeatable", appendOne(&o.moduleSources))
+	f.BoolVar(&o.prepare, "prepare", false, "fill the cache and print the kernel's files; needs no PROGRAM")
+	f.BoolVar(&o.refresh, "refresh", false, "look for a newer release of the kernel; needs no PROGRAM")
+	f.TextVar(&o.accel, "accel", vm.Auto, "the `accelerator`: kvm, tcg (emulation) or auto")
+	f.IntVar(&o.cpus, "cpus", 2, "the `number` of CPUs")
+	f.IntVar(&o.memoryMB, "memory", 2048, "the guest's memory in `MB`")
+	f.DurationVar(&o.timeout, "timeout", defaultTimeout, "stop the guest after this `duration`; 0 is never")
+	f.BoolVar(&o.verbose, "v", false, "show the kernel's messages on standard error")
+	f.Func("with", "put these host `programs` on the guest's PATH, as in rdma,ip,./tool", appendEach(&o.with))
+	f.Func("env", "set `KEY=VALUE` in the guest, or pass on the host's KEY; repeatable", o.setEnv)
+	f.Func("out", "copy the files written under `directory` back to the host; repeatable", appendOne(&o.out))
+	return f
+}
+
+func printUsage(w io.Writer) {
+	fmt.Fprint(w, `rdmavm runs a Linux program on a stock Debian kernel with soft RDMA, in QEMU.
+
+Usage:
+  rdmavm [flags] PROGRAM [ARG...]
+  go test -exec 'rdmavm [flags]' ./...
+
+Flags:
+`)
+	f := new(options).flags()
+	f.SetOutput(w)
+	f.PrintDefaults()
+	fmt.Fprint(w, `
+Environment:
+  RDMAVM_CACHE   where downloads are kept (default ~/.cache/rdmavm)
+  RDMAVM_MIRROR  the URL of a Debian mirror (default: the one that apt uses)
+`)
+}
+
+func parseOptions(args []string) (*options, error) {
+	o := new(options)
+	f := o.flags()
+	if err := f.Parse(args); err != nil {
+		return nil, fmt.Errorf("%w (see rdmavm -h)", err)
+	}
+	o.args = f.Args()
+	timeoutSet := false
+	f.Visit(func(f *flag.Flag) { timeoutSet = timeoutSet || f.Name == "timeout" })
+	if !timeoutSet {
+		o.timeout = outlastGoTest(o.timeout, o.args)
+	}
+	if slices.Equal(o.load, []string{"none"}) {
+		o.load = []string{}
+	}
+
+	stock := kernel.IsStock(o.kernel)
+	switch {
+	case len(o.args) == 0 && !o.prepare && !o.refresh:
+		return nil, errors.New("no program to run (see rdmavm -h)")
+	case len(o.args) > 0 && o.prepare:
+		return nil, errors.New("-prepare runs no program")
+	case o.cpus < 1 || o.cpus > 255:
+		return nil, errors.New("-cpus must be from 1 to 255")
+	case o.memoryMB < 256:
+		return nil, errors.New("-memory must be 256 or more")
+	case o.timeout < 0:
+		return nil, errors.New("-timeout must not be negative")
+	case stock && o.moduleDir != "":
+		return nil, errors.New("-modules goes with -kernel FILE")
+	case !stock && (o.refresh || len(o.moduleSources) > 0):
+		return nil, errors.New("-refresh and -module go with -kernel 6.1, 6.12 or latest")
+	}
+	return o, nil
+}
+
+func (o *options) setEnv(setting string) error {
+	key, _, hasValue := strings.Cut(setting, "=")
+	if key == "" {
+		return errors.New("want KEY=VALUE or KEY")
+	}
+	if hasValue {
+		o.env = append(o.env, setting)
+	} else if value, ok := os.LookupEnv(key); ok {
+		o.env = append(o.env, key+"="+value)
+	}
+	return nil
+}
+
+func appendOne(list *[]string) func(string) error {
+	return func(value string) error {
+		if value == "" {
+			return errors.New("empty name")
+		}
+		*list = append(*list, value)
+		return nil
+	}
+}
+
+func appendEach(list *[]string) func(string) error {
+	return func(values string) error {
+		for value := range strings.SplitSeq(values, ",") {
+			if err := appendOne(list)(value); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}

@@ -1,0 +1,65 @@
+//go:build linux
+
+package vm
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+
+	"github.com/rdmanl/rdmanl/internal/vm/agent"
+	"github.com/rdmanl/rdmanl/internal/vm/cache"
+	"github.com/rdmanl/rdmanl/internal/vm/tool"
+)
+
+// agentProgram returns an amd64 program that calls agent.Main when it is init.
+// On amd64 that is the running one.
+func agentProgram(c *cache.Cache) (string, error) {
+	if runtime.GOARCH == "amd64" {
+		// Unlike its name, this stays valid when the program is reinstalled.
+		return fmt.Sprintf("/proc/%s/exe", selfPID()), nil
+	}
+	return buildAgent(c)
+}
+
+// selfPID returns this process's number as /proc has it, which in a container
+// need not be os.Getpid.
+func selfPID() string {
+	pid, _ := os.Readlink("/proc/self")
+	return pid
+}
+
+// buildAgent cross-compiles the agent from its embedded source.
+func buildAgent(c *cache.Cache) (string, error) {
+	entries, err := agent.Source.ReadDir(".")
+	if err != nil {
+		return "", err
+	}
+	var sources []string
+	for _, entry := range entries {
+		text, err := agent.Source.ReadFile(entry.Name())
+		if err != nil {
+			return "", err
+		}
+		sources = append(sources, string(text))
+	}
+	dir, err := c.Get("agent-"+cache.Key(sources...), func(dir string) error {
+		c.Logf("compiling the guest's init for amd64")
+		const main = "package main\n\nimport \"guest/agent\"\n\nfunc main() { agent.Main() }\n"
+		if err := errors.Join(
+			os.CopyFS(filepath.Join(dir, "agent"), agent.Source),
+			os.WriteFile(filepath.Join(dir, "go.mod"), []byte("module guest\n\ngo 1.25.0\n"), 0o644),
+			os.WriteFile(filepath.Join(dir, "main.go"), []byte(main), 0o644),
+		); err != nil {
+			return err
+		}
+		cmd := tool.Command("go", "build", "-buildvcs=false", "-o", "init", ".")
+		cmd.Dir = dir
+		cmd.Env = append(cmd.Env, "GOOS=linux", "GOARCH=amd64", "GOAMD64=v1", "CGO_ENABLED=0", "GOWORK=off", "GOFLAGS=-mod=mod")
+		_, err := tool.Output(cmd)
+		return err
+	})
+	return filepath.Join(dir, "init"), err
+}

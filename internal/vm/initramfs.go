@@ -1,0 +1,172 @@
+//go:build linux
+
+package vm
+
+import (
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rdmanl/rdmanl/internal/vm/agent"
+	"github.com/rdmanl/rdmanl/internal/vm/cpio"
+)
+
+const (
+	binDir    = "/.rdmavm/bin"
+	moduleDir = "/.rdmavm/modules"
+)
+
+// initramfs returns the guest's file system as a file in memory, which leaves
+// nothing behind however this process ends.
+func (g *Guest) initramfs(virtio bool) (*os.File, error) {
+	fd, err := unix.MemfdCreate("initramfs", unix.MFD_CLOEXEC)
+	if err != nil {
+		return nil, fmt.Errorf("memfd_create: %w", err)
+	}
+	f := os.NewFile(uintptr(fd), "initramfs")
+	err = g.writeInitramfs(f, virtio)
+	// The kernel holds the archive and its contents at once, and gives a file
+	// system at most half of what is left.
+	if size, _ := f.Seek(0, io.SeekCurrent); err == nil {
+		if need := int(size>>20)*3 + 160; need > g.MemoryMB {
+			err = fmt.Errorf("the guest's files take %d MB: give it -memory %d or more", size>>20, need)
+		}
+	}
+	if err != nil {
+		f.Close()
+		return nil, err
+	}
+	return f, nil
+}
+
+func (g *Guest) writeInitramfs(w io.Writer, virtio bool) error {
+	root := rootFS{cpio.NewWriter(w)}
+	root.Dir("/tmp", 0o1777)
+	root.Dir("/var/tmp", 0o1777)
+	root.Dir("/root", 0o755)
+	root.Dir("/run", 0o755)
+	root.Symlink("/var/run", "/run")
+	root.File("/etc/passwd", 0o644, "root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n")
+	root.File("/etc/group", 0o644, "root:x:0:\nnogroup:x:65534:\n")
+	root.File("/etc/hosts", 0o644, "127.0.0.1 localhost\n::1 localhost\n")
+
+	initFile, err := agentProgram(g.Cache)
+	if err != nil {
+		return err
+	}
+	root.Copy(agent.InitPath, initFile)
+	if err := root.addNeeds(initFile, 0); err != nil {
+		return err
+	}
+
+	job := agent.Job{Virtio: virtio, Args: g.Args, Env: g.environment(), Dir: g.Dir}
+	for _, module := range g.Modules.Modules {
+		name := filepath.Join(moduleDir, module.Name+".ko")
+		root.Copy(name, module.File)
+		job.Modules = append(job.Modules, name)
+	}
+	// The program may be named by -with, as in: -with ./new/rdma rdma link.
+	job.Path = g.Args[0]
+	for _, name := range g.With {
+		path, err := root.addProgram(name)
+		if err != nil {
+			return err
+		}
+		if filepath.Base(name) == g.Args[0] {
+			job.Path = path
+		}
+	}
+	if job.Path, err = root.addProgram(job.Path); err != nil {
+		return err
+	}
+
+	dirs := []string{g.Dir}
+	for _, output := range g.Outputs {
+		dirs = append(dirs, output.dir())
+		job.Outputs = append(job.Outputs, output.Path)
+	}
+	for _, dir := range dirs {
+		if err := checkVisible(dir); err != nil {
+			return err
+		}
+		root.Dir(dir, 0o755)
+	}
+	for _, input := range g.Inputs {
+		if err := root.addTree(input, nil); err != nil {
+			return err
+		}
+	}
+
+	var encoded strings.Builder
+	if err := gob.NewEncoder(&encoded).Encode(job); err != nil {
+		return err
+	}
+	root.File(agent.JobPath, 0o600, encoded.String())
+	return root.Close()
+}
+
+// environment returns the program's variables, each once.
+func (g *Guest) environment() []string {
+	env := []string{"RDMAVM=1", "HOME=/root", "PWD=" + g.Dir, "PATH=" + binDir + ":/usr/sbin:/usr/bin:/sbin:/bin"}
+	// The libraries were found with it, and are where it says.
+	if path := os.Getenv("LD_LIBRARY_PATH"); path != "" {
+		env = append(env, "LD_LIBRARY_PATH="+path)
+	}
+	for _, setting := range g.Env {
+		key, _, _ := strings.Cut(setting, "=")
+		env = slices.DeleteFunc(env, func(old string) bool { return strings.HasPrefix(old, key+"=") })
+		env = append(env, setting)
+	}
+	return env
+}
+
+// checkVisible refuses a path that the guest's own mounts would hide.
+func checkVisible(path string) error {
+	for _, mount := range []string{"/dev", "/proc", "/sys"} {
+		if strings.HasPrefix(path+"/", mount+"/") {
+			return fmt.Errorf("%s cannot be used: the guest has its own %s", path, mount)
+		}
+	}
+	return nil
+}
+
+// A rootFS is the guest's file system, being written.
+type rootFS struct{ *cpio.Writer }
+
+// addTree copies a file or directory. It follows symbolic links, whose targets
+// would be missing in the guest, except those that dangle or loop.
+func (r rootFS) addTree(path string, parents []fs.FileInfo) error {
+	info, err := os.Stat(path)
+	if err != nil || slices.ContainsFunc(parents, func(p fs.FileInfo) bool { return os.SameFile(p, info) }) {
+		if target, err := os.Readlink(path); err == nil {
+			r.Symlink(path, target)
+			return nil
+		}
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		return err
+	}
+	if info.Mode().IsRegular() {
+		r.Copy(path, path)
+	}
+	if !info.IsDir() {
+		return nil
+	}
+	r.Dir(path, 0o755)
+	entries, err := os.ReadDir(path)
+	for _, entry := range entries {
+		if err := r.addTree(filepath.Join(path, entry.Name()), append(parents, info)); err != nil {
+			return err
+		}
+	}
+	return err
+}

@@ -1,0 +1,87 @@
+//go:build linux
+
+package kernel
+
+import (
+	"bytes"
+	"debug/elf"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/rdmanl/rdmanl/internal/vm/cache"
+	"github.com/rdmanl/rdmanl/internal/vm/tool"
+)
+
+// BootImage returns the file that boots soonest. An emulated kernel takes
+// seconds to decompress itself, so this is the ELF file inside the image where
+// the host can extract it and QEMU can start it, and otherwise the image.
+func (k *Kernel) BootImage(c *cache.Cache) (string, error) {
+	key, err := cache.FileKey(k.Image)
+	if err != nil {
+		return "", err
+	}
+	dir, err := c.Get("vmlinux-"+key, func(dir string) error {
+		image, err := os.ReadFile(k.Image)
+		if err != nil {
+			return err
+		}
+		if vmlinux, err := decompress(payload(image)); err == nil && hasPVHEntry(vmlinux) {
+			return os.WriteFile(filepath.Join(dir, "vmlinux"), vmlinux, 0o644)
+		}
+		return nil
+	})
+	if err != nil {
+		return "", err
+	}
+	vmlinux := filepath.Join(dir, "vmlinux")
+	if _, err := os.Stat(vmlinux); err == nil {
+		return vmlinux, nil
+	}
+	return k.Image, nil
+}
+
+// payload returns the compressed kernel in a bzImage, or nil. The offsets are
+// those of the x86 boot protocol.
+func payload(image []byte) []byte {
+	if len(image) < 0x250 || string(image[0x202:0x206]) != "HdrS" {
+		return nil
+	}
+	start := (int64(image[0x1f1])+1)*512 + int64(binary.LittleEndian.Uint32(image[0x248:]))
+	end := start + int64(binary.LittleEndian.Uint32(image[0x24c:])) - 4 // the size follows
+	if end < start || end > int64(len(image)) {
+		return nil
+	}
+	return image[start:end]
+}
+
+// hasPVHEntry looks for XEN_ELFNOTE_PHYS32_ENTRY, which QEMU needs to start an
+// ELF kernel.
+func hasPVHEntry(vmlinux []byte) bool {
+	f, err := elf.NewFile(bytes.NewReader(vmlinux))
+	if err != nil {
+		return false
+	}
+	for _, segment := range f.Progs {
+		if segment.Type != elf.PT_NOTE {
+			continue
+		}
+		if notes, _ := io.ReadAll(segment.Open()); bytes.Contains(notes, []byte("\x12\x00\x00\x00Xen\x00")) {
+			return true
+		}
+	}
+	return false
+}
+
+func decompress(data []byte) ([]byte, error) {
+	for magic, program := range map[string]string{"\xfd7zXZ\x00": "xz", "\x28\xb5\x2f\xfd": "zstd", "\x1f\x8b": "gzip"} {
+		if bytes.HasPrefix(data, []byte(magic)) {
+			cmd := tool.Command(program, "-dc")
+			cmd.Stdin = bytes.NewReader(data)
+			return tool.Output(cmd)
+		}
+	}
+	return nil, fmt.Errorf("%q is no known compression format", data[:min(len(data), 6)])
+}

@@ -1,0 +1,164 @@
+//go:build linux
+
+// Package kernel finds a kernel for a guest, and the modules to load into it.
+package kernel
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/rdmanl/rdmanl/internal/vm/cache"
+	"github.com/rdmanl/rdmanl/internal/vm/debian"
+)
+
+// LatestSuite is the Debian suite whose kernel is called "latest".
+const LatestSuite = "trixie-backports"
+
+// suites says where each stock kernel is, in order of preference. A backports
+// suite leaves the mirrors before the release that it borrows from.
+var suites = map[string][]string{
+	"6.1":    {"bookworm"},
+	"6.12":   {"bookworm-backports", "trixie"},
+	"latest": {LatestSuite},
+}
+
+// A Kernel is an image and its modules.
+type Kernel struct {
+	Image     string
+	ModuleDir string  // empty if everything is built in
+	Origin    *Origin // nil unless it is a stock kernel
+}
+
+// An Origin identifies a stock kernel in Debian's archive.
+type Origin struct {
+	Suite   string
+	Release string // as uname -r prints it
+	Version string // of its packages
+}
+
+// IsStock reports whether Stock knows the name.
+func IsStock(name string) bool { return suites[name] != nil }
+
+// Stock returns Debian's kernel 6.1, 6.12 or latest. The name keeps meaning
+// the release first found, with no use of the network, until refresh is set.
+func Stock(c *cache.Cache, name string, refresh bool) (*Kernel, error) {
+	get := c.Get
+	if refresh {
+		get = c.Refresh
+	}
+	pin, err := get("pin-"+name, func(dir string) error {
+		var errs []error
+		for _, suite := range suites[name] {
+			err := pinNewest(c, dir, name, suite)
+			if err == nil || errors.Is(err, debian.ErrNoMirror) {
+				return err
+			}
+			errs = append(errs, err)
+		}
+		return errors.Join(errs...)
+	})
+	if err != nil {
+		return nil, fmt.Errorf("getting kernel %s: %w", name, err)
+	}
+	var origin Origin
+	text, err := os.ReadFile(filepath.Join(pin, "origin.json"))
+	if err == nil {
+		err = json.Unmarshal(text, &origin)
+	}
+	dir := filepath.Join(c.Dir, origin.entry())
+	k := &Kernel{Image: filepath.Join(dir, "vmlinuz"), ModuleDir: filepath.Join(dir, "modules"), Origin: &origin}
+	if err == nil {
+		_, err = os.Stat(k.Image)
+	}
+	if err != nil && !refresh {
+		return Stock(c, name, true) // someone deleted part of the cache
+	}
+	return k, err
+}
+
+func (o Origin) entry() string { return "kernel-" + o.Release + "-" + cache.Key(o.Version) }
+
+// pinNewest caches the suite's current kernel, and records in dir which it is.
+// Point releases vanish from the archive, so it asks the metapackage.
+func pinNewest(c *cache.Cache, dir, name, suite string) error {
+	apt, err := debian.NewApt(c, dir, suite)
+	if err != nil {
+		return err
+	}
+	defer apt.Close()
+	meta, err := apt.Show("linux-image-amd64")
+	if err != nil {
+		return err
+	}
+	origin := Origin{Suite: suite, Version: meta.Version}
+	for _, dependency := range meta.Depends {
+		if release, ok := strings.CutPrefix(dependency, "linux-image-"); ok {
+			origin.Release = release
+		}
+	}
+	if origin.Release == "" || name != "latest" && !strings.HasPrefix(origin.Release, name+".") {
+		return fmt.Errorf("the kernel of Debian %s is %q, not %s", suite, origin.Release, name)
+	}
+	if _, err := c.Get(origin.entry(), func(dir string) error { return download(apt, dir, origin.Release) }); err != nil {
+		return err
+	}
+	text, err := json.Marshal(origin)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(dir, "origin.json"), text, 0o644)
+}
+
+// download fills dir with vmlinuz and modules/.
+func download(apt *debian.Apt, dir, release string) error {
+	image, err := apt.Show("linux-image-" + release)
+	if err != nil {
+		return err
+	}
+	// Newer kernels are split into several packages, all named for the release.
+	packages := []string{image.Name}
+	for _, dependency := range image.Depends {
+		if strings.HasSuffix(dependency, release) {
+			packages = append(packages, dependency)
+		}
+	}
+	root := filepath.Join(dir, "root")
+	if err := apt.Unpack(root, packages...); err != nil {
+		return err
+	}
+	move := func(to string, candidates ...string) (err error) {
+		for _, from := range candidates {
+			if err = os.Rename(filepath.Join(root, from), filepath.Join(dir, to)); err == nil {
+				break
+			}
+		}
+		return err
+	}
+	return errors.Join(
+		move("vmlinuz", "usr/lib/modules/"+release+"/vmlinuz", "boot/vmlinuz-"+release),
+		move("modules", "usr/lib/modules/"+release, "lib/modules/"+release),
+		os.RemoveAll(root),
+	)
+}
+
+// Supplied returns the user's own kernel. The directory is the one that is
+// installed as /lib/modules/RELEASE, or empty if the kernel needs no modules.
+func Supplied(image, moduleDir string) (*Kernel, error) {
+	info, err := os.Stat(image)
+	if err != nil || !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("kernel %q is not 6.1, 6.12, latest or a file", image)
+	}
+	k := new(Kernel)
+	if k.Image, err = filepath.Abs(image); err != nil || moduleDir == "" {
+		return k, err
+	}
+	if moduleDir, err = filepath.Abs(moduleDir); err != nil {
+		return nil, err
+	}
+	k.ModuleDir, err = filepath.EvalSymlinks(moduleDir)
+	return k, err
+}

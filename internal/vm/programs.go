@@ -1,0 +1,163 @@
+//go:build linux
+
+package vm
+
+import (
+	"bufio"
+	"debug/elf"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/rdmanl/rdmanl/internal/vm/tool"
+)
+
+// maxInterpreters is how deep Linux lets scripts interpret scripts.
+const maxInterpreters = 4
+
+// findProgram returns the absolute path of a program. It also looks in the
+// sbin directories, which an ordinary user's PATH lacks.
+func findProgram(name string) (string, error) {
+	path, err := exec.LookPath(name)
+	for _, dir := range []string{"/usr/sbin/", "/sbin/"} {
+		if errors.Is(err, exec.ErrNotFound) {
+			if found, sbinErr := exec.LookPath(dir + name); sbinErr == nil {
+				path, err = found, nil
+			}
+		}
+	}
+	if err != nil {
+		return "", fmt.Errorf("no program %s: %w", name, errors.Unwrap(err))
+	}
+	return filepath.Abs(path)
+}
+
+// addProgram copies a program with all it needs, puts it on the guest's PATH,
+// and returns its path.
+func (r rootFS) addProgram(name string) (string, error) {
+	path, err := findProgram(name)
+	if err != nil {
+		return "", err
+	}
+	// Libraries may be named relative to where the file really is.
+	file, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return "", err
+	}
+	if err := errors.Join(checkVisible(path), checkVisible(file)); err != nil {
+		return "", err
+	}
+	r.Copy(file, file)
+	r.Symlink(path, file)
+	r.Symlink(filepath.Join(binDir, filepath.Base(path)), file)
+	return path, r.addNeeds(file, 0)
+}
+
+// addNeeds copies what the kernel and the dynamic loader open to start a file.
+func (r rootFS) addNeeds(file string, depth int) error {
+	f, err := os.Open(file)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	line, _ := bufio.NewReader(io.LimitReader(f, 256)).ReadString('\n')
+	if words := strings.Fields(strings.TrimPrefix(line, "#!")); strings.HasPrefix(line, "#!") && len(words) > 0 {
+		if depth == maxInterpreters {
+			return fmt.Errorf("%s: too many levels of interpreters", file)
+		}
+		if filepath.Base(words[0]) == "env" && len(words) == 2 {
+			if _, err := r.addProgram(words[1]); err != nil {
+				return err
+			}
+		}
+		r.Copy(words[0], words[0])
+		return r.addNeeds(words[0], depth+1)
+	}
+
+	program, err := elf.NewFile(f)
+	if err != nil || program.Machine != elf.EM_X86_64 && program.Machine != elf.EM_386 {
+		return fmt.Errorf("%s is not a program for linux/amd64: build it with GOOS=linux GOARCH=amd64", file)
+	}
+	i := slices.IndexFunc(program.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP })
+	if i < 0 {
+		return nil
+	}
+	loader, err := io.ReadAll(program.Progs[i].Open())
+	if err != nil {
+		return fmt.Errorf("reading %s: %w", file, err)
+	}
+	return r.addLibraries(strings.TrimRight(string(loader), "\x00"), file)
+}
+
+// addLibraries asks the file's own loader what it would load.
+func (r rootFS) addLibraries(loader, file string) error {
+	listing, err := tool.Output(tool.Command(loader, "--list", file))
+	if err != nil {
+		return fmt.Errorf("finding the shared libraries of %s (CGO_ENABLED=0 builds a Go program that needs none): %w", file, err)
+	}
+	libraries, err := parseLibraries(string(listing))
+	if err != nil {
+		return fmt.Errorf("%s: %w", file, err)
+	}
+	r.Copy(loader, loader)
+	// The loader's cache names libraries outside the default directories.
+	if err := r.addTree("/etc/ld.so.cache", nil); err != nil {
+		return err
+	}
+	for _, library := range libraries {
+		r.Copy(library, library)
+		if strings.HasPrefix(filepath.Base(library), "libibverbs.so") && !strings.Contains(file, "-rdmav") {
+			if err := r.addProviders(loader, filepath.Dir(library)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// addProviders copies the drivers for soft devices, which libibverbs opens by
+// name at run time.
+func (r rootFS) addProviders(loader, libraryDir string) error {
+	for _, driver := range []string{"rxe", "siw"} {
+		for _, dir := range []string{filepath.Join(libraryDir, "libibverbs"), libraryDir} {
+			providers, _ := filepath.Glob(filepath.Join(dir, "lib"+driver+"-rdmav*.so"))
+			for _, provider := range providers {
+				r.File("/etc/libibverbs.d/"+driver+".driver", 0o644, "driver "+driver+"\n")
+				// The directory is compiled in, with or without /usr.
+				r.Copy(provider, provider)
+				r.Copy(filepath.Join("/usr", strings.TrimPrefix(provider, "/usr")), provider)
+				if err := r.addLibraries(loader, provider); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// parseLibraries reads lines such as "libc.so.6 => /lib/libc.so.6 (0x7f00)".
+func parseLibraries(listing string) ([]string, error) {
+	var libraries []string
+	for line := range strings.Lines(listing) {
+		name, path, ok := strings.Cut(strings.TrimSpace(line), " => ")
+		if !ok {
+			path = name
+		}
+		if path == "not found" {
+			return nil, fmt.Errorf("its library %s is not installed", name)
+		}
+		if end := strings.LastIndex(path, " (0x"); end >= 0 && strings.Contains(path, "/") {
+			library, err := filepath.Abs(path[:end])
+			if err != nil {
+				return nil, err
+			}
+			libraries = append(libraries, library)
+		}
+	}
+	return libraries, nil
+}

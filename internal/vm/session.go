@@ -1,0 +1,148 @@
+//go:build linux
+
+package vm
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"syscall"
+	"time"
+
+	"github.com/rdmanl/rdmanl/internal/vm/agent"
+)
+
+const (
+	// bootPatience is how long a boot may take before it counts as hung.
+	bootPatience = 2 * time.Minute
+	// grace is how long a program has to print its stacks at the time limit.
+	grace = 3 * time.Second
+)
+
+var (
+	errNoBoot = errors.New("the guest did not boot")
+	errDied   = errors.New("the guest died while the program ran")
+)
+
+// An ending is how a conversation with the agent ended.
+type ending struct {
+	status syscall.WaitStatus
+	err    error
+}
+
+// runOnce boots the machine and supervises it. The error is errNoBoot only if
+// the program cannot have started.
+func (g *Guest) runOnce(m machine, deadline <-chan time.Time) (syscall.WaitStatus, error) {
+	q, err := m.start()
+	if err != nil {
+		return 0, err
+	}
+	defer q.stop()
+	link := agent.NewLink(q.socket)
+	// Sending blocks if the guest hangs, which must not hold up the time limit.
+	signal := func(s syscall.Signal) { go link.SendNumber(agent.Signal, uint32(s)) } //nolint:errcheck // Receive fails too
+
+	starting := make(chan struct{}, 1)
+	ended := make(chan ending, 1)
+	go func() {
+		status, err := g.converse(link, starting)
+		ended <- ending{status, err}
+	}()
+
+	var started, interrupted bool
+	var graceOver <-chan time.Time
+	hung := time.After(bootPatience)
+	timeout := fmt.Errorf("%w: the guest was stopped after %v (see -timeout)", ErrTimeout, g.Timeout)
+	for {
+		select {
+		case <-starting:
+			started, hung = true, nil
+			_ = link.Send(agent.Proceed, nil) // Receive fails too
+		case <-hung:
+			return 0, q.withLastWords(errNoBoot)
+		case s := <-g.Signals:
+			if !started || interrupted {
+				return syscall.WaitStatus(s.(syscall.Signal)), nil
+			}
+			interrupted = true
+			signal(s.(syscall.Signal))
+		case <-deadline:
+			if !started {
+				return 0, q.withLastWords(timeout)
+			}
+			signal(syscall.SIGQUIT)
+			graceOver = time.After(grace)
+		case <-graceOver:
+			return 0, q.withLastWords(timeout)
+		case end := <-ended:
+			var failure agentError
+			switch {
+			case graceOver != nil:
+				return 0, timeout
+			case errors.As(end.err, &failure):
+				return 0, q.withLastWords(end.err)
+			case errors.Is(end.err, errDied):
+				select {
+				case <-q.exited: // its log is complete
+				case <-time.After(grace):
+				}
+				if !started {
+					end.err = errNoBoot
+				}
+				return 0, q.withLastWords(end.err)
+			}
+			return end.status, end.err
+		}
+	}
+}
+
+// An agentError is a failure that the agent reported.
+type agentError string
+
+func (e agentError) Error() string { return "in the guest: " + string(e) }
+
+// converse handles the agent's frames until the last.
+func (g *Guest) converse(link *agent.Link, starting chan<- struct{}) (syscall.WaitStatus, error) {
+	files := receiver{outputs: g.Outputs}
+	defer files.discard()
+	for {
+		frame, err := link.Receive()
+		if err != nil {
+			return 0, errDied
+		}
+		switch frame.Kind {
+		case agent.Starting:
+			starting <- struct{}{}
+		case agent.Stdout:
+			_, err = g.Stdout.Write(frame.Payload)
+		case agent.Stderr:
+			_, err = g.Stderr.Write(frame.Payload)
+		case agent.WantStdin:
+			go sendInput(link, g.Stdin)
+		case agent.FileStart:
+			err = files.start(string(frame.Payload))
+		case agent.FileData:
+			err = files.write(frame.Payload)
+		case agent.FileEnd:
+			err = files.finish(frame.Number())
+		case agent.Exited:
+			return syscall.WaitStatus(frame.Number()), nil
+		case agent.Failed:
+			err = agentError(frame.Payload)
+		default:
+			err = fmt.Errorf("the guest sent a frame of unknown kind %d", frame.Kind)
+		}
+		if err != nil {
+			return 0, err
+		}
+	}
+}
+
+// sendInput sends one frame of input, which is empty if there is no more.
+func sendInput(link *agent.Link, stdin io.Reader) {
+	buf, n := make([]byte, agent.MaxPayload), 0
+	if stdin != nil {
+		n, _ = io.ReadAtLeast(stdin, buf, 1)
+	}
+	_ = link.Send(agent.Stdin, buf[:n]) // Receive fails too
+}

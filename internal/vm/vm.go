@@ -1,0 +1,89 @@
+//go:build linux
+
+// Package vm runs a program in a QEMU guest.
+//
+// The guest's only file system is an initramfs, which holds the program, what
+// it needs from the host, and the agent as init. The kernel's messages arrive
+// on a serial port. Everything else goes through a link to the agent.
+package vm
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/rdmanl/rdmanl/internal/vm/cache"
+	"github.com/rdmanl/rdmanl/internal/vm/kernel"
+)
+
+// bootAttempts allows for a fault of emulation: with several CPUs, a kernel
+// now and then crashes while it patches its own code.
+const bootAttempts = 3
+
+// ErrTimeout means that the program ran past Guest.Timeout.
+var ErrTimeout = errors.New("time limit reached")
+
+// A Guest describes one run of a program. Its files have the same paths in the
+// guest as on the host.
+type Guest struct {
+	Cache   *cache.Cache
+	Kernel  *kernel.Kernel
+	Modules *kernel.LoadList
+
+	Accel    Accel
+	CPUs     int
+	MemoryMB int
+	Timeout  time.Duration // counts from the first boot; 0 is no limit
+
+	Args    []string // the program, by path or by name on PATH, and its arguments
+	Env     []string // KEY=VALUE, over the defaults
+	Dir     string   // the working directory, absolute
+	With    []string // further programs, for the guest's PATH
+	Inputs  []string // files and directories to copy in if they exist, absolute
+	Outputs []Output
+
+	Stdin          io.Reader // nil is empty
+	Stdout, Stderr io.Writer
+	Console        io.Writer        // gets all the kernel's messages; may be nil
+	Signals        <-chan os.Signal // passed on to the program; may be nil
+}
+
+// Run boots the guest and returns how the program ended.
+func (g *Guest) Run() (syscall.WaitStatus, error) {
+	m := machine{cpus: g.CPUs, memoryMB: g.MemoryMB, console: g.Console}
+	var err error
+	if m.image, err = g.Kernel.BootImage(g.Cache); err != nil {
+		return 0, err
+	}
+	// A serial port is far slower, but every kernel has one.
+	if m.virtio = g.Modules.Has("virtio_pci") && g.Modules.Has("virtio_console"); m.virtio {
+		if err := errors.Join(g.Modules.Add("virtio_pci"), g.Modules.Add("virtio_console")); err != nil {
+			return 0, err
+		}
+	}
+	if m.initramfs, err = g.initramfs(m.virtio); err != nil {
+		return 0, err
+	}
+	defer m.initramfs.Close()
+	if m.kvm, err = g.Accel.useKVM(g.Cache, m.image); err != nil {
+		return 0, err
+	}
+
+	var deadline <-chan time.Time
+	if g.Timeout > 0 {
+		deadline = time.After(g.Timeout)
+	}
+	for attempt := 1; ; attempt++ {
+		status, err := g.runOnce(m, deadline)
+		if !errors.Is(err, errNoBoot) || attempt == bootAttempts {
+			return status, err
+		}
+		if g.Console != nil {
+			fmt.Fprintln(g.Console, "rdmavm: booting again")
+		}
+		m.kvm = g.Accel == KVM
+	}
+}
