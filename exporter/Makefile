@@ -1,0 +1,57 @@
+# The root Makefile calls these targets. RDMAVM is the path of an rdmavm binary.
+
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.NOTPARALLEL:
+
+RDMAVM := rdmavm
+ROOT := $(abspath ..)
+BUILD := $(ROOT)/.build
+EXPORTER := $(BUILD)/rdmanl-exporter
+
+# Debian's packages are unpacked into rdmavm's cache, so no service is installed.
+debian = $(shell $(BUILD)/debfetch trixie $(1))/usr/bin/$(1)
+PROMTOOL = $(call debian,promtool)
+
+GUEST = $(RDMAVM) -env RDMATEST_REQUIRE=1 -with $(EXPORTER)
+GUEST_TEST = CGO_ENABLED=0 go test ./cmd/rdmanl-exporter -count=1 -vet=off
+# A skip in a guest is a failure.
+STRICT = -json | $(BUILD)/strict
+
+.PHONY: test test-host test-rules test-unit test-guest test-bare soak bench tools
+
+test: test-host test-rules test-unit test-guest test-bare
+
+tools:
+	@CGO_ENABLED=0 go build -o $(BUILD)/ ./cmd/rdmanl-exporter
+	@CGO_ENABLED=0 go build -C $(ROOT) -o $(BUILD)/ ./internal/cmd/debfetch ./internal/cmd/strict
+
+test-host:
+	go test -race ./...
+
+# The alert rules, and the syntax of the manual's queries.
+test-rules: tools
+	$(PROMTOOL) check rules --lint-fatal deploy/alerts.yml
+	$(PROMTOOL) test rules deploy/alerts_test.yml
+	sed -n '/^```promql/,/^```/p' $(ROOT)/docs/exporter.md | grep '^[^`#]' | \
+		xargs -d '\n' -n 1 $(PROMTOOL) --experimental promql format >/dev/null
+
+# verify wants the program to exist, and only warns of a key that it does not know.
+test-unit: tools
+	@command -v systemd-analyze >/dev/null || $(ROOT)/scripts/install-packages systemd
+	sed 's|/usr/local/bin/rdmanl-exporter|$(EXPORTER)|' deploy/rdmanl-exporter.service >$(EXPORTER).service
+	systemd-analyze verify --recursive-errors=no $(EXPORTER).service
+
+# TestManual needs the checkout, which a guest does not have.
+test-guest: tools
+	$(GUEST_TEST) -tags integration,adapter -skip TestManual \
+		-exec '$(GUEST) -module $(ROOT)/internal/adapter -with $(call debian,prometheus),$(PROMTOOL)' $(STRICT)
+
+test-bare: tools
+	$(GUEST_TEST) -tags integration -run TestServesOnAnyKernel -exec '$(GUEST) -load none' $(STRICT)
+
+soak: tools
+	$(GUEST_TEST) -tags integration -run TestScrapesDuringHotPlug -v -timeout 60m -exec '$(GUEST) -env RDMANL_SOAK=1'
+
+bench: tools
+	$(GUEST_TEST) -tags integration -run '^$$' -bench . -benchtime 21x -exec '$(GUEST) -with $(call debian,prometheus-node-exporter)'

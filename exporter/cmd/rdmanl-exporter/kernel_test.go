@@ -1,0 +1,157 @@
+//go:build linux && integration
+
+package main
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/rtnl"
+	"github.com/rdmanl/rdmanl/internal/testenv"
+	"github.com/rdmanl/rdmanl/rdmatest"
+)
+
+func TestLifeOfADevice(t *testing.T) {
+	s := startExporter(t)
+	s.scrape(t).want(t, 0, "rdma_devices")
+
+	dev := rdmatest.New(t)
+	dev.Hold(t, rdmatest.QPs, 7)
+	dev.Send(t, 5, 1000)
+	device := label("device", dev.Name)
+	got := s.scrape(t)
+	got.want(t, 1, "rdma_devices")
+	got.want(t, 1, "rdma_device_scrape_success", device)
+	got.want(t, 1, "rdma_device_info", device, "protocol=roce", "node_type=ca")
+	got.want(t, 1, "rdma_port_info", device, "port=1", "link_layer=ethernet", label("netdev", dev.Netdev))
+	got.want(t, 4, "rdma_port_state", device, "port=1")
+	got.want(t, 5, "rdma_port_physical_state", device, "port=1")
+	got.want(t, 2.5e9/8, "rdma_port_rate_bytes_per_second", device)
+	got.want(t, 7+1, "rdma_resource_used", device, "resource=qp") // and the kernel's QP 1
+	got.want(t, 5, "rdma_port_hw_stat", device, "counter=rdma_sends")
+	got.wantNone(t, "rdma_owner_qps")
+	counters := kernelCounters(t, dev.Index, 1)
+	for name, value := range counters {
+		got.want(t, value, "rdma_port_hw_stat", device, "port=1", label("counter", name))
+	}
+	got.want(t, counters["sent_pkts"], "rdma_port_transmit_packets_total", device)
+	got.want(t, counters["rcvd_pkts"], "rdma_port_receive_packets_total", device)
+	if testenv.KernelAtLeast(7, 3) {
+		got.want(t, counters["sent_bytes"], "rdma_port_transmit_bytes_total", device)
+		got.want(t, counters["rcvd_bytes"], "rdma_port_receive_bytes_total", device)
+		attr, err := dev.Open(t).QueryDevice()
+		check(t, err)
+		got.want(t, float64(attr.MaxQP), "rdma_resource_limit", device, "resource=qp")
+	} else if !testenv.KernelAtLeast(6, 13) {
+		got.wantNone(t, "rdma_port_transmit_bytes_total")
+		got.wantNone(t, "rdma_resource_limit")
+	}
+
+	dev.PortDown(t)
+	got = s.scrape(t)
+	got.want(t, 1, "rdma_port_state", device)
+	got.wantNone(t, "rdma_port_rate_bytes_per_second")
+}
+
+func TestFiltersAndRoots(t *testing.T) {
+	devs := rdmatest.NewDevices(t, rdmatest.RXE, 3)
+	devs[0].Hold(t, rdmatest.QPs, 3)
+	empty := publicDir(t)
+	s := startExporter(t, "--device.include="+devs[0].Name, "--device.include="+devs[1].Name, "--device.exclude="+devs[1].Name,
+		"--path.sysfs="+empty, "--path.procfs="+empty, "--collector.owners", "--web.disable-exporter-metrics")
+	got := s.scrape(t)
+	got.want(t, 1, "rdma_devices")
+	got.want(t, 1, "rdma_device_scrape_success", "collector=owners")
+	got.want(t, 4, "rdma_port_state", label("device", devs[0].Name))
+	got.wantNone(t, "rdma_port_rate_bytes_per_second")
+	got.want(t, 3, "rdma_owner_qps", "kind=process", "command=")
+	got.wantNone(t, "go_goroutines")
+}
+
+func TestOwnerLimit(t *testing.T) {
+	dev := rdmatest.New(t)
+	startHolder(t, dev, "workers", 6, 0)
+	startHolder(t, dev, "workers", 5, 1)
+	startHolder(t, dev, "memory", 1, 9)
+	startHolder(t, dev, "small", 7, 2)
+	got := startExporter(t, "--collector.owners", "--collector.owners.limit=2").scrape(t)
+	got.want(t, 11, "rdma_owner_qps", "command=workers")
+	got.want(t, 9, "rdma_owner_mrs", "command=memory")
+	got.want(t, 9*mrSize, "rdma_owner_registered_bytes", "command=memory")
+	got.want(t, 7+1, "rdma_owner_qps", "kind=other") // and the kernel's QP 1
+	got.want(t, 2*mrSize, "rdma_owner_registered_bytes", "kind=other")
+	got.want(t, 11+1+8, "rdma_resource_used", "resource=qp")
+	if rows := got.values("rdma_owner_qps"); len(rows) != 3 {
+		t.Errorf("rows %v, want 2 and the rest", rows)
+	}
+}
+
+func TestHostileNames(t *testing.T) {
+	names := [][2]string{ // and their label values
+		{"a\xff", `a\xff`}, {"a\xfe", `a\xfe`}, {`a\xff`, `a\x5cxff`}, {"\"} 1\n#\x1b[2Jé", `"} 1\x0a#\x1b[2Jé`},
+	}
+	devs, conn := rdmatest.NewDevices(t, rdmatest.RXE, len(names)), openConn(t)
+	for i, name := range names {
+		startHolder(t, devs[0], name[0], i+1, 0)
+	}
+	for i, name := range names {
+		check(t, conn.Rename(rdmanl.RenameReq{DevIndex: devs[i].Index, DevName: name[0]}))
+	}
+	links, err := rtnl.Open(0)
+	check(t, err)
+	defer links.Close()
+	devs[1].PortDown(t) // older kernels rename no netdev that is up
+	check(t, links.Rename(devs[1].NetdevIndex, "n\xff\""))
+
+	text := startExporter(t, "--collector.owners").text(t, ample)
+	got := parse(t, text)
+	for i, name := range names {
+		got.want(t, 1, "rdma_device_scrape_success", "collector=devices", label("device", name[1]))
+		got.want(t, float64(i+1), "rdma_owner_qps", label("command", name[1]))
+	}
+	got.want(t, 1, "rdma_port_info", `netdev=n\xff"`)
+
+	promtool := exec.Command("promtool", "check", "metrics")
+	promtool.Stdin = strings.NewReader(text)
+	if output, err := promtool.CombinedOutput(); err != nil || len(output) > 0 {
+		t.Errorf("promtool check metrics: %v\n%s", err, output)
+	}
+}
+
+// The device is deleted after the list and before its turn is over: the test
+// holds the scrape on a pipe that stands in for one of its sysfs files.
+func TestVanishingDevice(t *testing.T) {
+	devs := rdmatest.NewDevices(t, rdmatest.RXE, 2)
+	root := publicDir(t)
+	home := filepath.Join(root, "class/infiniband", devs[1].Name)
+	check(t, os.MkdirAll(home, 0o755))
+	pipe := filepath.Join(home, "node_guid")
+	check(t, syscall.Mkfifo(pipe, 0o644))
+	s := startExporter(t, "--path.sysfs="+root, "--device.timeout=2m")
+
+	conn, deleted := openConn(t), make(chan error, 1)
+	go func() {
+		writer, err := os.OpenFile(pipe, os.O_WRONLY, 0) // waits for the scrape
+		if err == nil {
+			err = errors.Join(os.Remove(pipe), conn.DelLink(rdmanl.DelLinkReq{DevIndex: devs[1].Index}), writer.Close())
+		}
+		deleted <- err
+	}()
+	got := s.scrape(t)
+	check(t, <-deleted)
+	stays, goes := label("device", devs[0].Name), label("device", devs[1].Name)
+	got.want(t, 1, "rdma_scrape_success")
+	got.want(t, 1, "rdma_devices")
+	got.want(t, 1, "rdma_device_scrape_success", stays)
+	got.want(t, 4, "rdma_port_state", stays)
+	got.want(t, 0, "rdma_device_scrape_success", goes)
+	got.want(t, 1, "rdma_device_scrape_error", goes, "reason=gone")
+	got.wantNone(t, "rdma_port_state", goes)
+	s.scrape(t).wantNone(t, "rdma_device_scrape_success", goes)
+}

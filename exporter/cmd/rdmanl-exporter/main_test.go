@@ -1,0 +1,286 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/crypto/bcrypt"
+
+	"github.com/rdmanl/rdmanl/inventory"
+)
+
+func TestBadOptions(t *testing.T) {
+	for arg, want := range map[string]string{
+		"--device.include=(":           "--device.include: error parsing regexp",
+		"--device.exclude=a)|(b":       "--device.exclude: error parsing regexp",
+		"--device.timeout=0s":          "--device.timeout must",
+		"--collector.timeout=-1s":      "--collector.timeout must",
+		"--collector.owners.limit=0":   "--collector.owners.limit must",
+		"--web.max-requests=0":         "--web.max-requests must",
+		"--web.telemetry-path=metrics": "--web.telemetry-path must",
+		"--path.sysfs=/no/such/dir":    "--path.sysfs: stat /no/such/dir",
+		"--path.procfs=/dev/null":      "is not a directory",
+		"--colector.owners":            "unknown long flag",
+		"owners":                       "unexpected owners",
+	} {
+		if _, err := parseOptions([]string{arg}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want an error with %q", arg, err, want)
+		}
+	}
+}
+
+func TestDefaultsAndOmissions(t *testing.T) {
+	o, err := parseOptions(nil)
+	check(t, err)
+	if got := *o.web.WebListenAddresses; !slices.Equal(got, []string{"127.0.0.1:10879"}) || o.collector.Owners || o.collector.Inventory.Omit != 0 {
+		t.Errorf("by default it listens on %v with %+v", got, o.collector)
+	}
+	for arg, want := range map[string]inventory.Part{
+		"--no-collector.standard-counters": inventory.PartStandardCounters,
+		"--no-collector.qp-counters":       inventory.PartQPCounters,
+	} {
+		o, err := parseOptions([]string{arg})
+		check(t, err)
+		if got := o.collector.Inventory.Omit; got != want {
+			t.Errorf("%s omits %b, want %b", arg, got, want)
+		}
+	}
+}
+
+func TestPatterns(t *testing.T) {
+	names := []string{"mlx5_1", "mlx5_10", "rxe0", "a\xff", "a\nb"}
+	for args, want := range map[string][]string{
+		"":                                    names,
+		"--device.include= --device.exclude=": names,
+		"--device.include=.*":                 names,
+		"--device.include=mlx5":               {},
+		"--device.include=mlx5_1":             {"mlx5_1"},
+		"--device.include=mlx5_1|mlx5_10":     {"mlx5_1", "mlx5_10"},
+		"--device.include=mlx.*?":             {"mlx5_1", "mlx5_10"},
+		`--device.include=a\\xff`:             {"a\xff"},
+		"--device.exclude=mlx5_1|a.*":         {"mlx5_10", "rxe0"},
+		"--device.include=mlx.* --device.include=rxe. --device.exclude=.*10": {"mlx5_1", "rxe0"},
+	} {
+		o, err := parseOptions(strings.Fields(args))
+		check(t, err)
+		got := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !o.collector.Inventory.Filter(name) })
+		if !slices.Equal(got, want) {
+			t.Errorf("%s chooses %q, want %q", args, got, want)
+		}
+	}
+}
+
+func TestManualListsEveryFlag(t *testing.T) {
+	manual, err := os.ReadFile("../../../docs/exporter.md")
+	check(t, err)
+	for _, f := range new(options).flags().Model().Flags {
+		if !f.Hidden && f.Name != "help" && !strings.Contains(string(manual), "`--"+f.Name+"`") {
+			t.Errorf("the manual lacks --%s", f.Name)
+		}
+	}
+}
+
+// slowHandler reads for as long as it may, on synctest's clock.
+func slowHandler(slots int) *scrapeHandler {
+	desc := prometheus.NewDesc("partial", "What there was at the deadline.", nil, nil)
+	return &scrapeHandler{
+		rdma: func(ctx context.Context) prometheus.Collector {
+			return slowCollector{ctx, prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, 1)}
+		},
+		timeout: 7 * time.Second,
+		slots:   make(chan struct{}, slots),
+		logger:  slog.New(slog.DiscardHandler),
+	}
+}
+
+type slowCollector struct {
+	ctx    context.Context
+	metric prometheus.Metric
+}
+
+func (c slowCollector) Describe(ch chan<- *prometheus.Desc) { ch <- c.metric.Desc() }
+
+func (c slowCollector) Collect(ch chan<- prometheus.Metric) {
+	<-c.ctx.Done()
+	ch <- c.metric
+}
+
+func call(ctx context.Context, h http.Handler, timeout string) *httptest.ResponseRecorder {
+	w, r := httptest.NewRecorder(), httptest.NewRequestWithContext(ctx, http.MethodGet, "/metrics", nil)
+	r.Header.Set(timeoutHeader, timeout)
+	h.ServeHTTP(w, r)
+	return w
+}
+
+func TestTimeoutHeader(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := slowHandler(1)
+		for header, want := range map[string]time.Duration{
+			"": 7 * time.Second, "10": 9 * time.Second, "2.5": 2 * time.Second, "0.2": 100 * time.Millisecond,
+			"1e300": 270 * time.Second, "Inf": 270 * time.Second, "1e-300": 0,
+		} {
+			start := time.Now()
+			w := call(t.Context(), h, header)
+			if took := time.Since(start); took != want || w.Code != http.StatusOK || !strings.Contains(w.Body.String(), "\npartial 1") {
+				t.Errorf("timeout %q: status %d after %v, want 200 after %v: %s", header, w.Code, took, want, w.Body)
+			}
+		}
+		for _, header := range []string{"0", "-1", "NaN", "10s"} {
+			if w := call(t.Context(), h, header); w.Code != http.StatusBadRequest {
+				t.Errorf("timeout %q: status %d, want 400", header, w.Code)
+			}
+		}
+	})
+}
+
+func TestConcurrentScrapesAreBounded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := slowHandler(2)
+		ctx, hangUp := context.WithCancel(t.Context())
+		var wg sync.WaitGroup
+		for range 2 {
+			wg.Go(func() { call(ctx, h, "") })
+		}
+		synctest.Wait()
+		if w := call(t.Context(), h, ""); w.Code != http.StatusServiceUnavailable {
+			t.Errorf("a third scrape got status %d, want 503", w.Code)
+		}
+		hangUp()
+		synctest.Wait()
+		if w := call(t.Context(), h, ""); w.Code != http.StatusOK {
+			t.Errorf("after the others hung up, a scrape got status %d", w.Code)
+		}
+		wg.Wait()
+	})
+}
+
+// The Makefile runs this both in a guest with RDMA and in one without.
+func TestServesOnAnyKernel(t *testing.T) {
+	s := startExporter(t, "--collector.owners", "--web.telemetry-path=/{rdma")
+	var got scrape
+	for range 2 {
+		_, body := get(t, http.DefaultClient, s.url+"/{rdma", ample)
+		got = parse(t, body)
+	}
+	supported, warnings := 1.0, 0
+	if _, err := os.Stat("/sys/class/infiniband"); err != nil {
+		supported, warnings = 0, 2
+	}
+	got.want(t, supported, "rdma_kernel_supported")
+	got.want(t, supported, "rdma_scrape_success", "collector=devices")
+	got.want(t, supported, "rdma_scrape_success", "collector=owners")
+	got.want(t, 1, "rdma_exporter_build_info")
+	got.want(t, 1, "promhttp_metric_handler_requests_total", "code=200")
+
+	if status, body := get(t, http.DefaultClient, s.url, ""); status != http.StatusOK || !strings.Contains(body, "Metrics") {
+		t.Errorf("the landing page has status %d: %s", status, body)
+	}
+	if status, _ := get(t, http.DefaultClient, s.url+"/debug/pprof/", ""); status != http.StatusNotFound {
+		t.Errorf("another path has status %d, want 404", status)
+	}
+	s.stop(t)
+	if n := strings.Count(s.log(), "level=WARN"); n != warnings {
+		t.Errorf("%d warnings, want %d", n, warnings)
+	}
+}
+
+// publicDir returns a directory that the exporter can read as another user.
+func publicDir(tb testing.TB) string {
+	dir := tb.TempDir()
+	check(tb, os.Chmod(dir, 0o755))
+	check(tb, os.Chmod(filepath.Dir(dir), 0o755))
+	return dir
+}
+
+func writeFile(tb testing.TB, dir, name string, content []byte) string {
+	tb.Helper()
+	path := filepath.Join(dir, name)
+	check(tb, os.WriteFile(path, content, 0o644))
+	return path
+}
+
+// writeCertificate makes cert.pem and key.pem, and a client that trusts them.
+func writeCertificate(t *testing.T, dir string) *http.Client {
+	public, private, err := ed25519.GenerateKey(rand.Reader)
+	check(t, err)
+	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{{127, 0, 0, 1}}}
+	der, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
+	check(t, err)
+	key, err := x509.MarshalPKCS8PrivateKey(private)
+	check(t, err)
+	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
+	writeFile(t, dir, "cert.pem", certificate)
+	writeFile(t, dir, "key.pem", pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}))
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(certificate)
+	return &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}}
+}
+
+func TestTLSAndAuthentication(t *testing.T) {
+	dir := publicDir(t)
+	client := writeCertificate(t, dir)
+	hash, err := bcrypt.GenerateFromPassword([]byte("right"), bcrypt.MinCost)
+	check(t, err)
+	config := writeFile(t, dir, "web.yml", fmt.Appendf(nil,
+		"tls_server_config: {cert_file: cert.pem, key_file: key.pem}\nbasic_auth_users: {prometheus: %s}\n", hash))
+	s := startExporter(t, "--web.config.file="+config)
+
+	for prefix, want := range map[string]int{
+		"https://prometheus:right@": http.StatusOK,
+		"https://prometheus:wrong@": http.StatusUnauthorized,
+		"https://":                  http.StatusUnauthorized,
+	} {
+		status, body := get(t, client, strings.Replace(s.url, "http://", prefix, 1)+"/metrics", ample)
+		if status != want || strings.Contains(body, "rdma_kernel_supported") != (want == http.StatusOK) {
+			t.Errorf("%s: status %d, want %d: %.200s", prefix, status, want, body)
+		}
+	}
+	// The server may reset the connection before its refusal is read.
+	if response, err := client.Get(strings.Replace(s.url, "//", "//prometheus:right@", 1) + "/metrics"); err == nil {
+		response.Body.Close()
+		if response.StatusCode != http.StatusBadRequest {
+			t.Errorf("without TLS: status %d, want 400", response.StatusCode)
+		}
+	}
+}
+
+func TestRefusesToStart(t *testing.T) {
+	taken, err := net.Listen("tcp", "127.0.0.1:0")
+	check(t, err)
+	defer taken.Close()
+	typo := writeFile(t, publicDir(t), "web.yml", []byte("basic_auth_user: {prometheus: x}\n"))
+	for _, c := range []struct {
+		arg, says string
+		status    int
+	}{
+		{"--web.max-requests=0", "(see --help)", 2},
+		{"--web.config.file=" + typo, "basic_auth_user not found", 1},
+		{"--log.format=json", "address already in use", 1},
+	} {
+		cmd := exporterCommand(t, c.arg, "--web.listen-address="+taken.Addr().String())
+		output, err := cmd.CombinedOutput()
+		if cmd.ProcessState.ExitCode() != c.status || !strings.Contains(string(output), c.says) {
+			t.Errorf("%s: %v, want status %d and %q in:\n%s", c.arg, err, c.status, c.says, output)
+		}
+	}
+}

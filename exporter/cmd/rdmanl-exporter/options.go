@@ -1,0 +1,157 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"regexp"
+	"strconv"
+
+	"github.com/alecthomas/kingpin/v2"
+	"github.com/prometheus/common/promslog"
+	promslogflag "github.com/prometheus/common/promslog/flag"
+	"github.com/prometheus/common/version"
+	"github.com/prometheus/exporter-toolkit/web"
+	"github.com/prometheus/exporter-toolkit/web/kingpinflag"
+
+	"github.com/rdmanl/rdmanl/exporter"
+	"github.com/rdmanl/rdmanl/inventory"
+)
+
+const defaultAddress = "127.0.0.1:10879"
+
+// options are what the command line says.
+type options struct {
+	collector        exporter.Config
+	include, exclude []string
+	standardCounters bool
+	qpCounters       bool
+
+	web         *web.FlagConfig
+	metricsPath string
+	maxRequests int
+	noSelf      bool
+
+	log promslog.Config
+}
+
+func (o *options) flags() *kingpin.Application {
+	app := kingpin.New(programName, "Serves this host's RDMA devices as Prometheus metrics.")
+	app.Version(version.Print(programName)).UsageWriter(os.Stdout).HelpFlag.Short('h')
+	c := &o.collector
+
+	app.Flag("device.include", "Read only devices whose whole name matches this regular expression. Repeatable.").
+		PlaceHolder("REGEXP").StringsVar(&o.include)
+	app.Flag("device.exclude", "Never touch devices whose whole name matches this regular expression. Repeatable.").
+		PlaceHolder("REGEXP").StringsVar(&o.exclude)
+	app.Flag("device.timeout", "How long a device may take over one answer before it counts as hung.").
+		Default("5s").DurationVar(&c.Inventory.Timeout)
+	app.Flag("path.sysfs", "Where sysfs is mounted.").PlaceHolder("/sys").StringVar(&c.Inventory.SysRoot)
+	app.Flag("path.procfs", "Where procfs is mounted.").PlaceHolder("/proc").StringVar(&c.Inventory.ProcRoot)
+
+	app.Flag("collector.owners", "Report QPs, MRs and registered bytes per command and container (default: off).").BoolVar(&c.Owners)
+	app.Flag("collector.owners.limit", "How many owners of each device get series of their own. The rest share one row.").
+		Default(strconv.Itoa(exporter.DefaultOwnerLimit)).IntVar(&c.OwnerLimit)
+	app.Flag("collector.standard-counters", "Read the InfiniBand port counters from sysfs (default: on).").
+		Default("true").BoolVar(&o.standardCounters)
+	app.Flag("collector.qp-counters", "Report the counter sets that QPs are bound to (default: on).").
+		Default("true").BoolVar(&o.qpCounters)
+	app.Flag("collector.timeout", "Time limit for a scrape whose client states none. Prometheus states its own.").
+		Default(exporter.DefaultTimeout.String()).DurationVar(&c.Timeout)
+
+	o.web = kingpinflag.AddFlags(app, defaultAddress)
+	app.Flag("web.telemetry-path", "Path of the metrics.").Default("/metrics").StringVar(&o.metricsPath)
+	app.Flag("web.max-requests", "How many scrapes may run at once. Further ones get status 503.").Default("4").IntVar(&o.maxRequests)
+	app.Flag("web.disable-exporter-metrics", "Leave out the metrics of the exporter itself (go_*, process_*, promhttp_*).").BoolVar(&o.noSelf)
+	promslogflag.AddFlags(app, &o.log)
+	return app
+}
+
+func parseOptions(args []string) (*options, error) {
+	o := new(options)
+	if _, err := o.flags().Parse(args); err != nil {
+		return nil, err
+	}
+	c := &o.collector
+	switch {
+	case c.Inventory.Timeout <= 0:
+		return nil, errors.New("--device.timeout must be more than 0")
+	case c.Timeout <= 0:
+		return nil, errors.New("--collector.timeout must be more than 0")
+	case c.OwnerLimit < 1:
+		return nil, errors.New("--collector.owners.limit must be 1 or more")
+	case o.maxRequests < 1:
+		return nil, errors.New("--web.max-requests must be 1 or more")
+	case !path.IsAbs(o.metricsPath):
+		return nil, errors.New("--web.telemetry-path must start with /")
+	}
+	if err := checkRoot(c.Inventory.SysRoot); err != nil {
+		return nil, fmt.Errorf("--path.sysfs: %w", err)
+	}
+	if err := checkRoot(c.Inventory.ProcRoot); err != nil {
+		return nil, fmt.Errorf("--path.procfs: %w", err)
+	}
+
+	included, err := compilePatterns(o.include)
+	if err != nil {
+		return nil, fmt.Errorf("--device.include: %w", err)
+	}
+	excluded, err := compilePatterns(o.exclude)
+	if err != nil {
+		return nil, fmt.Errorf("--device.exclude: %w", err)
+	}
+	c.Inventory.Filter = func(name string) bool {
+		label := exporter.LabelValue(name)
+		return (len(included) == 0 || included.match(label)) && !excluded.match(label)
+	}
+	if !o.standardCounters {
+		c.Inventory.Omit |= inventory.PartStandardCounters
+	}
+	if !o.qpCounters {
+		c.Inventory.Omit |= inventory.PartQPCounters
+	}
+	return o, nil
+}
+
+// checkRoot refuses a mistyped mount point, which would silently cost metrics.
+// The default one may be missing.
+func checkRoot(dir string) error {
+	if dir == "" {
+		return nil
+	}
+	info, err := os.Stat(dir)
+	if err == nil && !info.IsDir() {
+		return fmt.Errorf("%q is not a directory", dir)
+	}
+	return err
+}
+
+// patterns match whole names, as in PromQL: mlx5_1 does not take in mlx5_10.
+type patterns []*regexp.Regexp
+
+// compilePatterns ignores empty ones, which unset variables leave behind.
+func compilePatterns(texts []string) (patterns, error) {
+	var ps patterns
+	for _, text := range texts {
+		if text == "" {
+			continue
+		}
+		p, err := regexp.Compile(text)
+		if err != nil {
+			return nil, err
+		}
+		p.Longest()
+		ps = append(ps, p)
+	}
+	return ps, nil
+}
+
+func (ps patterns) match(name string) bool {
+	for _, p := range ps {
+		if p.FindString(name) == name {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,85 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+)
+
+const (
+	timeoutHeader = "X-Prometheus-Scrape-Timeout-Seconds"
+	// longestTimeout bounds how long a client can ask to keep a slot.
+	longestTimeout = 5 * time.Minute
+	// sendTime is how long after the deadline a client may still be reading.
+	sendTime = 30 * time.Second
+)
+
+// A scrapeHandler answers requests for the metrics.
+type scrapeHandler struct {
+	rdma    func(context.Context) prometheus.Collector
+	others  []prometheus.Collector
+	timeout time.Duration // for a client that states none
+	slots   chan struct{} // holds a token for each scrape in progress
+	logger  *slog.Logger
+}
+
+func (h *scrapeHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	budget, err := readingTime(r.Header.Get(timeoutHeader), h.timeout)
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	select {
+	case h.slots <- struct{}{}:
+		defer func() { <-h.slots }()
+	default:
+		http.Error(w, fmt.Sprintf("too many scrapes at once (--web.max-requests is %d)", cap(h.slots)), http.StatusServiceUnavailable)
+		return
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), budget)
+	defer cancel()
+	// A client that stops reading must not keep its slot.
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(budget).Add(sendTime))
+
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(h.rdma(ctx))
+	registry.MustRegister(h.others...)
+	promhttp.HandlerFor(registry, promhttp.HandlerOpts{
+		ErrorHandling: promhttp.ContinueOnError,
+		ErrorLog:      scrapeLog{r.Context(), h.logger},
+	}).ServeHTTP(w, r)
+}
+
+// readingTime returns how much of a client's timeout can go to reading devices.
+// The rest is for encoding and sending: half a second, but at least a tenth
+// and at most half.
+func readingTime(header string, fallback time.Duration) (time.Duration, error) {
+	if header == "" {
+		return fallback, nil
+	}
+	seconds, err := strconv.ParseFloat(header, 64)
+	if positive := seconds > 0; err != nil || !positive {
+		return 0, fmt.Errorf("%s is %q; want a number above 0", timeoutHeader, header)
+	}
+	timeout := time.Duration(min(seconds, longestTimeout.Seconds()) * float64(time.Second))
+	return timeout - min(max(500*time.Millisecond, timeout/10), timeout/2), nil
+}
+
+// A scrapeLog takes promhttp's errors. It drops those of a client that has
+// gone, where each metric fails in turn.
+type scrapeLog struct {
+	request context.Context
+	logger  *slog.Logger
+}
+
+func (l scrapeLog) Println(v ...any) {
+	if l.request.Err() == nil {
+		l.logger.Error("Scrape failed", "err", fmt.Sprint(v...))
+	}
+}

@@ -1,0 +1,53 @@
+package main
+
+import (
+	"log/slog"
+	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	versioncollector "github.com/prometheus/client_golang/prometheus/collectors/version"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/prometheus/common/version"
+	"github.com/prometheus/exporter-toolkit/web"
+
+	"github.com/rdmanl/rdmanl/exporter"
+)
+
+// newSite returns the handler of every path: the metrics, and a page that
+// links to them.
+func newSite(o *options, collector *exporter.Collector, logger *slog.Logger) (http.Handler, error) {
+	scrapes := &scrapeHandler{
+		rdma:    collector.WithContext,
+		others:  []prometheus.Collector{versioncollector.NewCollector("rdma_exporter")},
+		timeout: o.collector.Timeout,
+		slots:   make(chan struct{}, o.maxRequests),
+		logger:  logger,
+	}
+	var metrics http.Handler = scrapes
+	if !o.noSelf {
+		self := prometheus.NewRegistry()
+		self.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+		metrics = promhttp.InstrumentMetricHandler(self, scrapes)
+		scrapes.others = append(scrapes.others, self)
+	}
+
+	landing, err := web.NewLandingPage(web.LandingConfig{
+		Name:        programName,
+		Description: "RDMA devices as Prometheus metrics",
+		Version:     version.Info(),
+		Links:       []web.LandingLinks{{Address: o.metricsPath, Text: "Metrics"}},
+		Profiling:   "false",
+	})
+	if err != nil {
+		return nil, err
+	}
+	// Not a ServeMux, which would read the path as a pattern.
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == o.metricsPath {
+			metrics.ServeHTTP(w, r)
+		} else {
+			landing.ServeHTTP(w, r)
+		}
+	}), nil
+}

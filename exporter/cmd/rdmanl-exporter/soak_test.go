@@ -1,0 +1,95 @@
+//go:build linux && integration
+
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/rtnl"
+	"github.com/rdmanl/rdmanl/internal/testenv"
+	"github.com/rdmanl/rdmanl/rdmatest"
+)
+
+// replug adds and deletes a device, with a new name each time, until ctx ends.
+func replug(ctx context.Context, conn *rdmanl.Conn, netdev string) (cycles int, err error) {
+	for ; ctx.Err() == nil; cycles++ {
+		name := fmt.Sprint("plug", cycles)
+		if err := conn.NewLink(rdmanl.NewLinkReq{DevName: name, LinkType: "rxe", NdevName: netdev}); err != nil {
+			return cycles, err
+		}
+		devices, err := conn.Devices()
+		if err != nil {
+			return cycles, err
+		}
+		i := slices.IndexFunc(devices, func(d rdmanl.Device) bool { return d.Name == name })
+		if err := conn.DelLink(rdmanl.DelLinkReq{DevIndex: devices[i].Index}); err != nil {
+			return cycles, err
+		}
+	}
+	return cycles, nil
+}
+
+// peakMemory returns the most that a process has had resident, in bytes.
+func peakMemory(t *testing.T, pid int) (bytes int) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	check(t, err)
+	_, rest, _ := strings.Cut(string(status), "VmHWM:")
+	_, err = fmt.Sscanf(rest, "%d kB", &bytes)
+	check(t, err)
+	return bytes << 10
+}
+
+func TestScrapesDuringHotPlug(t *testing.T) {
+	scrapes, lasting := testenv.Scale(40, 1000), testenv.Scale(2, 64)
+	devs := rdmatest.NewDevices(t, rdmatest.RXE, lasting)
+	s := startExporter(t, "--collector.owners", "--device.timeout=2m")
+
+	links, err := rtnl.Open(0)
+	check(t, err)
+	defer links.Close()
+	netdev, err := links.AddDummy("replug", 0)
+	check(t, err)
+	defer func() { check(t, links.Delete(netdev)) }()
+	ctx, stop := context.WithCancel(t.Context())
+	conn, stopped := openConn(t), make(chan struct{})
+	go func() {
+		defer close(stopped)
+		cycles, err := replug(ctx, conn, "replug")
+		if t.Logf("%d devices came and went", cycles); err != nil {
+			t.Error(err)
+		}
+	}()
+	defer func() { stop(); <-stopped }()
+
+	var descriptors []int
+	var met, vanished int
+	for len(descriptors) < scrapes || met == 0 && !t.Failed() {
+		got := s.scrape(t)
+		for _, dev := range devs {
+			got.want(t, 4, "rdma_port_state", label("device", dev.Name))
+			got.want(t, 1, "rdma_device_scrape_success", "collector=devices", label("device", dev.Name))
+			got.want(t, 1, "rdma_device_scrape_success", "collector=owners", label("device", dev.Name))
+		}
+		met += len(got.values("rdma_device_scrape_success", "collector=devices")) - lasting
+		vanished += len(got.values("rdma_device_scrape_error", "collector=devices", "reason=gone"))
+		open, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", s.cmd.Process.Pid))
+		check(t, err)
+		descriptors = append(descriptors, len(open))
+	}
+
+	// The pool of sockets varies by a few; a leak would add one a scrape or a device.
+	const pool = 4
+	early, late := slices.Max(descriptors[:scrapes/4]), slices.Max(descriptors[scrapes*3/4:])
+	memory := peakMemory(t, s.cmd.Process.Pid)
+	t.Logf("%d scrapes of %d devices met a passing one %d times, and saw it vanish %d times; peak memory %.1f MB; descriptors %d early, %d late",
+		len(descriptors), lasting, met, vanished, float64(memory)/1e6, early, late)
+	if memory >= 50e6 || late > early+pool {
+		t.Error("want under 50 MB, and flat descriptors")
+	}
+}

@@ -1,0 +1,131 @@
+package exporter
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/rdmanl/rdmanl/inventory"
+)
+
+// The values that a zero field of [Config] stands for.
+const (
+	DefaultOwnerLimit = 20
+	DefaultTimeout    = 9 * time.Second // a little under Prometheus' default
+)
+
+// Config adjusts a [Collector]. The zero value collects everything but owners.
+type Config struct {
+	// Inventory says which devices to read, which parts of them, and where sysfs
+	// and procfs are. An omitted part has no series. Keep its NetNS, if any, open
+	// until Close.
+	Inventory inventory.Config
+
+	// Owners adds the QPs, MRs and registered bytes of each command and
+	// container. Every collection then lists all objects of all devices. Only
+	// processes in the caller's PID namespace can be named.
+	Owners bool
+	// OwnerLimit is how many owners of each device get series of their own. The
+	// rest share one row. Zero means DefaultOwnerLimit.
+	OwnerLimit int
+
+	// Timeout is when a collection stops waiting and yields what it has, unless
+	// [Collector.WithContext] gives it a deadline. Zero means DefaultTimeout.
+	Timeout time.Duration
+
+	// Logger is told when something starts or stops failing, not at every
+	// collection. Nil means no log; the metrics show failures either way.
+	Logger *slog.Logger
+}
+
+// A Collector is a [prometheus.Collector] that reads the kernel afresh at each
+// collection. It never fails one: trouble shows in rdma_scrape_success and
+// rdma_device_scrape_success. It is safe for concurrent use.
+type Collector struct {
+	config          Config
+	opener          *opener
+	devices, owners *source
+}
+
+// NewCollector returns a Collector. A nil config means the defaults, and a
+// negative number in it is an error that matches [os.ErrInvalid].
+//
+// A kernel without RDMA is no error: the Collector reports that, and looks
+// again at each collection. Looking can make the kernel load ib_core.
+func NewCollector(config *Config) (*Collector, error) {
+	return newCollector(*cmp.Or(config, &Config{}), func(c *inventory.Config) (host, error) { return inventory.Open(c) })
+}
+
+func newCollector(config Config, open func(*inventory.Config) (host, error)) (*Collector, error) {
+	if config.OwnerLimit < 0 || config.Timeout < 0 {
+		return nil, fmt.Errorf("exporter: OwnerLimit and Timeout must not be negative: %w", os.ErrInvalid)
+	}
+	config.OwnerLimit = cmp.Or(config.OwnerLimit, DefaultOwnerLimit)
+	config.Timeout = cmp.Or(config.Timeout, DefaultTimeout)
+	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
+	config.Inventory.Omit |= inventory.PartNodes // no metric shows them
+
+	c := &Collector{
+		config: config,
+		opener: &opener{open: func() (host, error) { return open(&config.Inventory) }},
+	}
+	c.devices = &source{name: "devices", logger: config.Logger, read: readDevices}
+	c.owners = &source{name: "owners", logger: config.Logger, read: func(ctx context.Context, h host, out sink) ([]deviceStatus, error) {
+		return readOwners(ctx, h, out, config.OwnerLimit)
+	}}
+	if _, err := c.opener.get(context.Background()); err != nil && !errors.Is(err, errors.ErrUnsupported) {
+		return nil, fmt.Errorf("exporter: %w", err)
+	}
+	return c, nil
+}
+
+// Close releases the Collector. Later collections report failure.
+func (c *Collector) Close() error { return c.opener.close() }
+
+// Describe implements [prometheus.Collector].
+func (c *Collector) Describe(ch chan<- *prometheus.Desc) {
+	for _, f := range families {
+		ch <- f.desc
+	}
+}
+
+// Collect implements [prometheus.Collector].
+func (c *Collector) Collect(ch chan<- prometheus.Metric) { c.collect(context.Background(), ch) }
+
+// WithContext returns a view of c for one scrape. At ctx's deadline it yields
+// what it has read, and marks the other devices as failed. If ctx is
+// cancelled, it gives up.
+func (c *Collector) WithContext(ctx context.Context) prometheus.Collector { return view{c, ctx} }
+
+type view struct {
+	*Collector
+	ctx context.Context
+}
+
+func (v view) Collect(ch chan<- prometheus.Metric) { v.collect(v.ctx, ch) }
+
+func (c *Collector) collect(ctx context.Context, out sink) {
+	if _, ok := ctx.Deadline(); !ok {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, c.config.Timeout)
+		defer cancel()
+	}
+	h, err := c.opener.get(ctx)
+	if err == nil || errors.Is(err, errors.ErrUnsupported) {
+		out.add(kernelSupported, truth(err == nil))
+	}
+	// Side by side, so that neither uses up the other's time.
+	var wg sync.WaitGroup
+	if c.config.Owners {
+		wg.Go(func() { c.owners.collect(ctx, h, err, out) })
+	}
+	c.devices.collect(ctx, h, err, out)
+	wg.Wait()
+}

@@ -1,0 +1,400 @@
+package exporter
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/testutil"
+	"github.com/prometheus/common/expfmt"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/inventory"
+)
+
+// A handBuiltHost stands for hardware and faults that no guest has. The tests
+// on real kernels are those of cmd/rdmanl-exporter.
+type handBuiltHost struct {
+	devices []inventory.Device
+	owners  []inventory.DeviceOwners
+	err     error
+	slow    bool // Snapshot lasts until its context ends
+	closed  atomic.Bool
+}
+
+func (h *handBuiltHost) Snapshot(ctx context.Context) (*inventory.Snapshot, error) {
+	if h.slow {
+		<-ctx.Done()
+	}
+	if h.devices == nil && h.err != nil {
+		return nil, h.err
+	}
+	return &inventory.Snapshot{Devices: h.devices}, h.err
+}
+
+func (h *handBuiltHost) Owners(ctx context.Context) ([]inventory.DeviceOwners, error) {
+	return h.owners, ctx.Err()
+}
+
+func (h *handBuiltHost) Close() error {
+	h.closed.Store(true)
+	return nil
+}
+
+func opening(t *testing.T, config Config, open func() (host, error)) *Collector {
+	t.Helper()
+	c, err := newCollector(config, func(*inventory.Config) (host, error) { return open() })
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { c.Close() })
+	return c
+}
+
+func collecting(t *testing.T, config Config, h host) *Collector {
+	t.Helper()
+	return opening(t, config, func() (host, error) { return h, nil })
+}
+
+// series returns the lines of a scrape that start with a match of pattern,
+// without empty labels. It fails on anything that a registry would refuse.
+func series(t *testing.T, c prometheus.Collector, pattern string) []string {
+	t.Helper()
+	registry := prometheus.NewPedanticRegistry()
+	registry.MustRegister(c)
+	gathered, err := registry.Gather()
+	if err != nil {
+		t.Fatal(err)
+	}
+	var text bytes.Buffer
+	for _, f := range gathered {
+		if _, err := expfmt.MetricFamilyToText(&text, f); err != nil {
+			t.Fatal(err)
+		}
+	}
+	short := regexp.MustCompile(`\w+="",|,\w+=""`).ReplaceAllString(text.String(), "")
+	return regexp.MustCompile(`(?m)^(?:`+pattern+`).*`).FindAllString(short, -1)
+}
+
+func expect(t *testing.T, c prometheus.Collector, pattern string, want ...string) {
+	t.Helper()
+	if diff := cmp.Diff(want, series(t, c, pattern)); diff != "" {
+		t.Errorf("series %s (-want +got):\n%s", pattern, diff)
+	}
+}
+
+func ptr[T any](v T) *T { return &v }
+
+// infiniBand has every part that a Device can have.
+func infiniBand() inventory.Device {
+	return inventory.Device{
+		Name: "mlx5_0", NodeType: rdmanl.NodeTypeCA, Protocol: "ib", Firmware: "28.39.1002",
+		NodeGUID: 0x0002c90300a1b2c3, SysImageGUID: 0x0002c90300a1b2c0, Parent: "mlx5_9", Duration: 250 * time.Millisecond,
+		PCI: &inventory.PCI{
+			Address: "0000:3b:00.2", VendorID: "15b3", DeviceID: "101e", Driver: "mlx5_core",
+			NUMANode: ptr(0), VF: true, PFAddress: "0000:3b:00.0",
+		},
+		Resources: map[string]inventory.Resource{"qp": {Used: 3, Limit: ptr[uint64](1000)}, "cm_id": {Used: 2}},
+		Ports: []inventory.Port{{
+			Number: 1, State: rdmanl.PortStateActive, PhysState: rdmanl.PhysStateLinkUp,
+			LinkLayer: inventory.LinkLayerInfiniBand, Rate: ptr[uint64](400e9), Netdev: "ib0",
+			Subnet:           &inventory.Subnet{Prefix: 0xfe80 << 48, LID: 7, SMLID: 1, LMC: 2},
+			Traffic:          inventory.Traffic{TxBytes: ptr[uint64](400), RxBytes: ptr[uint64](800), TxPackets: ptr[uint64](5), RxPackets: ptr[uint64](6)},
+			Counters:         map[string]uint64{"RNR sent": 8, "RNR_sent": 9},
+			StandardCounters: map[string]uint64{"port_xmit_data": 100},
+			QPCounters: []inventory.QPCounter{
+				{ID: 4, Auto: true, QPType: ptr(rdmanl.QPTypeRC), ThreadID: 77, QPs: []uint32{20, 21}, Counters: map[string]uint64{"out_of_buffer": 11}},
+				{ID: 5, QPs: []uint32{22, 22}},
+			},
+		}},
+	}
+}
+
+func TestEveryPartOfADevice(t *testing.T) {
+	c := collecting(t, Config{}, &handBuiltHost{devices: []inventory.Device{infiniBand()}})
+	expect(t, c, "rdma_(dev|port|qp|res|owner)",
+		`rdma_device_info{device="mlx5_0",firmware="28.39.1002",node_guid="0002:c903:00a1:b2c3",node_type="ca",parent="mlx5_9",protocol="ib",sys_image_guid="0002:c903:00a1:b2c0"} 1`,
+		`rdma_device_pci_info{device="mlx5_0",device_id="101e",driver="mlx5_core",numa_node="0",pci_address="0000:3b:00.2",pf_address="0000:3b:00.0",vendor_id="15b3"} 1`,
+		`rdma_device_scrape_duration_seconds{collector="devices",device="mlx5_0"} 0.25`,
+		`rdma_device_scrape_success{collector="devices",device="mlx5_0"} 1`,
+		`rdma_devices 1`,
+		`rdma_port_hw_stat{counter="RNR sent",device="mlx5_0",port="1"} 8`,
+		`rdma_port_hw_stat{counter="RNR_sent",device="mlx5_0",port="1"} 9`,
+		`rdma_port_info{device="mlx5_0",link_layer="infiniband",netdev="ib0",port="1"} 1`,
+		`rdma_port_physical_state{device="mlx5_0",port="1"} 5`,
+		`rdma_port_rate_bytes_per_second{device="mlx5_0",port="1"} 5e+10`,
+		`rdma_port_receive_bytes_total{device="mlx5_0",port="1"} 800`,
+		`rdma_port_receive_packets_total{device="mlx5_0",port="1"} 6`,
+		`rdma_port_standard_stat_total{counter="port_xmit_data",device="mlx5_0",port="1"} 100`,
+		`rdma_port_state{device="mlx5_0",port="1"} 4`,
+		`rdma_port_subnet_info{device="mlx5_0",lid="7",lmc="2",port="1",sm_lid="1",subnet_prefix="fe80:0000:0000:0000"} 1`,
+		`rdma_port_transmit_bytes_total{device="mlx5_0",port="1"} 400`,
+		`rdma_port_transmit_packets_total{device="mlx5_0",port="1"} 5`,
+		`rdma_qp_set_hw_stat{counter="out_of_buffer",device="mlx5_0",port="1",set="4"} 11`,
+		`rdma_qp_set_info{device="mlx5_0",mode="auto",port="1",qp_type="RC",set="4",thread_id="77"} 1`,
+		`rdma_qp_set_info{device="mlx5_0",mode="manual",port="1",set="5"} 1`,
+		`rdma_qp_set_member{device="mlx5_0",port="1",qp="22",set="5"} 1`,
+		`rdma_qp_set_qps{device="mlx5_0",port="1",set="4"} 2`,
+		`rdma_qp_set_qps{device="mlx5_0",port="1",set="5"} 1`,
+		`rdma_resource_limit{device="mlx5_0",resource="qp"} 1000`,
+		`rdma_resource_used{device="mlx5_0",resource="cm_id"} 2`,
+		`rdma_resource_used{device="mlx5_0",resource="qp"} 3`,
+	)
+}
+
+func TestUnreportedValuesHaveNoSeries(t *testing.T) {
+	bare := inventory.Device{Name: "d", NodeType: rdmanl.NodeTypeSwitch, Ports: []inventory.Port{{}}}
+	expect(t, collecting(t, Config{}, &handBuiltHost{devices: []inventory.Device{bare}}), "rdma_(.*info|port|qp|res)",
+		`rdma_device_info{device="d",node_type="switch"} 1`,
+		`rdma_port_info{device="d",port="0"} 1`)
+}
+
+func TestFailingDevicesCostOnlyTheirOwnSeries(t *testing.T) {
+	h := &handBuiltHost{}
+	for name, err := range map[string]error{
+		"fine": nil, "gone": os.ErrNotExist, "hung": os.ErrDeadlineExceeded, "late": context.DeadlineExceeded,
+		"busy": rdmanl.ErrIncomplete, "broken": errors.New("I/O error"),
+	} {
+		h.devices = append(h.devices, inventory.Device{Name: name, Err: err, Ports: []inventory.Port{{Number: 1, State: rdmanl.PortStateDown}}})
+		h.owners = append(h.owners, inventory.DeviceOwners{Name: name, Err: err, Owners: []inventory.Owner{{Kind: inventory.OwnerUnknown, QPs: 2}}})
+	}
+	c := collecting(t, Config{Owners: true}, h)
+	expect(t, c, `rdma_(device_scrape_error{collector="devices"|devices|scrape_success|owner_qps.*unknown|port_state.*(gone|broken))`,
+		`rdma_device_scrape_error{collector="devices",device="broken",reason="other"} 1`,
+		`rdma_device_scrape_error{collector="devices",device="busy",reason="incomplete"} 1`,
+		`rdma_device_scrape_error{collector="devices",device="gone",reason="gone"} 1`,
+		`rdma_device_scrape_error{collector="devices",device="hung",reason="timeout"} 1`,
+		`rdma_device_scrape_error{collector="devices",device="late",reason="timeout"} 1`,
+		`rdma_devices 5`,
+		`rdma_owner_qps{device="busy",kind="unknown"} 2`,
+		`rdma_owner_qps{device="fine",kind="unknown"} 2`,
+		`rdma_port_state{device="broken",port="1"} 1`,
+		`rdma_scrape_success{collector="devices"} 1`,
+		`rdma_scrape_success{collector="owners"} 1`)
+	expect(t, c, `rdma_device_scrape_success.* 1`,
+		`rdma_device_scrape_success{collector="devices",device="fine"} 1`,
+		`rdma_device_scrape_success{collector="owners",device="fine"} 1`)
+}
+
+func TestFailingList(t *testing.T) {
+	const pattern = "rdma_(devices|kernel|scrape_success)"
+	expect(t, collecting(t, Config{}, &handBuiltHost{err: os.ErrDeadlineExceeded}), pattern,
+		`rdma_kernel_supported 1`, `rdma_scrape_success{collector="devices"} 0`)
+	expect(t, collecting(t, Config{}, &handBuiltHost{err: rdmanl.ErrIncomplete, devices: []inventory.Device{{Name: "d"}}}), pattern,
+		`rdma_devices 1`, `rdma_kernel_supported 1`, `rdma_scrape_success{collector="devices"} 0`)
+}
+
+func TestRDMAArrivesLater(t *testing.T) {
+	const pattern = "rdma_(devices|kernel|scrape_success)"
+	h, opens := &handBuiltHost{}, 0
+	c := opening(t, Config{}, func() (host, error) {
+		if opens++; opens <= 2 {
+			return nil, errors.ErrUnsupported
+		}
+		return h, nil
+	})
+	expect(t, c, pattern, `rdma_kernel_supported 0`, `rdma_scrape_success{collector="devices"} 0`)
+	for range 2 {
+		expect(t, c, pattern, `rdma_devices 0`, `rdma_kernel_supported 1`, `rdma_scrape_success{collector="devices"} 1`)
+	}
+	if err := c.Close(); err != nil || !h.closed.Load() || opens != 3 {
+		t.Errorf("Close() = %v; the host is closed: %v, after %d opens, want 3", err, h.closed.Load(), opens)
+	}
+	expect(t, c, pattern, `rdma_scrape_success{collector="devices"} 0`)
+}
+
+func TestStuckOpen(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var opens atomic.Int32
+		h, release := &handBuiltHost{}, make(chan struct{})
+		c := opening(t, Config{}, func() (host, error) {
+			if opens.Add(1) == 1 {
+				return nil, errors.ErrUnsupported
+			}
+			<-release
+			return h, nil
+		})
+		for range 3 {
+			expect(t, c, "rdma_(kernel|scrape_success)", `rdma_scrape_success{collector="devices"} 0`)
+		}
+		c.Close()
+		close(release)
+		synctest.Wait()
+		if opens.Load() != 2 || !h.closed.Load() {
+			t.Errorf("%d opens, want 2; the late host is closed: %v", opens.Load(), h.closed.Load())
+		}
+	})
+}
+
+func TestTimeLimits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := &handBuiltHost{slow: true}
+		const pattern = `rdma_scrape_(duration_seconds{collector="devices"|success{collector="owners")`
+		const ownersInTime = `rdma_scrape_success{collector="owners"} 1`
+		expect(t, collecting(t, Config{Owners: true}, h), pattern, `rdma_scrape_duration_seconds{collector="devices"} 9`, ownersInTime)
+
+		c := collecting(t, Config{Owners: true, Timeout: 2 * time.Second}, h)
+		expect(t, c.WithContext(t.Context()), pattern, `rdma_scrape_duration_seconds{collector="devices"} 2`, ownersInTime)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		expect(t, c.WithContext(ctx), pattern, `rdma_scrape_duration_seconds{collector="devices"} 60`, ownersInTime)
+	})
+}
+
+func TestLogsChangesOnly(t *testing.T) {
+	var log bytes.Buffer
+	h := &handBuiltHost{devices: []inventory.Device{{Name: "d"}}}
+	c := collecting(t, Config{Logger: slog.New(slog.NewTextHandler(&log, nil))}, h)
+	for _, err := range []error{nil, os.ErrDeadlineExceeded, os.ErrDeadlineExceeded, nil, nil, os.ErrNotExist} {
+		h.devices[0].Err = err
+		series(t, c, "")
+	}
+	want := []string{
+		`level=WARN msg="Reading failed" collector=devices device=d err="i/o timeout"`,
+		`level=INFO msg="Reading works again" collector=devices device=d`,
+	}
+	if diff := cmp.Diff(want, regexp.MustCompile(`level=.*`).FindAllString(log.String(), -1)); diff != "" {
+		t.Errorf("log (-want +got):\n%s", diff)
+	}
+}
+
+func TestBadConfig(t *testing.T) {
+	for _, config := range []Config{{OwnerLimit: -1}, {Timeout: -1}, {Inventory: inventory.Config{Timeout: -1}}} {
+		if _, err := NewCollector(&config); !errors.Is(err, os.ErrInvalid) {
+			t.Errorf("NewCollector(%+v) = %v, want os.ErrInvalid", config, err)
+		}
+	}
+}
+
+func process(command string, qps, mrs int, bytes uint64) inventory.Owner {
+	return inventory.Owner{Kind: inventory.OwnerProcess, Command: command, QPs: qps, MRs: mrs, RegisteredBytes: bytes}
+}
+
+func owning(t *testing.T, limit int, owners ...inventory.Owner) *Collector {
+	t.Helper()
+	return collecting(t, Config{Owners: true, OwnerLimit: limit}, &handBuiltHost{owners: []inventory.DeviceOwners{{Name: "d", Owners: owners}}})
+}
+
+func TestOwnersAreGrouped(t *testing.T) {
+	contained := process("train", 4, 0, 0)
+	contained.ContainerID, contained.PodUID = "c1", "p1"
+	c := owning(t, 0, process("train", 1, 1, math.MaxUint64), process("train", 2, 1, math.MaxUint64), contained,
+		process("other", 5, 0, 0), process("idle", 0, 0, 0), inventory.Owner{Kind: inventory.OwnerKernel, Module: "ib_core", QPs: 1})
+	expect(t, c, `rdma_owner_(qps|.* [^0])`,
+		`rdma_owner_mrs{command="train",device="d",kind="process"} 2`,
+		`rdma_owner_qps{device="d",kind="other"} 0`,
+		`rdma_owner_qps{command="ib_core",device="d",kind="kernel"} 1`,
+		`rdma_owner_qps{command="other",device="d",kind="process"} 5`,
+		`rdma_owner_qps{command="train",device="d",kind="process"} 3`,
+		`rdma_owner_qps{command="train",container_id="c1",device="d",kind="process",pod_uid="p1"} 4`,
+		`rdma_owner_registered_bytes{command="train",device="d",kind="process"} 3.6893488147419103e+19`)
+}
+
+func TestOwnerLimitKeepsTheLargestOfEachMeasure(t *testing.T) {
+	owners := []inventory.Owner{process("memory", 0, 1, 1<<40), process("regions", 0, 900, 900), process("leak", 5000, 0, 0)}
+	for i := range 100 {
+		owners = append(owners, process(fmt.Sprintf("job%02d", 99-i), 10, 2, 30))
+	}
+	expect(t, owning(t, 4, owners...), `rdma_owner_(qps|.*"other")`,
+		`rdma_owner_mrs{device="d",kind="other"} 198`,
+		`rdma_owner_qps{device="d",kind="other"} 990`,
+		`rdma_owner_qps{command="job00",device="d",kind="process"} 10`,
+		`rdma_owner_qps{command="leak",device="d",kind="process"} 5000`,
+		`rdma_owner_qps{command="memory",device="d",kind="process"} 0`,
+		`rdma_owner_qps{command="regions",device="d",kind="process"} 0`,
+		`rdma_owner_registered_bytes{device="d",kind="other"} 2970`)
+	if got, want := len(series(t, owning(t, 0, owners...), "rdma_owner_")), 3*(DefaultOwnerLimit+1); got != want {
+		t.Errorf("%d series by default, want %d", got, want)
+	}
+}
+
+// FuzzNames puts two names wherever the system supplies one.
+func FuzzNames(f *testing.F) {
+	for _, pair := range [][2]string{
+		{"\xff", "\xfe"}, {"\xff", "\ufffd"}, {"\xff", `\xff`}, {`\`, `\x5c`}, {"a\n", `a\n`},
+		{"\u0085", "\x85"}, {"\xe2\x82", "\xe2"}, {`"} 1`, "\x1b[2J"}, {"\ufffd\xff", "\xff\ufffd"},
+	} {
+		f.Add(pair[0], pair[1])
+	}
+	f.Fuzz(func(t *testing.T, a, b string) {
+		if a == b {
+			return
+		}
+		h := &handBuiltHost{}
+		counters := map[string]uint64{a: 1, b: 2}
+		for _, name := range []string{a, b} {
+			h.devices = append(h.devices, inventory.Device{
+				Name: name, Protocol: a, Firmware: a, Parent: a,
+				PCI:       &inventory.PCI{Address: a, VendorID: a, DeviceID: a, Driver: a, PFAddress: a},
+				Resources: map[string]inventory.Resource{a: {Limit: ptr[uint64](1)}, b: {}},
+				Ports: []inventory.Port{{
+					Netdev: a, Counters: counters, StandardCounters: counters, QPCounters: []inventory.QPCounter{{Counters: counters}},
+				}},
+			})
+			h.owners = append(h.owners, inventory.DeviceOwners{Name: name, Owners: []inventory.Owner{
+				process(a, 1, 0, 0), process(b, 1, 0, 0), {Kind: inventory.OwnerKernel, Module: a, ContainerID: a, PodUID: a, QPs: 1},
+			}})
+		}
+		const want = 2 * (3*2 + 4)
+		if got := series(t, collecting(t, Config{Owners: true}, h), `rdma_(\w+_stat|owner_qps)`); len(got) != want {
+			t.Errorf("want %d series, got %q", want, got)
+		}
+	})
+}
+
+// everything collects at least one series of each family.
+func everything(t *testing.T) *Collector {
+	return collecting(t, Config{Owners: true}, &handBuiltHost{
+		devices: []inventory.Device{infiniBand(), {Name: "gone", Err: os.ErrNotExist}},
+		owners:  []inventory.DeviceOwners{{Name: "mlx5_0"}},
+	})
+}
+
+func TestLint(t *testing.T) {
+	c := everything(t)
+	if got := len(series(t, c, "# TYPE")); got != len(families) {
+		t.Errorf("collected %d families of %d", got, len(families))
+	}
+	if problems, err := testutil.CollectAndLint(c); err != nil || len(problems) > 0 {
+		t.Errorf("lint: %v, %v", problems, err)
+	}
+}
+
+func readFile(t *testing.T, path string) string {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(text)
+}
+
+func TestManualAndRulesMatchTheMetrics(t *testing.T) {
+	manual := readFile(t, "../docs/exporter.md")
+	known := []string{"rdma_exporter_build_info"}
+	for _, f := range families {
+		known = append(known, f.name)
+		kind := strings.ToLower(f.valueType.ToDTO().String())
+		if row := fmt.Sprintf("| `%s` | %s | %s |", f.name, kind, strings.Join(f.labels, ", ")); !strings.Contains(manual, strings.ReplaceAll(row, "|  |", "| |")) {
+			t.Errorf("the manual lacks the row %s", row)
+		}
+	}
+	for _, name := range regexp.MustCompile(`\brdma_\w+`).FindAllString(manual+readFile(t, "deploy/alerts.yml"), -1) {
+		if !slices.Contains(known, name) {
+			t.Errorf("the manual or a rule names %s, which is no metric", name)
+		}
+	}
+}

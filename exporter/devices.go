@@ -1,0 +1,104 @@
+package exporter
+
+import (
+	"context"
+	"slices"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/inventory"
+)
+
+func readDevices(ctx context.Context, h host, out sink) ([]deviceStatus, error) {
+	snapshot, err := h.Snapshot(ctx)
+	if snapshot == nil {
+		return nil, err
+	}
+	present := 0
+	statuses := make([]deviceStatus, len(snapshot.Devices))
+	for i, d := range snapshot.Devices {
+		name := LabelValue(d.Name)
+		statuses[i] = deviceStatus{name, d.Duration, d.Err}
+		// What a dying device says, such as that its port is down, would mislead.
+		if reasonOf(d.Err) != reasonGone {
+			present++
+			out.device(name, d)
+		}
+	}
+	out.add(deviceCount, float64(present))
+	return statuses, err
+}
+
+func (s sink) device(name string, d inventory.Device) {
+	s.add(deviceInfo, 1, name, d.NodeType.String(), LabelValue(d.Protocol), LabelValue(d.Firmware),
+		unlessZero(d.NodeGUID, rdmanl.GUID.String), unlessZero(d.SysImageGUID, rdmanl.GUID.String), LabelValue(d.Parent))
+	if pci := d.PCI; pci != nil {
+		s.add(devicePCIInfo, 1, name, LabelValue(pci.Address), LabelValue(pci.VendorID), LabelValue(pci.DeviceID),
+			LabelValue(pci.Driver), unlessNil(pci.NUMANode, decimal), LabelValue(pci.PFAddress))
+	}
+	for kind, r := range d.Resources {
+		s.add(resourceUsed, float64(r.Used), name, LabelValue(kind))
+		s.addReported(resourceLimit, r.Limit, name, LabelValue(kind))
+	}
+	for _, p := range d.Ports {
+		port := decimal(p.Number)
+		s.link(name, port, p)
+		s.counters(name, port, p)
+		for _, set := range p.QPCounters {
+			s.counterSet(name, port, set)
+		}
+	}
+}
+
+func (s sink) link(device, port string, p inventory.Port) {
+	s.add(portInfo, 1, device, port, string(p.LinkLayer), LabelValue(p.Netdev))
+	if n := p.Subnet; n != nil {
+		s.add(portSubnetInfo, 1, device, port, n.Prefix.String(), decimal(n.LID), decimal(n.SMLID), decimal(n.LMC))
+	}
+	if p.State != 0 {
+		s.add(portState, float64(p.State), device, port)
+	}
+	if p.PhysState != 0 {
+		s.add(portPhysState, float64(p.PhysState), device, port)
+	}
+	if p.Rate != nil {
+		s.add(portRate, float64(*p.Rate)/8, device, port)
+	}
+}
+
+func (s sink) counters(device, port string, p inventory.Port) {
+	s.addReported(portTxBytes, p.Traffic.TxBytes, device, port)
+	s.addReported(portRxBytes, p.Traffic.RxBytes, device, port)
+	s.addReported(portTxPackets, p.Traffic.TxPackets, device, port)
+	s.addReported(portRxPackets, p.Traffic.RxPackets, device, port)
+	for name, value := range p.Counters {
+		s.add(portHardware, float64(value), device, port, LabelValue(name))
+	}
+	for name, value := range p.StandardCounters {
+		s.add(portStandard, float64(value), device, port, LabelValue(name))
+	}
+}
+
+func (s sink) counterSet(device, port string, set inventory.QPCounter) {
+	id, mode := decimal(set.ID), "auto"
+	// A QP that is unbound and bound again during the read can be listed twice.
+	qps := slices.Compact(slices.Sorted(slices.Values(set.QPs)))
+	// The kernel binds QPs without limit; an operator binds a few.
+	if !set.Auto {
+		mode = "manual"
+		for _, qp := range qps {
+			s.add(setMember, 1, device, port, id, decimal(qp))
+		}
+	}
+	s.add(setInfo, 1, device, port, id, mode, unlessNil(set.QPType, rdmanl.QPType.String), unlessZero(set.ThreadID, decimal))
+	s.add(setQPs, float64(len(qps)), device, port, id)
+	for name, value := range set.Counters {
+		s.add(setHardware, float64(value), device, port, id, LabelValue(name))
+	}
+}
+
+// addReported adds a series unless the kernel does not report its value.
+func (s sink) addReported(f *family, value *uint64, labels ...string) {
+	if value != nil {
+		s.add(f, float64(*value), labels...)
+	}
+}

@@ -1,0 +1,53 @@
+package exporter
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// LabelValue returns a name from the system as it appears in a label. Linux
+// allows almost any bytes in a name, and Prometheus only UTF-8, so each byte
+// that is invalid, or belongs to a control character or a backslash, is
+// written as \xNN. Different names always give different values.
+func LabelValue(name string) string {
+	if !strings.ContainsFunc(name, func(r rune) bool { return r == utf8.RuneError || needsEscape(r) }) {
+		return name
+	}
+	var value strings.Builder
+	for name != "" {
+		r, size := utf8.DecodeRuneInString(name)
+		if invalid := r == utf8.RuneError && size == 1; invalid || needsEscape(r) {
+			for _, b := range []byte(name[:size]) {
+				fmt.Fprintf(&value, `\x%02x`, b)
+			}
+		} else {
+			value.WriteRune(r)
+		}
+		name = name[size:]
+	}
+	return value.String()
+}
+
+func needsEscape(r rune) bool { return r == '\\' || unicode.IsControl(r) }
+
+func decimal[T uint8 | uint32 | int](n T) string { return strconv.FormatInt(int64(n), 10) }
+
+// unlessZero returns "", which to Prometheus is no label, for a zero value.
+func unlessZero[T comparable](value T, format func(T) string) string {
+	var zero T
+	if value == zero {
+		return ""
+	}
+	return format(value)
+}
+
+// unlessNil is like unlessZero, where zero is a real value.
+func unlessNil[T any](value *T, format func(T) string) string {
+	if value == nil {
+		return ""
+	}
+	return format(*value)
+}

@@ -1,0 +1,107 @@
+package exporter
+
+import (
+	"slices"
+
+	"github.com/prometheus/client_golang/prometheus"
+)
+
+// These names and labels are an interface: dashboards and alerts depend on them.
+var (
+	kernelSupported = gauge("rdma_kernel_supported", "1 if the kernel has RDMA netlink, 0 if it has not.", nil)
+	scrapeSuccess   = gauge("rdma_scrape_success", "1 if the collector could list all devices.", nil, "collector")
+	scrapeDuration  = gauge("rdma_scrape_duration_seconds", "Time that the collector took for all devices.", nil, "collector")
+	deviceCount     = gauge("rdma_devices", "Number of devices, not counting excluded ones.", nil)
+
+	deviceScrapeSuccess  = gauge("rdma_device_scrape_success", "1 if the collector read the device whole.", perDevice, "collector")
+	deviceScrapeDuration = gauge("rdma_device_scrape_duration_seconds", "Time that the collector took for the device.", perDevice, "collector")
+	deviceScrapeError    = gauge("rdma_device_scrape_error", "Why the collector failed on the device. Always 1.", perDevice, "collector", "reason")
+
+	deviceInfo = gauge("rdma_device_info", "Identity of the device. Always 1.", perDevice,
+		"node_type", "protocol", "firmware", "node_guid", "sys_image_guid", "parent")
+	devicePCIInfo = gauge("rdma_device_pci_info", "PCI function behind the device. Always 1.", perDevice,
+		"pci_address", "vendor_id", "device_id", "driver", "numa_node", "pf_address")
+	resourceUsed  = gauge("rdma_resource_used", "Objects of one kind that exist on the device.", perDevice, "resource")
+	resourceLimit = gauge("rdma_resource_limit", "Most objects of one kind that the device can have.", perDevice, "resource")
+
+	portInfo       = gauge("rdma_port_info", "Link layer and network interface of the port. Always 1.", perPort, "link_layer", "netdev")
+	portSubnetInfo = gauge("rdma_port_subnet_info", "Place of the port in its InfiniBand subnet. Always 1.", perPort,
+		"subnet_prefix", "lid", "sm_lid", "lmc")
+	portState     = gauge("rdma_port_state", "State of the port: 1 down, 2 init, 3 armed, 4 active, 5 active defer.", perPort)
+	portPhysState = gauge("rdma_port_physical_state",
+		"State of the link: 1 sleep, 2 polling, 3 disabled, 4 training, 5 link up, 6 error recovery, 7 phy test.", perPort)
+	portRate = gauge("rdma_port_rate_bytes_per_second", "Speed of the link.", perPort)
+
+	portTxBytes   = counter("rdma_port_transmit_bytes_total", "Bytes that the port has sent.", perPort)
+	portRxBytes   = counter("rdma_port_receive_bytes_total", "Bytes that the port has received.", perPort)
+	portTxPackets = counter("rdma_port_transmit_packets_total", "Packets that the port has sent.", perPort)
+	portRxPackets = counter("rdma_port_receive_packets_total", "Packets that the port has received.", perPort)
+
+	// A driver's counter names are free text ("RNR sent", "ip4InOctets"), so they
+	// go in a label. Some are levels (mana's current_rate) and the kernel does not
+	// say which, so they have no type.
+	portHardware = untyped("rdma_port_hw_stat", "Hardware counter of the port, in the driver's unit. Most only rise; some are levels.", perPort, "counter")
+	portStandard = counter("rdma_port_standard_stat_total", "InfiniBand port counter, in the unit that sysfs uses.", perPort, "counter")
+
+	setInfo     = gauge("rdma_qp_set_info", "How QPs are bound to the counter set. Always 1.", perSet, "mode", "qp_type", "thread_id")
+	setQPs      = gauge("rdma_qp_set_qps", "QPs that are bound to the counter set.", perSet)
+	setMember   = gauge("rdma_qp_set_member", "QP that was bound to the counter set by hand. Always 1.", perSet, "qp")
+	setHardware = untyped("rdma_qp_set_hw_stat", "Hardware counter of the QPs in the set, in the driver's unit.", perSet, "counter")
+
+	ownerQPs   = gauge("rdma_owner_qps", "Queue pairs that the owner holds.", perOwner)
+	ownerMRs   = gauge("rdma_owner_mrs", "Memory regions that the owner holds.", perOwner)
+	ownerBytes = gauge("rdma_owner_registered_bytes", "Summed length of the owner's memory regions.", perOwner)
+)
+
+var (
+	perDevice = []string{"device"}
+	perPort   = []string{"device", "port"}
+	perSet    = []string{"device", "port", "set"}
+	perOwner  = []string{"device", "kind", "command", "container_id", "pod_uid"}
+)
+
+// A family is the series that share a name.
+type family struct {
+	name      string
+	labels    []string
+	valueType prometheus.ValueType
+	desc      *prometheus.Desc
+}
+
+// families holds all of the above.
+var families []*family
+
+var (
+	gauge   = declarer(prometheus.GaugeValue)
+	counter = declarer(prometheus.CounterValue)
+	untyped = declarer(prometheus.UntypedValue)
+)
+
+func declarer(valueType prometheus.ValueType) func(name, help string, scope []string, more ...string) *family {
+	return func(name, help string, scope []string, more ...string) *family {
+		labels := slices.Concat(scope, more)
+		f := &family{name, labels, valueType, prometheus.NewDesc(name, help, labels, nil)}
+		families = append(families, f)
+		return f
+	}
+}
+
+// A sink takes the series of one collection.
+type sink chan<- prometheus.Metric
+
+// add sends a series. Label values from the system must have been through
+// [LabelValue].
+func (s sink) add(f *family, value float64, labels ...string) {
+	m, err := prometheus.NewConstMetric(f.desc, f.valueType, value, labels...)
+	if err != nil {
+		m = prometheus.NewInvalidMetric(f.desc, err)
+	}
+	s <- m
+}
+
+func truth(b bool) float64 {
+	if b {
+		return 1
+	}
+	return 0
+}
