@@ -6,10 +6,8 @@ import (
 	"math/rand/v2"
 	"net/netip"
 	"os"
-	"runtime"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/rtnl"
@@ -70,8 +68,8 @@ func NewSIW(tb TB) *Device {
 	return NewDevices(tb, SIW, 1)[0]
 }
 
-// NewDevices is like [New], for n devices. It makes and removes them together,
-// which is faster than one by one.
+// NewDevices is like [New], for n devices. They share the kernel's waits, and
+// so come and go faster than with n calls.
 //
 // The clean-up first closes the verbs contexts that this process has left open
 // on them. If another process has one, it leaves the kernel to finish the removal
@@ -127,13 +125,16 @@ func (s *deviceSet) create(n int) (err error) {
 	if err = errors.Join(s.addDevices(), s.findIndices()); err != nil {
 		return blame(err, fmt.Sprintf("this kernel has no %s driver (module %s)", s.driver, modules[s.driver]))
 	}
-	return each(s.devices, runtime.NumCPU(), func(d *Device) (err error) {
+	for _, d := range s.devices {
 		d.GIDIndex, err = d.awaitActive()
 		if errors.Is(err, os.ErrNotExist) || errors.Is(err, errors.ErrUnsupported) || errors.Is(err, os.ErrPermission) {
 			return &unavailable{"the device's node in /dev/infiniband is out of reach (module ib_uverbs)", err}
 		}
-		return err
-	})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // blame marks an error as the machine's, if it is one of privilege or support.
@@ -160,62 +161,38 @@ func (s *deviceSet) addNetdev() (err error) {
 	return s.route.AddAddr(d.NetdevIndex, d.Addr)
 }
 
-// addDevices makes the first device alone. On Linux 7.3 a namespace's first rxe
-// device opens a UDP socket for all and the last closes it, with no lock between
-// them: a race fails with EPERM, or worse.
+// addDevices works one by one, because the kernel's time goes into sysfs, under
+// one lock: in parallel it is slower.
 func (s *deviceSet) addDevices() error {
-	add := func(d *Device) error {
-		return s.rdma.NewLink(rdmanl.NewLinkReq{DevName: d.Name, LinkType: string(s.driver), NdevName: d.Netdev})
+	for _, d := range s.devices {
+		req := rdmanl.NewLinkReq{DevName: d.Name, LinkType: string(s.driver), NdevName: d.Netdev}
+		if err := s.lock.do(func() error { return s.rdma.NewLink(req) }); err != nil {
+			return err
+		}
 	}
-	unlock := s.lock.exclusive()
-	err := add(s.devices[0])
-	unlock()
-	if err != nil {
-		return err
-	}
-	return each(s.devices[1:], runtime.NumCPU(), add)
+	return nil
 }
 
 // findIndices looks up the new devices, whose indices NewLink does not tell.
 func (s *deviceSet) findIndices() error {
-	return eventually("the new devices to be listed", patience, func() (bool, error) {
-		listed, err := s.rdma.Devices()
-		if errors.Is(err, rdmanl.ErrIncomplete) {
-			return false, nil
+	listed, err := s.list()
+	for _, d := range s.devices {
+		if i := slices.IndexFunc(listed, func(l rdmanl.Device) bool { return l.Name == d.Name }); i >= 0 {
+			d.Index, d.added = listed[i].Index, true
 		}
-		for _, d := range s.devices {
-			if i := slices.IndexFunc(listed, func(l rdmanl.Device) bool { return l.Name == d.Name }); i >= 0 {
-				d.Index, d.added = listed[i].Index, true
-			}
+	}
+	return err
+}
+
+// list returns all devices, however fast those of other tests come and go.
+func (s *deviceSet) list() (listed []rdmanl.Device, err error) {
+	err = eventually("a whole list of devices", patience, func() (bool, error) {
+		if listed, err = s.rdma.Devices(); errors.Is(err, rdmanl.ErrIncomplete) {
+			return false, nil
 		}
 		return true, err
 	})
-}
-
-// each calls f for every device, from several goroutines, and returns one of the
-// errors if there are any.
-func each(devices []*Device, workers int, f func(*Device) error) error {
-	var (
-		wg     sync.WaitGroup
-		next   atomic.Int64
-		failed atomic.Pointer[error]
-	)
-	work := func() {
-		for i := next.Add(1); i <= int64(len(devices)); i = next.Add(1) {
-			if err := f(devices[i-1]); err != nil {
-				failed.CompareAndSwap(nil, &err)
-			}
-		}
-	}
-	for range min(workers, len(devices)) - 1 {
-		wg.Go(work)
-	}
-	work()
-	wg.Wait()
-	if err := failed.Load(); err != nil {
-		return *err
-	}
-	return nil
+	return listed, err
 }
 
 // awaitActive waits until the port is usable, and returns the GID index of Addr.

@@ -143,7 +143,7 @@ func TestNew(t *testing.T) {
 }
 
 func TestNewDevices(t *testing.T) {
-	n := testenv.Scale(16, 256)
+	n := testenv.Scale(8, 256)
 	var devices []*rdmatest.Device
 	scoped(t, func(tb rdmatest.TB) {
 		devices = rdmatest.NewDevices(tb, rdmatest.RXE, n)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -14,12 +13,8 @@ import (
 	"github.com/rdmanl/rdmanl/internal/opened"
 )
 
-const (
-	// removers is how many devices go at once. A removal mostly sleeps.
-	removers = 16
-	// grace is the time that another process gets to finish closing a device.
-	grace = 500 * time.Millisecond
-)
+// grace is the time that another process gets to finish closing a device.
+const grace = 500 * time.Millisecond
 
 // remove undoes as much as create did, and as the test has not.
 func (s *deviceSet) remove(tb TB) error {
@@ -35,40 +30,39 @@ func (s *deviceSet) remove(tb TB) error {
 		return nil
 	}
 
-	defer s.lock.shared()() // see addDevices
-	ctx, cancel := context.WithTimeout(context.Background(), patience+time.Duration(len(s.devices))*time.Second)
-	defer cancel()
-	var leaked, abandoned atomic.Int64
-	err := each(s.devices, removers, func(d *Device) error {
-		if !d.added {
-			return nil
+	var errs []error
+	for _, d := range s.devices {
+		if d.added {
+			errs = append(errs, ignoreGone(d.remove(tb)))
 		}
-		for _, c := range opened.On(d.Index) {
-			if c.Close() == nil {
-				leaked.Add(1)
-			}
-		}
-		err := eventually("other users", grace, d.unused)
-		if errors.Is(err, errTimeout) {
-			abandoned.Add(1)
-			return d.abandon()
-		}
-		if err == nil {
-			err = s.rdma.WithContext(ctx).DelLink(rdmanl.DelLinkReq{DevIndex: d.Index})
-		}
-		return ignoreGone(err)
-	})
-	if n := leaked.Load(); n > 0 {
-		tb.Logf("rdmatest: closed %d verbs context(s) that the test left open", n)
 	}
-	if n := abandoned.Load(); n > 0 {
-		tb.Logf("rdmatest: %d device(s) are still open elsewhere; the kernel frees them once they are closed", n)
-	}
-	if err != nil { // deleting the netdev of a device that is in use would block
-		return err
+	if err := errors.Join(errs...); err != nil {
+		return err // deleting the netdev of a device that is in use would block
 	}
 	// This also removes a device that the test has moved to another namespace.
-	return ignoreGone(s.route.DeleteGroup(s.group))
+	return ignoreGone(s.lock.do(func() error { return s.route.DeleteGroup(s.group) }))
+}
+
+func (d *Device) remove(tb TB) error {
+	if left := opened.On(d.Index); len(left) > 0 {
+		tb.Logf("rdmatest: closing %d verbs context(s) left open on %s", len(left), d.Name)
+		for _, c := range left {
+			c.Close()
+		}
+	}
+	err := eventually("other users", grace, d.unused)
+	if errors.Is(err, errTimeout) {
+		tb.Logf("rdmatest: %s is still open elsewhere; the kernel frees it once it is closed", d.Name)
+		return d.set.lock.do(d.abandon)
+	}
+	if err != nil {
+		return err
+	}
+	return d.set.lock.do(func() error {
+		ctx, cancel := context.WithTimeout(context.Background(), patience)
+		defer cancel()
+		return d.set.rdma.WithContext(ctx).DelLink(rdmanl.DelLinkReq{DevIndex: d.Index})
+	})
 }
 
 func ignoreGone(err error) error {
@@ -101,10 +95,7 @@ func (d *Device) abandon() error {
 	}
 	return eventually(d.Name+" to go", patience, func() (bool, error) {
 		// It leaves the list at once, but answers to its index until it is closed.
-		listed, err := d.set.rdma.Devices()
-		if errors.Is(err, rdmanl.ErrIncomplete) {
-			return false, nil
-		}
+		listed, err := d.set.list()
 		return !slices.ContainsFunc(listed, func(l rdmanl.Device) bool { return l.Index == d.Index }), err
 	})
 }

@@ -1,6 +1,7 @@
 package rdmatest
 
 import (
+	"errors"
 	"os"
 	"runtime"
 
@@ -9,8 +10,11 @@ import (
 
 const threadNamespace = "/proc/thread-self/ns/net"
 
-// A namespaceLock orders the processes of a network namespace, through the
-// namespace's own file. Without /proc it does nothing.
+// A namespaceLock lets one test at a time, of any process in a network namespace,
+// add or remove a device. On Linux 7.3 the namespace's first rxe device opens a
+// UDP socket for all and its last closes it, with no lock between them.
+//
+// It locks the namespace's own file. Without /proc it does nothing.
 type namespaceLock struct{ file *os.File }
 
 func openNamespaceLock() namespaceLock {
@@ -18,16 +22,17 @@ func openNamespaceLock() namespaceLock {
 	return namespaceLock{file}
 }
 
-func (l namespaceLock) exclusive() (unlock func()) { return l.take(unix.LOCK_EX) }
-func (l namespaceLock) shared() (unlock func())    { return l.take(unix.LOCK_SH) }
-func (l namespaceLock) close()                     { l.file.Close() }
-
-func (l namespaceLock) take(how int) (unlock func()) {
+func (l namespaceLock) do(f func() error) error {
 	fd := int(l.file.Fd())
-	for unix.Flock(fd, how) == unix.EINTR { //nolint:revive // the call is the loop's body
+	err := unix.Flock(fd, unix.LOCK_EX)
+	for errors.Is(err, unix.EINTR) {
+		err = unix.Flock(fd, unix.LOCK_EX)
 	}
-	return func() { _ = unix.Flock(fd, unix.LOCK_UN) }
+	defer func() { _ = unix.Flock(fd, unix.LOCK_UN) }()
+	return f()
 }
+
+func (l namespaceLock) close() { l.file.Close() }
 
 // newNamespace returns a network namespace that lives until the file is closed.
 func newNamespace() (ns *os.File, err error) {

@@ -9,10 +9,9 @@ import (
 
 type namespaceLock struct{}
 
-func openNamespaceLock() namespaceLock           { return namespaceLock{} }
-func (namespaceLock) exclusive() (unlock func()) { return func() {} }
-func (namespaceLock) shared() (unlock func())    { return func() {} }
-func (namespaceLock) close()                     {}
+func openNamespaceLock() namespaceLock        { return namespaceLock{} }
+func (namespaceLock) do(f func() error) error { return f() }
+func (namespaceLock) close()                  {}
 
 func newNamespace() (*os.File, error) { return nil, errors.ErrUnsupported }
 func allowFiles(int)                  {}

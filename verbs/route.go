@@ -12,8 +12,10 @@ type Route struct {
 	Dst netip.Addr
 	// Src is one of the port's [GID] addresses. If it is zero, Dst is used if it
 	// is one of them, or else the first of Dst's family and scope.
-	Src          netip.Addr
-	HopLimit     uint8 // 0 means 64
+	Src netip.Addr
+	// HopLimit applies to multicast, where 0 means 64. For a peer the kernel takes
+	// it from the routing table.
+	HopLimit     uint8
 	TrafficClass uint8
 	FlowLabel    uint32 // 20 bits
 }
