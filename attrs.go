@@ -83,12 +83,6 @@ func (d *decoder) release() {
 	decoders.Put(d)
 }
 
-func (d *decoder) malformed(format string, args ...any) {
-	if d.err == nil {
-		d.err = fmt.Errorf("%w: %s", nlsock.ErrMalformed, fmt.Sprintf(format, args...))
-	}
-}
-
 // intern returns b as a string. The same few names recur in every reply, so
 // they are allocated once.
 func (d *decoder) intern(b []byte) string {
@@ -122,41 +116,41 @@ func (s *slab[T]) new(v T) *T {
 // A walker steps through one level of attributes without copying them:
 //
 //	for w := d.walk(b); w.next(); {
-//		switch w.typ { ... }
+//		switch w.typ() { ... }
 //	}
 //
 // Padding and unknown attributes fall through the switch. Anything malformed
-// sets d.err, which stops every walker of that decoder.
+// sets d.err. The common methods are kept small enough to inline.
 type walker struct {
-	d     *decoder
-	rest  []byte
-	typ   attr
-	value []byte
+	d *decoder
+	b []byte
+	// The current attribute is b[start:end], with its header.
+	start, end int
 }
 
-func (d *decoder) walk(b []byte) walker { return walker{d: d, rest: b} }
+func (d *decoder) walk(b []byte) walker { return walker{d: d, b: b} }
 
 func (w *walker) next() bool {
-	b := w.rest
-	if len(b) == 0 || w.d.err != nil {
-		return false
-	}
-	if len(b) >= attrHeaderLen {
-		if length := int(binary.NativeEndian.Uint16(b)); length >= attrHeaderLen && length <= len(b) {
-			w.typ = attr(binary.NativeEndian.Uint16(b[2:]) & attrTypeMask)
-			w.value = b[attrHeaderLen:length]
-			w.rest = b[min(align(length), len(b)):]
+	start := align(w.end)
+	if start+attrHeaderLen <= len(w.b) {
+		w.start, w.end = start, start+int(binary.NativeEndian.Uint16(w.b[start:]))
+		if start+attrHeaderLen <= w.end && w.end <= len(w.b) {
 			return true
 		}
 	}
-	w.d.malformed("an attribute overruns the %d bytes that remain", len(b))
+	if start < len(w.b) {
+		w.d.err = errOverrun
+	}
 	return false
 }
+
+func (w *walker) typ() attr     { return attr(binary.NativeEndian.Uint16(w.b[w.start+2:]) & attrTypeMask) }
+func (w *walker) value() []byte { return w.b[w.start+attrHeaderLen : w.end] }
 
 // seek advances to the next attribute of one type.
 func (w *walker) seek(typ attr) bool {
 	for w.next() {
-		if w.typ == typ {
+		if w.typ() == typ {
 			return true
 		}
 	}
@@ -165,72 +159,78 @@ func (w *walker) seek(typ attr) bool {
 
 // nested walks the current attribute's contents. The kernel sets the nested
 // bit on some nests only, so it is not required.
-func (w *walker) nested() walker { return w.d.walk(w.value) }
+func (w *walker) nested() walker { return w.d.walk(w.value()) }
 
-func (w *walker) badWidth(want int) {
-	w.d.malformed("attribute %d has %d bytes, not %d", w.typ, len(w.value), want)
-}
-
-func (w *walker) u8() uint8 {
-	if len(w.value) != 1 {
-		w.badWidth(1)
-		return 0
+// sized returns the value, or zeros if it does not have n bytes.
+func (w *walker) sized(n int) []byte {
+	if v := w.value(); len(v) == n {
+		return v
 	}
-	return w.value[0]
+	w.d.err = badValue(w.typ())
+	return zeros[:]
 }
 
-func (w *walker) u32() uint32 {
-	if len(w.value) != 4 {
-		w.badWidth(4)
-		return 0
-	}
-	return binary.NativeEndian.Uint32(w.value)
-}
+var zeros [sockaddrLen]byte
 
-func (w *walker) u64() uint64 {
-	if len(w.value) != 8 {
-		w.badWidth(8)
-		return 0
-	}
-	return binary.NativeEndian.Uint64(w.value)
-}
-
+func (w *walker) u8() uint8       { return w.sized(1)[0] }
+func (w *walker) u32() uint32     { return binary.NativeEndian.Uint32(w.sized(4)) }
+func (w *walker) u64() uint64     { return binary.NativeEndian.Uint64(w.sized(8)) }
 func (w *walker) bool() bool      { return w.u8() != 0 }
 func (w *walker) u8Ptr() *uint8   { return w.d.u8s.new(w.u8()) }
 func (w *walker) u32Ptr() *uint32 { return w.d.u32s.new(w.u32()) }
 
 func (w *walker) string() string {
-	end := bytes.IndexByte(w.value, 0)
+	v := w.value()
+	end := bytes.IndexByte(v, 0)
 	if end < 0 {
-		w.d.malformed("string attribute %d has no terminator", w.typ)
+		w.d.err = badValue(w.typ())
 		return ""
 	}
-	return w.d.intern(w.value[:end])
+	return w.d.intern(v[:end])
 }
 
-// require returns a walker that stands at an attribute which b must contain.
+// require returns a walker that stands at an attribute which b must contain, or
+// at an empty one.
 func (d *decoder) require(b []byte, typ attr) walker {
-	w := d.walk(b)
-	if !w.seek(typ) {
-		d.malformed("attribute %d is missing", typ)
-		w.value = nil
+	for w := d.walk(b); w.next(); {
+		if w.typ() == typ {
+			return w
+		}
 	}
-	return w
+	if d.err == nil {
+		d.err = fmt.Errorf("%w: attribute %d is missing", nlsock.ErrMalformed, typ)
+	}
+	return walker{d: d, b: zeros[:attrHeaderLen], end: attrHeaderLen}
 }
 
 // entries decodes every attribute of one type in a nest. It returns nil if
 // there is none.
 func entries[T any](nest walker, typ attr, decode func(*decoder, []byte) T) []T {
 	n := 0
-	for w := nest.nested(); w.seek(typ); {
-		n++
+	for w := nest.nested(); w.next(); {
+		if w.typ() == typ {
+			n++
+		}
 	}
 	if n == 0 {
 		return nil
 	}
 	all := make([]T, 0, n)
-	for w := nest.nested(); w.seek(typ); {
-		all = append(all, decode(w.d, w.value))
+	for w := nest.nested(); w.next(); {
+		if w.typ() == typ {
+			all = append(all, decode(w.d, w.value()))
+		}
 	}
 	return all
 }
+
+var errOverrun = fmt.Errorf("%w: an attribute's length is wrong", nlsock.ErrMalformed)
+
+// badValue is an attribute of the wrong width, or a string without its NUL.
+type badValue attr
+
+func (e badValue) Error() string {
+	return fmt.Sprintf("%v: the value of attribute %d has the wrong form", nlsock.ErrMalformed, attr(e))
+}
+
+func (badValue) Unwrap() error { return nlsock.ErrMalformed }

@@ -55,7 +55,7 @@ func (c *Conn) Chardev(req ChardevReq) (Chardev, error) {
 func decodeChardev(d *decoder, b []byte) (c Chardev) {
 	d.require(b, attrChardevName)
 	for w := d.walk(b); w.next(); {
-		switch w.typ {
+		switch w.typ() {
 		case attrChardevName:
 			c.Name = w.string()
 		case attrChardevABI:

@@ -68,7 +68,7 @@ func (c *Conn) CMID(req CMIDReq) (CMID, error) { return cmIDs.get(c, req.selecto
 
 func decodeCMID(d *decoder, b []byte) (v CMID) {
 	for w := d.walk(b); w.next(); {
-		switch w.typ {
+		switch w.typ() {
 		case attrPortIndex:
 			v.Port = w.u32()
 		case attrResCMIDN:
@@ -92,18 +92,12 @@ func decodeCMID(d *decoder, b []byte) (v CMID) {
 	return v
 }
 
-// addrPort decodes a struct sockaddr_storage.
+// sockaddrLen is the size of struct sockaddr_storage.
+const sockaddrLen = 128
+
 func (w *walker) addrPort() netip.AddrPort {
-	const (
-		size        = 128
-		familyInet  = 2
-		familyInet6 = 10
-	)
-	b := w.value
-	if len(b) != size {
-		w.badWidth(size)
-		return netip.AddrPort{}
-	}
+	const familyInet, familyInet6 = 2, 10
+	b := w.sized(sockaddrLen)
 	port := binary.BigEndian.Uint16(b[2:])
 	switch binary.NativeEndian.Uint16(b) {
 	case familyInet:

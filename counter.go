@@ -65,7 +65,7 @@ func decodeCounters(d *decoder, b []byte) []Counter {
 
 func decodeCounter(d *decoder, b []byte) (c Counter) {
 	for w := d.walk(b); w.next(); {
-		switch w.typ {
+		switch w.typ() {
 		case attrStatHWCounterEntryName:
 			c.Name = w.string()
 		case attrStatHWCounterEntryValue:
@@ -115,7 +115,7 @@ func decodeCounterStatuses(d *decoder, b []byte) []CounterStatus {
 func decodeCounterStatus(d *decoder, b []byte) CounterStatus {
 	s := CounterStatus{Enabled: true}
 	for w := d.walk(b); w.next(); {
-		switch w.typ {
+		switch w.typ() {
 		case attrStatHWCounterEntryName:
 			s.Name = w.string()
 		case attrStatHWCounterIndex:

@@ -55,7 +55,7 @@ func onQPCounters(dev, port uint32) attrs {
 func decodeCounterConfig(d *decoder, b []byte) (c CounterConfig) {
 	d.require(b, attrStatMode)
 	for w := d.walk(b); w.next(); {
-		switch w.typ {
+		switch w.typ() {
 		case attrStatMode:
 			c.Mode = CounterMode(w.u32())
 		case attrStatAutoModeMask:

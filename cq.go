@@ -56,7 +56,7 @@ func (c *Conn) CQ(req CQReq) (CQ, error) { return cqs.get(c, req.selector()) }
 
 func decodeCQ(d *decoder, b []byte) (v CQ) {
 	for w := d.walk(b); w.next(); {
-		switch w.typ {
+		switch w.typ() {
 		case attrResCQN:
 			v.ID = w.u32()
 		case attrResCQE:

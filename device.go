@@ -70,7 +70,7 @@ func deviceRequest(index uint32) *request {
 func decodeDevice(d *decoder, b []byte) (dev Device) {
 	d.require(b, attrDevIndex)
 	for w := d.walk(b); w.next(); {
-		switch w.typ {
+		switch w.typ() {
 		case attrDevIndex:
 			dev.Index = w.u32()
 		case attrDevName:

@@ -26,7 +26,7 @@ type driverTable struct {
 func appendDriver(all []Driver, w walker) []Driver {
 	t := driverTable{all: all}
 	for w.next() {
-		if w.typ != attrDriverEntry {
+		if w.typ() != attrDriverEntry {
 			t.take(&w)
 			continue
 		}
@@ -41,7 +41,7 @@ func appendDriver(all []Driver, w walker) []Driver {
 }
 
 func (t *driverTable) take(w *walker) {
-	switch w.typ {
+	switch w.typ() {
 	case attrDriverString:
 		if s := w.string(); t.open {
 			t.finish().String = pointerTo(s)

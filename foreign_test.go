@@ -94,7 +94,7 @@ func TestAddressFamilies(t *testing.T) {
 		wantEqual(t, "Src", id.Src, want)
 	}
 	_, err := answering(t, reply(u32Attr(cmIDN, 0), attribute{src, []byte{2, 0}})).CMID(rdmanl.CMIDReq{})
-	wantError(t, err, nlsock.ErrMalformed, "has 2 bytes, not 128")
+	wantError(t, err, nlsock.ErrMalformed, "attribute 33 has the wrong form")
 }
 
 func TestUnevenDriverAttributes(t *testing.T) {

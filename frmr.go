@@ -58,9 +58,9 @@ func (c *Conn) FRMRPools(req FRMRPoolsReq) ([]FRMRPool, error) {
 
 func decodeFRMRPool(d *decoder, b []byte) (p FRMRPool) {
 	for w := d.walk(b); w.next(); {
-		switch w.typ {
+		switch w.typ() {
 		case attrFRMRPoolKey:
-			p.Key = decodeFRMRKey(d, w.value)
+			p.Key = decodeFRMRKey(d, w.value())
 		case attrFRMRPoolQueueHandles:
 			p.QueueHandles = w.u32()
 		case attrFRMRPoolMaxInUse:
@@ -76,7 +76,7 @@ func decodeFRMRPool(d *decoder, b []byte) (p FRMRPool) {
 
 func decodeFRMRKey(d *decoder, b []byte) (k FRMRKey) {
 	for w := d.walk(b); w.next(); {
-		switch w.typ {
+		switch w.typ() {
 		case attrFRMRPoolKeyATS:
 			k.ATS = w.bool()
 		case attrFRMRPoolKeyAccessFlags:

@@ -86,8 +86,8 @@ func (l *layout) eachEntry(d *decoder, message []byte, visit func(entry []byte) 
 		return
 	}
 	table := d.require(message, l.table)
-	for w := table.nested(); w.seek(l.entry); {
-		if !visit(w.value) {
+	for w := table.nested(); w.next(); {
+		if w.typ() == l.entry && !visit(w.value()) {
 			return
 		}
 	}

@@ -13,16 +13,18 @@ import (
 
 // list returns every object that lives through the call, in the kernel's order.
 func (k *kind[T]) list(c *Conn, s selector) ([]T, error) {
-	var found keyed[T]
+	var keys []uint32
+	var values pile[T]
 	err := k.scan(c, s, func(d *decoder, key uint32, entry []byte) bool {
-		found.keys = push(found.keys, key)
-		found.values = push(found.values, k.decode(d, entry))
+		keys = append(keys, key)
+		*values.grow() = k.decode(d, entry)
 		return true
 	})
 	if err != nil && !errors.Is(err, ErrIncomplete) {
 		return nil, err
 	}
-	if !slices.IsSorted(found.keys) {
+	found := keyed[T]{keys, values.slice()}
+	if !slices.IsSorted(keys) {
 		sort.Sort(&found)
 	}
 	return found.values, err
@@ -62,7 +64,7 @@ func (k *kind[T]) dump(c *Conn, s selector) ([]T, error) {
 	err := c.exchange(r, nlsock.Dump, func(d *decoder, message []byte) {
 		before := len(found)
 		k.eachEntry(d, message, func(entry []byte) bool {
-			found = push(found, k.decode(d, entry))
+			found = append(found, k.decode(d, entry))
 			return true
 		})
 		d.err = cmp.Or(d.err, stall.check(len(found)-before))
@@ -100,12 +102,31 @@ func (l *layout) tooLarge(r *request) error {
 		"one %s is too large for any netlink message, and the kernel cannot list past it (fetch the others by ID)", l.noun)}
 }
 
-// push is append with doubling, which copies far less of a long list.
-func push[T any](s []T, v T) []T {
-	if len(s) == cap(s) {
-		s = append(make([]T, 0, max(2*len(s), 4)), s...)
+// A pile collects values in chunks, so that a long list is copied once and not
+// at every growth.
+type pile[T any] struct {
+	full [][]T
+	top  []T
+}
+
+// grow adds a zero value, and returns it to be filled.
+func (p *pile[T]) grow() *T {
+	const smallest, largest = 8, 1024
+	if len(p.top) == cap(p.top) {
+		if p.top != nil {
+			p.full = append(p.full, p.top)
+		}
+		p.top = make([]T, 0, min(max(2*len(p.top), smallest), largest))
 	}
-	return append(s, v)
+	p.top = p.top[:len(p.top)+1]
+	return &p.top[len(p.top)-1]
+}
+
+func (p *pile[T]) slice() []T {
+	if p.full == nil {
+		return p.top
+	}
+	return slices.Concat(append(p.full, p.top)...)
 }
 
 // keyed sorts values by their keys.

@@ -151,7 +151,7 @@ func (m *Monitor) fail(op string, err error) error {
 func decodeEvent(d *decoder, b []byte) (e Event) {
 	d.require(b, attrEventType)
 	for w := d.walk(b); w.next(); {
-		switch w.typ {
+		switch w.typ() {
 		case attrEventType:
 			e.Type = EventType(w.u8())
 		case attrDevIndex:

@@ -54,7 +54,7 @@ func (c *Conn) MR(req MRReq) (MR, error) { return mrs.get(c, req.selector()) }
 
 func decodeMR(d *decoder, b []byte) (v MR) {
 	for w := d.walk(b); w.next(); {
-		switch w.typ {
+		switch w.typ() {
 		case attrResMRN:
 			v.ID = w.u32()
 		case attrResMRLen:

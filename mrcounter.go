@@ -37,7 +37,7 @@ func (c *Conn) MRCounter(req MRCounterReq) (MRCounters, error) {
 
 func decodeMRCounters(d *decoder, b []byte) (v MRCounters) {
 	for w := d.walk(b); w.next(); {
-		switch w.typ {
+		switch w.typ() {
 		case attrResMRN:
 			v.ID = w.u32()
 		case attrStatHWCounters:

@@ -55,7 +55,7 @@ func (c *Conn) PD(req PDReq) (PD, error) { return pds.get(c, req.selector()) }
 
 func decodePD(d *decoder, b []byte) (v PD) {
 	for w := d.walk(b); w.next(); {
-		switch w.typ {
+		switch w.typ() {
 		case attrResPDN:
 			v.ID = w.u32()
 		case attrResUseCount:

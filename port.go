@@ -91,7 +91,7 @@ func (c *Conn) Port(req PortReq) (Port, error) {
 func decodePort(d *decoder, b []byte) (p Port) {
 	d.require(b, attrPortIndex)
 	for w := d.walk(b); w.next(); {
-		switch w.typ {
+		switch w.typ() {
 		case attrDevIndex:
 			p.DevIndex = w.u32()
 		case attrDevName:

@@ -66,7 +66,7 @@ func (c *Conn) QP(req QPReq) (QP, error) { return qps.get(c, req.selector()) }
 
 func decodeQP(d *decoder, b []byte) (v QP) {
 	for w := d.walk(b); w.next(); {
-		switch w.typ {
+		switch w.typ() {
 		case attrPortIndex:
 			v.Port = w.u32()
 		case attrResLQPN:

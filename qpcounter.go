@@ -68,7 +68,7 @@ func (c *Conn) QPCounter(req QPCounterReq) (QPCounter, error) {
 
 func decodeQPCounter(d *decoder, b []byte) (v QPCounter) {
 	for w := d.walk(b); w.next(); {
-		switch w.typ {
+		switch w.typ() {
 		case attrPortIndex:
 			v.Port = w.u32()
 		case attrStatCounterID:

@@ -19,7 +19,7 @@ var (
 
 func decodeRaw(d *decoder, b []byte) (raw []byte) {
 	for w := d.walk(b); w.seek(attrResRaw); {
-		raw = bytes.Clone(w.value)
+		raw = bytes.Clone(w.value())
 	}
 	return raw
 }

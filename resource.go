@@ -35,7 +35,7 @@ func decodeResources(d *decoder, b []byte) []ResourceCount {
 
 func decodeResourceCount(d *decoder, b []byte) (r ResourceCount) {
 	for w := d.walk(b); w.next(); {
-		switch w.typ {
+		switch w.typ() {
 		case attrResSummaryEntryName:
 			r.Name = w.string()
 		case attrResSummaryEntryCurr:
@@ -49,7 +49,7 @@ func decodeResourceCount(d *decoder, b []byte) (r ResourceCount) {
 
 // common decodes the attributes that every kind of resource may carry.
 func (w *walker) common(pid *uint32, kernName *string, driver *[]Driver) {
-	switch w.typ {
+	switch w.typ() {
 	case attrResPID:
 		*pid = w.u32()
 	case attrResKernName:

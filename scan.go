@@ -143,7 +143,7 @@ func (sc *scanner) dump(stagger int) (p pass, err error) {
 			return false
 		}
 		news := sc.census.add(key, p.messages == 0 && len(p.keys) == 0)
-		p.keys = push(p.keys, key)
+		p.keys = append(p.keys, key)
 		sc.largest = max(sc.largest, len(entry))
 		if news && sc.onPort(d, entry) && !sc.visit(d, key, entry) {
 			d.err = cmp.Or(d.err, errStopped)

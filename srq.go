@@ -54,7 +54,7 @@ func (c *Conn) SRQ(req SRQReq) (SRQ, error) { return srqs.get(c, req.selector())
 
 func decodeSRQ(d *decoder, b []byte) (v SRQ) {
 	for w := d.walk(b); w.next(); {
-		switch w.typ {
+		switch w.typ() {
 		case attrResSRQN:
 			v.ID = w.u32()
 		case attrResType:
@@ -80,7 +80,7 @@ type QPRange struct {
 
 func decodeQPRange(d *decoder, b []byte) (r QPRange) {
 	for w := d.walk(b); w.next(); {
-		switch w.typ {
+		switch w.typ() {
 		case attrResLQPN:
 			r.Min = w.u32()
 			r.Max = r.Min

@@ -30,7 +30,7 @@ func (c *Conn) Sys() (Sys, error) {
 func decodeSys(d *decoder, b []byte) (s Sys) {
 	d.require(b, attrSysNetNSMode)
 	for w := d.walk(b); w.next(); {
-		switch w.typ {
+		switch w.typ() {
 		case attrSysNetNSMode:
 			s.NetNSShared = w.bool()
 		case attrSysPrivilegedQKeyMode:

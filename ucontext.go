@@ -46,7 +46,7 @@ func (c *Conn) Context(req ContextReq) (Context, error) { return contexts.get(c,
 
 func decodeContext(d *decoder, b []byte) (v Context) {
 	for w := d.walk(b); w.next(); {
-		switch w.typ {
+		switch w.typ() {
 		case attrResCtxN:
 			v.ID = w.u32()
 		default:
