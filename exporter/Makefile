@@ -36,7 +36,7 @@ test-rules: tools
 	sed -n '/^```promql/,/^```/p' $(ROOT)/docs/exporter.md | grep '^[^`#]' | \
 		xargs -d '\n' -n 1 $(PROMTOOL) --experimental promql format >/dev/null
 
-# verify wants the program to exist, and only warns of a key that it does not know.
+# verify wants the program to exist. With --recursive-errors, a warning fails it too.
 test-unit: tools
 	@command -v systemd-analyze >/dev/null || $(ROOT)/scripts/install-packages systemd
 	sed 's|/usr/local/bin/rdmanl-exporter|$(EXPORTER)|' deploy/rdmanl-exporter.service >$(EXPORTER).service

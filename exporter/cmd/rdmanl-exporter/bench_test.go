@@ -49,6 +49,7 @@ func BenchmarkScrape(b *testing.B) {
 		medians = append(medians, c.millis[len(c.millis)/2])
 		b.ReportMetric(medians[i], c.name+"-ms")
 		b.ReportMetric(float64(series[c.name]), c.name+"-series")
+		b.ReportMetric(float64(peakMemory(b, c.server.cmd.Process.Pid))/1e6, c.name+"-peak-MB")
 	}
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(medians[0]/medians[1], "rdmanl/node_exporter")

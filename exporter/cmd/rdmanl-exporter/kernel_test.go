@@ -92,6 +92,16 @@ func TestOwnerLimit(t *testing.T) {
 	}
 }
 
+// The exporter has the host's /proc, but a PID namespace of its own.
+func TestOwnersFromAContainer(t *testing.T) {
+	rdmatest.New(t).Hold(t, rdmatest.QPs, 3)
+	cmd := exporterCommand(t, "--collector.owners")
+	cmd.SysProcAttr.Cloneflags = syscall.CLONE_NEWPID
+	got := startServer(t, cmd).scrape(t)
+	got.want(t, 3, "rdma_owner_qps", "kind=unknown")
+	got.wantNone(t, "rdma_owner_qps", "kind=process")
+}
+
 func TestHostileNames(t *testing.T) {
 	names := [][2]string{ // and their label values
 		{"a\xff", `a\xff`}, {"a\xfe", `a\xfe`}, {`a\xff`, `a\x5cxff`}, {"\"} 1\n#\x1b[2Jé", `"} 1\x0a#\x1b[2Jé`},

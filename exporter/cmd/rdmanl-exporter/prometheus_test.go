@@ -66,10 +66,10 @@ func TestPrometheusShowsTrafficAndTheLeak(t *testing.T) {
 	)
 	container := strings.Repeat("c0", 32)
 	dev := rdmatest.New(t)
-	prometheus := startPrometheus(t, startExporter(t, "--collector.owners"))
 	startHolder(t, dev, "steady\xff", 40, 0) // it holds more, but does not grow
 	leaker := startHolder(t, dev, "leaker", 1, 0)
 	contain(t, leaker.pid, pod, container)
+	prometheus := startPrometheus(t, startExporter(t, "--collector.owners"))
 	query(t, prometheus, `rdma_owner_qps{command="steady\\xff"} == 40 and on () rdma_owner_qps{pod_uid="`+pod+`"} == 1
 		and on () rdma_port_hw_stat{counter="rdma_sends"} == 0`)
 

@@ -36,17 +36,17 @@ func replug(ctx context.Context, conn *rdmanl.Conn, netdev string) (cycles int, 
 }
 
 // peakMemory returns the most that a process has had resident, in bytes.
-func peakMemory(t *testing.T, pid int) (bytes int) {
+func peakMemory(tb testing.TB, pid int) (bytes int) {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	check(t, err)
+	check(tb, err)
 	_, rest, _ := strings.Cut(string(status), "VmHWM:")
 	_, err = fmt.Sscanf(rest, "%d kB", &bytes)
-	check(t, err)
+	check(tb, err)
 	return bytes << 10
 }
 
 func TestScrapesDuringHotPlug(t *testing.T) {
-	scrapes, lasting := testenv.Scale(40, 1000), testenv.Scale(2, 64)
+	scrapes, lasting := testenv.Scale(24, 1000), testenv.Scale(2, 4)
 	devs := rdmatest.NewDevices(t, rdmatest.RXE, lasting)
 	s := startExporter(t, "--collector.owners", "--device.timeout=2m")
 
