@@ -3,7 +3,15 @@
 package main
 
 import (
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+
 	"github.com/rdmanl/rdmanl/internal/vm/cache"
+	"github.com/rdmanl/rdmanl/internal/vm/kbuild"
 	"github.com/rdmanl/rdmanl/internal/vm/kernel"
 )
 
@@ -29,10 +37,76 @@ func prepareKernel(c *cache.Cache, o *options) (k *kernel.Kernel, modules *kerne
 			}
 		}
 	}
-	for _, name := range names {
+	built, err := buildModules(c, k, o)
+	if errors.Is(err, kbuild.ErrNeedsRoot) {
+		err = fmt.Errorf("%w. Run this once:\n  %s", err, sudoCommand(c, o))
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	modules.Offer(built...)
+	if o.siw {
+		built = slices.Insert(built, 0, "siw")
+	}
+	for _, name := range slices.Concat(names, built) {
 		if err := modules.Add(name); err != nil {
 			return nil, nil, err
 		}
 	}
 	return k, modules, nil
+}
+
+// buildModules returns the files of the modules that come from source.
+func buildModules(c *cache.Cache, k *kernel.Kernel, o *options) (files []string, err error) {
+	if k.Origin == nil {
+		return nil, nil // the user's kernel brings its own siw
+	}
+	builder := kbuild.Builder{Cache: c, Kernel: *k.Origin}
+	if o.siw {
+		if files, err = builder.SIW(); err != nil {
+			return nil, err
+		}
+	}
+	for _, dir := range o.moduleSources {
+		built, err := builder.Module(dir)
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, built...)
+	}
+	return files, nil
+}
+
+// sudoCommand returns the shell command with which root builds the modules
+// into this user's cache.
+func sudoCommand(c *cache.Cache, o *options) string {
+	self, err := os.Executable()
+	if err != nil {
+		self = "rdmavm"
+	}
+	words := []string{"sudo", "env", "RDMAVM_CACHE=" + c.Dir, self, "-prepare", "-kernel", o.kernel}
+	if os.Getenv("RDMAVM_MIRROR") != "" {
+		words = slices.Insert(words, 1, "--preserve-env=RDMAVM_MIRROR")
+	}
+	if o.siw {
+		words = append(words, "-siw")
+	}
+	cwd, _ := os.Getwd() // under go test, not where the user is
+	for _, dir := range o.moduleSources {
+		words = append(words, "-module", resolve(cwd, dir))
+	}
+	return shellJoin(words...)
+}
+
+var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+
+// shellJoin returns a line that a shell splits into the given words.
+func shellJoin(words ...string) string {
+	quoted := slices.Clone(words)
+	for i, word := range words {
+		if !plainWord.MatchString(word) {
+			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+	}
+	return strings.Join(quoted, " ")
 }

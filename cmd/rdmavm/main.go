@@ -67,7 +67,7 @@ func run(args []string) (syscall.WaitStatus, error) {
 		return 0, err
 	}
 	if len(o.args) == 0 {
-		fmt.Printf("-kernel %s -modules %s\n", g.Kernel.Image, g.Kernel.ModuleDir)
+		fmt.Println(shellJoin("-kernel", g.Kernel.Image, "-modules", g.Kernel.ModuleDir))
 		return 0, nil
 	}
 

@@ -45,35 +45,40 @@ func (a *Accel) UnmarshalText(text []byte) error {
 // useKVM decides. Under nested virtualisation /dev/kvm may open and QEMU may
 // start, yet the guest never get anywhere, so only a boot tells. The verdict
 // is kept until the host restarts.
-func (a Accel) useKVM(c *cache.Cache, image string) (bool, error) {
+func (a Accel) useKVM(c *cache.Cache, image string) bool {
 	if a != Auto {
-		return a == KVM, nil
+		return a == KVM
 	}
 	if runtime.GOARCH != "amd64" || unix.Access("/dev/kvm", unix.R_OK|unix.W_OK) != nil {
-		return false, nil
+		return false
 	}
 	bootID, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	dir, err := c.Get("kvm-"+cache.Key(string(bootID), image), func(dir string) error {
+	dir, err := c.Get("kvm-"+cache.Key(string(bootID)), func(dir string) error {
 		works, err := bootsUnderKVM(image)
 		if err != nil || !works {
 			return err
 		}
 		return os.WriteFile(filepath.Join(dir, "works"), nil, 0o644)
 	})
-	return err == nil && unix.Access(filepath.Join(dir, "works"), unix.F_OK) == nil, err
+	return err == nil && unix.Access(filepath.Join(dir, "works"), unix.F_OK) == nil
 }
 
 // bootsUnderKVM boots a kernel with nothing to run, which panics when it is
-// otherwise ready.
+// otherwise ready. An error means no verdict: QEMU gave up, which costs little
+// to find out again, and may be the image's fault.
 func bootsUnderKVM(image string) (bool, error) {
 	q, err := machine{image: image, kvm: true, cpus: 2, memoryMB: 512}.start()
 	if err != nil {
 		return false, err
 	}
+	defer q.stop()
 	select {
-	case <-q.exited:
 	case <-time.After(kvmPatience):
+		return false, nil
+	case <-q.exited:
 	}
-	q.stop()
-	return strings.Contains(q.log.String(), "Unable to mount root"), nil
+	if !strings.Contains(q.log.String(), "Unable to mount root") {
+		return false, errNoBoot
+	}
+	return true, nil
 }

@@ -111,6 +111,12 @@ func (r rootFS) addLibraries(loader, file string) error {
 	}
 	for _, library := range libraries {
 		r.Copy(library, library)
+		// Glibc opens this by name when a thread exits or is cancelled.
+		if filepath.Base(library) == "libc.so.6" {
+			if err := r.addTree(filepath.Join(filepath.Dir(library), "libgcc_s.so.1"), nil); err != nil {
+				return err
+			}
+		}
 		if strings.HasPrefix(filepath.Base(library), "libibverbs.so") && !strings.Contains(file, "-rdmav") {
 			if err := r.addProviders(loader, filepath.Dir(library)); err != nil {
 				return err

@@ -68,9 +68,7 @@ func (g *Guest) Run() (syscall.WaitStatus, error) {
 		return 0, err
 	}
 	defer m.initramfs.Close()
-	if m.kvm, err = g.Accel.useKVM(g.Cache, m.image); err != nil {
-		return 0, err
-	}
+	m.kvm = g.Accel.useKVM(g.Cache, m.image)
 
 	var deadline <-chan time.Time
 	if g.Timeout > 0 {

@@ -51,7 +51,13 @@ func (k *Kernel) NewLoadList(c *cache.Cache) (*LoadList, error) {
 	for file := range strings.FieldsSeq(string(builtin)) {
 		l.builtin[moduleName(file)] = true
 	}
-	if err := l.Index(l.dir); err != nil {
+	err := filepath.WalkDir(l.dir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() && moduleFile.MatchString(entry.Name()) {
+			l.files[moduleName(path)] = path
+		}
+		return err
+	})
+	if err != nil {
 		return nil, err
 	}
 	if len(l.files)+len(l.builtin) == 0 {
@@ -60,15 +66,11 @@ func (k *Kernel) NewLoadList(c *cache.Cache) (*LoadList, error) {
 	return l, nil
 }
 
-// Index makes the modules under dir available, in place of any of the same
-// name.
-func (l *LoadList) Index(dir string) error {
-	return filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() && moduleFile.MatchString(entry.Name()) {
-			l.files[moduleName(path)] = path
-		}
-		return err
-	})
+// Offer makes module files available, in place of any of the same name.
+func (l *LoadList) Offer(files ...string) {
+	for _, file := range files {
+		l.files[moduleName(file)] = file
+	}
 }
 
 // Has reports whether the named module is built in or can be added.
