@@ -70,7 +70,7 @@ func TestWatchSeesAMove(t *testing.T) {
 func TestNodesOfLoadedModulesOnly(t *testing.T) {
 	testenv.RequireGuest(t)
 	dev, h := rdmatest.New(t), openHost(t, Config{})
-	before := nodeTypes(entry(t, snapshot(t, h), dev))
+	before := nodeKinds(entry(t, snapshot(t, h), dev))
 	if !slices.Contains(before, NodeUMAD) || !slices.Contains(before, NodeRDMACM) {
 		t.Fatalf("nodes %v", before)
 	}
@@ -79,7 +79,7 @@ func TestNodesOfLoadedModulesOnly(t *testing.T) {
 	}
 	d := entry(t, snapshot(t, h), dev)
 	check(t, d.Err)
-	equal(t, "nodes", nodeTypes(d), []NodeType{NodeUverbs})
+	equal(t, "nodes", nodeKinds(d), []NodeKind{NodeUverbs})
 }
 
 // unload removes a module until the test ends, and then takes it from where

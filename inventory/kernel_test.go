@@ -70,12 +70,12 @@ func entry(t testing.TB, devices []Device, d *rdmatest.Device) Device {
 	return devices[i]
 }
 
-func nodeTypes(d Device) []NodeType {
-	var types []NodeType
+func nodeKinds(d Device) []NodeKind {
+	var kinds []NodeKind
 	for _, n := range d.Nodes {
-		types = append(types, n.Type)
+		kinds = append(kinds, n.Kind)
 	}
-	return types
+	return kinds
 }
 
 // A spy passes requests on to the real kernel, after showing them to a test.
@@ -156,7 +156,7 @@ func TestSnapshot(t *testing.T) {
 		equal(t, "limit of QPs", d.Resources["qp"].Limit, nil)
 	}
 
-	equal(t, "first node", d.Nodes[0].Type, NodeUverbs)
+	equal(t, "first node", d.Nodes[0].Kind, NodeUverbs)
 	uverbs, err := conn.Chardev(rdmanl.ChardevReq{DevIndex: &dev.Index, ChardevType: "uverbs"})
 	check(t, err)
 	equal(t, "uverbs", d.Nodes[0].Path, "/dev/infiniband/"+uverbs.Name)
@@ -444,7 +444,7 @@ func TestWatch(t *testing.T) {
 
 	check(t, conn.Rename(rdmanl.RenameReq{DevIndex: dev.Index, DevName: renamed}))
 	f.expect("renamed " + renamed + " from " + name)
-	equal(t, "first node under an odd name", entry(t, snapshot(t, h), dev).Nodes[0].Type, NodeUverbs)
+	equal(t, "first node under an odd name", entry(t, snapshot(t, h), dev).Nodes[0].Kind, NodeUverbs)
 	check(t, conn.DelLink(rdmanl.DelLinkReq{DevIndex: dev.Index}))
 	equal(t, "index of the removed", f.until("removed "+strings.TrimSpace(renamed)).Device.Index, dev.Index)
 }

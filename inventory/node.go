@@ -9,7 +9,7 @@ import (
 // A Node is a character device through which programs use an RDMA device. A
 // container needs the path, and its device cgroup the numbers.
 type Node struct {
-	Type NodeType `json:"type"`
+	Kind NodeKind `json:"kind"`
 	// Path is where devtmpfs puts the node, such as /dev/infiniband/uverbs0.
 	// The caller's own /dev may not have it.
 	Path  string `json:"path"`
@@ -19,15 +19,15 @@ type Node struct {
 	Port uint32 `json:"port,omitzero"`
 }
 
-// A NodeType says what a [Node] is for.
-type NodeType string
+// A NodeKind says what a [Node] is for.
+type NodeKind string
 
-// The types of node. Each exists only while its module is loaded.
+// The kinds of node. Each exists only while its module is loaded.
 const (
-	NodeUverbs NodeType = "uverbs"  // verbs; from ib_uverbs
-	NodeUMAD   NodeType = "umad"    // management datagrams; from ib_umad, and not for iWARP
-	NodeISSM   NodeType = "issm"    // marks a subnet manager's port; from ib_umad
-	NodeRDMACM NodeType = "rdma_cm" // the connection manager; from rdma_ucm
+	NodeUverbs NodeKind = "uverbs"  // verbs; from ib_uverbs
+	NodeUMAD   NodeKind = "umad"    // management datagrams; from ib_umad, and not for iWARP
+	NodeISSM   NodeKind = "issm"    // marks a subnet manager's port; from ib_umad
+	NodeRDMACM NodeKind = "rdma_cm" // the connection manager; from rdma_ucm
 )
 
 // A nodeIndex says which nodes there are. It comes from sysfs because asking
@@ -74,12 +74,12 @@ func readNode(sysPath string) (Node, bool) {
 	minor, minorErr := strconv.ParseUint(minorText, 10, 32)
 	name := path.Base(sysPath)
 	node := Node{
-		Type:  NodeType(strings.TrimRight(name, "0123456789")),
+		Kind:  NodeKind(strings.TrimRight(name, "0123456789")),
 		Path:  "/dev/infiniband/" + name,
 		Major: uint32(major),
 		Minor: uint32(minor),
 	}
-	if node.Type == NodeUMAD || node.Type == NodeISSM {
+	if node.Kind == NodeUMAD || node.Kind == NodeISSM {
 		port, _ := anywhere.number(sysPath + "/port")
 		node.Port = uint32(port)
 	}

@@ -35,7 +35,7 @@ func TestUnsupportedIsNotGone(t *testing.T) {
 	equal(t, "counters", d.Ports[0].Counters, nil)
 	equal(t, "traffic", d.Ports[0].Traffic, Traffic{})
 	equal(t, "protocol", d.Protocol, "iw")
-	equal(t, "nodes", nodeTypes(d), []NodeType{NodeUverbs, NodeRDMACM})
+	equal(t, "nodes", nodeKinds(d), []NodeKind{NodeUverbs, NodeRDMACM})
 	fails(t, h.SetOptionalCounters(t.Context(), siw.Name, 1, map[string]bool{"any": true}), errors.ErrUnsupported)
 	_, err := h.RoCEv2Index(t.Context(), siw.Name, 1, siw.Addr)
 	fails(t, err, os.ErrNotExist, "no RoCE v2 addresses")

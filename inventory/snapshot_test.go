@@ -85,9 +85,9 @@ func TestHandBuiltSnapshotAsJSON(t *testing.T) {
 		"node_guid": "0000:0000:0000:1000",
 		"pci": {"address": "0000:3b:00.0", "vendor_id": "15b3", "device_id": "101d", "driver": "mlx5_core", "numa_node": 0, "vf": false},
 		"nodes": [
-			{"type": "uverbs", "path": "/dev/infiniband/uverbs0", "major": 231, "minor": 192},
-			{"type": "umad", "path": "/dev/infiniband/umad0", "major": 231, "minor": 0, "port": 1},
-			{"type": "rdma_cm", "path": "/dev/infiniband/rdma_cm", "major": 10, "minor": 122}],
+			{"kind": "uverbs", "path": "/dev/infiniband/uverbs0", "major": 231, "minor": 192},
+			{"kind": "umad", "path": "/dev/infiniband/umad0", "major": 231, "minor": 0, "port": 1},
+			{"kind": "rdma_cm", "path": "/dev/infiniband/rdma_cm", "major": 10, "minor": 122}],
 		"resources": {"qp": {"used": 3, "limit": 131072}, "ctx": {"used": 0}},
 		"ports": [{
 			"number": 1, "state": "ACTIVE", "phys_state": "LINK_UP", "link_layer": "ethernet",
@@ -273,6 +273,7 @@ func (e expiring) Err() error {
 }
 
 func TestHandBuiltContext(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1)) // one worker, so "good" is done before "slow" begins
 	for _, end := range []string{"deadline", "cancel", "close"} {
 		t.Run(end, func(t *testing.T) {
 			h, k := fakeHost(t, Config{Timeout: time.Hour}, roce(0, "good", "eth0"), roce(1, "slow", "eth1"))
@@ -283,7 +284,6 @@ func TestHandBuiltContext(t *testing.T) {
 			k.hook = func(_ string, device uint32) error {
 				if device == 1 {
 					once.Do(func() {
-						time.Sleep(10 * patrolPeriod) // the other device has no hook to wait on
 						if end == "close" {
 							_ = h.Close()
 						} else {
@@ -385,7 +385,7 @@ func TestHandBuiltFind(t *testing.T) {
 		found, err := h.Find(t.Context(), query)
 		check(t, err)
 		equal(t, query, strings.Join(names(found), " "), want)
-		equal(t, query+": the last node", found[0].Nodes[len(found[0].Nodes)-1].Type, NodeRDMACM)
+		equal(t, query+": the last node", found[0].Nodes[len(found[0].Nodes)-1].Kind, NodeRDMACM)
 	}
 	for _, query := range []string{"", "MLX5_0", "0001:3b:00.0", "3b:00.1", "3b:00", "0000:01:00.0", "\x1b[2J"} {
 		_, err := h.Find(t.Context(), query)

@@ -126,7 +126,7 @@ func TestShow(t *testing.T) {
 	var snapshot inventory.Snapshot
 	check(t, json.Unmarshal([]byte(succeed(t, "show", dev.Name, "-json")), &snapshot))
 	equal(t, "sends", snapshot.Devices[0].Ports[0].Counters["rdma_sends"], 10)
-	equal(t, "first node", snapshot.Devices[0].Nodes[0].Type, inventory.NodeUverbs)
+	equal(t, "first node", snapshot.Devices[0].Nodes[0].Kind, inventory.NodeUverbs)
 
 	rename(t, other, "odd\x1b[2J\xff\u009b")
 	contains(t, succeed(t), `odd\x1b[2J\xff\u009b`)

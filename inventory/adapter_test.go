@@ -1,0 +1,138 @@
+//go:build linux && adapter
+
+package inventory
+
+// These tests run on a real kernel with the test driver in internal/adapter,
+// which has what rxe lacks. Its figures are constants of that driver.
+
+import (
+	"fmt"
+	"maps"
+	"net/netip"
+	"os"
+	"runtime"
+	"slices"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/testenv"
+)
+
+// An adapter is a device of the test driver, and a Host that sees it alone.
+type adapter struct {
+	t     *testing.T
+	name  string
+	index uint32
+	host  *Host
+	conn  *rdmanl.Conn
+}
+
+func newAdapter(t *testing.T, linkType string, config Config) adapter {
+	testenv.RequireGuest(t)
+	const name, netdev = "inv0", "invnet0"
+	conn, route := openConn(t), openRoute(t)
+	netdevIndex, err := route.AddDummy(netdev, 0)
+	check(t, err)
+	t.Cleanup(func() { check(t, route.Delete(netdevIndex)) })
+	check(t, conn.NewLink(rdmanl.NewLinkReq{DevName: name, LinkType: linkType, NdevName: netdev}))
+	config.Filter = only(name)
+	a := adapter{t: t, name: name, host: openHost(t, config), conn: conn}
+	a.index = a.read().Index
+	t.Cleanup(func() { check(t, conn.DelLink(rdmanl.DelLinkReq{DevIndex: a.index})) })
+	return a
+}
+
+func (a adapter) read() Device { return snapshot(a.t, a.host)[0] }
+
+// set writes one of the driver's parameters for this device.
+func (a adapter) set(parameter, value string) {
+	check(a.t, os.WriteFile("/sys/module/rdmanl_adapter/parameters/"+parameter, fmt.Appendf(nil, "%d %s", a.index, value), 0))
+}
+
+func TestAdapterInfiniBandPorts(t *testing.T) {
+	a := newAdapter(t, "adapter", Config{})
+	d := a.read()
+	check(t, d.Err)
+	equal(t, "device", fmt.Sprintln(d.Protocol, d.Firmware, len(d.Ports)), "ib 12.34.5678 2\n")
+	p := d.Ports[1]
+	equal(t, "link", fmt.Sprintln(p.Number, p.State, p.LinkLayer, *p.Rate), "2 ARMED infiniband 100000000000\n")
+	equal(t, "subnet", p.Subnet, &Subnet{Prefix: 0xfec0000000abcd02, LID: 0x1120, SMLID: 0x2202, LMC: 4})
+	equal(t, "counters", p.Counters, map[string]uint64{"rx_requests": 20_000_000_000, "tx_requests": 20_000_000_001})
+	// As with mlx5, only sysfs has the traffic, in words.
+	count := pointerTo[uint64]
+	equal(t, "traffic", p.Traffic, Traffic{count(4 * 10_000_000_002), count(4 * 20_000_000_002), count(30002), count(40002)})
+	equal(t, "limit of QPs", d.Resources["qp"].Limit, count(100003))
+
+	gids, err := a.host.GIDs(t.Context(), a.name, 2)
+	check(t, err)
+	if len(gids) != 1 || gids[0].Type != GIDTypeInfiniBand || !netip.MustParsePrefix("fec0:0:ab:cd02::/64").Contains(gids[0].Addr) {
+		t.Errorf("GIDs %v", gids)
+	}
+
+	a.set("fail_query_port", "1")
+	d = a.read()
+	a.set("fail_query_port", "0")
+	fails(t, d.Err, syscall.EREMOTEIO)
+	equal(t, "the port that answers", d.Ports, []Port{p})
+}
+
+func TestAdapterSwitch(t *testing.T) {
+	a := newAdapter(t, "adapter_switch", Config{})
+	d := a.read()
+	check(t, d.Err)
+	equal(t, "ports", fmt.Sprint(len(d.Ports), d.Ports[0].Number, d.Ports[0].Rate != nil), "1 0 true")
+	check(t, a.host.WaitActive(t.Context(), a.name, 0))
+}
+
+func TestAdapterOptionalCounters(t *testing.T) {
+	a := newAdapter(t, "adapter", Config{})
+	set := func(on map[string]bool) error { return a.host.SetOptionalCounters(t.Context(), a.name, 1, on) }
+	expect := func(want ...string) {
+		t.Helper()
+		ports := a.read().Ports
+		equal(t, "counters", slices.Sorted(maps.Keys(ports[0].Counters)), append(want, "rx_requests", "tx_requests"))
+		equal(t, "counters of the other port", len(ports[1].Counters), 2)
+	}
+	check(t, set(map[string]bool{"opt_b": true}))
+	check(t, set(map[string]bool{"opt_a": true}))
+	expect("opt_a", "opt_b")
+	check(t, set(map[string]bool{"opt_b": false}))
+	expect("opt_a")
+	fails(t, set(map[string]bool{"opt_b": true, "opt_z": true}), os.ErrNotExist, "opt_z", "opt_a, opt_b, opt_c")
+	a.set("fail_modify_stat", "4")
+	fails(t, set(map[string]bool{"opt_a": false, "opt_b": true, "opt_c": true}), syscall.EREMOTEIO)
+	expect("opt_a")
+}
+
+func TestAdapterQPCounters(t *testing.T) {
+	a := newAdapter(t, "adapter", Config{})
+	a.set("add_qps", fmt.Sprintf("5000 1 1 %d 2 0", rdmanl.QPTypeRC))
+	id, err := a.conn.BindQP(rdmanl.BindQPReq{DevIndex: a.index, PortIndex: 2, LQPN: 5000})
+	check(t, err)
+	ports, base := a.read().Ports, 1000*uint64(id+1)
+	equal(t, "port 1", ports[0].QPCounters, nil)
+	equal(t, "port 2", ports[1].QPCounters, []QPCounter{
+		{ID: id, QPs: []uint32{5000}, Counters: map[string]uint64{"rx_requests": base, "tx_requests": base + 1}},
+	})
+}
+
+// rdma_exporter 13: a stuck call hung the scrape and leaked goroutines.
+func TestAdapterStuckInTheDriver(t *testing.T) {
+	a := newAdapter(t, "adapter", Config{Timeout: 2 * time.Second})
+	goroutines := runtime.NumGoroutine()
+	a.set("block_get_stats", "1")
+	defer a.set("block_get_stats", "0")
+	for range 20 {
+		fails(t, a.read().Err, os.ErrDeadlineExceeded)
+	}
+	blocked, err := os.ReadFile("/sys/module/rdmanl_adapter/parameters/blocked")
+	check(t, err)
+	equal(t, "requests stuck in the driver", string(blocked), "1\n")
+	check(t, a.host.WaitActive(t.Context(), a.name, 1))
+
+	a.set("block_get_stats", "0")
+	settlesAtGoroutines(t, goroutines)
+	check(t, a.read().Err)
+}
