@@ -50,7 +50,7 @@ func (o *options) flags() *flag.FlagSet {
 	f.TextVar(&o.accel, "accel", vm.Auto, "the `accelerator`: kvm, tcg (emulation) or auto")
 	f.IntVar(&o.cpus, "cpus", 2, "the `number` of CPUs")
 	f.IntVar(&o.memoryMB, "memory", 2048, "the guest's memory in `MB`")
-	f.DurationVar(&o.timeout, "timeout", defaultTimeout, "stop the guest after this `duration`; 0 is never")
+	f.DurationVar(&o.timeout, "timeout", defaultTimeout, "stop the program after this `duration`; 0 is never")
 	f.BoolVar(&o.verbose, "v", false, "show the kernel's messages on standard error")
 	f.Func("with", "put these host `programs` on the guest's PATH, as in rdma,ip,./tool", appendEach(&o.with))
 	f.Func("env", "set `KEY=VALUE` in the guest, or pass on the host's KEY; repeatable", o.setEnv)

@@ -76,7 +76,7 @@ func (g *Guest) writeInitramfs(w io.Writer, virtio bool) error {
 	// The program may be named by -with, as in: -with ./new/rdma rdma link.
 	job.Path = g.Args[0]
 	for _, name := range g.With {
-		path, err := root.addProgram(name)
+		path, err := root.addProgram(name, 0)
 		if err != nil {
 			return err
 		}
@@ -84,7 +84,7 @@ func (g *Guest) writeInitramfs(w io.Writer, virtio bool) error {
 			job.Path = path
 		}
 	}
-	if job.Path, err = root.addProgram(job.Path); err != nil {
+	if job.Path, err = root.addProgram(job.Path, 0); err != nil {
 		return err
 	}
 

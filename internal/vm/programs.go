@@ -4,6 +4,7 @@ package vm
 
 import (
 	"bufio"
+	"cmp"
 	"debug/elf"
 	"errors"
 	"fmt"
@@ -38,8 +39,8 @@ func findProgram(name string) (string, error) {
 }
 
 // addProgram copies a program with all it needs, puts it on the guest's PATH,
-// and returns its path.
-func (r rootFS) addProgram(name string) (string, error) {
+// and returns its path. Depth counts the scripts that led to it.
+func (r rootFS) addProgram(name string, depth int) (string, error) {
 	path, err := findProgram(name)
 	if err != nil {
 		return "", err
@@ -49,13 +50,13 @@ func (r rootFS) addProgram(name string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if err := errors.Join(checkVisible(path), checkVisible(file)); err != nil {
+	if err := cmp.Or(checkVisible(path), checkVisible(file)); err != nil {
 		return "", err
 	}
 	r.Copy(file, file)
 	r.Symlink(path, file)
 	r.Symlink(filepath.Join(binDir, filepath.Base(path)), file)
-	return path, r.addNeeds(file, 0)
+	return path, r.addNeeds(file, depth)
 }
 
 // addNeeds copies what the kernel and the dynamic loader open to start a file.
@@ -71,7 +72,7 @@ func (r rootFS) addNeeds(file string, depth int) error {
 			return fmt.Errorf("%s: too many levels of interpreters", file)
 		}
 		if filepath.Base(words[0]) == "env" && len(words) == 2 {
-			if _, err := r.addProgram(words[1]); err != nil {
+			if _, err := r.addProgram(words[1], depth+1); err != nil {
 				return err
 			}
 		}

@@ -32,7 +32,7 @@ type ending struct {
 
 // runOnce boots the machine and supervises it. The error is errNoBoot only if
 // the program cannot have started.
-func (g *Guest) runOnce(m machine, deadline <-chan time.Time) (syscall.WaitStatus, error) {
+func (g *Guest) runOnce(m machine) (syscall.WaitStatus, error) {
 	q, err := m.start()
 	if err != nil {
 		return 0, err
@@ -50,13 +50,16 @@ func (g *Guest) runOnce(m machine, deadline <-chan time.Time) (syscall.WaitStatu
 	}()
 
 	var started, interrupted bool
-	var graceOver <-chan time.Time
+	var deadline, graceOver <-chan time.Time
 	hung := time.After(bootPatience)
 	timeout := fmt.Errorf("%w: the guest was stopped after %v (see -timeout)", ErrTimeout, g.Timeout)
 	for {
 		select {
 		case <-starting:
 			started, hung = true, nil
+			if g.Timeout > 0 {
+				deadline = time.After(g.Timeout)
+			}
 			_ = link.Send(agent.Proceed, nil) // Receive fails too
 		case <-hung:
 			return 0, q.withLastWords(errNoBoot)
@@ -67,9 +70,6 @@ func (g *Guest) runOnce(m machine, deadline <-chan time.Time) (syscall.WaitStatu
 			interrupted = true
 			signal(s.(syscall.Signal))
 		case <-deadline:
-			if !started {
-				return 0, q.withLastWords(timeout)
-			}
 			signal(syscall.SIGQUIT)
 			graceOver = time.After(grace)
 		case <-graceOver:
@@ -86,7 +86,7 @@ func (g *Guest) runOnce(m machine, deadline <-chan time.Time) (syscall.WaitStatu
 				case <-q.exited: // its log is complete
 				case <-time.After(grace):
 				}
-				if !started {
+				if !started && len(starting) == 0 {
 					end.err = errNoBoot
 				}
 				return 0, q.withLastWords(end.err)

@@ -9,7 +9,6 @@ package vm
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"syscall"
@@ -36,7 +35,7 @@ type Guest struct {
 	Accel    Accel
 	CPUs     int
 	MemoryMB int
-	Timeout  time.Duration // counts from the first boot; 0 is no limit
+	Timeout  time.Duration // counts from the start of the program; 0 is no limit
 
 	Args    []string // the program, by path or by name on PATH, and its arguments
 	Env     []string // KEY=VALUE, over the defaults
@@ -69,18 +68,15 @@ func (g *Guest) Run() (syscall.WaitStatus, error) {
 	}
 	defer m.initramfs.Close()
 	m.kvm = g.Accel.useKVM(g.Cache, m.image)
+	return g.boot(m)
+}
 
-	var deadline <-chan time.Time
-	if g.Timeout > 0 {
-		deadline = time.After(g.Timeout)
-	}
+// boot tries again as long as the program has not started.
+func (g *Guest) boot(m machine) (syscall.WaitStatus, error) {
 	for attempt := 1; ; attempt++ {
-		status, err := g.runOnce(m, deadline)
+		status, err := g.runOnce(m)
 		if !errors.Is(err, errNoBoot) || attempt == bootAttempts {
 			return status, err
-		}
-		if g.Console != nil {
-			fmt.Fprintln(g.Console, "rdmavm: booting again")
 		}
 		m.kvm = g.Accel == KVM
 	}

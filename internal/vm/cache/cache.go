@@ -70,9 +70,6 @@ func FileKey(path string) (string, error) {
 // Get returns the directory of the named entry. If there is none, it calls
 // fill with an empty directory, which becomes the entry if fill succeeds.
 func (c *Cache) Get(name string, fill func(dir string) error) (string, error) {
-	if dir := filepath.Join(c.Dir, name); exists(dir) {
-		return dir, nil
-	}
 	return c.store(name, false, fill)
 }
 
@@ -83,16 +80,18 @@ func (c *Cache) Refresh(name string, fill func(dir string) error) (string, error
 }
 
 func (c *Cache) store(name string, replace bool, fill func(dir string) error) (string, error) {
-	if name != filepath.Base(name) || !filepath.IsLocal(name) {
+	if name == "" || name[0] == '.' || name != filepath.Base(name) {
 		return "", fmt.Errorf("bad cache entry name %q", name)
+	}
+	dir := filepath.Join(c.Dir, name)
+	if exists(dir) && !replace {
+		return dir, nil // without a lock, so that a read-only cache serves
 	}
 	lock, err := c.lock(name)
 	if err != nil {
 		return "", err
 	}
 	defer lock.Close()
-
-	dir := filepath.Join(c.Dir, name)
 	if exists(dir) && !replace {
 		return dir, nil
 	}

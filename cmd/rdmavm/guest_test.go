@@ -1,0 +1,244 @@
+//go:build linux && qemu
+
+// These tests run on the host and boot real guests, several checks to a boot.
+
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"log"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rdmanl/rdmanl/internal/vm/cache"
+	"github.com/rdmanl/rdmanl/internal/vm/kernel"
+)
+
+// binary is rdmavm, linked dynamically as some distributions' Go would.
+var binary string
+
+func TestMain(m *testing.M) {
+	dir, err := os.MkdirTemp("", "rdmavm")
+	if err != nil {
+		log.Fatal(err)
+	}
+	binary = filepath.Join(dir, "rdmavm")
+	out, err := exec.Command("go", "build", "-ldflags=-linkmode=external", "-o", binary, ".").CombinedOutput()
+	if err = errors.Join(err, os.Chmod(dir, 0o755)); err != nil {
+		log.Fatalf("%v\n%s", err, out)
+	}
+	defer os.RemoveAll(dir)
+	m.Run()
+}
+
+// quick returns a command for the guest that boots soonest.
+func quick(args ...string) *exec.Cmd {
+	return exec.Command(binary, append([]string{"-kernel", "6.1", "-load", "none"}, args...)...)
+}
+
+// expect runs cmd, checks how it ended, and returns its output.
+func expect(t *testing.T, cmd *exec.Cmd, ending string) (stdout, stderr string) {
+	t.Helper()
+	var out, errOut strings.Builder
+	cmd.Stdout, cmd.Stderr = &out, &errOut
+	if err := cmd.Run(); cmd.ProcessState.String() != ending {
+		t.Fatalf("got %v, want %s\n%.2000s\n%.8000s", err, ending, &out, &errOut)
+	}
+	return out.String(), errOut.String()
+}
+
+func contains(t *testing.T, text string, wants ...string) {
+	t.Helper()
+	for _, want := range wants {
+		if !strings.Contains(text, want) {
+			t.Errorf("no %q in:\n%s", want, text)
+		}
+	}
+}
+
+func must(t *testing.T, errs ...error) {
+	t.Helper()
+	if err := errors.Join(errs...); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func stock(t *testing.T) *kernel.Kernel {
+	t.Helper()
+	c, err := cache.Open(os.Stderr)
+	must(t, err)
+	k, err := kernel.Stock(c, "6.1", false)
+	must(t, err)
+	return k
+}
+
+func noise(n int) []byte {
+	data := make([]byte, n)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
+	return data
+}
+
+func TestStreamsAndFiles(t *testing.T) {
+	t.Parallel()
+	expect(t, quick("-prepare"), "exit status 0")
+	dir, input := t.TempDir(), noise(1<<20)
+	must(t, os.Mkdir(dir+"/testdata", 0o755), os.WriteFile(dir+"/testdata/kept", input, 0o600))
+	args := []string{"a b", `"'`, "", "line\nbreak", "\xff$x", "-v"}
+	cmd := quick(append([]string{"-with", "cat,mkdir,sleep", "-env", "K=v w", "-out", "testdata", "sh", "-ec", `
+		cat
+		printf '[%s]' "$K" "$RDMAVM" "$@" >&2
+		mkdir testdata/new
+		cat testdata/kept > testdata/new/copy
+		echo > stray
+		for d in /dev/pts/ptmx /sys/fs/cgroup/cgroup.procs /sys/class/net/lo; do test -e $d; done
+		test "$(echo /sys/class/net/*)" = /sys/class/net/lo
+		test ! -e /sys/module/ib_core
+		sleep 1000 &
+		exit 42`, "sh"}, args...)...)
+	cmd.Dir, cmd.Stdin = dir, bytes.NewReader(input)
+	cmd.Env = append(os.Environ(), "RDMAVM_MIRROR=file:"+t.TempDir()) // a warm start asks no mirror
+	stdout, stderr := expect(t, cmd, "exit status 42")
+
+	if stdout != string(input) {
+		t.Errorf("stdout (%d bytes) differs from stdin", len(stdout))
+	}
+	if want := "[v w][1][" + strings.Join(args, "][") + "]"; !strings.HasSuffix(stderr, want) {
+		t.Errorf("stderr is %q, want %q", stderr, want)
+	}
+	if got, err := os.ReadFile(dir + "/testdata/new/copy"); !bytes.Equal(got, input) {
+		t.Errorf("the copy differs: %v", err)
+	}
+	if info, err := os.Stat(dir + "/testdata/kept"); err != nil || info.Mode() != 0o600 {
+		t.Errorf("an unchanged file was copied back: %v", err)
+	}
+	if _, err := os.Stat(dir + "/stray"); err == nil {
+		t.Error("a file outside -out was copied back")
+	}
+}
+
+func TestGoTestInAnotherModule(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	cmd := exec.Command("go", "test", "-exec", binary+" -kernel 6.12", "-race", "-json", "-o", dir+"/test",
+		"-coverprofile", dir+"/cover", "-outputdir", dir, "-cpuprofile", "cpu")
+	cmd.Dir = "testdata/outside"
+	stdout, _ := expect(t, cmd, "exit status 0")
+	contains(t, stdout, `"Action":"pass","Package":"outside","Test":"TestGuest"`, "coverage: 100.0%")
+	cover, _ := os.ReadFile(dir + "/cover")
+	cpu, _ := os.ReadFile(dir + "/cpu")
+	contains(t, string(cover), "outside/outside.go")
+	contains(t, string(cpu), "\x1f\x8b")
+}
+
+func TestBuiltModulesAndProviders(t *testing.T) {
+	t.Parallel()
+	cmd := exec.Command(binary, "-load", "rdma_rxe,dummy", "-siw", "-module", "testdata/hello", "-with", "ip,rdma,ibv_devinfo", "sh", "-ec", `
+		test -d /sys/module/hello
+		for driver in rxe siw; do
+			ip link add n$driver up type dummy
+			rdma link add ${driver}0 type $driver netdev n$driver
+		done
+		ibv_devinfo
+		echo c > /proc/sysrq-trigger`)
+	stdout, stderr := expect(t, cmd, "exit status 125")
+	contains(t, stdout, "hca_id:\trxe0", "hca_id:\tsiw0")
+	contains(t, stderr, "the guest died while the program ran", "Kernel panic")
+}
+
+// With no modules there is no virtio either, so this uses the serial port.
+func TestSuppliedKernelWithoutPrivilege(t *testing.T) {
+	t.Parallel()
+	dir, err := os.MkdirTemp(filepath.Dir(binary), "") // where nobody can reach it
+	must(t, err)
+	image, err := os.ReadFile(stock(t).Image)
+	must(t, err, os.Chmod(dir, 0o777), os.WriteFile(dir+"/vmlinuz", image, 0o644))
+	input := noise(8 << 10)
+	cmd := exec.Command(binary, "-kernel", "vmlinuz", "-accel", "tcg", "-with", "cat", "sh", "-c", "cat; kill -SEGV $$")
+	cmd.Dir, cmd.Stdin = dir, bytes.NewReader(input)
+	cmd.Env = []string{"PATH=/usr/bin:/bin", "HOME=" + dir}
+	if os.Getuid() == 0 {
+		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
+	}
+	if stdout, stderr := expect(t, cmd, "signal: segmentation fault"); stdout != string(input) || stderr != "" {
+		t.Errorf("stdout has %d bytes of %d; stderr is %q", len(stdout), len(input), stderr)
+	}
+}
+
+func TestSuppliedModulesSignalsAndNoQEMULeft(t *testing.T) {
+	t.Parallel()
+	k := stock(t)
+	cmd := exec.Command(binary, "-kernel", k.Image, "-modules", k.ModuleDir, "-load", "ib_core", "-with", "sleep", "sh", "-c",
+		`trap 'echo TERM' TERM; echo /sys/module/ib_cor? /sys/module/rdma_rx?; sleep 1000 & wait; wait`)
+	cmd.Stderr = os.Stderr
+	stdout, err := cmd.StdoutPipe()
+	must(t, err, cmd.Start())
+	defer cmd.Process.Kill() //nolint:errcheck // it should be dead already
+	lines := bufio.NewScanner(stdout)
+	lines.Scan()
+	contains(t, lines.Text(), "/sys/module/ib_core /sys/module/rdma_rx?")
+	must(t, cmd.Process.Signal(syscall.SIGTERM))
+	lines.Scan()
+	contains(t, lines.Text(), "TERM")
+
+	qemu, err := unix.PidfdOpen(childOf(t, cmd.Process.Pid), 0)
+	must(t, err, cmd.Process.Kill())
+	defer unix.Close(qemu)
+	_ = cmd.Wait()
+	ended := 0
+	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
+		ended, err = unix.Poll([]unix.PollFd{{Fd: int32(qemu), Events: unix.POLLIN}}, 60_000)
+	}
+	if ended != 1 {
+		_ = unix.PidfdSendSignal(qemu, unix.SIGKILL, nil, 0)
+		t.Errorf("QEMU outlived rdmavm: %v", err)
+	}
+}
+
+func childOf(t *testing.T, parent int) (child int) {
+	t.Helper()
+	files, _ := filepath.Glob("/proc/[0-9]*/status")
+	for _, file := range files {
+		if status, _ := os.ReadFile(file); bytes.Contains(status, fmt.Appendf(nil, "\nPPid:\t%d\n", parent)) {
+			_, err := fmt.Sscanf(file, "/proc/%d/status", &child)
+			must(t, err)
+			return child
+		}
+	}
+	t.Fatal("rdmavm has no child")
+	return 0
+}
+
+func TestTimeLimit(t *testing.T) {
+	t.Parallel()
+	stdout, stderr := expect(t, quick("-timeout", "3s", "-with", "sleep", "sh", "-c", "trap 'echo QUIT' QUIT; sleep 1000 & wait; wait"), "exit status 124")
+	contains(t, stdout, "QUIT")
+	contains(t, stderr, "time limit reached")
+}
+
+func TestFailuresBeforeBoot(t *testing.T) {
+	big := filepath.Join(t.TempDir(), "big")
+	must(t, os.WriteFile(big, append([]byte("#!/bin/sh\n"), make([]byte, 40<<20)...), 0o755))
+	for want, args := range map[string][]string{
+		"give it -memory":           {"-memory", "256", big},
+		"no program absent":         {"absent"},
+		"no program missing":        {"-with", "missing", "true"},
+		"no module absent":          {"-load", "absent", "true"},
+		"6.1, 6.12, latest or a":    {"-kernel", "5.4", "true"},
+		"is not a directory":        {"-out", "main.go", "true"},
+		"has no Kbuild file":        {"-module", t.TempDir(), "true"},
+		"the guest has its own /sy": {"-out", "/sys/x", "true"},
+	} {
+		_, stderr := expect(t, exec.Command(binary, args...), "exit status 125")
+		contains(t, stderr, want)
+	}
+}

@@ -1,0 +1,6 @@
+// Package outside stands for a user's module.
+package outside
+
+import "os"
+
+func greeting() ([]byte, error) { return os.ReadFile("testdata/greeting") }

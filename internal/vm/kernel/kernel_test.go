@@ -1,0 +1,78 @@
+//go:build linux
+
+package kernel
+
+import (
+	"bytes"
+	"debug/elf"
+	"encoding/binary"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/rdmanl/rdmanl/internal/vm/cache"
+)
+
+// fakeModule builds by hand an ELF file with nothing but a .modinfo section.
+func fakeModule(modinfo string) []byte {
+	const names, start = "\x00.modinfo\x00", 4 * 64
+	var b bytes.Buffer
+	_ = binary.Write(&b, binary.LittleEndian, elf.Header64{
+		Ident: [16]byte{0x7f, 'E', 'L', 'F', 2, 1, 1}, Version: 1, Shoff: 64, Shentsize: 64, Shnum: 3, Shstrndx: 1,
+	})
+	_ = binary.Write(&b, binary.LittleEndian, []elf.Section64{
+		{},
+		{Type: uint32(elf.SHT_STRTAB), Off: start, Size: uint64(len(names))},
+		{Name: 1, Type: uint32(elf.SHT_PROGBITS), Off: uint64(start + len(names)), Size: uint64(len(modinfo))},
+	})
+	return append(b.Bytes(), names+modinfo...)
+}
+
+func TestLoadOrder(t *testing.T) {
+	k := &Kernel{ModuleDir: t.TempDir()}
+	for name, data := range map[string][]byte{
+		"modules.builtin":   []byte("kernel/net/ipv6.ko\n"),
+		"rdma_rxe.ko":       fakeModule("depends=ib_core,udp-tunnel,ipv6\x00"),
+		"ib_core.ko":        fakeModule("depends=\x00softdep=pre: crc32c absent post: later\x00"),
+		"udp-tunnel.ko":     fakeModule("depends=ib_core\x00"),
+		"crc32_generic.ko":  fakeModule(""),
+		"crc32c_generic.ko": fakeModule(""),
+		"later.ko":          fakeModule("depends=lost\x00"),
+		"junk.ko.xz":        []byte("junk"),
+	} {
+		if err := os.WriteFile(filepath.Join(k.ModuleDir, name), data, 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	l, err := k.NewLoadList(&cache.Cache{Dir: t.TempDir()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, want := range map[string]string{"rdma-rxe": "", "ipv6": "", "later": "which later needs", "junk": "compression", "x": "no module x"} {
+		if err := l.Add(name); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
+			t.Errorf("Add(%s) = %v, want %q", name, err, want)
+		}
+	}
+	var got []string
+	for _, m := range l.Modules {
+		got = append(got, m.Name)
+	}
+	if diff := cmp.Diff([]string{"crc32c_generic", "ib_core", "udp_tunnel", "crc32_generic", "rdma_rxe"}, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestUnknownImageBootsAsItIs(t *testing.T) {
+	image := bytes.Repeat([]byte{0xff}, 0x300) // a payload far past the end
+	copy(image[0x202:], "HdrS")
+	k := &Kernel{Image: filepath.Join(t.TempDir(), "vmlinuz")}
+	if err := os.WriteFile(k.Image, image, 0o644); err != nil {
+		t.Fatal(err)
+	}
+	if got, err := k.BootImage(&cache.Cache{Dir: t.TempDir()}); got != k.Image || err != nil {
+		t.Errorf("got %q, %v", got, err)
+	}
+}

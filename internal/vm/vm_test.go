@@ -1,0 +1,94 @@
+//go:build linux
+
+package vm
+
+import (
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/rdmanl/rdmanl/internal/vm/cpio"
+)
+
+func TestFilesStayInsideOutputs(t *testing.T) {
+	top := t.TempDir()
+	if err := errors.Join(os.Mkdir(top+"/out", 0o755), os.Symlink("..", top+"/out/up"), os.Symlink("../victim", top+"/out/link")); err != nil {
+		t.Fatal(err)
+	}
+	r := receiver{outputs: []Output{{Path: top + "/out", IsDir: true}, {Path: top + "/profile"}}}
+	for name, allowed := range map[string]bool{
+		"/out/a/b": true, "/profile": true, "/out/link": true,
+		"/out": false, "/out/../victim": false, "/outside": false, "/out/up/victim": false, "/profile/x": false,
+	} {
+		err := errors.Join(r.start(top+name), r.write([]byte(name)), r.finish(0o644))
+		got, _ := os.ReadFile(top + name)
+		if (err == nil) != allowed || (string(got) == name) != allowed {
+			t.Errorf("%s: error %v, content %q", name, err, got)
+		}
+	}
+	if err := r.start(top + "/out/a/unfinished"); err != nil {
+		t.Fatal(err)
+	}
+	r.discard()
+	for dir, want := range map[string]int{top: 2, top + "/out/a": 1} {
+		if entries, _ := os.ReadDir(dir); len(entries) != want {
+			t.Errorf("%s holds %v", dir, entries)
+		}
+	}
+}
+
+func TestParseLibraries(t *testing.T) {
+	got, err := parseLibraries("\tlinux-vdso.so.1 (0x1)\n\tliba.so => /my libs/bin/../liba.so (0x2)\n\t/lib64/ld.so (0x3)\n")
+	if diff := cmp.Diff([]string{"/my libs/liba.so", "/lib64/ld.so"}, got); diff != "" || err != nil {
+		t.Error(diff, err)
+	}
+	if _, err := parseLibraries("\tlibb.so => not found\n"); err == nil {
+		t.Error("no error for a missing library")
+	}
+}
+
+func TestUnusablePrograms(t *testing.T) {
+	dir := t.TempDir()
+	for name, c := range map[string]struct{ text, want string }{
+		"text": {"hello", "not a program for linux/amd64"},
+		"loop": {"#!" + dir + "/loop\n", "too many levels"},
+		"env":  {"#!/usr/bin/env " + dir + "/env\n", "too many levels"},
+	} {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(c.text), 0o755); err != nil {
+			t.Fatal(err)
+		}
+		_, err := rootFS{cpio.NewWriter(io.Discard)}.addProgram(filepath.Join(dir, name), 0)
+		if err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%s: got %v, want %q", name, err, c.want)
+		}
+	}
+}
+
+// A script stands in for QEMU, since a real boot seldom crashes when asked.
+func TestOnlyAFailedBootIsRepeated(t *testing.T) {
+	for name, c := range map[string]struct {
+		script string
+		boots  int
+		want   error
+	}{
+		"before the program": {"", bootAttempts, errNoBoot},
+		"during the program": {`printf '\001\000\000' >&3`, 1, errDied},
+	} {
+		dir := t.TempDir()
+		script := "#!/bin/sh\necho Oops: int3\n" + c.script + "\n"
+		if err := os.WriteFile(filepath.Join(dir, qemuProgram), []byte(script), 0o755); err != nil {
+			t.Fatal(err)
+		}
+		t.Setenv("PATH", dir+":"+os.Getenv("PATH"))
+		var console strings.Builder
+		_, err := (&Guest{Accel: TCG}).boot(machine{console: &console})
+		if boots := strings.Count(console.String(), "Oops"); boots != c.boots || !errors.Is(err, c.want) || !strings.Contains(err.Error(), "Oops: int3") {
+			t.Errorf("%s: %d boots, error %v", name, boots, err)
+		}
+	}
+}
