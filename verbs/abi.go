@@ -169,7 +169,7 @@ type reregMRCmd struct {
 	access        Access
 }
 
-type reregMRResp struct{ lkey, rkey uint32 }
+type reregMRResp [2]uint32 // the keys, which rxe never changes
 
 type allocMWCmd struct {
 	_    uint64
@@ -304,7 +304,7 @@ type createSRQCmd struct {
 	pd, maxWR, maxSGE, limit uint32
 }
 
-type createSRQResp struct{ handle, maxWR, maxSGE, _ uint32 }
+type createSRQResp struct{ handle, _, _, _ uint32 }
 
 const (
 	srqMaskMaxWR = 1 << 0 // IB_SRQ_*

@@ -61,7 +61,7 @@ func (cq *CQ) Resize(size int) error {
 		if err := checkBounds(bound{"the size", size, 1, cq.ctx.limits.MaxCQE}); err != nil {
 			return err
 		}
-		// Some kernels lose their place in a ring that is resized with entries in it.
+		// Once emptied, the ring can shrink to any size.
 		if err := cq.collect(); err != nil {
 			return err
 		}

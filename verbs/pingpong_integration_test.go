@@ -304,13 +304,14 @@ func (p pingpong) inGo(r *rig) (micros, allocs float64) {
 
 // BenchmarkRoundTrip alternates runs of ibv_rc_pingpong with the same in Go, one
 // of each in an iteration, and reports the medians. "go/c" is the median of the
-// iterations' ratios.
+// iterations' ratios; "best-go/c" compares the fastest runs, which a busy host
+// disturbs least.
 func BenchmarkRoundTrip(b *testing.B) {
 	dev := rdmatest.New(b)
 	for _, mode := range []string{"poll", "events"} {
 		for _, size := range []int{1, 4096} {
 			b.Run(fmt.Sprintf("%s/%dB", mode, size), func(b *testing.B) {
-				r, p := openRig(b, dev), pingpong{size: size, rounds: 1000, events: mode == "events"}
+				r, p := openRig(b, dev), pingpong{size: size, rounds: 500, events: mode == "events"}
 				samples := map[string][]float64{}
 				for b.Loop() {
 					c := p.inC(r)
@@ -324,6 +325,7 @@ func BenchmarkRoundTrip(b *testing.B) {
 					slices.Sort(values)
 					b.ReportMetric(values[len(values)/2], unit)
 				}
+				b.ReportMetric(samples["go-µs/trip"][0]/samples["c-µs/trip"][0], "best-go/c")
 			})
 		}
 	}
