@@ -1,0 +1,184 @@
+// Package adaptertest creates and steers devices of the test adapter, a kernel
+// module whose source and description are in internal/adapter. Its functions
+// fail the test unless it runs under `rdmavm -module internal/adapter`.
+package adaptertest
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/rtnl"
+)
+
+const (
+	// Module is the module's name, and so the KernName of its objects.
+	Module = "rdmanl_adapter"
+	// Errno is what the driver returns for an injected [Fault].
+	Errno = syscall.Errno(121) // EREMOTEIO
+
+	parameters = "/sys/module/" + Module + "/parameters/"
+)
+
+// A Device is a fake InfiniBand device. The fields say how it was made.
+type Device struct {
+	Name  string
+	Index uint32
+	// Netdev is a dummy netdev. An adapter has it on port 1.
+	Netdev      string
+	NetdevIndex uint32
+	NodeGUID    uint64
+}
+
+// New returns a two-port adapter with its objects. The clean-up deletes it and
+// its netdev, unless the test has. A test that moves it must bring it back.
+func New(tb testing.TB) *Device {
+	tb.Helper()
+	return newDevice(tb, "adapter")
+}
+
+// NewSwitch is like [New], for a switch: it has port 0 alone, and neither
+// objects, counters nor knobs.
+func NewSwitch(tb testing.TB) *Device {
+	tb.Helper()
+	return newDevice(tb, "adapter_switch")
+}
+
+var made atomic.Int32
+
+func newDevice(tb testing.TB, linkType string) *Device {
+	tb.Helper()
+	if _, err := os.Stat(parameters); err != nil {
+		tb.Fatalf("the test adapter is not loaded (run under rdmavm -module internal/adapter): %v", err)
+	}
+	rdma, err := rdmanl.Open(nil)
+	check(tb, err)
+	tb.Cleanup(func() { check(tb, rdma.Close()) })
+	route, err := rtnl.Open(0)
+	check(tb, err)
+	tb.Cleanup(func() { check(tb, route.Close()) })
+
+	n := made.Add(1)
+	d := &Device{Name: fmt.Sprint("fake", n), Netdev: fmt.Sprint("fakenet", n)}
+	d.NetdevIndex, err = route.AddDummy(d.Netdev, 0)
+	check(tb, err)
+	d.NodeGUID = 0x1122334400000000 + uint64(d.NetdevIndex)
+	tb.Cleanup(func() { check(tb, unless(route.Delete(d.NetdevIndex), syscall.ENODEV)) })
+
+	check(tb, rdma.NewLink(rdmanl.NewLinkReq{DevName: d.Name, LinkType: linkType, NdevName: d.Netdev}))
+	all, err := rdma.Devices()
+	check(tb, err)
+	i := slices.IndexFunc(all, func(listed rdmanl.Device) bool { return listed.Name == d.Name })
+	if i < 0 {
+		tb.Fatalf("%s is not listed", d.Name)
+	}
+	d.Index = all[i].Index
+	tb.Cleanup(func() { check(tb, unless(rdma.DelLink(rdmanl.DelLinkReq{DevIndex: d.Index}), os.ErrNotExist)) })
+	return d
+}
+
+// A Fault is a way for the driver to misbehave towards one subject.
+type Fault string
+
+// The faults, with their subjects.
+const (
+	FailQueryPort  Fault = "fail_query_port"  // a port, whose state cannot be read
+	FailGetStats   Fault = "fail_get_stats"   // a port, whose counters cannot be read
+	BlockGetStats  Fault = "block_get_stats"  // a port, whose counters' readers wait
+	FailModifyStat Fault = "fail_modify_stat" // an optional counter's index; it cannot be switched
+	FailNewCounter Fault = "fail_new_counter" // a port, which can have no further QP counter
+	FailQueryQP    Fault = "fail_query_qp"    // a QP's number; its state cannot be read
+)
+
+// Inject starts a fault, which lasts until end is called or the test ends. A
+// device has one subject for each fault at a time.
+func (d *Device) Inject(tb testing.TB, fault Fault, subject uint32) (end func()) {
+	tb.Helper()
+	turn(tb, string(fault), d.Index, subject)
+	end = sync.OnceFunc(func() { check(tb, unless(write(string(fault), d.Index, 0), syscall.ENODEV)) })
+	tb.Cleanup(end)
+	return end
+}
+
+// Blocked returns how many threads [BlockGetStats] holds, over all devices. A
+// port's second reader waits for the first outside the driver, and is not counted.
+func Blocked(tb testing.TB) int {
+	tb.Helper()
+	text, err := os.ReadFile(parameters + "blocked")
+	check(tb, err)
+	n, err := strconv.Atoi(strings.TrimSpace(string(text)))
+	check(tb, err)
+	return n
+}
+
+// QPs describes Count QPs, numbered First, First+Stride and so on. Numbers from
+// 0x100 to 0x201 are the adapter's own.
+type QPs struct {
+	First, Count, Stride uint32
+	// Type is RC if zero. QPTypeDriver makes QPs that only DriverDetails lists.
+	Type rdmanl.QPType
+	// Port is 0, 1 or 2.
+	Port uint32
+	// User makes the calling thread their owner, and lets auto mode bind them.
+	User bool
+}
+
+// AddQPs makes QPs, which last until DeleteQPs or the device's end.
+func (d *Device) AddQPs(tb testing.TB, q QPs) {
+	tb.Helper()
+	if q.Type == 0 {
+		q.Type = rdmanl.QPTypeRC
+	}
+	user := 0
+	if q.User {
+		user = 1
+	}
+	turn(tb, "add_qps", d.Index, q.First, q.Count, q.Stride, uint8(q.Type), q.Port, user)
+}
+
+// DeleteQPs destroys the QPs with q's numbers.
+func (d *Device) DeleteQPs(tb testing.TB, q QPs) {
+	tb.Helper()
+	turn(tb, "del_qps", d.Index, q.First, q.Count, q.Stride)
+}
+
+// AddCMIDs makes two kernel-owned CM IDs on the rxe device that has the IPv4
+// address: a listener, and on the next port one whose peer has a native
+// InfiniBand address. They last as long as that device, and all its CM IDs gain
+// driver attributes.
+func AddCMIDs(tb testing.TB, addr netip.AddrPort) {
+	tb.Helper()
+	turn(tb, "add_cm_ids", addr)
+}
+
+func turn(tb testing.TB, knob string, values ...any) {
+	tb.Helper()
+	check(tb, write(knob, values...))
+}
+
+func write(knob string, values ...any) error {
+	return os.WriteFile(parameters+knob, fmt.Appendln(nil, values...), 0)
+}
+
+func unless(err, harmless error) error {
+	if errors.Is(err, harmless) {
+		return nil
+	}
+	return err
+}
+
+func check(tb testing.TB, err error) {
+	tb.Helper()
+	if err != nil {
+		tb.Fatalf("adaptertest: %v", err)
+	}
+}
