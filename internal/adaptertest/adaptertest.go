@@ -40,7 +40,8 @@ type Device struct {
 }
 
 // New returns a two-port adapter with its objects. The clean-up deletes it and
-// its netdev, unless the test has. A test that moves it must bring it back.
+// its netdev, unless the test has, and fails if the kernel logged a warning.
+// A test that moves it must delete it or bring it back.
 func New(tb testing.TB) *Device {
 	tb.Helper()
 	return newDevice(tb, "adapter")
@@ -59,6 +60,13 @@ func newDevice(tb testing.TB, linkType string) *Device {
 	tb.Helper()
 	if _, err := os.Stat(parameters); err != nil {
 		tb.Fatalf("the test adapter is not loaded (run under rdmavm -module internal/adapter): %v", err)
+	}
+	if !kernelWarned(tb) {
+		tb.Cleanup(func() {
+			if kernelWarned(tb) {
+				tb.Error("the kernel logged a warning during this test (rdmavm -v shows it)")
+			}
+		})
 	}
 	rdma, err := rdmanl.Open(nil)
 	check(tb, err)
@@ -113,7 +121,20 @@ func (d *Device) Inject(tb testing.TB, fault Fault, subject uint32) (end func())
 // port's second reader waits for the first outside the driver, and is not counted.
 func Blocked(tb testing.TB) int {
 	tb.Helper()
-	text, err := os.ReadFile(parameters + "blocked")
+	return readNumber(tb, parameters+"blocked")
+}
+
+// kernelWarned reports whether the kernel has hit a WARN, as it does when a
+// device goes and leaves objects behind.
+func kernelWarned(tb testing.TB) bool {
+	tb.Helper()
+	const taintWarn = 1 << 9
+	return readNumber(tb, "/proc/sys/kernel/tainted")&taintWarn != 0
+}
+
+func readNumber(tb testing.TB, path string) int {
+	tb.Helper()
+	text, err := os.ReadFile(path)
 	check(tb, err)
 	n, err := strconv.Atoi(strings.TrimSpace(string(text)))
 	check(tb, err)

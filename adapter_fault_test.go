@@ -1,0 +1,159 @@
+//go:build integration && adapter && linux
+
+package rdmanl_test
+
+import (
+	"context"
+	"os"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/adaptertest"
+)
+
+func TestAdapterFailingPort(t *testing.T) {
+	dev := adaptertest.New(t)
+	for failing := uint32(1); failing <= 2; failing++ {
+		end := dev.Inject(t, adaptertest.FailQueryPort, failing)
+		req := rdmanl.PortReq{DevIndex: dev.Index, PortIndex: failing}
+		ports, err := attempt(t, (*rdmanl.Conn).Ports, req)
+		wantError(t, err, rdmanl.ErrIncomplete, "cannot report port")
+		wantEqual(t, "the errno", describe(t, err).Errno, adaptertest.Errno)
+		wantEqual[any](t, "the other port", ports, []rdmanl.Port{adapterPort(dev, 3-failing)})
+		refused(t, (*rdmanl.Conn).Port, req, adaptertest.Errno, adaptertest.Errno.Error())
+		end()
+	}
+}
+
+func TestAdapterFailingCounters(t *testing.T) {
+	dev := adaptertest.New(t)
+	end := dev.Inject(t, adaptertest.FailGetStats, 2)
+	refused(t, (*rdmanl.Conn).Counters, rdmanl.CountersReq{DevIndex: dev.Index, PortIndex: 2}, syscall.EINVAL, "the driver failed to read its counters")
+	adapterWantEnabled(t, dev, 1)
+	end()
+	adapterWantEnabled(t, dev, 2)
+}
+
+func TestAdapterFailingEnable(t *testing.T) {
+	dev := adaptertest.New(t)
+	do(t, (*rdmanl.Conn).EnableCounters, adapterEnable(dev, 1, adapterOptA))
+	// The kernel has turned the first off and the second on when the third fails.
+	dev.Inject(t, adaptertest.FailModifyStat, adapterOptC)
+	refused(t, (*rdmanl.Conn).EnableCounters, adapterEnable(dev, 1, adapterOptB, adapterOptC), adaptertest.Errno, adaptertest.Errno.Error())
+	adapterWantEnabled(t, dev, 1, adapterOptA)
+}
+
+func TestAdapterFailingQP(t *testing.T) {
+	dev, c := adaptertest.New(t), open(t)
+	req := rdmanl.QPReq{DevIndex: dev.Index, PortIndex: 2, LQPN: adapterUD}
+	dev.Inject(t, adaptertest.FailQueryQP, adapterUD)
+	refused(t, (*rdmanl.Conn).QPs, req, adaptertest.Errno, "list QPs")
+	refused(t, (*rdmanl.Conn).QP, req, adaptertest.Errno, "get QP 259")
+
+	// Now the error follows good messages.
+	dev.AddQPs(t, adaptertest.QPs{First: 0x1000, Count: 300, Stride: 1, Port: 2})
+	end := dev.Inject(t, adaptertest.FailQueryQP, 0x1000+299)
+	qps, err := c.QPs(req)
+	wantError(t, err, adaptertest.Errno, "list QPs")
+	wantEqual(t, "QPs beside the error", len(qps), 0)
+	var good int
+	for _, err = range c.QPsSeq(req) {
+		if err == nil {
+			good++
+		}
+	}
+	wantError(t, err, adaptertest.Errno, "list QPs")
+	if good == 0 {
+		t.Error("the iterator gave no QP before its error")
+	}
+
+	end()
+	qps, err = c.QPs(req)
+	check(t, err)
+	wantEqual(t, "QPs afterwards", len(qps), 300+len(adapterOnPort(adapterQPs(false), 2)))
+}
+
+// adapterStuckCall starts to read port 1's counters, and returns once the driver
+// holds that call. release lets it go on.
+func adapterStuckCall(t *testing.T, dev *adaptertest.Device, c *rdmanl.Conn) (result <-chan error, release func()) {
+	t.Helper()
+	end := dev.Inject(t, adaptertest.BlockGetStats, 1)
+	result = inBackground(func() error {
+		_, err := c.Counters(rdmanl.CountersReq{DevIndex: dev.Index, PortIndex: 1})
+		return err
+	})
+	eventually(t, "the call to block", func() bool { return adaptertest.Blocked(t) == 1 })
+	return result, func() {
+		t.Helper()
+		wantEqual(t, "calls still in the driver", adaptertest.Blocked(t), 1)
+		end()
+		eventually(t, "the driver to return", func() bool { return adaptertest.Blocked(t) == 0 })
+	}
+}
+
+func adapterWantCounters(t *testing.T, dev *adaptertest.Device, c *rdmanl.Conn, port uint32) {
+	t.Helper()
+	counters, err := c.Counters(rdmanl.CountersReq{DevIndex: dev.Index, PortIndex: port})
+	check(t, err)
+	wantEqual(t, "the counters", counters, adapterPortValues(port))
+}
+
+func TestAdapterBlockedCall(t *testing.T) {
+	dev := adaptertest.New(t)
+
+	t.Run("cancelled", func(t *testing.T) {
+		c := open(t)
+		ctx, cancel := context.WithCancel(t.Context())
+		result, release := adapterStuckCall(t, dev, c.WithContext(ctx))
+		adapterWantCounters(t, dev, c, 2)
+		cancel()
+		wantError(t, receive(t, "the cancelled call", result), context.Canceled, "get counters")
+		adapterWantCounters(t, dev, c, 2)
+		release()
+		// The late answer, which is about port 1, must reach no other call.
+		for range 20 {
+			adapterWantCounters(t, dev, c, 2)
+		}
+		adapterWantCounters(t, dev, c, 1)
+	})
+
+	t.Run("expired", func(t *testing.T) {
+		c := open(t)
+		first, release := adapterStuckCall(t, dev, c)
+		// This one waits behind the first, for the kernel's lock on the counters.
+		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+		defer cancel()
+		_, err := c.WithContext(ctx).Counters(rdmanl.CountersReq{DevIndex: dev.Index, PortIndex: 1})
+		wantError(t, err, context.DeadlineExceeded, "get counters")
+		adapterWantCounters(t, dev, c, 2)
+		release()
+		check(t, receive(t, "the call with no deadline", first))
+		adapterWantCounters(t, dev, c, 1)
+	})
+
+	t.Run("closed", func(t *testing.T) {
+		noLeaks := leakCheck(t)
+		c := open(t)
+		result, release := adapterStuckCall(t, dev, c.WithContext(t.Context()))
+		check(t, c.Close())
+		wantError(t, receive(t, "the call on a closed Conn", result), os.ErrClosed, "already closed")
+		release()
+		noLeaks()
+	})
+
+	t.Run("closed without a context", func(t *testing.T) {
+		noLeaks := leakCheck(t)
+		c := open(t)
+		result, release := adapterStuckCall(t, dev, c)
+		check(t, c.Close())
+		release()
+		// The caller's own thread was in the driver, out of Close's reach, so
+		// the answer may still get through.
+		if err := receive(t, "the call on a closed Conn", result); err != nil {
+			wantError(t, err, os.ErrClosed, "already closed")
+		}
+		noLeaks()
+	})
+}

@@ -1,0 +1,163 @@
+//go:build integration && adapter && linux
+
+package rdmanl_test
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"slices"
+	"testing"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/adaptertest"
+)
+
+// These lists are too long to record.
+
+// An adapterQPID is a QP's identity. Comparing whole QPs by the thousand is slow
+// in a guest.
+type adapterQPID struct{ Port, QPN uint32 }
+
+func adapterQPIDs(qps []rdmanl.QP) (ids []adapterQPID) {
+	for _, qp := range qps {
+		ids = append(ids, adapterQPID{qp.Port, qp.QPN})
+	}
+	return ids
+}
+
+func adapterWantQPs(t *testing.T, what string, got, want []rdmanl.QP) {
+	t.Helper()
+	if got, want := adapterQPIDs(got), adapterQPIDs(want); !slices.Equal(got, want) {
+		wantEqual(t, what, got, want)
+	}
+}
+
+// adapterExpect returns what req lists on an adapter with the added QPs.
+func adapterExpect(req rdmanl.QPReq, added ...adaptertest.QPs) []rdmanl.QP {
+	all := adapterQPs(req.DriverDetails)
+	for _, set := range added {
+		for i := range set.Count {
+			if set.Type != rdmanl.QPTypeDriver || req.DriverDetails {
+				all = append(all, rdmanl.QP{Port: set.Port, QPN: set.First + i*set.Stride})
+			}
+		}
+	}
+	adapterSort(all)
+	return adapterOnPort(all, req.PortIndex)
+}
+
+// adapterSort puts QPs in the kernel's order.
+func adapterSort(qps []rdmanl.QP) {
+	key := func(qp rdmanl.QP) uint32 {
+		if qp.QPN <= 1 {
+			return qp.Port<<24 | qp.QPN
+		}
+		return qp.QPN
+	}
+	slices.SortFunc(qps, func(a, b rdmanl.QP) int { return cmp.Compare(key(a), key(b)) })
+}
+
+// Sparse numbers, of both ports and of the driver in turn, then a run of hidden
+// QPs, then the highest number.
+var adapterCrowd = []adaptertest.QPs{
+	{First: 0x1000, Count: 150, Stride: 9000, Port: 1},
+	{First: 0x1000 + 3000, Count: 150, Stride: 9000, Port: 1, Type: rdmanl.QPTypeDriver},
+	{First: 0x1000 + 6000, Count: 150, Stride: 9000, Port: 2, Type: rdmanl.QPTypeUD},
+	{First: 0x800000, Count: 150, Stride: 1, Port: 2, Type: rdmanl.QPTypeDriver},
+	{First: 0xffffff, Count: 1, Port: 2},
+}
+
+func adapterCrowded(t *testing.T) *adaptertest.Device {
+	dev := adaptertest.New(t)
+	for _, set := range adapterCrowd {
+		dev.AddQPs(t, set)
+	}
+	return dev
+}
+
+func TestAdapterLongLists(t *testing.T) {
+	dev, c := adapterCrowded(t), open(t)
+	for _, req := range []rdmanl.QPReq{{}, {DriverDetails: true}, {PortIndex: 1}, {PortIndex: 2, DriverDetails: true}} {
+		req.DevIndex = dev.Index
+		what, want := fmt.Sprintf("the QPs of %+v", req), adapterExpect(req, adapterCrowd...)
+		listed, err := c.QPs(req)
+		check(t, err)
+		adapterWantQPs(t, what, listed, want)
+
+		var iterated []rdmanl.QP
+		for qp, err := range c.QPsSeq(req) {
+			check(t, err)
+			iterated = append(iterated, qp)
+		}
+		adapterSort(iterated)
+		adapterWantQPs(t, what+", iterated", iterated, want)
+
+		raw, err := c.RawQPs(req)
+		check(t, err)
+		if !slices.EqualFunc(raw, want, func(raw []byte, qp rdmanl.QP) bool { return slices.Equal(raw, adapterRaw("qp", qp.Port, qp.QPN)) }) {
+			t.Errorf("%s, raw: got %q", what, raw)
+		}
+	}
+}
+
+// A hidden QP holds a position in the dump, so its removal makes the kernel skip
+// a visible one, although no list ever shows the cause.
+func TestAdapterHiddenQPsGoDuringList(t *testing.T) {
+	dev := adapterCrowded(t)
+	req := rdmanl.QPReq{DevIndex: dev.Index}
+	want := adapterExpect(req, adapterCrowd...)
+	doomed := adaptertest.QPs{First: 0x400, Count: 40, Stride: 1, Port: 1, Type: rdmanl.QPTypeDriver}
+	dev.AddQPs(t, doomed)
+
+	// Each of a call's first long datagrams costs the device one of them.
+	var budget int
+	c := meddler{afterReceive: func(datagram []byte) {
+		if len(datagram) > 2000 && budget > 0 {
+			dev.DeleteQPs(t, adaptertest.QPs{First: doomed.First, Count: 1})
+			doomed.First++
+			budget--
+		}
+	}}.open(t)
+
+	budget = 3
+	plain, err := rdmanl.PlainQPs(c, req)
+	check(t, err)
+	if len(plain) >= len(want) {
+		t.Fatalf("a plain dump listed %d of %d QPs, so this test proves nothing", len(plain), len(want))
+	}
+	for _, budget = range []int{1, 4, 8, 16} {
+		what := fmt.Sprintf("the QPs while %d hidden ones go", budget)
+		listed, err := c.QPs(req)
+		check(t, err)
+		adapterWantQPs(t, what, listed, want)
+	}
+}
+
+func TestAdapterLargeQPCounter(t *testing.T) {
+	dev, c := adaptertest.New(t), open(t)
+	check(t, c.SetAutoCounterMode(rdmanl.SetAutoCounterModeReq{DevIndex: dev.Index, PortIndex: 1, Mask: rdmanl.CounterMaskQPType}))
+	dev.AddQPs(t, adaptertest.QPs{First: 0x400, Count: 1, Port: 1, User: true, Type: rdmanl.QPTypeUD})
+	req := rdmanl.QPCounterReq{DevIndex: dev.Index, PortIndex: 1, CounterID: 1}
+
+	// At 12 bytes a QP, 400 are too many for a single reply.
+	dev.AddQPs(t, adaptertest.QPs{First: 0x1000, Count: 400, Stride: 1, Port: 1, User: true})
+	all, err := c.QPCounters(req)
+	check(t, err)
+	if len(all) != 2 || len(all[1].QPs) != 400 {
+		t.Fatalf("got the counters %+v, want two, the second with 400 QPs", all)
+	}
+	large, err := c.QPCounter(req)
+	check(t, err)
+	wantEqual(t, "the large counter", large, all[1])
+	_, err = c.QPCounter(rdmanl.QPCounterReq{DevIndex: dev.Index, PortIndex: 2, CounterID: 1})
+	wantError(t, err, os.ErrNotExist, "on another port")
+
+	// And 2,800 are too many for any message.
+	dev.AddQPs(t, adaptertest.QPs{First: 0x2000, Count: 2400, Stride: 1, Port: 1, User: true})
+	found, err := c.QPCounters(req)
+	wantError(t, err, rdmanl.ErrIncomplete, "too large for any netlink message")
+	wantEqual(t, "the counters before it", found, all[:1])
+	_, err = c.QPCounter(req)
+	wantError(t, err, rdmanl.ErrIncomplete, "too large for any netlink message")
+}

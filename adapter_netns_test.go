@@ -1,0 +1,109 @@
+//go:build integration && adapter && linux
+
+package rdmanl_test
+
+import (
+	"errors"
+	"os"
+	"testing"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/adaptertest"
+	"github.com/rdmanl/rdmanl/internal/testenv"
+)
+
+// adapterNamespaces is the host's namespace and a new one.
+type adapterNamespaces struct {
+	t           *testing.T
+	here, there *rdmanl.Conn
+	home, away  int // their descriptors
+}
+
+func adapterNewNamespaces(t *testing.T) adapterNamespaces {
+	ns := newNetNS(t)
+	return adapterNamespaces{t, open(t), openIn(t, ns), int(openFile(t, "/proc/self/ns/net").Fd()), int(ns.Fd())}
+}
+
+func (n adapterNamespaces) want(here, there []string) {
+	n.t.Helper()
+	wantEqual(n.t, "the devices here", deviceNames(n.t, n.here), here)
+	wantEqual(n.t, "the devices there", deviceNames(n.t, n.there), there)
+}
+
+func TestAdapterSetNetNS(t *testing.T) {
+	dev := adaptertest.New(t)
+	exclusiveMode(t)
+	n, move := adapterNewNamespaces(t), (*rdmanl.Conn).SetNetNS
+
+	do(t, move, rdmanl.SetNetNSReq{DevIndex: dev.Index, NetNSFD: n.away})
+	n.want(nil, []string{dev.Name})
+	for _, name := range []string{"", "gone"} {
+		refused(t, move, rdmanl.SetNetNSReq{DevIndex: dev.Index, NetNSFD: n.home, DevName: name}, os.ErrNotExist, "no such device")
+	}
+	// No thread is in the namespace of n.there.
+	check(t, n.there.SetNetNS(rdmanl.SetNetNSReq{DevIndex: dev.Index, NetNSFD: n.home}))
+	n.want([]string{dev.Name}, nil)
+
+	do(t, move, rdmanl.SetNetNSReq{DevIndex: dev.Index, NetNSFD: n.away, DevName: "moved"})
+	n.want(nil, []string{"moved"})
+	qps, err := n.there.QPs(rdmanl.QPReq{DevIndex: dev.Index})
+	check(t, err)
+	wantEqual(t, "the QPs there", qps, adapterQPs(false))
+	check(t, n.there.SetNetNS(rdmanl.SetNetNSReq{DevIndex: dev.Index, NetNSFD: n.home, DevName: "back"}))
+	n.want([]string{"back"}, nil)
+
+	do(t, move, rdmanl.SetNetNSReq{DevIndex: dev.Index, NetNSFD: n.home, DevName: "stayed"})
+	n.want([]string{"stayed"}, nil)
+	do(t, move, rdmanl.SetNetNSReq{DevIndex: dev.Index, NetNSFD: n.away, DevName: "stayed"})
+	n.want(nil, []string{"stayed"})
+	check(t, n.there.DelLink(rdmanl.DelLinkReq{DevIndex: dev.Index}))
+}
+
+func TestAdapterSetNetNSNameTaken(t *testing.T) {
+	first, second, third := adaptertest.New(t), adaptertest.New(t), adaptertest.New(t)
+	exclusiveMode(t)
+	n, move := adapterNewNamespaces(t), (*rdmanl.Conn).SetNetNS
+	do(t, move, rdmanl.SetNetNSReq{DevIndex: first.Index, NetNSFD: n.away, DevName: "taken"})
+
+	req := rdmanl.SetNetNSReq{DevIndex: second.Index, NetNSFD: n.away, DevName: "taken"}
+	refused(t, move, req, os.ErrExist, `another device is named "taken"`)
+	n.want([]string{second.Name, third.Name}, []string{"taken"})
+	err := n.there.SetNetNS(rdmanl.SetNetNSReq{DevIndex: first.Index, NetNSFD: n.home, DevName: second.Name})
+	wantError(t, err, os.ErrExist, "another device is named")
+	n.want([]string{second.Name, third.Name}, []string{"taken"})
+
+	// A name that is in use only where the device comes from.
+	req.DevName = third.Name
+	if testenv.KernelAtLeast(7, 3) {
+		do(t, move, req)
+		n.want([]string{third.Name}, []string{"taken", third.Name})
+		refused(t, move, rdmanl.SetNetNSReq{DevIndex: third.Index, NetNSFD: n.away}, os.ErrExist, "set DevName")
+		check(t, n.there.DelLink(rdmanl.DelLinkReq{DevIndex: second.Index}))
+	} else {
+		refused(t, move, req, os.ErrExist, "another device is named")
+		n.want([]string{second.Name, third.Name}, []string{"taken"})
+	}
+	check(t, n.there.DelLink(rdmanl.DelLinkReq{DevIndex: first.Index}))
+}
+
+// Before 7.3 these moves fail after the kernel has renamed the device.
+func TestAdapterSetNetNSFailureKeepsName(t *testing.T) {
+	dev, move := adaptertest.New(t), (*rdmanl.Conn).SetNetNS
+	t.Run("shared", func(t *testing.T) {
+		n := adapterNewNamespaces(t)
+		for _, name := range []string{"", "moved"} {
+			refused(t, move, rdmanl.SetNetNSReq{DevIndex: dev.Index, NetNSFD: n.away, DevName: name}, errors.ErrUnsupported, "shared namespace mode")
+			n.want([]string{dev.Name}, []string{dev.Name})
+		}
+	})
+	t.Run("immovable", func(t *testing.T) {
+		exclusiveMode(t)
+		n := adapterNewNamespaces(t)
+		check(t, n.here.NewDev(rdmanl.NewDevReq{DevIndex: dev.Index, DevName: "sub", DevType: rdmanl.DevTypeSMI}))
+		sub := named(t, fetchAll(t, (*rdmanl.Conn).Devices), "sub")
+		for _, name := range []string{"", "moved"} {
+			refused(t, move, rdmanl.SetNetNSReq{DevIndex: sub.Index, NetNSFD: n.away, DevName: name}, errors.ErrUnsupported, "the driver cannot move")
+			n.want([]string{dev.Name, "sub"}, nil)
+		}
+	})
+}
