@@ -142,7 +142,7 @@ func TestGoTestInAnotherModule(t *testing.T) {
 
 func TestBuiltModulesAndProviders(t *testing.T) {
 	t.Parallel()
-	cmd := exec.Command(binary, "-load", "rdma_rxe,dummy", "-siw", "-module", "testdata/hello", "-with", "ip,rdma,ibv_devinfo", "sh", "-ec", `
+	cmd := exec.Command(binary, "-load", "rdma_rxe,ib_uverbs,dummy", "-siw", "-module", "testdata/hello", "-with", "ip,rdma,ibv_devinfo", "sh", "-ec", `
 		test -d /sys/module/hello
 		for driver in rxe siw; do
 			ip link add n$driver up type dummy
@@ -158,7 +158,7 @@ func TestBuiltModulesAndProviders(t *testing.T) {
 // With no modules there is no virtio either, so this uses the serial port.
 func TestSuppliedKernelWithoutPrivilege(t *testing.T) {
 	t.Parallel()
-	dir, err := os.MkdirTemp(filepath.Dir(binary), "") // where nobody can reach it
+	dir, err := os.MkdirTemp(filepath.Dir(binary), "") //nolint:usetesting // the user nobody cannot reach t.TempDir
 	must(t, err)
 	image, err := os.ReadFile(stock(t).Image)
 	must(t, err, os.Chmod(dir, 0o777), os.WriteFile(dir+"/vmlinuz", image, 0o644))
