@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [integration, siw, adapter]
+  build-tags: [integration, siw, adapter, bare, uapi, qemu]
   allow-parallel-runners: true
 
 linters:
@@ -24,6 +24,10 @@ linters:
       require-specific: true
   exclusions:
     presets: [std-error-handling]
+    rules:
+      # QPs is the plural of QP, not queries per second.
+      - linters: [revive]
+        text: "var-naming: .* should be .*QPS"
 
 formatters:
   enable: [gofmt]

@@ -44,17 +44,17 @@ demo: tools
 test: lint cross test-host test-guests test-race test-bare test-rdmavm test-exporter
 
 tools:
-	@scripts/install-packages qemu-system-x86 kmod xz-utils debian-archive-keyring
+	@scripts/install-packages qemu-system-x86 xz-utils zstd debian-archive-keyring
 	@CGO_ENABLED=0 go build -o $(BUILD)/ ./cmd/rdmavm ./internal/cmd/...
 
 test-tools: tools
-	@scripts/install-packages gcc libc6-dev debootstrap iproute2 rdmacm-utils ibverbs-utils ibverbs-providers
+	@scripts/install-packages gcc libc6-dev iproute2 rdmacm-utils ibverbs-utils ibverbs-providers
 
 lint: test-tools
 	for tool in internal/tools/*/; do go -C $$tool build -o $(BUILD)/ tool; done
 	for module in $(MODULES); do (cd $$module; \
 		go mod tidy -diff; go vet ./...; go vet -tags $(ALL_TAGS) ./...; \
-		$(BUILD)/golangci-lint run --build-tags $(ALL_TAGS)) || exit; done
+		$(BUILD)/golangci-lint run) || exit; done
 	$(BUILD)/actionlint
 
 cross:
@@ -95,7 +95,7 @@ test-bare: tools
 	$(GUEST_TEST) -tags integration,bare -run TestBareNoDrivers -exec '$(RDMAVM) -load ib_core' . $(STRICT)
 
 test-rdmavm: test-tools
-	$(GUEST_TEST) -tags qemu ./cmd/rdmavm $(STRICT)
+	$(GUEST_TEST) -tags qemu ./cmd/rdmavm ./internal/vm/... $(STRICT)
 
 test-exporter: test-tools
 	$(MAKE) -C exporter test RDMAVM=$(RDMAVM)

@@ -67,11 +67,13 @@ func TestCounterMode(t *testing.T) {
 }
 
 func TestQPCountersOnRXE(t *testing.T) {
-	d := rdmatest.New(t).Index
+	dev := rdmatest.New(t)
+	d, portless := dev.Index, dev.Hold(t, rdmatest.QPs, 1).IDs[0]
 	wantEqual(t, "QP counters", fetch(t, (*rdmanl.Conn).QPCounters, rdmanl.QPCounterReq{DevIndex: d, PortIndex: 1, DriverDetails: true}), nil)
 	bind, unbind := (*rdmanl.Conn).BindQP, (*rdmanl.Conn).UnbindQP
 	refused(t, bind, rdmanl.BindQPReq{DevIndex: d, PortIndex: 1, LQPN: 1}, errors.ErrUnsupported, "has no QP counters")
 	refused(t, bind, rdmanl.BindQPReq{DevIndex: d, PortIndex: 1, LQPN: noSuchIndex}, os.ErrNotExist, "no such QP")
 	refused(t, bind, rdmanl.BindQPReq{DevIndex: d, PortIndex: 1, LQPN: 1, CounterID: ptr[uint32](0)}, os.ErrNotExist, "no such QP counter")
 	refused(t, unbind, rdmanl.UnbindQPReq{DevIndex: d, PortIndex: 1, LQPN: 1}, os.ErrNotExist, "no such QP counter")
+	refused(t, unbind, rdmanl.UnbindQPReq{DevIndex: d, PortIndex: 1, LQPN: portless}, os.ErrNotExist, "no such QP counter")
 }

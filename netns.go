@@ -24,7 +24,8 @@ type SetNetNSReq struct {
 
 // SetNetNS moves a device from the Conn's network namespace to another, and
 // renames it if asked. On failure the device keeps both its namespace and its
-// name. Processes that have the device open lose it. No event is sent.
+// name. Processes that have the device open lose it. No event is sent. While the
+// device has a sub-device, the kernel waits for that to be deleted.
 //
 // It needs CAP_NET_ADMIN, exclusive mode (see [Conn.SetNetNSMode]) and a driver
 // that can move: most hardware, rxe from Linux 7.3, never siw. Before 7.3 the

@@ -29,8 +29,9 @@ func TestProofOfMethods(t *testing.T) {
 
 // neverSent are the result fields that no kernel fills.
 var neverSent = map[string]string{
-	"Context.KernName": "only processes have contexts",
-	"PD.Driver":        "drivers have no hook for PDs",
+	"Context.KernName":   "only processes have contexts",
+	"QPCounter.KernName": "only automatic counters have an owner, and those bind no kernel QP",
+	"PD.Driver":          "drivers have no hook for PDs",
 }
 
 func TestProofOfFields(t *testing.T) {

@@ -178,8 +178,7 @@ func (b binding) explain(c *Conn, refusal *nlsock.KernelError) cause {
 		return cause{}
 	}
 	err := qps.lookUp(b.qp, func(qp selector) error { return c.exchange(qps.getRequest(qp), nlsock.Reply, nil) })
-	// A QP with no port yet can be bound, so EAGAIN explains only EINVAL.
-	if errors.Is(err, syscall.ENOENT) || errors.Is(err, syscall.EAGAIN) && refusal.Errno == syscall.EINVAL {
+	if errors.Is(err, syscall.ENOENT) || errors.Is(err, syscall.EAGAIN) && b.hasPort(c) {
 		return qps.absent(err)
 	}
 	all, err := c.QPCounters(QPCounterReq{DevIndex: b.qp.dev})
@@ -200,6 +199,17 @@ func (b binding) explain(c *Conn, refusal *nlsock.KernelError) cause {
 		return qpCounters.absent(syscall.ENOENT)
 	}
 	return b.explainState(c, all)
+}
+
+// hasPort tells a QP on another port from one with no port yet, which can be
+// bound on any. Only the list shows the difference.
+func (b binding) hasPort(c *Conn) bool {
+	for qp, err := range c.QPsSeq(QPReq{DevIndex: b.qp.dev, DriverDetails: true}) {
+		if err == nil && qp.QPN == b.qp.id {
+			return qp.Port != 0
+		}
+	}
+	return false
 }
 
 // explainState covers the refusals in which the QP and the counter both exist.
