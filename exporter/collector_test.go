@@ -147,8 +147,8 @@ func TestEveryPartOfADevice(t *testing.T) {
 		`rdma_qp_set_info{device="mlx5_0",mode="auto",port="1",qp_type="RC",set="4",thread_id="77"} 1`,
 		`rdma_qp_set_info{device="mlx5_0",mode="manual",port="1",set="5"} 1`,
 		`rdma_qp_set_member{device="mlx5_0",port="1",qp="22",set="5"} 1`,
-		`rdma_qp_set_qps{device="mlx5_0",port="1",set="4"} 2`,
-		`rdma_qp_set_qps{device="mlx5_0",port="1",set="5"} 1`,
+		`rdma_qp_set_size{device="mlx5_0",port="1",set="4"} 2`,
+		`rdma_qp_set_size{device="mlx5_0",port="1",set="5"} 1`,
 		`rdma_resource_limit{device="mlx5_0",resource="qp"} 1000`,
 		`rdma_resource_used{device="mlx5_0",resource="cm_id"} 2`,
 		`rdma_resource_used{device="mlx5_0",resource="qp"} 3`,
@@ -172,15 +172,15 @@ func TestFailingDevicesCostOnlyTheirOwnSeries(t *testing.T) {
 		h.owners = append(h.owners, inventory.DeviceOwners{Name: name, Err: err, Owners: []inventory.Owner{{Kind: inventory.OwnerUnknown, QPs: 2}}})
 	}
 	c := collecting(t, Config{Owners: true}, h)
-	expect(t, c, `rdma_(device_scrape_error{collector="devices"|devices|scrape_success|owner_qps.*unknown|port_state.*(gone|broken))`,
+	expect(t, c, `rdma_(device_scrape_error{collector="devices"|devices|scrape_success|owner_queue_pairs.*unknown|port_state.*(gone|broken))`,
 		`rdma_device_scrape_error{collector="devices",device="broken",reason="other"} 1`,
 		`rdma_device_scrape_error{collector="devices",device="busy",reason="incomplete"} 1`,
 		`rdma_device_scrape_error{collector="devices",device="gone",reason="gone"} 1`,
 		`rdma_device_scrape_error{collector="devices",device="hung",reason="timeout"} 1`,
 		`rdma_device_scrape_error{collector="devices",device="late",reason="timeout"} 1`,
 		`rdma_devices 5`,
-		`rdma_owner_qps{device="busy",kind="unknown"} 2`,
-		`rdma_owner_qps{device="fine",kind="unknown"} 2`,
+		`rdma_owner_queue_pairs{device="busy",kind="unknown"} 2`,
+		`rdma_owner_queue_pairs{device="fine",kind="unknown"} 2`,
 		`rdma_port_state{device="broken",port="1"} 1`,
 		`rdma_scrape_success{collector="devices"} 1`,
 		`rdma_scrape_success{collector="owners"} 1`)
@@ -293,13 +293,13 @@ func TestOwnersAreGrouped(t *testing.T) {
 	contained.ContainerID, contained.PodUID = "c1", "p1"
 	c := owning(t, 0, process("train", 1, 1, math.MaxUint64), process("train", 2, 1, math.MaxUint64), contained,
 		process("other", 5, 0, 0), process("idle", 0, 0, 0), inventory.Owner{Kind: inventory.OwnerKernel, Module: "ib_core", QPs: 1})
-	expect(t, c, `rdma_owner_(qps|.* [^0])`,
-		`rdma_owner_mrs{command="train",device="d",kind="process"} 2`,
-		`rdma_owner_qps{device="d",kind="other"} 0`,
-		`rdma_owner_qps{command="ib_core",device="d",kind="kernel"} 1`,
-		`rdma_owner_qps{command="other",device="d",kind="process"} 5`,
-		`rdma_owner_qps{command="train",device="d",kind="process"} 3`,
-		`rdma_owner_qps{command="train",container_id="c1",device="d",kind="process",pod_uid="p1"} 4`,
+	expect(t, c, `rdma_owner_(queue_pairs|.* [^0])`,
+		`rdma_owner_memory_regions{command="train",device="d",kind="process"} 2`,
+		`rdma_owner_queue_pairs{device="d",kind="other"} 0`,
+		`rdma_owner_queue_pairs{command="ib_core",device="d",kind="kernel"} 1`,
+		`rdma_owner_queue_pairs{command="other",device="d",kind="process"} 5`,
+		`rdma_owner_queue_pairs{command="train",device="d",kind="process"} 3`,
+		`rdma_owner_queue_pairs{command="train",container_id="c1",device="d",kind="process",pod_uid="p1"} 4`,
 		`rdma_owner_registered_bytes{command="train",device="d",kind="process"} 3.6893488147419103e+19`)
 }
 
@@ -308,13 +308,13 @@ func TestOwnerLimitKeepsTheLargestOfEachMeasure(t *testing.T) {
 	for i := range 100 {
 		owners = append(owners, process(fmt.Sprintf("job%02d", 99-i), 10, 2, 30))
 	}
-	expect(t, owning(t, 4, owners...), `rdma_owner_(qps|.*"other")`,
-		`rdma_owner_mrs{device="d",kind="other"} 198`,
-		`rdma_owner_qps{device="d",kind="other"} 990`,
-		`rdma_owner_qps{command="job00",device="d",kind="process"} 10`,
-		`rdma_owner_qps{command="leak",device="d",kind="process"} 5000`,
-		`rdma_owner_qps{command="memory",device="d",kind="process"} 0`,
-		`rdma_owner_qps{command="regions",device="d",kind="process"} 0`,
+	expect(t, owning(t, 4, owners...), `rdma_owner_(queue_pairs|.*"other")`,
+		`rdma_owner_memory_regions{device="d",kind="other"} 198`,
+		`rdma_owner_queue_pairs{device="d",kind="other"} 990`,
+		`rdma_owner_queue_pairs{command="job00",device="d",kind="process"} 10`,
+		`rdma_owner_queue_pairs{command="leak",device="d",kind="process"} 5000`,
+		`rdma_owner_queue_pairs{command="memory",device="d",kind="process"} 0`,
+		`rdma_owner_queue_pairs{command="regions",device="d",kind="process"} 0`,
 		`rdma_owner_registered_bytes{device="d",kind="other"} 2970`)
 	if got, want := len(series(t, owning(t, 0, owners...), "rdma_owner_")), 3*(DefaultOwnerLimit+1); got != want {
 		t.Errorf("%d series by default, want %d", got, want)
@@ -349,7 +349,7 @@ func FuzzNames(f *testing.F) {
 			}})
 		}
 		const want = 2 * (3*2 + 4)
-		if got := series(t, collecting(t, Config{Owners: true}, h), `rdma_(\w+_stat|owner_qps)`); len(got) != want {
+		if got := series(t, collecting(t, Config{Owners: true}, h), `rdma_(\w+_stat|owner_queue_pairs)`); len(got) != want {
 			t.Errorf("want %d series, got %q", want, got)
 		}
 	})

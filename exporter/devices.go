@@ -90,7 +90,7 @@ func (s sink) counterSet(device, port string, set inventory.QPCounter) {
 		}
 	}
 	s.add(setInfo, 1, device, port, id, mode, unlessNil(set.QPType, rdmanl.QPType.String), unlessZero(set.ThreadID, decimal))
-	s.add(setQPs, float64(len(qps)), device, port, id)
+	s.add(setSize, float64(len(qps)), device, port, id)
 	for name, value := range set.Counters {
 		s.add(setHardware, float64(value), device, port, id, LabelValue(name))
 	}

@@ -44,13 +44,13 @@ var (
 	portStandard = counter("rdma_port_standard_stat_total", "InfiniBand port counter, in the unit that sysfs uses.", perPort, "counter")
 
 	setInfo     = gauge("rdma_qp_set_info", "How QPs are bound to the counter set. Always 1.", perSet, "mode", "qp_type", "thread_id")
-	setQPs      = gauge("rdma_qp_set_qps", "QPs that are bound to the counter set.", perSet)
+	setSize     = gauge("rdma_qp_set_size", "QPs that are bound to the counter set.", perSet)
 	setMember   = gauge("rdma_qp_set_member", "QP that was bound to the counter set by hand. Always 1.", perSet, "qp")
 	setHardware = untyped("rdma_qp_set_hw_stat", "Hardware counter of the QPs in the set, in the driver's unit.", perSet, "counter")
 
-	ownerQPs   = gauge("rdma_owner_qps", "Queue pairs that the owner holds.", perOwner)
-	ownerMRs   = gauge("rdma_owner_mrs", "Memory regions that the owner holds.", perOwner)
-	ownerBytes = gauge("rdma_owner_registered_bytes", "Summed length of the owner's memory regions.", perOwner)
+	ownerQueuePairs = gauge("rdma_owner_queue_pairs", "Queue pairs that the owner holds.", perOwner)
+	ownerRegions    = gauge("rdma_owner_memory_regions", "Memory regions that the owner holds.", perOwner)
+	ownerBytes      = gauge("rdma_owner_registered_bytes", "Summed length of the owner's memory regions.", perOwner)
 )
 
 var (

@@ -21,7 +21,7 @@ var theRest = ownerKey{kind: "other"}
 
 // ownerFamilies are what an owner is measured by, and holdings its values for
 // them. These are floats because the lengths of MRs can add up to over 64 bits.
-var ownerFamilies = [...]*family{ownerQPs, ownerMRs, ownerBytes}
+var ownerFamilies = [...]*family{ownerQueuePairs, ownerRegions, ownerBytes}
 
 type holdings [len(ownerFamilies)]float64
 

@@ -59,7 +59,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "The number of QPs on {{ $labels.device }} of {{ $labels.instance }} has grown for over an hour. rdma_owner_qps shows whose they are."
+          summary: "The number of QPs on {{ $labels.device }} of {{ $labels.instance }} has grown for over an hour. rdma_owner_queue_pairs shows whose they are."
 
       # The rules above are blind to what cannot be read.
       - alert: RDMADeviceUnreadable

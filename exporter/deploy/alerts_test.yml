@@ -100,9 +100,9 @@ tests:
         eval_time: 110m
         exp_alerts:
           - exp_labels: {severity: warning, instance: a, device: leak, resource: qp}
-            exp_annotations: {summary: The number of QPs on leak of a has grown for over an hour. rdma_owner_qps shows whose they are.}
+            exp_annotations: {summary: The number of QPs on leak of a has grown for over an hour. rdma_owner_queue_pairs shows whose they are.}
           - exp_labels: {severity: warning, instance: a, device: leak_under_load, resource: qp}
-            exp_annotations: {summary: The number of QPs on leak_under_load of a has grown for over an hour. rdma_owner_qps shows whose they are.}
+            exp_annotations: {summary: The number of QPs on leak_under_load of a has grown for over an hour. rdma_owner_queue_pairs shows whose they are.}
 
   - name: unreadable
     input_series:

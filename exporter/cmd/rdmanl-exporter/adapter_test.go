@@ -29,7 +29,7 @@ func TestBoundQPCounters(t *testing.T) {
 
 	got = s.scrape(t)
 	got.want(t, 1, "rdma_qp_set_info", "port=1", "set=0", "mode=auto", "qp_type=RC")
-	got.want(t, 3, "rdma_qp_set_qps", "port=1", "set=0")
+	got.want(t, 3, "rdma_qp_set_size", "port=1", "set=0")
 	got.want(t, 1001, "rdma_qp_set_hw_stat", "port=1", "set=0", "counter=tx_requests")
 	got.wantNone(t, "rdma_qp_set_member", "set=0")
 	got.want(t, 1, "rdma_qp_set_info", "port=2", "set=1", "mode=manual")

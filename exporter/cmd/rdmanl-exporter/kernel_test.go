@@ -35,7 +35,7 @@ func TestLifeOfADevice(t *testing.T) {
 	got.want(t, 2.5e9/8, "rdma_port_rate_bytes_per_second", device)
 	got.want(t, 7+1, "rdma_resource_used", device, "resource=qp") // and the kernel's QP 1
 	got.want(t, 5, "rdma_port_hw_stat", device, "counter=rdma_sends")
-	got.wantNone(t, "rdma_owner_qps")
+	got.wantNone(t, "rdma_owner_queue_pairs")
 	counters := kernelCounters(t, dev.Index, 1)
 	for name, value := range counters {
 		got.want(t, value, "rdma_port_hw_stat", device, "port=1", label("counter", name))
@@ -70,7 +70,7 @@ func TestFiltersAndRoots(t *testing.T) {
 	got.want(t, 1, "rdma_device_scrape_success", "collector=owners")
 	got.want(t, 4, "rdma_port_state", label("device", devs[0].Name))
 	got.wantNone(t, "rdma_port_rate_bytes_per_second")
-	got.want(t, 3, "rdma_owner_qps", "kind=process", "command=")
+	got.want(t, 3, "rdma_owner_queue_pairs", "kind=process", "command=")
 	got.wantNone(t, "go_goroutines")
 }
 
@@ -81,13 +81,13 @@ func TestOwnerLimit(t *testing.T) {
 	startHolder(t, dev, "memory", 1, 9)
 	startHolder(t, dev, "small", 7, 2)
 	got := startExporter(t, "--collector.owners", "--collector.owners.limit=2").scrape(t)
-	got.want(t, 11, "rdma_owner_qps", "command=workers")
-	got.want(t, 9, "rdma_owner_mrs", "command=memory")
+	got.want(t, 11, "rdma_owner_queue_pairs", "command=workers")
+	got.want(t, 9, "rdma_owner_memory_regions", "command=memory")
 	got.want(t, 9*mrSize, "rdma_owner_registered_bytes", "command=memory")
-	got.want(t, 7+1, "rdma_owner_qps", "kind=other") // and the kernel's QP 1
+	got.want(t, 7+1, "rdma_owner_queue_pairs", "kind=other") // and the kernel's QP 1
 	got.want(t, 2*mrSize, "rdma_owner_registered_bytes", "kind=other")
 	got.want(t, 11+1+8, "rdma_resource_used", "resource=qp")
-	if rows := got.values("rdma_owner_qps"); len(rows) != 3 {
+	if rows := got.values("rdma_owner_queue_pairs"); len(rows) != 3 {
 		t.Errorf("rows %v, want 2 and the rest", rows)
 	}
 }
@@ -98,8 +98,8 @@ func TestOwnersFromAContainer(t *testing.T) {
 	cmd := exporterCommand(t, "--collector.owners")
 	cmd.SysProcAttr.Cloneflags = syscall.CLONE_NEWPID
 	got := startServer(t, cmd).scrape(t)
-	got.want(t, 3, "rdma_owner_qps", "kind=unknown")
-	got.wantNone(t, "rdma_owner_qps", "kind=process")
+	got.want(t, 3, "rdma_owner_queue_pairs", "kind=unknown")
+	got.wantNone(t, "rdma_owner_queue_pairs", "kind=process")
 }
 
 func TestHostileNames(t *testing.T) {
@@ -123,7 +123,7 @@ func TestHostileNames(t *testing.T) {
 	got := parse(t, text)
 	for i, name := range names {
 		got.want(t, 1, "rdma_device_scrape_success", "collector=devices", label("device", name[1]))
-		got.want(t, float64(i+1), "rdma_owner_qps", label("command", name[1]))
+		got.want(t, float64(i+1), "rdma_owner_queue_pairs", label("command", name[1]))
 	}
 	got.want(t, 1, "rdma_port_info", `netdev=n\xff"`)
 

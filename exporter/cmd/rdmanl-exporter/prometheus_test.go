@@ -70,13 +70,13 @@ func TestPrometheusShowsTrafficAndTheLeak(t *testing.T) {
 	leaker := startHolder(t, dev, "leaker", 1, 0)
 	contain(t, leaker.pid, pod, container)
 	prometheus := startPrometheus(t, startExporter(t, "--collector.owners"))
-	query(t, prometheus, `rdma_owner_qps{command="steady\\xff"} == 40 and on () rdma_owner_qps{pod_uid="`+pod+`"} == 1
+	query(t, prometheus, `rdma_owner_queue_pairs{command="steady\\xff"} == 40 and on () rdma_owner_queue_pairs{pod_uid="`+pod+`"} == 1
 		and on () rdma_port_hw_stat{counter="rdma_sends"} == 0`)
 
 	dev.Send(t, messages, size)
 	leaker.add(t, 30, 0)
 	// Once a scrape has seen this last change, the next has seen them all.
-	seen := query(t, prometheus, `timestamp(rdma_owner_qps) and rdma_owner_qps == 31`)
+	seen := query(t, prometheus, `timestamp(rdma_owner_queue_pairs) and rdma_owner_queue_pairs == 31`)
 	query(t, prometheus, fmt.Sprintf(`timestamp(rdma_port_transmit_packets_total) > %v`, seen.Value))
 
 	growth := func(selector string) string {
@@ -95,7 +95,7 @@ func TestPrometheusShowsTrafficAndTheLeak(t *testing.T) {
 		}
 	}
 
-	got := query(t, prometheus, `topk(1, sum by (device, command, container_id, pod_uid) (delta(rdma_owner_qps[1h])))`)
+	got := query(t, prometheus, `topk(1, sum by (device, command, container_id, pod_uid) (delta(rdma_owner_queue_pairs[1h])))`)
 	want := model.Metric{"device": model.LabelValue(dev.Name), "command": "leaker", "container_id": model.LabelValue(container), "pod_uid": pod}
 	if !got.Metric.Equal(want) || got.Value < 30 {
 		t.Errorf("the leak is %v, want %v with 30 or more", got, want)
