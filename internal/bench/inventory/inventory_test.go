@@ -3,8 +3,6 @@
 package inventory
 
 import (
-	"runtime"
-	"slices"
 	"testing"
 	"time"
 
@@ -12,55 +10,23 @@ import (
 	"github.com/vishvananda/netlink"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/bench/race"
 	"github.com/rdmanl/rdmanl/inventory"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
-
-// A contestant's run returns how many things it found, so that none can win by
-// doing less.
-type contestant struct {
-	name string
-	want int
-	run  func() (int, error)
-}
-
-func (c contestant) time(b *testing.B) time.Duration {
-	runtime.GC() // nobody pays for another's garbage
-	start := time.Now()
-	got, err := c.run()
-	took := time.Since(start)
-	if err != nil || got != c.want {
-		b.Fatalf("%s found %d of %d: %v", c.name, got, c.want, err)
-	}
-	return took
-}
-
-func median(times []time.Duration) float64 {
-	slices.Sort(times)
-	return times[len(times)/2].Seconds() * 1000
-}
-
-// race reports the median milliseconds of two contestants that take turns, and
-// the first's as a multiple of the second's.
-func race(b *testing.B, first, second contestant) {
-	first.time(b)
-	second.time(b)
-	var firsts, seconds []time.Duration
-	for b.Loop() {
-		firsts = append(firsts, first.time(b))
-		seconds = append(seconds, second.time(b))
-	}
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(median(firsts), first.name+"-ms")
-	b.ReportMetric(median(seconds), second.name+"-ms")
-	b.ReportMetric(median(firsts)/median(seconds), first.name+"/"+second.name)
-}
 
 func check(b *testing.B, err error) {
 	b.Helper()
 	if err != nil {
 		b.Fatal(err)
 	}
+}
+
+func open(b *testing.B) *rdmanl.Conn {
+	conn, err := rdmanl.Open(nil)
+	check(b, err)
+	b.Cleanup(func() { check(b, conn.Close()) })
+	return conn
 }
 
 func openHost(b *testing.B, omit inventory.Part) *inventory.Host {
@@ -71,9 +37,9 @@ func openHost(b *testing.B, omit inventory.Part) *inventory.Host {
 }
 
 // snapshots counts the devices that come whole and with counters.
-func snapshots(b *testing.B, devices int, omit inventory.Part) contestant {
+func snapshots(b *testing.B, devices int, omit inventory.Part) race.Contestant {
 	host := openHost(b, omit)
-	return contestant{"inventory", devices, func() (whole int, _ error) {
+	return race.Contestant{Name: "inventory", Want: devices, Run: func() (whole int, _ error) {
 		snapshot, err := host.Snapshot(b.Context())
 		if err != nil {
 			return 0, err
@@ -92,15 +58,15 @@ func snapshots(b *testing.B, devices int, omit inventory.Part) contestant {
 func againstProcfs(b *testing.B, devices int) {
 	fs, err := sysfs.NewDefaultFS()
 	check(b, err)
-	race(b, contestant{"procfs", devices, func() (int, error) {
+	race.Run(b, snapshots(b, devices, 0), race.Contestant{Name: "procfs", Want: devices, Run: func() (int, error) {
 		class, err := fs.InfiniBandClass()
 		return len(class), err
-	}}, snapshots(b, devices, 0))
+	}})
 }
 
 // A snapshot against listing the devices and asking for each one's counters.
 func againstVishvananda(b *testing.B, devices int, omit inventory.Part) {
-	race(b, contestant{"vishvananda", devices, func() (whole int, _ error) {
+	race.Run(b, snapshots(b, devices, omit), race.Contestant{Name: "vishvananda", Want: devices, Run: func() (whole int, _ error) {
 		links, err := netlink.RdmaLinkList()
 		if err != nil {
 			return 0, err
@@ -115,7 +81,7 @@ func againstVishvananda(b *testing.B, devices int, omit inventory.Part) {
 			}
 		}
 		return whole, nil
-	}}, snapshots(b, devices, omit))
+	}})
 }
 
 // BenchmarkSnapshot needs a machine without other RDMA devices.
@@ -129,19 +95,18 @@ func BenchmarkSnapshot(b *testing.B) {
 }
 
 // BenchmarkScaling compares the time per device at 256 devices with that at 64.
-// Devices take too long to add for the two to take turns.
+// Devices take too long to add for the two to take turns, so each takes turns
+// with a fixed piece of work.
 func BenchmarkScaling(b *testing.B) {
-	var at64 float64
+	conn := open(b)
+	yardstick := race.Contestant{Name: "yardstick", Repeats: 1000, Run: func() (int, error) {
+		_, err := conn.Sys()
+		return 0, err
+	}}
 	perDevice := func(b *testing.B, devices int) float64 {
-		c := snapshots(b, devices, 0)
-		var times []time.Duration
-		for b.Loop() {
-			times = append(times, c.time(b))
-		}
-		b.ReportMetric(0, "ns/op")
-		b.ReportMetric(median(times)/float64(devices), "ms/device")
-		return median(times) / float64(devices)
+		return race.Run(b, yardstick, snapshots(b, devices, 0))[1].Ratio / float64(devices)
 	}
+	var at64 float64
 	rdmatest.NewDevices(b, rdmatest.RXE, 64)
 	b.Run("64", func(b *testing.B) { at64 = perDevice(b, 64) })
 	rdmatest.NewDevices(b, rdmatest.RXE, 256-64)
@@ -157,18 +122,15 @@ func BenchmarkOwners(b *testing.B) {
 	const qps = 20_000
 	dev := rdmatest.New(b)
 	dev.Hold(b, rdmatest.QPs, qps)
-	host := openHost(b, 0)
-	conn, err := rdmanl.Open(nil)
-	check(b, err)
-	defer conn.Close()
-	race(b, contestant{"owners", qps, func() (int, error) {
+	conn, host := open(b), openHost(b, 0)
+	race.Run(b, race.Contestant{Name: "list", Want: qps + 1, Run: func() (int, error) { // and the kernel's own
+		list, err := conn.QPs(rdmanl.QPReq{DevIndex: dev.Index})
+		return len(list), err
+	}}, race.Contestant{Name: "owners", Want: qps, Run: func() (int, error) {
 		devices, err := host.Owners(b.Context())
 		if err != nil {
 			return 0, err
 		}
 		return devices[0].Owners[0].QPs, devices[0].Err
-	}}, contestant{"list", qps + 1, func() (int, error) { // and the kernel's own
-		list, err := conn.QPs(rdmanl.QPReq{DevIndex: dev.Index})
-		return len(list), err
 	}})
 }
