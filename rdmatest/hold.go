@@ -22,11 +22,10 @@ const (
 	Contexts Kind = "contexts" // two descriptors each; RLIMIT_NOFILE is raised to fit
 	PDs      Kind = "PDs"      // and a context
 	CQs      Kind = "CQs"      // and a context
-	//nolint:revive // queue pairs, not queries per second
-	QPs   Kind = "QPs"    // RC, in the reset state and so on no port; and a context, a PD and a CQ
-	MRs   Kind = "MRs"    // of 64 bytes; and a context and a PD
-	SRQs  Kind = "SRQs"   // and a context and a PD
-	CMIDs Kind = "CM IDs" // each bound to a port of Addr, so some 28,000 at most; needs rdma_ucm
+	QPs      Kind = "QPs"      // RC, in the reset state and so on no port; and a context, a PD and a CQ
+	MRs      Kind = "MRs"      // of 64 bytes; and a context and a PD
+	SRQs     Kind = "SRQs"     // and a context and a PD
+	CMIDs    Kind = "CM IDs"   // each bound to a port of Addr, so some 28,000 at most; needs rdma_ucm
 )
 
 // Held is a set of objects that exist until they are released or the test ends.

@@ -311,7 +311,7 @@ func BenchmarkRoundTrip(b *testing.B) {
 	for _, mode := range []string{"poll", "events"} {
 		for _, size := range []int{1, 4096} {
 			b.Run(fmt.Sprintf("%s/%dB", mode, size), func(b *testing.B) {
-				r, p := openRig(b, dev), pingpong{size: size, rounds: 500, events: mode == "events"}
+				r, p := openRig(b, dev), pingpong{size: size, rounds: 2000, events: mode == "events"}
 				samples := map[string][]float64{}
 				for b.Loop() {
 					c := p.inC(r)
