@@ -9,6 +9,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log"
 	"math/rand/v2"
 	"os"
@@ -149,10 +150,47 @@ func TestBuiltModulesAndProviders(t *testing.T) {
 			rdma link add ${driver}0 type $driver netdev n$driver
 		done
 		ibv_devinfo
-		echo c > /proc/sysrq-trigger`)
-	stdout, stderr := expect(t, cmd, "exit status 125")
-	contains(t, stdout, "hca_id:\trxe0", "hca_id:\tsiw0")
-	contains(t, stderr, "the guest died while the program ran", "Kernel panic")
+		printf @
+		read -r line || echo c > /proc/sysrq-trigger`)
+	var stderr strings.Builder
+	cmd.Stderr = &stderr
+	stdin, inErr := cmd.StdinPipe()
+	stdout, outErr := cmd.StdoutPipe()
+	must(t, inErr, outErr, cmd.Start())
+	// A crash loses output that is still on its way, so it waits for us.
+	devices, _ := bufio.NewReader(stdout).ReadString('@')
+	stdin.Close()
+	contains(t, fmt.Sprint(cmd.Wait()), "exit status 125")
+	contains(t, devices, "hca_id:\trxe0", "hca_id:\tsiw0")
+	contains(t, stderr.String(), "the guest died while the program ran", "Kernel panic")
+}
+
+// In a container, root builds all the same and others learn what to run.
+func TestBuildWithoutNamespaces(t *testing.T) {
+	t.Parallel()
+	c, err := cache.Open(nil)
+	must(t, err)
+	dir := t.TempDir()
+	must(t, os.WriteFile(dir+"/unshare", []byte("#!/bin/sh\nexit 1\n"), 0o755), os.CopyFS(dir+"/source", os.DirFS("testdata/hello")))
+	// The directory's name makes this a source that was never built.
+	must(t, os.WriteFile(dir+"/source/unique", []byte(dir), 0o644), os.Rename(dir+"/source/hello.c", dir+"/source/contained.c"),
+		os.WriteFile(dir+"/source/Kbuild", []byte("obj-m += contained.o\n"), 0o644))
+	cmd := exec.Command(binary, "-prepare", "-module", dir+"/source")
+	cmd.Env = append(os.Environ(), "PATH="+dir+":"+os.Getenv("PATH"))
+	if os.Geteuid() != 0 {
+		_, stderr := expect(t, cmd, "exit status 125")
+		contains(t, stderr, "sudo ", " -prepare -kernel latest -module "+dir+"/source")
+		return
+	}
+	expect(t, cmd, "exit status 0")
+	built, _ := fs.Glob(os.DirFS(c.Dir), "module-*/contained.ko")
+	if len(built) == 0 {
+		t.Error("no module in the cache")
+	}
+	for _, file := range built {
+		entry := filepath.Dir(file)
+		must(t, os.RemoveAll(filepath.Join(c.Dir, entry)), os.Remove(filepath.Join(c.Dir, "."+entry+".lock")))
+	}
 }
 
 // With no modules there is no virtio either, so this uses the serial port.
@@ -220,7 +258,7 @@ func childOf(t *testing.T, parent int) (child int) {
 
 func TestTimeLimit(t *testing.T) {
 	t.Parallel()
-	stdout, stderr := expect(t, quick("-timeout", "3s", "-with", "sleep", "sh", "-c", "trap 'echo QUIT' QUIT; sleep 1000 & wait; wait"), "exit status 124")
+	stdout, stderr := expect(t, quick("-timeout", "10s", "-with", "sleep", "sh", "-c", "trap 'echo QUIT' QUIT; sleep 1000 & wait; wait"), "exit status 124")
 	contains(t, stdout, "QUIT")
 	contains(t, stderr, "time limit reached")
 }

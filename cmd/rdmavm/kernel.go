@@ -17,10 +17,11 @@ import (
 
 // prepareKernel downloads and builds what the options ask for.
 func prepareKernel(c *cache.Cache, o *options) (k *kernel.Kernel, modules *kernel.LoadList, err error) {
+	var built []string
 	if kernel.IsStock(o.kernel) {
-		k, err = kernel.Stock(c, o.kernel, o.refresh)
+		k, built, err = stockKernel(c, o, o.refresh)
 	} else {
-		k, err = kernel.Supplied(o.kernel, o.moduleDir)
+		k, err = kernel.Supplied(o.kernel, o.moduleDir) // it brings its own siw
 	}
 	if err != nil {
 		return nil, nil, err
@@ -37,13 +38,6 @@ func prepareKernel(c *cache.Cache, o *options) (k *kernel.Kernel, modules *kerne
 			}
 		}
 	}
-	built, err := buildModules(c, k, o)
-	if errors.Is(err, kbuild.ErrNeedsRoot) {
-		err = fmt.Errorf("%w. Run this once:\n  %s", err, sudoCommand(c, o))
-	}
-	if err != nil {
-		return nil, nil, err
-	}
 	modules.Offer(built...)
 	if o.siw {
 		built = slices.Insert(built, 0, "siw")
@@ -56,12 +50,27 @@ func prepareKernel(c *cache.Cache, o *options) (k *kernel.Kernel, modules *kerne
 	return k, modules, nil
 }
 
-// buildModules returns the files of the modules that come from source.
-func buildModules(c *cache.Cache, k *kernel.Kernel, o *options) (files []string, err error) {
-	if k.Origin == nil {
-		return nil, nil // the user's kernel brings its own siw
+// stockKernel returns a kernel of Debian's and the modules built for it. The
+// first build may come long after the download, when Debian has dropped that
+// release's headers or source. Then only the current release will do.
+func stockKernel(c *cache.Cache, o *options, refresh bool) (*kernel.Kernel, []string, error) {
+	k, err := kernel.Stock(c, o.kernel, refresh)
+	if err != nil {
+		return nil, nil, err
 	}
-	builder := kbuild.Builder{Cache: c, Kernel: *k.Origin}
+	built, err := buildModules(kbuild.Builder{Cache: c, Kernel: *k.Origin}, o)
+	switch {
+	case errors.Is(err, kbuild.ErrGone) && !refresh:
+		c.Logf("cannot get the packages to build for %s; looking for a newer release", k.Origin.Release)
+		return stockKernel(c, o, true)
+	case errors.Is(err, kbuild.ErrNeedsRoot):
+		err = fmt.Errorf("%w. Run this once:\n  %s", err, sudoCommand(c, o))
+	}
+	return k, built, err
+}
+
+// buildModules returns the files of the modules that come from source.
+func buildModules(builder kbuild.Builder, o *options) (files []string, err error) {
 	if o.siw {
 		if files, err = builder.SIW(); err != nil {
 			return nil, err

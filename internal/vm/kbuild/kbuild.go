@@ -45,7 +45,7 @@ func (b Builder) SIW() ([]string, error) {
 func (b Builder) fetchSIW(dir string) error {
 	apt, err := debian.NewApt(b.Cache, dir, b.Kernel.Suite)
 	if err != nil {
-		return err
+		return gone(err)
 	}
 	defer apt.Close()
 	var major, minor int
@@ -57,6 +57,9 @@ func (b Builder) fetchSIW(dir string) error {
 	wanted := name + "=" + b.Kernel.Version
 	if _, err := apt.Show(wanted); err != nil {
 		wanted = name
+		if _, err := apt.Show(wanted); err != nil {
+			return gone(err)
+		}
 	}
 	root := filepath.Join(dir, ".package")
 	defer os.RemoveAll(root)
@@ -75,7 +78,8 @@ func (b Builder) build(entry, what string, writeSource func(dir string) error, v
 		if runtime.GOARCH != "amd64" {
 			return errors.New("the compiler runs only on an amd64 host")
 		}
-		if err := checkPrivilege(); err != nil {
+		chroot, err := findChroot()
+		if err != nil {
 			return err
 		}
 		root, err := b.toolchain()
@@ -88,7 +92,7 @@ func (b Builder) build(entry, what string, writeSource func(dir string) error, v
 			return err
 		}
 		b.Cache.Logf("building %s for %s", what, b.Kernel.Release)
-		cmd := unshare(append([]string{"sh", "-c", enterScript, "sh", root, work,
+		cmd := chroot.makeCommand(root, work, append([]string{
 			"-j", strconv.Itoa(runtime.NumCPU()), "-C", "/usr/src/linux-headers-" + b.Kernel.Release, "M=/module", "modules",
 			"CONFIG_DEBUG_INFO_BTF_MODULES=", // slow, and only for BPF
 		}, variables...)...)

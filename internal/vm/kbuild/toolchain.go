@@ -6,54 +6,22 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 
 	"github.com/rdmanl/rdmanl/internal/vm/cache"
 	"github.com/rdmanl/rdmanl/internal/vm/debian"
-	"github.com/rdmanl/rdmanl/internal/vm/tool"
 )
 
-// ErrNeedsRoot means that this user may not create the namespaces that a build
-// runs in.
-var ErrNeedsRoot = errors.New("building a module needs root here, because user namespaces are not allowed")
+// ErrGone means that the archive no longer serves what a build for this kernel
+// needs. A newer release of the kernel may do.
+var ErrGone = errors.New("the kernel's packages are not available")
 
 // buildTools are what the kernel's makefiles call besides the compiler.
 var buildTools = []string{"base-files", "bash", "binutils", "coreutils", "dash", "diffutils", "findutils", "grep", "make", "mawk", "sed"}
 
-// enterScript runs make in the toolchain $1, on the source in $2, with the
-// remaining arguments. The mounts vanish with the namespace.
-const enterScript = `set -e
-PATH=$PATH:/usr/sbin:/sbin
-root=$1 source=$2
-shift 2
-mount --rbind /proc "$root/proc"
-mount --rbind /dev "$root/dev"
-mount --bind "$source" "$root/module"
-mount -t tmpfs tmpfs "$root/tmp"
-exec chroot "$root" /usr/bin/env -i PATH=/usr/bin:/bin make "$@"`
-
-// unshare returns a command that runs as root in a mount namespace of its own.
-func unshare(args ...string) *exec.Cmd {
-	flags := []string{"--mount"}
-	if os.Geteuid() != 0 {
-		flags = append(flags, "--map-root-user")
-	}
-	return tool.Command("unshare", append(flags, args...)...)
-}
-
-// checkPrivilege fails early where a build would fail after a long download.
-func checkPrivilege() error {
-	_, err := tool.Output(unshare("true"))
-	switch {
-	case err == nil:
-		return nil
-	case os.Geteuid() != 0 && !errors.Is(err, exec.ErrNotFound):
-		return ErrNeedsRoot
-	}
-	return fmt.Errorf("building a module needs a mount namespace: %w", err)
-}
+// gone marks an error of the archive with ErrGone.
+func gone(err error) error { return fmt.Errorf("%w: %w", ErrGone, err) }
 
 // toolchain returns a root directory with the kernel's headers and the
 // compiler that built it, which the host seldom has.
@@ -65,12 +33,12 @@ func (b Builder) toolchain() (string, error) {
 		}
 		apt, err := debian.NewApt(b.Cache, root, suites...)
 		if err != nil {
-			return err
+			return gone(err)
 		}
 		defer apt.Close()
 		headers, err := apt.Show("linux-headers-" + b.Kernel.Release + "=" + b.Kernel.Version)
 		if err != nil {
-			return fmt.Errorf("%w\nthe cached kernel has left the archive: add -refresh", err)
+			return gone(err)
 		}
 		data, programs := splitDependencies(headers, b.Kernel.Release)
 		if err := apt.UnpackWithDependencies(root, append(programs, buildTools...)...); err != nil {
