@@ -11,6 +11,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/rdmanl/rdmanl/internal/vm/cache"
 	"github.com/rdmanl/rdmanl/internal/vm/tool"
 )
@@ -19,6 +21,10 @@ import (
 // seconds to decompress itself, so this is the ELF file inside the image where
 // the host can extract it and QEMU can start it, and otherwise the image.
 func (k *Kernel) BootImage(c *cache.Cache) (string, error) {
+	// Some distributions let only root read their kernels.
+	if err := unix.Access(k.Image, unix.R_OK); err != nil {
+		return "", fmt.Errorf("reading %s: %w", k.Image, err)
+	}
 	key, err := cache.FileKey(k.Image)
 	if err != nil {
 		return "", err
@@ -28,16 +34,16 @@ func (k *Kernel) BootImage(c *cache.Cache) (string, error) {
 		if err != nil {
 			return err
 		}
-		if vmlinux, err := decompress(payload(image)); err == nil && hasPVHEntry(vmlinux) {
-			return os.WriteFile(filepath.Join(dir, "vmlinux"), vmlinux, 0o644)
+		// A failure is not remembered: the decompressor may have been
+		// interrupted, or be installed later.
+		vmlinux, err := decompress(payload(image))
+		if err != nil || !hasPVHEntry(vmlinux) {
+			return err
 		}
-		return nil
+		return os.WriteFile(filepath.Join(dir, "vmlinux"), vmlinux, 0o644)
 	})
-	if err != nil {
-		return "", err
-	}
 	vmlinux := filepath.Join(dir, "vmlinux")
-	if _, err := os.Stat(vmlinux); err == nil {
+	if err == nil && unix.Access(vmlinux, unix.R_OK) == nil {
 		return vmlinux, nil
 	}
 	return k.Image, nil

@@ -76,3 +76,33 @@ func TestUnknownImageBootsAsItIs(t *testing.T) {
 		t.Errorf("got %q, %v", got, err)
 	}
 }
+
+// The image and the ELF file are built by hand, and a script plays zstd.
+func TestDecompressorInstalledLaterIsUsed(t *testing.T) {
+	const note, zstd = "\x12\x00\x00\x00Xen\x00", "\x28\xb5\x2f\xfd"
+	var vmlinux bytes.Buffer
+	_ = binary.Write(&vmlinux, binary.LittleEndian, elf.Header64{
+		Ident: [16]byte{0x7f, 'E', 'L', 'F', 2, 1, 1}, Version: 1, Phoff: 64, Phentsize: 56, Phnum: 1,
+	})
+	_ = binary.Write(&vmlinux, binary.LittleEndian, elf.Prog64{Type: uint32(elf.PT_NOTE), Off: 64 + 56, Filesz: uint64(len(note))})
+	compressed := zstd + vmlinux.String() + note + "size"
+	image := make([]byte, 1024)
+	image[0x1f1] = 1
+	copy(image[0x202:], "HdrS")
+	binary.LittleEndian.PutUint32(image[0x24c:], uint32(len(compressed)))
+
+	dir := t.TempDir()
+	t.Setenv("PATH", dir+":"+os.Getenv("PATH"))
+	k, c := &Kernel{Image: filepath.Join(dir, "vmlinuz")}, &cache.Cache{Dir: t.TempDir()}
+	if err := os.WriteFile(k.Image, append(image, compressed...), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	for _, step := range []struct{ script, want string }{{"exit 127", "vmlinuz"}, {"tail -c +5", "vmlinux"}} {
+		if err := os.WriteFile(filepath.Join(dir, "zstd"), []byte("#!/bin/sh\n"+step.script+"\n"), 0o755); err != nil {
+			t.Fatal(err)
+		}
+		if got, err := k.BootImage(c); filepath.Base(got) != step.want || err != nil {
+			t.Errorf("%+v: got %q, %v", step, got, err)
+		}
+	}
+}
