@@ -12,12 +12,12 @@ import (
 	"github.com/rdmanl/rdmanl/internal/vm/agent"
 )
 
-const (
-	// bootPatience is how long a boot may take before it counts as hung.
-	bootPatience = 2 * time.Minute
-	// grace is how long a program has to print its stacks at the time limit.
-	grace = 3 * time.Second
-)
+// grace is how long a program has to print its stacks at the time limit, which
+// an emulated guest on a busy host does slowly.
+const grace = 10 * time.Second
+
+// bootPatience is how long a boot may take before it counts as hung.
+var bootPatience = 2 * time.Minute
 
 var (
 	errNoBoot = errors.New("the guest did not boot")

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -90,5 +91,18 @@ func TestOnlyAFailedBootIsRepeated(t *testing.T) {
 		if boots := strings.Count(console.String(), "Oops"); boots != c.boots || !errors.Is(err, c.want) || !strings.Contains(err.Error(), "Oops: int3") {
 			t.Errorf("%s: %d boots, error %v", name, boots, err)
 		}
+	}
+}
+
+func TestHungBootGivesUp(t *testing.T) {
+	dir := t.TempDir()
+	if err := os.WriteFile(filepath.Join(dir, qemuProgram), []byte("#!/bin/sh\nexec sleep 1000\n"), 0o755); err != nil {
+		t.Fatal(err)
+	}
+	t.Setenv("PATH", dir+":"+os.Getenv("PATH"))
+	defer func(old time.Duration) { bootPatience = old }(bootPatience)
+	bootPatience = 10 * time.Millisecond
+	if _, err := (&Guest{Accel: TCG}).boot(machine{}); !errors.Is(err, errNoBoot) {
+		t.Errorf("got %v, want the error that boots again", err)
 	}
 }
