@@ -363,10 +363,14 @@ func everything(t *testing.T) *Collector {
 	})
 }
 
+func typeOf(f *family) string { return strings.ToLower(f.valueType.ToDTO().String()) }
+
 func TestLint(t *testing.T) {
 	c := everything(t)
-	if got := len(series(t, c, "# TYPE")); got != len(families) {
-		t.Errorf("collected %d families of %d", got, len(families))
+	for _, f := range families {
+		if want := "# TYPE " + f.name + " " + typeOf(f); len(series(t, c, want)) != 1 {
+			t.Errorf("the scrape lacks %q", want)
+		}
 	}
 	if problems, err := testutil.CollectAndLint(c); err != nil || len(problems) > 0 {
 		t.Errorf("lint: %v, %v", problems, err)
@@ -387,8 +391,7 @@ func TestManualAndRulesMatchTheMetrics(t *testing.T) {
 	known := []string{"rdma_exporter_build_info"}
 	for _, f := range families {
 		known = append(known, f.name)
-		kind := strings.ToLower(f.valueType.ToDTO().String())
-		if row := fmt.Sprintf("| `%s` | %s | %s |", f.name, kind, strings.Join(f.labels, ", ")); !strings.Contains(manual, strings.ReplaceAll(row, "|  |", "| |")) {
+		if row := fmt.Sprintf("| `%s` | %s | %s |", f.name, typeOf(f), strings.Join(f.labels, ", ")); !strings.Contains(manual, strings.ReplaceAll(row, "|  |", "| |")) {
 			t.Errorf("the manual lacks the row %s", row)
 		}
 	}

@@ -1,11 +1,5 @@
 package exporter
 
-import (
-	"slices"
-
-	"github.com/prometheus/client_golang/prometheus"
-)
-
 // These names and labels are an interface: dashboards and alerts depend on them.
 var (
 	kernelSupported = gauge("rdma_kernel_supported", "1 if the kernel has RDMA netlink, 0 if it has not.", nil)
@@ -59,49 +53,3 @@ var (
 	perSet    = []string{"device", "port", "set"}
 	perOwner  = []string{"device", "kind", "command", "container_id", "pod_uid"}
 )
-
-// A family is the series that share a name.
-type family struct {
-	name      string
-	labels    []string
-	valueType prometheus.ValueType
-	desc      *prometheus.Desc
-}
-
-// families holds all of the above.
-var families []*family
-
-var (
-	gauge   = declarer(prometheus.GaugeValue)
-	counter = declarer(prometheus.CounterValue)
-	untyped = declarer(prometheus.UntypedValue)
-)
-
-func declarer(valueType prometheus.ValueType) func(name, help string, scope []string, more ...string) *family {
-	return func(name, help string, scope []string, more ...string) *family {
-		labels := slices.Concat(scope, more)
-		f := &family{name, labels, valueType, prometheus.NewDesc(name, help, labels, nil)}
-		families = append(families, f)
-		return f
-	}
-}
-
-// A sink takes the series of one collection.
-type sink chan<- prometheus.Metric
-
-// add sends a series. Label values from the system must have been through
-// [LabelValue].
-func (s sink) add(f *family, value float64, labels ...string) {
-	m, err := prometheus.NewConstMetric(f.desc, f.valueType, value, labels...)
-	if err != nil {
-		m = prometheus.NewInvalidMetric(f.desc, err)
-	}
-	s <- m
-}
-
-func truth(b bool) float64 {
-	if b {
-		return 1
-	}
-	return 0
-}
