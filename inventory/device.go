@@ -13,7 +13,9 @@ type Device struct {
 	Index uint32 `json:"index"`
 	Name  string `json:"name"`
 
-	NodeType rdmanl.NodeType `json:"node_type"`
+	// NodeType is zero only for a device that was gone before [Host.Watch] could
+	// read it.
+	NodeType rdmanl.NodeType `json:"node_type,omitzero"`
 	// Protocol is that of the first port: "ib", "opa", "roce", "iw" or "usnic".
 	// It is empty for others, such as EFA.
 	Protocol string `json:"protocol,omitzero"`

@@ -37,7 +37,7 @@ func (h *Host) Find(ctx context.Context, query string) ([]Device, error) {
 		case listErr != nil:
 			return nil, listErr
 		default:
-			return nil, miss(query, all)
+			return nil, miss(query, all, sys != nil)
 		}
 	}
 	devices := h.describe(ctx, jobSnapshot, found, sys, h.config.Omit)
@@ -64,7 +64,7 @@ func matching(listed []rdmanl.Device, described []Device, query string) []rdmanl
 	return byPCI
 }
 
-func miss(query string, devices []Device) error {
+func miss(query string, devices []Device, withSysfs bool) error {
 	items := make([]string, len(devices))
 	for i, d := range devices {
 		var aliases []string
@@ -83,6 +83,9 @@ func miss(query string, devices []Device) error {
 		if aliases != nil {
 			items[i] += fmt.Sprintf(" (%s)", strings.Join(aliases, ", "))
 		}
+	}
+	if _, isAddress := parsePCIAddress(query); isAddress && !withSysfs {
+		return errorOf(os.ErrNotExist, "inventory: cannot find the PCI address %q without sysfs; %s", query, present("devices", items))
 	}
 	return errorOf(os.ErrNotExist, "inventory: no RDMA device has the name, netdev or PCI address %q; %s", query, present("devices", items))
 }

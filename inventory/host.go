@@ -245,13 +245,16 @@ func visitPort[T any](ctx context.Context, h *Host, j job, name string, port uin
 
 // explain returns errGone if the device is no longer there, and otherwise
 // err. The requests of a dying device fail in many ways, and its files just
-// go missing.
+// go missing. The result matches [os.ErrNotExist] only if the device is gone.
 func (h *Host) explain(d rdmanl.Device, err error) error {
 	if errors.Is(err, errAbandoned) {
 		return err
 	}
 	if _, probe := h.kernel.Device(rdmanl.DeviceReq{DevIndex: d.Index}); errors.Is(probe, os.ErrNotExist) {
 		return errGone
+	}
+	if errors.Is(err, os.ErrNotExist) {
+		return errors.New(err.Error()) // a driver's ENOENT
 	}
 	return err
 }

@@ -5,6 +5,7 @@ package inventory
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/netip"
 	"os"
@@ -160,6 +161,8 @@ func TestHandBuiltVendorTraffic(t *testing.T) {
 		"bnxt_re": {counters{"tx_bytes": 4000, "rx_bytes": 8000, "tx_pkts": 30, "rx_pkts": 40, "tx_roce_only_bytes": 1}, []string{standard[0], "1"}, all},
 		"efa":     {counters{"tx_bytes": 4000, "rx_bytes": 8000, "tx_pkts": 30, "rx_pkts": 40, "send_bytes": 1}, nil, all},
 		"erdma":   {counters{"tx_bytes_cnt": 4000, "rx_bytes_cnt": 8000, "tx_packets_cnt": 30, "rx_packets_cnt": 40}, nil, all},
+		"mana":    {counters{"tx_bytes": 4000, "rx_bytes": 8000, "tx_packets": 30, "rx_packets": 40}, nil, all},
+		"hns":     {counters{"tx_pkt": 30, "rx_pkt": 40, "tx_rc_pkt": 1}, nil, Traffic{TxPackets: all.TxPackets, RxPackets: all.RxPackets}},
 		"irdma": {counters{
 			"ip4OutOctets": 3000, "ip6OutOctets": 1000, "ip4InOctets": 7000, "ip6InOctets": 1000,
 			"ip4OutPkts": 20, "ip6OutPkts": 10, "ip4InPkts": 30, "ip6InPkts": 10,
@@ -206,6 +209,43 @@ func TestHandBuiltFailureCostsLittle(t *testing.T) {
 	k.hook = failing("Devices", ^uint32(0))
 	_, err := h.Snapshot(t.Context())
 	fails(t, err, errDriver, "list devices")
+}
+
+func TestHandBuiltDriverErrnoIsNotGone(t *testing.T) {
+	h, k := fakeHost(t, Config{}, roce(0, "dev0", "eth0"))
+	k.hook = func(op string, _ uint32) error {
+		if op == "Counters" || op == "QPs" {
+			return unix.ENOENT
+		}
+		return nil
+	}
+	owners, err := h.Owners(t.Context())
+	check(t, err)
+	for _, err := range []error{snapshot(t, h)[0].Err, owners[0].Err} {
+		if err == nil || errors.Is(err, os.ErrNotExist) {
+			t.Errorf("got %v, want an error that does not say gone", err)
+		}
+	}
+}
+
+// A scraper's deadline can be shorter than the timeout.
+func TestHandBuiltSilenceAddsUpOverCalls(t *testing.T) {
+	h, k := fakeHost(t, Config{Timeout: time.Second}, roce(0, "dev0", "eth0"))
+	release := make(chan struct{})
+	defer close(release)
+	k.hook = func(op string, _ uint32) error {
+		if op == "Counters" {
+			<-release
+		}
+		return nil
+	}
+	eventually(t, "the device counts as hung", func() bool {
+		ctx, cancel := context.WithTimeout(t.Context(), h.config.Timeout/4)
+		defer cancel()
+		s, err := h.Snapshot(ctx)
+		return err == nil && errors.Is(s.Devices[0].Err, os.ErrDeadlineExceeded)
+	})
+	fails(t, snapshot(t, h)[0].Err, os.ErrDeadlineExceeded, "earlier request")
 }
 
 func TestHandBuiltHungDevices(t *testing.T) {
@@ -400,6 +440,10 @@ func TestHandBuiltFind(t *testing.T) {
 	}
 	_, err := h.Find(t.Context(), "mlx5_1")
 	check(t, err)
+
+	h, _ = fakeHost(t, Config{}, roce(0, "mlx5_0", "eth0"))
+	_, err = h.Find(t.Context(), "3b:00.0")
+	fails(t, err, os.ErrNotExist, "without sysfs", "mlx5_0 (eth0)")
 }
 
 func TestHandBuiltGIDs(t *testing.T) {

@@ -1,5 +1,7 @@
 package inventory
 
+import "cmp"
+
 // Traffic is what a port has sent and received since its counters were last
 // reset. A field is nil if the driver does not count it. Whether bytes include
 // packet headers is up to the driver.
@@ -23,6 +25,10 @@ var driverTraffic = []trafficNames{
 	{[]string{"sent_bytes"}, []string{"rcvd_bytes"}, []string{"sent_pkts"}, []string{"rcvd_pkts"}},
 	// hw/bnxt_re/hw_counters.c and hw/efa/efa_verbs.c.
 	{[]string{"tx_bytes"}, []string{"rx_bytes"}, []string{"tx_pkts"}, []string{"rx_pkts"}},
+	// hw/mana/counters.c.
+	{[]string{"tx_bytes"}, []string{"rx_bytes"}, []string{"tx_packets"}, []string{"rx_packets"}},
+	// hw/hns/hns_roce_main.c.
+	{txPackets: []string{"tx_pkt"}, rxPackets: []string{"rx_pkt"}},
 	// hw/erdma/erdma_verbs.c.
 	{[]string{"tx_bytes_cnt"}, []string{"rx_bytes_cnt"}, []string{"tx_packets_cnt"}, []string{"rx_packets_cnt"}},
 	// hw/irdma/verbs.c.
@@ -32,19 +38,17 @@ var driverTraffic = []trafficNames{
 	},
 }
 
+// hardwareTraffic looks for each total by itself, because drivers share some
+// names and not others.
 func hardwareTraffic(counters map[string]uint64) Traffic {
+	var t Traffic
 	for _, names := range driverTraffic {
-		traffic := Traffic{
-			TxBytes:   total(counters, 1, names.txBytes...),
-			RxBytes:   total(counters, 1, names.rxBytes...),
-			TxPackets: total(counters, 1, names.txPackets...),
-			RxPackets: total(counters, 1, names.rxPackets...),
-		}
-		if traffic != (Traffic{}) {
-			return traffic
-		}
+		t.TxBytes = cmp.Or(t.TxBytes, total(counters, 1, names.txBytes...))
+		t.RxBytes = cmp.Or(t.RxBytes, total(counters, 1, names.rxBytes...))
+		t.TxPackets = cmp.Or(t.TxPackets, total(counters, 1, names.txPackets...))
+		t.RxPackets = cmp.Or(t.RxPackets, total(counters, 1, names.rxPackets...))
 	}
-	return Traffic{}
+	return t
 }
 
 func standardTraffic(counters map[string]uint64) Traffic {
@@ -57,8 +61,12 @@ func standardTraffic(counters map[string]uint64) Traffic {
 	}
 }
 
-// total returns unit times the sum of the named counters, or nil if one is missing.
+// total returns unit times the sum of the named counters, or nil if there are
+// no names or one is missing.
 func total(counters map[string]uint64, unit uint64, names ...string) *uint64 {
+	if len(names) == 0 {
+		return nil
+	}
 	var sum uint64
 	for _, name := range names {
 		value, ok := counters[name]

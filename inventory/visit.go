@@ -39,10 +39,25 @@ type gateKey struct {
 }
 
 type gate struct {
-	inside chan struct{} // holds a token during a visit
-	steps  atomic.Uint64 // rises while visits make progress
-	hungAt atomic.Uint64 // steps, when a visit last timed out
-	users  int           // guarded by gates.mu
+	inside  chan struct{} // holds a token during a visit
+	steps   atomic.Uint64 // rises while visits make progress
+	silence atomic.Pointer[silence]
+	users   int // guarded by gates.mu
+}
+
+// A silence is how long a gate's steps have stood still. The gate keeps it, so
+// that it adds up over calls whose deadlines are shorter than the timeout.
+type silence struct {
+	steps  uint64
+	length time.Duration
+}
+
+func (g *gate) currentSilence() silence {
+	steps := g.steps.Load()
+	if s := g.silence.Load(); s != nil && s.steps == steps {
+		return *s
+	}
+	return silence{steps: steps}
 }
 
 // gates holds the gates that are in use.
@@ -57,7 +72,6 @@ func (gs *gates) get(key gateKey) *gate {
 	g := gs.byKey[key]
 	if g == nil {
 		g = &gate{inside: make(chan struct{}, 1)}
-		g.steps.Store(1)
 		if gs.byKey == nil {
 			gs.byKey = make(map[gateKey]*gate)
 		}
@@ -81,10 +95,9 @@ type visit struct {
 	over atomic.Bool // it has an outcome
 
 	// These belong to the round.
-	started   time.Time
-	seenSteps uint64
-	idle      time.Duration
-	credit    time.Duration // extends the timeout
+	started time.Time
+	silence silence
+	credit  time.Duration // extends the timeout
 }
 
 // step notes progress, and fails once nobody waits for the visit.
@@ -183,6 +196,7 @@ func (r *round[T]) work() {
 		key := gateKey{r.job, r.devices[i].Index}
 		v := &r.visits[i]
 		v.gate, v.started = r.host.gates.get(key), time.Now()
+		v.silence = v.gate.currentSilence()
 		r.mu.Unlock()
 
 		err := r.enter(i)
@@ -197,7 +211,7 @@ func (r *round[T]) work() {
 func (r *round[T]) enter(i int) error {
 	v := &r.visits[i]
 	g := v.gate
-	if g.hungAt.Load() == g.steps.Load() {
+	if g.currentSilence().length >= r.host.config.Timeout {
 		return errorOf(os.ErrDeadlineExceeded, "still no answer to an earlier request")
 	}
 	select {
@@ -251,8 +265,8 @@ func (r *round[T]) patrol() {
 			continue
 		}
 		steps := v.gate.steps.Load()
-		if steps != v.seenSteps {
-			v.seenSteps, v.idle = steps, 0
+		if steps != v.silence.steps {
+			v.silence = silence{steps: steps}
 			if r.job == jobOwners {
 				v.credit += silentPasses * patrolPeriod
 			}
@@ -261,9 +275,11 @@ func (r *round[T]) patrol() {
 		if r.next < len(r.visits) {
 			go r.work()
 		}
-		if v.idle += patrolPeriod; v.idle-v.credit >= r.host.config.Timeout {
-			v.gate.hungAt.Store(steps)
-			r.finish(i, errorOf(os.ErrDeadlineExceeded, "no answer in %v", v.idle))
+		v.silence.length += patrolPeriod
+		overdue := silence{steps, v.silence.length - v.credit}
+		v.gate.silence.Store(&overdue)
+		if overdue.length >= r.host.config.Timeout {
+			r.finish(i, errorOf(os.ErrDeadlineExceeded, "no answer in %v", v.silence.length))
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,8 +18,9 @@ import (
 type EventType string
 
 // The types of event. A device that moves to another network namespace is
-// removed in one and added in the other, with the same index. One that a
-// rename takes across the filter is removed or added too.
+// removed in one and added in the other, with the same index: the kernel does
+// not announce a move, and answers for a moved device as for a deleted one. A
+// device that a rename takes across the filter is removed or added too.
 const (
 	EventAdded     EventType = "added"      // the device is there
 	EventSynced    EventType = "synced"     // the events so far were the state at the start
@@ -49,7 +51,9 @@ type Event struct {
 
 // Watch yields an [EventAdded] for each device that passes the filter, then
 // [EventSynced], then every change. Storing each event's Device under its
-// Index, and deleting it on [EventRemoved], keeps a map of devices current.
+// Index, and deleting it on [EventRemoved], keeps a map of devices current in
+// their names, netdevs and port states. Other fields, such as a LID or a GUID,
+// change without an event.
 //
 // Changes that the kernel announces come at once. The others come within
 // [Config.PollInterval]: port states, moves between namespaces, renames on
@@ -118,11 +122,12 @@ func (w *watcher) look(ctx context.Context, registered []rdmanl.Event) ([]Event,
 		d.Ports = withLastKnown(d.Ports, w.known[d.Index].Ports)
 		current[d.Index] = d
 	}
-	var events []Event
+	// Additions come last, so that a name is freed before a new device takes it.
+	events := departuresAndChanges(w.known, current)
 	if listErr == nil {
-		events = w.fleeting(registered, current)
+		events = append(events, w.fleeting(registered, current)...)
 	}
-	events = append(events, difference(w.known, current)...)
+	events = append(events, arrivals(w.known, current)...)
 	if first {
 		events = append(events, Event{Type: EventSynced})
 	}
@@ -149,11 +154,7 @@ func withLastKnown(ports, last []Port) []Port {
 }
 
 func searchPort(ports []Port, number uint32) (int, bool) {
-	i := 0
-	for i < len(ports) && ports[i].Number < number {
-		i++
-	}
-	return i, i < len(ports) && ports[i].Number == number
+	return slices.BinarySearchFunc(ports, number, func(p Port, n uint32) int { return cmp.Compare(p.Number, n) })
 }
 
 // fleeting reports the devices that were announced but gone again before any
@@ -171,9 +172,7 @@ func (w *watcher) fleeting(registered []rdmanl.Event, current map[uint32]Device)
 	return events
 }
 
-// difference puts removals first and additions last, so that a name is freed
-// before a new device takes it.
-func difference(before, after map[uint32]Device) []Event {
+func departuresAndChanges(before, after map[uint32]Device) []Event {
 	var events []Event
 	kept := slices.Sorted(maps.Keys(before))
 	for _, index := range kept {
@@ -186,6 +185,11 @@ func difference(before, after map[uint32]Device) []Event {
 			events = append(events, changes(before[index], d)...)
 		}
 	}
+	return events
+}
+
+func arrivals(before, after map[uint32]Device) []Event {
+	var events []Event
 	for _, index := range slices.Sorted(maps.Keys(after)) {
 		if _, ok := before[index]; ok {
 			continue

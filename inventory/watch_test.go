@@ -4,6 +4,7 @@ package inventory
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"iter"
 	"os"
@@ -87,6 +88,25 @@ func TestHandBuiltWatch(t *testing.T) {
 	if _, _, more := f.next(); more {
 		t.Error("the sequence goes on after its error")
 	}
+}
+
+// Between two looks, the name "a" passes through three devices.
+func TestHandBuiltFleetingDevice(t *testing.T) {
+	h, k := fakeHost(t, Config{}, roce(0, "a", "eth0"))
+	w := watcher{host: h, highest: -1}
+	_, err := w.look(t.Context(), nil)
+	check(t, err)
+	k.devices = []*fakeDevice{roce(2, "a", "eth0")}
+	events, err := w.look(t.Context(), []rdmanl.Event{{DevIndex: 0, DevName: "a"}, {DevIndex: 1, DevName: "a"}, {DevIndex: 2, DevName: "a"}})
+	check(t, err)
+	var got []string
+	for _, e := range events {
+		got = append(got, fmt.Sprint(e.Type, " ", e.Device.Index))
+	}
+	equal(t, "events", got, []string{"removed 0", "added 1", "removed 1", "added 2"})
+	encoded, err := json.Marshal(events[1].Device)
+	check(t, err)
+	equal(t, "a device that was never read", string(encoded), `{"index":1,"name":"a"}`)
 }
 
 func TestHandBuiltWatchOutlastsIncompleteLists(t *testing.T) {
