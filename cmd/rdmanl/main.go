@@ -61,6 +61,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		fmt.Fprintln(stderr, "Run 'rdmanl -h' for usage.")
 		return exitUsage
 	}
+	in.checkRoots()
 	err = cmd.run(in, ctx)
 	switch {
 	case cmd.endless && ctx.Err() != nil:
@@ -72,6 +73,16 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		return exitFailure
 	}
 	return exitOK
+}
+
+// checkRoots warns of a mistyped -sys or -proc, which would pass for a host
+// that reports little.
+func (in *invocation) checkRoots() {
+	for _, root := range []string{in.config.SysRoot, in.config.ProcRoot} {
+		if info, err := os.Stat(root); root != "" && (err != nil || !info.IsDir()) {
+			in.warn(fmt.Sprintf("cannot find the directory %q; going on without it", root))
+		}
+	}
 }
 
 // open returns a Host that sees the devices named on the command line, or all.

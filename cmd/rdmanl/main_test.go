@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"testing"
@@ -64,6 +65,9 @@ func TestWrongUsage(t *testing.T) {
 		"shwo":               `unknown command "shwo"`,
 		"help shwo":          `unknown command "shwo"`,
 		"-\x1b[2J":           `\x1b[2J`,
+		"-count 1":           "-count",
+		"-count 1 show":      "-count",
+		"mlx5_0":             "name devices after it",
 		"show -count 1":      "-count",
 		"watch rxe0":         "no arguments",
 		"rates -interval 0s": "positive duration",
@@ -95,6 +99,7 @@ func TestFlagsGoAnywhere(t *testing.T) {
 		"":                              "show false [] ",
 		"--json":                        "show true [] ",
 		"-sys /host -json owners a":     "owners true [a] /host",
+		"-count 2 -interval 1s rates a": "rates false [a] ",
 		"rates a -json b -sys=/host":    "rates true [a b] /host",
 		"show a -- -json -sys /nowhere": "show false [a -json -sys /nowhere] ",
 	} {
@@ -102,6 +107,17 @@ func TestFlagsGoAnywhere(t *testing.T) {
 		cmd, err := o.parse(strings.Fields(args))
 		check(t, err)
 		equal(t, args, fmt.Sprintf("%s %v %v %s", cmd.name, o.json, o.devices, o.config.SysRoot), want)
+	}
+}
+
+func TestMistypedRoot(t *testing.T) {
+	missing := filepath.Join(t.TempDir(), "sus")
+	for _, name := range []string{"-sys", "-proc"} {
+		_, _, stderr := invoke(t, name, missing)
+		contains(t, stderr, fmt.Sprintf("cannot find the directory %q", missing))
+	}
+	if _, _, stderr := invoke(t, "-sys", t.TempDir()); strings.Contains(stderr, "directory") {
+		t.Errorf("a directory that exists gives %q", stderr)
 	}
 }
 
@@ -158,6 +174,14 @@ func TestShowTable(t *testing.T) {
 	})
 }
 
+func TestEventsOfAFailingDevice(t *testing.T) {
+	d := inventory.Device{Name: "a", Err: errors.New("inventory: a: no answer")}
+	equal(t, "failing", formatEvent(inventory.Event{Type: inventory.EventFailing, Device: d}, true), "a failing: no answer")
+	equal(t, "note", portRates{Device: d.Name, Error: d.Err.Error()}.note(), "no answer")
+	first := inventory.Event{Type: inventory.EventPortState, Device: d, Port: inventory.Port{Number: 1, State: rdmanl.PortStateDown}}
+	equal(t, "states that are not reported", formatEvent(first, true), "a port 1 DOWN, was -")
+}
+
 func TestOwnersTable(t *testing.T) {
 	type states = map[rdmanl.QPState]int
 	equal(t, "table", ownersTable([]inventory.DeviceOwners{
@@ -201,7 +225,7 @@ func counted(second int64, index uint32, bytes, faults uint64) *inventory.Snapsh
 		Ports: []inventory.Port{{
 			Number: 1, State: rdmanl.PortStateActive,
 			Traffic:          inventory.Traffic{TxBytes: &bytes, RxBytes: &bytes, TxPackets: pointer(bytes / 4)},
-			Counters:         map[string]uint64{"link_downed": faults, "ack_deferred": bytes, "send_err": 0},
+			Counters:         map[string]uint64{"link_downed": faults, "ack_deferred": bytes, "retrans_bytes": bytes, "send_err": 0},
 			StandardCounters: map[string]uint64{"link_downed": faults, "symbol_error": faults},
 		}},
 	}}}

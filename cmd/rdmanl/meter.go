@@ -2,6 +2,7 @@ package main
 
 import (
 	"regexp"
+	"strings"
 	"time"
 
 	"github.com/rdmanl/rdmanl"
@@ -113,5 +114,10 @@ func (r *portRates) measure(before, after inventory.Port, seconds float64) {
 
 // isErrorCounter goes by name, since the kernel does not say which counters
 // are bad news. "err" must be a word: rxe's ack_deferred counts no error.
-var isErrorCounter = regexp.MustCompile(
-	`(?i)error|(^|_)err($|_)|discard|drop|retrans|timeout|exceed|duplicate|out_of_(seq|buffer)|link_downed`).MatchString
+// EFA's retrans_bytes is bad news, but counts no events.
+func isErrorCounter(name string) bool {
+	return errorPattern.MatchString(name) && !strings.Contains(name, "bytes")
+}
+
+var errorPattern = regexp.MustCompile(
+	`(?i)error|(^|_)err($|_)|discard|drop|retrans|timeout|exceed|duplicate|out_of_(seq|buffer)|link_downed`)

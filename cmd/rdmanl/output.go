@@ -63,6 +63,11 @@ func writeLines(w io.Writer, lines ...string) error {
 	return err
 }
 
+// withoutDevice shortens a device's error for a line that has its name already.
+func withoutDevice(name, message string) string {
+	return strings.TrimPrefix(strings.TrimPrefix(message, "inventory: "+name+": "), "rdmanl: ")
+}
+
 // warn writes a line to standard error, under this program's name alone.
 func (in *invocation) warn(message string) {
 	message = strings.TrimPrefix(strings.TrimPrefix(message, "inventory: "), "rdmanl: ")

@@ -87,8 +87,12 @@ func showTable(devices []inventory.Device) []string {
 }
 
 // formatState adds the physical state when it tells why a port is not active.
+// Zero is no state.
 func formatState(p inventory.Port) string {
-	if p.State == rdmanl.PortStateActive {
+	switch {
+	case p.State == 0:
+		return "-"
+	case p.State == rdmanl.PortStateActive, p.PhysState == 0:
 		return p.State.String()
 	}
 	return fmt.Sprintf("%v (%v)", p.State, p.PhysState)

@@ -92,23 +92,37 @@ func (o *options) flagSet(cmd *command) *flag.FlagSet {
 	return fs
 }
 
+// everyFlag returns the flags of all commands, which set nothing. It finds a
+// command's name behind flags that only that command knows.
+func everyFlag() *flag.FlagSet {
+	all := new(options).flagSet(nil)
+	for _, cmd := range commands {
+		new(options).flagSet(cmd).VisitAll(func(f *flag.Flag) {
+			if all.Lookup(f.Name) == nil {
+				all.Var(f.Value, f.Name, f.Usage)
+			}
+		})
+	}
+	return all
+}
+
 // parse takes flags before and after other arguments. With flag.ErrHelp it
 // returns the command that help is wanted for, or nil.
 func (o *options) parse(args []string) (*command, error) {
-	shared := o.flagSet(nil)
-	if err := shared.Parse(args); err != nil {
+	leading := everyFlag()
+	if err := leading.Parse(args); err != nil {
 		return nil, err
 	}
-	words := shared.Args()
+	words := leading.Args()
 	if len(words) == 0 {
-		return commands[0], nil
+		return commands[0], o.flagSet(commands[0]).Parse(args)
 	}
 	if words[0] == "help" {
 		return o.parse(append(slices.Clone(words[1:]), "-h"))
 	}
 	i := slices.IndexFunc(commands, func(c *command) bool { return c.name == words[0] })
 	if i < 0 {
-		return nil, fmt.Errorf("unknown command %q: use show, owners, watch or rates", words[0])
+		return nil, fmt.Errorf("unknown command %q: use show, owners, watch or rates, and name devices after it", words[0])
 	}
 	cmd := commands[i]
 
@@ -139,7 +153,7 @@ func usage(cmd *command) string {
 	var b strings.Builder
 	if cmd == nil {
 		b.WriteString("rdmanl shows this host's RDMA devices. It changes nothing and needs no privilege.\n\n" +
-			"Usage: rdmanl [COMMAND] [FLAGS] " + deviceArgs + "\n\nCommands:\n")
+			"Usage: rdmanl [FLAGS] [COMMAND " + deviceArgs + "]\n\nCommands:\n")
 		for _, c := range commands {
 			fmt.Fprintf(&b, "  %-8s%s\n", c.name, c.summary)
 		}

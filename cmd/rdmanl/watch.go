@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"strings"
 
 	"github.com/rdmanl/rdmanl/inventory"
 )
@@ -50,7 +49,7 @@ func formatEvent(e inventory.Event, synced bool) string {
 	case inventory.EventPortState:
 		return fmt.Sprintf("%s port %d %s, was %s", name, e.Port.Number, formatState(e.Port), formatState(e.OldPort))
 	case inventory.EventFailing:
-		return fmt.Sprintf("%s failing: %s", name, strings.TrimPrefix(e.Device.Err.Error(), "inventory: "+name+": "))
+		return fmt.Sprintf("%s failing: %s", name, withoutDevice(name, e.Device.Err.Error()))
 	default:
 		return name + " " + string(e.Type)
 	}
