@@ -28,6 +28,11 @@ func main() {
 	if info, ok := debug.ReadBuildInfo(); ok && version.Version == "" {
 		version.Version = info.Main.Version
 	}
+	// The heap is so small that by default a single scrape of many devices sets
+	// off the garbage collector several times. A few megabytes spare it that.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(250)
+	}
 	o, err := parseOptions(os.Args[1:])
 	if err != nil {
 		fmt.Fprintf(os.Stderr, "%s: %v (see --help)\n", programName, err)
