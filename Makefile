@@ -19,7 +19,7 @@ EXTRAS_6.12 := -module $(CURDIR)/internal/adapter
 EXTRAS_latest := $(EXTRAS_6.12) -siw
 
 # Bookworm's own iproute2 predates `rdma monitor`.
-RDMA = $(shell $(BUILD)/debfetch bookworm-backports iproute2)/usr/bin/rdma
+RDMA = $(or $(shell $(BUILD)/debfetch bookworm-backports iproute2 || $(BUILD)/debfetch trixie iproute2),$(error cannot fetch iproute2))/usr/bin/rdma
 GUEST = $(RDMAVM) -env RDMATEST_REQUIRE=1 -env RDMANL_SOAK=$(SOAK) -timeout $(TIMEOUT) \
 	-load rdma_rxe,ib_uverbs,rdma_ucm,ib_umad,dummy,veth,8021q \
 	-with $(RDMA),ip,rping,ibv_rc_pingpong
@@ -86,9 +86,9 @@ test-packages-%: test-tools
 	@$(GUEST_TEST) -tags $(TAGS_$*) -exec '$(GUEST) -kernel $* $(EXTRAS_$*)' $(GUEST_PACKAGES) $(STRICT)
 
 test-race: test-tools
-	$(GUEST_TEST) -race -tags integration -run '$(RACE_TESTS)' -exec '$(GUEST)' . ./verbs ./inventory $(STRICT)
+	$(GUEST_TEST) -race -tags $(TAGS_latest) -run '$(RACE_TESTS)' -exec '$(GUEST) $(EXTRAS_latest)' . ./verbs ./rdmatest ./inventory $(STRICT)
 
-RACE_TESTS := ^Test(Fault|Monitor)
+RACE_TESTS := ^Test(Fault|Monitor|AdapterBlockedCall|AdapterStuck|Goroutines|Close$$|CQ$$|Watch|Cancel|SendInParallel)
 
 test-bare: tools
 	$(GUEST_TEST) -tags integration,bare -run TestBareNoCore -exec '$(RDMAVM) -load none' . $(STRICT)

@@ -212,7 +212,7 @@ func TestAdapterBindErrors(t *testing.T) {
 	refused(t, bind, b.toNew(3, adapterSecondRC), os.ErrNotExist, "has ports 1 to 2")
 	refused(t, bind, b.toNew(2, adapterSecondRC), os.ErrNotExist, "on another port")
 	refused(t, bind, b.to(1, adapterSecondRC, noSuchIndex), os.ErrNotExist, "no such QP counter")
-	refused(t, bind, b.to(1, adapterPortless, 0), os.ErrNotExist, "on none yet")
+	refused(t, bind, b.to(1, adapterPortless, 0), syscall.EINVAL, "cannot share counter 0")
 	refused(t, bind, b.to(2, adapterUC, 0), syscall.EINVAL, "cannot share counter 0")
 	refused(t, bind, b.to(1, user, 0), syscall.EINVAL, "cannot share counter 0")
 	refused(t, bind, b.to(1, adapterRC, 1), os.ErrExist, "already bound to counter 0")

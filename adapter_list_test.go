@@ -13,7 +13,7 @@ import (
 	"github.com/rdmanl/rdmanl/internal/adaptertest"
 )
 
-// These lists are too long to record.
+// Most of these lists are too long to record.
 
 // An adapterQPID is a QP's identity. Comparing whole QPs by the thousand is slow
 // in a guest.
@@ -160,4 +160,14 @@ func TestAdapterLargeQPCounter(t *testing.T) {
 	wantEqual(t, "the counters before it", found, all[:1])
 	_, err = c.QPCounter(req)
 	wantError(t, err, rdmanl.ErrIncomplete, "too large for any netlink message")
+}
+
+// For RoCE v2, mlx4 makes a second GSI QP on each port, with an ordinary number.
+func TestAdapterSecondGSI(t *testing.T) {
+	dev := adaptertest.New(t)
+	dev.AddQPs(t, adaptertest.QPs{First: 0x44, Count: 1, Port: 1, Type: rdmanl.QPTypeGSI})
+	second, want := adapterQP(1, 0x44, rdmanl.QPTypeGSI), adapterQPs(false)
+	want = slices.Insert(want, len(want)-2, second) // Before QP 0 and 1 of port 2.
+	wantEqual(t, "the QPs", fetch(t, (*rdmanl.Conn).QPs, rdmanl.QPReq{DevIndex: dev.Index}), want)
+	wantEqual(t, "the QP", fetch(t, (*rdmanl.Conn).QP, rdmanl.QPReq{DevIndex: dev.Index, PortIndex: 1, LQPN: 0x44}), second)
 }

@@ -21,34 +21,50 @@ type span struct{ first, last uint32 }
 // way it can be dropped, so the census needs no set of the IDs reported.
 type census struct {
 	settled []span // sorted, and neither overlapping nor adjacent
+	strays  map[uint32]bool
 
-	run   span // the current message so far
-	inRun bool
+	run     span // the current message so far
+	inRun   bool
+	atStart bool
 }
 
 // add records the next entry of the current message, and reports whether it is
-// news. fromStart says that no entry can precede it.
-func (c *census) add(id uint32, fromStart bool) bool {
-	if c.inRun && id <= c.run.last {
-		c.endMessage()
-	}
-	news := !c.isSettled(id)
-	switch {
-	case c.inRun:
-		c.run.last = id
-	case fromStart:
-		c.run, c.inRun = span{0, id}, true
-	default:
+// news. The entry must follow.
+func (c *census) add(id uint32) bool {
+	if !c.inRun {
 		c.run, c.inRun = span{id, id}, true
+		if c.atStart {
+			c.run.first = 0
+		}
 	}
+	c.run.last = id
+	return !c.isSettled(id)
+}
+
+// follows reports whether id comes after every entry of the current message.
+func (c *census) follows(id uint32) bool { return !c.inRun || id > c.run.last }
+
+// addStray is add for an entry whose place in the order is unknown. It settles
+// nothing.
+func (c *census) addStray(id uint32) bool {
+	if c.strays == nil {
+		c.strays = map[uint32]bool{}
+	}
+	news := !c.strays[id]
+	c.strays[id] = true
 	return news
 }
 
-func (c *census) endMessage() {
-	if c.inRun {
+// startPass says that no entry precedes those of the next message.
+func (c *census) startPass() { c.atStart = true }
+
+// endMessage returns the message's last ID, if it had one.
+func (c *census) endMessage() (last uint32, ok bool) {
+	if ok = c.inRun; ok {
 		c.settle(c.run)
-		c.inRun = false
 	}
+	c.inRun, c.atStart = false, false
+	return c.run.last, ok
 }
 
 func (c *census) isSettled(id uint32) bool {

@@ -4,6 +4,7 @@ package rdmanl_test
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"strings"
 	"syscall"
@@ -76,4 +77,25 @@ func TestQPCountersOnRXE(t *testing.T) {
 	refused(t, bind, rdmanl.BindQPReq{DevIndex: d, PortIndex: 1, LQPN: 1, CounterID: ptr[uint32](0)}, os.ErrNotExist, "no such QP counter")
 	refused(t, unbind, rdmanl.UnbindQPReq{DevIndex: d, PortIndex: 1, LQPN: 1}, os.ErrNotExist, "no such QP counter")
 	refused(t, unbind, rdmanl.UnbindQPReq{DevIndex: d, PortIndex: 1, LQPN: portless}, os.ErrNotExist, "no such QP counter")
+}
+
+// The kernel builds this answer in static variables.
+func TestFaultConcurrentCounterModes(t *testing.T) {
+	c := open(t)
+	var results []<-chan error
+	for i, dev := range rdmatest.NewDevices(t, rdmatest.RXE, 2) {
+		want := rdmanl.CounterConfig{Mode: rdmanl.CounterModeAuto, Mask: 1 << i}
+		check(t, c.SetAutoCounterMode(rdmanl.SetAutoCounterModeReq{DevIndex: dev.Index, PortIndex: 1, Mask: want.Mask}))
+		results = append(results, inBackground(func() error {
+			for range testenv.Scale(1000, 50_000) {
+				if got, err := c.CounterMode(rdmanl.CounterModeReq{DevIndex: dev.Index, PortIndex: 1}); got != want {
+					return errors.Join(fmt.Errorf("got the mode %+v, want %+v", got, want), err)
+				}
+			}
+			return nil
+		}))
+	}
+	for _, result := range results {
+		check(t, receive(t, "the calls", result))
+	}
 }

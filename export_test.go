@@ -17,6 +17,7 @@ var Decoders = map[string]func([]byte) error{
 	"decodeContext":         checked(decodeContext),
 	"decodeCounter":         checked(decodeCounter),
 	"decodeCounterConfig":   checked(decodeCounterConfig),
+	"decodeCounterID":       checked(decodeCounterID),
 	"decodeCounters":        checked(decodeCounters),
 	"decodeCounterStatus":   checked(decodeCounterStatus),
 	"decodeCounterStatuses": checked(decodeCounterStatuses),

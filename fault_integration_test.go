@@ -17,6 +17,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/testenv"
 	"github.com/rdmanl/rdmanl/rdmatest"
@@ -324,4 +326,18 @@ func TestFaultDescriptorLimit(t *testing.T) {
 	restore()
 	check(t, c.Close())
 	noLeaks()
+}
+
+// The forged reply here is built by hand.
+func TestRepliesComeFromTheKernel(t *testing.T) {
+	testenv.RequireGuest(t)
+	c := open(t)
+	other, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW, unix.NETLINK_RDMA)
+	check(t, err)
+	defer unix.Close(other)
+	// The first socket of a process gets its PID as its address.
+	forged := joinMessages(message{typ: typeError, seq: 1, payload: errorCode(syscall.EIO)})
+	check(t, unix.Sendto(other, forged, 0, &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Pid: uint32(os.Getpid())}))
+	_, err = c.Sys()
+	check(t, err)
 }

@@ -24,8 +24,7 @@ type layout struct {
 	cmd  command
 	// statRes, unless 0, selects the kind among those of cmdStatGet.
 	statRes attr
-	// table and entry are the nests of a dump. Without them a message is one
-	// entry.
+	// table and entry are the nests of a dump.
 	table, entry attr
 	id           attr
 	// mark, unless 0, stands in for the ID as the sign of an object in a reply.
@@ -43,9 +42,12 @@ type selector struct {
 	details       bool
 }
 
-// isQP marks the kind with special cases: QP 0 and 1 are filed under other
+// isQP marks the kind with special cases: SMI and GSI QPs are filed under other
 // IDs, and driver-private QPs are hidden from a dump yet take positions in it.
 func (l *layout) isQP() bool { return l.id == attrResLQPN }
+
+// isDevice marks the kind that comes one to a message, with no table.
+func (l *layout) isDevice() bool { return l.cmd == cmdGet }
 
 func (l *layout) request(op string, a attrs) *request {
 	if l.statRes != 0 {
@@ -68,20 +70,20 @@ func (l *layout) getRequest(s selector) *request {
 	return l.request("", a.u32(l.id, s.id))
 }
 
-// key returns the ID that the kernel files an entry under.
-func (l *layout) key(d *decoder, entry []byte) uint32 {
+// key returns the ID that the kernel files an entry under, and whether that is
+// certain.
+func (l *layout) key(d *decoder, entry []byte) (key uint32, certain bool) {
 	w := d.require(entry, l.id)
-	id := w.u32()
-	if l.isQP() && id <= 1 {
-		return qpKey(decodeQP(d, entry))
+	if l.isQP() {
+		return qpKey(w)
 	}
-	return id
+	return w.u32(), true
 }
 
 // eachEntry visits the entries of one message of a dump, until visit returns
 // false.
 func (l *layout) eachEntry(d *decoder, message []byte, visit func(entry []byte) bool) {
-	if l.table == 0 {
+	if l.isDevice() {
 		visit(message)
 		return
 	}
@@ -137,11 +139,12 @@ func (k *kind[T]) search(c *Conn, s selector) (v T, err error) {
 	return v, nil
 }
 
-// lookUp calls try with the ID that the kernel files an object under. QP 0 and
-// 1 have the port in their top byte, unless they are ordinary QPs, as on iWARP.
+// lookUp calls try with the ID that the kernel files an object under. SMI and
+// GSI QPs have the port in their top byte. The number does not tell: iWARP's QP 1
+// is ordinary, and mlx4 has GSI QPs with other numbers.
 func (l *layout) lookUp(s selector, try func(selector) error) error {
 	err := try(s)
-	if l.isQP() && s.id <= 1 && errors.Is(err, syscall.ENOENT) {
+	if l.isQP() && s.id>>qpnBits == 0 && errors.Is(err, syscall.ENOENT) {
 		s.id |= s.port << qpnBits
 		err = try(s)
 	}

@@ -55,7 +55,9 @@ func newModel(seed uint64, kind modelKind, quiet bool) *modelKernel {
 		id += 1 + uint32(random.IntN(spread))
 	}
 	if kind == modelQPs {
-		for _, id := range pick(random, nil, []uint32{1<<24 | 1}, []uint32{1 << 24, 1<<24 | 1, 2 << 24, 2<<24 | 1}) {
+		twoPorts := []uint32{1 << 24, 1<<24 | 1, 2 << 24, 2<<24 | 1}
+		mlx4 := []uint32{1<<24 | 1, 1<<24 | 0x44, 2<<24 | 1, 2<<24 | 0x45} // Second GSI QPs, for RoCE v2.
+		for _, id := range pick(random, nil, []uint32{1<<24 | 1}, twoPorts, mlx4) {
 			k.objects = append(k.objects, modelObject{id: id, size: 60})
 		}
 	}
@@ -136,7 +138,7 @@ func TestModelChurn(t *testing.T) {
 			switch {
 			case repeated > 0, slices.ContainsFunc(got, func(id uint32) bool { return !allowed[id] }):
 				t.Fatalf("command %d, seed %d: the list repeats or invents objects", kind.cmd, seed)
-			case kind != modelCQs && !slices.IsSorted(got):
+			case kind != modelCQs && !slices.IsSorted(got) && !gone[1<<24|1]:
 				t.Fatalf("command %d, seed %d: the list is out of order", kind.cmd, seed)
 			case errors.Is(err, rdmanl.ErrIncomplete):
 				incomplete++
@@ -184,4 +186,51 @@ func TestModelEndlessChurn(t *testing.T) {
 	got, err := modelListers[modelDevices](openOn(t, k), 0)
 	wantError(t, err, rdmanl.ErrIncomplete, "came and went too fast")
 	wantEqual(t, "the lasting devices", got[:3], []uint32{0, 2, 4})
+}
+
+// A new socket's first message is small. If it ends at a wide gap, and the list
+// never stands still, only a pass with another first message can settle it.
+func TestModelWideGapAtTheFirstSeam(t *testing.T) {
+	for old := range uint32(80) {
+		k := &modelKernel{modelKind: modelCQs, random: rand.New(rand.NewPCG(1, 1))}
+		for id := range old + 400 {
+			k.objects = append(k.objects, modelObject{id: id + 100_000*min(id/max(old, 1), 1), size: 60})
+		}
+		k.between = func() { k.objects = k.objects[:len(k.objects)-1] }
+		_, err := modelListers[modelCQs](openOn(t, k), 0)
+		if err != nil || k.dumps > 3 {
+			t.Fatalf("with %d objects before the gap: %d dumps, and the error %v", old, k.dumps, err)
+		}
+	}
+}
+
+// An ID that goes and is made again looks as if it had survived.
+func TestModelReusedIDs(t *testing.T) {
+	for seed := range uint64(300) {
+		k := &modelKernel{modelKind: modelCQs, random: rand.New(rand.NewPCG(seed, 1)), maxSockets: 1}
+		for id := range uint32(600) {
+			k.objects = append(k.objects, modelObject{id: id, size: 60})
+		}
+		all := k.objects
+		k.between = func() { k.objects = all[k.random.IntN(2):] }
+		got, err := modelListers[modelCQs](openOn(t, k), 0)
+		if lost, _ := judge(got, idsOf(all[1:], func(o modelObject) uint32 { return o.id })); lost > 0 && err == nil {
+			t.Fatalf("seed %d: lost %d objects, with no error", seed, lost)
+		}
+	}
+}
+
+func TestModelEndlessDumpOnTheOnlySocket(t *testing.T) {
+	k := &modelKernel{modelKind: modelSRQs, random: rand.New(rand.NewPCG(1, 1)), maxSockets: 1}
+	k.objects = []modelObject{{id: 0, size: 33_000}, {id: 1}}
+	c := openOn(t, k)
+	_, err := c.SRQs(rdmanl.SRQReq{})
+	wantError(t, err, rdmanl.ErrIncomplete, "too large")
+	_, err = c.Device(rdmanl.DeviceReq{})
+	check(t, err)
+
+	k.objects = k.objects[1:]
+	srqs, err := c.SRQs(rdmanl.SRQReq{})
+	check(t, err)
+	wantEqual(t, "the SRQs, once the large one has gone", srqs, []rdmanl.SRQ{{ID: 1}})
 }

@@ -57,8 +57,9 @@ func (k *modelKernel) attrs(o modelObject) []attribute {
 	all := []attribute{u32Attr(k.id, o.id), {typ: 999, value: make([]byte, o.size)}}
 	if port := o.id >> 24; k.modelKind == modelQPs && port != 0 {
 		const portIndex, resType = 3, 26
-		all[0] = u32Attr(k.id, o.id&1)
-		all = append(all, u32Attr(portIndex, port), u8Attr(resType, uint8(o.id&1)))
+		qpn := o.id & 0xffffff
+		all[0] = u32Attr(k.id, qpn)
+		all = append(all, u32Attr(portIndex, port), u8Attr(resType, uint8(min(qpn, 1))))
 	}
 	return all
 }
@@ -73,8 +74,8 @@ func (k *modelKernel) Dial() (nlsock.Transport, error) {
 
 type modelSocket struct {
 	kernel   *modelKernel
-	request  message
-	queued   []byte
+	request  message // of the dump
+	queued   [][]byte
 	dumping  bool
 	position int
 	maxRead  int
@@ -85,21 +86,25 @@ func (s *modelSocket) Close() error {
 	return nil
 }
 
-func (s *modelSocket) answer(typ uint16, payload []byte) {
-	s.queued = joinMessages(message{typ: typ, seq: s.request.seq, payload: payload})
+func (s *modelSocket) answer(seq uint32, typ uint16, payload []byte) {
+	s.queued = append(s.queued, joinMessages(message{typ: typ, seq: seq, payload: payload}))
 }
 
 func (s *modelSocket) Send(datagram []byte) error {
-	const cmdGet, cmdResGet, dump = 1, 9, 0x300
+	const noop, cmdGet, cmdResGet, dump = 1, 1, 9, 0x300
 	k := s.kernel
-	s.request = splitMessages(datagram)[0]
-	switch cmd := s.request.typ & 0x3ff; {
-	case s.request.flags&dump != 0:
+	req := splitMessages(datagram)[0]
+	switch cmd := req.typ & 0x3ff; {
+	case req.typ == noop:
+		s.answer(req.seq, typeError, errorCode(0))
+	case req.flags&dump != 0 && s.dumping:
+		s.answer(req.seq, typeError, errorCode(syscall.EBUSY))
+	case req.flags&dump != 0:
 		k.dumps++
-		s.dumping, s.position = true, 0
+		s.request, s.dumping, s.position = req, true, 0
 		s.build()
 	case cmd == cmdGet:
-		s.answer(s.request.typ, joinAttrs(u32Attr(1, 0), u32Attr(3, modelPorts)))
+		s.answer(req.seq, req.typ, joinAttrs(u32Attr(1, 0), u32Attr(3, modelPorts)))
 	case cmd == cmdResGet:
 		shown := 0
 		for _, o := range k.objects {
@@ -107,14 +112,14 @@ func (s *modelSocket) Send(datagram []byte) error {
 				shown++
 			}
 		}
-		s.answer(s.request.typ, joinAttrs(nestAttr(15, nestAttr(16, stringAttr(17, "qp"), u64Attr(18, uint64(shown))))))
+		s.answer(req.seq, req.typ, joinAttrs(nestAttr(15, nestAttr(16, stringAttr(17, "qp"), u64Attr(18, uint64(shown))))))
 	default:
 		k.gets++
-		asked := splitAttrs(s.request.payload)
+		asked := splitAttrs(req.payload)
 		if i, found := k.find(native.Uint32(asked[len(asked)-1].value)); found {
-			s.answer(s.request.typ, joinAttrs(k.attrs(k.objects[i])...))
+			s.answer(req.seq, req.typ, joinAttrs(k.attrs(k.objects[i])...))
 		} else {
-			s.answer(typeError, errorCode(syscall.ENOENT))
+			s.answer(req.seq, typeError, errorCode(syscall.ENOENT))
 		}
 	}
 	return nil
@@ -123,12 +128,12 @@ func (s *modelSocket) Send(datagram []byte) error {
 func errorCode(errno syscall.Errno) []byte { return native.AppendUint32(nil, -uint32(errno)) }
 
 func (s *modelSocket) Receive(buf []byte) (int, error) {
-	if s.queued == nil {
+	if len(s.queued) == 0 {
 		return 0, nlsock.ErrEmpty
 	}
-	n := len(s.queued)
-	copy(buf, s.queued)
-	s.queued, s.maxRead = nil, max(s.maxRead, len(buf))
+	n := len(s.queued[0])
+	copy(buf, s.queued[0])
+	s.queued, s.maxRead = s.queued[1:], max(s.maxRead, len(buf))
 	if s.dumping {
 		s.build()
 	}
@@ -158,7 +163,7 @@ func (s *modelSocket) build() {
 		filled = true
 		if k.table == 0 {
 			s.position++
-			s.answer(s.request.typ, joinAttrs(k.attrs(o)...))
+			s.answer(s.request.seq, s.request.typ, joinAttrs(k.attrs(o)...))
 			return
 		}
 		entry := joinAttrs(nestAttr(k.entry, k.attrs(o)...))
@@ -168,8 +173,8 @@ func (s *modelSocket) build() {
 		entries = append(entries, entry...)
 	}
 	if s.dumping = filled; filled {
-		s.answer(s.request.typ, joinAttrs(attribute{k.table, entries}))
+		s.answer(s.request.seq, s.request.typ, joinAttrs(attribute{k.table, entries}))
 	} else {
-		s.answer(typeDone, errorCode(0))
+		s.answer(s.request.seq, typeDone, errorCode(0))
 	}
 }

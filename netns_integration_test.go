@@ -3,15 +3,18 @@
 package rdmanl_test
 
 import (
+	"context"
 	"errors"
 	"os"
 	"runtime"
 	"syscall"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/nlsock"
 	"github.com/rdmanl/rdmanl/internal/testenv"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
@@ -206,5 +209,31 @@ func TestNamespacesWithoutPrivilege(t *testing.T) {
 		qps, err := elsewhere.QPs(req)
 		check(t, err)
 		wantEqual(t, "QPs after an abandoned loop", len(qps), 501)
+
+		// And it must wait for the socket of a call that was just cancelled.
+		for i := range 20 {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Duration(i)*200*time.Microsecond)
+			if _, err := elsewhere.WithContext(ctx).QPs(req); err != nil {
+				wantError(t, err, context.DeadlineExceeded, "list QPs")
+			}
+			cancel()
+			_, err := elsewhere.Sys()
+			check(t, err)
+		}
 	})
+}
+
+// The main thread's namespace is what /proc/self shows to the whole process.
+func TestMainThreadStaysHome(t *testing.T) {
+	host, err := nlsock.OpenHost(int(newNetNS(t).Fd()))
+	check(t, err)
+	defer host.Close()
+	for range 200 {
+		check(t, host.Enter(func() error {
+			if unix.Gettid() == unix.Getpid() {
+				return errors.New("the main thread entered the namespace")
+			}
+			return nil
+		}))
+	}
 }

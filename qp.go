@@ -21,6 +21,7 @@ type QP struct {
 	// PathMigState is a [MigState]. It is nil except on RC, UC and XRC QPs.
 	PathMigState *uint8
 	// Subtype is the driver's name for a QP of type [QPTypeDriver], or empty.
+	// It needs Linux 6.12.
 	Subtype string
 	// PDN is the [PD.ID] of its protection domain, or nil for a kernel QP.
 	PDN *uint32
@@ -40,7 +41,8 @@ type QPReq struct {
 	PortIndex uint32
 	// LQPN is the [QP.QPN] for a single get. Lists ignore it.
 	LQPN uint32
-	// DriverDetails makes a list include the driver's private QPs.
+	// DriverDetails makes a list include the driver's private QPs. Before
+	// Linux 6.12 it has no effect.
 	DriverDetails bool
 }
 
@@ -94,14 +96,33 @@ func decodeQP(d *decoder, b []byte) (v QP) {
 	return v
 }
 
-// qpnBits is the width of a QP's number. Above it, the kernel's IDs for QP 0
-// and QP 1 hold the port.
+// qpnBits is the width of a QP's number. The kernel files SMI and GSI QPs with
+// their port above it.
 const qpnBits = 24
 
-// qpKey returns the ID that the kernel files QP 0 or 1 under.
-func qpKey(qp QP) uint32 {
-	if t := QPType(qp.Type); t == QPTypeSMI || t == QPTypeGSI {
-		return qp.QPN | qp.Port<<qpnBits
+// qpKey returns the ID that the kernel files a QP under, given a walker at its
+// number, and whether that is certain.
+//
+// It is not for an SMI or GSI QP with a number above 1. That may be mlx4's
+// second GSI QP, which is filed with its port, or a driver's own QP whose type
+// was cut to a byte, which is not.
+func qpKey(w walker) (key uint32, certain bool) {
+	qpn := w.u32()
+	if w.next() && w.typ() == attrResPDN {
+		return qpn, true // A user's QP is never special.
 	}
-	return qp.QPN
+	var port uint32
+	typ := QPTypeRC
+	for w = w.d.walk(w.b); w.next(); {
+		switch w.typ() {
+		case attrPortIndex:
+			port = w.u32()
+		case attrResType:
+			typ = QPType(w.u8())
+		}
+	}
+	if typ != QPTypeSMI && typ != QPTypeGSI {
+		return qpn, true
+	}
+	return qpn | port<<qpnBits, qpn <= 1
 }

@@ -144,7 +144,7 @@ func (b binding) apply(c *Conn) (uint32, error) {
 	var id uint32
 	err := c.change(r, func(c *Conn) error {
 		err := qps.lookUp(b.qp, func(qp selector) (err error) {
-			id, err = ask(c, b.request(qp), qpCounters.key)
+			id, err = ask(c, b.request(qp), decodeCounterID)
 			return err
 		})
 		if err != nil {
@@ -156,6 +156,11 @@ func (b binding) apply(c *Conn) (uint32, error) {
 		return 0, err
 	}
 	return id, nil
+}
+
+func decodeCounterID(d *decoder, b []byte) uint32 {
+	w := d.require(b, attrStatCounterID)
+	return w.u32()
 }
 
 func (b binding) request(qp selector) *request {

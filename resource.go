@@ -16,7 +16,8 @@ type ResourceCount struct {
 type ResourcesReq struct {
 	// DevIndex selects the device.
 	DevIndex uint32
-	// DriverDetails counts the driver's private QPs too.
+	// DriverDetails counts the driver's private QPs too. Before Linux 6.12 it
+	// has no effect.
 	DriverDetails bool
 }
 

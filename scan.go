@@ -43,7 +43,9 @@ type scanner struct {
 type pass struct {
 	keys     []uint32
 	messages int
-	// room is what the last message could still have held, or 0 if it was empty.
+	// last is the last message's last ID, and room what more it could have
+	// held. room is 0 if it had no ID.
+	last uint32
 	room int
 }
 
@@ -51,7 +53,7 @@ type pass struct {
 // why it could not.
 func (l *layout) scan(c *Conn, s selector, visit visitor) error {
 	sc := scanner{layout: l, conn: c, selector: s, visit: visit}
-	if l.cmd == cmdGet {
+	if l.isDevice() {
 		sc.request = &request{op: "list devices", cmd: cmdGet}
 	} else {
 		// No port is sent: entries that the kernel filters out still take
@@ -69,7 +71,7 @@ func (l *layout) scan(c *Conn, s selector, visit visitor) error {
 }
 
 func (sc *scanner) run() error {
-	if err := sc.checkDevice(); err != nil {
+	if err := sc.checkPort(); err != nil {
 		return err
 	}
 	var previous pass
@@ -81,11 +83,12 @@ func (sc *scanner) run() error {
 			return err
 		}
 		sc.settleEnd(current)
-		if witness && survived(previous.keys, slices.Sorted(slices.Values(current.keys))) {
-			return nil
-		}
-		if err := sc.probe(n, len(current.keys)); err != nil || sc.census.doubtful() == 0 {
+		missed, err := sc.probe(n, len(current.keys))
+		if err != nil || sc.census.doubtful() == 0 {
 			return err
+		}
+		if witness && !missed && survived(previous.keys, slices.Sorted(slices.Values(current.keys))) {
+			return nil
 		}
 		if witness, err = sc.canWitness(current); err != nil {
 			return err
@@ -96,35 +99,24 @@ func (sc *scanner) run() error {
 		"%ss came and went too fast to be sure of the list after %d passes (try again)", sc.noun, n)}
 }
 
-// checkDevice refuses a port that does not exist, and settles the IDs that no
-// QP can have.
-func (sc *scanner) checkDevice() error {
-	port := sc.selector.port
-	if !sc.isQP() && port == 0 {
+// checkPort refuses to filter by a port that does not exist.
+func (sc *scanner) checkPort() error {
+	dev, port := sc.selector.dev, sc.selector.port
+	if port == 0 {
 		return nil
 	}
-	device, err := ask(sc.conn, deviceRequest(sc.selector.dev), decodeDevice)
-	if err != nil {
+	device, err := ask(sc.conn, deviceRequest(dev), decodeDevice)
+	if err != nil || device.hasPort(port) {
 		return err
 	}
-	if port != 0 && !device.hasPort(port) {
-		r := request{op: sc.request.op, attrs: onPort(sc.selector.dev, port)}
-		return &Error{Op: r.describe(), Errno: syscall.EINVAL, cause: device.noSuchPort()}
-	}
-	if sc.isQP() && device.Ports > 0 && device.Ports <= 0xff {
-		// Above the ordinary QPs there are only QP 0 and 1 of each port.
-		for port := uint32(1); port < device.Ports; port++ {
-			sc.census.settle(span{port<<qpnBits + 2, (port+1)<<qpnBits - 1})
-		}
-		sc.census.settleFrom(device.Ports<<qpnBits + 2)
-	}
-	return nil
+	r := request{op: sc.request.op, attrs: onPort(dev, port)}
+	return &Error{Op: r.describe(), Errno: syscall.EINVAL, cause: device.noSuchPort()}
 }
 
 // stagger moves the seams of further passes. Devices come one to a message, so
 // theirs cannot move, and a single message rarely needs it.
 func (sc *scanner) stagger(n int, previous pass) int {
-	if sc.table == 0 || n == 1 && previous.messages == 1 {
+	if sc.isDevice() || n == 1 && previous.messages == 1 {
 		return 0
 	}
 	return n
@@ -138,11 +130,19 @@ func (sc *scanner) dump(stagger int) (p pass, err error) {
 
 	var stall stallGuard
 	take := func(entry []byte) bool {
-		key := sc.key(d, entry)
+		key, certain := sc.key(d, entry)
 		if d.err != nil {
 			return false
 		}
-		news := sc.census.add(key, p.messages == 0 && len(p.keys) == 0)
+		var news bool
+		if certain && sc.census.follows(key) {
+			news = sc.census.add(key)
+		} else {
+			news = sc.census.addStray(key)
+		}
+		if !certain && (len(p.keys) == 0 || p.keys[len(p.keys)-1]>>qpnBits == 0) {
+			key &= 1<<qpnBits - 1 // It came among the ordinary QPs, so sort it there.
+		}
 		p.keys = append(p.keys, key)
 		sc.largest = max(sc.largest, len(entry))
 		if news && sc.onPort(d, entry) && !sc.visit(d, key, entry) {
@@ -150,13 +150,13 @@ func (sc *scanner) dump(stagger int) (p pass, err error) {
 		}
 		return d.err == nil
 	}
+	sc.census.startPass()
 	for d.err == nil && e.Next() {
 		before := len(p.keys)
 		sc.eachEntry(d, e.Payload(), take)
-		sc.census.endMessage()
-		p.messages++
-		if p.room = 0; len(p.keys) > before {
-			p.room = e.Room()
+		p.messages, p.room = p.messages+1, 0
+		if last, ok := sc.census.endMessage(); ok {
+			p.last, p.room = last, e.Room()
 		}
 		d.err = cmp.Or(d.err, stall.check(len(p.keys)-before))
 	}
@@ -180,31 +180,33 @@ func (sc *scanner) settleEnd(p pass) {
 		return
 	}
 	// The margin covers optional attributes that no entry has shown yet.
-	if sc.table == 0 || p.room < 2*sc.largest+256 {
+	if sc.isDevice() || p.room < 2*sc.largest+256 {
 		return
 	}
 	// No margin covers an unbounded entry, so then it takes a second sighting.
 	if sc.roomyEnds++; !sc.unbounded || sc.roomyEnds > 1 {
-		sc.census.settleFrom(p.keys[len(p.keys)-1])
+		sc.census.settleFrom(p.last)
 	}
 }
 
-// probe asks for each ID in doubt, if that is cheaper than another pass. It
-// only proves absence: a single get fails for a QP that has no port, and
-// succeeds for one that the list should hide.
-func (sc *scanner) probe(n, entries int) error {
+// probe asks for each ID in doubt, if that is cheaper than another pass, and
+// stops at one that exists. That object is left to the next pass: a single get
+// fails for a QP that has no port, and succeeds for one that the list should
+// hide. missed says that the list surely lacks it.
+func (sc *scanner) probe(n, entries int) (missed bool, err error) {
 	budget := uint64(16+entries/8) << min(n, 4)
-	if doubtful := sc.census.doubtful(); doubtful == 0 || doubtful > budget {
-		return nil
+	if doubtful := sc.census.doubtful(); sc.isDevice() || doubtful == 0 || doubtful > budget {
+		return false, nil
 	}
 	for id := range sc.census.doubts() {
 		err := sc.conn.exchange(sc.getRequest(selector{dev: sc.selector.dev, port: 1, id: id}), nlsock.Reply, nil)
 		if !errors.Is(err, syscall.ENOENT) {
-			return sc.conn.pool.Interrupted(sc.conn.ctx)
+			exists := err == nil || errors.Is(err, syscall.EAGAIN) || errors.Is(err, syscall.EMSGSIZE)
+			return exists && !sc.isQP(), sc.conn.pool.Interrupted(sc.conn.ctx)
 		}
 		sc.census.settle(span{id, id})
 	}
-	return nil
+	return false, nil
 }
 
 // canWitness reports whether p is proved whole by the survival of its entries.

@@ -15,8 +15,6 @@ jobs:
     container:
       # The guests' kernels come from Debian's apt sources.
       image: golang:1.26-bookworm
-      # Kernel modules are built in a chroot with its own mounts.
-      options: --privileged
     steps:
       - uses: actions/checkout@v4
       - name: Trust the checkout, which another user owns

@@ -30,8 +30,8 @@ type Request struct {
 }
 
 // staggeredReads are sizes for a new socket's first read, which sets the size
-// of its second datagram. Each is far from those before it.
-var staggeredReads = [...]int{16 << 10, 8 << 10, 22 << 10, 12 << 10, 25 << 10, 19 << 10, 10 << 10}
+// of the next dump's first datagram. Each is far from those before it.
+var staggeredReads = [...]int{16 << 10, 8 << 10, 22 << 10, 12 << 10, 28 << 10, 19 << 10, 6 << 10, 25 << 10, 10 << 10}
 
 // An Exchange reads the answer to one request, in the manner of bufio.Scanner.
 // It must be closed.
@@ -54,7 +54,7 @@ func (p *Pool) Start(ctx context.Context, req *Request) Exchange {
 		e.end(err)
 		return e
 	}
-	s, err := p.socketFor(req.Stagger)
+	s, err := p.socketFor(ctx, req.Stagger)
 	if err != nil {
 		e.end(err)
 		return e
@@ -66,21 +66,22 @@ func (p *Pool) Start(ctx context.Context, req *Request) Exchange {
 	case Dump:
 		flags |= flagDump
 	}
-	s.seq++
-	s.out = appendMessage(s.out[:0], message{typ: req.Type, flags: flags, seq: s.seq, payload: req.Attrs})
+	s.queue(req.Type, flags, req.Attrs)
 	e.socket = s
 	return e
 }
 
-func (p *Pool) socketFor(stagger int) (*socket, error) {
+func (p *Pool) socketFor(ctx context.Context, stagger int) (*socket, error) {
 	if stagger > 0 {
 		if s, err := p.dial(); err == nil {
 			s.spare = true
-			s.readSize = staggeredReads[(stagger-1)%len(staggeredReads)]
-			return s, nil
+			if s.prime(staggeredReads[(stagger-1)%len(staggeredReads)]) {
+				return s, nil
+			}
+			s.close()
 		}
 	}
-	return p.get()
+	return p.get(ctx)
 }
 
 // Next advances to the next message that carries data, and reports whether
@@ -106,7 +107,7 @@ func (e *Exchange) Next() bool {
 		case e.answer == Ack:
 		default:
 			if e.answer == Reply {
-				e.socket.dirty = false
+				e.socket.dirty = e.socket.stuck
 				e.end(nil)
 			}
 			e.payload = m.payload
@@ -123,7 +124,7 @@ func (e *Exchange) conclude(m message) {
 		e.end(fmt.Errorf("%w: success with no data", ErrMalformed))
 		return
 	}
-	e.socket.dirty = false
+	e.socket.dirty = e.socket.stuck
 	e.end(err)
 }
 

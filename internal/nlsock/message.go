@@ -13,6 +13,7 @@ const (
 	headerLen     = 16
 	attrHeaderLen = 4
 
+	typeNoop    = 1
 	typeError   = 2
 	typeDone    = 3
 	typeMinData = 0x10

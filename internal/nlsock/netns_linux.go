@@ -60,6 +60,11 @@ func (h *linuxHost) Enter(f func() error) error {
 	if h.holdsThread() {
 		return f()
 	}
+	return h.visitElsewhere(f)
+}
+
+// visitElsewhere runs visit on another thread than the caller's locked one.
+func (h *linuxHost) visitElsewhere(f func() error) error {
 	result := make(chan error, 1)
 	go func() { result <- h.visit(f) }()
 	return <-result
@@ -72,6 +77,11 @@ func (h *linuxHost) visit(f func() error) error {
 	if h.holdsThread() {
 		defer runtime.UnlockOSThread()
 		return f()
+	}
+	if unix.Gettid() == unix.Getpid() {
+		// The main thread's namespace is /proc/self/ns/net for the whole process.
+		defer runtime.UnlockOSThread()
+		return h.visitElsewhere(f)
 	}
 	home, err := threadNamespace()
 	if err != nil {

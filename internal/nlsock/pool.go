@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"sync"
+	"time"
 )
 
 // maxIdle is how many sockets a Pool keeps. There is no limit on those in use,
@@ -16,8 +17,9 @@ type Pool struct {
 	host   Host
 	closed chan struct{}
 
-	mu   sync.Mutex
-	idle []*socket
+	mu       sync.Mutex
+	idle     []*socket
+	returned chan struct{}
 }
 
 // NewPool takes over host and dials the first socket.
@@ -105,7 +107,7 @@ func (p *Pool) Hold(ctx context.Context, f func(held *Pool) error) error {
 	if err := p.Interrupted(ctx); err != nil {
 		return err
 	}
-	s, err := p.get()
+	s, err := p.get(ctx)
 	if err != nil {
 		return err
 	}
@@ -146,38 +148,65 @@ func (p *Pool) dial() (*socket, error) {
 	return newSocket(p, t), nil
 }
 
-// get borrows a clean socket. An interrupted one is replaced, since finishing
-// its dump can take seconds, unless no other can be had: the process may have
-// run out of descriptors, or dropped the privilege to enter the namespace.
-func (p *Pool) get() (*socket, error) {
-	s := p.takeIdle()
-	if s != nil && !s.dirty {
-		return s, nil
+// returnWait is how long a call that cannot dial waits for a borrowed socket,
+// such as that of a call just cancelled. It cannot wait for ever: the borrower
+// may be stuck in the kernel, or be the loop that this call is made from.
+const returnWait = time.Second
+
+// get borrows a socket. It makes do with those it has if it cannot dial: the
+// process may have run out of descriptors, or dropped the privilege to enter
+// the namespace.
+func (p *Pool) get(ctx context.Context) (*socket, error) {
+	var timeout <-chan time.Time
+	for {
+		s, returned := p.takeIdle()
+		if s != nil && !s.dirty {
+			return s, nil
+		}
+		// An interrupted socket is replaced, since its dump can take seconds.
+		fresh, err := p.dial()
+		switch {
+		case s == nil && err == nil:
+			return fresh, nil
+		case err == nil:
+			s.close()
+			return fresh, nil
+		case s != nil:
+			if err := s.drain(ctx); err != nil {
+				p.put(s)
+				return nil, err
+			}
+			return s, nil
+		case timeout == nil:
+			timeout = time.After(returnWait)
+		}
+		select {
+		case <-returned:
+		case <-timeout:
+			return nil, err
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-p.closed:
+			return nil, os.ErrClosed
+		}
 	}
-	fresh, err := p.dial()
-	if s == nil {
-		return fresh, err
-	}
-	if err != nil && s.drain() {
-		return s, nil
-	}
-	s.close()
-	if err != nil {
-		return p.dial()
-	}
-	return fresh, nil
 }
 
-func (p *Pool) takeIdle() *socket {
+// takeIdle returns an idle socket, or else a channel that is closed when one is
+// next put back.
+func (p *Pool) takeIdle() (*socket, <-chan struct{}) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	last := len(p.idle) - 1
 	if last < 0 {
-		return nil
+		if p.returned == nil {
+			p.returned = make(chan struct{})
+		}
+		return nil, p.returned
 	}
 	s := p.idle[last]
 	p.idle[last], p.idle = nil, p.idle[:last]
-	return s
+	return s, nil
 }
 
 func (p *Pool) put(s *socket) {
@@ -185,6 +214,10 @@ func (p *Pool) put(s *socket) {
 	keep := !s.spare && !p.isClosed() && len(p.idle) < maxIdle
 	if keep {
 		p.idle = append(p.idle, s)
+		if p.returned != nil {
+			close(p.returned)
+			p.returned = nil
+		}
 	}
 	p.mu.Unlock()
 	if !keep {

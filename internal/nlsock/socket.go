@@ -1,6 +1,7 @@
 package nlsock
 
 import (
+	"context"
 	"errors"
 	"os"
 	"sync/atomic"
@@ -28,6 +29,8 @@ type socket struct {
 	seq       uint32
 	// dirty is set while an answer may be queued or a dump running.
 	dirty bool
+	// stuck is set while a dump that would not drain is running.
+	stuck bool
 	// spare sockets are closed after one exchange.
 	spare bool
 
@@ -57,6 +60,21 @@ func newSocket(p *Pool, t Transport) *socket {
 	}
 	s.detached = s.stepDetached
 	return s
+}
+
+// queue makes a request the next to be sent.
+func (s *socket) queue(typ, flags uint16, attrs []byte) {
+	s.seq++
+	s.out = appendMessage(s.out[:0], message{typ: typ, flags: flags, seq: s.seq, payload: attrs})
+}
+
+// prime makes a new socket's first read, of the given size, and reports success.
+// What it reads is the acknowledgement of a message that does nothing.
+func (s *socket) prime(size int) bool {
+	s.queue(typeNoop, flagRequest|flagAck, nil)
+	s.readSize = size
+	s.step()
+	return s.err == nil
 }
 
 // step sends the pending request, if there is one, and reads a datagram.
@@ -96,16 +114,21 @@ func (s *socket) room() int {
 	return max(size-maxOverhead-len(s.datagram), 0)
 }
 
-// drain discards what an interrupted exchange left, and reports success.
-func (s *socket) drain() bool {
+// drain discards what an interrupted exchange left. If the dump does not end,
+// the socket stays dirty: single replies get through, and dumps get EBUSY.
+func (s *socket) drain(ctx context.Context) error {
+	s.maxRead = bufferSize
 	for range maxDrain {
-		s.maxRead = bufferSize
-		if _, err := s.transport.Receive(s.in); err != nil {
-			s.dirty = !errors.Is(err, ErrEmpty)
-			break
+		if err := s.pool.Interrupted(ctx); err != nil {
+			return err
+		}
+		if _, err := s.transport.Receive(s.in); errors.Is(err, ErrEmpty) {
+			s.dirty, s.stuck = false, false
+			return nil
 		}
 	}
-	return !s.dirty
+	s.stuck = true
+	return nil
 }
 
 // close ignores the error: nothing is buffered, and the descriptor is gone

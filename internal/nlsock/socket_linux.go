@@ -34,8 +34,10 @@ func (h *linuxHost) Dial() (Transport, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Best effort: without it errors only lack the kernel's text.
-	_ = s.conn.SetOption(netlink.ExtendedAcknowledge, true)
+	// The kernel's text is also how a known command is told from an unknown one.
+	if err := s.conn.SetOption(netlink.ExtendedAcknowledge, true); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
 	return s, nil
 }
 

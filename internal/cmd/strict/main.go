@@ -1,5 +1,5 @@
 // Strict reads the output of `go test -json`, prints what matters of it, and
-// fails if a test failed or skipped, or if none ran. In a guest every test has
+// fails if a test failed or skipped, or if a package ran none. In a guest every test has
 // what it needs, so a skip there is a fault.
 //
 //	go test -json ./... | strict
@@ -36,6 +36,7 @@ func judge(in io.Reader, out io.Writer) bool {
 	type key struct{ pkg, test string }
 	var (
 		unfinished              = map[key]*strings.Builder{}
+		ran                     = map[string]bool{}
 		passed, failed, skipped int
 	)
 	lines := bufio.NewScanner(in)
@@ -60,10 +61,14 @@ func judge(in io.Reader, out io.Writer) bool {
 			skipped++
 			fmt.Fprint(out, output)
 		case e.Action == "skip": // A package without tests.
+		case e.Action == "pass" && e.Test == "" && !ran[e.Package]:
+			failed++
+			fmt.Fprintf(out, "FAIL\t%s\tran no test\n", e.Package)
 		case e.Action == "pass" && e.Test == "":
 			fmt.Fprintf(out, "ok  \t%s\t%.1fs\n", e.Package, e.Elapsed)
 		case e.Action == "pass":
 			passed++
+			ran[e.Package] = true
 			if e.Elapsed >= slowTest {
 				fmt.Fprintf(out, "slow\t%s\t%.1fs\n", e.Test, e.Elapsed)
 			}

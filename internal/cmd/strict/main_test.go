@@ -24,6 +24,7 @@ func TestJudge(t *testing.T) {
 		{"no verdict", start + passes + says + ends, false, "the reason"},
 		{"cut short", start + passes, false, "1 failed"},
 		{"no test", start + ends, false, "0 passed"},
+		{"no test in one package", start + passes + ends + `{"Action":"pass","Package":"r"}`, false, "r\tran no test"},
 		{"nothing", "", false, "0 passed"},
 		{"build", passes + `{"Action":"build-output","Output":"bad syntax\n"}` + "\n" + `{"Action":"build-fail"}`, false, "bad syntax"},
 	} {
