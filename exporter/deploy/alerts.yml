@@ -28,7 +28,7 @@ groups:
         expr: |
           rate(rdma_port_standard_stat_total{counter=~".*(error|discards|dropped).*"}[5m]) > 0
           or rate(rdma_port_hw_stat{
-            counter=~"(?i).*(err|discard|drop|exceeded|timeout|out.of.(buffer|seq|order)).*",
+            counter=~"(?i).*(err|discard|drop|exceed|timeout|invalid|malformed|icrc|no_perm|oflow|_oos|out.of.(buffer|seq|order)).*",
             counter!~"ack_deferred|.*flush.*"
           }[5m]) > 0
         for: 15m

@@ -50,6 +50,14 @@ tests:
       - {series: 'rdma_port_standard_stat_total{instance="a", device="d", port="1", counter="symbol_error"}', values: 0+1x30}
       - {series: 'rdma_port_hw_stat{instance="a", device="d", port="1", counter="out_of_buffer"}', values: 0+50x30}
       - {series: 'rdma_port_hw_stat{instance="a", device="d", port="1", counter="ip4InDiscards"}', values: 0+2x30}
+      # Errors that mlx5, bnxt_re and mana do not call so.
+      - {series: 'rdma_port_hw_stat{instance="a", device="d", port="1", counter="rx_icrc_encapsulated"}', values: 0+1x30}
+      - {series: 'rdma_port_hw_stat{instance="a", device="d", port="1", counter="req_remote_invalid_request"}', values: 0+1x30}
+      - {series: 'rdma_port_hw_stat{instance="a", device="d", port="1", counter="res_exceed_max"}', values: 0+1x30}
+      - {series: 'rdma_port_hw_stat{instance="a", device="d", port="1", counter="res_rx_no_perm"}', values: 0+1x30}
+      - {series: 'rdma_port_hw_stat{instance="a", device="d", port="1", counter="res_irrq_oflow"}', values: 0+1x30}
+      - {series: 'rdma_port_hw_stat{instance="a", device="d", port="1", counter="responder_oos"}', values: 0+1x30}
+      - {series: 'rdma_port_hw_stat{instance="a", device="d", port="1", counter="responder_malformed_wqe"}', values: 0+1x30}
       # Old errors, one burst, a reset, and counters that are not errors.
       - {series: 'rdma_port_standard_stat_total{instance="a", device="d", port="1", counter="port_rcv_errors"}', values: 900x30}
       - {series: 'rdma_port_hw_stat{instance="a", device="d", port="1", counter="packet_seq_err"}', values: 0x17 5000x12}
@@ -68,6 +76,20 @@ tests:
             exp_annotations: {summary: out_of_buffer of d port 1 on a keeps rising.}
           - exp_labels: {severity: warning, instance: a, device: d, port: "1", counter: ip4InDiscards}
             exp_annotations: {summary: ip4InDiscards of d port 1 on a keeps rising.}
+          - exp_labels: {severity: warning, instance: a, device: d, port: "1", counter: rx_icrc_encapsulated}
+            exp_annotations: {summary: rx_icrc_encapsulated of d port 1 on a keeps rising.}
+          - exp_labels: {severity: warning, instance: a, device: d, port: "1", counter: req_remote_invalid_request}
+            exp_annotations: {summary: req_remote_invalid_request of d port 1 on a keeps rising.}
+          - exp_labels: {severity: warning, instance: a, device: d, port: "1", counter: res_exceed_max}
+            exp_annotations: {summary: res_exceed_max of d port 1 on a keeps rising.}
+          - exp_labels: {severity: warning, instance: a, device: d, port: "1", counter: res_rx_no_perm}
+            exp_annotations: {summary: res_rx_no_perm of d port 1 on a keeps rising.}
+          - exp_labels: {severity: warning, instance: a, device: d, port: "1", counter: res_irrq_oflow}
+            exp_annotations: {summary: res_irrq_oflow of d port 1 on a keeps rising.}
+          - exp_labels: {severity: warning, instance: a, device: d, port: "1", counter: responder_oos}
+            exp_annotations: {summary: responder_oos of d port 1 on a keeps rising.}
+          - exp_labels: {severity: warning, instance: a, device: d, port: "1", counter: responder_malformed_wqe}
+            exp_annotations: {summary: responder_malformed_wqe of d port 1 on a keeps rising.}
 
   - name: resource near its limit
     input_series:
