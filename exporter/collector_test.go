@@ -258,7 +258,7 @@ func TestLogsChangesOnly(t *testing.T) {
 	var log bytes.Buffer
 	h := &handBuiltHost{devices: []inventory.Device{{Name: "d"}}}
 	c := collecting(t, Config{Logger: slog.New(slog.NewTextHandler(&log, nil))}, h)
-	for _, err := range []error{nil, os.ErrDeadlineExceeded, os.ErrDeadlineExceeded, nil, nil, os.ErrNotExist} {
+	for _, err := range []error{nil, os.ErrDeadlineExceeded, os.ErrDeadlineExceeded, nil, nil, os.ErrNotExist, nil} {
 		h.devices[0].Err = err
 		series(t, c, "")
 	}

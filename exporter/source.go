@@ -87,6 +87,11 @@ func (s *source) logChanges(statuses []deviceStatus) {
 	failing := make(map[string]reason)
 	for _, d := range statuses {
 		now := reasonOf(d.err)
+		// Unplugging is no fault, and the next device of that name no recovery.
+		if now == reasonGone && d.device != wholeHost {
+			s.logger.Debug("The device went away during a scrape", "collector", s.name, "device", d.device)
+			continue
+		}
 		if now != "" {
 			failing[d.device] = now
 		}
@@ -97,12 +102,9 @@ func (s *source) logChanges(statuses []deviceStatus) {
 		if d.device != wholeHost {
 			logger = logger.With("device", d.device)
 		}
-		switch {
-		case now == "":
+		if now == "" {
 			logger.Info("Reading works again")
-		case now == reasonGone && d.device != wholeHost:
-			logger.Debug("The device went away during a scrape")
-		default:
+		} else {
 			logger.Warn("Reading failed", "err", d.err)
 		}
 	}
