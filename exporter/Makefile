@@ -10,7 +10,7 @@ BUILD := $(ROOT)/.build
 EXPORTER := $(BUILD)/rdmanl-exporter
 
 # Debian's packages are unpacked into rdmavm's cache, so no service is installed.
-debian = $(shell $(BUILD)/debfetch trixie $(1))/usr/bin/$(1)
+debian = $(or $(shell $(BUILD)/debfetch trixie $(1)),$(error cannot fetch $(1)))/usr/bin/$(1)
 PROMTOOL = $(call debian,promtool)
 
 GUEST = $(RDMAVM) -env RDMATEST_REQUIRE=1 -with $(EXPORTER)
@@ -18,9 +18,9 @@ GUEST_TEST = CGO_ENABLED=0 go test ./cmd/rdmanl-exporter -count=1 -vet=off
 # A skip in a guest is a failure.
 STRICT = -json | $(BUILD)/strict
 
-.PHONY: test test-host test-rules test-unit test-guest test-bare soak bench tools
+.PHONY: test test-host test-rules test-unit test-guest test-oldest test-bare soak bench tools
 
-test: test-host test-rules test-unit test-guest test-bare
+test: test-host test-rules test-unit test-guest test-oldest test-bare
 
 tools:
 	@CGO_ENABLED=0 go build -o $(BUILD)/ ./cmd/rdmanl-exporter
@@ -41,14 +41,19 @@ test-unit: tools
 	@command -v systemd-analyze >/dev/null || $(ROOT)/scripts/install-packages systemd
 	sed 's|/usr/local/bin/rdmanl-exporter|$(EXPORTER)|' deploy/rdmanl-exporter.service >$(EXPORTER).service
 	systemd-analyze verify --recursive-errors=no $(EXPORTER).service
+	@# verify accepts these. The unit's comments say what each would break.
+	! grep -E '^(PrivateNetwork|ProtectProc|PrivatePIDs|RestartPreventExitStatus)=' $(EXPORTER).service
 
 # TestManual needs the checkout, which a guest does not have.
 test-guest: tools
 	$(GUEST_TEST) -tags integration,adapter -skip TestManual \
 		-exec '$(GUEST) -module $(ROOT)/internal/adapter -with $(call debian,prometheus),$(PROMTOOL)' $(STRICT)
 
+test-oldest: tools
+	$(GUEST_TEST) -tags integration -run 'TestLifeOfADevice|TestOwnerLimit' -exec '$(GUEST) -kernel 6.1' $(STRICT)
+
 test-bare: tools
-	$(GUEST_TEST) -tags integration -run TestServesOnAnyKernel -exec '$(GUEST) -load none' $(STRICT)
+	$(GUEST_TEST) -tags integration,bare -run 'TestBare|TestServesOnAnyKernel' -exec '$(GUEST) -load none' $(STRICT)
 
 soak: tools
 	$(GUEST_TEST) -tags integration -run TestScrapesDuringHotPlug -v -timeout 60m -exec '$(GUEST) -env RDMANL_SOAK=1'

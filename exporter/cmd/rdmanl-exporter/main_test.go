@@ -26,6 +26,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/crypto/bcrypt"
 
+	"github.com/rdmanl/rdmanl/exporter"
 	"github.com/rdmanl/rdmanl/inventory"
 )
 
@@ -172,6 +173,34 @@ func TestConcurrentScrapesAreBounded(t *testing.T) {
 		}
 		wg.Wait()
 	})
+}
+
+type deadlineRecorder struct {
+	http.ResponseWriter
+	deadline time.Time
+}
+
+func (w *deadlineRecorder) SetWriteDeadline(deadline time.Time) error {
+	w.deadline = deadline
+	return nil
+}
+
+// Otherwise a few clients that stop reading would keep every slot. The deadline
+// has to get through promhttp's wrapper, and nothing reports it if it does not.
+func TestSendingHasADeadline(t *testing.T) {
+	o, err := parseOptions(nil)
+	check(t, err)
+	collector, err := exporter.NewCollector(&o.collector)
+	check(t, err)
+	defer collector.Close()
+	site, err := newSite(o, collector, slog.New(slog.DiscardHandler))
+	check(t, err)
+
+	w, start := &deadlineRecorder{ResponseWriter: httptest.NewRecorder()}, time.Now()
+	site.ServeHTTP(w, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/metrics", nil))
+	if set := w.deadline.Add(-exporter.DefaultTimeout - sendTime); set.Before(start) || set.After(time.Now()) {
+		t.Errorf("a scrape at %v may write until %v", start, w.deadline)
+	}
 }
 
 // The Makefile runs this both in a guest with RDMA and in one without.
