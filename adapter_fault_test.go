@@ -149,11 +149,8 @@ func TestAdapterBlockedCall(t *testing.T) {
 		result, release := adapterStuckCall(t, dev, c)
 		check(t, c.Close())
 		release()
-		// The caller's own thread was in the driver, out of Close's reach, so
-		// the answer may still get through.
-		if err := receive(t, "the call on a closed Conn", result); err != nil {
-			wantError(t, err, os.ErrClosed, "already closed")
-		}
+		// The caller's own thread was in the driver, out of Close's reach.
+		wantError(t, receive(t, "the call on a closed Conn", result), os.ErrClosed, "already closed")
 		noLeaks()
 	})
 }

@@ -1,9 +1,9 @@
 package rdmanl
 
 import (
-	"bytes"
 	"encoding/binary"
 	"fmt"
+	"strings"
 	"sync"
 
 	"github.com/rdmanl/rdmanl/internal/nlsock"
@@ -69,12 +69,13 @@ func (a attrs) option(typ attr, v bool) attrs {
 // results are cut from.
 type decoder struct {
 	err   error
-	names map[string]string
+	names map[string]*interned
+	last  *interned
 	u8s   slab[uint8]
 	u32s  slab[uint32]
 }
 
-var decoders = sync.Pool{New: func() any { return &decoder{names: map[string]string{}} }}
+var decoders = sync.Pool{New: func() any { return &decoder{names: map[string]*interned{}, last: new(interned)} }}
 
 func newDecoder() *decoder { return decoders.Get().(*decoder) }
 
@@ -83,21 +84,35 @@ func (d *decoder) release() {
 	decoders.Put(d)
 }
 
-// intern returns b as a string. The same few names recur in every reply, so
-// they are allocated once.
-func (d *decoder) intern(b []byte) string {
+// An interned string attribute has been seen before. The same few recur in
+// every reply, mostly in the same order, so each is allocated once and
+// remembers which came next.
+type interned struct {
+	raw  string // with its NUL
+	text string
+	next *interned
+}
+
+// intern returns the text of a string attribute, if it is terminated.
+func (d *decoder) intern(raw []byte) (text string, ok bool) {
 	const maxNames, maxNameLen = 2048, 128
-	if name, ok := d.names[string(b)]; ok {
-		return name
+	n := d.last.next
+	if n == nil || n.raw != string(raw) {
+		n = d.names[string(raw)]
 	}
-	name := string(b)
-	if len(d.names) == maxNames {
-		clear(d.names)
+	if n == nil {
+		n = &interned{raw: string(raw)}
+		if n.text, _, ok = strings.Cut(n.raw, "\x00"); !ok || len(raw) > maxNameLen {
+			return n.text, ok
+		}
+		if len(d.names) == maxNames {
+			clear(d.names)
+			d.last = new(interned)
+		}
+		d.names[n.raw] = n
 	}
-	if len(name) <= maxNameLen {
-		d.names[name] = name
-	}
-	return name
+	d.last.next, d.last = n, n
+	return n.text, true
 }
 
 // A slab backs pointer fields, many to an allocation. No element is handed out
@@ -180,13 +195,11 @@ func (w *walker) u8Ptr() *uint8   { return w.d.u8s.new(w.u8()) }
 func (w *walker) u32Ptr() *uint32 { return w.d.u32s.new(w.u32()) }
 
 func (w *walker) string() string {
-	v := w.value()
-	end := bytes.IndexByte(v, 0)
-	if end < 0 {
+	text, ok := w.d.intern(w.value())
+	if !ok {
 		w.d.err = badValue(w.typ())
-		return ""
 	}
-	return w.d.intern(v[:end])
+	return text
 }
 
 // require returns a walker that stands at an attribute which b must contain, or

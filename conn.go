@@ -66,6 +66,9 @@ func (c *Conn) WithContext(ctx context.Context) *Conn {
 // Close releases the Conn and returns at once. Calls in progress, and all later
 // ones, fail with an error that matches [os.ErrClosed]; a change in progress
 // may still happen. Monitors stay open. Closing again does nothing.
+//
+// A read without a context is made on the caller's own thread, so if a driver
+// hangs in one, only the driver can end it. See [Conn.WithContext].
 func (c *Conn) Close() error {
 	if err := c.pool.Close(); err != nil {
 		return systemError("close", err)

@@ -285,14 +285,14 @@ func testBlockedDelLink(t *testing.T, driver rdmatest.Driver) {
 		w.verify(t, c)
 		check(t, tt.wake())
 		wantError(t, receive(t, "DelLink", deleted), tt.want, "delete link")
-		if !isRunning("[syscall", "sendto") {
+		if !isRunning("[syscall", "(*transport).Send") {
 			t.Error("the request was not blocked in the kernel, so this test proves nothing")
 		}
 		if i == 0 {
 			w.verify(t, c)
 		}
 		check(t, user.Close())
-		eventually(t, "the kernel to finish", func() bool { return !isRunning("sendto") })
+		eventually(t, "the kernel to finish", func() bool { return !isRunning("(*transport).Send") })
 	}
 	noLeaks()
 }

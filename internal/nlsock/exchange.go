@@ -3,6 +3,7 @@ package nlsock
 import (
 	"context"
 	"fmt"
+	"os"
 )
 
 // An Answer is the form in which the kernel answers a request.
@@ -139,7 +140,9 @@ func (e *Exchange) read() error {
 	s := e.socket
 	s.dirty = true
 	if cancelled := e.ctx.Done(); cancelled == nil {
-		s.step()
+		if s.step(); e.pool.isClosed() {
+			return os.ErrClosed
+		}
 	} else if !e.stepUntil(cancelled) {
 		e.socket = nil
 		return e.pool.Interrupted(e.ctx)

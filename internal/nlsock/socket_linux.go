@@ -1,7 +1,10 @@
 package nlsock
 
 import (
+	"cmp"
 	"errors"
+	"os"
+	"runtime"
 	"syscall"
 	"time"
 	"unsafe"
@@ -10,129 +13,128 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// linuxSocket moves datagrams with plain system calls. The send and receive
-// methods of netlink.Conn start a goroutine and allocate for each datagram, and
-// its default of peeking first keeps the kernel's dump messages eight times
-// smaller than they can be.
-type linuxSocket struct {
-	conn *netlink.Conn
-	raw  syscall.RawConn
+// Datagrams move by plain system calls. The send and receive methods of
+// netlink.Conn start a goroutine and allocate for each one, and its default of
+// peeking first keeps the kernel's dump messages eight times smaller than they
+// can be.
 
-	// The system call in progress. Its callbacks are bound once, so that a
-	// call allocates nothing.
-	buf     []byte
-	n       int
-	err     error
-	peer    unix.RawSockaddrNetlink
-	peerLen uint32
-	send    func(fd uintptr)
-	receive func(fd uintptr)
+func (h *linuxHost) dial() (conn *netlink.Conn, raw syscall.RawConn, err error) {
+	err = h.Enter(func() (err error) {
+		conn, err = netlink.Dial(unix.NETLINK_RDMA, nil)
+		return err
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	if raw, err = conn.SyscallConn(); err != nil {
+		return nil, nil, errors.Join(err, conn.Close())
+	}
+	return conn, raw, nil
+}
+
+// A transport is a socket that the runtime's poller does not know. It never
+// waits, and the poller would wake a thread for every reply, which costs as much
+// as a small request.
+type transport struct {
+	fd      int
+	cleanup runtime.Cleanup
 }
 
 func (h *linuxHost) Dial() (Transport, error) {
-	s, err := h.dial()
+	conn, raw, err := h.dial()
 	if err != nil {
 		return nil, err
 	}
+	defer conn.Close()
 	// The kernel's text is also how a known command is told from an unknown one.
-	if err := s.conn.SetOption(netlink.ExtendedAcknowledge, true); err != nil {
-		return nil, errors.Join(err, s.Close())
+	if err := conn.SetOption(netlink.ExtendedAcknowledge, true); err != nil {
+		return nil, err
 	}
-	return s, nil
+	t := new(transport)
+	controlErr := raw.Control(func(fd uintptr) { t.fd, err = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 3) })
+	if err := cmp.Or(controlErr, os.NewSyscallError("fcntl", err)); err != nil {
+		return nil, err
+	}
+	t.cleanup = runtime.AddCleanup(t, func(fd int) { _ = unix.Close(fd) }, t.fd) // As os.File does.
+	return t, nil
+}
+
+// Send names the kernel as the destination. That makes it judge privilege by
+// the sending thread alone, not also by whoever happened to open this socket.
+func (t *transport) Send(datagram []byte) error {
+	kernel := unix.RawSockaddrNetlink{Family: unix.AF_NETLINK}
+	_, _, errno := unix.Syscall6(unix.SYS_SENDTO, uintptr(t.fd),
+		uintptr(unsafe.Pointer(unsafe.SliceData(datagram))), uintptr(len(datagram)), 0,
+		uintptr(unsafe.Pointer(&kernel)), unix.SizeofSockaddrNetlink)
+	runtime.KeepAlive(t)
+	if errno != 0 {
+		return errno
+	}
+	return nil
+}
+
+func (t *transport) Receive(buf []byte) (int, error) {
+	n, err := receive(uintptr(t.fd), buf)
+	runtime.KeepAlive(t)
+	return n, err
+}
+
+func (t *transport) Close() error {
+	t.cleanup.Stop()
+	return os.NewSyscallError("close", unix.Close(t.fd))
+}
+
+type listener struct {
+	conn *netlink.Conn
+	raw  syscall.RawConn
 }
 
 func (h *linuxHost) Listen(group uint32, bufferSize int) (Listener, error) {
-	s, err := h.dial()
+	conn, raw, err := h.dial()
 	if err != nil {
 		return nil, err
 	}
 	// Best effort: a smaller buffer only overflows sooner, which is reported.
-	_ = s.conn.SetReadBuffer(bufferSize)
-	if err := s.conn.JoinGroup(group); err != nil {
-		return nil, errors.Join(err, s.Close())
+	_ = conn.SetReadBuffer(bufferSize)
+	if err := conn.JoinGroup(group); err != nil {
+		return nil, errors.Join(err, conn.Close())
 	}
-	return s, nil
+	return listener{conn, raw}, nil
 }
 
-func (h *linuxHost) dial() (*linuxSocket, error) {
-	s := new(linuxSocket)
-	s.send, s.receive = s.sendto, s.recvfrom
-	err := h.Enter(func() (err error) {
-		s.conn, err = netlink.Dial(unix.NETLINK_RDMA, nil)
-		return err
+func (l listener) Receive(buf []byte) (n int, err error) {
+	controlErr := l.raw.Control(func(fd uintptr) { n, err = receive(fd, buf) })
+	return n, cmp.Or(controlErr, err)
+}
+
+func (l listener) Await(buf []byte) (n int, err error) {
+	waitErr := l.raw.Read(func(fd uintptr) bool {
+		n, err = receive(fd, buf)
+		return !errors.Is(err, ErrEmpty)
 	})
-	if err != nil {
-		return nil, err
-	}
-	if s.raw, err = s.conn.SyscallConn(); err != nil {
-		return nil, errors.Join(err, s.Close())
-	}
-	return s, nil
+	return n, cmp.Or(waitErr, err)
 }
 
-func (s *linuxSocket) Send(datagram []byte) error {
-	s.buf = datagram
-	if err := s.raw.Control(s.send); err != nil {
-		return err
-	}
-	return s.err
-}
+func (l listener) SetDeadline(t time.Time) error { return l.conn.SetReadDeadline(t) }
 
-func (s *linuxSocket) Receive(buf []byte) (int, error) {
-	s.buf = buf
-	if err := s.raw.Control(s.receive); err != nil {
-		return 0, err
-	}
-	return s.n, s.err
-}
+func (l listener) Close() error { return l.conn.Close() }
 
-func (s *linuxSocket) Await(buf []byte) (int, error) {
-	s.buf = buf
-	err := s.raw.Read(func(fd uintptr) bool {
-		s.recvfrom(fd)
-		return !errors.Is(s.err, ErrEmpty)
-	})
-	if err != nil {
-		return 0, err
-	}
-	return s.n, s.err
-}
-
-func (s *linuxSocket) SetDeadline(t time.Time) error { return s.conn.SetReadDeadline(t) }
-
-func (s *linuxSocket) Close() error { return s.conn.Close() }
-
-// sendto names the kernel as the destination. That makes it judge privilege by
-// the sending thread alone, not also by whoever happened to open this socket.
-func (s *linuxSocket) sendto(fd uintptr) {
-	s.peer = unix.RawSockaddrNetlink{Family: unix.AF_NETLINK}
-	_, _, errno := unix.Syscall6(unix.SYS_SENDTO, fd,
-		uintptr(unsafe.Pointer(unsafe.SliceData(s.buf))), uintptr(len(s.buf)), 0,
-		uintptr(unsafe.Pointer(&s.peer)), unix.SizeofSockaddrNetlink)
-	s.err = nil
-	if errno != 0 {
-		s.err = errno
-	}
-}
-
-func (s *linuxSocket) recvfrom(fd uintptr) {
+// receive is unix.Recvfrom without its allocations.
+func receive(fd uintptr, buf []byte) (int, error) {
 	for {
-		s.peerLen = unix.SizeofSockaddrNetlink
+		var sender unix.RawSockaddrNetlink
+		senderLen := uint32(unix.SizeofSockaddrNetlink)
 		n, _, errno := unix.Syscall6(unix.SYS_RECVFROM, fd,
-			uintptr(unsafe.Pointer(unsafe.SliceData(s.buf))), uintptr(len(s.buf)), unix.MSG_TRUNC,
-			uintptr(unsafe.Pointer(&s.peer)), uintptr(unsafe.Pointer(&s.peerLen)))
+			uintptr(unsafe.Pointer(unsafe.SliceData(buf))), uintptr(len(buf)), unix.MSG_TRUNC|unix.MSG_DONTWAIT,
+			uintptr(unsafe.Pointer(&sender)), uintptr(unsafe.Pointer(&senderLen)))
 		switch {
 		case errno == unix.EINTR:
-			continue
 		case errno == unix.EAGAIN:
-			s.n, s.err = 0, ErrEmpty
+			return 0, ErrEmpty
 		case errno != 0:
-			s.n, s.err = 0, errno
-		case s.peer.Pid != 0:
-			continue // Another process wrote to this socket.
-		default:
-			s.n, s.err = int(n), nil
+			return 0, errno
+		case sender.Pid == 0: // Anything else is from another process.
+			return int(n), nil
 		}
-		return
 	}
 }

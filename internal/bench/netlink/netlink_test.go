@@ -55,36 +55,45 @@ func open(b *testing.B) *rdmanl.Conn {
 	return c
 }
 
-// holdQPs makes n QPs whose numbers are stride apart. With the device's own
-// QP 1, a list has n+1.
-func holdQPs(b *testing.B, n, stride int) *rdmatest.Device {
-	dev := rdmatest.New(b)
-	const batch = 1000 // bounds the memory that the gaps take meanwhile
-	for made := 0; made < n; made += batch {
-		held := dev.Hold(b, rdmatest.QPs, batch*stride)
-		for i := range held.IDs {
-			if i%stride != 0 {
-				check(b, held.Release(i))
-			}
-		}
+// These make n QPs. With the device's own QP 1, a list has n+1.
+
+func consecutive(b *testing.B, dev *rdmatest.Device, n int) { dev.Hold(b, rdmatest.QPs, n) }
+
+// everyOther leaves a gap at each seam, which single gets settle.
+func everyOther(b *testing.B, dev *rdmatest.Device, n int) {
+	held := dev.Hold(b, rdmatest.QPs, 2*n)
+	for i := range n {
+		check(b, held.Release(2*i))
 	}
-	return dev
+}
+
+// wideGap ends the first message at a gap too wide to ask about, which forces a
+// second pass.
+func wideGap(b *testing.B, dev *rdmatest.Device, n int) {
+	held := dev.Hold(b, rdmatest.QPs, n/4)
+	kept := qpsInFirstMessage(b, dev.Index)
+	for i := kept; i < len(held.IDs); i++ {
+		check(b, held.Release(i))
+	}
+	dev.Hold(b, rdmatest.QPs, n-kept)
 }
 
 func BenchmarkQPs(b *testing.B) {
 	for _, tt := range []struct {
 		name, title string
-		n, stride   int
+		n           int
+		hold        func(*testing.B, *rdmatest.Device, int)
 		peers       bool
 	}{
-		{"2000", "2,000 QPs", 2000, 1, true},
-		{"20000", "20,000 QPs", 20_000, 1, true},
-		// Gaps this wide are too many to ask about, so they take a second pass.
-		{"20000-sparse", "20,000 QPs, with sparse numbers", 20_000, 2, false},
-		{"100000", "100,000 QPs", 100_000, 1, false},
+		{"2000", "2,000 QPs", 2000, consecutive, true},
+		{"20000", "20,000 QPs", 20_000, consecutive, true},
+		{"20000-narrow-gaps", "20,000 QPs with every other number", 20_000, everyOther, false},
+		{"20000-wide-gap", "20,000 QPs with a wide gap, in two passes", 20_000, wideGap, false},
+		{"100000", "100,000 QPs", 100_000, consecutive, false},
 	} {
 		b.Run(tt.name, func(b *testing.B) {
-			dev, c := holdQPs(b, tt.n, tt.stride), open(b)
+			dev, c := rdmatest.New(b), open(b)
+			tt.hold(b, dev, tt.n)
 			req, want := rdmanl.QPReq{DevIndex: dev.Index}, tt.n+1
 			contestants := []race.Contestant{
 				{Name: "floor", Run: floor(b, request(b, typeQPGet, netlink.Dump, dev.Index, 0))},

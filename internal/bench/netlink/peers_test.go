@@ -21,6 +21,7 @@ const (
 	typeStatGet  = 5<<10 | 17
 	attrDevIndex = 1
 	attrPort     = 3
+	attrQPTable  = 19
 )
 
 func check(b *testing.B, err error) {
@@ -72,6 +73,18 @@ func floor(b *testing.B, m netlink.Message) func() (int, error) {
 	}
 }
 
+// qpsInFirstMessage counts the entries of a full-sized message.
+func qpsInFirstMessage(b *testing.B, dev uint32) int {
+	c, err := netlink.Dial(unix.NETLINK_RDMA, &netlink.Config{MessageBufferSize: 32 << 10})
+	check(b, err)
+	defer c.Close()
+	messages, err := c.Execute(request(b, typeQPGet, netlink.Dump, dev, 0))
+	check(b, err)
+	qps, err := decodeQPs(nil, messages[1]) // A new socket's first is small.
+	check(b, err)
+	return len(qps)
+}
+
 // mdlayherQPs lists QPs as mdlayher/netlink's documentation would have it.
 func mdlayherQPs(b *testing.B, dev uint32) func() (int, error) {
 	c, err := netlink.Dial(unix.NETLINK_RDMA, nil)
@@ -85,30 +98,34 @@ func mdlayherQPs(b *testing.B, dev uint32) func() (int, error) {
 		}
 		var qps []rdmanl.QP
 		for _, m := range messages {
-			d, err := netlink.NewAttributeDecoder(m.Data)
-			if err != nil {
-				return 0, err
-			}
-			for d.Next() {
-				if d.Type() != 19 {
-					continue
-				}
-				d.Nested(func(table *netlink.AttributeDecoder) error {
-					for table.Next() {
-						table.Nested(func(entry *netlink.AttributeDecoder) error {
-							qps = append(qps, decodeQP(entry))
-							return nil
-						})
-					}
-					return nil
-				})
-			}
-			if err := d.Err(); err != nil {
+			if qps, err = decodeQPs(qps, m); err != nil {
 				return 0, err
 			}
 		}
 		return len(qps), nil
 	}
+}
+
+func decodeQPs(qps []rdmanl.QP, m netlink.Message) ([]rdmanl.QP, error) {
+	d, err := netlink.NewAttributeDecoder(m.Data)
+	if err != nil {
+		return nil, err
+	}
+	for d.Next() {
+		if d.Type() != attrQPTable {
+			continue
+		}
+		d.Nested(func(table *netlink.AttributeDecoder) error {
+			for table.Next() {
+				table.Nested(func(entry *netlink.AttributeDecoder) error {
+					qps = append(qps, decodeQP(entry))
+					return nil
+				})
+			}
+			return nil
+		})
+	}
+	return qps, d.Err()
 }
 
 func decodeQP(d *netlink.AttributeDecoder) (qp rdmanl.QP) {
