@@ -226,8 +226,8 @@ func (d *Device) awaitState(want rdmanl.PortState) error {
 	})
 }
 
-// PortDown takes the netdev down, and returns once the port is down. On recent
-// kernels that puts the device's QPs in the error state.
+// PortDown takes the netdev down, and returns once the port is down. Do not count
+// on QPs to outlast that: Linux 7.3.4 leaves rxe's alone, but 7.3.8 fails them.
 func (d *Device) PortDown(tb TB) {
 	tb.Helper()
 	check(tb, d.set.route.SetUp(d.NetdevIndex, false))

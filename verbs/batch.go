@@ -106,7 +106,7 @@ func (b Batch) add(r request) Batch {
 		r.sgeStart, r.sgeEnd = len(s.sges), len(s.sges)
 		r.inlineStart, r.inlineEnd = len(s.inline), len(s.inline)
 		s.requests = append(s.requests, r)
-		s.hasWindows = s.hasWindows || r.mw != nil
+		s.hasWindows = s.hasWindows || r.mw != nil || r.opcode == wrSendInvalidate
 	}
 	return b
 }
@@ -134,7 +134,8 @@ func (b Batch) SendImm(id uint64, imm uint32) Batch {
 
 // SendInvalidate adds a message that also invalidates the peer's type 2 window
 // with the given key. The window must be bound: rxe does not check that, and the
-// peer's kernel faults if it is not.
+// peer's kernel faults if it is not. Complete can check it only for a window of
+// this process on the same device.
 func (b Batch) SendInvalidate(id uint64, key uint32) Batch {
 	return b.add(request{id: id, opcode: wrSendInvalidate, remote: Remote{Key: key}})
 }
@@ -191,11 +192,16 @@ func (b Batch) FlushMR(id uint64, place Remote, placement Access) Batch {
 // Bind adds a request that opens target, whose region needs [AccessBind], to
 // peers through mw, with the given remote rights. After Complete, [MW.Remote]
 // has the new key. If the request then fails or is dropped, close the window.
+//
+// Let an RC QP's earlier requests complete first. If rxe has to send one of them
+// again it repeats the bind too, which fails or stalls the QP.
 func (b Batch) Bind(id uint64, mw *MW, target SGE, access Access) Batch {
 	return b.add(request{id: id, opcode: wrBind, mw: mw, target: target, access: access})
 }
 
 // LocalInvalidate adds a request that takes back a bound type 2 window's key.
+// It must not race with a [Batch.SendInvalidate] from another process, which is
+// known here only once its receive has been collected.
 func (b Batch) LocalInvalidate(id uint64, mw *MW) Batch {
 	return b.add(request{id: id, opcode: wrLocalInvalidate, mw: mw})
 }

@@ -13,6 +13,7 @@ import (
 // A Context is an open rxe device, and owns every object made from it.
 type Context struct {
 	object
+	device uint32 // its index
 	fd     int
 	limits DeviceAttr
 	events events
@@ -23,9 +24,6 @@ type Context struct {
 	lastID  uint64
 	objects map[uint64]resource
 	qps     map[uint32]*QP // by QPN
-	windows map[uint32]*MW // by the fixed part of their keys
-
-	bindMu sync.Mutex // guards the bindings of all windows
 }
 
 // Open opens the named device. An unknown name matches [os.ErrNotExist]; a
@@ -73,7 +71,7 @@ func open(op string, find func(*rdmanl.Conn) (uint32, error)) (*Context, error) 
 		return nil, wrap(op, err)
 	}
 
-	c := &Context{fd: fd, objects: map[uint64]resource{}, qps: map[uint32]*QP{}, windows: map[uint32]*MW{}}
+	c := &Context{device: index, fd: fd, objects: map[uint64]resource{}, qps: map[uint32]*QP{}}
 	c.object = object{ctx: c, kind: "context"}
 	if err := c.start(); err != nil {
 		closeFD(fd)
@@ -103,15 +101,7 @@ func (c *Context) Close() error {
 		// older kernels would free a QP that one is bound through. Regions follow:
 		// a child process shares the file until it calls exec, and their memory
 		// must be out of the kernel's reach by the time that Close returns.
-		var errs []error
-		for _, mw := range c.windows {
-			errs = append(errs, c.remove(mw))
-		}
-		for _, r := range c.objects {
-			if mr, ok := r.(*MR); ok {
-				errs = append(errs, c.remove(mr))
-			}
-		}
+		err := errors.Join(removeAll[*MW](c), removeAll[*MR](c))
 		for _, r := range c.objects {
 			r.base().closed = true
 			r.release()
@@ -120,6 +110,17 @@ func (c *Context) Close() error {
 		c.events.close()
 		closeFD(c.fd)
 		opened.Remove(c)
-		return errors.Join(errs...)
+		return err
 	})
+}
+
+// removeAll closes the objects of one kind. The caller holds c.mu.
+func removeAll[R resource](c *Context) error {
+	var errs []error
+	for _, r := range c.objects {
+		if _, ok := r.(R); ok {
+			errs = append(errs, c.remove(r))
+		}
+	}
+	return errors.Join(errs...)
 }

@@ -93,8 +93,8 @@ func (cq *CQ) release() {
 }
 
 // Poll moves completions into out, oldest first, and returns their number. It
-// leaves those that a [CQ.Wait] is waiting for. It does not block, allocate or
-// enter the kernel.
+// leaves those that a [CQ.Wait] is waiting for. Unless a request has failed, it
+// does not block, allocate or enter the kernel.
 //
 // When there are none, it reports [ErrOverflow] or [ErrDeviceRemoved] once the
 // kernel's word of either has arrived.
@@ -289,7 +289,7 @@ func (cq *CQ) next() Completion {
 	}
 	if c.Status != StatusSuccess {
 		if qp := cq.ctx.qps[c.QPN]; qp != nil {
-			qp.mayHaveFailed.Store(true)
+			qp.suspectFailure()
 		}
 	}
 	return c

@@ -95,6 +95,30 @@ func TestCQ(t *testing.T) {
 		wg.Wait()
 		r.ok(err)
 	})
+
+	// They share one completion channel, and each must wake for its own reason.
+	r.run("sleepers on several CQs", func(r *rig) {
+		sleep := func(ctx context.Context, cq *verbs.CQ) <-chan error {
+			done := make(chan error, 1)
+			go func() { done <- errOf(cq.Wait(ctx, 1)) }()
+			r.eventually("the waiter", func() bool { return cq.Waiters() == 1 })
+			return done
+		}
+		a, b := r.pair(verbs.QPConfig{})
+		c, d := r.pair(verbs.QPConfig{})
+		idle := must(r.ctx.CreateCQ(1))(r)
+		ctx, cancel := context.WithCancel(r.deadline())
+		cancelled, closed := sleep(ctx, a.SendCQ()), sleep(r.deadline(), idle)
+		atA, atB, atD := sleep(r.deadline(), a.RecvCQ()), sleep(r.deadline(), b.RecvCQ()), sleep(r.deadline(), d.RecvCQ())
+
+		r.ok(d.PostRecv(1), c.PostSend(1), <-atD)
+		cancel()
+		r.fails("the cancelled wait", <-cancelled, context.Canceled)
+		r.ok(idle.Close())
+		r.fails("the wait on the closed CQ", <-closed, os.ErrClosed)
+		r.ok(a.PostRecv(1), b.PostSend(1), <-atA)
+		r.ok(b.PostRecv(1), a.PostSend(1), <-atB)
+	})
 }
 
 // Goroutines share one QP and one CQ, whose short rings wrap many times and move.

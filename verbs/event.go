@@ -10,8 +10,9 @@ import (
 // EventType is the kind of an asynchronous event.
 type EventType uint32
 
-// The events that rxe raises. Linux 6.1 lacks EventLastWQE, and 6.12 too lacks
-// EventQPAccess and EventDeviceFatal.
+// The kinds of event. Linux 6.1 lacks EventLastWQE, and 6.12 too lacks
+// EventQPAccess and EventDeviceFatal. Up to 7.3, rxe never raises EventQPFatal,
+// EventQPRequest or EventSRQError.
 const (
 	EventCQOverflow  EventType = 0  // CQ: see ErrOverflow
 	EventQPFatal     EventType = 1  // QP: it has failed
@@ -157,10 +158,14 @@ func (c *Context) onAsyncEvent(desc asyncEventDesc) {
 		}
 	case EventQPFatal, EventQPRequest, EventQPAccess, EventSQDrained, EventLastWQE:
 		if event.QP, known = subject.(*QP); known && desc.kind != EventSQDrained {
-			event.QP.mayHaveFailed.Store(true)
+			event.QP.suspectFailure()
 		}
 	case EventSRQError, EventSRQLimit:
 		event.SRQ, known = subject.(*SRQ)
+	case EventPortError: // Linux 7.3.8 fails the port's QPs, and says no more
+		for _, qp := range c.qps {
+			qp.suspectFailure()
+		}
 	}
 	if !known { // closed meanwhile; the kernel drops such events too
 		return

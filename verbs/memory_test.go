@@ -137,6 +137,22 @@ func TestWindows(t *testing.T) {
 		bind(s, 2000)
 		shut(s, old)
 	})
+	// Each of these requests would make rxe follow a null pointer.
+	run("never invalidated twice", verbs.MWType2, func(s scene) {
+		key := s.mw.Remote().Key
+		stranger, _ := openRig(s.TB, s.dev).pair(verbs.QPConfig{})
+		unbound := must(s.pd.AllocMW(verbs.MWType2))(s).Remote().Key
+		s.fails("an unbound window", s.peer.Start().SendInvalidate(0, unbound).Complete(), os.ErrInvalid)
+		s.fails("from another context", stranger.Start().SendInvalidate(0, unbound).Complete(), os.ErrInvalid)
+		s.fails("twice in a batch", s.peer.Start().SendInvalidate(0, key).SendInvalidate(0, key).Complete(), os.ErrInvalid)
+
+		s.ok(s.owner.PostRecv(3), s.peer.Start().SendInvalidate(4, key).Complete())
+		s.sent(s.peer, 4)
+		s.fails("again", s.peer.Start().SendInvalidate(0, key).Complete(), os.ErrInvalid)
+		s.fails("locally, before the receive is collected", s.owner.Start().LocalInvalidate(0, s.mw).Complete(), os.ErrInvalid)
+		bind(s, 2000)
+		s.fails("the old key", s.peer.Start().SendInvalidate(0, key).Complete(), os.ErrInvalid)
+	})
 	run("invalid batch", verbs.MWType2, func(s scene) {
 		before := s.mw.Remote()
 		rebind := func(target verbs.SGE, access verbs.Access) verbs.Batch {

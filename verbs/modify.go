@@ -128,6 +128,16 @@ func (qp *QP) modify(attr QPAttr) error {
 		}
 		qp.mtu = port.MTU
 	}
+	if mask&maskRoute != 0 {
+		gids, err := qp.ctx.gids()
+		if err != nil {
+			return err
+		}
+		if cmd.dest, err = attr.Route.resolve(gids); err != nil {
+			return err
+		}
+		qp.peerIsLocal = slices.ContainsFunc(gids, func(g GID) bool { return g.Addr == plain(attr.Route.Dst) })
+	}
 	cmd.handle = qp.handle
 	if err := qp.ctx.command(cmdModifyQP, buffers{in: bytesOf(&cmd)}); err != nil {
 		return err
@@ -147,6 +157,7 @@ func (qp *QP) modify(attr QPAttr) error {
 	return nil
 }
 
+// encodeQPAttr checks and encodes all but the route.
 func (c *Context) encodeQPAttr(a QPAttr, mask qpMask) (cmd modifyQPCmd, err error) {
 	cmd = modifyQPCmd{
 		mask:          mask,
@@ -181,9 +192,6 @@ func (c *Context) encodeQPAttr(a QPAttr, mask qpMask) (cmd modifyQPCmd, err erro
 	}
 	if err == nil && mask&maskPathMTU != 0 {
 		cmd.pathMTU, err = mtuCode(a.MTU)
-	}
-	if err == nil && mask&maskRoute != 0 {
-		cmd.dest, err = c.resolve(a.Route)
 	}
 	return cmd, err
 }

@@ -1,6 +1,9 @@
 package verbs
 
-import "slices"
+import (
+	"slices"
+	"sync"
+)
 
 // MWType is the kind of a memory window.
 type MWType uint8
@@ -24,7 +27,7 @@ type MW struct {
 	pd  *PD
 	typ MWType
 
-	binding binding // guarded by ctx.bindMu, as is qps
+	binding binding // guarded by bindMu, as is qps
 	qps     []*QP   // those that it may be bound through
 }
 
@@ -36,6 +39,17 @@ type binding struct {
 
 // A key's low byte changes with each bind. The rest names the window.
 const keyVariant = 0xff
+
+type windowID struct{ device, key uint32 }
+
+func (c *Context) windowID(key uint32) windowID { return windowID{c.device, key &^ keyVariant} }
+
+// The windows of all contexts are listed together, because a QP can invalidate
+// another context's.
+var (
+	bindMu  sync.Mutex // guards windows and their bindings
+	windows = map[windowID]*MW{}
+)
 
 // AllocMW makes an unbound memory window.
 func (pd *PD) AllocMW(typ MWType) (*MW, error) {
@@ -49,7 +63,9 @@ func (pd *PD) AllocMW(typ MWType) (*MW, error) {
 			return err
 		}
 		mw.handle, mw.binding.remote.Key = resp.handle, resp.rkey
-		pd.ctx.windows[resp.rkey&^keyVariant] = mw
+		bindMu.Lock()
+		defer bindMu.Unlock()
+		windows[pd.ctx.windowID(resp.rkey)] = mw
 		return nil
 	})
 }
@@ -57,8 +73,8 @@ func (pd *PD) AllocMW(typ MWType) (*MW, error) {
 // Remote returns what a peer needs to reach the window's first byte, as of the
 // last bind that was posted. Every bind changes the key.
 func (mw *MW) Remote() Remote {
-	mw.ctx.bindMu.Lock()
-	defer mw.ctx.bindMu.Unlock()
+	bindMu.Lock()
+	defer bindMu.Unlock()
 	return mw.binding.remote
 }
 
@@ -68,7 +84,11 @@ func (mw *MW) Close() error { return closeResource(mw) }
 func (mw *MW) destroy() error { return mw.destroyPlain(cmdDeallocMW) }
 
 func (mw *MW) release() {
-	delete(mw.ctx.windows, mw.binding.remote.Key&^keyVariant)
+	bindMu.Lock()
+	defer bindMu.Unlock()
+	if id := mw.ctx.windowID(mw.binding.remote.Key); windows[id] == mw { // the kernel may have reused the key
+		delete(windows, id)
+	}
 	for _, qp := range mw.qps {
 		qp.windows--
 	}
@@ -105,14 +125,14 @@ func (mw *MW) bind(target SGE, access Access) (bindArgs, error) {
 	return bindArgs{addr: sge.addr, length: uint64(target.Length), lkey: sge.lkey, oldKey: old, newKey: key, access: access}, nil
 }
 
-// invalidate checks a local invalidation and returns the key to invalidate. rxe
+// invalidate checks a request to invalidate key, and unbinds the window. rxe
 // itself does not check that the window is bound, and faults if it is not.
-func (mw *MW) invalidate() (uint32, error) {
-	if mw.typ != MWType2 || !mw.binding.bound {
-		return 0, invalid("only a bound type 2 window can be invalidated")
+func (mw *MW) invalidate(key uint32) error {
+	if mw.typ != MWType2 || !mw.binding.bound || key != mw.binding.remote.Key {
+		return invalid("only the latest key of a bound type 2 window can be invalidated")
 	}
 	mw.binding.bound = false
-	return mw.binding.remote.Key, nil
+	return nil
 }
 
 // boundThrough keeps qp open for as long as the window is. Linux 6.12 would free
@@ -126,9 +146,9 @@ func (mw *MW) boundThrough(qp *QP) {
 
 // invalidated records that a peer has invalidated key.
 func (c *Context) invalidated(key uint32) {
-	c.bindMu.Lock()
-	defer c.bindMu.Unlock()
-	if mw := c.windows[key&^keyVariant]; mw != nil && mw.binding.remote.Key == key {
+	bindMu.Lock()
+	defer bindMu.Unlock()
+	if mw := windows[c.windowID(key)]; mw != nil && mw.binding.remote.Key == key {
 		mw.binding.bound = false
 	}
 }

@@ -51,8 +51,10 @@ type QP struct {
 	readyAt time.Time
 	mtu     int // of a UD QP
 
+	peerIsLocal bool // its peer is on the same device; guarded like state
+
 	mayHaveFailed atomic.Bool
-	windows       int                // type 2 windows that it has bound; guarded by ctx.bindMu
+	windows       int                // type 2 windows that it has bound; guarded by bindMu
 	groups        map[netip.Addr]int // a socket for each multicast group; guarded by ctx.mu
 }
 
@@ -177,7 +179,8 @@ func (qp *QP) PostSend(id uint64, sges ...SGE) error {
 
 // PostRecv offers sges, whose regions need [AccessLocalWrite], for the next
 // message. The QP must have left the reset state, and have no SRQ. On one that
-// is known to have failed, the request completes with [StatusFlushed].
+// has failed, the request completes with [StatusFlushed] once a completion or an
+// event has told of the failure.
 func (qp *QP) PostRecv(id uint64, sges ...SGE) error {
 	return qp.use("post receive", func() error {
 		qp.recv.mu.Lock()
@@ -198,7 +201,21 @@ func (qp *QP) PostRecv(id uint64, sges ...SGE) error {
 	})
 }
 
+// suspectFailure notes a sign that the QP has failed, and flushes the receives
+// that were posted between the failure and this sign of it.
+func (qp *QP) suspectFailure() {
+	if qp.mayHaveFailed.Swap(true) {
+		return // PostRecv has seen to them
+	}
+	qp.recv.mu.Lock()
+	defer qp.recv.mu.Unlock()
+	if qp.recv.ring.len() > 0 {
+		_ = qp.flushIfFailed() // fails only if the device has gone
+	}
+}
+
 // flushIfFailed sets the error state anew, which is when rxe flushes receives.
+// The caller holds the receive queue's lock.
 func (qp *QP) flushIfFailed() error {
 	qp.mayHaveFailed.Store(false)
 	resp, err := qp.query()

@@ -7,7 +7,7 @@ import (
 
 const (
 	sizeofSGE  = int(unsafe.Sizeof(rxeSGE{}))
-	maxMessage = 1 << 31
+	maxMessage = 1<<31 - 1 // rxe counts what is left of one in an int
 	maxInline  = 512
 )
 
@@ -79,7 +79,7 @@ func (q *workQueue) putSGEs(payload []byte, sges []SGE, pd *PD, need Access) (dm
 		length += uint64(s.Length)
 	}
 	if length > maxMessage {
-		return dmaInfo{}, invalid("a message of %d bytes is longer than 2 GiB", length)
+		return dmaInfo{}, invalid("a message of %d bytes is not under 2 GiB", length)
 	}
 	return dmaInfo{length: uint32(length), resid: uint32(length), numSGE: uint32(len(sges))}, nil
 }

@@ -60,14 +60,6 @@ func (r Route) resolve(gids []GID) (qpDest, error) {
 	}, nil
 }
 
-func (c *Context) resolve(r Route) (qpDest, error) {
-	gids, err := c.gids()
-	if err != nil {
-		return qpDest{}, err
-	}
-	return r.resolve(gids)
-}
-
 // plain puts an address in the form that [GID] has.
 func plain(addr netip.Addr) netip.Addr { return addr.Unmap().WithZone("") }
 
@@ -79,11 +71,16 @@ type AH struct {
 }
 
 // CreateAH makes an address handle. The kernel looks up the destination's MAC
-// address now, which fails after a second if nothing answers.
+// address now, which fails after a second if nothing answers. The Context's
+// other calls wait meanwhile.
 func (pd *PD) CreateAH(route Route) (*AH, error) {
 	ah := &AH{pd: pd}
 	return create(&pd.object, "AH", ah, func() error {
-		dest, err := pd.ctx.resolve(route)
+		gids, err := pd.ctx.gids()
+		if err != nil {
+			return err
+		}
+		dest, err := route.resolve(gids)
 		if err != nil {
 			return err
 		}

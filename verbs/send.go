@@ -75,8 +75,8 @@ func (qp *QP) post(s *staging) error {
 // fill encodes every request, or else leaves the windows as they were.
 func (qp *QP) fill(s *staging) error {
 	if s.hasWindows {
-		qp.ctx.bindMu.Lock()
-		defer qp.ctx.bindMu.Unlock()
+		bindMu.Lock()
+		defer bindMu.Unlock()
 	}
 	for i := range s.requests {
 		r := &s.requests[i]
@@ -118,6 +118,7 @@ func (qp *QP) encode(slot []byte, r *request, s *staging) error {
 		binary.BigEndian.PutUint32(wqe.extra[:], r.imm)
 	case wrSendInvalidate:
 		binary.NativeEndian.PutUint32(wqe.extra[:], r.remote.Key)
+		return qp.invalidateAtPeer(r)
 	case wrWrite, wrWriteImm, wrRead:
 		binary.BigEndian.PutUint32(wqe.extra[:], r.imm)
 		*overlay[rdmaArgs](args) = rdmaArgs{addr: r.remote.Addr, rkey: r.remote.Key}
@@ -220,9 +221,18 @@ func (qp *QP) encodeWindow(wqe *sendWQE, r *request) (err error) {
 		*overlay[bindArgs](bytesOf(&wqe.args)), err = r.mw.bind(r.target, r.access)
 		return err
 	}
-	key, err := r.mw.invalidate()
-	binary.NativeEndian.PutUint32(wqe.extra[:], key)
-	return err
+	binary.NativeEndian.PutUint32(wqe.extra[:], r.before.remote.Key)
+	return r.mw.invalidate(r.before.remote.Key)
+}
+
+// invalidateAtPeer checks a SendInvalidate, if the window is this process's.
+func (qp *QP) invalidateAtPeer(r *request) error {
+	mw := windows[qp.ctx.windowID(r.remote.Key)]
+	if mw == nil || !qp.peerIsLocal {
+		return nil
+	}
+	r.mw, r.before = mw, mw.binding
+	return mw.invalidate(r.remote.Key)
 }
 
 // A doorbell is a call that is made ready once, on a QP's first send.

@@ -274,3 +274,30 @@ func TestFailureFlushesTheRest(t *testing.T) {
 		r.wantEvent(verbs.Event{Type: verbs.EventQPAccess, QP: b})
 	}
 }
+
+// rxe flushes a QP's receives when it fails, and never looks at later ones.
+func TestReceiveBeforeFailureIsKnown(t *testing.T) {
+	r := newRig(t)
+
+	r.run("a request failed", func(r *rig) {
+		a, _ := r.pair(verbs.QPConfig{})
+		r.ok(a.PostRecv(1), a.Start().Write(2, r.region(0).Remote()).Inline([]byte("no")).Complete())
+		r.eventually("the kernel's flush", func() bool { return r.stats(a).Recv.Completed == 1 })
+		r.ok(a.PostRecv(3))
+		r.fails("the write", errOf(a.SendCQ().Wait(r.deadline(), 2)), verbs.StatusRemoteAccess)
+		r.fails("the receive", errOf(a.RecvCQ().Wait(r.deadline(), 3)), verbs.StatusFlushed)
+	})
+
+	r.run("the port went down", func(r *rig) {
+		a, b := r.pair(verbs.QPConfig{})
+		r.dev.PortDown(r)
+		r.dev.PortUp(r)
+		r.ok(a.PostRecv(1))
+		if must(a.Query())(r).State == rdmanl.QPStateRTS { // as up to Linux 7.3.4
+			r.ok(b.PostSend(1))
+			r.received(a, 1)
+			return
+		}
+		r.fails("the receive", errOf(a.RecvCQ().Wait(r.deadline(), 1)), verbs.StatusFlushed)
+	})
+}

@@ -22,7 +22,6 @@ const (
 	rtmDelAddr = 21
 
 	iflaName     = 3
-	iflaMTU      = 4
 	iflaLinkInfo = 18
 	iflaGroup    = 27
 	iflaNetNSFD  = 28
@@ -97,11 +96,6 @@ func (c *Conn) SetUp(index uint32, up bool) error {
 // Rename renames a netdev. Before Linux 6.2 it must be down.
 func (c *Conn) Rename(index uint32, name string) error {
 	return c.set("rename netdev", index, func(ae *netlink.AttributeEncoder) { ae.String(iflaName, name) })
-}
-
-// SetMTU sets a netdev's MTU.
-func (c *Conn) SetMTU(index, mtu uint32) error {
-	return c.set("set netdev MTU", index, func(ae *netlink.AttributeEncoder) { ae.Uint32(iflaMTU, mtu) })
 }
 
 // Move moves a netdev into the namespace with the descriptor netNS. The kernel
