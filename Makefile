@@ -52,9 +52,8 @@ test-tools: tools
 
 lint: test-tools
 	for tool in internal/tools/*/; do go -C $$tool build -o $(BUILD)/ tool; done
-	for module in $(MODULES); do (cd $$module; \
-		go mod tidy -diff; go vet ./...; go vet -tags $(ALL_TAGS) ./...; \
-		$(BUILD)/golangci-lint run) || exit; done
+	for module in $(MODULES); do cd $(CURDIR)/$$module; \
+		go mod tidy -diff; go vet ./...; go vet -tags $(ALL_TAGS) ./...; $(BUILD)/golangci-lint run; done
 	$(BUILD)/actionlint
 
 cross:
@@ -117,7 +116,7 @@ bench: test-tools
 		-exec '$(GUEST) -memory 6144 -timeout 60m -out $(BUILD)/chart' ./netlink -chart $(BUILD)/chart/performance.svg
 	cp $(BUILD)/chart/performance.svg docs/
 	go -C internal/bench test -run '^$$' -bench . -benchtime 21x -timeout 0 -exec '$(GUEST) -timeout 60m' ./inventory
-	go test -run '^$$' -bench RoundTrip -tags integration -exec '$(GUEST)' ./verbs
+	go test -run '^$$' -bench RoundTrip -benchtime 7x -tags integration -exec '$(GUEST)' ./verbs
 	$(MAKE) -C exporter bench RDMAVM=$(RDMAVM)
 
 clean:

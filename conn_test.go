@@ -104,7 +104,8 @@ func TestIteratorStops(t *testing.T) {
 	messages := 0
 	k.between = func() { messages++ }
 	c := openOn(t, k)
-	for range c.CQsSeq(rdmanl.CQReq{}) {
+	for _, err := range c.CQsSeq(rdmanl.CQReq{}) {
+		check(t, err)
 		break
 	}
 	wantEqual(t, "messages built for a loop that broke at once", messages, 2)

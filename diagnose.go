@@ -111,10 +111,10 @@ func (c *Conn) knows(cmd command) (bool, error) {
 	probe := request{cmd: cmd, attrs: attrs{}.string(attrDevName, strings.Repeat("?", maxDevName+2))}
 	err := c.exchange(&probe, nlsock.Ack, nil)
 	var refusal *nlsock.KernelError
-	if errors.As(err, &refusal) {
-		return refusal.Errno != syscall.EINVAL || refusal.Text != "", nil
+	if !errors.As(err, &refusal) {
+		return true, err
 	}
-	return true, err
+	return refusal.Errno != syscall.EINVAL || refusal.Text != "", nil //nolint:nilerr // The refusal is the answer.
 }
 
 // isAdmin reports whether the caller may make changes, by asking for none.

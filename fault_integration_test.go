@@ -225,13 +225,15 @@ func TestFaultAbandonedLoops(t *testing.T) {
 	w := newWitness(t)
 	c, req := open(t), rdmanl.QPReq{DevIndex: w.dev.Index}
 	noLeaks := leakCheck(t)
-	for range c.QPsSeq(req) {
+	for _, err := range c.QPsSeq(req) {
+		check(t, err)
 		break
 	}
 	w.verify(t, c)
 	func() {
 		defer func() { _ = recover() }()
-		for range c.QPsSeq(req) {
+		for _, err := range c.QPsSeq(req) {
+			check(t, err)
 			panic("in the loop")
 		}
 	}()
@@ -316,7 +318,8 @@ func TestFaultDescriptorLimit(t *testing.T) {
 		_, err = c.Monitor()
 		wantError(t, err, syscall.EMFILE, words)
 	}
-	for range c.QPsSeq(req) {
+	for _, err := range c.QPsSeq(req) {
+		check(t, err)
 		_, err = c.Sys()
 		wantError(t, err, syscall.EMFILE, words)
 		break

@@ -203,7 +203,8 @@ func TestNamespacesWithoutPrivilege(t *testing.T) {
 
 		// It cannot replace its one socket any more, so it must drain it.
 		req := rdmanl.QPReq{DevIndex: dev.Index}
-		for range elsewhere.QPsSeq(req) {
+		for _, err := range elsewhere.QPsSeq(req) {
+			check(t, err)
 			break
 		}
 		qps, err := elsewhere.QPs(req)
