@@ -63,7 +63,11 @@ func TestAdapterInfiniBandPorts(t *testing.T) {
 	// As with mlx5, only sysfs has the traffic, in words.
 	count := pointerTo[uint64]
 	equal(t, "traffic", p.Traffic, Traffic{count(4 * 10_000_000_002), count(4 * 20_000_000_002), count(30002), count(40002)})
-	equal(t, "limit of QPs", d.Resources["qp"].Limit, count(100003))
+	var limit *uint64
+	if testenv.KernelAtLeast(7, 3) {
+		limit = count(100003)
+	}
+	equal(t, "limit of QPs", d.Resources["qp"].Limit, limit)
 
 	gids, err := a.host.GIDs(t.Context(), a.name, 2)
 	check(t, err)
