@@ -87,7 +87,10 @@ func (k *modelKernel) churn(chance float64, burst int) (allowed, gone map[uint32
 			}
 			i := k.random.IntN(len(k.objects))
 			near := k.objects[i].id + 1
-			if _, taken := k.find(near); k.random.IntN(3) > 0 {
+			_, taken := k.find(near)
+			// The kernel does not give a new device the index of an old one.
+			taken = taken || k.modelKind == modelDevices && gone[near]
+			if k.random.IntN(3) > 0 {
 				gone[k.objects[i].id] = true
 				k.objects = slices.Delete(k.objects, i, i+1)
 			} else if !taken && near > 0 && near < 1<<24 {
@@ -138,7 +141,7 @@ func TestModelChurn(t *testing.T) {
 			switch {
 			case repeated > 0, slices.ContainsFunc(got, func(id uint32) bool { return !allowed[id] }):
 				t.Fatalf("command %d, seed %d: the list repeats or invents objects", kind.cmd, seed)
-			case kind != modelCQs && !slices.IsSorted(got) && !gone[1<<24|1]:
+			case kind != modelCQs && !slices.IsSorted(got):
 				t.Fatalf("command %d, seed %d: the list is out of order", kind.cmd, seed)
 			case errors.Is(err, rdmanl.ErrIncomplete):
 				incomplete++

@@ -105,7 +105,7 @@ const qpnBits = 24
 //
 // It is not for an SMI or GSI QP with a number above 1. That may be mlx4's
 // second GSI QP, which is filed with its port, or a driver's own QP whose type
-// was cut to a byte, which is not.
+// was cut to a byte, as mlx5's looks like SMI, which is not.
 func qpKey(w walker) (key uint32, certain bool) {
 	qpn := w.u32()
 	if w.next() && w.typ() == attrResPDN {
@@ -121,8 +121,10 @@ func qpKey(w walker) (key uint32, certain bool) {
 			typ = QPType(w.u8())
 		}
 	}
-	if typ != QPTypeSMI && typ != QPTypeGSI {
-		return qpn, true
+	switch {
+	case typ == QPTypeGSI, typ == QPTypeSMI && qpn <= 1:
+		return qpn | port<<qpnBits, qpn <= 1
+	default:
+		return qpn, typ != QPTypeSMI
 	}
-	return qpn | port<<qpnBits, qpn <= 1
 }

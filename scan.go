@@ -140,9 +140,6 @@ func (sc *scanner) dump(stagger int) (p pass, err error) {
 		} else {
 			news = sc.census.addStray(key)
 		}
-		if qpn := key & (1<<qpnBits - 1); !certain && (len(p.keys) == 0 || p.keys[len(p.keys)-1] < qpn) {
-			key = qpn // It came in the place of an ordinary QP, so sort it there.
-		}
 		p.keys = append(p.keys, key)
 		sc.largest = max(sc.largest, len(entry))
 		if news && sc.onPort(d, entry) && !sc.visit(d, key, entry) {
