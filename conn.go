@@ -119,7 +119,10 @@ func (c *Conn) send(r *request, answer nlsock.Answer) error {
 // ask makes a request that is answered by one message. Its error is bare.
 func ask[T any](c *Conn, r *request, decode func(*decoder, []byte) T) (T, error) {
 	var v, zero T
-	if err := c.exchange(r, nlsock.Reply, func(d *decoder, b []byte) { v = decode(d, b) }); err != nil {
+	err := untorn(func() error {
+		return c.exchange(r, nlsock.Reply, func(d *decoder, b []byte) { v = decode(d, b) })
+	})
+	if err != nil {
 		return zero, err
 	}
 	return v, nil

@@ -56,7 +56,14 @@ var devices = kind[Device]{
 // Devices returns the devices that the Conn's namespace can see, by index. The
 // list is whole, as the package's documentation defines that. It needs no
 // privilege.
-func (c *Conn) Devices() ([]Device, error) { return devices.list(c, selector{}) }
+func (c *Conn) Devices() ([]Device, error) {
+	var all []Device
+	err := untorn(func() (err error) {
+		all, err = devices.list(c, selector{})
+		return err
+	})
+	return all, err
+}
 
 // Device returns one device. It needs no privilege.
 func (c *Conn) Device(req DeviceReq) (Device, error) {

@@ -42,7 +42,7 @@ func TestMalformedReplies(t *testing.T) {
 		"a u32 of one byte":      reply(u8Attr(1, 0)),
 		"a u64 of four bytes":    reply(index, u32Attr(4, 0)),
 		"a u8 of four bytes":     reply(index, u32Attr(14, 0)),
-		"an unterminated string": reply(index, attribute{2, []byte("name")}),
+		"an unterminated string": reply(index, attribute{5, []byte("1.0")}),
 		"no attributes":          reply(),
 		"an attribute of size 0": {{typ: dataType, payload: make([]byte, 8)}},
 		"an ack for a reply":     {{typ: typeError, payload: errorCode(0)}},
@@ -56,6 +56,29 @@ func TestMalformedReplies(t *testing.T) {
 			wantEqual(t, "the device", dev, rdmanl.Device{})
 		})
 	}
+}
+
+// A kernel sends such a name, rarely, while the device is being renamed.
+func TestTornNames(t *testing.T) {
+	device := func(name string) []message { return reply(u32Attr(1, 0), attribute{2, []byte(name)}, u32Attr(3, 1)) }
+	torn, whole, done := device("rxe\xa5"), device("rxe0\x00"), message{typ: typeDone, payload: errorCode(0)}
+	want := rdmanl.Device{Name: "rxe0", Ports: 1}
+	dev, err := answering(t, torn, whole).Device(rdmanl.DeviceReq{})
+	check(t, err)
+	wantEqual(t, "the device", dev, want)
+	_, err = answering(t, torn, torn, torn, torn).Device(rdmanl.DeviceReq{})
+	wantError(t, err, nlsock.ErrMalformed, "attribute 2")
+
+	// An interrupted dump costs its socket, so the sequence starts again.
+	afterTorn := func(all ...[]message) *rdmanl.Conn {
+		return openOn(t, fixture.Play(append(answers(torn), answers(all...)...)))
+	}
+	all, err := afterTorn(append(whole, done), append(whole, done)).Devices()
+	check(t, err)
+	wantEqual(t, "the devices", all, []rdmanl.Device{want})
+	ports, err := afterTorn(append(whole, done), whole).Ports(rdmanl.PortReq{})
+	check(t, err)
+	wantEqual(t, "the ports", ports, []rdmanl.Port{{DevName: "rxe0", Index: 1}})
 }
 
 func TestErrorAfterGoodMessages(t *testing.T) {

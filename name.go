@@ -1,6 +1,7 @@
 package rdmanl
 
 import (
+	"errors"
 	"strconv"
 	"strings"
 	"unicode"
@@ -58,4 +59,21 @@ func printable(name string) string {
 		return strconv.Quote(name)
 	}
 	return name
+}
+
+// untorn repeats a read that met a name with no terminator. The kernel measures
+// a name and then copies it without a lock, so a rename in between can tear it.
+func untorn(read func() error) error {
+	const tries = 4
+	for try := 1; ; try++ {
+		err := read()
+		if err == nil || try == tries || !isTornName(err) {
+			return err
+		}
+	}
+}
+
+func isTornName(err error) bool {
+	return errors.Is(err, badValue(attrDevName)) || errors.Is(err, badValue(attrParentName)) ||
+		errors.Is(err, badValue(attrNdevName))
 }

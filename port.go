@@ -55,7 +55,10 @@ const maxPorts = 4096
 func (c *Conn) Ports(req PortReq) ([]Port, error) {
 	r := &request{op: "list ports of", cmd: cmdPortGet, attrs: onDevice(req.DevIndex)}
 	var ports []Port
-	err := c.exchange(r, nlsock.Dump, func(d *decoder, b []byte) { ports = append(ports, decodePort(d, b)) })
+	err := untorn(func() error {
+		ports = nil
+		return c.exchange(r, nlsock.Dump, func(d *decoder, b []byte) { ports = append(ports, decodePort(d, b)) })
+	})
 	if err != nil {
 		return nil, c.fail(r, err)
 	}

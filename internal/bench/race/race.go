@@ -47,6 +47,12 @@ func (c Contestant) turn(b *testing.B) Result {
 	return Result{Time: took / time.Duration(repeats), Allocs: (after.Mallocs - before.Mallocs) / uint64(repeats)}
 }
 
+// A race of slow contestants ends after this long, but not before minRounds.
+const (
+	budget    = 75 * time.Second
+	minRounds = 3
+)
+
 // Run gives each contestant a turn to warm up, and then one in each of b's
 // iterations. It reports their times, and each as a multiple of the first's.
 func Run(b *testing.B, contestants ...Contestant) []Result {
@@ -54,7 +60,11 @@ func Run(b *testing.B, contestants ...Contestant) []Result {
 		c.turn(b)
 	}
 	turns := make([][]Result, len(contestants))
+	start := time.Now()
 	for round := 0; b.Loop(); round++ {
+		if round >= minRounds && time.Since(start) > budget {
+			continue
+		}
 		for i, c := range contestants {
 			turn := c.turn(b)
 			turns[i] = append(turns[i], turn)
