@@ -9,7 +9,7 @@ RDMAVM := $(BUILD)/rdmavm
 MODULES := . exporter internal/bench
 KERNELS := 6.1 6.12 latest
 PLATFORMS := linux/arm64 linux/386 linux/s390x darwin/arm64 windows/amd64
-ALL_TAGS := integration,siw,adapter,bare,uapi,qemu
+ALL_TAGS := integration,siw,adapter,bare,uapi,qemu,apidiff
 
 # What each kernel's guests get beside rxe.
 TAGS_6.1 := integration
@@ -35,13 +35,13 @@ FUZZTIME := 3m
 RECORDED := $(BUILD)/recorded
 
 .PHONY: demo test lint cross test-host test-guests test-race test-bare test-rdmavm test-exporter \
-	soak fuzz fixtures bench tools test-tools clean
+	test-release baseline soak fuzz fixtures bench tools test-tools clean
 
 demo: tools
 	CGO_ENABLED=0 go build -o $(BUILD)/ ./internal/demo ./cmd/rdmanl
 	$(RDMAVM) -with $(BUILD)/rdmanl $(BUILD)/demo
 
-test: lint cross test-host test-guests test-race test-bare test-rdmavm test-exporter
+test: lint cross test-release test-host test-guests test-race test-bare test-rdmavm test-exporter
 
 tools:
 	@scripts/install-packages qemu-system-x86 xz-utils zstd debian-archive-keyring
@@ -50,8 +50,10 @@ tools:
 test-tools: tools
 	@scripts/install-packages gcc libc6-dev iproute2 rdmacm-utils ibverbs-utils ibverbs-providers
 
-lint: test-tools
-	for tool in internal/tools/*/; do go -C $$tool build -o $(BUILD)/ tool; done
+go-tool-%:
+	@go -C internal/tools/$* build -o $(BUILD)/ tool
+
+lint: test-tools go-tool-golangci-lint go-tool-actionlint
 	for module in $(MODULES); do cd $(CURDIR)/$$module; \
 		go mod tidy -diff; go vet ./...; go vet -tags $(ALL_TAGS) ./...; $(BUILD)/golangci-lint run; done
 	$(BUILD)/actionlint
@@ -59,6 +61,14 @@ lint: test-tools
 cross:
 	for platform in $(PLATFORMS); do for module in . exporter; do \
 		GOOS=$${platform%/*} GOARCH=$${platform#*/} go -C $$module vet -tags $(ALL_TAGS) ./...; done; done
+
+# The checks of flags, JSON keys and metrics are plain tests, and run with the others.
+test-release: tools go-tool-apidiff
+	PATH="$(BUILD):$$PATH" $(GUEST_TEST) -tags apidiff ./internal/test/released $(STRICT)
+
+baseline: go-tool-apidiff
+	for module in . exporter; do PATH="$(BUILD):$$PATH" RDMANL_BASELINE=$(CURDIR)/internal/test/released/baseline \
+		go -C $$module test -count=1 -tags apidiff -run '^TestReleased' ./...; done
 
 test-host: test-tools
 	go test -race ./...

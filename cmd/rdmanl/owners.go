@@ -14,6 +14,12 @@ import (
 	"github.com/rdmanl/rdmanl/inventory"
 )
 
+// An ownersReport is the JSON of `owners`.
+type ownersReport struct {
+	Time    time.Time                `json:"time"`
+	Devices []inventory.DeviceOwners `json:"devices"`
+}
+
 func (in *invocation) owners(ctx context.Context) error {
 	host, err := in.open(ctx, 0)
 	if err != nil {
@@ -27,10 +33,7 @@ func (in *invocation) owners(ctx context.Context) error {
 	}
 	switch {
 	case in.json:
-		err = writeJSON(in.stdout, struct {
-			Time    time.Time                `json:"time"`
-			Devices []inventory.DeviceOwners `json:"devices"`
-		}{start, devices}, "  ")
+		err = writeJSON(in.stdout, ownersReport{start, devices}, "  ")
 	case len(devices) == 0:
 		in.warn(noDevices)
 	default:
