@@ -45,7 +45,7 @@ test: lint cross test-release test-host test-guests test-race test-bare test-rdm
 
 tools:
 	@scripts/install-packages qemu-system-x86 xz-utils zstd debian-archive-keyring
-	@CGO_ENABLED=0 go build -o $(BUILD)/ ./cmd/rdmavm ./internal/cmd/...
+	@CGO_ENABLED=0 go build -o $(BUILD)/ ./cmd/rdmavm ./cmd/rdmavm/internal/debfetch ./internal/cmd/strict
 
 test-tools: tools
 	@scripts/install-packages gcc libc6-dev iproute2 rdmacm-utils ibverbs-utils ibverbs-providers
@@ -104,7 +104,7 @@ test-bare: tools
 	$(GUEST_TEST) -tags integration,bare -run TestBareNoDrivers -exec '$(RDMAVM) -load ib_core' . $(STRICT)
 
 test-rdmavm: test-tools
-	$(GUEST_TEST) -tags qemu ./cmd/rdmavm ./internal/vm/... $(STRICT)
+	$(GUEST_TEST) -tags qemu ./cmd/rdmavm/... $(STRICT)
 
 test-exporter: test-tools
 	$(MAKE) -C exporter test RDMAVM=$(RDMAVM)

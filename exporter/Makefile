@@ -24,7 +24,7 @@ test: test-host test-rules test-unit test-guest test-oldest test-bare
 
 tools:
 	@CGO_ENABLED=0 go build -o $(BUILD)/ ./cmd/rdmanl-exporter
-	@CGO_ENABLED=0 go build -C $(ROOT) -o $(BUILD)/ ./internal/cmd/debfetch ./internal/cmd/strict
+	@CGO_ENABLED=0 go build -C $(ROOT) -o $(BUILD)/ ./cmd/rdmavm/internal/debfetch ./internal/cmd/strict
 
 test-host:
 	go test -race ./...

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rdmanl/rdmanl/internal/vm"
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/vm"
 )
 
 // testFlag returns the value that go test passed for -test.NAME, or "".

@@ -10,9 +10,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rdmanl/rdmanl/internal/vm/cache"
-	"github.com/rdmanl/rdmanl/internal/vm/kbuild"
-	"github.com/rdmanl/rdmanl/internal/vm/kernel"
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/cache"
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/kbuild"
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/kernel"
 )
 
 // prepareKernel downloads and builds what the options ask for.

@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/rdmanl/rdmanl/internal/vm/cache"
-	"github.com/rdmanl/rdmanl/internal/vm/kbuild"
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/cache"
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/kbuild"
 )
 
 // fakeArchive puts scripts written by hand in place of apt and the compiler.

@@ -15,9 +15,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/rdmanl/rdmanl/internal/vm"
-	"github.com/rdmanl/rdmanl/internal/vm/agent"
-	"github.com/rdmanl/rdmanl/internal/vm/cache"
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/agent"
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/cache"
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/vm"
 )
 
 // The statuses of timeout(1), which programs seldom use themselves.

@@ -12,8 +12,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rdmanl/rdmanl/internal/vm"
-	"github.com/rdmanl/rdmanl/internal/vm/kernel"
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/kernel"
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/vm"
 )
 
 const defaultTimeout = 15 * time.Minute

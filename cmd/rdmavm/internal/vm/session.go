@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/rdmanl/rdmanl/internal/vm/agent"
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/agent"
 )
 
 // grace is how long a program has to print its stacks at the time limit, which

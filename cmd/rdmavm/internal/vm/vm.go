@@ -14,8 +14,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/rdmanl/rdmanl/internal/vm/cache"
-	"github.com/rdmanl/rdmanl/internal/vm/kernel"
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/cache"
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/kernel"
 )
 
 // bootAttempts allows for a fault of emulation: with several CPUs, a kernel

@@ -11,8 +11,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/rdmanl/rdmanl/internal/vm/cache"
-	"github.com/rdmanl/rdmanl/internal/vm/debian"
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/cache"
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/debian"
 )
 
 // LatestSuite is the Debian suite whose kernel is called "latest".

@@ -14,10 +14,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/rdmanl/rdmanl/internal/vm/cache"
-	"github.com/rdmanl/rdmanl/internal/vm/debian"
-	"github.com/rdmanl/rdmanl/internal/vm/kernel"
-	"github.com/rdmanl/rdmanl/internal/vm/tool"
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/cache"
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/debian"
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/kernel"
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/tool"
 )
 
 // A Builder builds modules for one kernel. Its methods return the .ko files.

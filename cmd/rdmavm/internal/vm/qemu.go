@@ -13,8 +13,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/rdmanl/rdmanl/internal/vm/agent"
-	"github.com/rdmanl/rdmanl/internal/vm/tool"
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/agent"
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/tool"
 )
 
 const qemuProgram = "qemu-system-x86_64"

@@ -15,8 +15,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/rdmanl/rdmanl/internal/vm/agent"
-	"github.com/rdmanl/rdmanl/internal/vm/cpio"
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/agent"
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/cpio"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/rdmanl/rdmanl/internal/vm/cache"
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/cache"
 )
 
 // An Accel says how the guest's CPUs run.

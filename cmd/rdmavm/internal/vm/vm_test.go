@@ -13,7 +13,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/rdmanl/rdmanl/internal/vm/cpio"
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/cpio"
 )
 
 func TestFilesStayInsideOutputs(t *testing.T) {

@@ -14,8 +14,8 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/rdmanl/rdmanl/internal/vm/cache"
-	"github.com/rdmanl/rdmanl/internal/vm/tool"
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/cache"
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/tool"
 )
 
 const keyring = "/usr/share/keyrings/debian-archive-keyring.gpg"

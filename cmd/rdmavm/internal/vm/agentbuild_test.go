@@ -6,7 +6,7 @@ import (
 	"debug/elf"
 	"testing"
 
-	"github.com/rdmanl/rdmanl/internal/vm/cache"
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/cache"
 )
 
 // This is what a host of another architecture does.

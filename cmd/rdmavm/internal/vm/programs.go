@@ -15,7 +15,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rdmanl/rdmanl/internal/vm/tool"
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/tool"
 )
 
 // maxInterpreters is how deep Linux lets scripts interpret scripts.

@@ -13,8 +13,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/rdmanl/rdmanl/internal/vm/cache"
-	"github.com/rdmanl/rdmanl/internal/vm/tool"
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/cache"
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/tool"
 )
 
 // BootImage returns the file that boots soonest. An emulated kernel takes

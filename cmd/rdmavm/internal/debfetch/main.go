@@ -14,9 +14,9 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/rdmanl/rdmanl/internal/vm/cache"
-	"github.com/rdmanl/rdmanl/internal/vm/debian"
-	"github.com/rdmanl/rdmanl/internal/vm/kernel"
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/cache"
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/debian"
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/kernel"
 )
 
 func main() {

@@ -11,7 +11,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/rdmanl/rdmanl/internal/vm/cache"
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/cache"
 )
 
 var moduleFile = regexp.MustCompile(`^(.+)\.ko(\.xz|\.zst|\.gz)?$`)

@@ -13,7 +13,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/rdmanl/rdmanl/internal/vm/cache"
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/cache"
 )
 
 // fakeModule builds by hand an ELF file with nothing but a .modinfo section.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/rdmanl/rdmanl/internal/vm/debian"
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/debian"
 )
 
 func TestKeyFollowsTheSource(t *testing.T) {
