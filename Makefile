@@ -6,7 +6,7 @@ SHELL := bash
 
 BUILD := $(CURDIR)/.build
 RDMAVM := $(BUILD)/rdmavm
-MODULES := . exporter internal/bench
+MODULES := . exporter internal/test/bench
 KERNELS := 6.1 6.12 latest
 PLATFORMS := linux/arm64 linux/386 linux/s390x darwin/arm64 windows/amd64
 ALL_TAGS := integration,siw,adapter,bare,uapi,qemu,apidiff
@@ -15,7 +15,7 @@ ALL_TAGS := integration,siw,adapter,bare,uapi,qemu,apidiff
 TAGS_6.1 := integration
 TAGS_6.12 := integration,adapter
 TAGS_latest := integration,adapter,siw
-EXTRAS_6.12 := -module $(CURDIR)/internal/adapter
+EXTRAS_6.12 := -module $(CURDIR)/internal/test/adapter
 EXTRAS_latest := $(EXTRAS_6.12) -siw
 
 # Bookworm's own iproute2 predates `rdma monitor`.
@@ -38,20 +38,20 @@ RECORDED := $(BUILD)/recorded
 	test-release baseline soak fuzz fixtures bench tools test-tools clean
 
 demo: tools
-	CGO_ENABLED=0 go build -o $(BUILD)/ ./internal/demo ./cmd/rdmanl
+	CGO_ENABLED=0 go build -o $(BUILD)/ ./internal/test/demo ./cmd/rdmanl
 	$(RDMAVM) -with $(BUILD)/rdmanl $(BUILD)/demo
 
 test: lint cross test-release test-host test-guests test-race test-bare test-rdmavm test-exporter
 
 tools:
 	@scripts/install-packages qemu-system-x86 xz-utils zstd debian-archive-keyring
-	@CGO_ENABLED=0 go build -o $(BUILD)/ ./cmd/rdmavm ./cmd/rdmavm/internal/debfetch ./internal/cmd/strict
+	@CGO_ENABLED=0 go build -o $(BUILD)/ ./cmd/rdmavm ./cmd/rdmavm/internal/debfetch ./internal/test/tools/strict
 
 test-tools: tools
 	@scripts/install-packages gcc libc6-dev iproute2 rdmacm-utils ibverbs-utils ibverbs-providers
 
 go-tool-%:
-	@go -C internal/tools/$* build -o $(BUILD)/ tool
+	@go -C internal/test/tools/$* build -o $(BUILD)/ tool
 
 lint: test-tools go-tool-golangci-lint go-tool-actionlint
 	for module in $(MODULES); do cd $(CURDIR)/$$module; \
@@ -122,10 +122,10 @@ fixtures: $(KERNELS:%=test-root-%)
 
 bench: test-tools
 	go test -run '^$$' -bench . .
-	go -C internal/bench test -run '^$$' -bench . -benchtime 11x -timeout 0 \
+	go -C internal/test/bench test -run '^$$' -bench . -benchtime 11x -timeout 0 \
 		-exec '$(GUEST) -memory 6144 -timeout 60m -out $(BUILD)/chart' ./netlink -chart $(BUILD)/chart/performance.svg
 	cp $(BUILD)/chart/performance.svg docs/
-	go -C internal/bench test -run '^$$' -bench . -benchtime 21x -timeout 0 -exec '$(GUEST) -timeout 60m' ./inventory
+	go -C internal/test/bench test -run '^$$' -bench . -benchtime 21x -timeout 0 -exec '$(GUEST) -timeout 60m' ./inventory
 	go test -run '^$$' -bench RoundTrip -benchtime 7x -tags integration -exec '$(GUEST)' ./verbs
 	$(MAKE) -C exporter bench RDMAVM=$(RDMAVM)
 

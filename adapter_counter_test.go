@@ -12,8 +12,8 @@ import (
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/internal/adaptertest"
-	"github.com/rdmanl/rdmanl/internal/testenv"
+	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
+	"github.com/rdmanl/rdmanl/internal/test/testenv"
 )
 
 // The indices of the optional counters.

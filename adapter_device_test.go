@@ -10,10 +10,10 @@ import (
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/internal/adaptertest"
+	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
 )
 
-// The adapter_*_test.go files run against the module in internal/adapter. Its
+// The adapter_*_test.go files run against the module in internal/test/adapter. Its
 // README lists the constants that they expect.
 
 func adapterDevice(dev *adaptertest.Device) rdmanl.Device {

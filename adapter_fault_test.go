@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/internal/adaptertest"
+	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
 )
 
 func TestAdapterFailingPort(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/internal/adaptertest"
-	"github.com/rdmanl/rdmanl/internal/testenv"
+	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
+	"github.com/rdmanl/rdmanl/internal/test/testenv"
 )
 
 func TestAdapterFRMRPools(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/internal/adaptertest"
+	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
 )
 
 // Most of these lists are too long to record.

@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/internal/adaptertest"
-	"github.com/rdmanl/rdmanl/internal/testenv"
+	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
+	"github.com/rdmanl/rdmanl/internal/test/testenv"
 )
 
 // adapterNamespaces is the host's namespace and a new one.

@@ -7,7 +7,7 @@ import (
 )
 
 // BenchmarkDecode decodes recorded entries natively, with no kernel. The
-// benchmarks against the kernel and other libraries are in internal/bench.
+// benchmarks against the kernel and other libraries are in internal/test/bench.
 func BenchmarkDecode(b *testing.B) {
 	all := recordings(b)
 	for _, method := range []string{"QP", "CMID", "CQ", "MR", "PD", "SRQ", "Device", "Port", "Counters"} {

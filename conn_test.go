@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/internal/fixture"
 	"github.com/rdmanl/rdmanl/internal/nlsock"
+	"github.com/rdmanl/rdmanl/internal/test/fixture"
 )
 
 func TestOpen(t *testing.T) {

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/internal/fixture"
 	"github.com/rdmanl/rdmanl/internal/nlsock"
+	"github.com/rdmanl/rdmanl/internal/test/fixture"
 )
 
 // The bytes in this file are built by hand: they are malformed, or come from

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/internal/fixture"
+	"github.com/rdmanl/rdmanl/internal/test/fixture"
 )
 
 // wantProportionate fails if f allocates out of proportion to its input.

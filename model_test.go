@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/internal/testenv"
+	"github.com/rdmanl/rdmanl/internal/test/testenv"
 )
 
 // modelListers return the IDs that the kernel files the objects under.

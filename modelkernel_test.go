@@ -6,8 +6,8 @@ import (
 	"slices"
 	"syscall"
 
-	"github.com/rdmanl/rdmanl/internal/fixture"
 	"github.com/rdmanl/rdmanl/internal/nlsock"
+	"github.com/rdmanl/rdmanl/internal/test/fixture"
 )
 
 // A modelKernel imitates how the kernel dumps one kind of object: by position,

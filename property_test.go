@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/rdmanl/rdmanl/internal/fixture"
+	"github.com/rdmanl/rdmanl/internal/test/fixture"
 )
 
 // These tests alter recorded datagrams, so their bytes are partly built by hand.

@@ -15,9 +15,9 @@ import (
 	"time"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/internal/fixture"
 	"github.com/rdmanl/rdmanl/internal/nlsock"
-	"github.com/rdmanl/rdmanl/internal/testenv"
+	"github.com/rdmanl/rdmanl/internal/test/fixture"
+	"github.com/rdmanl/rdmanl/internal/test/testenv"
 )
 
 // The helpers here call the real kernel through a new Conn, and keep the

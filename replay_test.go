@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/internal/fixture"
+	"github.com/rdmanl/rdmanl/internal/test/fixture"
 )
 
 var fixtureDir = flag.String("fixtures", "testdata", "replay the exchanges in this `folder`")

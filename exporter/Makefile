@@ -24,7 +24,7 @@ test: test-host test-rules test-unit test-guest test-oldest test-bare
 
 tools:
 	@CGO_ENABLED=0 go build -o $(BUILD)/ ./cmd/rdmanl-exporter
-	@CGO_ENABLED=0 go build -C $(ROOT) -o $(BUILD)/ ./cmd/rdmavm/internal/debfetch ./internal/cmd/strict
+	@CGO_ENABLED=0 go build -C $(ROOT) -o $(BUILD)/ ./cmd/rdmavm/internal/debfetch ./internal/test/tools/strict
 
 test-host:
 	go test -race ./...
@@ -47,7 +47,7 @@ test-unit: tools
 # TestManual needs the checkout, which a guest does not have.
 test-guest: tools
 	$(GUEST_TEST) -tags integration,adapter -skip TestManual \
-		-exec '$(GUEST) -module $(ROOT)/internal/adapter -with $(call debian,prometheus),$(PROMTOOL)' $(STRICT)
+		-exec '$(GUEST) -module $(ROOT)/internal/test/adapter -with $(call debian,prometheus),$(PROMTOOL)' $(STRICT)
 
 test-oldest: tools
 	$(GUEST_TEST) -tags integration -run 'TestLifeOfADevice|TestOwnerLimit' -exec '$(GUEST) -kernel 6.1' $(STRICT)

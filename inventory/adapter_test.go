@@ -2,7 +2,7 @@
 
 package inventory
 
-// These tests run on a real kernel with the test driver in internal/adapter,
+// These tests run on a real kernel with the test driver in internal/test/adapter,
 // which has what rxe lacks. Its figures are constants of that driver.
 
 import (
@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/internal/testenv"
+	"github.com/rdmanl/rdmanl/internal/test/testenv"
 )
 
 // An adapter is a device of the test driver, and a Host that sees it alone.

@@ -15,7 +15,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/internal/testenv"
+	"github.com/rdmanl/rdmanl/internal/test/testenv"
 	"github.com/rdmanl/rdmanl/rdmatest"
 	"github.com/rdmanl/rdmanl/verbs"
 )

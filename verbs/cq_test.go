@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rdmanl/rdmanl/internal/testenv"
+	"github.com/rdmanl/rdmanl/internal/test/testenv"
 	"github.com/rdmanl/rdmanl/verbs"
 )
 

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/internal/testenv"
+	"github.com/rdmanl/rdmanl/internal/test/testenv"
 	"github.com/rdmanl/rdmanl/verbs"
 )
 

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/internal/testenv"
+	"github.com/rdmanl/rdmanl/internal/test/testenv"
 	"github.com/rdmanl/rdmanl/verbs"
 )
 

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/internal/adaptertest"
+	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 

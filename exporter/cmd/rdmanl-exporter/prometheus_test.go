@@ -16,7 +16,7 @@ import (
 
 	"github.com/prometheus/common/model"
 
-	"github.com/rdmanl/rdmanl/internal/testenv"
+	"github.com/rdmanl/rdmanl/internal/test/testenv"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 

@@ -1,4 +1,4 @@
-module github.com/rdmanl/rdmanl/internal/tools/apidiff
+module github.com/rdmanl/rdmanl/internal/test/tools/apidiff
 
 go 1.26.0
 

@@ -1,6 +1,6 @@
 // Package adaptertest creates and steers devices of the test adapter, a kernel
-// module whose source and description are in internal/adapter. Its functions
-// fail the test unless it runs under `rdmavm -module internal/adapter`.
+// module whose source and description are in internal/test/adapter. Its functions
+// fail the test unless it runs under `rdmavm -module internal/test/adapter`.
 package adaptertest
 
 import (
@@ -59,7 +59,7 @@ var made atomic.Int32
 func newDevice(tb testing.TB, linkType string) *Device {
 	tb.Helper()
 	if _, err := os.Stat(parameters); err != nil {
-		tb.Fatalf("the test adapter is not loaded (run under rdmavm -module internal/adapter): %v", err)
+		tb.Fatalf("the test adapter is not loaded (run under rdmavm -module internal/test/adapter): %v", err)
 	}
 	if !kernelWarned(tb) {
 		tb.Cleanup(func() {

@@ -1,4 +1,4 @@
-module github.com/rdmanl/rdmanl/internal/bench
+module github.com/rdmanl/rdmanl/internal/test/bench
 
 go 1.26.0
 
@@ -18,4 +18,4 @@ require (
 	golang.org/x/sync v0.24.0 // indirect
 )
 
-replace github.com/rdmanl/rdmanl => ../..
+replace github.com/rdmanl/rdmanl => ../../..

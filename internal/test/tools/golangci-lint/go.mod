@@ -1,4 +1,4 @@
-module github.com/rdmanl/rdmanl/internal/tools/golangci-lint
+module github.com/rdmanl/rdmanl/internal/test/tools/golangci-lint
 
 go 1.26.0
 

@@ -1,4 +1,4 @@
-module github.com/rdmanl/rdmanl/internal/tools/actionlint
+module github.com/rdmanl/rdmanl/internal/test/tools/actionlint
 
 go 1.25.0
 
