@@ -12,8 +12,9 @@ import (
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
-	"github.com/rdmanl/rdmanl/internal/test/testenv"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
 )
 
 // The indices of the optional counters.
@@ -249,7 +250,7 @@ func TestAdapterAutoCounters(t *testing.T) {
 
 	do(t, set, rdmanl.SetAutoCounterModeReq{DevIndex: dev.Index, PortIndex: 1, Mask: both})
 	second := rdmanl.SetAutoCounterModeReq{DevIndex: dev.Index, PortIndex: 2, Mask: rdmanl.CounterMaskPID, Opcounters: true}
-	if !testenv.KernelAtLeast(7, 3) {
+	if !guest.KernelAtLeast(7, 3) {
 		refused(t, set, second, errors.ErrUnsupported, "cannot bind optional counters")
 		second.Opcounters = false
 	}
@@ -262,7 +263,7 @@ func TestAdapterAutoCounters(t *testing.T) {
 	dev.AddQPs(t, adaptertest.QPs{First: 0x420, Count: 1, Port: 2, User: true})
 	dev.AddQPs(t, adaptertest.QPs{First: 0x421, Count: 1, Port: 2, User: true, Type: rdmanl.QPTypeUD})
 	all := []rdmanl.QPCounter{adapterCounter(1, 0, auto, 0x400, 0x401), adapterCounter(1, 1, auto, 0x410), adapterCounter(2, 2, auto, 0x420, 0x421)}
-	all[0].QPType, all[1].QPType = ptr(uint8(rdmanl.QPTypeRC)), ptr(uint8(rdmanl.QPTypeUD))
+	all[0].QPType, all[1].QPType = test.Ptr(uint8(rdmanl.QPTypeRC)), test.Ptr(uint8(rdmanl.QPTypeUD))
 	for i := range all {
 		all[i].PID = thread
 	}
@@ -273,7 +274,7 @@ func TestAdapterAutoCounters(t *testing.T) {
 	b.agree(all...)
 
 	qp := adapterQP(1, 0x400, rdmanl.QPTypeRC)
-	qp.State, qp.PDN, qp.PID, qp.KernName = uint8(rdmanl.QPStateInit), ptr[uint32](1), thread, ""
+	qp.State, qp.PDN, qp.PID, qp.KernName = uint8(rdmanl.QPStateInit), test.Ptr[uint32](1), thread, ""
 	wantEqual(t, "a user's QP", fetch(t, (*rdmanl.Conn).QP, rdmanl.QPReq{DevIndex: dev.Index, PortIndex: 1, LQPN: qp.QPN}), qp)
 
 	refused(t, (*rdmanl.Conn).BindQP, b.toNew(1, adapterRC), syscall.EINVAL, "binds QPs automatically")

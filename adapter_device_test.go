@@ -10,7 +10,9 @@ import (
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
 )
 
 // The adapter_*_test.go files run against the module in internal/test/adapter. Its
@@ -123,13 +125,13 @@ func TestAdapterLinks(t *testing.T) {
 			{Type: rdmanl.EventNetdevAttach, DevIndex: index, DevName: req.DevName, Port: 1, NdevIndex: netdevIndex, NdevName: netdev},
 			{Type: rdmanl.EventUnregister, DevIndex: index, DevName: req.DevName},
 		})
-		wantEqual(t, "the devices", deviceNames(t, open(t)), nil)
+		wantEqual(t, "the devices", deviceNames(t, guest.OpenConn(t)), nil)
 	}
 }
 
 func TestAdapterNetdevDetach(t *testing.T) {
 	dev := adaptertest.New(t)
-	events := watch(t, 1, func() { check(t, routes(t).Delete(dev.NetdevIndex)) })
+	events := watch(t, 1, func() { test.Check(t, routes(t).Delete(dev.NetdevIndex)) })
 	wantEqual(t, "the events", events, []rdmanl.Event{{Type: rdmanl.EventNetdevDetach, DevIndex: dev.Index, DevName: dev.Name, Port: 1}})
 	want := adapterPort(dev, 1)
 	want.NdevIndex, want.NdevName = 0, ""
@@ -161,10 +163,10 @@ func TestAdapterSubDevices(t *testing.T) {
 
 	deleted := watch(t, 1, func() { do(t, delDev, rdmanl.DelDevReq{DevIndex: sub.Index}) })
 	wantEqual(t, "the events", deleted, []rdmanl.Event{{Type: rdmanl.EventUnregister, DevIndex: sub.Index, DevName: longest}})
-	wantEqual(t, "the devices", deviceNames(t, open(t)), []string{dev.Name})
+	wantEqual(t, "the devices", deviceNames(t, guest.OpenConn(t)), []string{dev.Name})
 	refused(t, delDev, rdmanl.DelDevReq{DevIndex: sub.Index}, os.ErrNotExist, "no such device")
 
 	do(t, newDev, req)
 	do(t, (*rdmanl.Conn).DelLink, rdmanl.DelLinkReq{DevIndex: dev.Index})
-	wantEqual(t, "the devices after the parent's end", deviceNames(t, open(t)), nil)
+	wantEqual(t, "the devices after the parent's end", deviceNames(t, guest.OpenConn(t)), nil)
 }

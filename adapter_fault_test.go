@@ -10,7 +10,9 @@ import (
 	"time"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
 )
 
 func TestAdapterFailingPort(t *testing.T) {
@@ -46,7 +48,7 @@ func TestAdapterFailingEnable(t *testing.T) {
 }
 
 func TestAdapterFailingQP(t *testing.T) {
-	dev, c := adaptertest.New(t), open(t)
+	dev, c := adaptertest.New(t), guest.OpenConn(t)
 	req := rdmanl.QPReq{DevIndex: dev.Index, PortIndex: 2, LQPN: adapterUD}
 	dev.Inject(t, adaptertest.FailQueryQP, adapterUD)
 	refused(t, (*rdmanl.Conn).QPs, req, adaptertest.Errno, "list QPs")
@@ -71,7 +73,7 @@ func TestAdapterFailingQP(t *testing.T) {
 
 	end()
 	qps, err = c.QPs(req)
-	check(t, err)
+	test.Check(t, err)
 	wantEqual(t, "QPs afterwards", len(qps), 300+len(adapterOnPort(adapterQPs(false), 2)))
 }
 
@@ -84,19 +86,19 @@ func adapterStuckCall(t *testing.T, dev *adaptertest.Device, c *rdmanl.Conn) (re
 		_, err := c.Counters(rdmanl.CountersReq{DevIndex: dev.Index, PortIndex: 1})
 		return err
 	})
-	eventually(t, "the call to block", func() bool { return adaptertest.Blocked(t) == 1 })
+	test.Eventually(t, "the call to block", func() bool { return adaptertest.Blocked(t) == 1 })
 	return result, func() {
 		t.Helper()
 		wantEqual(t, "calls still in the driver", adaptertest.Blocked(t), 1)
 		end()
-		eventually(t, "the driver to return", func() bool { return adaptertest.Blocked(t) == 0 })
+		test.Eventually(t, "the driver to return", func() bool { return adaptertest.Blocked(t) == 0 })
 	}
 }
 
 func adapterWantCounters(t *testing.T, dev *adaptertest.Device, c *rdmanl.Conn, port uint32) {
 	t.Helper()
 	counters, err := c.Counters(rdmanl.CountersReq{DevIndex: dev.Index, PortIndex: port})
-	check(t, err)
+	test.Check(t, err)
 	wantEqual(t, "the counters", counters, adapterPortValues(port))
 }
 
@@ -104,7 +106,7 @@ func TestAdapterBlockedCall(t *testing.T) {
 	dev := adaptertest.New(t)
 
 	t.Run("cancelled", func(t *testing.T) {
-		c := open(t)
+		c := guest.OpenConn(t)
 		ctx, cancel := context.WithCancel(t.Context())
 		result, release := adapterStuckCall(t, dev, c.WithContext(ctx))
 		adapterWantCounters(t, dev, c, 2)
@@ -120,7 +122,7 @@ func TestAdapterBlockedCall(t *testing.T) {
 	})
 
 	t.Run("expired", func(t *testing.T) {
-		c := open(t)
+		c := guest.OpenConn(t)
 		first, release := adapterStuckCall(t, dev, c)
 		// This one waits behind the first, for the kernel's lock on the counters.
 		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
@@ -129,15 +131,15 @@ func TestAdapterBlockedCall(t *testing.T) {
 		wantError(t, err, context.DeadlineExceeded, "get counters")
 		adapterWantCounters(t, dev, c, 2)
 		release()
-		check(t, receive(t, "the call with no deadline", first))
+		test.Check(t, receive(t, "the call with no deadline", first))
 		adapterWantCounters(t, dev, c, 1)
 	})
 
 	t.Run("closed", func(t *testing.T) {
 		noLeaks := leakCheck(t)
-		c := open(t)
+		c := guest.OpenConn(t)
 		result, release := adapterStuckCall(t, dev, c.WithContext(t.Context()))
-		check(t, c.Close())
+		test.Check(t, c.Close())
 		wantError(t, receive(t, "the call on a closed Conn", result), os.ErrClosed, "already closed")
 		release()
 		noLeaks()
@@ -145,9 +147,9 @@ func TestAdapterBlockedCall(t *testing.T) {
 
 	t.Run("closed without a context", func(t *testing.T) {
 		noLeaks := leakCheck(t)
-		c := open(t)
+		c := guest.OpenConn(t)
 		result, release := adapterStuckCall(t, dev, c)
-		check(t, c.Close())
+		test.Check(t, c.Close())
 		release()
 		// The caller's own thread was in the driver, out of Close's reach.
 		wantError(t, receive(t, "the call on a closed Conn", result), os.ErrClosed, "already closed")

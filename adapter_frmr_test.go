@@ -10,8 +10,9 @@ import (
 	"time"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
-	"github.com/rdmanl/rdmanl/internal/test/testenv"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
 )
 
 func TestAdapterFRMRPools(t *testing.T) {
@@ -23,7 +24,7 @@ func TestAdapterFRMRPools(t *testing.T) {
 		Key: rdmanl.FRMRKey{ATS: true, AccessFlags: 0b111, VendorKey: 0x7e57000000000003, NumDMABlocks: 1 << 33},
 	}
 	aging := rdmanl.SetFRMRAgingPeriodReq{DevIndex: dev.Index, AgingPeriod: 1}
-	if !testenv.KernelAtLeast(7, 3) {
+	if !guest.KernelAtLeast(7, 3) {
 		refused(t, list, req, errors.ErrUnsupported, "too old")
 		refused(t, pin, pinning, errors.ErrUnsupported, "too old")
 		refused(t, age, aging, errors.ErrUnsupported, "too old")
@@ -44,10 +45,10 @@ func TestAdapterFRMRPools(t *testing.T) {
 
 	// An idle handle lasts two periods, which by default is two minutes.
 	do(t, age, aging)
-	c := open(t)
-	eventually(t, "the idle handles to age", func() bool {
+	c := guest.OpenConn(t)
+	test.Eventually(t, "the idle handles to age", func() bool {
 		pools, err := c.FRMRPools(req)
-		check(t, err)
+		test.Check(t, err)
 		return pools[1].QueueHandles == 0
 	})
 	if took := time.Since(born); took > 110*time.Second {

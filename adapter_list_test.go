@@ -10,7 +10,9 @@ import (
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
 )
 
 // Most of these lists are too long to record.
@@ -77,24 +79,24 @@ func adapterCrowded(t *testing.T) *adaptertest.Device {
 }
 
 func TestAdapterLongLists(t *testing.T) {
-	dev, c := adapterCrowded(t), open(t)
+	dev, c := adapterCrowded(t), guest.OpenConn(t)
 	for _, req := range []rdmanl.QPReq{{}, {DriverDetails: true}, {PortIndex: 1}, {PortIndex: 2, DriverDetails: true}} {
 		req.DevIndex = dev.Index
 		what, want := fmt.Sprintf("the QPs of %+v", req), adapterExpect(req, adapterCrowd...)
 		listed, err := c.QPs(req)
-		check(t, err)
+		test.Check(t, err)
 		adapterWantQPs(t, what, listed, want)
 
 		var iterated []rdmanl.QP
 		for qp, err := range c.QPsSeq(req) {
-			check(t, err)
+			test.Check(t, err)
 			iterated = append(iterated, qp)
 		}
 		adapterSort(iterated)
 		adapterWantQPs(t, what+", iterated", iterated, want)
 
 		raw, err := c.RawQPs(req)
-		check(t, err)
+		test.Check(t, err)
 		if !slices.EqualFunc(raw, want, func(raw []byte, qp rdmanl.QP) bool { return slices.Equal(raw, adapterRaw("qp", qp.Port, qp.QPN)) }) {
 			t.Errorf("%s, raw: got %q", what, raw)
 		}
@@ -122,33 +124,33 @@ func TestAdapterHiddenQPsGoDuringList(t *testing.T) {
 
 	budget = 3
 	plain, err := rdmanl.PlainQPs(c, req)
-	check(t, err)
+	test.Check(t, err)
 	if len(plain) >= len(want) {
 		t.Fatalf("a plain dump listed %d of %d QPs, so this test proves nothing", len(plain), len(want))
 	}
 	for _, budget = range []int{1, 4, 8, 16} {
 		what := fmt.Sprintf("the QPs while %d hidden ones go", budget)
 		listed, err := c.QPs(req)
-		check(t, err)
+		test.Check(t, err)
 		adapterWantQPs(t, what, listed, want)
 	}
 }
 
 func TestAdapterLargeQPCounter(t *testing.T) {
-	dev, c := adaptertest.New(t), open(t)
-	check(t, c.SetAutoCounterMode(rdmanl.SetAutoCounterModeReq{DevIndex: dev.Index, PortIndex: 1, Mask: rdmanl.CounterMaskQPType}))
+	dev, c := adaptertest.New(t), guest.OpenConn(t)
+	test.Check(t, c.SetAutoCounterMode(rdmanl.SetAutoCounterModeReq{DevIndex: dev.Index, PortIndex: 1, Mask: rdmanl.CounterMaskQPType}))
 	dev.AddQPs(t, adaptertest.QPs{First: 0x400, Count: 1, Port: 1, User: true, Type: rdmanl.QPTypeUD})
 	req := rdmanl.QPCounterReq{DevIndex: dev.Index, PortIndex: 1, CounterID: 1}
 
 	// At 12 bytes a QP, 400 are too many for a single reply.
 	dev.AddQPs(t, adaptertest.QPs{First: 0x1000, Count: 400, Stride: 1, Port: 1, User: true})
 	all, err := c.QPCounters(req)
-	check(t, err)
+	test.Check(t, err)
 	if len(all) != 2 || len(all[1].QPs) != 400 {
 		t.Fatalf("got the counters %+v, want two, the second with 400 QPs", all)
 	}
 	large, err := c.QPCounter(req)
-	check(t, err)
+	test.Check(t, err)
 	wantEqual(t, "the large counter", large, all[1])
 	_, err = c.QPCounter(rdmanl.QPCounterReq{DevIndex: dev.Index, PortIndex: 2, CounterID: 1})
 	wantError(t, err, os.ErrNotExist, "on another port")

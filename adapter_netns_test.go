@@ -8,8 +8,9 @@ import (
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
-	"github.com/rdmanl/rdmanl/internal/test/testenv"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
 )
 
 // adapterNamespaces is the host's namespace and a new one.
@@ -21,7 +22,7 @@ type adapterNamespaces struct {
 
 func adapterNewNamespaces(t *testing.T) adapterNamespaces {
 	ns := newNetNS(t)
-	return adapterNamespaces{t, open(t), openIn(t, ns), int(openFile(t, "/proc/self/ns/net").Fd()), int(ns.Fd())}
+	return adapterNamespaces{t, guest.OpenConn(t), openIn(t, ns), int(openFile(t, "/proc/self/ns/net").Fd()), int(ns.Fd())}
 }
 
 func (n adapterNamespaces) want(here, there []string) {
@@ -41,22 +42,22 @@ func TestAdapterSetNetNS(t *testing.T) {
 		refused(t, move, rdmanl.SetNetNSReq{DevIndex: dev.Index, NetNSFD: n.home, DevName: name}, os.ErrNotExist, "no such device")
 	}
 	// No thread is in the namespace of n.there.
-	check(t, n.there.SetNetNS(rdmanl.SetNetNSReq{DevIndex: dev.Index, NetNSFD: n.home}))
+	test.Check(t, n.there.SetNetNS(rdmanl.SetNetNSReq{DevIndex: dev.Index, NetNSFD: n.home}))
 	n.want([]string{dev.Name}, nil)
 
 	do(t, move, rdmanl.SetNetNSReq{DevIndex: dev.Index, NetNSFD: n.away, DevName: "moved"})
 	n.want(nil, []string{"moved"})
 	qps, err := n.there.QPs(rdmanl.QPReq{DevIndex: dev.Index})
-	check(t, err)
+	test.Check(t, err)
 	wantEqual(t, "the QPs there", qps, adapterQPs(false))
-	check(t, n.there.SetNetNS(rdmanl.SetNetNSReq{DevIndex: dev.Index, NetNSFD: n.home, DevName: "back"}))
+	test.Check(t, n.there.SetNetNS(rdmanl.SetNetNSReq{DevIndex: dev.Index, NetNSFD: n.home, DevName: "back"}))
 	n.want([]string{"back"}, nil)
 
 	do(t, move, rdmanl.SetNetNSReq{DevIndex: dev.Index, NetNSFD: n.home, DevName: "stayed"})
 	n.want([]string{"stayed"}, nil)
 	do(t, move, rdmanl.SetNetNSReq{DevIndex: dev.Index, NetNSFD: n.away, DevName: "stayed"})
 	n.want(nil, []string{"stayed"})
-	check(t, n.there.DelLink(rdmanl.DelLinkReq{DevIndex: dev.Index}))
+	test.Check(t, n.there.DelLink(rdmanl.DelLinkReq{DevIndex: dev.Index}))
 }
 
 func TestAdapterSetNetNSNameTaken(t *testing.T) {
@@ -74,16 +75,16 @@ func TestAdapterSetNetNSNameTaken(t *testing.T) {
 
 	// A name that is in use only where the device comes from.
 	req.DevName = third.Name
-	if testenv.KernelAtLeast(7, 3) {
+	if guest.KernelAtLeast(7, 3) {
 		do(t, move, req)
 		n.want([]string{third.Name}, []string{"taken", third.Name})
 		refused(t, move, rdmanl.SetNetNSReq{DevIndex: third.Index, NetNSFD: n.away}, os.ErrExist, "set DevName")
-		check(t, n.there.DelLink(rdmanl.DelLinkReq{DevIndex: second.Index}))
+		test.Check(t, n.there.DelLink(rdmanl.DelLinkReq{DevIndex: second.Index}))
 	} else {
 		refused(t, move, req, os.ErrExist, "another device is named")
 		n.want([]string{second.Name, third.Name}, []string{"taken"})
 	}
-	check(t, n.there.DelLink(rdmanl.DelLinkReq{DevIndex: first.Index}))
+	test.Check(t, n.there.DelLink(rdmanl.DelLinkReq{DevIndex: first.Index}))
 }
 
 // Before 7.3 these moves fail after the kernel has renamed the device.
@@ -99,7 +100,7 @@ func TestAdapterSetNetNSFailureKeepsName(t *testing.T) {
 	t.Run("immovable", func(t *testing.T) {
 		exclusiveMode(t)
 		n := adapterNewNamespaces(t)
-		check(t, n.here.NewDev(rdmanl.NewDevReq{DevIndex: dev.Index, DevName: "sub", DevType: rdmanl.DevTypeSMI}))
+		test.Check(t, n.here.NewDev(rdmanl.NewDevReq{DevIndex: dev.Index, DevName: "sub", DevType: rdmanl.DevTypeSMI}))
 		sub := named(t, fetchAll(t, (*rdmanl.Conn).Devices), "sub")
 		for _, name := range []string{"", "moved"} {
 			refused(t, move, rdmanl.SetNetNSReq{DevIndex: sub.Index, NetNSFD: n.away, DevName: name}, errors.ErrUnsupported, "the driver cannot move")

@@ -12,8 +12,9 @@ import (
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
-	"github.com/rdmanl/rdmanl/internal/test/testenv"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
@@ -31,18 +32,18 @@ const (
 
 // adapterDriver is what the adapter says about each object.
 func adapterDriver(kind string, number uint32) []rdmanl.Driver {
-	hex := ptr(rdmanl.PrintTypeHex)
+	hex := test.Ptr(rdmanl.PrintTypeHex)
 	return []rdmanl.Driver{
 		{Name: "kind", String: &kind},
 		{Name: "number", U32: &number},
-		{Name: "hex32", PrintType: hex, U32: ptr[uint32](0xfeedf00d)},
-		{Name: "big", U64: ptr[uint64](9876543210)},
-		{Name: "hex64", PrintType: hex, U64: ptr[uint64](0xfedcba9876543210)},
-		{Name: "s32", S32: ptr[int32](-32)},
-		{Name: "s64", S64: ptr[int64](-6400000000)},
-		{Name: "padded", U64: ptr[uint64](88)},
-		{Name: "grouped", U32: ptr[uint32](77)},
-		{Name: "kind", String: ptr("again")},
+		{Name: "hex32", PrintType: hex, U32: test.Ptr[uint32](0xfeedf00d)},
+		{Name: "big", U64: test.Ptr[uint64](9876543210)},
+		{Name: "hex64", PrintType: hex, U64: test.Ptr[uint64](0xfedcba9876543210)},
+		{Name: "s32", S32: test.Ptr[int32](-32)},
+		{Name: "s64", S64: test.Ptr[int64](-6400000000)},
+		{Name: "padded", U64: test.Ptr[uint64](88)},
+		{Name: "grouped", U32: test.Ptr[uint32](77)},
+		{Name: "kind", String: test.Ptr("again")},
 	}
 }
 
@@ -59,10 +60,10 @@ func adapterQP(port, qpn uint32, typ rdmanl.QPType) rdmanl.QP {
 	}
 	connected := typ == rdmanl.QPTypeRC || typ == rdmanl.QPTypeUC
 	if connected {
-		qp.RemoteQPN, qp.RQPSN = ptr(qpn^0x110000), ptr(qpn^0x220000)
+		qp.RemoteQPN, qp.RQPSN = test.Ptr(qpn^0x110000), test.Ptr(qpn^0x220000)
 	}
 	if connected || typ == rdmanl.QPTypeXRCInitiator {
-		qp.PathMigState = ptr(uint8(rdmanl.MigStateArmed))
+		qp.PathMigState = test.Ptr(uint8(rdmanl.MigStateArmed))
 	}
 	if typ == rdmanl.QPTypeDriver {
 		qp.Subtype = "DCI"
@@ -161,33 +162,33 @@ func TestAdapterObjects(t *testing.T) {
 	pds := verifyKind(t, rows.dev, "pd", rows.pd, C.PDs, C.PDsSeq, C.PD, rdmanl.PDReq{DevIndex: d},
 		func(v rdmanl.PD) rdmanl.PDReq { return rdmanl.PDReq{DevIndex: d, PDN: v.ID} })
 	wantEqual(t, "the PDs", pds, []rdmanl.PD{
-		{ID: 0, Users: 2, LocalDMALKey: ptr[uint32](0x10ca1d3a), KernName: owner},
-		{ID: 1, Users: 2 + qps, LocalDMALKey: ptr[uint32](0x10ca1d3a), UnsafeGlobalRKey: ptr[uint32](0xbad0c0de), KernName: owner},
+		{ID: 0, Users: 2, LocalDMALKey: test.Ptr[uint32](0x10ca1d3a), KernName: owner},
+		{ID: 1, Users: 2 + qps, LocalDMALKey: test.Ptr[uint32](0x10ca1d3a), UnsafeGlobalRKey: test.Ptr[uint32](0xbad0c0de), KernName: owner},
 	})
 
 	cqs := verifyKind(t, rows.dev, "cq", rows.cq, C.CQs, C.CQsSeq, C.CQ, rdmanl.CQReq{DevIndex: d},
 		func(v rdmanl.CQ) rdmanl.CQReq { return rdmanl.CQReq{DevIndex: d, CQN: v.ID} })
 	wantEqual(t, "the CQs", cqs, []rdmanl.CQ{
-		{ID: 0, CQE: 700, PollCtx: ptr(uint8(rdmanl.PollContextDirect)), KernName: owner, Driver: adapterDriver("cq", 0)},
-		{ID: 1, CQE: 701, Users: 1 + 2*qps, Dim: true, PollCtx: ptr(uint8(rdmanl.PollContextWorkqueue)), KernName: owner, Driver: adapterDriver("cq", 1)},
+		{ID: 0, CQE: 700, PollCtx: test.Ptr(uint8(rdmanl.PollContextDirect)), KernName: owner, Driver: adapterDriver("cq", 0)},
+		{ID: 1, CQE: 701, Users: 1 + 2*qps, Dim: true, PollCtx: test.Ptr(uint8(rdmanl.PollContextWorkqueue)), KernName: owner, Driver: adapterDriver("cq", 1)},
 	})
 	adapterAgreeDriver(t, "cq", cqs[1].Driver)
 
 	mrs := verifyKind(t, rows.dev, "mr", rows.mr, C.MRs, C.MRsSeq, C.MR, rdmanl.MRReq{DevIndex: d},
 		func(v rdmanl.MR) rdmanl.MRReq { return rdmanl.MRReq{DevIndex: d, MRN: v.ID} })
 	wantEqual(t, "the MRs", mrs, []rdmanl.MR{
-		{ID: 0, Length: 0x123456000, LKey: ptr[uint32](0xa1000000), RKey: ptr[uint32](0xb2000000), KernName: owner, Driver: adapterDriver("mr", 0)},
-		{ID: 1, Length: 0x123456001, LKey: ptr[uint32](0xa1000001), RKey: ptr[uint32](0xb2000001), KernName: owner, Driver: adapterDriver("mr", 1)},
+		{ID: 0, Length: 0x123456000, LKey: test.Ptr[uint32](0xa1000000), RKey: test.Ptr[uint32](0xb2000000), KernName: owner, Driver: adapterDriver("mr", 0)},
+		{ID: 1, Length: 0x123456001, LKey: test.Ptr[uint32](0xa1000001), RKey: test.Ptr[uint32](0xb2000001), KernName: owner, Driver: adapterDriver("mr", 1)},
 	})
 	adapterAgreeDriver(t, "mr", mrs[1].Driver)
 
 	srqs := verifyKind(t, rows.dev, "srq", rows.srq, C.SRQs, C.SRQsSeq, C.SRQ, rdmanl.SRQReq{DevIndex: d},
 		func(v rdmanl.SRQ) rdmanl.SRQReq { return rdmanl.SRQReq{DevIndex: d, SRQN: v.ID} })
-	second := rdmanl.Driver{Name: "second", U32: ptr[uint32](2)}
+	second := rdmanl.Driver{Name: "second", U32: test.Ptr[uint32](2)}
 	wantEqual(t, "the SRQs", srqs, []rdmanl.SRQ{
 		{ID: 0, Type: uint8(rdmanl.SRQTypeBasic), KernName: owner, Driver: append(adapterDriver("srq", 0), second)},
 		{
-			ID: 1, Type: uint8(rdmanl.SRQTypeTagMatching), PDN: 1, CQN: ptr[uint32](1), KernName: owner,
+			ID: 1, Type: uint8(rdmanl.SRQTypeTagMatching), PDN: 1, CQN: test.Ptr[uint32](1), KernName: owner,
 			QPs:    []rdmanl.QPRange{{Min: adapterRC, Max: adapterSecondRC}, {Min: adapterUD, Max: adapterUD}},
 			Driver: append(adapterDriver("srq", 1), second),
 		},
@@ -208,7 +209,7 @@ func TestAdapterResources(t *testing.T) {
 			{Name: "qp", Curr: uint64(len(adapterQPs(details))), Max: 100003}, {Name: "cm_id"},
 			{Name: "mr", Curr: 2, Max: 100004}, {Name: "ctx"}, {Name: "srq", Curr: 2, Max: 100005},
 		}
-		if !testenv.KernelAtLeast(7, 3) {
+		if !guest.KernelAtLeast(7, 3) {
 			for i := range want {
 				want[i].Max = 0
 			}

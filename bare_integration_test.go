@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
 )
 
 // Each of these needs a guest of its own, with the modules that it names.
@@ -21,7 +22,7 @@ func TestBareNoCore(t *testing.T) {
 
 // rdmavm -load ib_core
 func TestBareNoDrivers(t *testing.T) {
-	c := open(t)
+	c := guest.OpenConn(t)
 	wantEqual(t, "the devices", deviceNames(t, c), nil)
 	err := c.NewLink(rdmanl.NewLinkReq{DevName: "rxe0", LinkType: "rxe", NdevName: "lo"})
 	wantError(t, err, errors.ErrUnsupported, `rdmanl: add link rxe0: link type "rxe" is not available (load the rdma_rxe module)`)

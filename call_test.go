@@ -14,6 +14,7 @@ import (
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/nlsock"
+	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/fixture"
 )
 
@@ -80,21 +81,12 @@ func wantEqual[T any](tb testing.TB, what string, got, want T, options ...cmp.Op
 	}
 }
 
-func check(tb testing.TB, err error) {
-	tb.Helper()
-	if err != nil {
-		tb.Fatal(err)
-	}
-}
-
-func ptr[T any](v T) *T { return &v }
-
 // openOn opens a Conn on host for the rest of the test.
 func openOn(tb testing.TB, host nlsock.Host) *rdmanl.Conn {
 	tb.Helper()
 	c, err := rdmanl.OpenHost(host)
-	check(tb, err)
-	tb.Cleanup(func() { check(tb, c.Close()) })
+	test.Check(tb, err)
+	tb.Cleanup(func() { test.Check(tb, c.Close()) })
 	return c
 }
 

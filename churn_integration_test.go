@@ -12,7 +12,8 @@ import (
 	"time"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/internal/test/testenv"
+	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
@@ -28,17 +29,17 @@ func TestWholeLists(t *testing.T) {
 		for _, ids := range []string{"dense", "sparse"} {
 			t.Run(string(tt.kind)+"/"+ids, func(t *testing.T) {
 				// A round ends when it has nothing left to destroy.
-				for left, round := testenv.Scale(6, 100), 0; left > 0 && !t.Failed(); round++ {
+				for left, round := test.Scale(6, 100), 0; left > 0 && !t.Failed(); round++ {
 					t.Run(fmt.Sprint("round ", round), func(t *testing.T) {
 						ch := newChurn(t, tt.kind, ids == "sparse")
 						listed, err := tt.plain(ch.conn, ch.dev)
-						check(t, err)
+						test.Check(t, err)
 						if lost, _ := judge(listed, ch.lasting); lost == 0 {
 							t.Fatal("a plain dump lost nothing, so this test proves nothing")
 						}
 						for ; left > 0 && ch.remains(); left-- {
 							listed, err := []lister{tt.list, tt.seq}[left%2](ch.conn, ch.dev)
-							check(t, err)
+							test.Check(t, err)
 							if lost, repeated := judge(listed, ch.lasting); lost+repeated > 0 {
 								t.Fatalf("the list lost %d objects and repeated %d", lost, repeated)
 							}
@@ -61,7 +62,7 @@ type churn struct {
 }
 
 func newChurn(t *testing.T, kind rdmatest.Kind, sparse bool) *churn {
-	n := testenv.Scale(900, 3000)
+	n := test.Scale(900, 3000)
 	dev := rdmatest.New(t)
 	ch := &churn{dev: dev.Index}
 	var held *rdmatest.Held
@@ -69,7 +70,7 @@ func newChurn(t *testing.T, kind rdmatest.Kind, sparse bool) *churn {
 		held = dev.Hold(t, kind, 3*n)
 		for i := 0; i < 3*n; i += 3 {
 			ch.doomed, ch.lasting = append(ch.doomed, i), append(ch.lasting, held.IDs[i+1])
-			check(t, held.Release(i+2))
+			test.Check(t, held.Release(i+2))
 		}
 	} else {
 		held = dev.Hold(t, kind, 2*n)
@@ -118,12 +119,12 @@ func repeat(t *testing.T, f func()) (stop func()) {
 }
 
 func TestWholeDeviceLists(t *testing.T) {
-	doomed := rdmatest.NewDevices(t, rdmatest.RXE, testenv.Scale(6, 101))
-	lasting := idsOf(rdmatest.NewDevices(t, rdmatest.RXE, testenv.Scale(4, 32)), func(d *rdmatest.Device) uint32 { return d.Index })
+	doomed := rdmatest.NewDevices(t, rdmatest.RXE, test.Scale(6, 101))
+	lasting := idsOf(rdmatest.NewDevices(t, rdmatest.RXE, test.Scale(4, 32)), func(d *rdmatest.Device) uint32 { return d.Index })
 	slices.SortFunc(doomed, func(a, b *rdmatest.Device) int { return int(a.Index) - int(b.Index) })
 
 	// One device is unplugged when each list is about to reach the lasting ones.
-	admin, countdown := open(t), 0
+	admin, countdown := guest.OpenConn(t), 0
 	unplug := func() error {
 		dev := doomed[0]
 		doomed = doomed[1:]
@@ -131,12 +132,12 @@ func TestWholeDeviceLists(t *testing.T) {
 	}
 	c := meddler{afterReceive: func([]byte) {
 		if countdown--; countdown == 0 {
-			check(t, unplug())
+			test.Check(t, unplug())
 		}
 	}}.open(t)
 	verdict := func(list func(*rdmanl.Conn) ([]rdmanl.Device, error)) (lost, repeated int) {
 		all, err := list(c)
-		check(t, err)
+		test.Check(t, err)
 		return judge(idsOf(all, func(d rdmanl.Device) uint32 { return d.Index }), lasting)
 	}
 	countdown = len(doomed)
@@ -163,5 +164,5 @@ func TestWholeDeviceLists(t *testing.T) {
 			break
 		}
 	}
-	check(t, receive(t, "the unplugging", unplugged))
+	test.Check(t, receive(t, "the unplugging", unplugged))
 }

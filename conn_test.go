@@ -13,6 +13,7 @@ import (
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/nlsock"
+	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/fixture"
 )
 
@@ -23,7 +24,7 @@ func TestOpen(t *testing.T) {
 		return
 	}
 	_, err = c.Devices()
-	check(t, errors.Join(err, c.Close()))
+	test.Check(t, errors.Join(err, c.Close()))
 }
 
 func TestOpenWithBadNetNS(t *testing.T) {
@@ -65,7 +66,7 @@ func TestDialErrors(t *testing.T) {
 func TestInterruptedConn(t *testing.T) {
 	player := fixture.Play(nil)
 	closed := openOn(t, player)
-	check(t, closed.WithContext(t.Context()).Close())
+	test.Check(t, closed.WithContext(t.Context()).Close())
 	cancelled, cancel := context.WithCancel(t.Context())
 	cancel()
 	expired, cancel := context.WithDeadline(t.Context(), time.Time{})
@@ -83,9 +84,9 @@ func TestInterruptedConn(t *testing.T) {
 				wantError(t, err, want, "rdmanl: ")
 			}
 		}
-		check(t, c.Close())
+		test.Check(t, c.Close())
 	}
-	check(t, player.Err())
+	test.Check(t, player.Err())
 }
 
 func TestZeroMonitor(t *testing.T) {
@@ -93,7 +94,7 @@ func TestZeroMonitor(t *testing.T) {
 	_, err := m.Receive()
 	wantError(t, err, os.ErrClosed, "receive event")
 	wantError(t, m.SetDeadline(time.Time{}), os.ErrClosed, "set deadline")
-	check(t, m.Close())
+	test.Check(t, m.Close())
 }
 
 func TestIteratorStops(t *testing.T) {
@@ -105,7 +106,7 @@ func TestIteratorStops(t *testing.T) {
 	k.between = func() { messages++ }
 	c := openOn(t, k)
 	for _, err := range c.CQsSeq(rdmanl.CQReq{}) {
-		check(t, err)
+		test.Check(t, err)
 		break
 	}
 	wantEqual(t, "messages built for a loop that broke at once", messages, 2)
@@ -121,7 +122,7 @@ func TestIteratorStops(t *testing.T) {
 	wantError(t, results[1], context.Canceled, "list CQs of device 0")
 
 	all, err := c.CQs(rdmanl.CQReq{})
-	check(t, err)
+	test.Check(t, err)
 	wantEqual(t, "CQs afterwards", len(all), 5000)
 	wantEqual(t, "open sockets", k.sockets, 1)
 }
@@ -168,5 +169,5 @@ func TestRefusedBeforeSending(t *testing.T) {
 	} {
 		wantError(t, err, os.ErrInvalid, words)
 	}
-	check(t, player.Err())
+	test.Check(t, player.Err())
 }

@@ -11,7 +11,8 @@ import (
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/internal/test/testenv"
+	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
@@ -55,7 +56,7 @@ func TestCounterMode(t *testing.T) {
 	refused(t, (*rdmanl.Conn).BindQP, rdmanl.BindQPReq{DevIndex: dev.Index, PortIndex: 1, LQPN: 1}, syscall.EINVAL, "binds QPs automatically")
 
 	req.Mask, req.Opcounters = rdmanl.CounterMaskPID, true
-	if testenv.KernelAtLeast(7, 3) {
+	if guest.KernelAtLeast(7, 3) {
 		do(t, set, req)
 		verify(rdmanl.CounterConfig{Mode: rdmanl.CounterModeAuto, Mask: req.Mask, Opcounters: true}, "qp auto pid on optional-counters on")
 	} else {
@@ -74,20 +75,20 @@ func TestQPCountersOnRXE(t *testing.T) {
 	bind, unbind := (*rdmanl.Conn).BindQP, (*rdmanl.Conn).UnbindQP
 	refused(t, bind, rdmanl.BindQPReq{DevIndex: d, PortIndex: 1, LQPN: 1}, errors.ErrUnsupported, "has no QP counters")
 	refused(t, bind, rdmanl.BindQPReq{DevIndex: d, PortIndex: 1, LQPN: noSuchIndex}, os.ErrNotExist, "no such QP")
-	refused(t, bind, rdmanl.BindQPReq{DevIndex: d, PortIndex: 1, LQPN: 1, CounterID: ptr[uint32](0)}, os.ErrNotExist, "no such QP counter")
+	refused(t, bind, rdmanl.BindQPReq{DevIndex: d, PortIndex: 1, LQPN: 1, CounterID: test.Ptr[uint32](0)}, os.ErrNotExist, "no such QP counter")
 	refused(t, unbind, rdmanl.UnbindQPReq{DevIndex: d, PortIndex: 1, LQPN: 1}, os.ErrNotExist, "no such QP counter")
 	refused(t, unbind, rdmanl.UnbindQPReq{DevIndex: d, PortIndex: 1, LQPN: portless}, os.ErrNotExist, "no such QP counter")
 }
 
 // The kernel builds this answer in static variables.
 func TestFaultConcurrentCounterModes(t *testing.T) {
-	c := open(t)
+	c := guest.OpenConn(t)
 	var results []<-chan error
 	for i, dev := range rdmatest.NewDevices(t, rdmatest.RXE, 2) {
 		want := rdmanl.CounterConfig{Mode: rdmanl.CounterModeAuto, Mask: 1 << i}
-		check(t, c.SetAutoCounterMode(rdmanl.SetAutoCounterModeReq{DevIndex: dev.Index, PortIndex: 1, Mask: want.Mask}))
+		test.Check(t, c.SetAutoCounterMode(rdmanl.SetAutoCounterModeReq{DevIndex: dev.Index, PortIndex: 1, Mask: want.Mask}))
 		results = append(results, inBackground(func() error {
-			for range testenv.Scale(1000, 50_000) {
+			for range test.Scale(1000, 50_000) {
 				if got, err := c.CounterMode(rdmanl.CounterModeReq{DevIndex: dev.Index, PortIndex: 1}); got != want {
 					return errors.Join(fmt.Errorf("got the mode %+v, want %+v", got, want), err)
 				}
@@ -96,6 +97,6 @@ func TestFaultConcurrentCounterModes(t *testing.T) {
 		}))
 	}
 	for _, result := range results {
-		check(t, receive(t, "the calls", result))
+		test.Check(t, receive(t, "the calls", result))
 	}
 }

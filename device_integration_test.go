@@ -12,7 +12,8 @@ import (
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/internal/test/testenv"
+	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
@@ -48,7 +49,7 @@ func portRow(p rdmanl.Port) row {
 }
 
 func TestDevices(t *testing.T) {
-	testenv.RequireGuest(t)
+	guest.Require(t)
 	wantEqual(t, "devices at the start", fetchAll(t, (*rdmanl.Conn).Devices), nil)
 	made := rdmatest.NewDevices(t, rdmatest.RXE, 3)
 	all := fetchAll(t, (*rdmanl.Conn).Devices)
@@ -60,7 +61,7 @@ func TestDevices(t *testing.T) {
 		wantEqual(t, "Ports", listed.Ports, 1)
 		wantEqual(t, "Protocol", listed.Protocol, "roce")
 		guid, err := os.ReadFile(filepath.Join("/sys/class/infiniband", dev.Name, "node_guid"))
-		check(t, err)
+		test.Check(t, err)
 		wantEqual(t, "the GUID, against sysfs", rdmanl.GUID(listed.NodeGUID).String(), strings.TrimSpace(string(guid)))
 	}
 }
@@ -120,10 +121,10 @@ func TestRename(t *testing.T) {
 	refused(t, (*rdmanl.Conn).Rename, rdmanl.RenameReq{DevIndex: dev.DevIndex, DevName: devs[1].Name}, os.ErrExist, "another device is named")
 
 	// JSON cannot hold this one, so it is not recorded.
-	c, hostile := open(t), "a\x1b[2J\n\xff"
-	check(t, c.Rename(rdmanl.RenameReq{DevIndex: dev.DevIndex, DevName: hostile}))
+	c, hostile := guest.OpenConn(t), "a\x1b[2J\n\xff"
+	test.Check(t, c.Rename(rdmanl.RenameReq{DevIndex: dev.DevIndex, DevName: hostile}))
 	got, err := c.Device(dev)
-	check(t, err)
+	test.Check(t, err)
 	wantEqual(t, "the name", got.Name, hostile)
 	_, err = c.Port(rdmanl.PortReq{DevIndex: dev.DevIndex, PortIndex: 2})
 	wantError(t, err, os.ErrNotExist, `"a\x1b[2J\n\xff" has only port 1`)
@@ -140,10 +141,10 @@ func TestSetDim(t *testing.T) {
 }
 
 func TestSys(t *testing.T) {
-	testenv.RequireGuest(t)
-	want := rdmanl.Sys{NetNSShared: true, Monitor: testenv.KernelAtLeast(6, 12), CopyOnFork: true}
+	guest.Require(t)
+	want := rdmanl.Sys{NetNSShared: true, Monitor: guest.KernelAtLeast(6, 12), CopyOnFork: true}
 	// Point releases of 6.1 differ, so there the kernel's own report decides.
-	hasQKeyMode := testenv.KernelAtLeast(6, 12) || strings.Contains(string(run(t, "rdma", "sys")), "privileged-qkey")
+	hasQKeyMode := guest.KernelAtLeast(6, 12) || strings.Contains(string(run(t, "rdma", "sys")), "privileged-qkey")
 	verify := func() {
 		t.Helper()
 		wantEqual(t, "the settings", fetchAll(t, (*rdmanl.Conn).Sys), want)
@@ -190,10 +191,10 @@ func TestChardevs(t *testing.T) {
 			t.Fatalf("the %s node is %q", tt.req.ChardevType, got.Name)
 		}
 		var stat syscall.Stat_t
-		check(t, syscall.Stat("/dev/infiniband/"+got.Name, &stat))
+		test.Check(t, syscall.Stat("/dev/infiniband/"+got.Name, &stat))
 		wantEqual(t, "Dev, against the node", got.Dev, stat.Rdev)
 		abi, err := os.ReadFile("/sys/class/" + fmt.Sprintf(tt.abiFile, got.Name))
-		check(t, err)
+		test.Check(t, err)
 		wantEqual(t, "ABI, against sysfs", fmt.Sprintln(got.ABI), string(abi))
 		wantEqual(t, "DriverID", got.DriverID, tt.driverID)
 	}

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/test"
 )
 
 type textual[T any] interface {
@@ -24,11 +25,11 @@ func roundTrips[T ~uint8 | ~uint32, P textual[T]](t *testing.T, known T, name st
 	for n := range 400 {
 		want := T(n)
 		text, err := P(&want).MarshalText()
-		check(t, err)
+		test.Check(t, err)
 		wantEqual(t, "the text", string(text), P(&want).String())
 		for _, spelling := range []string{string(text), strings.ToLower(string(text)), fmt.Sprint(uint32(want))} {
 			var got T
-			check(t, P(&got).UnmarshalText([]byte(spelling)))
+			test.Check(t, P(&got).UnmarshalText([]byte(spelling)))
 			wantEqual(t, spelling, got, want)
 		}
 	}
@@ -62,11 +63,11 @@ func TestEnums(t *testing.T) {
 func TestGUID(t *testing.T) {
 	const want rdmanl.GUID = 0x0002c90300a1b2c3
 	text, err := want.MarshalText()
-	check(t, err)
+	test.Check(t, err)
 	wantEqual(t, "the text", string(text), "0002:c903:00a1:b2c3")
 	for _, spelling := range []string{string(text), "0x0002C90300A1B2C3", "00:02:c9:03:00:a1:b2:c3"} {
 		var got rdmanl.GUID
-		check(t, got.UnmarshalText([]byte(spelling)))
+		test.Check(t, got.UnmarshalText([]byte(spelling)))
 		wantEqual(t, spelling, got, want)
 	}
 	for _, bad := range []string{"", "2:c903:a1:b2c3", "0002:c903:00a1:b2cg", "0002:c903:00a1:b2c3:0"} {

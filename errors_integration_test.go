@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/internal/test/testenv"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
@@ -75,12 +75,12 @@ func TestUnsupported(t *testing.T) {
 		{C.SetFRMRAgingPeriod, rdmanl.SetFRMRAgingPeriodReq{DevIndex: d, AgingPeriod: 5}, 7, 3, "no FRMR pools"},
 		{C.SetFRMRPinnedHandles, rdmanl.SetFRMRPinnedHandlesReq{DevIndex: d, PinnedHandles: 5}, 7, 3, "no FRMR pools"},
 	} {
-		if !testenv.KernelAtLeast(tt.major, tt.minor) {
+		if !guest.KernelAtLeast(tt.major, tt.minor) {
 			tt.words = "this kernel is too old"
 		}
 		refused(t, tt.method, tt.req, errors.ErrUnsupported, tt.words)
 	}
-	if pools := (rdmanl.FRMRPoolsReq{DevIndex: d}); testenv.KernelAtLeast(7, 3) {
+	if pools := (rdmanl.FRMRPoolsReq{DevIndex: d}); guest.KernelAtLeast(7, 3) {
 		wantEqual(t, "FRMR pools", fetch(t, C.FRMRPools, pools), nil)
 	} else {
 		refused(t, C.FRMRPools, pools, errors.ErrUnsupported, "this kernel is too old")
@@ -107,7 +107,7 @@ func TestUnprivileged(t *testing.T) {
 			_, err := attempt(t, m.Func.Interface(), m.newRequest(dev.Index, 1, int(here.Fd())))
 			isChange := m.Type.NumOut() == 1 || m.Name == "BindQP"
 			switch v := since[m.Name]; {
-			case !testenv.KernelAtLeast(v[0], v[1]):
+			case !guest.KernelAtLeast(v[0], v[1]):
 				wantError(t, err, errors.ErrUnsupported, "too old")
 			case isChange || strings.HasPrefix(m.Name, "Raw"):
 				wantError(t, err, os.ErrPermission, "CAP_NET_ADMIN")

@@ -20,7 +20,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/internal/test/testenv"
+	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
@@ -101,7 +102,7 @@ func (w witness) calls() []func(*rdmanl.Conn) error {
 func (w witness) verify(t *testing.T, c *rdmanl.Conn) {
 	t.Helper()
 	for _, call := range w.calls() {
-		check(t, call(c))
+		test.Check(t, call(c))
 	}
 }
 
@@ -109,7 +110,7 @@ func TestFaultConcurrency(t *testing.T) {
 	w := newWitness(t)
 	netdev, _ := newNetdev(t)
 	noLeaks := leakCheck(t)
-	c := open(t)
+	c := guest.OpenConn(t)
 	calls := w.calls()
 	var stops []func()
 	for g := range 32 {
@@ -122,18 +123,18 @@ func TestFaultConcurrency(t *testing.T) {
 			time.Sleep(20 * time.Millisecond) // Leave some of two CPUs to the changes.
 		}))
 	}
-	for range testenv.Scale(2, 100) {
-		check(t, c.NewLink(rdmanl.NewLinkReq{DevName: "fleeting", LinkType: "rxe", NdevName: netdev}))
+	for range test.Scale(2, 100) {
+		test.Check(t, c.NewLink(rdmanl.NewLinkReq{DevName: "fleeting", LinkType: "rxe", NdevName: netdev}))
 		all, err := c.Devices()
-		check(t, err)
+		test.Check(t, err)
 		index := named(t, all, "fleeting").Index
-		check(t, c.Rename(rdmanl.RenameReq{DevIndex: index, DevName: "fleeting2"}))
-		check(t, c.DelLink(rdmanl.DelLinkReq{DevIndex: index}))
+		test.Check(t, c.Rename(rdmanl.RenameReq{DevIndex: index, DevName: "fleeting2"}))
+		test.Check(t, c.DelLink(rdmanl.DelLinkReq{DevIndex: index}))
 	}
 	for _, stop := range stops {
 		stop()
 	}
-	check(t, c.Close())
+	test.Check(t, c.Close())
 	noLeaks()
 }
 
@@ -168,14 +169,14 @@ func TestFaultCancellations(t *testing.T) {
 		}
 	}}.open(t)
 	calls, random := w.calls(), rand.New(rand.NewPCG(1, 2))
-	for cancelled, want := 0, testenv.Scale(100, 10_000); cancelled < want; {
-		timeout := patience
+	for cancelled, want := 0, test.Scale(100, 10_000); cancelled < want; {
+		timeout := test.WaitLimit
 		if random.IntN(2) == 0 {
 			timeout = time.Duration(random.IntN(3000)) * time.Microsecond
 		}
 		ctx, cancel := context.WithTimeout(t.Context(), timeout)
 		cancelNow.Store(&cancel)
-		if timeout == patience {
+		if timeout == test.WaitLimit {
 			countdown.Store(1 + random.Int32N(4))
 		}
 		err := calls[random.IntN(len(calls))](c.WithContext(ctx))
@@ -188,9 +189,9 @@ func TestFaultCancellations(t *testing.T) {
 			wantError(t, err, ctx.Err(), "context")
 		}
 		cancel()
-		check(t, calls[random.IntN(len(calls))](c))
+		test.Check(t, calls[random.IntN(len(calls))](c))
 	}
-	check(t, c.Close())
+	test.Check(t, c.Close())
 	noLeaks()
 }
 
@@ -198,8 +199,8 @@ func TestFaultClose(t *testing.T) {
 	w := newWitness(t)
 	noLeaks := leakCheck(t)
 	random := rand.New(rand.NewPCG(3, 4))
-	for round := range testenv.Scale(10, 500) {
-		c := open(t)
+	for round := range test.Scale(10, 500) {
+		c := guest.OpenConn(t)
 		view := c
 		if round%2 == 0 {
 			view = c.WithContext(t.Context())
@@ -215,7 +216,7 @@ func TestFaultClose(t *testing.T) {
 			})
 		}
 		time.Sleep(time.Duration(random.IntN(20_000)) * time.Microsecond)
-		check(t, c.Close())
+		test.Check(t, c.Close())
 		wg.Wait()
 	}
 	noLeaks()
@@ -223,17 +224,17 @@ func TestFaultClose(t *testing.T) {
 
 func TestFaultAbandonedLoops(t *testing.T) {
 	w := newWitness(t)
-	c, req := open(t), rdmanl.QPReq{DevIndex: w.dev.Index}
+	c, req := guest.OpenConn(t), rdmanl.QPReq{DevIndex: w.dev.Index}
 	noLeaks := leakCheck(t)
 	for _, err := range c.QPsSeq(req) {
-		check(t, err)
+		test.Check(t, err)
 		break
 	}
 	w.verify(t, c)
 	func() {
 		defer func() { _ = recover() }()
 		for _, err := range c.QPsSeq(req) {
-			check(t, err)
+			test.Check(t, err)
 			panic("in the loop")
 		}
 	}()
@@ -242,7 +243,7 @@ func TestFaultAbandonedLoops(t *testing.T) {
 
 	var outer []uint32
 	for qp, err := range c.QPsSeq(req) {
-		check(t, err)
+		test.Check(t, err)
 		if outer = append(outer, qp.QPN); len(outer)%200 == 1 {
 			w.verify(t, c)
 		}
@@ -251,11 +252,11 @@ func TestFaultAbandonedLoops(t *testing.T) {
 }
 
 func TestFaultBlockedDelLink(t *testing.T) {
-	if testenv.KernelAtLeast(7, 3) {
+	if guest.KernelAtLeast(7, 3) {
 		// Here rxe lets go of its users. siw still blocks, in a test of its own.
 		dev := rdmatest.New(t)
 		dev.Open(t)
-		check(t, open(t).DelLink(rdmanl.DelLinkReq{DevIndex: dev.Index}))
+		test.Check(t, guest.OpenConn(t).DelLink(rdmanl.DelLinkReq{DevIndex: dev.Index}))
 		return
 	}
 	testBlockedDelLink(t, rdmatest.RXE)
@@ -265,7 +266,7 @@ func testBlockedDelLink(t *testing.T, driver rdmatest.Driver) {
 	w := newWitness(t)
 	devs := rdmatest.NewDevices(t, driver, 2)
 	noLeaks := leakCheck(t)
-	c := open(t)
+	c := guest.OpenConn(t)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	for i, tt := range []struct {
@@ -277,15 +278,15 @@ func testBlockedDelLink(t *testing.T, driver rdmatest.Driver) {
 		{c, c.Close, os.ErrClosed},
 	} {
 		node, err := c.Chardev(rdmanl.ChardevReq{DevIndex: &devs[i].Index, ChardevType: "uverbs"})
-		check(t, err)
+		test.Check(t, err)
 		user := openFile(t, "/dev/infiniband/"+node.Name)
 		deleted := inBackground(func() error { return tt.conn.DelLink(rdmanl.DelLinkReq{DevIndex: devs[i].Index}) })
-		eventually(t, "DelLink to block", func() bool {
+		test.Eventually(t, "DelLink to block", func() bool {
 			_, err := os.Stat("/dev/infiniband/" + node.Name)
 			return errors.Is(err, os.ErrNotExist)
 		})
 		w.verify(t, c)
-		check(t, tt.wake())
+		test.Check(t, tt.wake())
 		wantError(t, receive(t, "DelLink", deleted), tt.want, "delete link")
 		if !isRunning("[syscall", "(*transport).Send") {
 			t.Error("the request was not blocked in the kernel, so this test proves nothing")
@@ -293,33 +294,33 @@ func testBlockedDelLink(t *testing.T, driver rdmatest.Driver) {
 		if i == 0 {
 			w.verify(t, c)
 		}
-		check(t, user.Close())
-		eventually(t, "the kernel to finish", func() bool { return !isRunning("(*transport).Send") })
+		test.Check(t, user.Close())
+		test.Eventually(t, "the kernel to finish", func() bool { return !isRunning("(*transport).Send") })
 	}
 	noLeaks()
 }
 
 func TestFaultDescriptorLimit(t *testing.T) {
 	w := newWitness(t)
-	testenv.RequireGuest(t)
+	guest.Require(t)
 	noLeaks := leakCheck(t)
-	c, req := open(t), rdmanl.QPReq{DevIndex: w.dev.Index}
+	c, req := guest.OpenConn(t), rdmanl.QPReq{DevIndex: w.dev.Index}
 
 	var limit syscall.Rlimit
-	check(t, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit))
-	check(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 0, Max: limit.Max}))
-	restore := func() { check(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit)) }
+	test.Check(t, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit))
+	test.Check(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 0, Max: limit.Max}))
+	restore := func() { test.Check(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit)) }
 	defer restore()
 
 	const words = "too many open files (raise the limit"
 	_, err := rdmanl.Open(nil)
 	wantError(t, err, syscall.EMFILE, words)
-	if testenv.KernelAtLeast(6, 12) {
+	if guest.KernelAtLeast(6, 12) {
 		_, err = c.Monitor()
 		wantError(t, err, syscall.EMFILE, words)
 	}
 	for _, err := range c.QPsSeq(req) {
-		check(t, err)
+		test.Check(t, err)
 		_, err = c.Sys()
 		wantError(t, err, syscall.EMFILE, words)
 		break
@@ -327,20 +328,20 @@ func TestFaultDescriptorLimit(t *testing.T) {
 	w.verify(t, c)
 
 	restore()
-	check(t, c.Close())
+	test.Check(t, c.Close())
 	noLeaks()
 }
 
 // The forged reply here is built by hand.
 func TestRepliesComeFromTheKernel(t *testing.T) {
-	testenv.RequireGuest(t)
-	c := open(t)
+	guest.Require(t)
+	c := guest.OpenConn(t)
 	other, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW, unix.NETLINK_RDMA)
-	check(t, err)
+	test.Check(t, err)
 	defer unix.Close(other)
 	// The first socket of a process gets its PID as its address.
 	forged := joinMessages(message{typ: typeError, seq: 1, payload: errorCode(syscall.EIO)})
-	check(t, unix.Sendto(other, forged, 0, &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Pid: uint32(os.Getpid())}))
+	test.Check(t, unix.Sendto(other, forged, 0, &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Pid: uint32(os.Getpid())}))
 	_, err = c.Sys()
-	check(t, err)
+	test.Check(t, err)
 }

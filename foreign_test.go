@@ -9,6 +9,7 @@ import (
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/nlsock"
+	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/fixture"
 )
 
@@ -64,7 +65,7 @@ func TestTornNames(t *testing.T) {
 	torn, whole, done := device("rxe\xa5"), device("rxe0\x00"), message{typ: typeDone, payload: errorCode(0)}
 	want := rdmanl.Device{Name: "rxe0", Ports: 1}
 	dev, err := answering(t, torn, whole).Device(rdmanl.DeviceReq{})
-	check(t, err)
+	test.Check(t, err)
 	wantEqual(t, "the device", dev, want)
 	_, err = answering(t, torn, torn, torn, torn).Device(rdmanl.DeviceReq{})
 	wantError(t, err, nlsock.ErrMalformed, "attribute 2")
@@ -74,10 +75,10 @@ func TestTornNames(t *testing.T) {
 		return openOn(t, fixture.Play(append(answers(torn), answers(all...)...)))
 	}
 	all, err := afterTorn(append(whole, done), append(whole, done)).Devices()
-	check(t, err)
+	test.Check(t, err)
 	wantEqual(t, "the devices", all, []rdmanl.Device{want})
 	ports, err := afterTorn(append(whole, done), whole).Ports(rdmanl.PortReq{})
-	check(t, err)
+	test.Check(t, err)
 	wantEqual(t, "the ports", ports, []rdmanl.Port{{DevName: "rxe0", Index: 1}})
 }
 
@@ -113,7 +114,7 @@ func TestAddressFamilies(t *testing.T) {
 		netip.AddrPortFrom(linkLocal, 7174): sockaddr(familyInet6, scoped...),
 	} {
 		id, err := answering(t, reply(u32Attr(cmIDN, 0), attribute{src, value})).CMID(rdmanl.CMIDReq{})
-		check(t, err)
+		test.Check(t, err)
 		wantEqual(t, "Src", id.Src, want)
 	}
 	_, err := answering(t, reply(u32Attr(cmIDN, 0), attribute{src, []byte{2, 0}})).CMID(rdmanl.CMIDReq{})
@@ -126,14 +127,14 @@ func TestUnevenDriverAttributes(t *testing.T) {
 		nestAttr(driver, u32Attr(value, 1), stringAttr(text, "lone"), nestAttr(entry, stringAttr(text, "a"), stringAttr(text, "b"))),
 		nestAttr(driver, stringAttr(text, "last")),
 	)).CQ(rdmanl.CQReq{})
-	check(t, err)
-	wantEqual(t, "Driver", cq.Driver, []rdmanl.Driver{{U32: ptr[uint32](1)}, {Name: "lone"}, {Name: "a", String: ptr("b")}, {Name: "last"}})
+	test.Check(t, err)
+	wantEqual(t, "Driver", cq.Driver, []rdmanl.Driver{{U32: test.Ptr[uint32](1)}, {Name: "lone"}, {Name: "a", String: test.Ptr("b")}, {Name: "last"}})
 }
 
 func TestSwitch(t *testing.T) {
 	device := reply(u32Attr(1, 0), stringAttr(2, "switch0"), u32Attr(3, 0))
 	ports, err := answering(t, append(device, message{typ: typeDone, payload: errorCode(0)}), device).Ports(rdmanl.PortReq{})
-	check(t, err)
+	test.Check(t, err)
 	wantEqual(t, "the ports", ports, []rdmanl.Port{{DevName: "switch0"}})
 	_, err = answering(t, []message{{typ: typeError, payload: errorCode(syscall.EINVAL)}}, device).Port(rdmanl.PortReq{PortIndex: 1})
 	wantError(t, err, os.ErrNotExist, "switch0 has only port 0")
@@ -149,8 +150,8 @@ func TestMonitorQueue(t *testing.T) {
 		event(), fixture.Step{Received: joinMessages(reply()...)}, event(u8Attr(eventType, 99)),
 	)))
 	m, err := c.Monitor()
-	check(t, err)
-	check(t, m.SetDeadline(time.Time{}))
+	test.Check(t, err)
+	test.Check(t, m.SetDeadline(time.Time{}))
 	for _, want := range []struct {
 		event rdmanl.Event
 		err   error
@@ -164,12 +165,12 @@ func TestMonitorQueue(t *testing.T) {
 		got, err := m.Receive()
 		wantEqual(t, "the event", got, want.event)
 		if want.err == nil {
-			check(t, err)
+			test.Check(t, err)
 		} else {
 			wantError(t, err, want.err, "receive event")
 		}
 	}
-	check(t, m.Close())
+	test.Check(t, m.Close())
 	_, err = m.Receive()
 	wantError(t, err, os.ErrClosed, "receive event")
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/fixture"
 )
 
@@ -79,11 +80,11 @@ func FuzzDecoders(f *testing.F) {
 
 func TestEveryDecoderIsFuzzed(t *testing.T) {
 	paths, err := filepath.Glob("*.go")
-	check(t, err)
+	test.Check(t, err)
 	var defined []string
 	for _, path := range paths {
 		source, err := os.ReadFile(path)
-		check(t, err)
+		test.Check(t, err)
 		for _, match := range regexp.MustCompile(`(?m)^func (decode\w+)\(d \*decoder`).FindAllSubmatch(source, -1) {
 			defined = append(defined, string(match[1]))
 		}

@@ -16,7 +16,8 @@ import (
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/nlsock"
 	"github.com/rdmanl/rdmanl/internal/rtnl"
-	"github.com/rdmanl/rdmanl/internal/test/testenv"
+	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
 )
 
 // What the tests on real kernels share, beside the recording.
@@ -24,23 +25,12 @@ import (
 // noSuchIndex is a device index, port or ID that no test reaches.
 const noSuchIndex = 999_999
 
-// eventually waits for something that the kernel or another process does in its
-// own time.
-func eventually(tb testing.TB, what string, done func() bool) {
-	tb.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			tb.Fatalf("gave up waiting for %s", what)
-		}
-	}
-}
-
 // receive waits for a goroutine's result.
 func receive[T any](tb testing.TB, what string, c <-chan T) (v T) {
 	tb.Helper()
 	select {
 	case v = <-c:
-	case <-time.After(patience):
+	case <-time.After(test.WaitLimit):
 		tb.Fatalf("gave up waiting for %s", what)
 	}
 	return v
@@ -55,10 +45,10 @@ func inBackground(f func() error) <-chan error {
 
 func routes(tb testing.TB) *rtnl.Conn {
 	tb.Helper()
-	testenv.RequireGuest(tb)
+	guest.Require(tb)
 	c, err := rtnl.Open(0)
-	check(tb, err)
-	tb.Cleanup(func() { check(tb, c.Close()) })
+	test.Check(tb, err)
+	tb.Cleanup(func() { test.Check(tb, c.Close()) })
 	return c
 }
 
@@ -68,20 +58,20 @@ var netdevs atomic.Int32
 // takes any RDMA device with it.
 func newNetdev(tb testing.TB) (name string, index uint32) {
 	tb.Helper()
-	c, rdma := routes(tb), open(tb)
+	c, rdma := routes(tb), guest.OpenConn(tb)
 	name = fmt.Sprintf("bare%d", netdevs.Add(1))
 	index, err := c.AddDummy(name, 0)
-	check(tb, err)
+	test.Check(tb, err)
 	tb.Cleanup(func() {
 		// Deleting the netdev alone would remove them in the background.
 		all, err := rdma.Devices()
-		check(tb, err)
+		test.Check(tb, err)
 		for _, dev := range all {
 			if port, err := rdma.Port(rdmanl.PortReq{DevIndex: dev.Index, PortIndex: 1}); err == nil && port.NdevIndex == index {
-				check(tb, rdma.DelLink(rdmanl.DelLinkReq{DevIndex: dev.Index}))
+				test.Check(tb, rdma.DelLink(rdmanl.DelLinkReq{DevIndex: dev.Index}))
 			}
 		}
-		check(tb, c.Delete(index))
+		test.Check(tb, c.Delete(index))
 	})
 	return name, index
 }
@@ -100,16 +90,16 @@ func named(tb testing.TB, all []rdmanl.Device, name string) rdmanl.Device {
 // capability in effect.
 func withoutPrivilege(tb testing.TB, f func()) {
 	tb.Helper()
-	testenv.RequireGuest(tb)
-	check(tb, syscall.Seteuid(65534))
-	defer func() { check(tb, syscall.Seteuid(0)) }()
+	guest.Require(tb)
+	test.Check(tb, syscall.Seteuid(65534))
+	defer func() { test.Check(tb, syscall.Seteuid(0)) }()
 	f()
 }
 
 func countDescriptors(tb testing.TB) int {
 	tb.Helper()
 	all, err := os.ReadDir("/proc/self/fd")
-	check(tb, err)
+	test.Check(tb, err)
 	return len(all)
 }
 
@@ -128,8 +118,8 @@ func leakCheck(tb testing.TB) func() {
 	goroutines, descriptors := runtime.NumGoroutine(), countDescriptors(tb)
 	return func() {
 		tb.Helper()
-		eventually(tb, "the goroutines to end", func() bool { return runtime.NumGoroutine() <= goroutines })
-		eventually(tb, "the descriptors to close", func() bool { return countDescriptors(tb) <= descriptors })
+		test.Eventually(tb, "the goroutines to end", func() bool { return runtime.NumGoroutine() <= goroutines })
+		test.Eventually(tb, "the descriptors to close", func() bool { return countDescriptors(tb) <= descriptors })
 	}
 }
 
@@ -147,7 +137,7 @@ func (m meddler) open(tb testing.TB) *rdmanl.Conn {
 	tb.Helper()
 	var err error
 	m.Host, err = nlsock.OpenHost(0)
-	check(tb, err)
+	test.Check(tb, err)
 	return openOn(tb, m)
 }
 

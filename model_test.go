@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/internal/test/testenv"
+	"github.com/rdmanl/rdmanl/internal/test"
 )
 
 // modelListers return the IDs that the kernel files the objects under.
@@ -104,7 +104,7 @@ func (k *modelKernel) churn(chance float64, burst int) (allowed, gone map[uint32
 
 func TestModelQuiet(t *testing.T) {
 	for kind, list := range modelListers {
-		for seed := range testenv.Scale[uint64](150, 10_000) {
+		for seed := range test.Scale[uint64](150, 10_000) {
 			k := newModel(seed, kind, true)
 			k.maxSockets = pick(k.random, 0, 0, 1)
 			c := openOn(t, k)
@@ -114,7 +114,7 @@ func TestModelQuiet(t *testing.T) {
 					t.Fatalf("command %d, seed %d: listed %d of %d objects, with the error %v", kind.cmd, seed, len(got), len(k.shown()), err)
 				}
 			}
-			check(t, c.Close())
+			test.Check(t, c.Close())
 			wantEqual(t, "open sockets", k.sockets, 0)
 		}
 	}
@@ -122,13 +122,13 @@ func TestModelQuiet(t *testing.T) {
 
 func TestModelChurn(t *testing.T) {
 	for kind, list := range modelListers {
-		lists, incomplete := testenv.Scale[uint64](300, 20_000), uint64(0)
+		lists, incomplete := test.Scale[uint64](300, 20_000), uint64(0)
 		for seed := range lists {
 			k := newModel(seed, kind, false)
 			c := openOn(t, k)
 			if k.random.IntN(2) == 0 {
 				_, err := c.Device(rdmanl.DeviceReq{})
-				check(t, err)
+				test.Check(t, err)
 			}
 			before := k.shown()
 			chance, burst := pick(k.random, 0.1, 0.5, 1), pick(k.random, 1, 5)
@@ -148,7 +148,7 @@ func TestModelChurn(t *testing.T) {
 			case err != nil || lost > 0:
 				t.Fatalf("command %d, seed %d: lost %d objects, with the error %v", kind.cmd, seed, lost, err)
 			}
-			check(t, c.Close())
+			test.Check(t, c.Close())
 		}
 		if t.Logf("command %d: %d of %d lists were incomplete", kind.cmd, incomplete, lists); incomplete*1000 > lists {
 			t.Fail()
@@ -173,7 +173,7 @@ func TestModelCost(t *testing.T) {
 		}
 		k.objects = append(k.objects, modelObject{id: 2<<24 | 1})
 		_, err := openOn(t, k).QPs(rdmanl.QPReq{})
-		check(t, err)
+		test.Check(t, err)
 		if k.dumps != tt.dumps || k.gets > tt.gets {
 			t.Errorf("%s: %d dumps and %d gets, want %d and at most %d", tt.name, k.dumps, k.gets, tt.dumps, tt.gets)
 		}
@@ -230,10 +230,10 @@ func TestModelEndlessDumpOnTheOnlySocket(t *testing.T) {
 	_, err := c.SRQs(rdmanl.SRQReq{})
 	wantError(t, err, rdmanl.ErrIncomplete, "too large")
 	_, err = c.Device(rdmanl.DeviceReq{})
-	check(t, err)
+	test.Check(t, err)
 
 	k.objects = k.objects[1:]
 	srqs, err := c.SRQs(rdmanl.SRQReq{})
-	check(t, err)
+	test.Check(t, err)
 	wantEqual(t, "the SRQs, once the large one has gone", srqs, []rdmanl.SRQ{{ID: 1}})
 }

@@ -11,7 +11,8 @@ import (
 	"time"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/internal/test/testenv"
+	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
@@ -19,8 +20,8 @@ import (
 // that Monitor says it does not.
 func hasEvents(t *testing.T) bool {
 	t.Helper()
-	testenv.RequireGuest(t)
-	if testenv.KernelAtLeast(6, 12) {
+	guest.Require(t)
+	if guest.KernelAtLeast(6, 12) {
 		return true
 	}
 	refused(t, (*rdmanl.Conn).Monitor, nil, errors.ErrUnsupported, "sends no RDMA events")
@@ -30,9 +31,9 @@ func hasEvents(t *testing.T) bool {
 func monitor(t *testing.T, c *rdmanl.Conn) *rdmanl.Monitor {
 	t.Helper()
 	m, err := c.Monitor()
-	check(t, err)
-	t.Cleanup(func() { check(t, m.Close()) })
-	check(t, m.SetDeadline(time.Now().Add(patience)))
+	test.Check(t, err)
+	t.Cleanup(func() { test.Check(t, m.Close()) })
+	test.Check(t, m.SetDeadline(time.Now().Add(test.WaitLimit)))
 	return m
 }
 
@@ -43,11 +44,11 @@ func TestEvents(t *testing.T) {
 }
 
 func testEvents(t *testing.T, linkType string) {
-	c := open(t)
+	c := guest.OpenConn(t)
 	netdev, netdevIndex := newNetdev(t)
 	var index uint32
 	got := watch(t, 2, func() {
-		check(t, c.NewLink(rdmanl.NewLinkReq{DevName: "first", LinkType: linkType, NdevName: netdev}))
+		test.Check(t, c.NewLink(rdmanl.NewLinkReq{DevName: "first", LinkType: linkType, NdevName: netdev}))
 		index = named(t, fetchAll(t, (*rdmanl.Conn).Devices), "first").Index
 	})
 	wantEqual(t, "the events of a new device", got, []rdmanl.Event{
@@ -60,13 +61,13 @@ func testEvents(t *testing.T, linkType string) {
 		{Type: rdmanl.EventNetdevRename, NdevIndex: netdevIndex, NdevName: "renamed"},
 		{Type: rdmanl.EventUnregister, DevIndex: index, DevName: "second"},
 	}
-	if !testenv.KernelAtLeast(7, 3) {
+	if !guest.KernelAtLeast(7, 3) {
 		want = want[2:]
 	}
 	got = watch(t, len(want), func() {
-		check(t, c.Rename(rdmanl.RenameReq{DevIndex: index, DevName: "second"}))
-		check(t, routes(t).Rename(netdevIndex, "renamed"))
-		check(t, c.DelLink(rdmanl.DelLinkReq{DevIndex: index}))
+		test.Check(t, c.Rename(rdmanl.RenameReq{DevIndex: index, DevName: "second"}))
+		test.Check(t, routes(t).Rename(netdevIndex, "renamed"))
+		test.Check(t, c.DelLink(rdmanl.DelLinkReq{DevIndex: index}))
 	})
 	wantEqual(t, "the later events", got, want)
 }
@@ -76,7 +77,7 @@ func TestMonitorWakes(t *testing.T) {
 		return
 	}
 	noLeaks := leakCheck(t)
-	c := open(t)
+	c := guest.OpenConn(t)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	for _, tt := range []struct {
@@ -88,20 +89,20 @@ func TestMonitorWakes(t *testing.T) {
 		{func(*rdmanl.Monitor) error { cancel(); return nil }, context.Canceled},
 	} {
 		m := monitor(t, c.WithContext(ctx))
-		check(t, m.SetDeadline(time.Time{}))
+		test.Check(t, m.SetDeadline(time.Time{}))
 		wait := func() error { _, err := m.Receive(); return err }
 		first, second := inBackground(wait), inBackground(wait)
-		eventually(t, "Receive to wait", func() bool { return isRunning("[IO wait", "rdmanl.(*Monitor).Receive") })
-		check(t, tt.wake(m))
+		test.Eventually(t, "Receive to wait", func() bool { return isRunning("[IO wait", "rdmanl.(*Monitor).Receive") })
+		test.Check(t, tt.wake(m))
 		wantError(t, receive(t, "Receive", first), tt.want, "receive event")
 		wantError(t, receive(t, "the other Receive", second), tt.want, "receive event")
 		wantError(t, wait(), tt.want, "receive event")
 		if !errors.Is(tt.want, context.Canceled) { // That one needs no Close.
-			check(t, m.Close())
+			test.Check(t, m.Close())
 			wantError(t, m.SetDeadline(time.Time{}), os.ErrClosed, "closed")
 		}
 	}
-	check(t, c.Close())
+	test.Check(t, c.Close())
 	noLeaks()
 }
 
@@ -111,18 +112,18 @@ func TestMonitorOutlivesConn(t *testing.T) {
 	}
 	var m *rdmanl.Monitor
 	withoutPrivilege(t, func() {
-		c := open(t)
+		c := guest.OpenConn(t)
 		m = monitor(t, c)
-		check(t, c.Close())
+		test.Check(t, c.Close())
 	})
-	check(t, m.SetDeadline(time.Now()))
+	test.Check(t, m.SetDeadline(time.Now()))
 	_, err := m.Receive()
 	wantError(t, err, os.ErrDeadlineExceeded, "receive event")
 
-	check(t, m.SetDeadline(time.Now().Add(patience)))
+	test.Check(t, m.SetDeadline(time.Now().Add(test.WaitLimit)))
 	dev := rdmatest.New(t)
 	e, err := m.Receive()
-	check(t, err)
+	test.Check(t, err)
 	wantEqual(t, "the event", e, rdmanl.Event{Type: rdmanl.EventRegister, DevIndex: dev.Index, DevName: dev.Name})
 }
 
@@ -142,7 +143,7 @@ func TestMonitorOverflow(t *testing.T) {
 
 	dev := rdmatest.New(t)
 	e, err := m.Receive()
-	check(t, err)
+	test.Check(t, err)
 	wantEqual(t, "the next event", e, rdmanl.Event{Type: rdmanl.EventRegister, DevIndex: dev.Index, DevName: dev.Name})
 }
 
@@ -150,18 +151,18 @@ func TestMonitorHoldsBurst(t *testing.T) {
 	if !hasEvents(t) {
 		return
 	}
-	c := open(t)
+	c := guest.OpenConn(t)
 	m := monitor(t, c)
-	devices := testenv.Scale(2, 256)
+	devices := test.Scale(2, 256)
 	events := 3 * devices
 	t.Run("come and go", func(t *testing.T) {
 		dev := rdmatest.NewDevices(t, rdmatest.RXE, devices)[0]
 		// Renames are a cheap way to reach the count of 256 devices.
-		for ; testenv.KernelAtLeast(7, 3) && events < 3*256; events++ {
-			check(t, c.Rename(rdmanl.RenameReq{DevIndex: dev.Index, DevName: fmt.Sprint("burst", events)}))
+		for ; guest.KernelAtLeast(7, 3) && events < 3*256; events++ {
+			test.Check(t, c.Rename(rdmanl.RenameReq{DevIndex: dev.Index, DevName: fmt.Sprint("burst", events)}))
 		}
 	})
 	got, err := receiveEvents(m, events)
-	check(t, err)
+	test.Check(t, err)
 	wantEqual(t, "the last event", got[events-1].Type, rdmanl.EventUnregister)
 }

@@ -15,14 +15,15 @@ import (
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/nlsock"
-	"github.com/rdmanl/rdmanl/internal/test/testenv"
+	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
 func openFile(tb testing.TB, path string) *os.File {
 	tb.Helper()
 	ns, err := os.Open(path)
-	check(tb, err)
+	test.Check(tb, err)
 	tb.Cleanup(func() { _ = ns.Close() }) // The test may have closed it.
 	return ns
 }
@@ -30,12 +31,12 @@ func openFile(tb testing.TB, path string) *os.File {
 // inNewNetNS runs f on this thread, in a network namespace of its own.
 func inNewNetNS(tb testing.TB, f func()) {
 	tb.Helper()
-	testenv.RequireGuest(tb)
+	guest.Require(tb)
 	runtime.LockOSThread()
 	home := openFile(tb, "/proc/thread-self/ns/net")
-	check(tb, unix.Unshare(unix.CLONE_NEWNET))
+	test.Check(tb, unix.Unshare(unix.CLONE_NEWNET))
 	defer func() {
-		check(tb, unix.Setns(int(home.Fd()), unix.CLONE_NEWNET))
+		test.Check(tb, unix.Setns(int(home.Fd()), unix.CLONE_NEWNET))
 		runtime.UnlockOSThread()
 	}()
 	f()
@@ -52,10 +53,10 @@ func newNetNS(tb testing.TB) (ns *os.File) {
 // the background.
 func setMode(tb testing.TB, c *rdmanl.Conn, shared bool) {
 	tb.Helper()
-	eventually(tb, "the other namespaces to go", func() bool {
+	test.Eventually(tb, "the other namespaces to go", func() bool {
 		err := c.SetNetNSMode(rdmanl.SetNetNSModeReq{NetNSShared: shared})
 		if !errors.Is(err, syscall.EBUSY) {
-			check(tb, err)
+			test.Check(tb, err)
 		}
 		return err == nil
 	})
@@ -63,7 +64,7 @@ func setMode(tb testing.TB, c *rdmanl.Conn, shared bool) {
 
 func awaitLastNamespace(tb testing.TB) {
 	tb.Helper()
-	c := open(tb)
+	c := guest.OpenConn(tb)
 	setMode(tb, c, false)
 	setMode(tb, c, true)
 }
@@ -72,8 +73,8 @@ func awaitLastNamespace(tb testing.TB) {
 // newNetNS.
 func exclusiveMode(tb testing.TB) {
 	tb.Helper()
-	testenv.RequireGuest(tb)
-	c := open(tb)
+	guest.Require(tb)
+	c := guest.OpenConn(tb)
 	setMode(tb, c, false)
 	tb.Cleanup(func() { setMode(tb, c, true) })
 }
@@ -81,15 +82,15 @@ func exclusiveMode(tb testing.TB) {
 func openIn(tb testing.TB, ns *os.File) *rdmanl.Conn {
 	tb.Helper()
 	c, err := rdmanl.Open(&rdmanl.Config{NetNS: int(ns.Fd())})
-	check(tb, err)
-	tb.Cleanup(func() { check(tb, c.Close()) })
+	test.Check(tb, err)
+	tb.Cleanup(func() { test.Check(tb, c.Close()) })
 	return c
 }
 
 func deviceNames(tb testing.TB, c *rdmanl.Conn) (names []string) {
 	tb.Helper()
 	all, err := c.Devices()
-	check(tb, err)
+	test.Check(tb, err)
 	for _, dev := range all {
 		names = append(names, dev.Name)
 	}
@@ -103,7 +104,7 @@ func TestSharedMode(t *testing.T) {
 	for _, name := range []string{"", "moved"} {
 		req := rdmanl.SetNetNSReq{DevIndex: dev.Index, NetNSFD: int(ns.Fd()), DevName: name}
 		refused(t, (*rdmanl.Conn).SetNetNS, req, errors.ErrUnsupported, "shared namespace mode")
-		wantEqual(t, "the devices afterwards", deviceNames(t, open(t)), []string{dev.Name})
+		wantEqual(t, "the devices afterwards", deviceNames(t, guest.OpenConn(t)), []string{dev.Name})
 	}
 }
 
@@ -111,11 +112,11 @@ func TestSetNetNS(t *testing.T) {
 	devs := rdmatest.NewDevices(t, rdmatest.RXE, 2)
 	exclusiveMode(t)
 	ns := newNetNS(t)
-	here, there := open(t), openIn(t, ns)
+	here, there := guest.OpenConn(t), openIn(t, ns)
 	before := deviceNames(t, here)
 	move := (*rdmanl.Conn).SetNetNS
 	req := rdmanl.SetNetNSReq{DevIndex: devs[0].Index, NetNSFD: int(ns.Fd()), DevName: "moved"}
-	if !testenv.KernelAtLeast(7, 3) {
+	if !guest.KernelAtLeast(7, 3) {
 		refused(t, move, req, errors.ErrUnsupported, "the driver cannot move")
 		wantEqual(t, "the devices afterwards", deviceNames(t, here), before)
 		return
@@ -137,13 +138,13 @@ func TestSetNetNS(t *testing.T) {
 	refused(t, move, req, os.ErrExist, "set DevName")
 
 	// The way back is from a Conn whose namespace is no thread's.
-	check(t, there.SetNetNS(rdmanl.SetNetNSReq{DevIndex: devs[0].Index, NetNSFD: home, DevName: "back"}))
+	test.Check(t, there.SetNetNS(rdmanl.SetNetNSReq{DevIndex: devs[0].Index, NetNSFD: home, DevName: "back"}))
 	wantEqual(t, "the devices there", deviceNames(t, there), nil)
 	wantEqual(t, "the device", fetch(t, (*rdmanl.Conn).Device, rdmanl.DeviceReq{DevIndex: devs[0].Index}).Name, "back")
 }
 
 func TestBadNamespaceDescriptors(t *testing.T) {
-	dev, c := rdmatest.New(t), open(t)
+	dev, c := rdmatest.New(t), guest.OpenConn(t)
 	for _, fd := range []int{-1, noSuchIndex, int(openFile(t, os.DevNull).Fd()), int(openFile(t, "/proc/self/ns/uts").Fd())} {
 		_, err := rdmanl.Open(&rdmanl.Config{NetNS: fd})
 		wantError(t, err, os.ErrInvalid, "not an open network namespace")
@@ -158,9 +159,9 @@ func TestBadNamespaceDescriptors(t *testing.T) {
 func seesNetdev(t *testing.T, c *rdmanl.Conn, dev *rdmatest.Device) bool {
 	t.Helper()
 	for _, err := range c.QPsSeq(rdmanl.QPReq{DevIndex: dev.Index}) {
-		check(t, err)
+		test.Check(t, err)
 		port, err := c.Port(rdmanl.PortReq{DevIndex: dev.Index, PortIndex: 1})
-		check(t, err)
+		test.Check(t, err)
 		return port.NdevName != ""
 	}
 	t.Fatal("the device has no QP")
@@ -170,11 +171,11 @@ func seesNetdev(t *testing.T, c *rdmanl.Conn, dev *rdmatest.Device) bool {
 func TestConnStaysInItsNamespace(t *testing.T) {
 	dev := rdmatest.New(t)
 	ns := newNetNS(t)
-	home, configured := open(t), openIn(t, ns)
-	check(t, ns.Close())
+	home, configured := guest.OpenConn(t), openIn(t, ns)
+	test.Check(t, ns.Close())
 	var implicit *rdmanl.Conn
 	inNewNetNS(t, func() {
-		implicit = open(t)
+		implicit = guest.OpenConn(t)
 		wantEqual(t, "a Conn of the host, on a thread elsewhere", seesNetdev(t, home, dev), true)
 	})
 	wantEqual(t, "a Conn with a closed Config.NetNS", seesNetdev(t, configured, dev), false)
@@ -183,12 +184,12 @@ func TestConnStaysInItsNamespace(t *testing.T) {
 
 func TestWithoutProc(t *testing.T) {
 	dev, ns := rdmatest.New(t), newNetNS(t)
-	check(t, unix.Mount("tmpfs", "/proc", "tmpfs", 0, ""))
-	defer func() { check(t, unix.Unmount("/proc", 0)) }()
-	wantEqual(t, "a Conn of the host", seesNetdev(t, open(t), dev), true)
+	test.Check(t, unix.Mount("tmpfs", "/proc", "tmpfs", 0, ""))
+	defer func() { test.Check(t, unix.Unmount("/proc", 0)) }()
+	wantEqual(t, "a Conn of the host", seesNetdev(t, guest.OpenConn(t), dev), true)
 	wantEqual(t, "a Conn elsewhere", seesNetdev(t, openIn(t, ns), dev), false)
 	withoutPrivilege(t, func() {
-		wantEqual(t, "an unprivileged Conn", seesNetdev(t, open(t), dev), true)
+		wantEqual(t, "an unprivileged Conn", seesNetdev(t, guest.OpenConn(t), dev), true)
 	})
 }
 
@@ -204,11 +205,11 @@ func TestNamespacesWithoutPrivilege(t *testing.T) {
 		// It cannot replace its one socket any more, so it must drain it.
 		req := rdmanl.QPReq{DevIndex: dev.Index}
 		for _, err := range elsewhere.QPsSeq(req) {
-			check(t, err)
+			test.Check(t, err)
 			break
 		}
 		qps, err := elsewhere.QPs(req)
-		check(t, err)
+		test.Check(t, err)
 		wantEqual(t, "QPs after an abandoned loop", len(qps), 501)
 
 		// And it must wait for the socket of a call that was just cancelled.
@@ -219,7 +220,7 @@ func TestNamespacesWithoutPrivilege(t *testing.T) {
 			}
 			cancel()
 			_, err := elsewhere.Sys()
-			check(t, err)
+			test.Check(t, err)
 		}
 	})
 }
@@ -227,10 +228,10 @@ func TestNamespacesWithoutPrivilege(t *testing.T) {
 // The main thread's namespace is what /proc/self shows to the whole process.
 func TestMainThreadStaysHome(t *testing.T) {
 	host, err := nlsock.OpenHost(int(newNetNS(t).Fd()))
-	check(t, err)
+	test.Check(t, err)
 	defer host.Close()
 	for range 200 {
-		check(t, host.Enter(func() error {
+		test.Check(t, host.Enter(func() error {
 			if unix.Gettid() == unix.Getpid() {
 				return errors.New("the main thread entered the namespace")
 			}

@@ -16,8 +16,9 @@ import (
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/nlsock"
+	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/fixture"
-	"github.com/rdmanl/rdmanl/internal/test/testenv"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
 )
 
 // The helpers here call the real kernel through a new Conn, and keep the
@@ -26,14 +27,11 @@ import (
 
 var recordDir = flag.String("record", "", "write the recorded exchanges into this `folder`")
 
-// patience bounds every wait for something that should happen. Guests are slow.
-const patience = 2 * time.Minute
-
 // fetch makes a call that must succeed, as in fetch(t, (*rdmanl.Conn).QPs, req).
 func fetch[Req, Result any](t *testing.T, method func(*rdmanl.Conn, Req) (Result, error), req Req) Result {
 	t.Helper()
 	result, err := attempt(t, method, req)
-	check(t, err)
+	test.Check(t, err)
 	return result.(Result)
 }
 
@@ -41,7 +39,7 @@ func fetch[Req, Result any](t *testing.T, method func(*rdmanl.Conn, Req) (Result
 func fetchAll[Result any](t *testing.T, method func(*rdmanl.Conn) (Result, error)) Result {
 	t.Helper()
 	result, err := attempt(t, method, nil)
-	check(t, err)
+	test.Check(t, err)
 	return result.(Result)
 }
 
@@ -49,7 +47,7 @@ func fetchAll[Result any](t *testing.T, method func(*rdmanl.Conn) (Result, error
 func do[Req any](t *testing.T, method func(*rdmanl.Conn, Req) error, req Req) {
 	t.Helper()
 	_, err := attempt(t, method, req)
-	check(t, err)
+	test.Check(t, err)
 }
 
 // refused makes a call that must fail, as wantError checks it.
@@ -65,10 +63,10 @@ func attempt(t *testing.T, method, req any) (any, error) {
 	name := runtime.FuncForPC(reflect.ValueOf(method).Pointer()).Name()
 	name = name[strings.LastIndexByte(name, '.')+1:]
 	c, recorder := openRecorded(t)
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), test.WaitLimit)
 	defer cancel()
 	result, err := invoke(c.WithContext(ctx), name, req)
-	check(t, c.Close())
+	test.Check(t, c.Close())
 	if move, ok := req.(rdmanl.SetNetNSReq); ok {
 		if move.NetNSFD = int(recorder.Retained()); move.NetNSFD == 0 {
 			return result, err // Refused for its descriptor, which no replay has.
@@ -85,10 +83,10 @@ func watch(t *testing.T, n int, act func()) []rdmanl.Event {
 	c, recorder := openRecorded(t)
 	defer c.Close()
 	m, err := c.Monitor()
-	check(t, err)
+	test.Check(t, err)
 	defer m.Close()
 	act()
-	check(t, m.SetDeadline(time.Now().Add(patience)))
+	test.Check(t, m.SetDeadline(time.Now().Add(test.WaitLimit)))
 	events, err := receiveEvents(m, n)
 	if err != nil {
 		t.Fatalf("after the events %+v: %v", events, err)
@@ -100,20 +98,11 @@ func watch(t *testing.T, n int, act func()) []rdmanl.Event {
 func openRecorded(t *testing.T) (*rdmanl.Conn, *fixture.Recorder) {
 	t.Helper()
 	host, err := nlsock.OpenHost(0)
-	check(t, err)
+	test.Check(t, err)
 	recorder := &fixture.Recorder{Host: host}
 	c, err := rdmanl.OpenHost(recorder)
-	check(t, err)
+	test.Check(t, err)
 	return c, recorder
-}
-
-// open returns a plain Conn, whose calls are not recorded.
-func open(tb testing.TB) *rdmanl.Conn {
-	tb.Helper()
-	c, err := rdmanl.Open(nil)
-	check(tb, err)
-	tb.Cleanup(func() { check(tb, c.Close()) })
-	return c
 }
 
 var kept = struct {
@@ -134,12 +123,12 @@ func keep(t *testing.T, method string, req any, recorder *fixture.Recorder, resu
 	defer kept.Unlock()
 	file := kept.byTest[t]
 	if file == nil {
-		file = &fixture.File{Kernel: testenv.KernelRelease(), ByteOrder: fixture.NativeByteOrder()}
+		file = &fixture.File{Kernel: guest.KernelRelease(), ByteOrder: fixture.NativeByteOrder()}
 		kept.byTest[t] = file
 		t.Cleanup(func() {
 			name := strings.ReplaceAll(strings.TrimPrefix(t.Name(), "Test"), "/", "-")
 			if !t.Failed() {
-				check(t, file.Save(filepath.Join(*recordDir, name+".json")))
+				test.Check(t, file.Save(filepath.Join(*recordDir, name+".json")))
 			}
 		})
 	}
@@ -153,6 +142,6 @@ func marshal(t *testing.T, v any) json.RawMessage {
 		return nil
 	}
 	data, err := json.Marshal(v)
-	check(t, err)
+	test.Check(t, err)
 	return data
 }

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/fixture"
 )
 
@@ -32,13 +33,13 @@ func recordings(tb testing.TB) (all []recording) {
 		tb.Skip("the fixtures hold Linux's error numbers")
 	}
 	paths, err := filepath.Glob(filepath.Join(*fixtureDir, "linux-*", "*.json"))
-	check(tb, err)
+	test.Check(tb, err)
 	if len(paths) == 0 {
 		tb.Fatalf("no fixtures in %s", *fixtureDir)
 	}
 	for _, path := range paths {
 		file, err := fixture.Load(path)
-		check(tb, err)
+		test.Check(tb, err)
 		switch file.ByteOrder {
 		case fixture.NativeByteOrder():
 		case "little", "big":
@@ -69,7 +70,7 @@ func unmarshal(tb testing.TB, data json.RawMessage, typ reflect.Type) any {
 	tb.Helper()
 	v := reflect.New(typ)
 	if data != nil {
-		check(tb, json.Unmarshal(data, v.Interface()))
+		test.Check(tb, json.Unmarshal(data, v.Interface()))
 	}
 	return v.Elem().Interface()
 }
@@ -78,7 +79,7 @@ func unmarshal(tb testing.TB, data json.RawMessage, typ reflect.Type) any {
 func (r recording) play(tb testing.TB, player *fixture.Player) (any, error) {
 	tb.Helper()
 	c, err := rdmanl.OpenHost(player)
-	check(tb, err)
+	test.Check(tb, err)
 	defer c.Close()
 	if r.Method != "Monitor" {
 		return invoke(c, r.Method, r.request)

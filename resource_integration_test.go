@@ -16,7 +16,8 @@ import (
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/internal/test/testenv"
+	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/rdmatest"
 	"github.com/rdmanl/rdmanl/verbs"
 )
@@ -25,7 +26,7 @@ import (
 func start(t *testing.T, name string, args ...string) *os.Process {
 	t.Helper()
 	cmd := exec.Command(name, args...)
-	check(t, cmd.Start())
+	test.Check(t, cmd.Start())
 	t.Cleanup(func() {
 		_ = cmd.Process.Kill() // It may have ended.
 		_ = cmd.Wait()         // It was killed.
@@ -36,10 +37,10 @@ func start(t *testing.T, name string, args ...string) *os.Process {
 // freeze stops a process with all its objects as they are.
 func freeze(t *testing.T, p *os.Process) {
 	t.Helper()
-	check(t, p.Signal(syscall.SIGSTOP))
+	test.Check(t, p.Signal(syscall.SIGSTOP))
 	var status syscall.WaitStatus
 	_, err := syscall.Wait4(p.Pid, &status, syscall.WUNTRACED, nil)
-	check(t, err)
+	test.Check(t, err)
 	if !status.Stopped() {
 		t.Fatalf("process %d ended with status %#x", p.Pid, status)
 	}
@@ -48,7 +49,7 @@ func freeze(t *testing.T, p *os.Process) {
 func count(t *testing.T, c *rdmanl.Conn, dev *rdmatest.Device, kind string) uint64 {
 	t.Helper()
 	counts, err := c.Resources(rdmanl.ResourcesReq{DevIndex: dev.Index})
-	check(t, err)
+	test.Check(t, err)
 	return counts[slices.IndexFunc(counts, func(c rdmanl.ResourceCount) bool { return c.Name == kind })].Curr
 }
 
@@ -56,10 +57,10 @@ func count(t *testing.T, c *rdmanl.Conn, dev *rdmatest.Device, kind string) uint
 // server's address.
 func connectRping(t *testing.T, dev *rdmatest.Device, addr netip.Addr) netip.AddrPort {
 	t.Helper()
-	c, server := open(t), netip.AddrPortFrom(addr, 7174)
+	c, server := guest.OpenConn(t), netip.AddrPortFrom(addr, 7174)
 	inState := func(state rdmanl.CMState) (n int) {
 		for id, err := range c.CMIDsSeq(rdmanl.CMIDReq{DevIndex: dev.Index}) {
-			check(t, err)
+			test.Check(t, err)
 			if rdmanl.CMState(id.State) == state && (id.Src == server || id.Dst == server) {
 				n++
 			}
@@ -68,9 +69,9 @@ func connectRping(t *testing.T, dev *rdmatest.Device, addr netip.Addr) netip.Add
 	}
 	mrs := count(t, c, dev, "mr")
 	serving := start(t, "rping", "-s", "-a", addr.String(), "-p", "7174")
-	eventually(t, "rping to listen", func() bool { return inState(rdmanl.CMStateListen) == 1 })
+	test.Eventually(t, "rping to listen", func() bool { return inState(rdmanl.CMStateListen) == 1 })
 	calling := start(t, "rping", "-c", "-I", addr.String(), "-a", addr.String(), "-p", "7174")
-	eventually(t, "rping to connect", func() bool {
+	test.Eventually(t, "rping to connect", func() bool {
 		return inState(rdmanl.CMStateConnect) == 2 && count(t, c, dev, "mr") == mrs+7 && sending(t, c, dev)
 	})
 	freeze(t, calling)
@@ -81,7 +82,7 @@ func connectRping(t *testing.T, dev *rdmatest.Device, addr netip.Addr) netip.Add
 // sending reports whether every connected CM ID's QP is ready to send.
 func sending(t *testing.T, c *rdmanl.Conn, dev *rdmatest.Device) bool {
 	for id, err := range c.CMIDsSeq(rdmanl.CMIDReq{DevIndex: dev.Index}) {
-		check(t, err)
+		test.Check(t, err)
 		if rdmanl.CMState(id.State) != rdmanl.CMStateConnect {
 			continue
 		}
@@ -107,7 +108,7 @@ func (r resourceRows) owned(pid uint32, kernName string, keys row) row {
 	keys["ifindex"], keys["ifname"], keys["comm"] = r.dev.Index, r.dev.Name, kernName
 	if pid != 0 {
 		comm, err := os.ReadFile(fmt.Sprintf("/proc/%d/comm", pid))
-		check(r.t, err)
+		test.Check(r.t, err)
 		keys["pid"], keys["comm"] = pid, strings.TrimSpace(string(comm))
 	}
 	return keys
@@ -117,7 +118,7 @@ func hexadecimal(v *uint32) *string {
 	if v == nil {
 		return nil
 	}
-	return ptr(strconv.FormatUint(uint64(*v), 16))
+	return test.Ptr(strconv.FormatUint(uint64(*v), 16))
 }
 
 func (r resourceRows) qp(v rdmanl.QP) row {
@@ -205,7 +206,7 @@ func verifyKind[Req, T any](
 	agree(t, listed, toRow, slices.DeleteFunc(theirs, func(r row) bool { return r["ifname"] != dev.Name }))
 
 	iterated, err := attempt(t, seq, all)
-	check(t, err)
+	test.Check(t, err)
 	wantEqual(t, noun+" iterator", iterated.([]T), listed)
 	for _, v := range listed {
 		wantEqual(t, "one "+noun, fetch(t, get, one(v)), v)
@@ -245,16 +246,16 @@ func verifyResources(t *testing.T, dev *rdmatest.Device) ([]rdmanl.CMID, []rdman
 
 func TestResources(t *testing.T) {
 	dev := rdmatest.New(t)
-	c := open(t)
+	c := guest.OpenConn(t)
 	// With no peer, the server waits for ever with its QP in INIT.
 	pingpong := start(t, "ibv_rc_pingpong", "-d", dev.Name, "-g", strconv.Itoa(dev.GIDIndex), "-s", "8192")
-	eventually(t, "ibv_rc_pingpong's QP", func() bool {
+	test.Eventually(t, "ibv_rc_pingpong's QP", func() bool {
 		qps, err := c.QPs(rdmanl.QPReq{DevIndex: dev.Index, PortIndex: 1})
-		check(t, err)
+		test.Check(t, err)
 		return len(qps) == 2
 	})
 	server := connectRping(t, dev, dev.Addr)
-	eventually(t, "the last packet", func() bool {
+	test.Eventually(t, "the last packet", func() bool {
 		before := run(t, "rdma", "res", "show", "qp")
 		return slices.Equal(before, run(t, "rdma", "res", "show", "qp"))
 	})
@@ -278,10 +279,10 @@ func TestResources(t *testing.T) {
 func TestResourceLimits(t *testing.T) {
 	dev := rdmatest.New(t)
 	attr, err := dev.Open(t).QueryDevice()
-	check(t, err)
+	test.Check(t, err)
 	for _, c := range fetch(t, (*rdmanl.Conn).Resources, rdmanl.ResourcesReq{DevIndex: dev.Index}) {
 		want := map[string]int{"qp": attr.MaxQP, "cq": attr.MaxCQ, "mr": attr.MaxMR, "pd": attr.MaxPD, "srq": attr.MaxSRQ}[c.Name]
-		if !testenv.KernelAtLeast(7, 3) {
+		if !guest.KernelAtLeast(7, 3) {
 			want = 0
 		}
 		wantEqual(t, "the limit of "+c.Name, c.Max, uint64(want))
@@ -291,16 +292,16 @@ func TestResourceLimits(t *testing.T) {
 func TestIPv6Endpoints(t *testing.T) {
 	dev := rdmatest.New(t)
 	addr := netip.MustParseAddr("2001:db8::7")
-	check(t, routes(t).AddAddr(dev.NetdevIndex, addr))
+	test.Check(t, routes(t).AddAddr(dev.NetdevIndex, addr))
 	context := dev.Open(t)
-	eventually(t, "the address's GID", func() bool {
+	test.Eventually(t, "the address's GID", func() bool {
 		gids, err := context.GIDs()
-		check(t, err)
+		test.Check(t, err)
 		return slices.ContainsFunc(gids, func(g verbs.GID) bool { return g.Addr == addr })
 	})
 	start(t, "rping", "-s", "-a", addr.String(), "-p", "7175")
-	c, req := open(t), rdmanl.CMIDReq{DevIndex: dev.Index}
-	eventually(t, "rping to listen", func() bool {
+	c, req := guest.OpenConn(t), rdmanl.CMIDReq{DevIndex: dev.Index}
+	test.Eventually(t, "rping to listen", func() bool {
 		ids, err := c.CMIDs(req)
 		return err == nil && len(ids) == 1 && rdmanl.CMState(ids[0].State) == rdmanl.CMStateListen
 	})
@@ -322,14 +323,14 @@ func TestQPWithoutPort(t *testing.T) {
 func shareSRQ(t *testing.T, pd *verbs.PD, cq *verbs.CQ, n int) (want []rdmanl.QPRange) {
 	t.Helper()
 	srq, err := pd.CreateSRQ(verbs.SRQAttr{MaxRecv: 1})
-	check(t, err)
+	test.Check(t, err)
 	for i := range n {
 		config := verbs.QPConfig{SendCQ: cq, RecvCQ: cq, MaxSend: 1, MaxRecv: 1}
 		if i%3 != 2 {
 			config.SRQ = srq
 		}
 		qp, err := pd.CreateQP(config)
-		check(t, err)
+		test.Check(t, err)
 		switch i % 3 {
 		case 0:
 			want = append(want, rdmanl.QPRange{Min: qp.QPN(), Max: qp.QPN()})
@@ -345,7 +346,7 @@ func newPDAndCQ(t *testing.T, dev *rdmatest.Device) (*verbs.PD, *verbs.CQ) {
 	context := dev.Open(t)
 	pd, pdErr := context.AllocPD()
 	cq, cqErr := context.CreateCQ(1)
-	check(t, cmp.Or(pdErr, cqErr))
+	test.Check(t, cmp.Or(pdErr, cqErr))
 	return pd, cq
 }
 
@@ -379,11 +380,11 @@ func TestOversizedSRQs(t *testing.T) {
 		t.Errorf("found %d SRQs, want the first alone", len(srqs))
 	}
 
-	c := open(t)
+	c := guest.OpenConn(t)
 	_, err = c.SRQ(rdmanl.SRQReq{DevIndex: dev.Index, SRQN: 1})
 	wantError(t, err, rdmanl.ErrIncomplete, "too large for any netlink message")
 	all, err := c.CQs(rdmanl.CQReq{DevIndex: dev.Index})
-	check(t, err)
+	test.Check(t, err)
 	wantEqual(t, "CQs, on the same Conn", len(all), 2)
 }
 
@@ -407,7 +408,7 @@ func TestLongLists(t *testing.T) {
 		if i%2 == 0 {
 			left = append(left, qpn)
 		} else {
-			check(t, held.Release(i))
+			test.Check(t, held.Release(i))
 		}
 	}
 	verify("every other QP", left)

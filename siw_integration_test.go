@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
@@ -46,7 +47,7 @@ func TestSIWUnsupported(t *testing.T) {
 	wantEqual(t, "QP counters", fetch(t, C.QPCounters, rdmanl.QPCounterReq{DevIndex: d}), nil)
 
 	exclusiveMode(t)
-	before := deviceNames(t, open(t))
+	before := deviceNames(t, guest.OpenConn(t))
 	refused(t, C.SetNetNS, rdmanl.SetNetNSReq{DevIndex: d, NetNSFD: int(newNetNS(t).Fd()), DevName: "moved"}, errors.ErrUnsupported, "the driver cannot move")
-	wantEqual(t, "the devices afterwards", deviceNames(t, open(t)), before)
+	wantEqual(t, "the devices afterwards", deviceNames(t, guest.OpenConn(t)), before)
 }

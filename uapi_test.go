@@ -11,6 +11,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/rdmanl/rdmanl/internal/test"
 )
 
 var headerDir = flag.String("headers", "/usr/include", "the `folder` of the kernel's uapi headers")
@@ -24,10 +26,10 @@ func TestConstants(t *testing.T) {
 	inUAPI := regexp.MustCompile(`^RDMA_(NL_|NLDEV_|COUNTER_|DEVICE_TYPE_|NAME_ASSIGN_|PS_|\w+_EVENT$)`)
 	constant := regexp.MustCompile(`(?m)^\t(\w+) [\w ]*= (.+?)(?: +// (\w+))?$`)
 	paths, err := filepath.Glob("enum_*.go")
-	check(t, err)
+	test.Check(t, err)
 	for _, path := range append(paths, "const.go") {
 		text, err := os.ReadFile(path)
-		check(t, err)
+		test.Check(t, err)
 		for _, m := range constant.FindAllStringSubmatch(string(text), -1) {
 			if name, value, original := m[1], m[2], m[3]; inUAPI.MatchString(original) {
 				source += fmt.Sprintf("_Static_assert(%s == (%s), %q);\n", original, value, name)
@@ -41,7 +43,7 @@ func TestConstants(t *testing.T) {
 	}
 	// Without this, the compiler would quietly fall back on the host's header.
 	_, err = os.Stat(filepath.Join(*headerDir, "rdma", "rdma_netlink.h"))
-	check(t, err)
+	test.Check(t, err)
 	cc := exec.Command("cc", "-fsyntax-only", "-I", *headerDir, "-x", "c", "-")
 	cc.Stdin = strings.NewReader(source)
 	if out, err := cc.CombinedOutput(); err != nil {

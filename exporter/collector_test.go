@@ -22,6 +22,7 @@ import (
 	"github.com/prometheus/common/expfmt"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/inventory"
 )
 
@@ -96,8 +97,6 @@ func expect(t *testing.T, c prometheus.Collector, pattern string, want ...string
 	}
 }
 
-func ptr[T any](v T) *T { return &v }
-
 // infiniBand has every part that a Device can have.
 func infiniBand() inventory.Device {
 	return inventory.Device{
@@ -105,18 +104,18 @@ func infiniBand() inventory.Device {
 		NodeGUID: 0x0002c90300a1b2c3, SysImageGUID: 0x0002c90300a1b2c0, Parent: "mlx5_9", Duration: 250 * time.Millisecond,
 		PCI: &inventory.PCI{
 			Address: "0000:3b:00.2", VendorID: "15b3", DeviceID: "101e", Driver: "mlx5_core",
-			NUMANode: ptr(0), VF: true, PFAddress: "0000:3b:00.0",
+			NUMANode: test.Ptr(0), VF: true, PFAddress: "0000:3b:00.0",
 		},
-		Resources: map[string]inventory.Resource{"qp": {Used: 3, Limit: ptr[uint64](1000)}, "cm_id": {Used: 2}},
+		Resources: map[string]inventory.Resource{"qp": {Used: 3, Limit: test.Ptr[uint64](1000)}, "cm_id": {Used: 2}},
 		Ports: []inventory.Port{{
 			Number: 1, State: rdmanl.PortStateActive, PhysState: rdmanl.PhysStateLinkUp,
-			LinkLayer: inventory.LinkLayerInfiniBand, Rate: ptr[uint64](400e9), Netdev: "ib0",
+			LinkLayer: inventory.LinkLayerInfiniBand, Rate: test.Ptr[uint64](400e9), Netdev: "ib0",
 			Subnet:           &inventory.Subnet{Prefix: 0xfe80 << 48, LID: 7, SMLID: 1, LMC: 2},
-			Traffic:          inventory.Traffic{TxBytes: ptr[uint64](400), RxBytes: ptr[uint64](800), TxPackets: ptr[uint64](5), RxPackets: ptr[uint64](6)},
+			Traffic:          inventory.Traffic{TxBytes: test.Ptr[uint64](400), RxBytes: test.Ptr[uint64](800), TxPackets: test.Ptr[uint64](5), RxPackets: test.Ptr[uint64](6)},
 			Counters:         map[string]uint64{"RNR sent": 8, "RNR_sent": 9},
 			StandardCounters: map[string]uint64{"port_xmit_data": 100},
 			QPCounters: []inventory.QPCounter{
-				{ID: 4, Auto: true, QPType: ptr(rdmanl.QPTypeRC), ThreadID: 77, QPs: []uint32{20, 21}, Counters: map[string]uint64{"out_of_buffer": 11}},
+				{ID: 4, Auto: true, QPType: test.Ptr(rdmanl.QPTypeRC), ThreadID: 77, QPs: []uint32{20, 21}, Counters: map[string]uint64{"out_of_buffer": 11}},
 				{ID: 5, QPs: []uint32{22, 22}},
 			},
 		}},
@@ -339,7 +338,7 @@ func FuzzNames(f *testing.F) {
 			h.devices = append(h.devices, inventory.Device{
 				Name: name, Protocol: a, Firmware: a, Parent: a,
 				PCI:       &inventory.PCI{Address: a, VendorID: a, DeviceID: a, Driver: a, PFAddress: a},
-				Resources: map[string]inventory.Resource{a: {Limit: ptr[uint64](1)}, b: {}},
+				Resources: map[string]inventory.Resource{a: {Limit: test.Ptr[uint64](1)}, b: {}},
 				Ports: []inventory.Port{{
 					Netdev: a, Counters: counters, StandardCounters: counters, QPCounters: []inventory.QPCounter{{Counters: counters}},
 				}},

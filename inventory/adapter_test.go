@@ -17,7 +17,8 @@ import (
 	"time"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/internal/test/testenv"
+	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
 )
 
 // An adapter is a device of the test driver, and a Host that sees it alone.
@@ -30,17 +31,17 @@ type adapter struct {
 }
 
 func newAdapter(t *testing.T, linkType string, config Config) adapter {
-	testenv.RequireGuest(t)
+	guest.Require(t)
 	const name, netdev = "inv0", "invnet0"
-	conn, route := openConn(t), openRoute(t)
+	conn, route := guest.OpenConn(t), openRoute(t)
 	netdevIndex, err := route.AddDummy(netdev, 0)
-	check(t, err)
-	t.Cleanup(func() { check(t, route.Delete(netdevIndex)) })
-	check(t, conn.NewLink(rdmanl.NewLinkReq{DevName: name, LinkType: linkType, NdevName: netdev}))
+	test.Check(t, err)
+	t.Cleanup(func() { test.Check(t, route.Delete(netdevIndex)) })
+	test.Check(t, conn.NewLink(rdmanl.NewLinkReq{DevName: name, LinkType: linkType, NdevName: netdev}))
 	config.Filter = only(name)
 	a := adapter{t: t, name: name, host: openHost(t, config), conn: conn}
 	a.index = a.read().Index
-	t.Cleanup(func() { check(t, conn.DelLink(rdmanl.DelLinkReq{DevIndex: a.index})) })
+	t.Cleanup(func() { test.Check(t, conn.DelLink(rdmanl.DelLinkReq{DevIndex: a.index})) })
 	return a
 }
 
@@ -48,29 +49,29 @@ func (a adapter) read() Device { return snapshot(a.t, a.host)[0] }
 
 // set writes one of the driver's parameters for this device.
 func (a adapter) set(parameter, value string) {
-	check(a.t, os.WriteFile("/sys/module/rdmanl_adapter/parameters/"+parameter, fmt.Appendf(nil, "%d %s", a.index, value), 0))
+	test.Check(a.t, os.WriteFile("/sys/module/rdmanl_adapter/parameters/"+parameter, fmt.Appendf(nil, "%d %s", a.index, value), 0))
 }
 
 func TestAdapterInfiniBandPorts(t *testing.T) {
 	a := newAdapter(t, "adapter", Config{})
 	d := a.read()
-	check(t, d.Err)
-	equal(t, "device", fmt.Sprintln(d.Protocol, d.Firmware, len(d.Ports)), "ib 12.34.5678 2\n")
+	test.Check(t, d.Err)
+	test.Equal(t, "device", fmt.Sprintln(d.Protocol, d.Firmware, len(d.Ports)), "ib 12.34.5678 2\n")
 	p := d.Ports[1]
-	equal(t, "link", fmt.Sprintln(p.Number, p.State, p.LinkLayer, *p.Rate), "2 ARMED infiniband 100000000000\n")
-	equal(t, "subnet", p.Subnet, &Subnet{Prefix: 0xfec0000000abcd02, LID: 0x1120, SMLID: 0x2202, LMC: 4})
-	equal(t, "counters", p.Counters, map[string]uint64{"rx_requests": 20_000_000_000, "tx_requests": 20_000_000_001})
+	test.Equal(t, "link", fmt.Sprintln(p.Number, p.State, p.LinkLayer, *p.Rate), "2 ARMED infiniband 100000000000\n")
+	test.Equal(t, "subnet", p.Subnet, &Subnet{Prefix: 0xfec0000000abcd02, LID: 0x1120, SMLID: 0x2202, LMC: 4})
+	test.Equal(t, "counters", p.Counters, map[string]uint64{"rx_requests": 20_000_000_000, "tx_requests": 20_000_000_001})
 	// As with mlx5, only sysfs has the traffic, in words.
 	count := pointerTo[uint64]
-	equal(t, "traffic", p.Traffic, Traffic{count(4 * 10_000_000_002), count(4 * 20_000_000_002), count(30002), count(40002)})
+	test.Equal(t, "traffic", p.Traffic, Traffic{count(4 * 10_000_000_002), count(4 * 20_000_000_002), count(30002), count(40002)})
 	var limit *uint64
-	if testenv.KernelAtLeast(7, 3) {
+	if guest.KernelAtLeast(7, 3) {
 		limit = count(100003)
 	}
-	equal(t, "limit of QPs", d.Resources["qp"].Limit, limit)
+	test.Equal(t, "limit of QPs", d.Resources["qp"].Limit, limit)
 
 	gids, err := a.host.GIDs(t.Context(), a.name, 2)
-	check(t, err)
+	test.Check(t, err)
 	if len(gids) != 1 || gids[0].Type != GIDTypeInfiniBand || !netip.MustParsePrefix("fec0:0:ab:cd02::/64").Contains(gids[0].Addr) {
 		t.Errorf("GIDs %v", gids)
 	}
@@ -79,15 +80,15 @@ func TestAdapterInfiniBandPorts(t *testing.T) {
 	d = a.read()
 	a.set("fail_query_port", "0")
 	fails(t, d.Err, syscall.EREMOTEIO)
-	equal(t, "the port that answers", d.Ports, []Port{p})
+	test.Equal(t, "the port that answers", d.Ports, []Port{p})
 }
 
 func TestAdapterSwitch(t *testing.T) {
 	a := newAdapter(t, "adapter_switch", Config{})
 	d := a.read()
-	check(t, d.Err)
-	equal(t, "ports", fmt.Sprint(len(d.Ports), d.Ports[0].Number, d.Ports[0].Rate != nil), "1 0 true")
-	check(t, a.host.WaitActive(t.Context(), a.name, 0))
+	test.Check(t, d.Err)
+	test.Equal(t, "ports", fmt.Sprint(len(d.Ports), d.Ports[0].Number, d.Ports[0].Rate != nil), "1 0 true")
+	test.Check(t, a.host.WaitActive(t.Context(), a.name, 0))
 }
 
 func TestAdapterOptionalCounters(t *testing.T) {
@@ -96,13 +97,13 @@ func TestAdapterOptionalCounters(t *testing.T) {
 	expect := func(want ...string) {
 		t.Helper()
 		ports := a.read().Ports
-		equal(t, "counters", slices.Sorted(maps.Keys(ports[0].Counters)), append(want, "rx_requests", "tx_requests"))
-		equal(t, "counters of the other port", len(ports[1].Counters), 2)
+		test.Equal(t, "counters", slices.Sorted(maps.Keys(ports[0].Counters)), append(want, "rx_requests", "tx_requests"))
+		test.Equal(t, "counters of the other port", len(ports[1].Counters), 2)
 	}
-	check(t, set(map[string]bool{"opt_b": true}))
-	check(t, set(map[string]bool{"opt_a": true}))
+	test.Check(t, set(map[string]bool{"opt_b": true}))
+	test.Check(t, set(map[string]bool{"opt_a": true}))
 	expect("opt_a", "opt_b")
-	check(t, set(map[string]bool{"opt_b": false}))
+	test.Check(t, set(map[string]bool{"opt_b": false}))
 	expect("opt_a")
 	fails(t, set(map[string]bool{"opt_b": true, "opt_z": true}), os.ErrNotExist, "opt_z", "opt_a, opt_b, opt_c")
 	a.set("fail_modify_stat", "4")
@@ -114,10 +115,10 @@ func TestAdapterQPCounters(t *testing.T) {
 	a := newAdapter(t, "adapter", Config{})
 	a.set("add_qps", fmt.Sprintf("5000 1 1 %d 2 0", rdmanl.QPTypeRC))
 	id, err := a.conn.BindQP(rdmanl.BindQPReq{DevIndex: a.index, PortIndex: 2, LQPN: 5000})
-	check(t, err)
+	test.Check(t, err)
 	ports, base := a.read().Ports, 1000*uint64(id+1)
-	equal(t, "port 1", ports[0].QPCounters, nil)
-	equal(t, "port 2", ports[1].QPCounters, []QPCounter{
+	test.Equal(t, "port 1", ports[0].QPCounters, nil)
+	test.Equal(t, "port 2", ports[1].QPCounters, []QPCounter{
 		{ID: id, QPs: []uint32{5000}, Counters: map[string]uint64{"rx_requests": base, "tx_requests": base + 1}},
 	})
 }
@@ -132,11 +133,11 @@ func TestAdapterStuckInTheDriver(t *testing.T) {
 		fails(t, a.read().Err, os.ErrDeadlineExceeded)
 	}
 	blocked, err := os.ReadFile("/sys/module/rdmanl_adapter/parameters/blocked")
-	check(t, err)
-	equal(t, "requests stuck in the driver", string(blocked), "1\n")
-	check(t, a.host.WaitActive(t.Context(), a.name, 1))
+	test.Check(t, err)
+	test.Equal(t, "requests stuck in the driver", string(blocked), "1\n")
+	test.Check(t, a.host.WaitActive(t.Context(), a.name, 1))
 
 	a.set("block_get_stats", "0")
 	settlesAtGoroutines(t, goroutines)
-	check(t, a.read().Err)
+	test.Check(t, a.read().Err)
 }

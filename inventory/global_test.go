@@ -17,18 +17,19 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/internal/test/testenv"
+	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
 func TestWatchSeesAMove(t *testing.T) {
-	testenv.RequireGuest(t)
-	dev, conn := rdmatest.New(t), openConn(t)
+	guest.Require(t)
+	dev, conn := rdmatest.New(t), guest.OpenConn(t)
 	setShared := func(shared bool) {
-		eventually(t, "other namespaces have died", func() bool {
+		test.Eventually(t, "other namespaces have died", func() bool {
 			err := conn.SetNetNSMode(rdmanl.SetNetNSModeReq{NetNSShared: shared})
 			if !errors.Is(err, syscall.EBUSY) {
-				check(t, err)
+				test.Check(t, err)
 			}
 			return err == nil
 		})
@@ -53,13 +54,13 @@ func TestWatchSeesAMove(t *testing.T) {
 	inside.expect("synced")
 
 	err := conn.SetNetNS(rdmanl.SetNetNSReq{DevIndex: dev.Index, NetNSFD: config.NetNS})
-	if err != nil && !testenv.KernelAtLeast(7, 3) {
+	if err != nil && !guest.KernelAtLeast(7, 3) {
 		fails(t, err, errors.ErrUnsupported) // rxe cannot move yet
 		return
 	}
-	check(t, err)
+	test.Check(t, err)
 	outside.expect("removed " + dev.Name)
-	equal(t, "index after the move", inside.until("added "+dev.Name).Device.Index, dev.Index)
+	test.Equal(t, "index after the move", inside.until("added "+dev.Name).Device.Index, dev.Index)
 	// This process's /sys is still the host's, which no longer shows the device.
 	if d := snapshot(t, podHost)[0]; d.Err != nil || d.Ports[0].Counters == nil || d.Ports[0].Rate != nil {
 		t.Errorf("want the netlink part alone: %+v", d)
@@ -68,7 +69,7 @@ func TestWatchSeesAMove(t *testing.T) {
 
 // k8s-rdma-shared-dev-plugin 159: a device was refused for a missing node.
 func TestNodesOfLoadedModulesOnly(t *testing.T) {
-	testenv.RequireGuest(t)
+	guest.Require(t)
 	dev, h := rdmatest.New(t), openHost(t, Config{})
 	before := nodeKinds(entry(t, snapshot(t, h), dev))
 	if !slices.Contains(before, NodeUMAD) || !slices.Contains(before, NodeRDMACM) {
@@ -78,38 +79,38 @@ func TestNodesOfLoadedModulesOnly(t *testing.T) {
 		unload(t, module)
 	}
 	d := entry(t, snapshot(t, h), dev)
-	check(t, d.Err)
-	equal(t, "nodes", nodeKinds(d), []NodeKind{NodeUverbs})
+	test.Check(t, d.Err)
+	test.Equal(t, "nodes", nodeKinds(d), []NodeKind{NodeUverbs})
 }
 
 // unload removes a module until the test ends, and then takes it from where
 // rdmavm keeps it.
 func unload(t *testing.T, module string) {
 	image, err := os.ReadFile("/.rdmavm/modules/" + module + ".ko")
-	check(t, err)
-	check(t, unix.DeleteModule(module, 0))
-	t.Cleanup(func() { check(t, unix.InitModule(image, "")) })
+	test.Check(t, err)
+	test.Check(t, unix.DeleteModule(module, 0))
+	t.Cleanup(func() { test.Check(t, unix.InitModule(image, "")) })
 }
 
 // rdma_exporter 13: a stuck call hung the scrape and leaked goroutines. A FIFO
 // mounted over a device's attribute stands for a driver that does not answer.
 func TestStuckDevice(t *testing.T) {
-	testenv.RequireGuest(t)
+	guest.Require(t)
 	devs := rdmatest.NewDevices(t, rdmatest.RXE, 2)
 	fifo, rate := filepath.Join(t.TempDir(), "fifo"), "/sys/class/infiniband/"+devs[0].Name+"/ports/1/rate"
-	check(t, unix.Mkfifo(fifo, 0o600))
-	check(t, unix.Mount(fifo, rate, "", unix.MS_BIND, ""))
+	test.Check(t, unix.Mkfifo(fifo, 0o600))
+	test.Check(t, unix.Mount(fifo, rate, "", unix.MS_BIND, ""))
 	h := openHost(t, Config{Timeout: 2 * time.Second})
 	goroutines := runtime.NumGoroutine()
 	for range 20 {
 		devices := snapshot(t, h)
 		fails(t, entry(t, devices, devs[0]).Err, os.ErrDeadlineExceeded)
-		check(t, entry(t, devices, devs[1]).Err)
+		test.Check(t, entry(t, devices, devs[1]).Err)
 	}
 	settlesAtGoroutines(t, goroutines+1)
 
-	check(t, unix.Unmount(rate, unix.MNT_DETACH))
-	check(t, os.WriteFile(fifo, nil, 0))
+	test.Check(t, unix.Unmount(rate, unix.MNT_DETACH))
+	test.Check(t, os.WriteFile(fifo, nil, 0))
 	settlesAtGoroutines(t, goroutines)
-	check(t, entry(t, snapshot(t, h), devs[0]).Err)
+	test.Check(t, entry(t, snapshot(t, h), devs[0]).Err)
 }

@@ -19,11 +19,9 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
-
-	"github.com/google/go-cmp/cmp"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/test"
 )
 
 type fakeDevice struct {
@@ -194,11 +192,11 @@ func (tr tree) put(dir string, pairs ...string) {
 	tr.t.Helper()
 	for pair := range slices.Chunk(pairs, 2) {
 		path := filepath.Join(tr.root, dir, pair[0])
-		check(tr.t, os.MkdirAll(filepath.Dir(path), 0o755))
+		test.Check(tr.t, os.MkdirAll(filepath.Dir(path), 0o755))
 		if target, isLink := strings.CutPrefix(pair[1], "-> "); isLink {
-			check(tr.t, os.Symlink(target, path))
+			test.Check(tr.t, os.Symlink(target, path))
 		} else {
-			check(tr.t, os.WriteFile(path, []byte(pair[1]+"\n"), 0o644))
+			test.Check(tr.t, os.WriteFile(path, []byte(pair[1]+"\n"), 0o644))
 		}
 	}
 }
@@ -227,22 +225,8 @@ func fakeHost(t *testing.T, config Config, devices ...*fakeDevice) (*Host, *fake
 	}
 	k := &fakeKernel{devices: devices}
 	h := newHost(k, config)
-	t.Cleanup(func() { check(t, h.Close()) })
+	t.Cleanup(func() { test.Check(t, h.Close()) })
 	return h, k
-}
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func equal[T any](t testing.TB, what string, got, want T, options ...cmp.Option) {
-	t.Helper()
-	if diff := cmp.Diff(want, got, options...); diff != "" {
-		t.Errorf("%s (-want +got):\n%s", what, diff)
-	}
 }
 
 // fails insists that err matches kind and mentions each of the words.
@@ -261,7 +245,7 @@ func fails(t testing.TB, err, kind error, words ...string) {
 func snapshot(t testing.TB, h *Host) []Device {
 	t.Helper()
 	s, err := h.Snapshot(t.Context())
-	check(t, err)
+	test.Check(t, err)
 	return s.Devices
 }
 
@@ -273,19 +257,7 @@ func names(devices []Device) []string {
 	return list
 }
 
-// patience is how long a test waits for what must happen.
-const patience = time.Minute
-
-func eventually(t testing.TB, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
-
 func settlesAtGoroutines(t testing.TB, most int) {
 	t.Helper()
-	eventually(t, fmt.Sprintf("at most %d goroutines are left", most), func() bool { return runtime.NumGoroutine() <= most })
+	test.Eventually(t, fmt.Sprintf("at most %d goroutines are left", most), func() bool { return runtime.NumGoroutine() <= most })
 }

@@ -25,7 +25,8 @@ import (
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/rtnl"
-	"github.com/rdmanl/rdmanl/internal/test/testenv"
+	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
@@ -33,27 +34,19 @@ import (
 func openHost(t testing.TB, config Config) *Host {
 	t.Helper()
 	if config.Timeout == 0 {
-		config.Timeout = patience
+		config.Timeout = test.WaitLimit
 	}
 	h, err := Open(&config)
-	check(t, err)
-	t.Cleanup(func() { check(t, h.Close()) })
+	test.Check(t, err)
+	t.Cleanup(func() { test.Check(t, h.Close()) })
 	return h
-}
-
-func openConn(t testing.TB) *rdmanl.Conn {
-	t.Helper()
-	conn, err := rdmanl.Open(nil)
-	check(t, err)
-	t.Cleanup(func() { check(t, conn.Close()) })
-	return conn
 }
 
 func openRoute(t testing.TB) *rtnl.Conn {
 	t.Helper()
 	route, err := rtnl.Open(0)
-	check(t, err)
-	t.Cleanup(func() { check(t, route.Close()) })
+	test.Check(t, err)
+	t.Cleanup(func() { test.Check(t, route.Close()) })
 	return route
 }
 
@@ -127,14 +120,14 @@ func TestSnapshot(t *testing.T) {
 	const messages, size = 10, 1000
 	dev.Send(t, messages, size)
 	dev.Hold(t, rdmatest.MRs, 3)
-	h, conn := openHost(t, Config{}), openConn(t)
+	h, conn := openHost(t, Config{}), guest.OpenConn(t)
 	d := entry(t, snapshot(t, h), dev)
-	check(t, d.Err)
+	test.Check(t, d.Err)
 	p := d.Ports[0]
-	equal(t, "identity", fmt.Sprintln(d.Name, d.Protocol, d.PCI, p.Number, p.State, p.LinkLayer, p.Netdev, p.NetdevIndex, p.Subnet),
+	test.Equal(t, "identity", fmt.Sprintln(d.Name, d.Protocol, d.PCI, p.Number, p.State, p.LinkLayer, p.Netdev, p.NetdevIndex, p.Subnet),
 		fmt.Sprintln(dev.Name, "roce <nil> 1 ACTIVE ethernet", dev.Netdev, dev.NetdevIndex, "<nil>"))
-	equal(t, "MRs", d.Resources["mr"].Used, 3)
-	equal(t, "sends", p.Counters["rdma_sends"], messages)
+	test.Equal(t, "MRs", d.Resources["mr"].Used, 3)
+	test.Equal(t, "sends", p.Counters["rdma_sends"], messages)
 	if p.Rate == nil || *p.Rate < 1e9 {
 		t.Errorf("rate %v", p.Rate)
 	}
@@ -142,40 +135,40 @@ func TestSnapshot(t *testing.T) {
 		t.Errorf("packets are missing: %+v", p.Counters)
 	}
 	switch {
-	case testenv.KernelAtLeast(7, 3):
+	case guest.KernelAtLeast(7, 3):
 		if sent := p.Traffic.TxBytes; sent == nil || *sent < messages*size || *sent > 2*messages*size {
 			t.Fatalf("bytes are wrong: %+v", p.Counters)
 		}
 		fromSysfs := standardTraffic(p.StandardCounters)
-		equal(t, "bytes by sysfs", *fromSysfs.TxBytes, *p.Traffic.TxBytes&^3)
-		equal(t, "packets by sysfs", fromSysfs.RxPackets, p.Traffic.RxPackets)
-		equal(t, "QPs have a limit", d.Resources["qp"].Limit != nil, true)
-	case !testenv.KernelAtLeast(6, 13):
-		equal(t, "bytes that are not counted", []*uint64{p.Traffic.TxBytes, p.Traffic.RxBytes}, []*uint64{nil, nil})
-		equal(t, "standard counters", p.StandardCounters, nil)
-		equal(t, "limit of QPs", d.Resources["qp"].Limit, nil)
+		test.Equal(t, "bytes by sysfs", *fromSysfs.TxBytes, *p.Traffic.TxBytes&^3)
+		test.Equal(t, "packets by sysfs", fromSysfs.RxPackets, p.Traffic.RxPackets)
+		test.Equal(t, "QPs have a limit", d.Resources["qp"].Limit != nil, true)
+	case !guest.KernelAtLeast(6, 13):
+		test.Equal(t, "bytes that are not counted", []*uint64{p.Traffic.TxBytes, p.Traffic.RxBytes}, []*uint64{nil, nil})
+		test.Equal(t, "standard counters", p.StandardCounters, nil)
+		test.Equal(t, "limit of QPs", d.Resources["qp"].Limit, nil)
 	}
 
-	equal(t, "first node", d.Nodes[0].Kind, NodeUverbs)
+	test.Equal(t, "first node", d.Nodes[0].Kind, NodeUverbs)
 	uverbs, err := conn.Chardev(rdmanl.ChardevReq{DevIndex: &dev.Index, ChardevType: "uverbs"})
-	check(t, err)
-	equal(t, "uverbs", d.Nodes[0].Path, "/dev/infiniband/"+uverbs.Name)
+	test.Check(t, err)
+	test.Equal(t, "uverbs", d.Nodes[0].Path, "/dev/infiniband/"+uverbs.Name)
 	for _, node := range d.Nodes {
 		var stat unix.Stat_t
-		check(t, unix.Stat(node.Path, &stat))
-		equal(t, node.Path, unix.Mkdev(node.Major, node.Minor), stat.Rdev)
+		test.Check(t, unix.Stat(node.Path, &stat))
+		test.Equal(t, node.Path, unix.Mkdev(node.Major, node.Minor), stat.Rdev)
 	}
 
 	dev.PortDown(t)
 	p = entry(t, snapshot(t, h), dev).Ports[0]
-	equal(t, "state and rate when down", fmt.Sprint(p.State, p.Rate), "DOWN <nil>")
+	test.Equal(t, "state and rate when down", fmt.Sprint(p.State, p.Rate), "DOWN <nil>")
 }
 
 // node_exporter 3265: one odd device took away the metrics of all.
 func TestDeviceDeletedDuringSnapshot(t *testing.T) {
 	moments := []string{"Port", "Counters", "after QPCounters"}
 	devs := rdmatest.NewDevices(t, rdmatest.RXE, 1+len(moments))
-	h, conn := openHost(t, Config{}), openConn(t)
+	h, conn := openHost(t, Config{}), guest.OpenConn(t)
 	spyOn(h, func(op string, device uint32) {
 		if i := slices.Index(moments, op); i >= 0 && device == devs[1+i].Index {
 			if err := conn.DelLink(rdmanl.DelLinkReq{DevIndex: device}); err != nil {
@@ -204,27 +197,27 @@ func TestFilterComesBeforeAnyQuery(t *testing.T) {
 	})
 	wantedOpened, excludedOpened := watchOpens(t, wanted), watchOpens(t, excluded)
 
-	equal(t, "devices", names(snapshot(t, h)), []string{wanted.Name})
+	test.Equal(t, "devices", names(snapshot(t, h)), []string{wanted.Name})
 	owners, err := h.Owners(t.Context())
-	check(t, err)
-	equal(t, "devices with owners", len(owners), 1)
+	test.Check(t, err)
+	test.Equal(t, "devices with owners", len(owners), 1)
 	follow(t, h).expect("added "+wanted.Name, "synced")
 	_, err = h.Find(t.Context(), excluded.Netdev)
 	fails(t, err, os.ErrNotExist, wanted.Name)
 	_, err = h.GIDs(t.Context(), excluded.Name, 1)
 	fails(t, err, os.ErrNotExist)
-	equal(t, "sysfs opened, of the wanted and the excluded", []bool{wantedOpened(), excludedOpened()}, []bool{true, false})
+	test.Equal(t, "sysfs opened, of the wanted and the excluded", []bool{wantedOpened(), excludedOpened()}, []bool{true, false})
 }
 
 // watchOpens returns a function that tells whether anyone has since opened a
 // device's sysfs directory, its port's, or a file in them.
 func watchOpens(t *testing.T, d *rdmatest.Device) func() bool {
 	fd, err := unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC)
-	check(t, err)
-	t.Cleanup(func() { check(t, unix.Close(fd)) })
+	test.Check(t, err)
+	t.Cleanup(func() { test.Check(t, unix.Close(fd)) })
 	for _, dir := range []string{"", "/ports/1", "/ports/1/hw_counters"} {
 		_, err := unix.InotifyAddWatch(fd, "/sys/class/infiniband/"+d.Name+dir, unix.IN_OPEN)
-		check(t, err)
+		test.Check(t, err)
 	}
 	return func() bool {
 		n, _ := unix.Read(fd, make([]byte, 4096))
@@ -234,14 +227,14 @@ func watchOpens(t *testing.T, d *rdmatest.Device) func() bool {
 
 func openFiles(t *testing.T) int {
 	entries, err := os.ReadDir("/proc/self/fd")
-	check(t, err)
+	test.Check(t, err)
 	return len(entries)
 }
 
 // rdma_exporter 13: a stuck call hung the scrape and leaked goroutines.
 func TestCancelDuringALargeList(t *testing.T) {
 	dev := rdmatest.New(t)
-	qps := testenv.Scale(600, 20_000)
+	qps := test.Scale(600, 20_000)
 	dev.Hold(t, rdmatest.QPs, qps)
 	goroutines, files := runtime.NumGoroutine(), openFiles(t)
 	h := openHost(t, Config{Filter: only(dev.Name)})
@@ -260,14 +253,14 @@ func TestCancelDuringALargeList(t *testing.T) {
 	fails(t, err, context.Canceled)
 
 	devices, err := h.Owners(t.Context())
-	check(t, err)
-	check(t, devices[0].Err)
-	equal(t, "QPs in the next call", devices[0].Owners[0].QPs, qps)
-	equal(t, "QPs read by both calls, with the kernel's one", seen.Load(), int64(10+qps+1))
+	test.Check(t, err)
+	test.Check(t, devices[0].Err)
+	test.Equal(t, "QPs in the next call", devices[0].Owners[0].QPs, qps)
+	test.Equal(t, "QPs read by both calls, with the kernel's one", seen.Load(), int64(10+qps+1))
 	snapshot(t, h)
-	check(t, h.Close())
+	test.Check(t, h.Close())
 	settlesAtGoroutines(t, goroutines)
-	eventually(t, "no descriptor is left", func() bool { return openFiles(t) <= files })
+	test.Eventually(t, "no descriptor is left", func() bool { return openFiles(t) <= files })
 }
 
 // vishvananda/netlink 822: the netdev of a link could not be read.
@@ -277,13 +270,13 @@ func TestFindFollowsTheNetdev(t *testing.T) {
 	find := func(query string) {
 		t.Helper()
 		found, err := h.Find(t.Context(), query)
-		check(t, err)
-		equal(t, query, names(found), []string{dev.Name})
+		test.Check(t, err)
+		test.Equal(t, query, names(found), []string{dev.Name})
 	}
 	find(dev.Name)
 	find(dev.Netdev)
 	dev.PortDown(t)
-	check(t, openRoute(t).Rename(dev.NetdevIndex, dev.Netdev+"x"))
+	test.Check(t, openRoute(t).Rename(dev.NetdevIndex, dev.Netdev+"x"))
 	find(dev.Netdev + "x")
 	_, err := h.Find(t.Context(), dev.Netdev)
 	fails(t, err, os.ErrNotExist, fmt.Sprintf("%s (%sx)", dev.Name, dev.Netdev))
@@ -292,7 +285,7 @@ func TestFindFollowsTheNetdev(t *testing.T) {
 func TestRenamesNeverMixDevices(t *testing.T) {
 	devs := rdmatest.NewDevices(t, rdmatest.RXE, 2)
 	devs[0].Send(t, 3, 100)
-	conn, plain := openConn(t), openHost(t, Config{})
+	conn, plain := guest.OpenConn(t), openHost(t, Config{})
 	truth := snapshot(t, plain)
 	holders := slices.Clone(devs) // of the two names
 	trade := func() {
@@ -319,8 +312,8 @@ func TestRenamesNeverMixDevices(t *testing.T) {
 	})
 	devices := snapshot(t, h)
 	for _, dev := range devs {
-		check(t, entry(t, devices, dev).Err)
-		equal(t, "after one trade", sysfsPart(entry(t, devices, dev)), sysfsPart(entry(t, truth, dev)))
+		test.Check(t, entry(t, devices, dev).Err)
+		test.Equal(t, "after one trade", sysfsPart(entry(t, devices, dev)), sysfsPart(entry(t, truth, dev)))
 	}
 
 	// And at any moment. An entry may then carry an error or lack a node.
@@ -334,19 +327,19 @@ func TestRenamesNeverMixDevices(t *testing.T) {
 			time.Sleep(time.Duration(i%8) * time.Millisecond)
 		}
 	})
-	for whole, deadline := 0, time.Now().Add(10*patience); whole < testenv.Scale(60, 5000); {
+	for whole, deadline := 0, time.Now().Add(10*test.WaitLimit); whole < test.Scale(60, 5000); {
 		s, err := plain.Snapshot(t.Context())
 		if !errors.Is(err, rdmanl.ErrIncomplete) {
-			check(t, err)
+			test.Check(t, err)
 		}
 		for _, d := range s.Devices {
 			i := slices.IndexFunc(devs, func(dev *rdmatest.Device) bool { return dev.Index == d.Index })
 			if i < 0 || errors.Is(d.Err, errRestless) {
 				continue
 			}
-			check(t, d.Err)
+			test.Check(t, d.Err)
 			want := entry(t, truth, devs[i])
-			equal(t, "under constant renames", sysfsPart(d)[1:], sysfsPart(want)[1:])
+			test.Equal(t, "under constant renames", sysfsPart(d)[1:], sysfsPart(want)[1:])
 			if slices.ContainsFunc(d.Nodes, func(n Node) bool { return !slices.Contains(want.Nodes, n) }) {
 				t.Fatalf("nodes %v, want %v", d.Nodes, want.Nodes)
 			}
@@ -365,7 +358,7 @@ func TestGIDTableWithHoles(t *testing.T) {
 	// The truth is what verbs say.
 	slot := func(addr string) int {
 		gids, err := verbs.GIDs()
-		check(t, err)
+		test.Check(t, err)
 		for _, gid := range gids {
 			if gid.Addr == address(addr) {
 				return gid.Index
@@ -375,21 +368,21 @@ func TestGIDTableWithHoles(t *testing.T) {
 	}
 	const removed, v4, v6 = "198.51.100.1", "198.51.100.2", "2001:db8::1"
 	for _, addr := range []string{removed, v4, v6} {
-		check(t, route.AddAddr(dev.NetdevIndex, address(addr)))
-		eventually(t, addr+" has a GID", func() bool { return slot(addr) >= 0 })
+		test.Check(t, route.AddAddr(dev.NetdevIndex, address(addr)))
+		test.Eventually(t, addr+" has a GID", func() bool { return slot(addr) >= 0 })
 	}
 	hole := slot(removed)
-	check(t, route.DeleteAddr(dev.NetdevIndex, address(removed)))
-	eventually(t, "there is a hole", func() bool { return slot(removed) < 0 })
+	test.Check(t, route.DeleteAddr(dev.NetdevIndex, address(removed)))
+	test.Eventually(t, "there is a hole", func() bool { return slot(removed) < 0 })
 
 	for _, addr := range []string{v4, v6} {
 		index, err := h.RoCEv2Index(t.Context(), dev.Name, 1, address(addr))
-		check(t, err)
-		equal(t, addr, index, slot(addr))
+		test.Check(t, err)
+		test.Equal(t, addr, index, slot(addr))
 	}
 	gids, err := h.GIDs(t.Context(), dev.Name, 1)
-	check(t, err)
-	equal(t, "last GID", fmt.Sprint(gids[len(gids)-1]), fmt.Sprint(GID{slot(v6), address(v6), GIDTypeRoCEv2, dev.Netdev}))
+	test.Check(t, err)
+	test.Equal(t, "last GID", fmt.Sprint(gids[len(gids)-1]), fmt.Sprint(GID{slot(v6), address(v6), GIDTypeRoCEv2, dev.Netdev}))
 	if hole > slot(v4) || slices.ContainsFunc(gids, func(g GID) bool { return g.Index == hole }) {
 		t.Errorf("want a hole at %d: %v", hole, gids)
 	}
@@ -401,7 +394,7 @@ func TestOptionalCountersThatRXELacks(t *testing.T) {
 	set := func(name string, on bool) error {
 		return h.SetOptionalCounters(t.Context(), dev.Name, 1, map[string]bool{name: on})
 	}
-	check(t, set("sent_pkts", true))
+	test.Check(t, set("sent_pkts", true))
 	fails(t, set("sent_pkts", false), os.ErrInvalid, "not optional")
 	fails(t, set("cc_rx_ce_pkts", true), os.ErrNotExist, "no optional counters")
 }
@@ -419,7 +412,7 @@ func (f follower) until(want string) Event {
 
 func TestWatch(t *testing.T) {
 	dev := rdmatest.New(t)
-	conn, route := openConn(t), openRoute(t)
+	conn, route := guest.OpenConn(t), openRoute(t)
 	goroutines := runtime.NumGoroutine()
 	t.Cleanup(func() { settlesAtGoroutines(t, goroutines) })
 	name, renamed := dev.Name, dev.Name+"\xff\n"
@@ -429,7 +422,7 @@ func TestWatch(t *testing.T) {
 
 	dev.PortDown(t)
 	f.expect("port_state " + name + "/1 ACTIVE>DOWN")
-	check(t, route.Rename(dev.NetdevIndex, dev.Netdev+"x"))
+	test.Check(t, route.Rename(dev.NetdevIndex, dev.Netdev+"x"))
 	f.expect(fmt.Sprintf("netdev %s/1 %s>%[2]sx", name, dev.Netdev))
 
 	active := make(chan error, 1)
@@ -437,21 +430,21 @@ func TestWatch(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
 	defer cancel()
 	fails(t, h.WaitActive(ctx, name, 1), context.DeadlineExceeded)
-	equal(t, "waits that ended while the port was down", len(active), 0)
+	test.Equal(t, "waits that ended while the port was down", len(active), 0)
 	dev.PortUp(t)
-	check(t, <-active)
+	test.Check(t, <-active)
 	f.expect("port_state " + name + "/1 DOWN>ACTIVE")
 
-	check(t, conn.Rename(rdmanl.RenameReq{DevIndex: dev.Index, DevName: renamed}))
+	test.Check(t, conn.Rename(rdmanl.RenameReq{DevIndex: dev.Index, DevName: renamed}))
 	f.expect("renamed " + renamed + " from " + name)
-	equal(t, "first node under an odd name", entry(t, snapshot(t, h), dev).Nodes[0].Kind, NodeUverbs)
-	check(t, conn.DelLink(rdmanl.DelLinkReq{DevIndex: dev.Index}))
-	equal(t, "index of the removed", f.until("removed "+strings.TrimSpace(renamed)).Device.Index, dev.Index)
+	test.Equal(t, "first node under an odd name", entry(t, snapshot(t, h), dev).Nodes[0].Kind, NodeUverbs)
+	test.Check(t, conn.DelLink(rdmanl.DelLinkReq{DevIndex: dev.Index}))
+	test.Equal(t, "index of the removed", f.until("removed "+strings.TrimSpace(renamed)).Device.Index, dev.Index)
 }
 
 // announcedOnly is a PollInterval that never passes on a kernel with events.
 func announcedOnly() time.Duration {
-	if testenv.KernelAtLeast(6, 12) {
+	if guest.KernelAtLeast(6, 12) {
 		return math.MaxInt32 * time.Second
 	}
 	return 20 * time.Millisecond
@@ -459,32 +452,32 @@ func announcedOnly() time.Duration {
 
 func TestWatchSeesWhatIsAnnounced(t *testing.T) {
 	dev := rdmatest.New(t)
-	conn, fleeting := openConn(t), dev.Name+"_"
+	conn, fleeting := guest.OpenConn(t), dev.Name+"_"
 	f := follow(t, openHost(t, Config{PollInterval: announcedOnly(), Filter: only(dev.Name, fleeting)}))
 	f.expect("added "+dev.Name, "synced")
-	check(t, conn.DelLink(rdmanl.DelLinkReq{DevIndex: dev.Index}))
+	test.Check(t, conn.DelLink(rdmanl.DelLinkReq{DevIndex: dev.Index}))
 	f.expect("removed " + dev.Name)
 
 	add := func(name string) uint32 {
-		check(t, conn.NewLink(rdmanl.NewLinkReq{DevName: name, LinkType: "rxe", NdevName: dev.Netdev}))
+		test.Check(t, conn.NewLink(rdmanl.NewLinkReq{DevName: name, LinkType: "rxe", NdevName: dev.Netdev}))
 		found, err := openHost(t, Config{}).Find(t.Context(), name)
-		check(t, err)
+		test.Check(t, err)
 		return found[0].Index
 	}
-	check(t, conn.DelLink(rdmanl.DelLinkReq{DevIndex: add(fleeting)}))
-	if testenv.KernelAtLeast(6, 12) {
+	test.Check(t, conn.DelLink(rdmanl.DelLinkReq{DevIndex: add(fleeting)}))
+	if guest.KernelAtLeast(6, 12) {
 		f.expect("added "+fleeting, "removed "+fleeting)
 	}
 	index := add(dev.Name)
-	equal(t, "index", f.until("added "+dev.Name).Device.Index, index)
-	check(t, conn.DelLink(rdmanl.DelLinkReq{DevIndex: index}))
+	test.Equal(t, "index", f.until("added "+dev.Name).Device.Index, index)
+	test.Check(t, conn.DelLink(rdmanl.DelLinkReq{DevIndex: index}))
 }
 
 // huatuo 669: hot-plug was missed.
 func TestWatchConvergesAfterOverflow(t *testing.T) {
-	n := testenv.Scale(4, 64)
+	n := test.Scale(4, 64)
 	old := rdmatest.NewDevices(t, rdmatest.RXE, n)
-	h, conn := openHost(t, Config{PollInterval: announcedOnly()}), openConn(t)
+	h, conn := openHost(t, Config{PollInterval: announcedOnly()}), guest.OpenConn(t)
 	f := follow(t, h)
 	known := make(map[uint32]string)
 	apply := func(e Event) bool {
@@ -505,10 +498,10 @@ func TestWatchConvergesAfterOverflow(t *testing.T) {
 
 	dropped := shrinkMonitor(t)
 	for _, dev := range old[1:] {
-		check(t, conn.DelLink(rdmanl.DelLinkReq{DevIndex: dev.Index}))
+		test.Check(t, conn.DelLink(rdmanl.DelLinkReq{DevIndex: dev.Index}))
 	}
 	rdmatest.NewDevices(t, rdmatest.RXE, n)
-	equal(t, "the kernel dropped events", dropped(), testenv.KernelAtLeast(6, 12))
+	test.Equal(t, "the kernel dropped events", dropped(), guest.KernelAtLeast(6, 12))
 
 	want := make(map[uint32]string)
 	for _, d := range snapshot(t, h) {
@@ -517,7 +510,7 @@ func TestWatchConvergesAfterOverflow(t *testing.T) {
 	for !maps.Equal(known, want) {
 		apply(f.event())
 	}
-	check(t, conn.DelLink(rdmanl.DelLinkReq{DevIndex: old[0].Index}))
+	test.Check(t, conn.DelLink(rdmanl.DelLinkReq{DevIndex: old[0].Index}))
 	f.until("removed " + old[0].Name)
 }
 
@@ -529,12 +522,12 @@ func shrinkMonitor(t *testing.T) (dropped func() bool) {
 		if netlink, ok := name.(*unix.SockaddrNetlink); !ok || netlink.Groups == 0 {
 			continue
 		}
-		check(t, unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF, 0))
+		test.Check(t, unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF, 0))
 		var stat unix.Stat_t
-		check(t, unix.Fstat(fd, &stat))
+		test.Check(t, unix.Fstat(fd, &stat))
 		return func() bool {
 			table, err := os.ReadFile("/proc/net/netlink")
-			check(t, err)
+			test.Check(t, err)
 			return slices.ContainsFunc(strings.Split(string(table), "\n"), func(line string) bool {
 				columns := strings.Fields(line) // the last two are drops and inode
 				return len(columns) == 10 && columns[9] == fmt.Sprint(stat.Ino) && columns[8] != "0"

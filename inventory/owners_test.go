@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/test"
 )
 
 var (
@@ -67,9 +68,9 @@ func TestHandBuiltOwners(t *testing.T) {
 	h, k := fakeHost(t, Config{ProcRoot: proc.root}, busy())
 
 	devices, err := h.Owners(t.Context())
-	check(t, err)
-	check(t, devices[0].Err)
-	equal(t, "owners", devices[0].Owners, []Owner{
+	test.Check(t, err)
+	test.Check(t, devices[0].Err)
+	test.Equal(t, "owners", devices[0].Owners, []Owner{
 		{
 			Kind: OwnerProcess, PID: 100, Command: "train\x1b\xff", Cgroup: cgroup, ContainerID: containerID, PodUID: podUID,
 			Contexts: 1, PDs: 1, QPs: 4, QPStates: qpStates{rdmanl.QPStateRTS: 2, 0: 2}, MRs: 2, RegisteredBytes: 4196,
@@ -84,27 +85,27 @@ func TestHandBuiltOwners(t *testing.T) {
 
 	devices[0].Owners, devices[0].Duration = devices[0].Owners[:1], 0
 	encoded, err := json.Marshal(devices[0])
-	check(t, err)
-	equal(t, "JSON", string(encoded), `{"index":0,"name":"dev0","owners":[{"kind":"process","pid":100,"command":"train\u001b\ufffd",`+
+	test.Check(t, err)
+	test.Equal(t, "JSON", string(encoded), `{"index":0,"name":"dev0","owners":[{"kind":"process","pid":100,"command":"train\u001b\ufffd",`+
 		`"cgroup":"`+cgroup+`","container_id":"`+containerID+`","pod_uid":"`+podUID+`",`+
 		`"contexts":1,"pds":1,"cqs":0,"qps":4,"qp_states":{"RESET":2,"RTS":2},"mrs":2,"registered_bytes":4196}]}`)
 
 	k.hook = failing("MRs", 0)
 	devices, err = h.Owners(t.Context())
-	check(t, err)
+	test.Check(t, err)
 	fails(t, devices[0].Err, errDriver, "dev0")
-	equal(t, "QPs counted although MRs failed", devices[0].Owners[0].QPs, 4)
+	test.Equal(t, "QPs counted although MRs failed", devices[0].Owners[0].QPs, 4)
 }
 
 func TestHandBuiltOwnersWithoutProcfs(t *testing.T) {
 	h, _ := fakeHost(t, Config{}, busy())
 	devices, err := h.Owners(t.Context())
-	check(t, err)
+	test.Check(t, err)
 	var got []string
 	for _, o := range devices[0].Owners {
 		got = append(got, fmt.Sprint(o.Kind, " ", o.PID, " ", o.QPs, o.Command))
 	}
-	equal(t, "kind, PID and QPs", got, []string{"process 100 5", "process 201 1", "kernel 0 1", "unknown 0 1"})
+	test.Equal(t, "kind, PID and QPs", got, []string{"process 100 5", "process 201 1", "kernel 0 1", "unknown 0 1"})
 }
 
 func TestHandBuiltForeignProcfs(t *testing.T) {
@@ -114,7 +115,7 @@ func TestHandBuiltForeignProcfs(t *testing.T) {
 		if self != "" {
 			proc.put("7", "status", "Name:\tx\n"+self)
 		}
-		equal(t, fmt.Sprintf("%q is foreign", self), newProcfs(proc.root).root() != proc.root, want)
+		test.Equal(t, fmt.Sprintf("%q is foreign", self), newProcfs(proc.root).root() != proc.root, want)
 	}
 }
 
@@ -139,6 +140,6 @@ func TestHandBuiltCgroups(t *testing.T) {
 		"/docker/" + outer + "/kubelet.slice/" + slice + "/cri-containerd-" + containerID + ".scope": {containerID, podUID},
 	} {
 		container, pod := containerOf(chooseCgroup("4:rdma:/\n3:cpu,cpuacct:" + path + "\n0::/\n"))
-		equal(t, path, [2]string{container, pod}, want)
+		test.Equal(t, path, [2]string{container, pod}, want)
 	}
 }

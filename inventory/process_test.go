@@ -22,7 +22,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/internal/test/testenv"
+	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/rdmatest"
 	"github.com/rdmanl/rdmanl/verbs"
 )
@@ -37,7 +38,7 @@ func role() string { return os.Getenv("INVENTORY_TEST_ROLE") }
 // an empty PATH.
 func again(t *testing.T, role string, attr syscall.SysProcAttr) *exec.Cmd {
 	self, err := os.Executable()
-	check(t, err)
+	test.Check(t, err)
 	cmd := exec.Command(self, "-test.run=^"+t.Name()+"$", "-test.timeout=10m")
 	cmd.Env, cmd.SysProcAttr = []string{"PATH=", "INVENTORY_TEST_ROLE=" + role}, &attr
 	return cmd
@@ -62,8 +63,8 @@ func onThread(t *testing.T, exit bool, f func() error) {
 			select {}
 		}
 	}()
-	check(t, <-result)
-	eventually(t, "the thread has exited", func() bool {
+	test.Check(t, <-result)
+	test.Eventually(t, "the thread has exited", func() bool {
 		_, err := os.Stat(fmt.Sprint("/proc/self/task/", thread))
 		return !exit || err != nil
 	})
@@ -77,8 +78,8 @@ func hold(t *testing.T) {
 	var device, command string
 	var workers, each int
 	_, err := fmt.Sscan(role(), &device, &command, &workers, &each)
-	check(t, err)
-	check(t, os.WriteFile("/proc/self/comm", []byte(command), 0))
+	test.Check(t, err)
+	test.Check(t, os.WriteFile("/proc/self/comm", []byte(command), 0))
 	var pd *verbs.PD
 	var config verbs.QPConfig
 	onThread(t, true, func() error {
@@ -107,19 +108,19 @@ func hold(t *testing.T) {
 	}
 	fmt.Println("ready")
 	_, err = io.Copy(io.Discard, os.Stdin)
-	check(t, err)
+	test.Check(t, err)
 	runtime.KeepAlive(pd)
 }
 
 func startHolder(t *testing.T, dev *rdmatest.Device, command string, workers, each int) (pid int) {
 	cmd := again(t, fmt.Sprintln(dev.Name, command, workers, each), syscall.SysProcAttr{})
 	stdin, err := cmd.StdinPipe()
-	check(t, err)
+	test.Check(t, err)
 	stdout, err := cmd.StdoutPipe()
-	check(t, err)
+	test.Check(t, err)
 	cmd.Stderr = os.Stderr
-	check(t, cmd.Start())
-	t.Cleanup(func() { check(t, errors.Join(stdin.Close(), cmd.Wait())) })
+	test.Check(t, cmd.Start())
+	t.Cleanup(func() { test.Check(t, errors.Join(stdin.Close(), cmd.Wait())) })
 	if line, err := bufio.NewReader(stdout).ReadString('\n'); line != "ready\n" {
 		t.Fatalf("the holder says %q, %v", line, err)
 	}
@@ -131,18 +132,18 @@ func makeCgroup(t *testing.T, path string) string {
 	const root = "/sys/fs/cgroup"
 	t.Cleanup(func() {
 		for dir := root + path; dir != root; dir = filepath.Dir(dir) {
-			eventually(t, dir+" is empty", func() bool { return os.Remove(dir) == nil })
+			test.Eventually(t, dir+" is empty", func() bool { return os.Remove(dir) == nil })
 		}
 	})
-	check(t, os.MkdirAll(root+path, 0o755))
+	test.Check(t, os.MkdirAll(root+path, 0o755))
 	return root + path
 }
 
 func ownersOf(t *testing.T, h *Host) []Owner {
 	t.Helper()
 	devices, err := h.Owners(t.Context())
-	check(t, err)
-	check(t, devices[0].Err)
+	test.Check(t, err)
+	test.Check(t, devices[0].Err)
 	return devices[0].Owners
 }
 
@@ -152,13 +153,13 @@ func TestOwners(t *testing.T) {
 		hold(t)
 		return
 	}
-	testenv.RequireGuest(t)
+	guest.Require(t)
 	dev := rdmatest.New(t)
 	cgroup := "/kubepods/pod" + podUID + "/" + containerID
 	dir := makeCgroup(t, cgroup)
-	each := testenv.Scale(100, 5000)
+	each := test.Scale(100, 5000)
 	leaker := startHolder(t, dev, "leaker\x1b[2J", 4, each)
-	check(t, os.WriteFile(dir+"/cgroup.procs", fmt.Append(nil, leaker), 0))
+	test.Check(t, os.WriteFile(dir+"/cgroup.procs", fmt.Append(nil, leaker), 0))
 	modest := startHolder(t, dev, "modest", 1, 10)
 	startHolder(t, dev, "threadless", 0, 0)
 
@@ -174,7 +175,7 @@ func TestOwners(t *testing.T) {
 		}
 		return o
 	}
-	equal(t, "owners", owners, []Owner{
+	test.Equal(t, "owners", owners, []Owner{
 		holding(Owner{Kind: OwnerProcess, PID: leaker, Command: "leaker\x1b[2J", Cgroup: cgroup, ContainerID: containerID, PodUID: podUID}, 4*each),
 		holding(Owner{Kind: OwnerProcess, PID: modest, Command: "modest", Cgroup: "/"}, 10),
 		{Kind: OwnerKernel, Module: "ib_core", PDs: 1, CQs: 1, QPs: 1, QPStates: qpStates{rdmanl.QPStateRTS: 1}},
@@ -187,7 +188,7 @@ func TestOwners(t *testing.T) {
 	}
 	resources := snapshot(t, h)[0].Resources
 	for kind, n := range map[string]int{"ctx": total.Contexts, "pd": total.PDs, "cq": total.CQs, "qp": total.QPs, "mr": total.MRs} {
-		equal(t, kind, uint64(n), resources[kind].Used)
+		test.Equal(t, kind, uint64(n), resources[kind].Used)
 	}
 }
 
@@ -200,21 +201,21 @@ func TestAsNobodyWithoutSysfs(t *testing.T) {
 		return
 	}
 	const nobody = 65534
-	check(t, unix.Unmount("/sys", unix.MNT_DETACH))
-	check(t, errors.Join(syscall.Setgid(nobody), syscall.Setuid(nobody)))
+	test.Check(t, unix.Unmount("/sys", unix.MNT_DETACH))
+	test.Check(t, errors.Join(syscall.Setgid(nobody), syscall.Setuid(nobody)))
 	found, err := openHost(t, Config{}).Find(t.Context(), role())
-	check(t, err)
+	test.Check(t, err)
 	h := openHost(t, Config{Filter: only(found[0].Name)})
 	d := snapshot(t, h)[0]
-	check(t, d.Err)
+	test.Check(t, d.Err)
 	p := d.Ports[0]
 	if d.Resources["qp"].Used != 6 || p.Traffic.TxPackets == nil || p.LinkLayer != LinkLayerEthernet || p.Rate != nil || d.Nodes != nil {
 		t.Errorf("want all of netlink and none of sysfs: %+v", d)
 	}
 	owner := ownersOf(t, h)[0]
-	equal(t, "PID and QPs", []int{owner.PID, owner.QPs}, []int{os.Getppid(), 5})
+	test.Equal(t, "PID and QPs", []int{owner.PID, owner.QPs}, []int{os.Getppid(), 5})
 	follow(t, h).expect("added "+d.Name, "synced")
-	check(t, h.WaitActive(t.Context(), d.Name, 1))
+	test.Check(t, h.WaitActive(t.Context(), d.Name, 1))
 	_, err = h.GIDs(t.Context(), d.Name, 1)
 	fails(t, err, errors.ErrUnsupported, "/sys")
 }
@@ -222,7 +223,7 @@ func TestAsNobodyWithoutSysfs(t *testing.T) {
 // A pod has its own network, PIDs, /sys and /proc, and the host's mounted aside.
 func TestInsideAPod(t *testing.T) {
 	if role() == "" {
-		testenv.RequireGuest(t)
+		guest.Require(t)
 		dev, spare := rdmatest.New(t), rdmatest.New(t)
 		dev.Hold(t, rdmatest.QPs, 5)
 		passes(t, again(t, fmt.Sprintln(dev.Name, spare.Name, t.TempDir()), syscall.SysProcAttr{
@@ -232,42 +233,42 @@ func TestInsideAPod(t *testing.T) {
 	}
 	var name, spare, aside string
 	_, err := fmt.Sscan(role(), &name, &spare, &aside)
-	check(t, err)
+	test.Check(t, err)
 	for dir, kind := range map[string]string{"/sys": "sysfs", "/proc": "proc"} {
-		check(t, os.Mkdir(aside+dir, 0o755))
-		check(t, unix.Mount(dir, aside+dir, "", unix.MS_BIND, ""))
-		check(t, unix.Mount(kind, dir, kind, unix.MS_NODEV, ""))
+		test.Check(t, os.Mkdir(aside+dir, 0o755))
+		test.Check(t, unix.Mount(dir, aside+dir, "", unix.MS_BIND, ""))
+		test.Check(t, unix.Mount(kind, dir, kind, unix.MS_NODEV, ""))
 	}
 	own := openHost(t, Config{Filter: only(name)})
 	hosts := openHost(t, Config{Filter: only(name), SysRoot: aside + "/sys", ProcRoot: aside + "/proc"})
 
 	d := snapshot(t, own)[0]
-	check(t, d.Err)
+	test.Check(t, d.Err)
 	if p := d.Ports[0]; p.Counters == nil || p.Rate == nil || p.StandardCounters != nil || p.Netdev != "" {
 		t.Errorf("want netlink's counters, no counter files and no netdev: %+v", p)
 	}
-	if testenv.KernelAtLeast(7, 3) && snapshot(t, hosts)[0].Ports[0].StandardCounters == nil {
+	if guest.KernelAtLeast(7, 3) && snapshot(t, hosts)[0].Ports[0].StandardCounters == nil {
 		t.Error("no standard counters through the host's sysfs")
 	}
 
 	// This process is PID 1 here. In the host's procfs that is another.
 	context, err := verbs.Open(name)
-	check(t, err)
+	test.Check(t, err)
 	comm, err := os.ReadFile("/proc/self/comm")
-	check(t, err)
+	test.Check(t, err)
 	for _, h := range []*Host{own, hosts} {
 		var got []string
 		for _, o := range ownersOf(t, h) {
 			got = append(got, fmt.Sprintf("%s %d %d %s", o.Kind, o.QPs, o.PID, o.Command))
 		}
-		equal(t, "kind, QPs, PID and command", got, []string{"unknown 5 0 ", "kernel 1 0 ", "process 0 1 " + strings.TrimSpace(string(comm))})
+		test.Equal(t, "kind, QPs, PID and command", got, []string{"unknown 5 0 ", "kernel 1 0 ", "process 0 1 " + strings.TrimSpace(string(comm))})
 	}
-	check(t, context.Close())
+	test.Check(t, context.Close())
 
 	// No event reaches this namespace.
 	f := follow(t, openHost(t, Config{Filter: only(spare), PollInterval: 20 * time.Millisecond}))
 	added := f.event()
 	f.expect("synced")
-	check(t, openConn(t).DelLink(rdmanl.DelLinkReq{DevIndex: added.Device.Index}))
+	test.Check(t, guest.OpenConn(t).DelLink(rdmanl.DelLinkReq{DevIndex: added.Device.Index}))
 	f.expect("removed " + spare)
 }

@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
@@ -15,7 +17,7 @@ import (
 // k8s-rdma-shared-dev-plugin 159: a device without umad was refused.
 func TestUnsupportedIsNotGone(t *testing.T) {
 	rxe, siw, doomed := rdmatest.New(t), rdmatest.NewSIW(t), rdmatest.NewSIW(t)
-	h, conn := openHost(t, Config{}), openConn(t)
+	h, conn := openHost(t, Config{}), guest.OpenConn(t)
 	spyOn(h, func(op string, device uint32) {
 		// The kernel answers EINVAL for both.
 		if op == "Counters" && device == doomed.Index {
@@ -31,21 +33,21 @@ func TestUnsupportedIsNotGone(t *testing.T) {
 	fails(t, entry(t, devices, doomed).Err, os.ErrNotExist)
 
 	d := entry(t, devices, siw)
-	check(t, d.Err)
-	equal(t, "counters", d.Ports[0].Counters, nil)
-	equal(t, "traffic", d.Ports[0].Traffic, Traffic{})
-	equal(t, "protocol", d.Protocol, "iw")
-	equal(t, "nodes", nodeKinds(d), []NodeKind{NodeUverbs, NodeRDMACM})
+	test.Check(t, d.Err)
+	test.Equal(t, "counters", d.Ports[0].Counters, nil)
+	test.Equal(t, "traffic", d.Ports[0].Traffic, Traffic{})
+	test.Equal(t, "protocol", d.Protocol, "iw")
+	test.Equal(t, "nodes", nodeKinds(d), []NodeKind{NodeUverbs, NodeRDMACM})
 	fails(t, h.SetOptionalCounters(t.Context(), siw.Name, 1, map[string]bool{"any": true}), errors.ErrUnsupported)
 	_, err := h.RoCEv2Index(t.Context(), siw.Name, 1, siw.Addr)
 	fails(t, err, os.ErrNotExist, "no RoCE v2 addresses")
 }
 
 func TestFindTwoDevicesOnOneNetdev(t *testing.T) {
-	rxe, conn := rdmatest.New(t), openConn(t)
-	check(t, conn.NewLink(rdmanl.NewLinkReq{DevName: rxe.Name + "_siw", LinkType: "siw", NdevName: rxe.Netdev}))
+	rxe, conn := rdmatest.New(t), guest.OpenConn(t)
+	test.Check(t, conn.NewLink(rdmanl.NewLinkReq{DevName: rxe.Name + "_siw", LinkType: "siw", NdevName: rxe.Netdev}))
 	found, err := openHost(t, Config{}).Find(t.Context(), rxe.Netdev)
-	check(t, err)
-	equal(t, "devices", names(found), []string{rxe.Name, rxe.Name + "_siw"})
-	check(t, conn.DelLink(rdmanl.DelLinkReq{DevIndex: found[1].Index}))
+	test.Check(t, err)
+	test.Equal(t, "devices", names(found), []string{rxe.Name, rxe.Name + "_siw"})
+	test.Check(t, conn.DelLink(rdmanl.DelLinkReq{DevIndex: found[1].Index}))
 }

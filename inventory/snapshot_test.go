@@ -20,6 +20,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/test"
 )
 
 const (
@@ -78,10 +79,10 @@ func TestHandBuiltSnapshotAsJSON(t *testing.T) {
 	}
 	d.Duration, d.Err = 1500*time.Millisecond, errGone
 	encoded, err := json.Marshal(d)
-	check(t, err)
+	test.Check(t, err)
 	var got, want any
-	check(t, json.Unmarshal(encoded, &got))
-	check(t, json.Unmarshal([]byte(`{
+	test.Check(t, json.Unmarshal(encoded, &got))
+	test.Check(t, json.Unmarshal([]byte(`{
 		"index": 0, "name": "mlx5_0", "node_type": "ca", "protocol": "roce", "firmware": "22.39.1002",
 		"node_guid": "0000:0000:0000:1000",
 		"pci": {"address": "0000:3b:00.0", "vendor_id": "15b3", "device_id": "101d", "driver": "mlx5_core", "numa_node": 0, "vf": false},
@@ -98,7 +99,7 @@ func TestHandBuiltSnapshotAsJSON(t *testing.T) {
 			"standard_counters": {"port_xmit_data": 250, "port_rcv_data": 0, "port_xmit_packets": 5},
 			"qp_counters": [{"id": 4, "auto": true, "qp_type": "RC", "thread_id": 77, "qps": [8, 9], "counters": {"out_of_buffer": 2}}]}],
 		"duration_seconds": 1.5, "error": "the device is gone", "gone": true}`), &want))
-	equal(t, "JSON", got, want)
+	test.Equal(t, "JSON", got, want)
 }
 
 func TestHandBuiltCards(t *testing.T) {
@@ -106,13 +107,13 @@ func TestHandBuiltCards(t *testing.T) {
 	devices := snapshot(t, h)
 	pf, vf, sf, ib := devices[0], devices[1], devices[2], devices[3]
 	for _, d := range devices {
-		check(t, d.Err)
+		test.Check(t, d.Err)
 	}
-	equal(t, "VF", vf.PCI, &PCI{Address: "0000:3b:0a.2", VF: true, PFAddress: "0000:3b:00.0"})
-	equal(t, "rate of a down port", vf.Ports[0].Rate, nil)
-	equal(t, "nodes beside a garbled one", vf.Nodes, pf.Nodes[2:])
-	equal(t, "sub-function", sf.PCI, pf.PCI)
-	equal(t, "ports of a mixed card", ib.Ports, []Port{
+	test.Equal(t, "VF", vf.PCI, &PCI{Address: "0000:3b:0a.2", VF: true, PFAddress: "0000:3b:00.0"})
+	test.Equal(t, "rate of a down port", vf.Ports[0].Rate, nil)
+	test.Equal(t, "nodes beside a garbled one", vf.Nodes, pf.Nodes[2:])
+	test.Equal(t, "sub-function", sf.PCI, pf.PCI)
+	test.Equal(t, "ports of a mixed card", ib.Ports, []Port{
 		{
 			Number: 1, State: rdmanl.PortStateActive, LinkLayer: LinkLayerInfiniBand, Rate: pointerTo[uint64](2.5e9),
 			Netdev: "ib0", NetdevIndex: 5, Subnet: &Subnet{Prefix: 0xfe80 << 48, LID: 12, SMLID: 1},
@@ -140,7 +141,7 @@ func TestHandBuiltOmit(t *testing.T) {
 		got, want := snapshot(t, h)[0], snapshot(t, whole)[0]
 		remove(&want, &want.Ports[0])
 		got.Duration = want.Duration
-		equal(t, fmt.Sprintf("without part %#x", part), got, want)
+		test.Equal(t, fmt.Sprintf("without part %#x", part), got, want)
 	}
 }
 
@@ -176,11 +177,11 @@ func TestHandBuiltVendorTraffic(t *testing.T) {
 		sys.card(pfPath, d, tt.files...)
 		h, k := fakeHost(t, Config{SysRoot: sys.root}, d)
 		got := snapshot(t, h)[0]
-		check(t, got.Err)
-		equal(t, driver, got.Ports[0].Traffic, tt.want)
+		test.Check(t, got.Err)
+		test.Equal(t, driver, got.Ports[0].Traffic, tt.want)
 
 		k.hook = failing("Counters", 0)
-		equal(t, driver+" while netlink fails", snapshot(t, h)[0].Ports[0].Traffic, Traffic{})
+		test.Equal(t, driver+" while netlink fails", snapshot(t, h)[0].Ports[0].Traffic, Traffic{})
 	}
 }
 
@@ -202,9 +203,9 @@ func TestHandBuiltFailureCostsLittle(t *testing.T) {
 	if d := devices[0]; d.Resources != nil || d.PCI == nil || d.Ports[0].QPCounters == nil {
 		t.Errorf("a failure of Resources should cost only those: %+v", d)
 	}
-	check(t, devices[1].Err)
+	test.Check(t, devices[1].Err)
 	fails(t, devices[3].Err, errDriver)
-	equal(t, "the port that answers", devices[3].Ports[0].Number, 2)
+	test.Equal(t, "the port that answers", devices[3].Ports[0].Number, 2)
 
 	k.hook = failing("Devices", ^uint32(0))
 	_, err := h.Snapshot(t.Context())
@@ -220,7 +221,7 @@ func TestHandBuiltDriverErrnoIsNotGone(t *testing.T) {
 		return nil
 	}
 	owners, err := h.Owners(t.Context())
-	check(t, err)
+	test.Check(t, err)
 	for _, err := range []error{snapshot(t, h)[0].Err, owners[0].Err} {
 		if err == nil || errors.Is(err, os.ErrNotExist) {
 			t.Errorf("got %v, want an error that does not say gone", err)
@@ -239,7 +240,7 @@ func TestHandBuiltSilenceAddsUpOverCalls(t *testing.T) {
 		}
 		return nil
 	}
-	eventually(t, "the device counts as hung", func() bool {
+	test.Eventually(t, "the device counts as hung", func() bool {
 		ctx, cancel := context.WithTimeout(t.Context(), h.config.Timeout/4)
 		defer cancel()
 		s, err := h.Snapshot(ctx)
@@ -280,26 +281,26 @@ func TestHandBuiltHungDevices(t *testing.T) {
 	}
 	scrapes.Wait()
 	fails(t, snapshot(t, h)[hung-1].Err, os.ErrDeadlineExceeded, "no answer")
-	equal(t, "requests stuck in the kernel", stuck.Load(), hung)
+	test.Equal(t, "requests stuck in the kernel", stuck.Load(), hung)
 	settlesAtGoroutines(t, before+hung)
 
 	close(release)
 	settlesAtGoroutines(t, before)
 	for _, d := range snapshot(t, h) {
-		check(t, d.Err)
+		test.Check(t, d.Err)
 	}
-	equal(t, "gates left", len(h.gates.byKey), 0)
+	test.Equal(t, "gates left", len(h.gates.byKey), 0)
 }
 
 func TestHandBuiltHungCounterFile(t *testing.T) {
 	h, _ := mellanox(t, Config{Timeout: time.Second})
 	fifo := filepath.Join(h.config.SysRoot, "class/infiniband/mlx5_0/ports/1/counters/link_downed")
-	check(t, unix.Mkfifo(fifo, 0o600))
+	test.Check(t, unix.Mkfifo(fifo, 0o600))
 	devices := snapshot(t, h)
 	fails(t, devices[0].Err, os.ErrDeadlineExceeded)
-	equal(t, "what netlink said", devices[0].Ports[0].Counters["out_of_buffer"], 7)
-	check(t, devices[1].Err)
-	check(t, os.WriteFile(fifo, []byte("0\n"), 0))
+	test.Equal(t, "what netlink said", devices[0].Ports[0].Counters["out_of_buffer"], 7)
+	test.Check(t, devices[1].Err)
+	test.Check(t, os.WriteFile(fifo, []byte("0\n"), 0))
 }
 
 // expiring is a context whose deadline passes when a test says so.
@@ -348,11 +349,11 @@ func TestHandBuiltContext(t *testing.T) {
 			case "cancel":
 				fails(t, err, context.Canceled)
 			case "deadline":
-				check(t, err)
-				check(t, s.Devices[0].Err)
+				test.Check(t, err)
+				test.Check(t, s.Devices[0].Err)
 				fails(t, s.Devices[1].Err, context.DeadlineExceeded, "slow")
 			}
-			check(t, snapshot(t, h)[1].Err)
+			test.Check(t, snapshot(t, h)[1].Err)
 		})
 	}
 }
@@ -371,7 +372,7 @@ func TestHandBuiltNamesTradePlaces(t *testing.T) {
 		a.Name, b.Name = "a", "b"
 		count := filepath.Join(sys.root, "kernel/uevent_seqnum")
 		if !counted {
-			check(t, os.Remove(count))
+			test.Check(t, os.Remove(count))
 		}
 		h, k := fakeHost(t, Config{SysRoot: sys.root}, a, b)
 		trade := sync.OnceValue(func() error {
@@ -388,9 +389,9 @@ func TestHandBuiltNamesTradePlaces(t *testing.T) {
 			return nil
 		}
 		for i, d := range snapshot(t, h) {
-			check(t, d.Err)
-			equal(t, "PCI address", d.PCI.Address, filepath.Base([]string{pfPath, vfPath}[i]))
-			equal(t, "node", d.Nodes[0].Minor, 192+d.Index)
+			test.Check(t, d.Err)
+			test.Equal(t, "PCI address", d.PCI.Address, filepath.Base([]string{pfPath, vfPath}[i]))
+			test.Equal(t, "node", d.Nodes[0].Minor, 192+d.Index)
 		}
 	}
 }
@@ -410,7 +411,7 @@ func TestHandBuiltRepeatedName(t *testing.T) {
 	h, _ := fakeHost(t, Config{}, roce(0, "a", ""), roce(1, "b", ""), roce(2, "a", ""))
 	s, err := h.Snapshot(t.Context())
 	fails(t, err, rdmanl.ErrIncomplete)
-	equal(t, "names", names(s.Devices), []string{"b", "a"})
+	test.Equal(t, "names", names(s.Devices), []string{"b", "a"})
 }
 
 func TestHandBuiltFind(t *testing.T) {
@@ -423,9 +424,9 @@ func TestHandBuiltFind(t *testing.T) {
 		"01:00.0": "ibp1s0", "10000:01:00.0": "ibp1s0",
 	} {
 		found, err := h.Find(t.Context(), query)
-		check(t, err)
-		equal(t, query, strings.Join(names(found), " "), want)
-		equal(t, query+": the last node", found[0].Nodes[len(found[0].Nodes)-1].Kind, NodeRDMACM)
+		test.Check(t, err)
+		test.Equal(t, query, strings.Join(names(found), " "), want)
+		test.Equal(t, query+": the last node", found[0].Nodes[len(found[0].Nodes)-1].Kind, NodeRDMACM)
 	}
 	for _, query := range []string{"", "MLX5_0", "0001:3b:00.0", "3b:00.1", "3b:00", "0000:01:00.0", "\x1b[2J"} {
 		_, err := h.Find(t.Context(), query)
@@ -439,7 +440,7 @@ func TestHandBuiltFind(t *testing.T) {
 		return nil
 	}
 	_, err := h.Find(t.Context(), "mlx5_1")
-	check(t, err)
+	test.Check(t, err)
 
 	h, _ = fakeHost(t, Config{}, roce(0, "mlx5_0", "eth0"))
 	_, err = h.Find(t.Context(), "3b:00.0")
@@ -463,13 +464,13 @@ func TestHandBuiltGIDs(t *testing.T) {
 	}
 	h, _ := fakeHost(t, Config{SysRoot: sys.root}, d)
 	gids, err := h.GIDs(t.Context(), "mlx5_0", 1)
-	check(t, err)
-	equal(t, "GIDs", fmt.Sprint(gids), "[{0 fe80::1 roce_v1 eth0} {1 fe80::1 roce_v2 eth0} {4 ::ffff:192.0.2.1 roce_v1 eth0} "+
+	test.Check(t, err)
+	test.Equal(t, "GIDs", fmt.Sprint(gids), "[{0 fe80::1 roce_v1 eth0} {1 fe80::1 roce_v2 eth0} {4 ::ffff:192.0.2.1 roce_v1 eth0} "+
 		"{5 ::ffff:192.0.2.1 roce_v2 eth0} {6 fe80::1 roce_v2 eth0.7}]")
 	for addr, want := range map[string]int{"192.0.2.1": 5, "::ffff:192.0.2.1": 5, "fe80::1": 1, "fe80::1%eth0.7": 6} {
 		index, err := h.RoCEv2Index(t.Context(), "mlx5_0", 1, address(addr))
-		check(t, err)
-		equal(t, addr, index, want)
+		test.Check(t, err)
+		test.Equal(t, addr, index, want)
 	}
 	_, err = h.RoCEv2Index(t.Context(), "mlx5_0", 1, address("192.0.2.9"))
 	fails(t, err, os.ErrNotExist, "192.0.2.9", "192.0.2.1")
@@ -512,7 +513,7 @@ func TestHandBuiltOptionalCounters(t *testing.T) {
 				on = append(on, c.Name)
 			}
 		}
-		equal(t, fmt.Sprint("after ", step.on), strings.Join(on, " "), step.want)
+		test.Equal(t, fmt.Sprint("after ", step.on), strings.Join(on, " "), step.want)
 	}
 }
 
@@ -532,7 +533,7 @@ func FuzzSystemText(f *testing.F) {
 			t.Errorf("rate %d from %q", *rate, text)
 		}
 		_, valid := parsePCIAddress(text)
-		equal(t, "an address is at itself", (&PCI{Address: text}).isAt(text), valid)
+		test.Equal(t, "an address is at itself", (&PCI{Address: text}).isAt(text), valid)
 		container, _ := containerOf(chooseCgroup(text))
 		if !strings.Contains(text, container) {
 			t.Errorf("container %q from %q", container, text)

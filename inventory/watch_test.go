@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/test"
 )
 
 // A follower takes a Watch's events one at a time. In between, the Watch is
@@ -24,7 +25,7 @@ type follower struct {
 }
 
 func follow(t *testing.T, h *Host) follower {
-	ctx, cancel := context.WithTimeout(t.Context(), 3*patience)
+	ctx, cancel := context.WithTimeout(t.Context(), 3*test.WaitLimit)
 	next, stop := iter.Pull2(h.Watch(ctx))
 	t.Cleanup(func() {
 		stop()
@@ -36,7 +37,7 @@ func follow(t *testing.T, h *Host) follower {
 func (f follower) event() Event {
 	f.t.Helper()
 	e, err, _ := f.next()
-	check(f.t, err)
+	test.Check(f.t, err)
 	return e
 }
 
@@ -75,14 +76,14 @@ func TestHandBuiltWatch(t *testing.T) {
 	b.ports[0].State, b.ports[0].NdevName = uint8(rdmanl.PortStateDown), ""
 	e := f.event()
 	fails(t, e.Device.Err, errDriver)
-	equal(t, "a failing device", fmt.Sprint(summary(e), " ", e.Device.Ports[0].State), "failing a ACTIVE")
+	test.Equal(t, "a failing device", fmt.Sprint(summary(e), " ", e.Device.Ports[0].State), "failing a ACTIVE")
 	k.hook = nil
 	f.expect("recovered a", "netdev a/1 eth1>", "port_state a/1 ACTIVE>DOWN")
 
 	b.Name = "hidden"
 	f.expect("removed a")
 
-	check(t, h.Close())
+	test.Check(t, h.Close())
 	_, err, _ := f.next()
 	fails(t, err, os.ErrClosed)
 	if _, _, more := f.next(); more {
@@ -95,18 +96,18 @@ func TestHandBuiltFleetingDevice(t *testing.T) {
 	h, k := fakeHost(t, Config{}, roce(0, "a", "eth0"))
 	w := watcher{host: h, highest: -1}
 	_, err := w.look(t.Context(), nil)
-	check(t, err)
+	test.Check(t, err)
 	k.devices = []*fakeDevice{roce(2, "a", "eth0")}
 	events, err := w.look(t.Context(), []rdmanl.Event{{DevIndex: 0, DevName: "a"}, {DevIndex: 1, DevName: "a"}, {DevIndex: 2, DevName: "a"}})
-	check(t, err)
+	test.Check(t, err)
 	var got []string
 	for _, e := range events {
 		got = append(got, fmt.Sprint(e.Type, " ", e.Device.Index))
 	}
-	equal(t, "events", got, []string{"removed 0", "added 1", "removed 1", "added 2"})
+	test.Equal(t, "events", got, []string{"removed 0", "added 1", "removed 1", "added 2"})
 	encoded, err := json.Marshal(events[1].Device)
-	check(t, err)
-	equal(t, "a device that was never read", string(encoded), `{"index":1,"name":"a"}`)
+	test.Check(t, err)
+	test.Equal(t, "a device that was never read", string(encoded), `{"index":1,"name":"a"}`)
 }
 
 func TestHandBuiltWatchOutlastsIncompleteLists(t *testing.T) {
@@ -147,7 +148,7 @@ func TestHandBuiltWaitActive(t *testing.T) {
 		return nil
 	}
 	fails(t, h.WaitActive(ctx, "late", 1), context.Canceled, "late port 1", "DOWN")
-	check(t, h.WaitActive(t.Context(), "late", 1))
-	equal(t, "looks", lists.Load(), 6)
+	test.Check(t, h.WaitActive(t.Context(), "late", 1))
+	test.Equal(t, "looks", lists.Load(), 6)
 	fails(t, h.WaitActive(t.Context(), "late", 2), os.ErrNotExist, "no port 2")
 }

@@ -16,7 +16,7 @@ import (
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/rtnl"
-	"github.com/rdmanl/rdmanl/internal/test/testenv"
+	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/rdmatest"
 	"github.com/rdmanl/rdmanl/verbs"
 )
@@ -143,7 +143,7 @@ func TestNew(t *testing.T) {
 }
 
 func TestNewDevices(t *testing.T) {
-	n := testenv.Scale(8, 256)
+	n := test.Scale(8, 256)
 	var devices []*rdmatest.Device
 	scoped(t, func(tb rdmatest.TB) {
 		devices = rdmatest.NewDevices(tb, rdmatest.RXE, n)
@@ -165,7 +165,7 @@ func TestComingAndGoingAtOnce(t *testing.T) {
 	for worker := range 2 {
 		t.Run(fmt.Sprint(worker), func(t *testing.T) {
 			t.Parallel()
-			for range testenv.Scale(5, 200) {
+			for range test.Scale(5, 200) {
 				scoped(t, func(tb rdmatest.TB) { wantActive(tb, rdmatest.New(tb)) })
 			}
 		})
@@ -207,8 +207,6 @@ func TestPortDownAndUp(t *testing.T) {
 	}
 }
 
-func errOf[T any](_ T, err error) error { return err }
-
 func TestHold(t *testing.T) {
 	dev := rdmatest.New(t)
 	conn, d := dial(t), dev.Index
@@ -217,13 +215,13 @@ func TestHold(t *testing.T) {
 		counter string
 		get     func(id uint32) error
 	}{
-		{rdmatest.Contexts, "ctx", func(id uint32) error { return errOf(conn.Context(rdmanl.ContextReq{DevIndex: d, CtxN: id})) }},
-		{rdmatest.PDs, "pd", func(id uint32) error { return errOf(conn.PD(rdmanl.PDReq{DevIndex: d, PDN: id})) }},
-		{rdmatest.CQs, "cq", func(id uint32) error { return errOf(conn.CQ(rdmanl.CQReq{DevIndex: d, CQN: id})) }},
-		{rdmatest.MRs, "mr", func(id uint32) error { return errOf(conn.MR(rdmanl.MRReq{DevIndex: d, MRN: id})) }},
-		{rdmatest.SRQs, "srq", func(id uint32) error { return errOf(conn.SRQ(rdmanl.SRQReq{DevIndex: d, SRQN: id})) }},
+		{rdmatest.Contexts, "ctx", func(id uint32) error { return test.ErrOf(conn.Context(rdmanl.ContextReq{DevIndex: d, CtxN: id})) }},
+		{rdmatest.PDs, "pd", func(id uint32) error { return test.ErrOf(conn.PD(rdmanl.PDReq{DevIndex: d, PDN: id})) }},
+		{rdmatest.CQs, "cq", func(id uint32) error { return test.ErrOf(conn.CQ(rdmanl.CQReq{DevIndex: d, CQN: id})) }},
+		{rdmatest.MRs, "mr", func(id uint32) error { return test.ErrOf(conn.MR(rdmanl.MRReq{DevIndex: d, MRN: id})) }},
+		{rdmatest.SRQs, "srq", func(id uint32) error { return test.ErrOf(conn.SRQ(rdmanl.SRQReq{DevIndex: d, SRQN: id})) }},
 		{rdmatest.CMIDs, "cm_id", func(id uint32) error {
-			return errOf(conn.CMID(rdmanl.CMIDReq{DevIndex: d, PortIndex: 1, CMIDN: id}))
+			return test.ErrOf(conn.CMID(rdmanl.CMIDReq{DevIndex: d, PortIndex: 1, CMIDN: id}))
 		}},
 		{rdmatest.QPs, "qp", func(qpn uint32) error {
 			qps, err := conn.QPs(rdmanl.QPReq{DevIndex: d})
@@ -276,7 +274,7 @@ func TestHold(t *testing.T) {
 }
 
 func TestHoldMapsNothing(t *testing.T) {
-	n := testenv.Scale(200, 70_000) // the latter is past vm.max_map_count
+	n := test.Scale(200, 70_000) // the latter is past vm.max_map_count
 	dev := rdmatest.New(t)
 	if held := dev.Hold(t, rdmatest.QPs, n); len(held.IDs) != n {
 		t.Errorf("holding %d QPs, want %d", len(held.IDs), n)

@@ -15,7 +15,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/internal/test/testenv"
+	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/rdmatest"
 	"github.com/rdmanl/rdmanl/verbs"
 )
@@ -24,13 +25,13 @@ var errBusy error = syscall.EBUSY
 
 func TestOpen(t *testing.T) {
 	r := newRig(t)
-	c := must(verbs.Open(r.dev.Name))(r)
-	equal(r, "the device", must(c.QueryDevice())(r), must(r.ctx.QueryDevice())(r))
+	c := test.Must(verbs.Open(r.dev.Name))(r)
+	equal(r, "the device", test.Must(c.QueryDevice())(r), test.Must(r.ctx.QueryDevice())(r))
 	r.ok(c.Close())
 	for _, name := range []string{"", "../uverbs0", r.dev.Name + "x"} {
-		r.fails("opening "+name, errOf(verbs.Open(name)), os.ErrNotExist)
+		r.fails("opening "+name, test.ErrOf(verbs.Open(name)), os.ErrNotExist)
 	}
-	r.fails("an unknown index", errOf(verbs.OpenIndex(1<<30)), os.ErrNotExist)
+	r.fails("an unknown index", test.ErrOf(verbs.OpenIndex(1<<30)), os.ErrNotExist)
 }
 
 // everything is one object of each kind, all in use.
@@ -49,14 +50,14 @@ var testGroup = netip.MustParseAddr("239.1.2.4")
 func makeEverything(r *rig) everything {
 	e := everything{
 		rig: r,
-		cq:  must(r.ctx.CreateCQ(8))(r),
-		srq: must(r.pd.CreateSRQ(verbs.SRQAttr{}))(r),
+		cq:  test.Must(r.ctx.CreateCQ(8))(r),
+		srq: test.Must(r.pd.CreateSRQ(verbs.SRQAttr{}))(r),
 		mr:  r.region(readWrite | verbs.AccessBind),
-		ah:  must(r.pd.CreateAH(verbs.Route{Dst: r.dev.Addr}))(r),
+		ah:  test.Must(r.pd.CreateAH(verbs.Route{Dst: r.dev.Addr}))(r),
 		ud:  r.udQP(),
 	}
 	e.a, e.b = r.pair(verbs.QPConfig{SendCQ: e.cq, SRQ: e.srq})
-	e.mw = must(r.pd.AllocMW(verbs.MWType2))(r)
+	e.mw = test.Must(r.pd.AllocMW(verbs.MWType2))(r)
 	r.ok(e.ud.AttachMulticast(testGroup), e.ud.PostRecv(0), e.srq.PostRecv(0))
 	r.ok(e.a.Start().Bind(1, e.mw, e.mr.SGE(0, 8), verbs.AccessRemoteRead).Send(2).Complete())
 	r.sent(e.a, 2)
@@ -66,29 +67,29 @@ func makeEverything(r *rig) everything {
 func (e everything) wantClosed() {
 	e.Helper()
 	for name, err := range map[string]error{
-		"PD.RegisterMR":      errOf(e.pd.RegisterMR(make([]byte, 1), 0)),
-		"PD.AllocMW":         errOf(e.pd.AllocMW(verbs.MWType1)),
-		"PD.CreateQP":        errOf(e.pd.CreateQP(verbs.QPConfig{})),
-		"PD.CreateSRQ":       errOf(e.pd.CreateSRQ(verbs.SRQAttr{})),
-		"PD.CreateAH":        errOf(e.pd.CreateAH(verbs.Route{})),
+		"PD.RegisterMR":      test.ErrOf(e.pd.RegisterMR(make([]byte, 1), 0)),
+		"PD.AllocMW":         test.ErrOf(e.pd.AllocMW(verbs.MWType1)),
+		"PD.CreateQP":        test.ErrOf(e.pd.CreateQP(verbs.QPConfig{})),
+		"PD.CreateSRQ":       test.ErrOf(e.pd.CreateSRQ(verbs.SRQAttr{})),
+		"PD.CreateAH":        test.ErrOf(e.pd.CreateAH(verbs.Route{})),
 		"MR.Reregister":      e.mr.Reregister(nil, 0),
-		"CQ.Poll":            errOf(e.cq.Poll(make([]verbs.Completion, 1))),
-		"CQ.Wait":            errOf(e.cq.Wait(e.deadline(), 1)),
+		"CQ.Poll":            test.ErrOf(e.cq.Poll(make([]verbs.Completion, 1))),
+		"CQ.Wait":            test.ErrOf(e.cq.Wait(e.deadline(), 1)),
 		"CQ.WaitEvent":       e.cq.WaitEvent(e.deadline()),
 		"CQ.Arm":             e.cq.Arm(false),
 		"CQ.Resize":          e.cq.Resize(1),
 		"the QP's own CQ":    e.a.RecvCQ().Arm(false),
 		"SRQ.PostRecv":       e.srq.PostRecv(0),
-		"SRQ.Query":          errOf(e.srq.Query()),
+		"SRQ.Query":          test.ErrOf(e.srq.Query()),
 		"SRQ.Resize":         e.srq.Resize(1),
 		"SRQ.SetLimit":       e.srq.SetLimit(1),
-		"SRQ.Stats":          errOf(e.srq.Stats()),
+		"SRQ.Stats":          test.ErrOf(e.srq.Stats()),
 		"QP.PostSend":        e.a.PostSend(0),
 		"QP.PostRecv":        e.ud.PostRecv(0),
-		"QP.Query":           errOf(e.a.Query()),
+		"QP.Query":           test.ErrOf(e.a.Query()),
 		"QP.Modify":          e.a.Modify(verbs.QPAttr{}),
-		"QP.Stats":           errOf(e.a.Stats()),
-		"QP.Endpoint":        errOf(e.a.Endpoint()),
+		"QP.Stats":           test.ErrOf(e.a.Stats()),
+		"QP.Endpoint":        test.ErrOf(e.a.Endpoint()),
 		"QP.Connect":         e.a.Connect(verbs.Endpoint{}, verbs.Endpoint{}),
 		"QP.Activate":        e.ud.Activate(0),
 		"QP.AttachMulticast": e.ud.AttachMulticast(testGroup),
@@ -108,10 +109,10 @@ func (e everything) inClosingOrder() []io.Closer {
 // holdings counts the device's objects, and the process's files and rings.
 func (r *rig) holdings(conn *rdmanl.Conn) map[string]int {
 	counts := map[string]int{
-		"files": len(must(os.ReadDir("/proc/self/fd"))(r)),
-		"rings": strings.Count(string(must(os.ReadFile("/proc/self/maps"))(r)), "/dev/infiniband/"),
+		"files": len(test.Must(os.ReadDir("/proc/self/fd"))(r)),
+		"rings": strings.Count(string(test.Must(os.ReadFile("/proc/self/maps"))(r)), "/dev/infiniband/"),
 	}
-	for _, c := range must(conn.Resources(rdmanl.ResourcesReq{DevIndex: r.dev.Index}))(r) {
+	for _, c := range test.Must(conn.Resources(rdmanl.ResourcesReq{DevIndex: r.dev.Index}))(r) {
 		counts[c.Name] = int(c.Curr)
 	}
 	return counts
@@ -129,7 +130,7 @@ func TestClose(t *testing.T) {
 	before := r.holdings(conn)
 
 	r.run("the context", func(r *rig) {
-		older := must(r.pd.AllocMW(verbs.MWType2))(r) // than its QP, which the kernel would free first
+		older := test.Must(r.pd.AllocMW(verbs.MWType2))(r) // than its QP, which the kernel would free first
 		e := makeEverything(r)
 		r.ok(e.a.Start().Bind(3, older, e.mr.SGE(0, 8), 0).Complete())
 		r.sent(e.a, 3)
@@ -138,19 +139,19 @@ func TestClose(t *testing.T) {
 		e.wantClosed()
 		for name, err := range map[string]error{
 			"Close":       r.ctx.Close(),
-			"AllocPD":     errOf(r.ctx.AllocPD()),
-			"CreateCQ":    errOf(r.ctx.CreateCQ(1)),
-			"QueryDevice": errOf(r.ctx.QueryDevice()),
-			"QueryPort":   errOf(r.ctx.QueryPort()),
-			"GIDs":        errOf(r.ctx.GIDs()),
-			"NextEvent":   errOf(r.ctx.NextEvent(r.deadline())),
+			"AllocPD":     test.ErrOf(r.ctx.AllocPD()),
+			"CreateCQ":    test.ErrOf(r.ctx.CreateCQ(1)),
+			"QueryDevice": test.ErrOf(r.ctx.QueryDevice()),
+			"QueryPort":   test.ErrOf(r.ctx.QueryPort()),
+			"GIDs":        test.ErrOf(r.ctx.GIDs()),
+			"NextEvent":   test.ErrOf(r.ctx.NextEvent(r.deadline())),
 		} {
 			r.fails(name, err, os.ErrClosed)
 		}
 	})
 
 	r.run("one by one", func(r *rig) {
-		r.ok(must(r.ctx.CreateCQ(1))(r).Close()) // opens the completion channel
+		r.ok(test.Must(r.ctx.CreateCQ(1))(r).Close()) // opens the completion channel
 		want := r.holdings(conn)
 		e := makeEverything(r)
 		for _, object := range []io.Closer{e.pd, e.cq, e.srq, e.mr, e.a, e.ud} {
@@ -160,14 +161,14 @@ func TestClose(t *testing.T) {
 		for _, object := range e.inClosingOrder() {
 			r.ok(object.Close())
 		}
-		must(r.ctx.AllocPD())(r) // takes over a handle, which the closed ones must not reach
+		test.Must(r.ctx.AllocPD())(r) // takes over a handle, which the closed ones must not reach
 		e.wantClosed()
 		wantHoldings(r, want)
 	})
 
 	r.run("a CQ with a waiter", func(r *rig) {
-		cq, ctx, done := must(r.ctx.CreateCQ(1))(r), r.deadline(), make(chan error, 1)
-		go func() { done <- errOf(cq.Wait(ctx, 1)) }()
+		cq, ctx, done := test.Must(r.ctx.CreateCQ(1))(r), r.deadline(), make(chan error, 1)
+		go func() { done <- test.ErrOf(cq.Wait(ctx, 1)) }()
 		r.eventually("the waiter", func() bool { return cq.Waiters() == 1 })
 		r.ok(cq.Close())
 		r.fails("Wait", <-done, os.ErrClosed)
@@ -180,12 +181,12 @@ func TestClose(t *testing.T) {
 		for name, call := range map[string]func() error{
 			"write": func() error {
 				err := a.Start().Write(1, mr.Remote()).SGE(mr.SGE(8000, 3000)).Complete()
-				return errors.Join(err, errOf(a.SendCQ().Wait(ctx, 1)))
+				return errors.Join(err, test.ErrOf(a.SendCQ().Wait(ctx, 1)))
 			},
-			"Poll":      func() error { return errOf(b.SendCQ().Poll(make([]verbs.Completion, 1))) },
-			"Wait":      func() error { return errOf(b.RecvCQ().Wait(ctx, 1)) },
+			"Poll":      func() error { return test.ErrOf(b.SendCQ().Poll(make([]verbs.Completion, 1))) },
+			"Wait":      func() error { return test.ErrOf(b.RecvCQ().Wait(ctx, 1)) },
 			"WaitEvent": func() error { return a.RecvCQ().WaitEvent(ctx) },
-			"NextEvent": func() error { return errOf(r.ctx.NextEvent(ctx)) },
+			"NextEvent": func() error { return test.ErrOf(r.ctx.NextEvent(ctx)) },
 		} {
 			wg.Go(func() {
 				err := call()
@@ -207,22 +208,22 @@ func TestDeviceRemoved(t *testing.T) {
 	r := openRig(t, dev)
 	e, conn := makeEverything(r), r.netlink()
 	waited, deleted, ctx := make(chan error, 1), make(chan error, 1), r.deadline()
-	go func() { waited <- errOf(e.cq.Wait(ctx, 99)) }()
+	go func() { waited <- test.ErrOf(e.cq.Wait(ctx, 99)) }()
 	go func() { deleted <- conn.DelLink(rdmanl.DelLinkReq{DevIndex: dev.Index}) }()
 
-	if !testenv.KernelAtLeast(7, 3) { // the removal may be waiting for the context
+	if !guest.KernelAtLeast(7, 3) { // the removal may be waiting for the context
 		r.eventually("the removal to begin", func() bool {
-			return !slices.ContainsFunc(must(conn.Devices())(r), func(d rdmanl.Device) bool { return d.Index == dev.Index })
+			return !slices.ContainsFunc(test.Must(conn.Devices())(r), func(d rdmanl.Device) bool { return d.Index == dev.Index })
 		})
 		r.ok(r.ctx.Close(), <-deleted)
 		return
 	}
 	r.ok(<-deleted)
 	r.wantEvent(verbs.Event{Type: verbs.EventDeviceFatal})
-	r.fails("NextEvent", errOf(r.ctx.NextEvent(ctx)), verbs.ErrDeviceRemoved)
+	r.fails("NextEvent", test.ErrOf(r.ctx.NextEvent(ctx)), verbs.ErrDeviceRemoved)
 	r.fails("Wait", <-waited, verbs.ErrDeviceRemoved)
 	r.fails("PostSend", e.a.PostSend(0), verbs.ErrDeviceRemoved)
 	r.fails("a first PostSend", e.b.PostSend(0), verbs.ErrDeviceRemoved)
-	r.fails("AllocPD", errOf(r.ctx.AllocPD()), verbs.ErrDeviceRemoved)
+	r.fails("AllocPD", test.ErrOf(r.ctx.AllocPD()), verbs.ErrDeviceRemoved)
 	r.ok(e.a.Close(), e.pd.Close(), r.ctx.Close())
 }

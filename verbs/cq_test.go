@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rdmanl/rdmanl/internal/test/testenv"
+	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/verbs"
 )
 
@@ -55,7 +55,7 @@ func TestCQ(t *testing.T) {
 		r.exchange(a, b, 8)
 		r.wantIDs(r.poll(cq, 9), 0, 1, 2, 3, 4, 5, 6, 7, 8)
 		r.fails("a size of 0", cq.Resize(0), os.ErrInvalid)
-		r.fails("a huge size", errOf(r.ctx.CreateCQ(1<<30)), os.ErrInvalid)
+		r.fails("a huge size", test.ErrOf(r.ctx.CreateCQ(1<<30)), os.ErrInvalid)
 	})
 
 	r.run("overflow", func(r *rig) {
@@ -63,9 +63,9 @@ func TestCQ(t *testing.T) {
 		cq := a.SendCQ()
 		r.ok(cq.Resize(1), b.PostRecv(0), b.PostRecv(0), a.Start().Send(1).Send(2).Complete())
 		r.wantEvent(verbs.Event{Type: verbs.EventCQOverflow, CQ: cq})
-		r.fails("waiting for the lost one", errOf(cq.Wait(r.deadline(), 2)), verbs.ErrOverflow)
+		r.fails("waiting for the lost one", test.ErrOf(cq.Wait(r.deadline(), 2)), verbs.ErrOverflow)
 		r.wantIDs(r.poll(cq, 1), 1)
-		r.fails("polling", errOf(cq.Poll(make([]verbs.Completion, 1))), verbs.ErrOverflow)
+		r.fails("polling", test.ErrOf(cq.Poll(make([]verbs.Completion, 1))), verbs.ErrOverflow)
 	})
 
 	r.run("Wait keeps the others", func(r *rig) {
@@ -73,7 +73,7 @@ func TestCQ(t *testing.T) {
 		cq := b.RecvCQ()
 		cancelled, cancel := context.WithCancel(r.Context())
 		cancel()
-		r.fails("a cancelled wait", errOf(cq.Wait(cancelled, 2)), context.Canceled)
+		r.fails("a cancelled wait", test.ErrOf(cq.Wait(cancelled, 2)), context.Canceled)
 		for id := range uint64(6) {
 			r.exchange(a, b, id)
 		}
@@ -100,13 +100,13 @@ func TestCQ(t *testing.T) {
 	r.run("sleepers on several CQs", func(r *rig) {
 		sleep := func(ctx context.Context, cq *verbs.CQ) <-chan error {
 			done := make(chan error, 1)
-			go func() { done <- errOf(cq.Wait(ctx, 1)) }()
+			go func() { done <- test.ErrOf(cq.Wait(ctx, 1)) }()
 			r.eventually("the waiter", func() bool { return cq.Waiters() == 1 })
 			return done
 		}
 		a, b := r.pair(verbs.QPConfig{})
 		c, d := r.pair(verbs.QPConfig{})
-		idle := must(r.ctx.CreateCQ(1))(r)
+		idle := test.Must(r.ctx.CreateCQ(1))(r)
 		ctx, cancel := context.WithCancel(r.deadline())
 		cancelled, closed := sleep(ctx, a.SendCQ()), sleep(r.deadline(), idle)
 		atA, atB, atD := sleep(r.deadline(), a.RecvCQ()), sleep(r.deadline(), b.RecvCQ()), sleep(r.deadline(), d.RecvCQ())
@@ -124,13 +124,13 @@ func TestCQ(t *testing.T) {
 // Goroutines share one QP and one CQ, whose short rings wrap many times and move.
 func TestGoroutinesWaitForTheirOwn(t *testing.T) {
 	const workers = 7
-	rounds := testenv.Scale(300, 20_000)
+	rounds := test.Scale(300, 20_000)
 	r := newRig(t)
 	a, _ := r.pair(verbs.QPConfig{MaxSend: workers})
 	local, counter := r.region(verbs.AccessLocalWrite), r.region(readWrite)
 	clear(counter.Bytes())
 
-	ctx, cancel := context.WithTimeout(t.Context(), patience+time.Duration(rounds)*time.Second)
+	ctx, cancel := context.WithTimeout(t.Context(), test.WaitLimit+time.Duration(rounds)*time.Second)
 	defer cancel()
 	var (
 		wg      sync.WaitGroup

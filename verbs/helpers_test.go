@@ -13,13 +13,13 @@ import (
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/rtnl"
-	"github.com/rdmanl/rdmanl/internal/test/testenv"
+	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/rdmatest"
 	"github.com/rdmanl/rdmanl/verbs"
 )
 
 const (
-	patience   = 30 * time.Second
 	readWrite  = verbs.AccessLocalWrite | verbs.AccessRemoteWrite | verbs.AccessRemoteRead | verbs.AccessRemoteAtomic
 	testQKey   = 0x1234
 	regionSize = 16 << 10
@@ -39,7 +39,7 @@ func newRig(tb testing.TB) *rig { return openRig(tb, rdmatest.New(tb)) }
 
 func openRig(tb testing.TB, dev *rdmatest.Device) *rig {
 	r := &rig{TB: tb, dev: dev, ctx: dev.Open(tb), noise: rand.NewChaCha8([32]byte{})}
-	r.pd = must(r.ctx.AllocPD())(tb)
+	r.pd = test.Must(r.ctx.AllocPD())(tb)
 	return r
 }
 
@@ -47,18 +47,6 @@ func openRig(tb testing.TB, dev *rdmatest.Device) *rig {
 func (r *rig) run(name string, f func(*rig)) {
 	r.TB.(*testing.T).Run(name, func(t *testing.T) { f(openRig(t, r.dev)) })
 }
-
-func must[T any](v T, err error) func(testing.TB) T {
-	return func(tb testing.TB) T {
-		tb.Helper()
-		if err != nil {
-			tb.Fatal(err)
-		}
-		return v
-	}
-}
-
-func errOf[T any](_ T, err error) error { return err }
 
 func (r *rig) ok(errs ...error) {
 	r.Helper()
@@ -77,7 +65,7 @@ func (r *rig) fails(what string, err, want error) {
 // lacks reports whether err says that the kernel lacks what 6.12 is known to have.
 func (r *rig) lacks(err error) bool {
 	r.Helper()
-	if errors.Is(err, errors.ErrUnsupported) && !testenv.KernelAtLeast(6, 12) {
+	if errors.Is(err, errors.ErrUnsupported) && !guest.KernelAtLeast(6, 12) {
 		return true
 	}
 	r.ok(err)
@@ -99,7 +87,7 @@ func (r *rig) sameBytes(got, want []byte) {
 }
 
 func (r *rig) deadline() context.Context {
-	ctx, cancel := context.WithTimeout(r.Context(), patience)
+	ctx, cancel := context.WithTimeout(r.Context(), test.WaitLimit)
 	r.Cleanup(cancel)
 	return ctx
 }
@@ -107,7 +95,7 @@ func (r *rig) deadline() context.Context {
 func (r *rig) eventually(what string, done func() bool) {
 	r.Helper()
 	for start := time.Now(); !done(); runtime.Gosched() {
-		if time.Since(start) > patience {
+		if time.Since(start) > test.WaitLimit {
 			r.Fatalf("gave up waiting for %s", what)
 		}
 	}
@@ -117,8 +105,8 @@ func (r *rig) eventually(what string, done func() bool) {
 func (r *rig) region(access verbs.Access) *verbs.MR {
 	r.Helper()
 	buf := make([]byte, regionSize)
-	must(r.noise.Read(buf))(r)
-	return must(r.pd.RegisterMR(buf, access))(r)
+	test.Must(r.noise.Read(buf))(r)
+	return test.Must(r.pd.RegisterMR(buf, access))(r)
 }
 
 func (r *rig) pair(config verbs.QPConfig) (a, b *verbs.QP) {
@@ -130,19 +118,19 @@ func (r *rig) pair(config verbs.QPConfig) (a, b *verbs.QP) {
 
 func (r *rig) udQP() *verbs.QP {
 	r.Helper()
-	qp := must(r.pd.CreateQP(verbs.QPConfig{Type: rdmanl.QPTypeUD}))(r)
+	qp := test.Must(r.pd.CreateQP(verbs.QPConfig{Type: rdmanl.QPTypeUD}))(r)
 	r.ok(qp.Activate(testQKey))
 	return qp
 }
 
 func (r *rig) sent(qp *verbs.QP, id uint64) verbs.Completion {
 	r.Helper()
-	return must(qp.SendCQ().Wait(r.deadline(), id))(r)
+	return test.Must(qp.SendCQ().Wait(r.deadline(), id))(r)
 }
 
 func (r *rig) received(qp *verbs.QP, id uint64) verbs.Completion {
 	r.Helper()
-	return must(qp.RecvCQ().Wait(r.deadline(), id))(r)
+	return test.Must(qp.RecvCQ().Wait(r.deadline(), id))(r)
 }
 
 // exchange sends an empty message, which completes with the same ID on both sides.
@@ -154,7 +142,7 @@ func (r *rig) exchange(from, to *verbs.QP, id uint64) {
 
 func (r *rig) stats(qp *verbs.QP) verbs.QPStats {
 	r.Helper()
-	return must(qp.Stats())(r)
+	return test.Must(qp.Stats())(r)
 }
 
 // poll returns the IDs of the next n completions.
@@ -163,7 +151,7 @@ func (r *rig) poll(cq *verbs.CQ, n int) []uint64 {
 	var ids []uint64
 	r.eventually("completions", func() bool {
 		out := make([]verbs.Completion, min(3, n-len(ids)))
-		for _, c := range out[:must(cq.Poll(out))(r)] {
+		for _, c := range out[:test.Must(cq.Poll(out))(r)] {
 			equal(r, "the status", c.Status, verbs.StatusSuccess)
 			ids = append(ids, c.ID)
 		}
@@ -181,7 +169,7 @@ func (r *rig) wantIDs(got []uint64, want ...uint64) {
 
 func (r *rig) wantEmpty(cq *verbs.CQ) {
 	r.Helper()
-	equal(r, "the number of completions left", must(cq.Poll(make([]verbs.Completion, 1)))(r), 0)
+	equal(r, "the number of completions left", test.Must(cq.Poll(make([]verbs.Completion, 1)))(r), 0)
 }
 
 // wantEvent skips events of other types, and checks the next of want's.
@@ -200,7 +188,7 @@ func (r *rig) wantEvent(want verbs.Event) {
 }
 
 func (r *rig) netlink() *rdmanl.Conn {
-	conn := must(rdmanl.Open(nil))(r)
+	conn := test.Must(rdmanl.Open(nil))(r)
 	r.Cleanup(func() { conn.Close() })
 	return conn
 }
@@ -211,11 +199,11 @@ func (r *rig) addIPv6() netip.Addr {
 	raw, v4 := netip.MustParseAddr("2001:db8::").As16(), r.dev.Addr.As4()
 	copy(raw[12:], v4[:])
 	addr := netip.AddrFrom16(raw)
-	route := must(rtnl.Open(0))(r)
+	route := test.Must(rtnl.Open(0))(r)
 	defer route.Close()
 	r.ok(route.AddAddr(r.dev.NetdevIndex, addr))
 	r.eventually("the GID", func() bool {
-		return slices.ContainsFunc(must(r.ctx.GIDs())(r), func(g verbs.GID) bool { return g.Addr == addr })
+		return slices.ContainsFunc(test.Must(r.ctx.GIDs())(r), func(g verbs.GID) bool { return g.Addr == addr })
 	})
 	return addr
 }

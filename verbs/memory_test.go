@@ -7,6 +7,7 @@ import (
 	"weak"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/verbs"
 )
 
@@ -24,10 +25,10 @@ func TestRegisteredMemoryStaysPut(t *testing.T) {
 	a, _ := r.pair(verbs.QPConfig{})
 
 	var local [64]byte // would be on the stack, were it not registered
-	mr := must(r.pd.RegisterMR(local[:], readWrite))(r)
+	mr := test.Must(r.pd.RegisterMR(local[:], readWrite))(r)
 	dropped := func() weak.Pointer[[64]byte] {
 		buf := new([64]byte)
-		must(r.pd.RegisterMR(buf[:], readWrite))(r)
+		test.Must(r.pd.RegisterMR(buf[:], readWrite))(r)
 		return weak.Make(buf)
 	}()
 	growStack(256)
@@ -50,12 +51,12 @@ func TestRegisteredMemoryStaysPut(t *testing.T) {
 
 func TestRegister(t *testing.T) {
 	r := newRig(t)
-	r.fails("an empty buffer", errOf(r.pd.RegisterMR(nil, 0)), os.ErrInvalid)
-	r.fails("remote but not local write", errOf(r.pd.RegisterMR(make([]byte, 1), verbs.AccessRemoteWrite)), os.ErrInvalid)
-	r.fails("unknown rights", errOf(r.pd.RegisterMR(make([]byte, 1), 1<<6)), os.ErrInvalid)
+	r.fails("an empty buffer", test.ErrOf(r.pd.RegisterMR(nil, 0)), os.ErrInvalid)
+	r.fails("remote but not local write", test.ErrOf(r.pd.RegisterMR(make([]byte, 1), verbs.AccessRemoteWrite)), os.ErrInvalid)
+	r.fails("unknown rights", test.ErrOf(r.pd.RegisterMR(make([]byte, 1), 1<<6)), os.ErrInvalid)
 
 	mr := r.region(verbs.AccessLocalWrite)
-	listed := must(r.netlink().MRs(rdmanl.MRReq{DevIndex: r.dev.Index}))(r)
+	listed := test.Must(r.netlink().MRs(rdmanl.MRReq{DevIndex: r.dev.Index}))(r)
 	if len(listed) != 1 || listed[0].Length != regionSize {
 		t.Fatalf("the kernel lists %+v, want one MR of %d bytes", listed, regionSize)
 	}
@@ -63,7 +64,7 @@ func TestRegister(t *testing.T) {
 
 	r.fails("making it writable", r.region(0).Reregister(nil, readWrite), os.ErrInvalid)
 	oldPD := r.pd
-	r.pd = must(r.ctx.AllocPD())(r)
+	r.pd = test.Must(r.ctx.AllocPD())(r)
 	if r.lacks(mr.Reregister(r.pd, readWrite)) {
 		return
 	}
@@ -71,16 +72,16 @@ func TestRegister(t *testing.T) {
 	r.ok(a.Start().Write(1, mr.Remote()).Inline([]byte("granted")).Complete())
 	r.sent(a, 1)
 	r.sameBytes(mr.Bytes()[:7], []byte("granted"))
-	srq := must(oldPD.CreateSRQ(verbs.SRQAttr{}))(r)
+	srq := test.Must(oldPD.CreateSRQ(verbs.SRQAttr{}))(r)
 	r.fails("using it in its old PD", srq.PostRecv(0, mr.SGE(0, 1)), os.ErrInvalid)
 
 	r.ok(mr.Reregister(nil, verbs.AccessLocalWrite), a.Start().Write(2, mr.Remote()).Inline([]byte("revoked")).Complete())
-	r.fails("a write after the right is gone", errOf(a.SendCQ().Wait(r.deadline(), 2)), verbs.StatusRemoteAccess)
+	r.fails("a write after the right is gone", test.ErrOf(a.SendCQ().Wait(r.deadline(), 2)), verbs.StatusRemoteAccess)
 }
 
 func TestWindows(t *testing.T) {
 	r := newRig(t)
-	r.fails("type 3", errOf(r.pd.AllocMW(3)), os.ErrInvalid)
+	r.fails("type 3", test.ErrOf(r.pd.AllocMW(3)), os.ErrInvalid)
 
 	// A scene has a window that owner binds to 100 bytes of mr, for peer to write.
 	type scene struct {
@@ -100,11 +101,11 @@ func TestWindows(t *testing.T) {
 	shut := func(s scene, at verbs.Remote) {
 		s.Helper()
 		s.ok(s.peer.Start().Write(9, at).Inline([]byte("no")).Complete())
-		s.fails("a write", errOf(s.peer.SendCQ().Wait(s.deadline(), 9)), verbs.StatusRemoteAccess)
+		s.fails("a write", test.ErrOf(s.peer.SendCQ().Wait(s.deadline(), 9)), verbs.StatusRemoteAccess)
 	}
 	run := func(name string, typ verbs.MWType, f func(scene)) {
 		r.run(name, func(r *rig) {
-			s := scene{rig: r, mw: must(r.pd.AllocMW(typ))(r), mr: r.region(verbs.AccessLocalWrite | verbs.AccessBind)}
+			s := scene{rig: r, mw: test.Must(r.pd.AllocMW(typ))(r), mr: r.region(verbs.AccessLocalWrite | verbs.AccessBind)}
 			s.owner, s.peer = r.pair(verbs.QPConfig{})
 			bind(s, 1000)
 			f(s)
@@ -141,7 +142,7 @@ func TestWindows(t *testing.T) {
 	run("never invalidated twice", verbs.MWType2, func(s scene) {
 		key := s.mw.Remote().Key
 		stranger, _ := openRig(s.TB, s.dev).pair(verbs.QPConfig{})
-		unbound := must(s.pd.AllocMW(verbs.MWType2))(s).Remote().Key
+		unbound := test.Must(s.pd.AllocMW(verbs.MWType2))(s).Remote().Key
 		s.fails("an unbound window", s.peer.Start().SendInvalidate(0, unbound).Complete(), os.ErrInvalid)
 		s.fails("from another context", stranger.Start().SendInvalidate(0, unbound).Complete(), os.ErrInvalid)
 		s.fails("twice in a batch", s.peer.Start().SendInvalidate(0, key).SendInvalidate(0, key).Complete(), os.ErrInvalid)

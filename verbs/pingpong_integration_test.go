@@ -20,6 +20,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/rdmatest"
 	"github.com/rdmanl/rdmanl/verbs"
 )
@@ -57,14 +58,14 @@ func (p pingpong) start(r *rig, port int, host ...string) (wait func() string) {
 }
 
 func (p pingpong) deadline(r *rig) context.Context {
-	ctx, cancel := context.WithTimeout(r.Context(), patience+time.Duration(p.rounds)*50*time.Millisecond)
+	ctx, cancel := context.WithTimeout(r.Context(), test.WaitLimit+time.Duration(p.rounds)*50*time.Millisecond)
 	r.Cleanup(cancel)
 	return ctx
 }
 
 func (r *rig) listen() (*net.TCPListener, int) {
-	listener := must(net.ListenTCP("tcp", net.TCPAddrFromAddrPort(netip.AddrPortFrom(r.dev.Addr, 0))))(r)
-	r.ok(listener.SetDeadline(time.Now().Add(patience)))
+	listener := test.Must(net.ListenTCP("tcp", net.TCPAddrFromAddrPort(netip.AddrPortFrom(r.dev.Addr, 0))))(r)
+	r.ok(listener.SetDeadline(time.Now().Add(test.WaitLimit)))
 	return listener, listener.Addr().(*net.TCPAddr).Port
 }
 
@@ -78,15 +79,15 @@ func (r *rig) freePort() int {
 const endpointSize = len("0000:000000:000000:") + 32 + 1
 
 func (r *rig) writeEndpoint(w io.Writer, e verbs.Endpoint) {
-	must(fmt.Fprintf(w, "0000:%06x:%06x:%x\x00", e.QPN, e.PSN, e.Addr.As16()))(r)
+	test.Must(fmt.Fprintf(w, "0000:%06x:%06x:%x\x00", e.QPN, e.PSN, e.Addr.As16()))(r)
 }
 
 func (r *rig) readEndpoint(conn io.Reader) verbs.Endpoint {
 	text := make([]byte, endpointSize)
-	must(io.ReadFull(conn, text))(r)
+	test.Must(io.ReadFull(conn, text))(r)
 	fields := strings.Split(string(text[:endpointSize-1]), ":")
-	number := func(s string) uint32 { return uint32(must(strconv.ParseUint(s, 16, 32))(r)) }
-	addr, _ := netip.AddrFromSlice(must(hex.DecodeString(fields[3]))(r))
+	number := func(s string) uint32 { return uint32(test.Must(strconv.ParseUint(s, 16, 32))(r)) }
+	addr, _ := netip.AddrFromSlice(test.Must(hex.DecodeString(fields[3]))(r))
 	return verbs.Endpoint{Addr: addr, QPN: number(fields[1]), PSN: number(fields[2]), MTU: 1024}
 }
 
@@ -106,10 +107,10 @@ const (
 )
 
 func (p pingpong) player(r *rig) *player {
-	cq := must(r.ctx.CreateCQ(pingpongDepth + 1))(r)
-	qp := must(r.pd.CreateQP(verbs.QPConfig{SendCQ: cq, RecvCQ: cq, MaxSend: 1, MaxRecv: pingpongDepth}))(r)
-	mr := must(r.pd.RegisterMR(make([]byte, 2*p.size), verbs.AccessLocalWrite))(r)
-	return &player{p, qp, cq, mr, must(qp.Endpoint())(r), 0}
+	cq := test.Must(r.ctx.CreateCQ(pingpongDepth + 1))(r)
+	qp := test.Must(r.pd.CreateQP(verbs.QPConfig{SendCQ: cq, RecvCQ: cq, MaxSend: 1, MaxRecv: pingpongDepth}))(r)
+	mr := test.Must(r.pd.RegisterMR(make([]byte, 2*p.size), verbs.AccessLocalWrite))(r)
+	return &player{p, qp, cq, mr, test.Must(qp.Endpoint())(r), 0}
 }
 
 func (p *player) connect(r *rig, remote verbs.Endpoint) {
@@ -215,7 +216,7 @@ func TestAgainstLibibverbs(t *testing.T) {
 			if received > 0 && !bytes.Equal(in, out) {
 				return fmt.Errorf("message %d is not the one before it", received)
 			}
-			return errOf(r.noise.Read(out))
+			return test.ErrOf(r.noise.Read(out))
 		}))
 	}
 	wantFinished := func(r *rig, output string) {
@@ -229,7 +230,7 @@ func TestAgainstLibibverbs(t *testing.T) {
 		listener, port := r.listen()
 		defer listener.Close()
 		wait := p.start(r, port, r.dev.Addr.String())
-		conn := must(listener.Accept())(r)
+		conn := test.Must(listener.Accept())(r)
 		defer conn.Close()
 		us.connect(r, r.readEndpoint(conn))
 		r.writeEndpoint(conn, us.end)
@@ -241,11 +242,11 @@ func TestAgainstLibibverbs(t *testing.T) {
 		us, port := p.player(r), r.freePort()
 		wait := p.start(r, port)
 		r.awaitListener(port)
-		conn := must(net.Dial("tcp", netip.AddrPortFrom(r.dev.Addr, uint16(port)).String()))(r)
+		conn := test.Must(net.Dial("tcp", netip.AddrPortFrom(r.dev.Addr, uint16(port)).String()))(r)
 		defer conn.Close()
 		r.writeEndpoint(conn, us.end)
 		us.connect(r, r.readEndpoint(conn))
-		must(io.WriteString(conn, "done\x00"))(r)
+		test.Must(io.WriteString(conn, "done\x00"))(r)
 		playChecked(r, us, true)
 		wantFinished(r, wait())
 	})
@@ -276,7 +277,7 @@ func (p pingpong) inC(r *rig) float64 {
 	if match == nil {
 		r.Fatalf("no time in %q", output)
 	}
-	return must(strconv.ParseFloat(match[1], 64))(r)
+	return test.Must(strconv.ParseFloat(match[1], 64))(r)
 }
 
 // inGo does the same with two goroutines, each with a context of its own. It also

@@ -9,7 +9,8 @@ import (
 	"time"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/internal/test/testenv"
+	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/verbs"
 )
 
@@ -17,8 +18,8 @@ func TestQP(t *testing.T) {
 	r := newRig(t)
 
 	r.run("config", func(r *rig) {
-		cq := must(r.ctx.CreateCQ(1))(r)
-		qp := must(r.pd.CreateQP(verbs.QPConfig{SendCQ: cq, RecvCQ: cq, MaxSend: 16, MaxRecvSGE: 2, MaxInline: 128}))(r)
+		cq := test.Must(r.ctx.CreateCQ(1))(r)
+		qp := test.Must(r.pd.CreateQP(verbs.QPConfig{SendCQ: cq, RecvCQ: cq, MaxSend: 16, MaxRecvSGE: 2, MaxInline: 128}))(r)
 		equal(r, "the config", qp.Config(), verbs.QPConfig{
 			Type: rdmanl.QPTypeRC, SendCQ: cq, RecvCQ: cq, MaxSend: 31, MaxRecv: 127, MaxSendSGE: 8, MaxRecvSGE: 2, MaxInline: 128,
 		})
@@ -26,17 +27,17 @@ func TestQP(t *testing.T) {
 			"a negative depth":     {MaxRecv: -1},
 			"too many SGEs":        {MaxSendSGE: 33},
 			"too much inline data": {MaxInline: 513},
-			"another context's CQ": {SendCQ: must(r.dev.Open(r).CreateCQ(1))(r)},
-			"another PD's SRQ":     {SRQ: must(must(r.ctx.AllocPD())(r).CreateSRQ(verbs.SRQAttr{}))(r)},
+			"another context's CQ": {SendCQ: test.Must(r.dev.Open(r).CreateCQ(1))(r)},
+			"another PD's SRQ":     {SRQ: test.Must(test.Must(r.ctx.AllocPD())(r).CreateSRQ(verbs.SRQAttr{}))(r)},
 		} {
-			r.fails(name, errOf(r.pd.CreateQP(config)), os.ErrInvalid)
+			r.fails(name, test.ErrOf(r.pd.CreateQP(config)), os.ErrInvalid)
 		}
 		const xrcInitiator = 9
-		r.fails("XRC", errOf(r.pd.CreateQP(verbs.QPConfig{Type: xrcInitiator})), errors.ErrUnsupported)
+		r.fails("XRC", test.ErrOf(r.pd.CreateQP(verbs.QPConfig{Type: xrcInitiator})), errors.ErrUnsupported)
 	})
 
 	r.run("steps", func(r *rig) {
-		qp := must(r.pd.CreateQP(verbs.QPConfig{}))(r)
+		qp := test.Must(r.pd.CreateQP(verbs.QPConfig{}))(r)
 		attr := verbs.QPAttr{
 			State: rdmanl.QPStateRTS, Access: verbs.AccessRemoteRead,
 			Route: verbs.Route{Src: r.dev.Addr, Dst: r.dev.Addr, HopLimit: 64, TrafficClass: 8, FlowLabel: 0x12345},
@@ -55,8 +56,8 @@ func TestQP(t *testing.T) {
 		if readyAt.Before(start) || readyAt.After(time.Now()) {
 			r.Errorf("ReadyAt is %v, want a time since %v", readyAt, start)
 		}
-		equal(r, "the attributes", must(qp.Query())(r), attr)
-		listed := must(r.netlink().QP(rdmanl.QPReq{DevIndex: r.dev.Index, PortIndex: 1, LQPN: qp.QPN()}))(r)
+		equal(r, "the attributes", test.Must(qp.Query())(r), attr)
+		listed := test.Must(r.netlink().QP(rdmanl.QPReq{DevIndex: r.dev.Index, PortIndex: 1, LQPN: qp.QPN()}))(r)
 		equal(r, "what netlink says", [3]uint32{uint32(listed.State), listed.SQPSN, *listed.RemoteQPN}, [3]uint32{uint32(attr.State), attr.SendPSN, attr.DestQPN})
 
 		attr.Access, attr.MinRNRTimer = verbs.AccessRemoteWrite, 9
@@ -65,7 +66,7 @@ func TestQP(t *testing.T) {
 		r.ok(qp.Modify(attr))
 		r.wantEvent(verbs.Event{Type: verbs.EventSQDrained, QP: qp})
 		r.ok(qp.Modify(attr), qp.PostRecv(1), qp.PostSend(1))
-		equal(r, "the attributes in SQD", must(qp.Query())(r), attr)
+		equal(r, "the attributes in SQD", test.Must(qp.Query())(r), attr)
 		r.ok(qp.Modify(verbs.QPAttr{State: rdmanl.QPStateRTS}))
 		r.sent(qp, 1)
 		equal(r, "ReadyAt after SQD", r.stats(qp).ReadyAt, readyAt)
@@ -80,7 +81,7 @@ func TestQP(t *testing.T) {
 		}
 		equal(r, "ReadyAt", r.stats(a).ReadyAt, time.Time{})
 		equal(r, "the receive queue", r.stats(a).Recv, verbs.QueueStats{Posted: 1, Rung: 1, Completed: 1})
-		endA, endB := must(a.Endpoint())(r), must(b.Endpoint())(r)
+		endA, endB := test.Must(a.Endpoint())(r), test.Must(b.Endpoint())(r)
 		r.ok(a.Connect(endA, endB), b.Connect(endB, endA))
 		r.exchange(a, b, 2)
 		r.exchange(b, a, 3)
@@ -89,8 +90,8 @@ func TestQP(t *testing.T) {
 
 	r.run("connect", func(r *rig) {
 		v6, far := r.addIPv6(), openRig(r.TB, r.dev)
-		a, b := must(r.pd.CreateQP(verbs.QPConfig{}))(r), must(far.pd.CreateQP(verbs.QPConfig{}))(r)
-		endA, endB := must(a.Endpoint())(r), must(b.Endpoint())(r)
+		a, b := test.Must(r.pd.CreateQP(verbs.QPConfig{}))(r), test.Must(far.pd.CreateQP(verbs.QPConfig{}))(r)
+		endA, endB := test.Must(a.Endpoint())(r), test.Must(b.Endpoint())(r)
 		equal(r, "the endpoint", endA, verbs.Endpoint{Addr: r.dev.Addr, QPN: a.QPN(), PSN: endA.PSN, MTU: 1024})
 
 		for name, remote := range map[string]verbs.Endpoint{
@@ -100,7 +101,7 @@ func TestQP(t *testing.T) {
 			"an odd MTU":     {Addr: endB.Addr, QPN: b.QPN(), MTU: 1000},
 		} {
 			r.fails(name, a.Connect(endA, remote), os.ErrInvalid)
-			equal(r, "the state after "+name, must(a.Query())(r).State, rdmanl.QPStateReset)
+			equal(r, "the state after "+name, test.Must(a.Query())(r).State, rdmanl.QPStateReset)
 		}
 		r.fails("swapped endpoints", a.Connect(endB, endA), os.ErrInvalid)
 		r.fails("Activate on RC", a.Activate(1), os.ErrInvalid)
@@ -110,7 +111,7 @@ func TestQP(t *testing.T) {
 		endA.Addr, endB.Addr, endB.MTU = v6, v6, 256
 		r.ok(a.Connect(endA, endB), b.Connect(endB, endA))
 		r.fails("connecting twice", a.Connect(endA, endB), os.ErrInvalid)
-		attr := must(a.Query())(r)
+		attr := test.Must(a.Query())(r)
 		equal(r, "the path", [2]netip.Addr{attr.Route.Src, attr.Route.Dst}, [2]netip.Addr{v6, v6})
 		equal(r, "the MTU", attr.MTU, 256)
 		src, dst := r.region(0), far.region(verbs.AccessLocalWrite)
@@ -122,9 +123,9 @@ func TestQP(t *testing.T) {
 
 func TestSRQ(t *testing.T) {
 	r := newRig(t)
-	r.fails("a limit past the length", errOf(r.pd.CreateSRQ(verbs.SRQAttr{MaxRecv: 1, Limit: 2})), os.ErrInvalid)
-	srq := must(r.pd.CreateSRQ(verbs.SRQAttr{MaxRecv: 2, MaxSGE: 2}))(r)
-	equal(r, "the attributes", must(srq.Query())(r), verbs.SRQAttr{MaxRecv: 3, MaxSGE: 2})
+	r.fails("a limit past the length", test.ErrOf(r.pd.CreateSRQ(verbs.SRQAttr{MaxRecv: 1, Limit: 2})), os.ErrInvalid)
+	srq := test.Must(r.pd.CreateSRQ(verbs.SRQAttr{MaxRecv: 2, MaxSGE: 2}))(r)
+	equal(r, "the attributes", test.Must(srq.Query())(r), verbs.SRQAttr{MaxRecv: 3, MaxSGE: 2})
 	a, b := r.pair(verbs.QPConfig{SRQ: srq})
 	dst := r.region(verbs.AccessLocalWrite)
 	r.fails("posting to the QP", a.PostRecv(0), os.ErrInvalid)
@@ -152,16 +153,16 @@ func TestSRQ(t *testing.T) {
 
 	r.ok(srq.Resize(7), srq.SetLimit(2))
 	r.fails("a limit past the length", srq.SetLimit(8), os.ErrInvalid)
-	equal(r, "the new attributes", must(srq.Query())(r), verbs.SRQAttr{MaxRecv: 7, MaxSGE: 2, Limit: 2})
-	equal(r, "the stats", must(srq.Stats())(r), verbs.QueueStats{Posted: 5, Rung: 5, Completed: 2})
+	equal(r, "the new attributes", test.Must(srq.Query())(r), verbs.SRQAttr{MaxRecv: 7, MaxSGE: 2, Limit: 2})
+	equal(r, "the stats", test.Must(srq.Stats())(r), verbs.QueueStats{Posted: 5, Rung: 5, Completed: 2})
 	post(5, 6)
 	deliver(2, 3, 4, 5, 6)
 	r.sameBytes(dst.Bytes()[:7], []byte{0, 1, 2, 3, 4, 5, 6})
 	r.wantEvent(verbs.Event{Type: verbs.EventSRQLimit, SRQ: srq})
-	equal(r, "the limit after its event", must(srq.Query())(r).Limit, 0)
+	equal(r, "the limit after its event", test.Must(srq.Query())(r).Limit, 0)
 
 	r.ok(a.Modify(verbs.QPAttr{State: rdmanl.QPStateErr}))
-	if testenv.KernelAtLeast(6, 12) {
+	if guest.KernelAtLeast(6, 12) {
 		r.wantEvent(verbs.Event{Type: verbs.EventLastWQE, QP: a})
 	}
 	r.fails("closing it in use", srq.Close(), errBusy)
@@ -171,17 +172,17 @@ func TestSRQ(t *testing.T) {
 func TestDeviceAndPort(t *testing.T) {
 	r := newRig(t)
 	conn := r.netlink()
-	attr, listed := must(r.ctx.QueryDevice())(r), must(conn.Device(rdmanl.DeviceReq{DevIndex: r.dev.Index}))(r)
+	attr, listed := test.Must(r.ctx.QueryDevice())(r), test.Must(conn.Device(rdmanl.DeviceReq{DevIndex: r.dev.Index}))(r)
 	equal(r, "the GUIDs", [2]uint64{uint64(attr.NodeGUID), uint64(attr.SysImageGUID)}, [2]uint64{listed.NodeGUID, listed.SysImageGUID})
 	// These are constants of the driver, spread over the kernel's reply.
 	equal(r, "the limits",
 		[6]int{attr.MaxSGE, attr.MaxCQE, attr.MaxRdAtomic, attr.MaxMulticastGroups, attr.MaxAH, attr.MaxSRQSGE},
 		[6]int{32, 32767, 128, 8192, 32767, 27})
-	equal(r, "the port", must(r.ctx.QueryPort())(r), verbs.PortAttr{
+	equal(r, "the port", test.Must(r.ctx.QueryPort())(r), verbs.PortAttr{
 		State: rdmanl.PortStateActive, PhysState: rdmanl.PhysStateLinkUp, MTU: 1024, MaxMTU: 4096, GIDTableLen: 1024,
-		MaxMessage: max(1<<23, must(r.ctx.QueryPort())(r).MaxMessage), // it differs between kernels
+		MaxMessage: max(1<<23, test.Must(r.ctx.QueryPort())(r).MaxMessage), // it differs between kernels
 	})
-	if gids, want := must(r.ctx.GIDs())(r), (verbs.GID{Index: r.dev.GIDIndex, Addr: r.dev.Addr, Netdev: r.dev.NetdevIndex}); !slices.Contains(gids, want) {
+	if gids, want := test.Must(r.ctx.GIDs())(r), (verbs.GID{Index: r.dev.GIDIndex, Addr: r.dev.Addr, Netdev: r.dev.NetdevIndex}); !slices.Contains(gids, want) {
 		t.Errorf("the GIDs %v lack %v", gids, want)
 	}
 
@@ -189,7 +190,7 @@ func TestDeviceAndPort(t *testing.T) {
 	r.wantEvent(verbs.Event{Type: verbs.EventGIDChange})
 	r.dev.PortDown(t)
 	r.wantEvent(verbs.Event{Type: verbs.EventPortError})
-	equal(r, "the state", must(r.ctx.QueryPort())(r).State, rdmanl.PortStateDown)
+	equal(r, "the state", test.Must(r.ctx.QueryPort())(r).State, rdmanl.PortStateDown)
 	r.dev.PortUp(t)
 	r.wantEvent(verbs.Event{Type: verbs.EventPortActive})
 }

@@ -10,7 +10,8 @@ import (
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/internal/test/testenv"
+	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/verbs"
 )
 
@@ -82,7 +83,7 @@ func TestReadAtomicsAndFlush(t *testing.T) {
 	equal(r, "the Ops", [2]verbs.Op{r.sent(a, 3).Op, r.sent(a, 5).Op}, [2]verbs.Op{verbs.OpFetchAdd, verbs.OpCompareSwap})
 	equal(r, "the old values and the word", [4]uint64{word(local, 0), word(local, 8), word(local, 16), word(remote, 8)}, [4]uint64{40, 42, 42, 1 << 40})
 
-	attr := must(r.ctx.QueryDevice())(r)
+	attr := test.Must(r.ctx.QueryDevice())(r)
 	hasAtomicWrite := !r.lacks(a.Start().AtomicWrite(6, at, 0x1122334455667788).Complete())
 	equal(r, "DeviceAttr.AtomicWrite", attr.AtomicWrite, hasAtomicWrite)
 	if hasAtomicWrite {
@@ -108,7 +109,7 @@ func TestReadAtomicsAndFlush(t *testing.T) {
 
 	// The placement reaches the peer, whose region does not grant this one.
 	r.ok(a.Start().Flush(10, flushable.Remote(), 7, verbs.AccessFlushPersistent).Complete())
-	r.fails("a persistent flush", errOf(a.SendCQ().Wait(r.deadline(), 10)), verbs.StatusRemoteAccess)
+	r.fails("a persistent flush", test.ErrOf(a.SendCQ().Wait(r.deadline(), 10)), verbs.StatusRemoteAccess)
 }
 
 func TestDatagrams(t *testing.T) {
@@ -118,8 +119,8 @@ func TestDatagrams(t *testing.T) {
 		r.run("to "+addr.String(), func(r *rig) {
 			a, b := r.udQP(), r.udQP()
 			src, dst := r.region(0), r.region(verbs.AccessLocalWrite)
-			ah := must(r.pd.CreateAH(verbs.Route{Dst: addr}))(r)
-			port := must(r.ctx.QueryPort())(r)
+			ah := test.Must(r.pd.CreateAH(verbs.Route{Dst: addr}))(r)
+			port := test.Must(r.ctx.QueryPort())(r)
 
 			r.ok(b.PostRecv(1, dst.SGE(0, regionSize)), a.Start().
 				Send(2).Inline([]byte("wrong key")).To(ah, b.QPN(), testQKey+1).
@@ -130,7 +131,7 @@ func TestDatagrams(t *testing.T) {
 			})
 			r.sameBytes(dst.Bytes()[verbs.GRHSize:][:port.MTU], src.Bytes()[:port.MTU])
 			r.sameBytes(dst.Bytes()[verbs.GRHSize-addr.BitLen()/8:verbs.GRHSize], addr.AsSlice())
-			equal(r, "QKeyViolations", must(r.ctx.QueryPort())(r).QKeyViolations, port.QKeyViolations+1)
+			equal(r, "QKeyViolations", test.Must(r.ctx.QueryPort())(r).QKeyViolations, port.QKeyViolations+1)
 
 			r.fails("no address", a.PostSend(0), os.ErrInvalid)
 			r.fails("a wide QPN", a.Start().Send(0).To(ah, 1<<24, 0).Complete(), os.ErrInvalid)
@@ -145,7 +146,7 @@ func TestDatagrams(t *testing.T) {
 		r.run("to "+group.String(), func(r *rig) {
 			sender, stays, leaves := r.udQP(), r.udQP(), r.udQP()
 			dst := r.region(verbs.AccessLocalWrite)
-			ah := must(r.pd.CreateAH(verbs.Route{Dst: group}))(r)
+			ah := test.Must(r.pd.CreateAH(verbs.Route{Dst: group}))(r)
 			send := func(id uint64, text string) {
 				r.ok(leaves.PostRecv(id, dst.SGE(0, 100)), stays.PostRecv(id, dst.SGE(100, 100)))
 				r.ok(sender.Start().Send(id).Inline([]byte(text)).To(ah, verbs.MulticastQPN, testQKey).Complete())
@@ -173,7 +174,7 @@ func TestInvalidBatchPostsNothing(t *testing.T) {
 	a, b := r.pair(verbs.QPConfig{MaxSend: 7})
 	mr, readOnly, gone := r.region(readWrite), r.region(0), r.region(0)
 	r.ok(gone.Close())
-	otherPD := must(must(r.ctx.AllocPD())(r).RegisterMR(make([]byte, 8), 0))(r)
+	otherPD := test.Must(test.Must(r.ctx.AllocPD())(r).RegisterMR(make([]byte, 8), 0))(r)
 	otherContext := openRig(t, r.dev).region(0)
 	at, one := mr.Remote(), mr.SGE(0, 1)
 
@@ -262,15 +263,15 @@ func TestFailureFlushesTheRest(t *testing.T) {
 	r.fails("the write", err, verbs.StatusRemoteAccess)
 	equal(r, "its completion", got, verbs.Completion{ID: 2, QPN: a.QPN(), Status: verbs.StatusRemoteAccess})
 	r.sameBytes(guarded.Bytes(), before)
-	r.fails("the send behind it", errOf(a.SendCQ().Wait(r.deadline(), 3)), verbs.StatusFlushed)
-	r.fails("the receive", errOf(a.RecvCQ().Wait(r.deadline(), 1)), verbs.StatusFlushed)
-	equal(r, "the state", must(a.Query())(r).State, rdmanl.QPStateErr)
+	r.fails("the send behind it", test.ErrOf(a.SendCQ().Wait(r.deadline(), 3)), verbs.StatusFlushed)
+	r.fails("the receive", test.ErrOf(a.RecvCQ().Wait(r.deadline(), 1)), verbs.StatusFlushed)
+	equal(r, "the state", test.Must(a.Query())(r).State, rdmanl.QPStateErr)
 
 	r.ok(a.PostRecv(4))
-	r.fails("a late receive", errOf(a.RecvCQ().Wait(r.deadline(), 4)), verbs.StatusFlushed)
+	r.fails("a late receive", test.ErrOf(a.RecvCQ().Wait(r.deadline(), 4)), verbs.StatusFlushed)
 	r.ok(a.PostSend(5))
-	r.fails("a late send", errOf(a.SendCQ().Wait(r.deadline(), 5)), verbs.StatusFlushed)
-	if testenv.KernelAtLeast(7, 3) {
+	r.fails("a late send", test.ErrOf(a.SendCQ().Wait(r.deadline(), 5)), verbs.StatusFlushed)
+	if guest.KernelAtLeast(7, 3) {
 		r.wantEvent(verbs.Event{Type: verbs.EventQPAccess, QP: b})
 	}
 }
@@ -284,8 +285,8 @@ func TestReceiveBeforeFailureIsKnown(t *testing.T) {
 		r.ok(a.PostRecv(1), a.Start().Write(2, r.region(0).Remote()).Inline([]byte("no")).Complete())
 		r.eventually("the kernel's flush", func() bool { return r.stats(a).Recv.Completed == 1 })
 		r.ok(a.PostRecv(3))
-		r.fails("the write", errOf(a.SendCQ().Wait(r.deadline(), 2)), verbs.StatusRemoteAccess)
-		r.fails("the receive", errOf(a.RecvCQ().Wait(r.deadline(), 3)), verbs.StatusFlushed)
+		r.fails("the write", test.ErrOf(a.SendCQ().Wait(r.deadline(), 2)), verbs.StatusRemoteAccess)
+		r.fails("the receive", test.ErrOf(a.RecvCQ().Wait(r.deadline(), 3)), verbs.StatusFlushed)
 	})
 
 	r.run("the port went down", func(r *rig) {
@@ -293,11 +294,11 @@ func TestReceiveBeforeFailureIsKnown(t *testing.T) {
 		r.dev.PortDown(r)
 		r.dev.PortUp(r)
 		r.ok(a.PostRecv(1))
-		if must(a.Query())(r).State == rdmanl.QPStateRTS { // as up to Linux 7.3.4
+		if test.Must(a.Query())(r).State == rdmanl.QPStateRTS { // as up to Linux 7.3.4
 			r.ok(b.PostSend(1))
 			r.received(a, 1)
 			return
 		}
-		r.fails("the receive", errOf(a.RecvCQ().Wait(r.deadline(), 1)), verbs.StatusFlushed)
+		r.fails("the receive", test.ErrOf(a.RecvCQ().Wait(r.deadline(), 1)), verbs.StatusFlushed)
 	})
 }

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/verbs"
 )
 
@@ -51,7 +52,7 @@ func TestWithoutCapabilities(t *testing.T) {
 	r.received(b, 1)
 	equal(r, "the message", string(mr.Bytes()), "ordinary")
 
-	err := withoutCapabilities(func() error { return errOf(r.pd.RegisterMR(make([]byte, 1<<20), 0)) })
+	err := withoutCapabilities(func() error { return test.ErrOf(r.pd.RegisterMR(make([]byte, 1<<20), 0)) })
 	if !errors.Is(err, syscall.ENOMEM) || !strings.Contains(err.Error(), "RLIMIT_MEMLOCK") {
 		t.Errorf("registering past the limit gives %v, want ENOMEM and the cure", err)
 	}
@@ -60,13 +61,13 @@ func TestWithoutCapabilities(t *testing.T) {
 func TestMappedMemory(t *testing.T) {
 	r := newRig(t)
 	a, _ := r.pair(verbs.QPConfig{})
-	mem := must(unix.Mmap(-1, 0, os.Getpagesize(), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS))(r)
-	mr := must(r.pd.RegisterMR(mem[3:], readWrite))(r)
+	mem := test.Must(unix.Mmap(-1, 0, os.Getpagesize(), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS))(r)
+	mr := test.Must(r.pd.RegisterMR(mem[3:], readWrite))(r)
 	r.ok(a.Start().Write(1, mr.Remote()).Inline([]byte("mapped")).Complete())
 	r.sent(a, 1)
 	r.sameBytes(mem[3:9], []byte("mapped"))
 
 	r.ok(mr.Close(), unix.Mprotect(mem, unix.PROT_READ))
-	r.fails("read-only memory for writing", errOf(r.pd.RegisterMR(mem, readWrite)), syscall.EFAULT)
+	r.fails("read-only memory for writing", test.ErrOf(r.pd.RegisterMR(mem, readWrite)), syscall.EFAULT)
 	r.ok(unix.Munmap(mem))
 }

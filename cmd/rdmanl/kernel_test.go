@@ -20,7 +20,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/internal/test/testenv"
+	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/inventory"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
@@ -48,19 +49,19 @@ type process struct {
 // start runs the command with out as its standard output, which is read from in.
 func start(t *testing.T, in, out *os.File, args ...string) process {
 	self, err := os.Executable()
-	check(t, err)
+	test.Check(t, err)
 	cmd := exec.CommandContext(t.Context(), self, args...)
 	cmd.Env, cmd.Stdout, cmd.Stderr = []string{"RDMANL_TEST_MAIN=1", "PATH="}, out, os.Stderr
-	check(t, cmd.Start())
+	test.Check(t, cmd.Start())
 	t.Cleanup(func() { _, _ = cmd.Wait(), in.Close() })
-	check(t, out.Close())
-	check(t, in.SetReadDeadline(time.Now().Add(2*time.Minute)))
+	test.Check(t, out.Close())
+	test.Check(t, in.SetReadDeadline(time.Now().Add(2*time.Minute)))
 	return process{t, cmd, bufio.NewScanner(in)}
 }
 
 func startPiped(t *testing.T, args ...string) process {
 	in, out, err := os.Pipe()
-	check(t, err)
+	test.Check(t, err)
 	return start(t, in, out, args...)
 }
 
@@ -81,17 +82,17 @@ func (p process) until(pattern string) string {
 // stop insists that a signal ends the command with status 0.
 func (p process) stop(signal os.Signal) {
 	p.t.Helper()
-	check(p.t, p.cmd.Process.Signal(signal))
+	test.Check(p.t, p.cmd.Process.Signal(signal))
 	for p.lines.Scan() {
 		continue
 	}
-	check(p.t, p.cmd.Wait())
+	test.Check(p.t, p.cmd.Wait())
 }
 
 func succeed(t *testing.T, args ...string) string {
 	t.Helper()
 	status, stdout, stderr := invoke(t, args...)
-	equal(t, fmt.Sprint(args, ": status and errors"), fmt.Sprint(status, stderr), "0")
+	test.Equal(t, fmt.Sprint(args, ": status and errors"), fmt.Sprint(status, stderr), "0")
 	return stdout
 }
 
@@ -104,19 +105,19 @@ func matches(t *testing.T, text, pattern string) {
 
 func rename(t *testing.T, dev *rdmatest.Device, name string) {
 	conn, err := rdmanl.Open(nil)
-	check(t, err)
+	test.Check(t, err)
 	defer conn.Close()
-	check(t, conn.Rename(rdmanl.RenameReq{DevIndex: dev.Index, DevName: name}))
+	test.Check(t, conn.Rename(rdmanl.RenameReq{DevIndex: dev.Index, DevName: name}))
 }
 
 func TestShow(t *testing.T) {
 	dev, other := rdmatest.New(t), rdmatest.New(t)
 	dev.Send(t, 10, 1000)
 	other.PortDown(t)
-	contains(t, succeed(t), dev.Name, other.Name, "DOWN (")
+	test.Contains(t, succeed(t), dev.Name, other.Name, "DOWN (")
 
 	sent := `20 pkts`
-	if testenv.KernelAtLeast(7, 3) {
+	if guest.KernelAtLeast(7, 3) {
 		sent = `1\d(\.\d)? KiB`
 	}
 	matches(t, succeed(t, "show", dev.Netdev, dev.Name),
@@ -124,16 +125,16 @@ func TestShow(t *testing.T) {
 	matches(t, succeed(t, "show", "-sys", t.TempDir(), dev.Name), `ethernet +-  `+dev.Netdev)
 
 	var snapshot inventory.Snapshot
-	check(t, json.Unmarshal([]byte(succeed(t, "show", dev.Name, "-json")), &snapshot))
-	equal(t, "sends", snapshot.Devices[0].Ports[0].Counters["rdma_sends"], 10)
-	equal(t, "first node", snapshot.Devices[0].Nodes[0].Kind, inventory.NodeUverbs)
+	test.Check(t, json.Unmarshal([]byte(succeed(t, "show", dev.Name, "-json")), &snapshot))
+	test.Equal(t, "sends", snapshot.Devices[0].Ports[0].Counters["rdma_sends"], 10)
+	test.Equal(t, "first node", snapshot.Devices[0].Nodes[0].Kind, inventory.NodeUverbs)
 
 	rename(t, other, "odd\x1b[2J\xff\u009b")
-	contains(t, succeed(t), `odd\x1b[2J\xff\u009b`)
-	contains(t, succeed(t, "-json"), `"odd\u001b[2J\ufffd\u009b"`)
+	test.Contains(t, succeed(t), `odd\x1b[2J\xff\u009b`)
+	test.Contains(t, succeed(t, "-json"), `"odd\u001b[2J\ufffd\u009b"`)
 	status, stdout, stderr := invoke(t, "show", dev.Name, "ff:1f.7")
-	equal(t, "status and output of a miss", fmt.Sprint(status, stdout), "1")
-	contains(t, stderr, `"ff:1f.7"`, dev.Name+" ("+dev.Netdev+")", `odd\x1b`)
+	test.Equal(t, "status and output of a miss", fmt.Sprint(status, stdout), "1")
+	test.Contains(t, stderr, `"ff:1f.7"`, dev.Name+" ("+dev.Netdev+")", `odd\x1b`)
 }
 
 type fullDisk struct{}
@@ -143,7 +144,7 @@ func (fullDisk) Write([]byte) (int, error) { return 0, syscall.ENOSPC }
 func TestFailedOutputIsAFailure(t *testing.T) {
 	rdmatest.New(t)
 	for _, args := range []string{"show", "owners -json", "watch", "rates -interval 1ms"} {
-		equal(t, args, run(t.Context(), strings.Fields(args), fullDisk{}, io.Discard), exitFailure)
+		test.Equal(t, args, run(t.Context(), strings.Fields(args), fullDisk{}, io.Discard), exitFailure)
 	}
 }
 
@@ -152,20 +153,20 @@ func TestOwners(t *testing.T) {
 	dev.Hold(t, rdmatest.QPs, 25)
 	dev.Hold(t, rdmatest.MRs, 32)
 	comm, err := os.ReadFile("/proc/self/comm")
-	check(t, err)
-	check(t, os.WriteFile("/proc/self/comm", []byte("a\x1b]0;b\a\n\xff"), 0))
-	defer func() { check(t, os.WriteFile("/proc/self/comm", comm[:len(comm)-1], 0)) }()
+	test.Check(t, err)
+	test.Check(t, os.WriteFile("/proc/self/comm", []byte("a\x1b]0;b\a\n\xff"), 0))
+	defer func() { test.Check(t, os.WriteFile("/proc/self/comm", comm[:len(comm)-1], 0)) }()
 
 	p := startPiped(t, "owners", dev.Netdev)
 	matches(t, p.until(dev.Name), fmt.Sprintf(` %d  a\\x1b]0;b\\a\\n\\xff +25 +32 +2 KiB +1 +2 +2  RESET:25`, os.Getpid()))
 	matches(t, p.until(dev.Name), `-  \[ib_core] +1 `)
-	check(t, p.cmd.Wait())
+	test.Check(t, p.cmd.Wait())
 
 	var report struct{ Devices []inventory.DeviceOwners }
-	check(t, json.Unmarshal([]byte(succeed(t, "owners", "-json", dev.Name)), &report))
+	test.Check(t, json.Unmarshal([]byte(succeed(t, "owners", "-json", dev.Name)), &report))
 	owner := report.Devices[0].Owners[0]
-	equal(t, "command", owner.Command, "a\x1b]0;b\a\n\ufffd")
-	equal(t, "states", owner.QPStates, map[rdmanl.QPState]int{rdmanl.QPStateReset: 25})
+	test.Equal(t, "command", owner.Command, "a\x1b]0;b\a\n\ufffd")
+	test.Equal(t, "states", owner.QPStates, map[rdmanl.QPState]int{rdmanl.QPStateReset: 25})
 }
 
 // Each line is awaited before the next change is made, so it was flushed.
@@ -203,13 +204,13 @@ func TestRatesAddUpToTheTraffic(t *testing.T) {
 	var packets, bytes float64
 	for packets < 2*messages-0.5 { // each is acknowledged
 		var s sample
-		check(t, json.Unmarshal([]byte(p.until(".")), &s))
+		test.Check(t, json.Unmarshal([]byte(p.until(".")), &s))
 		packets += *s.Ports[0].TxPackets * s.Seconds
 		if rate := s.Ports[0].TxBytes; rate != nil {
 			bytes += *rate * s.Seconds
 		}
 	}
-	if testenv.KernelAtLeast(7, 3) && (bytes < messages*size || bytes > 2*messages*size) {
+	if guest.KernelAtLeast(7, 3) && (bytes < messages*size || bytes > 2*messages*size) {
 		t.Errorf("%.0f bytes", bytes)
 	}
 	dev.PortDown(t)
@@ -223,18 +224,18 @@ func TestRatesAddUpToTheTraffic(t *testing.T) {
 func TestRatesOnATerminal(t *testing.T) {
 	dev := rdmatest.New(t)
 	master, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
-	check(t, err)
+	test.Check(t, err)
 	raw, err := master.SyscallConn()
-	check(t, err)
+	test.Check(t, err)
 	var number int
-	check(t, raw.Control(func(fd uintptr) {
-		check(t, unix.IoctlSetPointerInt(int(fd), unix.TIOCSPTLCK, 0))
+	test.Check(t, raw.Control(func(fd uintptr) {
+		test.Check(t, unix.IoctlSetPointerInt(int(fd), unix.TIOCSPTLCK, 0))
 		n, err := unix.IoctlGetUint32(int(fd), unix.TIOCGPTN)
-		check(t, err)
+		test.Check(t, err)
 		number = int(n)
 	}))
 	slave, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_WRONLY|unix.O_NOCTTY, 0)
-	check(t, err)
+	test.Check(t, err)
 
 	p := start(t, master, slave, "rates", "-interval", "50ms", dev.Name)
 	p.until(dev.Name + ".*▁")

@@ -12,38 +12,12 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/google/go-cmp/cmp"
-
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/inventory"
 )
 
 // The devices and owners in this file are built by hand.
-
-func pointer[T any](value T) *T { return &value }
-
-func equal[T any](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("%s (-want +got):\n%s", what, diff)
-	}
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func contains(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("no %q in:\n%s", part, text)
-		}
-	}
-}
 
 func harmless(t *testing.T, text string) {
 	t.Helper()
@@ -76,8 +50,8 @@ func TestWrongUsage(t *testing.T) {
 		"owners -timeout":    "needs an argument",
 	} {
 		status, stdout, stderr := invoke(t, strings.Fields(args)...)
-		equal(t, args, fmt.Sprint(status, stdout), "2")
-		contains(t, stderr, hint, "rdmanl -h")
+		test.Equal(t, args, fmt.Sprint(status, stdout), "2")
+		test.Contains(t, stderr, hint, "rdmanl -h")
 	}
 }
 
@@ -89,8 +63,8 @@ func TestHelp(t *testing.T) {
 		"watch -help": {"Usage: rdmanl watch [FLAGS]\n", "(default 2s)"},
 	} {
 		status, stdout, stderr := invoke(t, strings.Fields(args)...)
-		equal(t, args, fmt.Sprint(status, stderr), "0")
-		contains(t, stdout, want...)
+		test.Equal(t, args, fmt.Sprint(status, stderr), "0")
+		test.Contains(t, stdout, want...)
 	}
 }
 
@@ -105,8 +79,8 @@ func TestFlagsGoAnywhere(t *testing.T) {
 	} {
 		var o options
 		cmd, err := o.parse(strings.Fields(args))
-		check(t, err)
-		equal(t, args, fmt.Sprintf("%s %v %v %s", cmd.name, o.json, o.devices, o.config.SysRoot), want)
+		test.Check(t, err)
+		test.Equal(t, args, fmt.Sprintf("%s %v %v %s", cmd.name, o.json, o.devices, o.config.SysRoot), want)
 	}
 }
 
@@ -114,7 +88,7 @@ func TestMistypedRoot(t *testing.T) {
 	missing := filepath.Join(t.TempDir(), "sus")
 	for _, name := range []string{"-sys", "-proc"} {
 		_, _, stderr := invoke(t, name, missing)
-		contains(t, stderr, fmt.Sprintf("cannot find the directory %q", missing))
+		test.Contains(t, stderr, fmt.Sprintf("cannot find the directory %q", missing))
 	}
 	if _, _, stderr := invoke(t, "-sys", t.TempDir()); strings.Contains(stderr, "directory") {
 		t.Errorf("a directory that exists gives %q", stderr)
@@ -127,16 +101,16 @@ func TestWithOrWithoutRDMA(t *testing.T) {
 	if err == nil {
 		defer conn.Close()
 		status, stdout, _ := invoke(t, "-json")
-		equal(t, "status", status, exitOK)
-		contains(t, stdout, `"devices": [`)
+		test.Equal(t, "status", status, exitOK)
+		test.Contains(t, stdout, `"devices": [`)
 		return
 	}
 	for _, cmd := range commands {
 		status, stdout, stderr := invoke(t, cmd.name, "-json")
-		equal(t, cmd.name, fmt.Sprint(status, stdout), "1")
-		contains(t, stderr, "rdmanl: ")
+		test.Equal(t, cmd.name, fmt.Sprint(status, stdout), "1")
+		test.Contains(t, stderr, "rdmanl: ")
 		if runtime.GOOS == "linux" && errors.Is(err, errors.ErrUnsupported) {
-			contains(t, stderr, "no RDMA support", "modprobe ib_core")
+			test.Contains(t, stderr, "no RDMA support", "modprobe ib_core")
 		}
 	}
 }
@@ -148,19 +122,19 @@ func TestUnits(t *testing.T) {
 		{formatBitRate(2.5e9), "2.5 Gb/s"}, {formatBitRate(400e9), "400 Gb/s"}, {formatBitRate(999_700), "1 Mb/s"},
 		{formatCount(0), "0"}, {formatCount(0.25), "0.25"}, {formatCount(10), "10"}, {formatCount(12_345), "12.3k"},
 	} {
-		equal(t, "text", tt[0], tt[1])
+		test.Equal(t, "text", tt[0], tt[1])
 	}
 }
 
 func TestShowTable(t *testing.T) {
-	equal(t, "table", showTable([]inventory.Device{
+	test.Equal(t, "table", showTable([]inventory.Device{
 		{
 			Name: "mlx5_0", Resources: map[string]inventory.Resource{"qp": {Used: 1200}},
-			PCI: &inventory.PCI{Address: "0000:3b:00.0", NUMANode: pointer(0)},
+			PCI: &inventory.PCI{Address: "0000:3b:00.0", NUMANode: test.Ptr(0)},
 			Ports: []inventory.Port{
 				{
-					Number: 1, State: rdmanl.PortStateActive, LinkLayer: inventory.LinkLayerEthernet, Rate: pointer[uint64](100e9), Netdev: "eth0",
-					Traffic: inventory.Traffic{TxBytes: pointer[uint64](5 << 30), RxPackets: pointer[uint64](0)},
+					Number: 1, State: rdmanl.PortStateActive, LinkLayer: inventory.LinkLayerEthernet, Rate: test.Ptr[uint64](100e9), Netdev: "eth0",
+					Traffic: inventory.Traffic{TxBytes: test.Ptr[uint64](5 << 30), RxPackets: test.Ptr[uint64](0)},
 				},
 				{Number: 2, State: rdmanl.PortStateDown, PhysState: 2},
 			},
@@ -176,15 +150,15 @@ func TestShowTable(t *testing.T) {
 
 func TestEventsOfAFailingDevice(t *testing.T) {
 	d := inventory.Device{Name: "a", Err: errors.New("inventory: a: no answer")}
-	equal(t, "failing", formatEvent(inventory.Event{Type: inventory.EventFailing, Device: d}, true), "a failing: no answer")
-	equal(t, "note", portRates{Device: d.Name, Error: d.Err.Error()}.note(), "no answer")
+	test.Equal(t, "failing", formatEvent(inventory.Event{Type: inventory.EventFailing, Device: d}, true), "a failing: no answer")
+	test.Equal(t, "note", portRates{Device: d.Name, Error: d.Err.Error()}.note(), "no answer")
 	first := inventory.Event{Type: inventory.EventPortState, Device: d, Port: inventory.Port{Number: 1, State: rdmanl.PortStateDown}}
-	equal(t, "states that are not reported", formatEvent(first, true), "a port 1 DOWN, was -")
+	test.Equal(t, "states that are not reported", formatEvent(first, true), "a port 1 DOWN, was -")
 }
 
 func TestOwnersTable(t *testing.T) {
 	type states = map[rdmanl.QPState]int
-	equal(t, "table", ownersTable([]inventory.DeviceOwners{
+	test.Equal(t, "table", ownersTable([]inventory.DeviceOwners{
 		{Name: "a", Owners: []inventory.Owner{
 			{Kind: inventory.OwnerKernel, Module: "ib_core", QPs: 1, QPStates: states{rdmanl.QPStateRTS: 1}},
 			{Kind: inventory.OwnerUnknown, PDs: 1},
@@ -207,14 +181,14 @@ func FuzzNamesStayText(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, name string) {
 		var text, encoded strings.Builder
-		check(t, writeLines(&text, name))
-		check(t, writeJSON(&encoded, map[string]string{name: name}, ""))
+		test.Check(t, writeLines(&text, name))
+		test.Check(t, writeJSON(&encoded, map[string]string{name: name}, ""))
 		harmless(t, text.String()+encoded.String())
-		equal(t, "lines", strings.Count(text.String()+encoded.String(), "\n"), 2)
+		test.Equal(t, "lines", strings.Count(text.String()+encoded.String(), "\n"), 2)
 		var decoded map[string]string
-		check(t, json.Unmarshal([]byte(encoded.String()), &decoded))
+		test.Check(t, json.Unmarshal([]byte(encoded.String()), &decoded))
 		replaced := string([]rune(name))
-		equal(t, "decoded", decoded, map[string]string{replaced: replaced})
+		test.Equal(t, "decoded", decoded, map[string]string{replaced: replaced})
 	})
 }
 
@@ -224,7 +198,7 @@ func counted(second int64, index uint32, bytes, faults uint64) *inventory.Snapsh
 		Index: index, Name: "rxe0",
 		Ports: []inventory.Port{{
 			Number: 1, State: rdmanl.PortStateActive,
-			Traffic:          inventory.Traffic{TxBytes: &bytes, RxBytes: &bytes, TxPackets: pointer(bytes / 4)},
+			Traffic:          inventory.Traffic{TxBytes: &bytes, RxBytes: &bytes, TxPackets: test.Ptr(bytes / 4)},
 			Counters:         map[string]uint64{"link_downed": faults, "ack_deferred": bytes, "retrans_bytes": bytes, "send_err": 0},
 			StandardCounters: map[string]uint64{"link_downed": faults, "symbol_error": faults},
 		}},
@@ -234,19 +208,19 @@ func counted(second int64, index uint32, bytes, faults uint64) *inventory.Snapsh
 func TestRates(t *testing.T) {
 	encode := func(before, after *inventory.Snapshot) string {
 		var b strings.Builder
-		check(t, writeJSON(&b, measure(before, after), ""))
+		test.Check(t, writeJSON(&b, measure(before, after), ""))
 		return b.String()
 	}
 	const head = `{"time":"1970-01-01T00:00:02Z","interval_seconds":2,"ports":[{"device":"rxe0","index":0,`
-	equal(t, "rates", encode(counted(0, 0, 1000, 1), counted(2, 0, 9000, 7)), head+`"port":1,"state":"ACTIVE",`+
+	test.Equal(t, "rates", encode(counted(0, 0, 1000, 1), counted(2, 0, 9000, 7)), head+`"port":1,"state":"ACTIVE",`+
 		`"tx_bytes_per_second":4000,"rx_bytes_per_second":4000,"tx_packets_per_second":1000,`+
 		`"errors_per_second":6,"rising_errors":{"link_downed":3,"symbol_error":3}}]}`+"\n")
-	equal(t, "reset", encode(counted(0, 0, 9000, 7), counted(2, 0, 1000, 0)),
+	test.Equal(t, "reset", encode(counted(0, 0, 9000, 7), counted(2, 0, 1000, 0)),
 		head+`"port":1,"state":"ACTIVE","errors_per_second":0,"reset":true}]}`+"\n")
-	equal(t, "a new device of the same name", encode(counted(0, 5, 0, 0), counted(2, 0, 9000, 7)), head+`"port":1,"state":"ACTIVE"}]}`+"\n")
+	test.Equal(t, "a new device of the same name", encode(counted(0, 5, 0, 0), counted(2, 0, 9000, 7)), head+`"port":1,"state":"ACTIVE"}]}`+"\n")
 	hung := counted(2, 0, 0, 0)
 	hung.Devices[0].Ports, hung.Devices[0].Err = nil, errors.New("no answer")
-	equal(t, "a hung device", encode(counted(0, 0, 0, 0), hung), head+`"error":"no answer"}]}`+"\n")
+	test.Equal(t, "a hung device", encode(counted(0, 0, 0, 0), hung), head+`"error":"no answer"}]}`+"\n")
 }
 
 func TestHistoryShowsAResetAsAGap(t *testing.T) {
@@ -257,23 +231,23 @@ func TestHistoryShowsAResetAsAGap(t *testing.T) {
 		s = measure(counted(int64(i), 0, totals[i], 0), counted(int64(i+1), 0, total, 0))
 		past = past.with(s)
 	}
-	equal(t, "table", ratesTable(s, past), []string{
+	test.Equal(t, "table", ratesTable(s, past), []string{
 		"DEVICE  PORT  STATE          TX         RX  TX PKT/S  RX PKT/S  ERR/S  HISTORY",
 		"rxe0       1  ACTIVE   2.4 kb/s   2.4 kb/s        75         -      0  ▁▂█ █▄",
 	})
 	for range 2 * historyLength {
 		past = past.with(s)
 	}
-	equal(t, "a long history", past.graph(s.Ports[0]), strings.Repeat("█", historyLength))
-	equal(t, "ports remembered after they went", len(past.with(sample{})), 0)
+	test.Equal(t, "a long history", past.graph(s.Ports[0]), strings.Repeat("█", historyLength))
+	test.Equal(t, "ports remembered after they went", len(past.with(sample{})), 0)
 }
 
 func TestScreenRedrawsWhatFits(t *testing.T) {
 	var out strings.Builder
 	s := screen{out: &out, rows: func() int { return 4 }}
-	check(t, s.draw([]string{"title", "1", "2", "3", "4"}))
-	contains(t, out.String(), "title\n", "1\n", "and 3 more")
+	test.Check(t, s.draw([]string{"title", "1", "2", "3", "4"}))
+	test.Contains(t, out.String(), "title\n", "1\n", "and 3 more")
 	out.Reset()
-	check(t, s.draw([]string{"\x1b"}))
-	equal(t, "second frame", out.String(), "\x1b[3A\x1b[?7l\r\x1b[K\\x1b\n\x1b[?7h\x1b[J")
+	test.Check(t, s.draw([]string{"\x1b"}))
+	test.Equal(t, "second frame", out.String(), "\x1b[3A\x1b[?7l\r\x1b[K\\x1b\n\x1b[?7h\x1b[J")
 }

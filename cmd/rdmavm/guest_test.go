@@ -23,6 +23,7 @@ import (
 
 	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/cache"
 	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/kernel"
+	"github.com/rdmanl/rdmanl/internal/test"
 )
 
 // binary is rdmavm, linked dynamically as some distributions' Go would.
@@ -58,28 +59,12 @@ func expect(t *testing.T, cmd *exec.Cmd, ending string) (stdout, stderr string) 
 	return out.String(), errOut.String()
 }
 
-func contains(t *testing.T, text string, wants ...string) {
-	t.Helper()
-	for _, want := range wants {
-		if !strings.Contains(text, want) {
-			t.Errorf("no %q in:\n%s", want, text)
-		}
-	}
-}
-
-func must(t *testing.T, errs ...error) {
-	t.Helper()
-	if err := errors.Join(errs...); err != nil {
-		t.Fatal(err)
-	}
-}
-
 func stock(t *testing.T) *kernel.Kernel {
 	t.Helper()
 	c, err := cache.Open(os.Stderr)
-	must(t, err)
+	test.Check(t, err)
 	k, err := kernel.Stock(c, "6.1", false)
-	must(t, err)
+	test.Check(t, err)
 	return k
 }
 
@@ -93,7 +78,7 @@ func TestStreamsAndFiles(t *testing.T) {
 	t.Parallel()
 	expect(t, quick("-prepare"), "exit status 0")
 	dir, input := t.TempDir(), noise(1<<20)
-	must(t, os.Mkdir(dir+"/testdata", 0o755), os.WriteFile(dir+"/testdata/kept", input, 0o600))
+	test.Check(t, os.Mkdir(dir+"/testdata", 0o755), os.WriteFile(dir+"/testdata/kept", input, 0o600))
 	args := []string{"a b", `"'`, "", "line\nbreak", "\xff$x", "-v"}
 	cmd := quick(append([]string{"-with", "cat,mkdir,sleep", "-env", "K=v w", "-out", "testdata", "sh", "-ec", `
 		cat
@@ -134,11 +119,11 @@ func TestGoTestInAnotherModule(t *testing.T) {
 		"-coverprofile", dir+"/cover", "-outputdir", dir, "-cpuprofile", "cpu")
 	cmd.Dir = "testdata/outside"
 	stdout, _ := expect(t, cmd, "exit status 0")
-	contains(t, stdout, `"Action":"pass","Package":"outside","Test":"TestGuest"`, "coverage: 100.0%")
+	test.Contains(t, stdout, `"Action":"pass","Package":"outside","Test":"TestGuest"`, "coverage: 100.0%")
 	cover, _ := os.ReadFile(dir + "/cover")
 	cpu, _ := os.ReadFile(dir + "/cpu")
-	contains(t, string(cover), "outside/outside.go")
-	contains(t, string(cpu), "\x1f\x8b")
+	test.Contains(t, string(cover), "outside/outside.go")
+	test.Contains(t, string(cpu), "\x1f\x8b")
 }
 
 func TestBuiltModulesAndProviders(t *testing.T) {
@@ -156,30 +141,30 @@ func TestBuiltModulesAndProviders(t *testing.T) {
 	cmd.Stderr = &stderr
 	stdin, inErr := cmd.StdinPipe()
 	stdout, outErr := cmd.StdoutPipe()
-	must(t, inErr, outErr, cmd.Start())
+	test.Check(t, inErr, outErr, cmd.Start())
 	// A crash loses output that is still on its way, so it waits for us.
 	devices, _ := bufio.NewReader(stdout).ReadString('@')
 	stdin.Close()
-	contains(t, fmt.Sprint(cmd.Wait()), "exit status 125")
-	contains(t, devices, "hca_id:\trxe0", "hca_id:\tsiw0")
-	contains(t, stderr.String(), "the guest died while the program ran", "Kernel panic")
+	test.Contains(t, fmt.Sprint(cmd.Wait()), "exit status 125")
+	test.Contains(t, devices, "hca_id:\trxe0", "hca_id:\tsiw0")
+	test.Contains(t, stderr.String(), "the guest died while the program ran", "Kernel panic")
 }
 
 // In a container, root builds all the same and others learn what to run.
 func TestBuildWithoutNamespaces(t *testing.T) {
 	t.Parallel()
 	c, err := cache.Open(nil)
-	must(t, err)
+	test.Check(t, err)
 	dir := t.TempDir()
-	must(t, os.WriteFile(dir+"/unshare", []byte("#!/bin/sh\nexit 1\n"), 0o755), os.CopyFS(dir+"/source", os.DirFS("testdata/hello")))
+	test.Check(t, os.WriteFile(dir+"/unshare", []byte("#!/bin/sh\nexit 1\n"), 0o755), os.CopyFS(dir+"/source", os.DirFS("testdata/hello")))
 	// The directory's name makes this a source that was never built.
-	must(t, os.WriteFile(dir+"/source/unique", []byte(dir), 0o644), os.Rename(dir+"/source/hello.c", dir+"/source/contained.c"),
+	test.Check(t, os.WriteFile(dir+"/source/unique", []byte(dir), 0o644), os.Rename(dir+"/source/hello.c", dir+"/source/contained.c"),
 		os.WriteFile(dir+"/source/Kbuild", []byte("obj-m += contained.o\n"), 0o644))
 	cmd := exec.Command(binary, "-prepare", "-module", dir+"/source")
 	cmd.Env = append(os.Environ(), "PATH="+dir+":"+os.Getenv("PATH"))
 	if os.Geteuid() != 0 {
 		_, stderr := expect(t, cmd, "exit status 125")
-		contains(t, stderr, "sudo ", " -prepare -kernel latest -module "+dir+"/source")
+		test.Contains(t, stderr, "sudo ", " -prepare -kernel latest -module "+dir+"/source")
 		return
 	}
 	expect(t, cmd, "exit status 0")
@@ -189,7 +174,7 @@ func TestBuildWithoutNamespaces(t *testing.T) {
 	}
 	for _, file := range built {
 		entry := filepath.Dir(file)
-		must(t, os.RemoveAll(filepath.Join(c.Dir, entry)), os.Remove(filepath.Join(c.Dir, "."+entry+".lock")))
+		test.Check(t, os.RemoveAll(filepath.Join(c.Dir, entry)), os.Remove(filepath.Join(c.Dir, "."+entry+".lock")))
 	}
 }
 
@@ -197,9 +182,9 @@ func TestBuildWithoutNamespaces(t *testing.T) {
 func TestSuppliedKernelWithoutPrivilege(t *testing.T) {
 	t.Parallel()
 	dir, err := os.MkdirTemp(filepath.Dir(binary), "") //nolint:usetesting // the user nobody cannot reach t.TempDir
-	must(t, err)
+	test.Check(t, err)
 	image, err := os.ReadFile(stock(t).Image)
-	must(t, err, os.Chmod(dir, 0o777), os.WriteFile(dir+"/vmlinuz", image, 0o644))
+	test.Check(t, err, os.Chmod(dir, 0o777), os.WriteFile(dir+"/vmlinuz", image, 0o644))
 	input := noise(8 << 10)
 	cmd := exec.Command(binary, "-kernel", "vmlinuz", "-accel", "tcg", "-with", "cat", "sh", "-c", "cat; kill -SEGV $$")
 	cmd.Dir, cmd.Stdin = dir, bytes.NewReader(input)
@@ -219,17 +204,17 @@ func TestSuppliedModulesSignalsAndNoQEMULeft(t *testing.T) {
 		`trap 'echo TERM' TERM; echo /sys/module/ib_cor? /sys/module/rdma_rx?; sleep 1000 & wait; wait`)
 	cmd.Stderr = os.Stderr
 	stdout, err := cmd.StdoutPipe()
-	must(t, err, cmd.Start())
+	test.Check(t, err, cmd.Start())
 	defer cmd.Process.Kill() //nolint:errcheck // it should be dead already
 	lines := bufio.NewScanner(stdout)
 	lines.Scan()
-	contains(t, lines.Text(), "/sys/module/ib_core /sys/module/rdma_rx?")
-	must(t, cmd.Process.Signal(syscall.SIGTERM))
+	test.Contains(t, lines.Text(), "/sys/module/ib_core /sys/module/rdma_rx?")
+	test.Check(t, cmd.Process.Signal(syscall.SIGTERM))
 	lines.Scan()
-	contains(t, lines.Text(), "TERM")
+	test.Contains(t, lines.Text(), "TERM")
 
 	qemu, err := unix.PidfdOpen(childOf(t, cmd.Process.Pid), 0)
-	must(t, err, cmd.Process.Kill())
+	test.Check(t, err, cmd.Process.Kill())
 	defer unix.Close(qemu)
 	_ = cmd.Wait()
 	ended := 0
@@ -248,7 +233,7 @@ func childOf(t *testing.T, parent int) (child int) {
 	for _, file := range files {
 		if status, _ := os.ReadFile(file); bytes.Contains(status, fmt.Appendf(nil, "\nPPid:\t%d\n", parent)) {
 			_, err := fmt.Sscanf(file, "/proc/%d/status", &child)
-			must(t, err)
+			test.Check(t, err)
 			return child
 		}
 	}
@@ -259,13 +244,13 @@ func childOf(t *testing.T, parent int) (child int) {
 func TestTimeLimit(t *testing.T) {
 	t.Parallel()
 	stdout, stderr := expect(t, quick("-timeout", "10s", "-with", "sleep", "sh", "-c", "trap 'echo QUIT' QUIT; sleep 1000 & wait; wait"), "exit status 124")
-	contains(t, stdout, "QUIT")
-	contains(t, stderr, "time limit reached")
+	test.Contains(t, stdout, "QUIT")
+	test.Contains(t, stderr, "time limit reached")
 }
 
 func TestFailuresBeforeBoot(t *testing.T) {
 	big := filepath.Join(t.TempDir(), "big")
-	must(t, os.WriteFile(big, append([]byte("#!/bin/sh\n"), make([]byte, 40<<20)...), 0o755))
+	test.Check(t, os.WriteFile(big, append([]byte("#!/bin/sh\n"), make([]byte, 40<<20)...), 0o755))
 	for want, args := range map[string][]string{
 		"give it -memory":           {"-memory", "256", big},
 		"no program absent":         {"absent"},
@@ -277,6 +262,6 @@ func TestFailuresBeforeBoot(t *testing.T) {
 		"the guest has its own /sy": {"-out", "/sys/x", "true"},
 	} {
 		_, stderr := expect(t, exec.Command(binary, args...), "exit status 125")
-		contains(t, stderr, want)
+		test.Contains(t, stderr, want)
 	}
 }

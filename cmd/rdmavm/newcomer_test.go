@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/rdmanl/rdmanl/internal/test"
 )
 
 // TestNewcomer imports the library as the README says, and runs the first test
@@ -16,14 +18,14 @@ func TestNewcomer(t *testing.T) {
 	t.Parallel()
 	const module = "github.com/rdmanl/rdmanl"
 	root, err := filepath.Abs("../..")
-	must(t, err)
+	test.Check(t, err)
 	page, err := os.ReadFile(root + "/docs/soft-roce.md")
-	must(t, err)
+	test.Check(t, err)
 	_, example, _ := strings.Cut(string(page), "```go\n")
 	example, _, _ = strings.Cut(example, "```")
 
 	dir := t.TempDir()
-	must(t, os.WriteFile(dir+"/traffic_test.go", []byte(
+	test.Check(t, os.WriteFile(dir+"/traffic_test.go", []byte(
 		`package newcomer; import ("slices"; "testing"; "`+module+`"; "`+module+`/rdmatest");`+example), 0o644))
 	var stdout string
 	for _, args := range [][]string{
@@ -37,7 +39,7 @@ func TestNewcomer(t *testing.T) {
 		cmd.Dir, cmd.Env = dir, append(os.Environ(), "CGO_ENABLED=0", "GOBIN="+dir)
 		stdout, _ = expect(t, cmd, "exit status 0")
 	}
-	contains(t, stdout, "--- PASS: TestTraffic")
+	test.Contains(t, stdout, "--- PASS: TestTraffic")
 	stdout, stderr := expect(t, exec.Command(dir+"/rdmanl", "-h"), "exit status 0")
-	contains(t, stdout+stderr, "Usage: rdmanl")
+	test.Contains(t, stdout+stderr, "Usage: rdmanl")
 }

@@ -7,12 +7,14 @@ import (
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
 func TestBoundQPCounters(t *testing.T) {
-	dev, conn := adaptertest.New(t), openConn(t)
+	dev, conn := adaptertest.New(t), guest.OpenConn(t)
 	s := startExporter(t)
 	got := s.scrape(t)
 	got.wantNone(t, "rdma_qp_set_info")
@@ -21,11 +23,11 @@ func TestBoundQPCounters(t *testing.T) {
 	got.wantNone(t, "rdma_port_hw_stat", "counter=opt_a") // it is off, and stays so
 
 	// The adapter numbers its sets from 0, and set N counts from 1000 * (N + 1).
-	check(t, conn.SetAutoCounterMode(rdmanl.SetAutoCounterModeReq{DevIndex: dev.Index, PortIndex: 1, Mask: rdmanl.CounterMaskQPType}))
+	test.Check(t, conn.SetAutoCounterMode(rdmanl.SetAutoCounterModeReq{DevIndex: dev.Index, PortIndex: 1, Mask: rdmanl.CounterMaskQPType}))
 	dev.AddQPs(t, adaptertest.QPs{First: 5000, Count: 3, Stride: 1, Port: 1, User: true})
 	dev.AddQPs(t, adaptertest.QPs{First: 6000, Count: 1, Stride: 1, Port: 2, User: true})
 	_, err := conn.BindQP(rdmanl.BindQPReq{DevIndex: dev.Index, PortIndex: 2, LQPN: 6000})
-	check(t, err)
+	test.Check(t, err)
 
 	got = s.scrape(t)
 	got.want(t, 1, "rdma_qp_set_info", "port=1", "set=0", "mode=auto", "qp_type=RC")
@@ -76,7 +78,7 @@ func TestHungDevice(t *testing.T) {
 			}
 
 			release()
-			await(t, "the device to recover", func() bool { return s.scrape(t).values("rdma_device_scrape_success", stuck...)[0] == 1 })
+			test.Eventually(t, "the device to recover", func() bool { return s.scrape(t).values("rdma_device_scrape_success", stuck...)[0] == 1 })
 			s.stop(t)
 			if log := s.log(); strings.Count(log, "Reading failed") != 1 || strings.Count(log, "Reading works again") != 1 {
 				t.Error("want the fault and its end logged once each")

@@ -12,7 +12,8 @@ import (
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/internal/test/testenv"
+	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/rdmatest"
 	"github.com/rdmanl/rdmanl/verbs"
 )
@@ -24,7 +25,7 @@ func init() {
 
 	// The binary as it ships, from PATH, with no privilege and no environment.
 	exporterCommand = func(tb testing.TB, args ...string) *exec.Cmd {
-		testenv.RequireGuest(tb)
+		guest.Require(tb)
 		cmd := exec.Command(programName, args...)
 		cmd.Dir, cmd.Env = "/", []string{}
 		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
@@ -80,12 +81,12 @@ func startHolder(t *testing.T, dev *rdmatest.Device, command string, qps, mrs in
 	cmd := inRole(t, "holder", dev.Name, command)
 	cmd.Stderr = os.Stderr
 	in, err := cmd.StdinPipe()
-	check(t, err)
+	test.Check(t, err)
 	out, err := cmd.StdoutPipe()
-	check(t, err)
-	check(t, cmd.Start())
+	test.Check(t, err)
+	test.Check(t, cmd.Start())
 	t.Cleanup(func() {
-		check(t, cmd.Process.Kill())
+		test.Check(t, cmd.Process.Kill())
 		_ = cmd.Wait() // killed
 	})
 	h := &holder{cmd.Process.Pid, in, out}
@@ -96,24 +97,16 @@ func startHolder(t *testing.T, dev *rdmatest.Device, command string, qps, mrs in
 func (h *holder) add(t *testing.T, qps, mrs int) {
 	t.Helper()
 	_, err := fmt.Fprintln(h.in, qps, mrs)
-	check(t, err)
+	test.Check(t, err)
 	_, err = fmt.Fscanln(h.out, new(string))
-	check(t, err)
-}
-
-func openConn(tb testing.TB) *rdmanl.Conn {
-	tb.Helper()
-	conn, err := rdmanl.Open(nil)
-	check(tb, err)
-	tb.Cleanup(func() { conn.Close() })
-	return conn
+	test.Check(t, err)
 }
 
 // kernelCounters reads a port's counters without the exporter.
 func kernelCounters(t *testing.T, device, port uint32) map[string]float64 {
 	t.Helper()
-	counters, err := openConn(t).Counters(rdmanl.CountersReq{DevIndex: device, PortIndex: port})
-	check(t, err)
+	counters, err := guest.OpenConn(t).Counters(rdmanl.CountersReq{DevIndex: device, PortIndex: port})
+	test.Check(t, err)
 	byName := make(map[string]float64)
 	for _, c := range counters {
 		byName[c.Name] = float64(c.Value)

@@ -14,11 +14,12 @@ import (
 	"sync"
 	"syscall"
 	"testing"
-	"time"
 
 	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
+
+	"github.com/rdmanl/rdmanl/internal/test"
 )
 
 // roles are what the test binary can be in a child process, by roleVariable.
@@ -36,7 +37,7 @@ func TestMain(m *testing.M) {
 
 func inRole(tb testing.TB, role string, args ...string) *exec.Cmd {
 	self, err := os.Executable()
-	check(tb, err)
+	test.Check(tb, err)
 	cmd := exec.Command(self, args...)
 	cmd.Env = append(os.Environ(), roleVariable+"="+role)
 	return cmd
@@ -44,23 +45,6 @@ func inRole(tb testing.TB, role string, args ...string) *exec.Cmd {
 
 // exporterCommand is replaced in integration tests, which run the real binary.
 var exporterCommand = func(tb testing.TB, args ...string) *exec.Cmd { return inRole(tb, "exporter", args...) }
-
-func check(tb testing.TB, err error) {
-	tb.Helper()
-	if err != nil {
-		tb.Fatal(err)
-	}
-}
-
-// await polls until done, for things that announce themselves in no other way.
-func await(tb testing.TB, what string, done func() bool) {
-	tb.Helper()
-	for deadline := time.Now().Add(2 * time.Minute); !done(); time.Sleep(50 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			tb.Fatalf("still waiting for %s", what)
-		}
-	}
-}
 
 // A server is a child process that listens on a port of its own choice.
 type server struct {
@@ -92,7 +76,7 @@ func startServer(tb testing.TB, cmd *exec.Cmd) *server {
 	s := &server{cmd: cmd, exited: make(chan struct{})}
 	cmd.Args = append(cmd.Args, "--web.listen-address=127.0.0.1:0")
 	cmd.Stderr = s
-	check(tb, cmd.Start())
+	test.Check(tb, cmd.Start())
 	go func() {
 		_ = cmd.Wait() // the status stays in ProcessState
 		close(s.exited)
@@ -104,7 +88,7 @@ func startServer(tb testing.TB, cmd *exec.Cmd) *server {
 			tb.Logf("%s said:\n%s", cmd.Path, s.log())
 		}
 	})
-	await(tb, cmd.Path+" to listen", func() bool {
+	test.Eventually(tb, cmd.Path+" to listen", func() bool {
 		select {
 		case <-s.exited:
 			tb.Fatalf("%s ended: %v", cmd.Path, cmd.ProcessState)
@@ -124,7 +108,7 @@ func startExporter(tb testing.TB, args ...string) *server {
 // stop asks the server to end, as systemd does.
 func (s *server) stop(tb testing.TB) {
 	tb.Helper()
-	check(tb, s.cmd.Process.Signal(syscall.SIGTERM))
+	test.Check(tb, s.cmd.Process.Signal(syscall.SIGTERM))
 	if <-s.exited; !s.cmd.ProcessState.Success() {
 		tb.Errorf("after SIGTERM: %v", s.cmd.ProcessState)
 	}
@@ -134,15 +118,15 @@ func (s *server) stop(tb testing.TB) {
 func get(tb testing.TB, client *http.Client, url, timeout string) (int, string) {
 	tb.Helper()
 	request, err := http.NewRequestWithContext(tb.Context(), http.MethodGet, url, nil)
-	check(tb, err)
+	test.Check(tb, err)
 	if timeout != "" {
 		request.Header.Set(timeoutHeader, timeout)
 	}
 	response, err := client.Do(request)
-	check(tb, err)
+	test.Check(tb, err)
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
-	check(tb, err)
+	test.Check(tb, err)
 	return response.StatusCode, string(body)
 }
 
@@ -169,7 +153,7 @@ func parse(tb testing.TB, text string) scrape {
 	tb.Helper()
 	parser := expfmt.NewTextParser(model.LegacyValidation)
 	families, err := parser.TextToMetricFamilies(strings.NewReader(text))
-	check(tb, err)
+	test.Check(tb, err)
 	return families
 }
 

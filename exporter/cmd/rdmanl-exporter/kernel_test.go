@@ -13,7 +13,8 @@ import (
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/rtnl"
-	"github.com/rdmanl/rdmanl/internal/test/testenv"
+	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
@@ -42,13 +43,13 @@ func TestLifeOfADevice(t *testing.T) {
 	}
 	got.want(t, counters["sent_pkts"], "rdma_port_transmit_packets_total", device)
 	got.want(t, counters["rcvd_pkts"], "rdma_port_receive_packets_total", device)
-	if testenv.KernelAtLeast(7, 3) {
+	if guest.KernelAtLeast(7, 3) {
 		got.want(t, counters["sent_bytes"], "rdma_port_transmit_bytes_total", device)
 		got.want(t, counters["rcvd_bytes"], "rdma_port_receive_bytes_total", device)
 		attr, err := dev.Open(t).QueryDevice()
-		check(t, err)
+		test.Check(t, err)
 		got.want(t, float64(attr.MaxQP), "rdma_resource_limit", device, "resource=qp")
-	} else if !testenv.KernelAtLeast(6, 13) {
+	} else if !guest.KernelAtLeast(6, 13) {
 		got.wantNone(t, "rdma_port_transmit_bytes_total")
 		got.wantNone(t, "rdma_resource_limit")
 	}
@@ -106,18 +107,18 @@ func TestHostileNames(t *testing.T) {
 	names := [][2]string{ // and their label values
 		{"a\xff", `a\xff`}, {"a\xfe", `a\xfe`}, {`a\xff`, `a\x5cxff`}, {"\"} 1\n#\x1b[2Jé", `"} 1\x0a#\x1b[2Jé`},
 	}
-	devs, conn := rdmatest.NewDevices(t, rdmatest.RXE, len(names)), openConn(t)
+	devs, conn := rdmatest.NewDevices(t, rdmatest.RXE, len(names)), guest.OpenConn(t)
 	for i, name := range names {
 		startHolder(t, devs[0], name[0], i+1, 0)
 	}
 	for i, name := range names {
-		check(t, conn.Rename(rdmanl.RenameReq{DevIndex: devs[i].Index, DevName: name[0]}))
+		test.Check(t, conn.Rename(rdmanl.RenameReq{DevIndex: devs[i].Index, DevName: name[0]}))
 	}
 	links, err := rtnl.Open(0)
-	check(t, err)
+	test.Check(t, err)
 	defer links.Close()
 	devs[1].PortDown(t) // older kernels rename no netdev that is up
-	check(t, links.Rename(devs[1].NetdevIndex, "n\xff\""))
+	test.Check(t, links.Rename(devs[1].NetdevIndex, "n\xff\""))
 
 	text := startExporter(t, "--collector.owners").text(t, ample)
 	got := parse(t, text)
@@ -140,12 +141,12 @@ func TestVanishingDevice(t *testing.T) {
 	devs := rdmatest.NewDevices(t, rdmatest.RXE, 2)
 	root := publicDir(t)
 	home := filepath.Join(root, "class/infiniband", devs[1].Name)
-	check(t, os.MkdirAll(home, 0o755))
+	test.Check(t, os.MkdirAll(home, 0o755))
 	pipe := filepath.Join(home, "node_guid")
-	check(t, syscall.Mkfifo(pipe, 0o644))
+	test.Check(t, syscall.Mkfifo(pipe, 0o644))
 	s := startExporter(t, "--path.sysfs="+root, "--device.timeout=2m")
 
-	conn, deleted := openConn(t), make(chan error, 1)
+	conn, deleted := guest.OpenConn(t), make(chan error, 1)
 	go func() {
 		writer, err := os.OpenFile(pipe, os.O_WRONLY, 0) // waits for the scrape
 		if err == nil {
@@ -154,7 +155,7 @@ func TestVanishingDevice(t *testing.T) {
 		deleted <- err
 	}()
 	got := s.scrape(t)
-	check(t, <-deleted)
+	test.Check(t, <-deleted)
 	stays, goes := label("device", devs[0].Name), label("device", devs[1].Name)
 	got.want(t, 1, "rdma_scrape_success")
 	got.want(t, 1, "rdma_devices")

@@ -27,6 +27,7 @@ import (
 	"golang.org/x/crypto/bcrypt"
 
 	"github.com/rdmanl/rdmanl/exporter"
+	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/inventory"
 )
 
@@ -52,7 +53,7 @@ func TestBadOptions(t *testing.T) {
 
 func TestDefaultsAndOmissions(t *testing.T) {
 	o, err := parseOptions(nil)
-	check(t, err)
+	test.Check(t, err)
 	if got := *o.web.WebListenAddresses; !slices.Equal(got, []string{"127.0.0.1:10879"}) || o.collector.Owners || o.collector.Inventory.Omit != 0 {
 		t.Errorf("by default it listens on %v with %+v", got, o.collector)
 	}
@@ -61,7 +62,7 @@ func TestDefaultsAndOmissions(t *testing.T) {
 		"--no-collector.qp-counters":       inventory.PartQPCounters,
 	} {
 		o, err := parseOptions([]string{arg})
-		check(t, err)
+		test.Check(t, err)
 		if got := o.collector.Inventory.Omit; got != want {
 			t.Errorf("%s omits %b, want %b", arg, got, want)
 		}
@@ -83,7 +84,7 @@ func TestPatterns(t *testing.T) {
 		"--device.include=mlx.* --device.include=rxe. --device.exclude=.*10": {"mlx5_1", "rxe0"},
 	} {
 		o, err := parseOptions(strings.Fields(args))
-		check(t, err)
+		test.Check(t, err)
 		got := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !o.collector.Inventory.Filter(name) })
 		if !slices.Equal(got, want) {
 			t.Errorf("%s chooses %q, want %q", args, got, want)
@@ -93,7 +94,7 @@ func TestPatterns(t *testing.T) {
 
 func TestManualListsEveryFlag(t *testing.T) {
 	manual, err := os.ReadFile("../../../docs/exporter.md")
-	check(t, err)
+	test.Check(t, err)
 	for _, f := range new(options).flags().Model().Flags {
 		if !f.Hidden && f.Name != "help" && !strings.Contains(string(manual), "`--"+f.Name+"`") {
 			t.Errorf("the manual lacks --%s", f.Name)
@@ -189,12 +190,12 @@ func (w *deadlineRecorder) SetWriteDeadline(deadline time.Time) error {
 // has to get through promhttp's wrapper, and nothing reports it if it does not.
 func TestSendingHasADeadline(t *testing.T) {
 	o, err := parseOptions(nil)
-	check(t, err)
+	test.Check(t, err)
 	collector, err := exporter.NewCollector(&o.collector)
-	check(t, err)
+	test.Check(t, err)
 	defer collector.Close()
 	site, err := newSite(o, collector, slog.New(slog.DiscardHandler))
-	check(t, err)
+	test.Check(t, err)
 
 	w, start := &deadlineRecorder{ResponseWriter: httptest.NewRecorder()}, time.Now()
 	site.ServeHTTP(w, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/metrics", nil))
@@ -236,27 +237,27 @@ func TestServesOnAnyKernel(t *testing.T) {
 // publicDir returns a directory that the exporter can read as another user.
 func publicDir(tb testing.TB) string {
 	dir := tb.TempDir()
-	check(tb, os.Chmod(dir, 0o755))
-	check(tb, os.Chmod(filepath.Dir(dir), 0o755))
+	test.Check(tb, os.Chmod(dir, 0o755))
+	test.Check(tb, os.Chmod(filepath.Dir(dir), 0o755))
 	return dir
 }
 
 func writeFile(tb testing.TB, dir, name string, content []byte) string {
 	tb.Helper()
 	path := filepath.Join(dir, name)
-	check(tb, os.WriteFile(path, content, 0o644))
+	test.Check(tb, os.WriteFile(path, content, 0o644))
 	return path
 }
 
 // writeCertificate makes cert.pem and key.pem, and a client that trusts them.
 func writeCertificate(t *testing.T, dir string) *http.Client {
 	public, private, err := ed25519.GenerateKey(rand.Reader)
-	check(t, err)
+	test.Check(t, err)
 	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{{127, 0, 0, 1}}}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
-	check(t, err)
+	test.Check(t, err)
 	key, err := x509.MarshalPKCS8PrivateKey(private)
-	check(t, err)
+	test.Check(t, err)
 	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
 	writeFile(t, dir, "cert.pem", certificate)
 	writeFile(t, dir, "key.pem", pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}))
@@ -269,7 +270,7 @@ func TestTLSAndAuthentication(t *testing.T) {
 	dir := publicDir(t)
 	client := writeCertificate(t, dir)
 	hash, err := bcrypt.GenerateFromPassword([]byte("right"), bcrypt.MinCost)
-	check(t, err)
+	test.Check(t, err)
 	config := writeFile(t, dir, "web.yml", fmt.Appendf(nil,
 		"tls_server_config: {cert_file: cert.pem, key_file: key.pem}\nbasic_auth_users: {prometheus: %s}\n", hash))
 	s := startExporter(t, "--web.config.file="+config)
@@ -295,7 +296,7 @@ func TestTLSAndAuthentication(t *testing.T) {
 
 func TestRefusesToStart(t *testing.T) {
 	taken, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
+	test.Check(t, err)
 	defer taken.Close()
 	typo := writeFile(t, publicDir(t), "web.yml", []byte("basic_auth_user: {prometheus: x}\n"))
 	for _, c := range []struct {

@@ -16,7 +16,8 @@ import (
 
 	"github.com/prometheus/common/model"
 
-	"github.com/rdmanl/rdmanl/internal/test/testenv"
+	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
@@ -36,7 +37,7 @@ scrape_configs:
 func query(t *testing.T, prometheus *server, expression string) *model.Sample {
 	t.Helper()
 	var answer struct{ Data struct{ Result model.Vector } }
-	await(t, expression, func() bool {
+	test.Eventually(t, expression, func() bool {
 		status, body := get(t, http.DefaultClient, prometheus.url+"/api/v1/query?query="+url.QueryEscape(expression), "")
 		if status == http.StatusServiceUnavailable { // still starting
 			return false
@@ -55,7 +56,7 @@ func query(t *testing.T, prometheus *server, expression string) *model.Sample {
 // contain puts a process in a cgroup that is named as the kubelet would.
 func contain(t *testing.T, pid int, pod, container string) {
 	dir := filepath.Join("/sys/fs/cgroup/kubepods", "pod"+pod, container)
-	check(t, os.MkdirAll(dir, 0o755))
+	test.Check(t, os.MkdirAll(dir, 0o755))
 	writeFile(t, dir, "cgroup.procs", []byte(strconv.Itoa(pid)))
 }
 
@@ -88,7 +89,7 @@ func TestPrometheusShowsTrafficAndTheLeak(t *testing.T) {
 	if got := query(t, prometheus, growth("rdma_port_transmit_packets_total")); got.Value < messages {
 		t.Errorf("packets sent: %v, want %d or more", got, messages)
 	}
-	if testenv.KernelAtLeast(7, 3) {
+	if guest.KernelAtLeast(7, 3) {
 		got := query(t, prometheus, growth("rdma_port_transmit_bytes_total"))
 		if want := kernelCounters(t, dev.Index, 1)["sent_bytes"]; got.Value < messages*size || float64(got.Value) != want {
 			t.Errorf("bytes sent: %v, want %v: a payload of %d, and headers", got, want, messages*size)

@@ -12,7 +12,8 @@ import (
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/rtnl"
-	"github.com/rdmanl/rdmanl/internal/test/testenv"
+	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
@@ -38,26 +39,26 @@ func replug(ctx context.Context, conn *rdmanl.Conn, netdev string) (cycles int, 
 // peakMemory returns the most that a process has had resident, in bytes.
 func peakMemory(tb testing.TB, pid int) (bytes int) {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	check(tb, err)
+	test.Check(tb, err)
 	_, rest, _ := strings.Cut(string(status), "VmHWM:")
 	_, err = fmt.Sscanf(rest, "%d kB", &bytes)
-	check(tb, err)
+	test.Check(tb, err)
 	return bytes << 10
 }
 
 func TestScrapesDuringHotPlug(t *testing.T) {
-	scrapes, lasting := testenv.Scale(24, 1000), testenv.Scale(2, 4)
+	scrapes, lasting := test.Scale(24, 1000), test.Scale(2, 4)
 	devs := rdmatest.NewDevices(t, rdmatest.RXE, lasting)
 	s := startExporter(t, "--collector.owners", "--device.timeout=2m")
 
 	links, err := rtnl.Open(0)
-	check(t, err)
+	test.Check(t, err)
 	defer links.Close()
 	netdev, err := links.AddDummy("replug", 0)
-	check(t, err)
-	defer func() { check(t, links.Delete(netdev)) }()
+	test.Check(t, err)
+	defer func() { test.Check(t, links.Delete(netdev)) }()
 	ctx, stop := context.WithCancel(t.Context())
-	conn, stopped := openConn(t), make(chan struct{})
+	conn, stopped := guest.OpenConn(t), make(chan struct{})
 	go func() {
 		defer close(stopped)
 		cycles, err := replug(ctx, conn, "replug")
@@ -79,7 +80,7 @@ func TestScrapesDuringHotPlug(t *testing.T) {
 		met += len(got.values("rdma_device_scrape_success", "collector=devices")) - lasting
 		vanished += len(got.values("rdma_device_scrape_error", "collector=devices", "reason=gone"))
 		open, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", s.cmd.Process.Pid))
-		check(t, err)
+		test.Check(t, err)
 		descriptors = append(descriptors, len(open))
 	}
 

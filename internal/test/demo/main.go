@@ -11,14 +11,14 @@ import (
 	"time"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/internal/test/testenv"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/rdmatest"
 	"github.com/rdmanl/rdmanl/verbs"
 )
 
 func main() {
 	s := new(stage)
-	fmt.Println("Linux", testenv.KernelRelease())
+	fmt.Println("Linux", guest.KernelRelease())
 	c, err := rdmanl.Open(nil)
 	s.check(err)
 	monitor, err := c.Monitor()

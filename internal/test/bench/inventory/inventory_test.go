@@ -10,29 +10,17 @@ import (
 	"github.com/vishvananda/netlink"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/bench/race"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/inventory"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
-func check(b *testing.B, err error) {
-	b.Helper()
-	if err != nil {
-		b.Fatal(err)
-	}
-}
-
-func open(b *testing.B) *rdmanl.Conn {
-	conn, err := rdmanl.Open(nil)
-	check(b, err)
-	b.Cleanup(func() { check(b, conn.Close()) })
-	return conn
-}
-
 func openHost(b *testing.B, omit inventory.Part) *inventory.Host {
 	host, err := inventory.Open(&inventory.Config{Omit: omit, Timeout: time.Minute})
-	check(b, err)
-	b.Cleanup(func() { check(b, host.Close()) })
+	test.Check(b, err)
+	b.Cleanup(func() { test.Check(b, host.Close()) })
 	return host
 }
 
@@ -57,7 +45,7 @@ func snapshots(b *testing.B, devices int, omit inventory.Part) race.Contestant {
 // node_exporter reads.
 func againstProcfs(b *testing.B, devices int) {
 	fs, err := sysfs.NewDefaultFS()
-	check(b, err)
+	test.Check(b, err)
 	race.Run(b, snapshots(b, devices, 0), race.Contestant{Name: "procfs", Want: devices, Run: func() (int, error) {
 		class, err := fs.InfiniBandClass()
 		return len(class), err
@@ -98,7 +86,7 @@ func BenchmarkSnapshot(b *testing.B) {
 // Devices take too long to add for the two to take turns, so each takes turns
 // with a fixed piece of work.
 func BenchmarkScaling(b *testing.B) {
-	conn := open(b)
+	conn := guest.OpenConn(b)
 	yardstick := race.Contestant{Name: "yardstick", Repeats: 1000, Run: func() (int, error) {
 		_, err := conn.Sys()
 		return 0, err
@@ -122,7 +110,7 @@ func BenchmarkOwners(b *testing.B) {
 	const qps = 20_000
 	dev := rdmatest.New(b)
 	dev.Hold(b, rdmatest.QPs, qps)
-	conn, host := open(b), openHost(b, 0)
+	conn, host := guest.OpenConn(b), openHost(b, 0)
 	race.Run(b, race.Contestant{Name: "list", Want: qps + 1, Run: func() (int, error) { // and the kernel's own
 		list, err := conn.QPs(rdmanl.QPReq{DevIndex: dev.Index})
 		return len(list), err

@@ -14,8 +14,9 @@ import (
 	vishvananda "github.com/vishvananda/netlink"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/bench/race"
-	"github.com/rdmanl/rdmanl/internal/test/testenv"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
@@ -29,7 +30,7 @@ func isOurs(name string) bool { return strings.HasPrefix(name, "rdmanl") }
 func TestMain(m *testing.M) {
 	status := m.Run()
 	if status == 0 && *chartPath != "" {
-		caption := "Time as a multiple of the kernel's floor; less is better. Linux " + testenv.KernelRelease() + ", emulated."
+		caption := "Time as a multiple of the kernel's floor; less is better. Linux " + guest.KernelRelease() + ", emulated."
 		if err := os.WriteFile(*chartPath, race.Chart(caption, heats, isOurs), 0o644); err != nil {
 			fmt.Fprintln(os.Stderr, err)
 			status = 1
@@ -48,13 +49,6 @@ func run(b *testing.B, title string, contestants ...race.Contestant) {
 	heats = append(heats, race.Heat{Title: title, Results: results})
 }
 
-func open(b *testing.B) *rdmanl.Conn {
-	c, err := rdmanl.Open(nil)
-	check(b, err)
-	b.Cleanup(func() { check(b, c.Close()) })
-	return c
-}
-
 // These make n QPs. With the device's own QP 1, a list has n+1.
 
 func consecutive(b *testing.B, dev *rdmatest.Device, n int) { dev.Hold(b, rdmatest.QPs, n) }
@@ -63,7 +57,7 @@ func consecutive(b *testing.B, dev *rdmatest.Device, n int) { dev.Hold(b, rdmate
 func everyOther(b *testing.B, dev *rdmatest.Device, n int) {
 	held := dev.Hold(b, rdmatest.QPs, 2*n)
 	for i := range n {
-		check(b, held.Release(2*i))
+		test.Check(b, held.Release(2*i))
 	}
 }
 
@@ -73,7 +67,7 @@ func wideGap(b *testing.B, dev *rdmatest.Device, n int) {
 	held := dev.Hold(b, rdmatest.QPs, n/4)
 	kept := qpsInFirstMessage(b, dev.Index)
 	for i := kept; i < len(held.IDs); i++ {
-		check(b, held.Release(i))
+		test.Check(b, held.Release(i))
 	}
 	dev.Hold(b, rdmatest.QPs, n-kept)
 }
@@ -92,7 +86,7 @@ func BenchmarkQPs(b *testing.B) {
 		{"100000", "100,000 QPs", 100_000, consecutive, false},
 	} {
 		b.Run(tt.name, func(b *testing.B) {
-			dev, c := rdmatest.New(b), open(b)
+			dev, c := rdmatest.New(b), guest.OpenConn(b)
 			tt.hold(b, dev, tt.n)
 			req, want := rdmanl.QPReq{DevIndex: dev.Index}, tt.n+1
 			contestants := []race.Contestant{
@@ -124,7 +118,7 @@ func iteratorHeap(b *testing.B, c *rdmanl.Conn, req rdmanl.QPReq, want int) (mos
 	}
 	before, n := live(), 0
 	for _, err := range c.QPsSeq(req) {
-		check(b, err)
+		test.Check(b, err)
 		if n++; n%(want/10) == 0 {
 			most = max(most, live()-before)
 		}
@@ -136,10 +130,10 @@ func iteratorHeap(b *testing.B, c *rdmanl.Conn, req rdmanl.QPReq, want int) (mos
 }
 
 func BenchmarkCounters(b *testing.B) {
-	dev, c := rdmatest.New(b), open(b)
+	dev, c := rdmatest.New(b), guest.OpenConn(b)
 	req := rdmanl.CountersReq{DevIndex: dev.Index, PortIndex: 1}
 	counters, err := c.Counters(req)
-	check(b, err)
+	test.Check(b, err)
 	ours := func(c *rdmanl.Conn) func() (int, error) {
 		return func() (int, error) {
 			counters, err := c.Counters(req)
@@ -147,7 +141,7 @@ func BenchmarkCounters(b *testing.B) {
 		}
 	}
 	link, err := vishvananda.RdmaLinkByName(dev.Name)
-	check(b, err)
+	test.Check(b, err)
 	const repeats = 2000
 	run(b, "The counters of one port",
 		race.Contestant{Name: "floor", Repeats: repeats, Run: floor(b, request(b, typeStatGet, 0, dev.Index, 1))},

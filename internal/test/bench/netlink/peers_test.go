@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
@@ -24,13 +25,6 @@ const (
 	attrQPTable  = 19
 )
 
-func check(b *testing.B, err error) {
-	b.Helper()
-	if err != nil {
-		b.Fatal(err)
-	}
-}
-
 // request encodes a request about a device, and about its port unless that is 0.
 func request(b *testing.B, typ netlink.HeaderType, flags netlink.HeaderFlags, dev, port uint32) netlink.Message {
 	e := netlink.NewAttributeEncoder()
@@ -39,7 +33,7 @@ func request(b *testing.B, typ netlink.HeaderType, flags netlink.HeaderFlags, de
 		e.Uint32(attrPort, port)
 	}
 	data, err := e.Encode()
-	check(b, err)
+	test.Check(b, err)
 	return netlink.Message{
 		Header: netlink.Header{Length: uint32(unix.SizeofNlMsghdr + len(data)), Type: typ, Flags: netlink.Request | flags},
 		Data:   data,
@@ -50,10 +44,10 @@ func request(b *testing.B, typ netlink.HeaderType, flags netlink.HeaderFlags, de
 // socket, reads with 32 KiB and decodes nothing. It finds nothing, either.
 func floor(b *testing.B, m netlink.Message) func() (int, error) {
 	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC, unix.NETLINK_RDMA)
-	check(b, err)
-	b.Cleanup(func() { check(b, unix.Close(fd)) })
+	test.Check(b, err)
+	b.Cleanup(func() { test.Check(b, unix.Close(fd)) })
 	out, err := m.MarshalBinary()
-	check(b, err)
+	test.Check(b, err)
 	in := make([]byte, 32<<10)
 	return func() (int, error) {
 		_, err := unix.Write(fd, out)
@@ -76,20 +70,20 @@ func floor(b *testing.B, m netlink.Message) func() (int, error) {
 // qpsInFirstMessage counts the entries of a full-sized message.
 func qpsInFirstMessage(b *testing.B, dev uint32) int {
 	c, err := netlink.Dial(unix.NETLINK_RDMA, &netlink.Config{MessageBufferSize: 32 << 10})
-	check(b, err)
+	test.Check(b, err)
 	defer c.Close()
 	messages, err := c.Execute(request(b, typeQPGet, netlink.Dump, dev, 0))
-	check(b, err)
+	test.Check(b, err)
 	qps, err := decodeQPs(nil, messages[1]) // A new socket's first is small.
-	check(b, err)
+	test.Check(b, err)
 	return len(qps)
 }
 
 // mdlayherQPs lists QPs as mdlayher/netlink's documentation would have it.
 func mdlayherQPs(b *testing.B, dev uint32) func() (int, error) {
 	c, err := netlink.Dial(unix.NETLINK_RDMA, nil)
-	check(b, err)
-	b.Cleanup(func() { check(b, c.Close()) })
+	test.Check(b, err)
+	b.Cleanup(func() { test.Check(b, c.Close()) })
 	req := request(b, typeQPGet, netlink.Dump, dev, 0)
 	return func() (int, error) {
 		messages, err := c.Execute(req)

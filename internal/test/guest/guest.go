@@ -1,25 +1,20 @@
-// Package testenv tells this module's tests where they run and how long they
-// may take.
-package testenv
+// Package guest helps the tests that run on a real kernel, usually in an rdmavm
+// guest.
+package guest
 
 import (
 	"fmt"
 	"os"
 	"strings"
 	"testing"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/test"
 )
 
-// Scale returns full under `make soak` and quick otherwise.
-func Scale[T any](quick, full T) T {
-	if os.Getenv("RDMANL_SOAK") == "1" {
-		return full
-	}
-	return quick
-}
-
-// RequireGuest skips a test that alters global settings, unless it runs in an
+// Require skips a test that alters global settings, unless it runs in an
 // rdmavm guest or the user has opted in.
-func RequireGuest(tb testing.TB) {
+func Require(tb testing.TB) {
 	tb.Helper()
 	if os.Getenv("RDMAVM") != "1" && os.Getenv("RDMANL_ALTER_HOST") != "1" {
 		tb.Skip("alters global settings: run it with go test -exec rdmavm, or set RDMANL_ALTER_HOST=1")
@@ -43,4 +38,12 @@ func KernelAtLeast(major, minor int) bool {
 		return false
 	}
 	return haveMajor > major || haveMajor == major && haveMinor >= minor
+}
+
+// OpenConn opens a Conn to the running kernel for the rest of the test.
+func OpenConn(tb testing.TB) *rdmanl.Conn {
+	tb.Helper()
+	conn := test.Must(rdmanl.Open(nil))(tb)
+	tb.Cleanup(func() { test.Check(tb, conn.Close()) })
+	return conn
 }
