@@ -82,9 +82,9 @@ func wantEqual[T any](tb testing.TB, what string, got, want T, options ...cmp.Op
 }
 
 // openOn opens a Conn on host for the rest of the test.
-func openOn(tb testing.TB, host nlsock.Host) *rdmanl.Conn {
+func openOn(tb testing.TB, dialer nlsock.Dialer) *rdmanl.Conn {
 	tb.Helper()
-	c, err := rdmanl.OpenHost(host)
+	c, err := rdmanl.OpenHost(dialer)
 	test.Check(tb, err)
 	tb.Cleanup(func() { test.Check(tb, c.Close()) })
 	return c

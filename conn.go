@@ -37,15 +37,15 @@ func Open(config *Config) (*Conn, error) {
 	if config != nil {
 		netNS = config.NetNS
 	}
-	host, err := nlsock.OpenHost(netNS)
+	dialer, err := nlsock.NewDialer(netNS)
 	if err != nil {
 		return nil, systemError("open", err)
 	}
-	return open(host)
+	return open(dialer)
 }
 
-func open(host nlsock.Host) (*Conn, error) {
-	pool, err := nlsock.NewPool(host)
+func open(dialer nlsock.Dialer) (*Conn, error) {
+	pool, err := nlsock.NewPool(dialer)
 	if err != nil {
 		return nil, systemError("open", err)
 	}
@@ -89,7 +89,7 @@ type request struct {
 
 func (c *Conn) start(r *request, answer nlsock.Answer, stagger int) nlsock.Exchange {
 	return c.pool.Start(c.ctx, &nlsock.Request{
-		Type: r.cmd.messageType(), Answer: answer, Attrs: r.attrs, Stagger: stagger,
+		Type: r.cmd.messageType(), Answer: answer, Attrs: r.attrs, SeamVariant: stagger,
 	})
 }
 
@@ -140,8 +140,8 @@ func query[T any](c *Conn, r *request, decode func(*decoder, []byte) T) (T, erro
 // change runs the steps of a change to their end, even if the caller stops
 // waiting. They must use the Conn that they are given, and report as r.
 func (c *Conn) change(r *request, steps func(*Conn) error) error {
-	err := c.pool.Hold(c.ctx, func(held *nlsock.Pool) error {
-		return steps(&Conn{pool: held, ctx: context.Background()})
+	err := c.pool.Lease(c.ctx, func(leased *nlsock.Pool) error {
+		return steps(&Conn{pool: leased, ctx: context.Background()})
 	})
 	if err != nil {
 		return c.fail(r, err)

@@ -36,13 +36,13 @@ func TestOpenWithBadNetNS(t *testing.T) {
 	}
 }
 
-// failingHost cannot dial.
-type failingHost struct {
+// failingDialer cannot dial.
+type failingDialer struct {
 	*fixture.Player
 	err error
 }
 
-func (h failingHost) Dial() (nlsock.Transport, error) { return nil, h.err }
+func (h failingDialer) Dial() (nlsock.Transport, error) { return nil, h.err }
 
 func TestDialErrors(t *testing.T) {
 	for _, tt := range []struct {
@@ -53,7 +53,7 @@ func TestDialErrors(t *testing.T) {
 		{os.NewSyscallError("socket", syscall.EMFILE), syscall.EMFILE, "raise the limit"},
 		{&nlsock.NamespaceError{Entering: true, Err: syscall.EPERM}, os.ErrPermission, "CAP_SYS_ADMIN"},
 	} {
-		_, err := rdmanl.OpenHost(failingHost{err: tt.dial})
+		_, err := rdmanl.OpenHost(failingDialer{err: tt.dial})
 		wantError(t, err, tt.want, tt.words)
 		var errno syscall.Errno
 		if !errors.As(err, &errno) || !errors.Is(tt.dial, errno) {

@@ -123,9 +123,9 @@ func leakCheck(tb testing.TB) func() {
 	}
 }
 
-// A meddler is the real Host, with a way to act at exact points of an exchange.
+// A meddler is the real Dialer, with a way to act at exact points of an exchange.
 type meddler struct {
-	nlsock.Host
+	nlsock.Dialer
 	// afterReceive, if set, sees each datagram. The kernel has by then built
 	// the next one of a dump, but not the one after.
 	afterReceive func(datagram []byte)
@@ -136,13 +136,13 @@ type meddler struct {
 func (m meddler) open(tb testing.TB) *rdmanl.Conn {
 	tb.Helper()
 	var err error
-	m.Host, err = nlsock.OpenHost(0)
+	m.Dialer, err = nlsock.NewDialer(0)
 	test.Check(tb, err)
 	return openOn(tb, m)
 }
 
 func (m meddler) Dial() (nlsock.Transport, error) {
-	t, err := m.Host.Dial()
+	t, err := m.Dialer.Dial()
 	if err != nil || m.afterReceive == nil {
 		return t, err
 	}
@@ -153,7 +153,7 @@ func (m meddler) Listen(group uint32, size int) (nlsock.Listener, error) {
 	if m.monitorBuffer != 0 {
 		size = m.monitorBuffer
 	}
-	return m.Host.Listen(group, size)
+	return m.Dialer.Listen(group, size)
 }
 
 type meddledTransport struct {

@@ -15,7 +15,7 @@ import (
 // are built by hand. It reaches states that a guest cannot, such as hidden
 // entries, failed allocations and IDs far apart; guests test the real thing.
 type modelKernel struct {
-	*fixture.Player // for the rest of nlsock.Host
+	*fixture.Player // for the rest of nlsock.Dialer
 	modelKind
 	random  *rand.Rand
 	objects []modelObject // by ID

@@ -65,11 +65,11 @@ func (c *Conn) Monitor() (*Monitor, error) {
 		return nil, &Error{Op: r.op, cause: because(errors.ErrUnsupported,
 			"this kernel sends no RDMA events (use Linux 6.12 or later, or poll)")}
 	}
-	host, err := c.pool.Host()
+	dialer, err := c.pool.Dialer()
 	if err != nil {
 		return nil, c.fail(r, err)
 	}
-	listener, err := host.Listen(groupNotify, monitorBuffer)
+	listener, err := dialer.Listen(groupNotify, monitorBuffer)
 	if err != nil {
 		return nil, c.fail(r, err)
 	}

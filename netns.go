@@ -38,12 +38,12 @@ func (c *Conn) SetNetNS(req SetNetNSReq) error {
 			return err
 		}
 	}
-	host, err := c.pool.Host()
+	dialer, err := c.pool.Dialer()
 	if err != nil {
 		return c.fail(r, err)
 	}
 	// A move can outlast a cancelled call, and then the caller's descriptor.
-	target, err := host.Retain(req.NetNSFD)
+	target, err := dialer.Retain(req.NetNSFD)
 	if err != nil {
 		return c.fail(r, err)
 	}
@@ -56,7 +56,7 @@ func (c *Conn) SetNetNS(req SetNetNSReq) error {
 		}
 		defer target.Close()
 		// The kernel looks for the device in the sending thread's namespace.
-		return host.Enter(func() error { return c.move(req) })
+		return dialer.Enter(func() error { return c.move(req) })
 	})
 	if !claimed.Swap(true) {
 		_ = target.Close() // Only ever read.

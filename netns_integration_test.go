@@ -227,11 +227,11 @@ func TestNamespacesWithoutPrivilege(t *testing.T) {
 
 // The main thread's namespace is what /proc/self shows to the whole process.
 func TestMainThreadStaysHome(t *testing.T) {
-	host, err := nlsock.OpenHost(int(newNetNS(t).Fd()))
+	dialer, err := nlsock.NewDialer(int(newNetNS(t).Fd()))
 	test.Check(t, err)
-	defer host.Close()
+	defer dialer.Close()
 	for range 200 {
-		test.Check(t, host.Enter(func() error {
+		test.Check(t, dialer.Enter(func() error {
 			if unix.Gettid() == unix.Getpid() {
 				return errors.New("the main thread entered the namespace")
 			}

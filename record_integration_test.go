@@ -97,9 +97,9 @@ func watch(t *testing.T, n int, act func()) []rdmanl.Event {
 
 func openRecorded(t *testing.T) (*rdmanl.Conn, *fixture.Recorder) {
 	t.Helper()
-	host, err := nlsock.OpenHost(0)
+	dialer, err := nlsock.NewDialer(0)
 	test.Check(t, err)
-	recorder := &fixture.Recorder{Host: host}
+	recorder := &fixture.Recorder{Dialer: dialer}
 	c, err := rdmanl.OpenHost(recorder)
 	test.Check(t, err)
 	return c, recorder

@@ -24,15 +24,15 @@ type Request struct {
 	Type   uint16
 	Answer Answer
 	Attrs  []byte
-	// Stagger, unless 0, asks that a dump break between messages at other
+	// SeamVariant, unless 0, asks that a dump break between messages at other
 	// places than usual. Successive values give different places. It
 	// takes a new socket, and is ignored if none can be had.
-	Stagger int
+	SeamVariant int
 }
 
-// staggeredReads are sizes for a new socket's first read, which sets the size
+// firstReadSizes are sizes for a new socket's first read, which sets the size
 // of the next dump's first datagram. Each is far from those before it.
-var staggeredReads = [...]int{16 << 10, 8 << 10, 22 << 10, 12 << 10, 28 << 10, 19 << 10, 6 << 10, 25 << 10, 10 << 10}
+var firstReadSizes = [...]int{16 << 10, 8 << 10, 22 << 10, 12 << 10, 28 << 10, 19 << 10, 6 << 10, 25 << 10, 10 << 10}
 
 // An Exchange reads the answer to one request, in the manner of bufio.Scanner.
 // It must be closed.
@@ -55,7 +55,7 @@ func (p *Pool) Start(ctx context.Context, req *Request) Exchange {
 		e.end(err)
 		return e
 	}
-	s, err := p.socketFor(ctx, req.Stagger)
+	s, err := p.socketFor(ctx, req.SeamVariant)
 	if err != nil {
 		e.end(err)
 		return e
@@ -72,11 +72,11 @@ func (p *Pool) Start(ctx context.Context, req *Request) Exchange {
 	return e
 }
 
-func (p *Pool) socketFor(ctx context.Context, stagger int) (*socket, error) {
-	if stagger > 0 {
+func (p *Pool) socketFor(ctx context.Context, variant int) (*socket, error) {
+	if variant > 0 {
 		if s, err := p.dial(); err == nil {
-			s.spare = true
-			if s.prime(staggeredReads[(stagger-1)%len(staggeredReads)]) {
+			s.singleUse = true
+			if s.prime(firstReadSizes[(variant-1)%len(firstReadSizes)]) {
 				return s, nil
 			}
 			s.close()
@@ -103,7 +103,7 @@ func (e *Exchange) Next() bool {
 			e.end(err)
 		case m.seq != e.socket.seq:
 		case m.typ == typeError || m.typ == typeDone:
-			e.conclude(m)
+			e.finish(m)
 		case m.typ < typeMinData:
 		case e.answer == Ack:
 		default:
@@ -118,8 +118,8 @@ func (e *Exchange) Next() bool {
 	return false
 }
 
-func (e *Exchange) conclude(m message) {
-	err := m.verdict()
+func (e *Exchange) finish(m message) {
+	err := m.status()
 	expected := e.answer == Ack && m.typ == typeError || e.answer == Dump && m.typ == typeDone
 	if err == nil && !expected {
 		e.end(fmt.Errorf("%w: success with no data", ErrMalformed))

@@ -8,7 +8,7 @@ import (
 	"syscall"
 )
 
-// The framing of linux/netlink.h. Package x/sys/unix has these only on Linux.
+// The framing of linux/netlink.d. Package x/sys/unix has these only on Linux.
 const (
 	headerLen     = 16
 	attrHeaderLen = 4
@@ -85,8 +85,8 @@ func received(buf []byte, n int) ([]byte, error) {
 	return buf[:n], nil
 }
 
-// verdict reads the outcome from an NLMSG_ERROR or NLMSG_DONE.
-func (m message) verdict() error {
+// status reads the outcome from an NLMSG_ERROR or NLMSG_DONE.
+func (m message) status() error {
 	if len(m.payload) < 4 {
 		return fmt.Errorf("%w: the closing message has no error code", ErrMalformed)
 	}

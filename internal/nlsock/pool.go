@@ -14,7 +14,7 @@ const maxIdle = 4
 // A Pool lends sockets to exchanges. It is safe for concurrent use. A nil Pool
 // behaves as a closed one.
 type Pool struct {
-	host   Host
+	dialer   Dialer
 	closed chan struct{}
 
 	mu       sync.Mutex
@@ -22,24 +22,24 @@ type Pool struct {
 	returned chan struct{}
 }
 
-// NewPool takes over host and dials the first socket.
-func NewPool(host Host) (*Pool, error) {
-	p := &Pool{host: host, closed: make(chan struct{})}
+// NewPool takes over dialer and dials the first socket.
+func NewPool(dialer Dialer) (*Pool, error) {
+	p := &Pool{dialer: dialer, closed: make(chan struct{})}
 	s, err := p.dial()
 	if err != nil {
-		_ = host.Close() // The dial's error is the one to report.
+		_ = dialer.Close() // The dial's error is the one to report.
 		return nil, err
 	}
 	p.put(s)
 	return p, nil
 }
 
-// Host returns the Host that the Pool dials, or os.ErrClosed.
-func (p *Pool) Host() (Host, error) {
+// Dialer returns the Dialer that the Pool dials, or os.ErrClosed.
+func (p *Pool) Dialer() (Dialer, error) {
 	if err := p.Interrupted(context.Background()); err != nil {
 		return nil, err
 	}
-	return p.host, nil
+	return p.dialer, nil
 }
 
 // Close wakes every waiting exchange and closes the idle sockets. It does not
@@ -55,7 +55,7 @@ func (p *Pool) Close() error {
 	for _, s := range idle {
 		s.close()
 	}
-	return p.host.Close()
+	return p.dialer.Close()
 }
 
 func (p *Pool) shut() (idle []*socket, first bool) {
@@ -100,10 +100,10 @@ func (p *Pool) isClosed() bool {
 	}
 }
 
-// Hold runs f on a goroutine of its own, with a Pool that has one of p's
+// Lease runs f on a goroutine of its own, with a Pool that has one of p's
 // sockets and that Close does not reach. Cancellation and Close end the wait,
 // not f: a change of several requests is never left half made.
-func (p *Pool) Hold(ctx context.Context, f func(held *Pool) error) error {
+func (p *Pool) Lease(ctx context.Context, f func(leased *Pool) error) error {
 	if err := p.Interrupted(ctx); err != nil {
 		return err
 	}
@@ -111,12 +111,12 @@ func (p *Pool) Hold(ctx context.Context, f func(held *Pool) error) error {
 	if err != nil {
 		return err
 	}
-	held := &Pool{host: p.host, closed: make(chan struct{}), idle: []*socket{s}}
-	s.pool = held
+	leased := &Pool{dialer: p.dialer, closed: make(chan struct{}), idle: []*socket{s}}
+	s.pool = leased
 	result := make(chan error, 1)
 	go func() {
-		err := f(held)
-		idle, _ := held.shut()
+		err := f(leased)
+		idle, _ := leased.shut()
 		for _, s := range idle {
 			s.pool = p
 			p.put(s)
@@ -138,7 +138,7 @@ func (p *Pool) Hold(ctx context.Context, f func(held *Pool) error) error {
 }
 
 func (p *Pool) dial() (*socket, error) {
-	t, err := p.host.Dial()
+	t, err := p.dialer.Dial()
 	if err != nil {
 		if p.isClosed() {
 			return nil, os.ErrClosed
@@ -211,7 +211,7 @@ func (p *Pool) takeIdle() (*socket, <-chan struct{}) {
 
 func (p *Pool) put(s *socket) {
 	p.mu.Lock()
-	keep := !s.spare && !p.isClosed() && len(p.idle) < maxIdle
+	keep := !s.singleUse && !p.isClosed() && len(p.idle) < maxIdle
 	if keep {
 		p.idle = append(p.idle, s)
 		if p.returned != nil {

@@ -31,8 +31,8 @@ type socket struct {
 	dirty bool
 	// stuck is set while a dump that would not drain is running.
 	stuck bool
-	// spare sockets are closed after one exchange.
-	spare bool
+	// singleUse sockets are closed after one exchange.
+	singleUse bool
 
 	out      []byte // a request not yet sent
 	in       []byte

@@ -18,8 +18,8 @@ import (
 // peeking first keeps the kernel's dump messages eight times smaller than they
 // can be.
 
-func (h *linuxHost) dial() (conn *netlink.Conn, raw syscall.RawConn, err error) {
-	err = h.Enter(func() (err error) {
+func (d *linuxDialer) dial() (conn *netlink.Conn, raw syscall.RawConn, err error) {
+	err = d.Enter(func() (err error) {
 		conn, err = netlink.Dial(unix.NETLINK_RDMA, nil)
 		return err
 	})
@@ -40,8 +40,8 @@ type transport struct {
 	cleanup runtime.Cleanup
 }
 
-func (h *linuxHost) Dial() (Transport, error) {
-	conn, raw, err := h.dial()
+func (d *linuxDialer) Dial() (Transport, error) {
+	conn, raw, err := d.dial()
 	if err != nil {
 		return nil, err
 	}
@@ -89,8 +89,8 @@ type listener struct {
 	raw  syscall.RawConn
 }
 
-func (h *linuxHost) Listen(group uint32, bufferSize int) (Listener, error) {
-	conn, raw, err := h.dial()
+func (d *linuxDialer) Listen(group uint32, bufferSize int) (Listener, error) {
+	conn, raw, err := d.dial()
 	if err != nil {
 		return nil, err
 	}

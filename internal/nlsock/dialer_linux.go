@@ -8,36 +8,36 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// linuxHost pins a network namespace by an open descriptor.
-type linuxHost struct {
+// linuxDialer pins a network namespace by an open descriptor.
+type linuxDialer struct {
 	// ns is nil for a process that has neither /proc nor privilege. Its
 	// threads cannot be in different namespaces.
 	ns   *os.File
 	info os.FileInfo
 }
 
-// OpenHost returns the Host of the namespace that netNS refers to, or of the
+// NewDialer returns the Dialer of the namespace that netNS refers to, or of the
 // calling thread's if netNS is 0. The caller may close netNS afterwards.
-func OpenHost(netNS int) (Host, error) {
-	h := new(linuxHost)
+func NewDialer(netNS int) (Dialer, error) {
+	d := new(linuxDialer)
 	var err error
 	if netNS == 0 {
-		h.ns, err = threadNamespace()
+		d.ns, err = threadNamespace()
 	} else {
-		h.ns, err = dupNamespace(netNS)
+		d.ns, err = dupNamespace(netNS)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if h.ns != nil {
-		if h.info, err = h.ns.Stat(); err != nil {
-			return nil, errors.Join(err, h.ns.Close())
+	if d.ns != nil {
+		if d.info, err = d.ns.Stat(); err != nil {
+			return nil, errors.Join(err, d.ns.Close())
 		}
 	}
-	return h, nil
+	return d, nil
 }
 
-func (h *linuxHost) Retain(fd int) (Descriptor, error) {
+func (d *linuxDialer) Retain(fd int) (Descriptor, error) {
 	ns, err := dupNamespace(fd)
 	if err != nil {
 		return nil, err
@@ -45,43 +45,43 @@ func (h *linuxHost) Retain(fd int) (Descriptor, error) {
 	return ns, nil
 }
 
-func (h *linuxHost) Close() error {
-	if h.ns == nil {
+func (d *linuxDialer) Close() error {
+	if d.ns == nil {
 		return nil
 	}
-	return h.ns.Close()
+	return d.ns.Close()
 }
 
 // Enter switches only when it must, because setns needs CAP_SYS_ADMIN even for
 // the namespace that a thread is already in.
-func (h *linuxHost) Enter(f func() error) error {
+func (d *linuxDialer) Enter(f func() error) error {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	if h.holdsThread() {
+	if d.threadIsInside() {
 		return f()
 	}
-	return h.visitElsewhere(f)
+	return d.enterOnNewThread(f)
 }
 
-// visitElsewhere runs visit on another thread than the caller's locked one.
-func (h *linuxHost) visitElsewhere(f func() error) error {
+// enterOnNewThread runs switchAndRun on another thread than the caller's locked one.
+func (d *linuxDialer) enterOnNewThread(f func() error) error {
 	result := make(chan error, 1)
-	go func() { result <- h.visit(f) }()
+	go func() { result <- d.switchAndRun(f) }()
 	return <-result
 }
 
-// visit runs f in the namespace, on the thread of a goroutine that is about to
+// switchAndRun runs f in the namespace, on the thread of a goroutine that is about to
 // end. If the thread cannot switch back, it stays locked and so ends too.
-func (h *linuxHost) visit(f func() error) error {
+func (d *linuxDialer) switchAndRun(f func() error) error {
 	runtime.LockOSThread()
-	if h.holdsThread() {
+	if d.threadIsInside() {
 		defer runtime.UnlockOSThread()
 		return f()
 	}
 	if unix.Gettid() == unix.Getpid() {
 		// The main thread's namespace is /proc/self/ns/net for the whole process.
 		defer runtime.UnlockOSThread()
-		return h.visitElsewhere(f)
+		return d.enterOnNewThread(f)
 	}
 	home, err := threadNamespace()
 	if err != nil {
@@ -91,7 +91,7 @@ func (h *linuxHost) visit(f func() error) error {
 	if home != nil {
 		defer home.Close()
 	}
-	if err := setns(h.ns); err != nil {
+	if err := setns(d.ns); err != nil {
 		runtime.UnlockOSThread()
 		return &NamespaceError{Entering: true, Err: err}
 	}
@@ -102,9 +102,9 @@ func (h *linuxHost) visit(f func() error) error {
 	return err
 }
 
-// holdsThread reports whether the calling thread is known to be in h's namespace.
-func (h *linuxHost) holdsThread() bool {
-	if h.ns == nil {
+// threadIsInside reports whether the calling thread is known to be in d's namespace.
+func (d *linuxDialer) threadIsInside() bool {
+	if d.ns == nil {
 		return true
 	}
 	info, err := os.Stat(threadNamespacePath)
@@ -118,7 +118,7 @@ func (h *linuxHost) holdsThread() bool {
 			return false
 		}
 	}
-	return os.SameFile(info, h.info)
+	return os.SameFile(info, d.info)
 }
 
 const threadNamespacePath = "/proc/thread-self/ns/net"

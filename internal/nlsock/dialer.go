@@ -10,14 +10,14 @@ import (
 // ErrEmpty is what a Receiver returns when no datagram is queued.
 var ErrEmpty = errors.New("the kernel sent no answer")
 
-// A Host makes sockets in one network namespace. It is the seam at which tests
+// A Dialer makes sockets in one network namespace. It is the seam at which tests
 // record and replay datagrams.
-type Host interface {
+type Dialer interface {
 	// Dial opens a socket for requests.
 	Dial() (Transport, error)
 	// Listen opens a socket that has joined a multicast group.
 	Listen(group uint32, bufferSize int) (Listener, error)
-	// Enter runs f on a thread that is in the Host's namespace.
+	// Enter runs f on a thread that is in the Dialer's namespace.
 	Enter(f func() error) error
 	// Retain returns a private copy of a network namespace's descriptor.
 	Retain(fd int) (Descriptor, error)

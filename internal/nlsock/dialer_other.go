@@ -8,7 +8,7 @@ import (
 	"runtime"
 )
 
-// OpenHost fails: only Linux has RDMA netlink.
-func OpenHost(int) (Host, error) {
+// NewDialer fails: only Linux has RDMA netlink.
+func NewDialer(int) (Dialer, error) {
 	return nil, fmt.Errorf("RDMA netlink needs Linux, and this is %s: %w", runtime.GOOS, errors.ErrUnsupported)
 }
