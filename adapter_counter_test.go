@@ -62,8 +62,8 @@ func adapterWithValues(keys row, counters []rdmanl.Counter) row {
 func adapterWantEnabled(t *testing.T, dev *adaptertest.Device, port uint32, enabled ...uint32) {
 	t.Helper()
 	req := rdmanl.CountersReq{DevIndex: dev.Index, PortIndex: port}
-	wantEqual(t, "the status", fetch(t, (*rdmanl.Conn).CounterStatus, rdmanl.CounterStatusReq(req)), adapterStatus(enabled...))
-	wantEqual(t, "the counters", fetch(t, (*rdmanl.Conn).Counters, req), adapterPortValues(port, enabled...))
+	test.Equal(t, "the status", fetch(t, (*rdmanl.Conn).CounterStatus, rdmanl.CounterStatusReq(req)), adapterStatus(enabled...))
+	test.Equal(t, "the counters", fetch(t, (*rdmanl.Conn).Counters, req), adapterPortValues(port, enabled...))
 }
 
 func adapterEnable(dev *adaptertest.Device, port uint32, indices ...uint32) rdmanl.EnableCountersReq {
@@ -82,7 +82,7 @@ func TestAdapterOptionalCounters(t *testing.T) {
 		return adapterWithValues(row{"ifname": dev.Name, "port": 2}, values)
 	}
 	agree(t, [][]rdmanl.Counter{adapterPortValues(2, adapterOptA, adapterOptC)}, toRow, rdmaRows(t, "stat", "show", "link", link))
-	wantEqual(t, "what rdma finds enabled", fmt.Sprint(rdmaRows(t, "stat", "mode", "link", link)[0]["optional-counters"]), "[opt_a opt_c]")
+	test.Equal(t, "what rdma finds enabled", fmt.Sprint(rdmaRows(t, "stat", "mode", "link", link)[0]["optional-counters"]), "[opt_a opt_c]")
 
 	for _, index := range []uint32{0, adapterOptC + 1} {
 		refused(t, enable, adapterEnable(dev, 2, adapterOptB, index), os.ErrInvalid, fmt.Sprintf("index %d is not an optional", index))
@@ -117,21 +117,21 @@ func (b adapterBindings) from(port, qpn, id uint32) rdmanl.UnbindQPReq {
 
 func (b adapterBindings) bind(req rdmanl.BindQPReq, id uint32) {
 	b.t.Helper()
-	wantEqual(b.t, "the counter's ID", fetch(b.t, (*rdmanl.Conn).BindQP, req), id)
+	test.Equal(b.t, "the counter's ID", fetch(b.t, (*rdmanl.Conn).BindQP, req), id)
 }
 
 func (b adapterBindings) wantMode(port uint32, want rdmanl.CounterConfig) {
 	b.t.Helper()
-	wantEqual(b.t, "the mode", fetch(b.t, (*rdmanl.Conn).CounterMode, rdmanl.CounterModeReq{DevIndex: b.dev.Index, PortIndex: port}), want)
+	test.Equal(b.t, "the mode", fetch(b.t, (*rdmanl.Conn).CounterMode, rdmanl.CounterModeReq{DevIndex: b.dev.Index, PortIndex: port}), want)
 }
 
 // want checks the list, and each counter by its ID.
 func (b adapterBindings) want(all ...rdmanl.QPCounter) {
 	b.t.Helper()
-	wantEqual(b.t, "the QP counters", fetch(b.t, (*rdmanl.Conn).QPCounters, rdmanl.QPCounterReq{DevIndex: b.dev.Index}), all)
+	test.Equal(b.t, "the QP counters", fetch(b.t, (*rdmanl.Conn).QPCounters, rdmanl.QPCounterReq{DevIndex: b.dev.Index}), all)
 	for _, c := range all {
 		req := rdmanl.QPCounterReq{DevIndex: b.dev.Index, PortIndex: c.Port, CounterID: c.ID}
-		wantEqual(b.t, "one QP counter", fetch(b.t, (*rdmanl.Conn).QPCounter, req), c)
+		test.Equal(b.t, "one QP counter", fetch(b.t, (*rdmanl.Conn).QPCounter, req), c)
 	}
 }
 
@@ -165,14 +165,14 @@ func TestAdapterManualCounters(t *testing.T) {
 	b.wantMode(1, rdmanl.CounterConfig{Mode: manual})
 	for port, want := range map[uint32][]rdmanl.QPCounter{1: all[:1], 2: all[1:]} {
 		req := rdmanl.QPCounterReq{DevIndex: dev.Index, PortIndex: port, DriverDetails: true}
-		wantEqual(t, "the QP counters of a port", fetch(t, (*rdmanl.Conn).QPCounters, req), want)
+		test.Equal(t, "the QP counters of a port", fetch(t, (*rdmanl.Conn).QPCounters, req), want)
 	}
 
 	sums := adapterPortValues(1)
 	for i := range sums {
 		sums[i].Value += all[0].Counters[i].Value
 	}
-	wantEqual(t, "the port's counters", fetch(t, (*rdmanl.Conn).Counters, rdmanl.CountersReq{DevIndex: dev.Index, PortIndex: 1}), sums)
+	test.Equal(t, "the port's counters", fetch(t, (*rdmanl.Conn).Counters, rdmanl.CountersReq{DevIndex: dev.Index, PortIndex: 1}), sums)
 
 	do(t, unbind, b.from(1, adapterRC, 0))
 	do(t, unbind, b.from(2, adapterUD, 1))
@@ -275,7 +275,7 @@ func TestAdapterAutoCounters(t *testing.T) {
 
 	qp := adapterQP(1, 0x400, rdmanl.QPTypeRC)
 	qp.State, qp.PDN, qp.PID, qp.KernName = uint8(rdmanl.QPStateInit), test.Ptr[uint32](1), thread, ""
-	wantEqual(t, "a user's QP", fetch(t, (*rdmanl.Conn).QP, rdmanl.QPReq{DevIndex: dev.Index, PortIndex: 1, LQPN: qp.QPN}), qp)
+	test.Equal(t, "a user's QP", fetch(t, (*rdmanl.Conn).QP, rdmanl.QPReq{DevIndex: dev.Index, PortIndex: 1, LQPN: qp.QPN}), qp)
 
 	refused(t, (*rdmanl.Conn).BindQP, b.toNew(1, adapterRC), syscall.EINVAL, "binds QPs automatically")
 	refused(t, (*rdmanl.Conn).UnbindQP, b.from(1, 0x410, 1), syscall.EINVAL, "binds QPs automatically")
@@ -292,9 +292,9 @@ func TestAdapterAutoCounters(t *testing.T) {
 func TestAdapterMRCounters(t *testing.T) {
 	dev := adaptertest.New(t)
 	want := []rdmanl.MRCounters{{ID: 0}, {ID: 1, Counters: []rdmanl.Counter{{Name: "page_faults", Value: 5000000001}, {Name: "page_invalidations", Value: 52}}}}
-	wantEqual(t, "the MR counters", fetch(t, (*rdmanl.Conn).MRCounters, rdmanl.MRCounterReq{DevIndex: dev.Index, DriverDetails: true}), want)
+	test.Equal(t, "the MR counters", fetch(t, (*rdmanl.Conn).MRCounters, rdmanl.MRCounterReq{DevIndex: dev.Index, DriverDetails: true}), want)
 	for _, mr := range want {
-		wantEqual(t, "one MR's counters", fetch(t, (*rdmanl.Conn).MRCounter, rdmanl.MRCounterReq{DevIndex: dev.Index, MRN: mr.ID}), mr)
+		test.Equal(t, "one MR's counters", fetch(t, (*rdmanl.Conn).MRCounter, rdmanl.MRCounterReq{DevIndex: dev.Index, MRN: mr.ID}), mr)
 	}
 	refused(t, (*rdmanl.Conn).MRCounter, rdmanl.MRCounterReq{DevIndex: dev.Index, MRN: noSuchIndex}, os.ErrNotExist, "no such MR")
 	toRow := func(mr rdmanl.MRCounters) row {

@@ -71,16 +71,16 @@ func adapterPortRow(p rdmanl.Port) row {
 func TestAdapterDevice(t *testing.T) {
 	dev := adaptertest.New(t)
 	want := adapterDevice(dev)
-	wantEqual(t, "the device", fetch(t, (*rdmanl.Conn).Device, rdmanl.DeviceReq{DevIndex: dev.Index}), want)
+	test.Equal(t, "the device", fetch(t, (*rdmanl.Conn).Device, rdmanl.DeviceReq{DevIndex: dev.Index}), want)
 	all := fetchAll(t, (*rdmanl.Conn).Devices)
-	wantEqual(t, "the devices", all, []rdmanl.Device{want})
+	test.Equal(t, "the devices", all, []rdmanl.Device{want})
 	agree(t, all, adapterDeviceRow, rdmaRows(t, "dev"))
 
 	ports := fetch(t, (*rdmanl.Conn).Ports, rdmanl.PortReq{DevIndex: dev.Index})
-	wantEqual(t, "the ports", ports, []rdmanl.Port{adapterPort(dev, 1), adapterPort(dev, 2)})
+	test.Equal(t, "the ports", ports, []rdmanl.Port{adapterPort(dev, 1), adapterPort(dev, 2)})
 	agree(t, ports, adapterPortRow, rdmaRows(t, "link"))
 	for _, p := range ports {
-		wantEqual(t, "one port", fetch(t, (*rdmanl.Conn).Port, rdmanl.PortReq{DevIndex: dev.Index, PortIndex: p.Index}), p)
+		test.Equal(t, "one port", fetch(t, (*rdmanl.Conn).Port, rdmanl.PortReq{DevIndex: dev.Index, PortIndex: p.Index}), p)
 	}
 	for _, port := range []uint32{0, 3} {
 		refused(t, (*rdmanl.Conn).Port, rdmanl.PortReq{DevIndex: dev.Index, PortIndex: port}, os.ErrNotExist, "has ports 1 to 2")
@@ -89,22 +89,22 @@ func TestAdapterDevice(t *testing.T) {
 
 	do(t, (*rdmanl.Conn).SetDim, rdmanl.SetDimReq{DevIndex: dev.Index})
 	want.Dim = false
-	wantEqual(t, "the device", fetch(t, (*rdmanl.Conn).Device, rdmanl.DeviceReq{DevIndex: dev.Index}), want)
+	test.Equal(t, "the device", fetch(t, (*rdmanl.Conn).Device, rdmanl.DeviceReq{DevIndex: dev.Index}), want)
 }
 
 func TestAdapterSwitch(t *testing.T) {
 	dev := adaptertest.NewSwitch(t)
 	want := adapterDevice(dev)
 	want.Ports, want.NodeType, want.Dim, want.NameAssignType = 0, uint8(rdmanl.NodeTypeSwitch), false, rdmanl.NameAssignTypeUnknown
-	wantEqual(t, "the device", fetch(t, (*rdmanl.Conn).Device, rdmanl.DeviceReq{DevIndex: dev.Index}), want)
+	test.Equal(t, "the device", fetch(t, (*rdmanl.Conn).Device, rdmanl.DeviceReq{DevIndex: dev.Index}), want)
 
 	req := rdmanl.PortReq{DevIndex: dev.Index}
-	wantEqual(t, "the ports", fetch(t, (*rdmanl.Conn).Ports, req), []rdmanl.Port{adapterPort(dev, 0)})
-	wantEqual(t, "port 0", fetch(t, (*rdmanl.Conn).Port, req), adapterPort(dev, 0))
+	test.Equal(t, "the ports", fetch(t, (*rdmanl.Conn).Ports, req), []rdmanl.Port{adapterPort(dev, 0)})
+	test.Equal(t, "port 0", fetch(t, (*rdmanl.Conn).Port, req), adapterPort(dev, 0))
 	req.PortIndex = 1
 	refused(t, (*rdmanl.Conn).Port, req, os.ErrNotExist, "has only port 0")
 	refused(t, (*rdmanl.Conn).Counters, rdmanl.CountersReq{DevIndex: dev.Index}, errors.ErrUnsupported, "no port counters")
-	wantEqual(t, "the QPs", fetch(t, (*rdmanl.Conn).QPs, rdmanl.QPReq{DevIndex: dev.Index}), nil)
+	test.Equal(t, "the QPs", fetch(t, (*rdmanl.Conn).QPs, rdmanl.QPReq{DevIndex: dev.Index}), nil)
 }
 
 func TestAdapterLinks(t *testing.T) {
@@ -120,22 +120,22 @@ func TestAdapterLinks(t *testing.T) {
 			fetch(t, (*rdmanl.Conn).BindQP, rdmanl.BindQPReq{DevIndex: index, PortIndex: 1, LQPN: adapterRC})
 			do(t, (*rdmanl.Conn).DelLink, rdmanl.DelLinkReq{DevIndex: index})
 		})
-		wantEqual(t, "the events", events, []rdmanl.Event{
+		test.Equal(t, "the events", events, []rdmanl.Event{
 			{Type: rdmanl.EventRegister, DevIndex: index, DevName: req.DevName},
 			{Type: rdmanl.EventNetdevAttach, DevIndex: index, DevName: req.DevName, Port: 1, NdevIndex: netdevIndex, NdevName: netdev},
 			{Type: rdmanl.EventUnregister, DevIndex: index, DevName: req.DevName},
 		})
-		wantEqual(t, "the devices", deviceNames(t, guest.OpenConn(t)), nil)
+		test.Equal(t, "the devices", deviceNames(t, guest.OpenConn(t)), nil)
 	}
 }
 
 func TestAdapterNetdevDetach(t *testing.T) {
 	dev := adaptertest.New(t)
 	events := watch(t, 1, func() { test.Check(t, routes(t).Delete(dev.NetdevIndex)) })
-	wantEqual(t, "the events", events, []rdmanl.Event{{Type: rdmanl.EventNetdevDetach, DevIndex: dev.Index, DevName: dev.Name, Port: 1}})
+	test.Equal(t, "the events", events, []rdmanl.Event{{Type: rdmanl.EventNetdevDetach, DevIndex: dev.Index, DevName: dev.Name, Port: 1}})
 	want := adapterPort(dev, 1)
 	want.NdevIndex, want.NdevName = 0, ""
-	wantEqual(t, "the port", fetch(t, (*rdmanl.Conn).Port, rdmanl.PortReq{DevIndex: dev.Index, PortIndex: 1}), want)
+	test.Equal(t, "the port", fetch(t, (*rdmanl.Conn).Port, rdmanl.PortReq{DevIndex: dev.Index, PortIndex: 1}), want)
 }
 
 func TestAdapterSubDevices(t *testing.T) {
@@ -152,9 +152,9 @@ func TestAdapterSubDevices(t *testing.T) {
 	sub := adapterDevice(dev)
 	sub.Index, sub.Name, sub.Dim = named(t, all, longest).Index, longest, false
 	sub.Type, sub.ParentName = rdmanl.DevTypeSMI, dev.Name
-	wantEqual(t, "the devices", all, []rdmanl.Device{adapterDevice(dev), sub})
-	wantEqual(t, "the sub-device", fetch(t, (*rdmanl.Conn).Device, rdmanl.DeviceReq{DevIndex: sub.Index}), sub)
-	wantEqual(t, "the events", added, []rdmanl.Event{{Type: rdmanl.EventRegister, DevIndex: sub.Index, DevName: longest}})
+	test.Equal(t, "the devices", all, []rdmanl.Device{adapterDevice(dev), sub})
+	test.Equal(t, "the sub-device", fetch(t, (*rdmanl.Conn).Device, rdmanl.DeviceReq{DevIndex: sub.Index}), sub)
+	test.Equal(t, "the events", added, []rdmanl.Event{{Type: rdmanl.EventRegister, DevIndex: sub.Index, DevName: longest}})
 	agree(t, all, adapterDeviceRow, rdmaRows(t, "dev"))
 
 	refused(t, newDev, rdmanl.NewDevReq{DevIndex: dev.Index, DevName: "second", DevType: req.DevType}, os.ErrExist, "already has a sub-device")
@@ -162,11 +162,11 @@ func TestAdapterSubDevices(t *testing.T) {
 	refused(t, (*rdmanl.Conn).DelLink, rdmanl.DelLinkReq{DevIndex: sub.Index}, errors.ErrUnsupported, "only software devices")
 
 	deleted := watch(t, 1, func() { do(t, delDev, rdmanl.DelDevReq{DevIndex: sub.Index}) })
-	wantEqual(t, "the events", deleted, []rdmanl.Event{{Type: rdmanl.EventUnregister, DevIndex: sub.Index, DevName: longest}})
-	wantEqual(t, "the devices", deviceNames(t, guest.OpenConn(t)), []string{dev.Name})
+	test.Equal(t, "the events", deleted, []rdmanl.Event{{Type: rdmanl.EventUnregister, DevIndex: sub.Index, DevName: longest}})
+	test.Equal(t, "the devices", deviceNames(t, guest.OpenConn(t)), []string{dev.Name})
 	refused(t, delDev, rdmanl.DelDevReq{DevIndex: sub.Index}, os.ErrNotExist, "no such device")
 
 	do(t, newDev, req)
 	do(t, (*rdmanl.Conn).DelLink, rdmanl.DelLinkReq{DevIndex: dev.Index})
-	wantEqual(t, "the devices after the parent's end", deviceNames(t, guest.OpenConn(t)), nil)
+	test.Equal(t, "the devices after the parent's end", deviceNames(t, guest.OpenConn(t)), nil)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
+	"github.com/rdmanl/rdmanl/internal/test/conntest"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
 )
 
@@ -21,9 +22,9 @@ func TestAdapterFailingPort(t *testing.T) {
 		end := dev.Inject(t, adaptertest.FailQueryPort, failing)
 		req := rdmanl.PortReq{DevIndex: dev.Index, PortIndex: failing}
 		ports, err := attempt(t, (*rdmanl.Conn).Ports, req)
-		wantError(t, err, rdmanl.ErrIncomplete, "cannot report port")
-		wantEqual(t, "the errno", describe(t, err).Errno, adaptertest.Errno)
-		wantEqual[any](t, "the other port", ports, []rdmanl.Port{adapterPort(dev, 3-failing)})
+		conntest.WantError(t, err, rdmanl.ErrIncomplete, "cannot report port")
+		test.Equal(t, "the errno", conntest.Describe(t, err).Errno, adaptertest.Errno)
+		test.Equal[any](t, "the other port", ports, []rdmanl.Port{adapterPort(dev, 3-failing)})
 		refused(t, (*rdmanl.Conn).Port, req, adaptertest.Errno, adaptertest.Errno.Error())
 		end()
 	}
@@ -58,15 +59,15 @@ func TestAdapterFailingQP(t *testing.T) {
 	dev.AddQPs(t, adaptertest.QPs{First: 0x1000, Count: 300, Stride: 1, Port: 2})
 	end := dev.Inject(t, adaptertest.FailQueryQP, 0x1000+299)
 	qps, err := c.QPs(req)
-	wantError(t, err, adaptertest.Errno, "list QPs")
-	wantEqual(t, "QPs beside the error", len(qps), 0)
+	conntest.WantError(t, err, adaptertest.Errno, "list QPs")
+	test.Equal(t, "QPs beside the error", len(qps), 0)
 	var good int
 	for _, err = range c.QPsSeq(req) {
 		if err == nil {
 			good++
 		}
 	}
-	wantError(t, err, adaptertest.Errno, "list QPs")
+	conntest.WantError(t, err, adaptertest.Errno, "list QPs")
 	if good == 0 {
 		t.Error("the iterator gave no QP before its error")
 	}
@@ -74,7 +75,7 @@ func TestAdapterFailingQP(t *testing.T) {
 	end()
 	qps, err = c.QPs(req)
 	test.Check(t, err)
-	wantEqual(t, "QPs afterwards", len(qps), 300+len(adapterOnPort(adapterQPs(false), 2)))
+	test.Equal(t, "QPs afterwards", len(qps), 300+len(adapterOnPort(adapterQPs(false), 2)))
 }
 
 // adapterStuckCall starts to read port 1's counters, and returns once the driver
@@ -89,7 +90,7 @@ func adapterStuckCall(t *testing.T, dev *adaptertest.Device, c *rdmanl.Conn) (re
 	test.Eventually(t, "the call to block", func() bool { return adaptertest.Blocked(t) == 1 })
 	return result, func() {
 		t.Helper()
-		wantEqual(t, "calls still in the driver", adaptertest.Blocked(t), 1)
+		test.Equal(t, "calls still in the driver", adaptertest.Blocked(t), 1)
 		end()
 		test.Eventually(t, "the driver to return", func() bool { return adaptertest.Blocked(t) == 0 })
 	}
@@ -99,7 +100,7 @@ func adapterWantCounters(t *testing.T, dev *adaptertest.Device, c *rdmanl.Conn, 
 	t.Helper()
 	counters, err := c.Counters(rdmanl.CountersReq{DevIndex: dev.Index, PortIndex: port})
 	test.Check(t, err)
-	wantEqual(t, "the counters", counters, adapterPortValues(port))
+	test.Equal(t, "the counters", counters, adapterPortValues(port))
 }
 
 func TestAdapterBlockedCall(t *testing.T) {
@@ -111,7 +112,7 @@ func TestAdapterBlockedCall(t *testing.T) {
 		result, release := adapterStuckCall(t, dev, c.WithContext(ctx))
 		adapterWantCounters(t, dev, c, 2)
 		cancel()
-		wantError(t, receive(t, "the cancelled call", result), context.Canceled, "get counters")
+		conntest.WantError(t, receive(t, "the cancelled call", result), context.Canceled, "get counters")
 		adapterWantCounters(t, dev, c, 2)
 		release()
 		// The late answer, which is about port 1, must reach no other call.
@@ -128,7 +129,7 @@ func TestAdapterBlockedCall(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
 		defer cancel()
 		_, err := c.WithContext(ctx).Counters(rdmanl.CountersReq{DevIndex: dev.Index, PortIndex: 1})
-		wantError(t, err, context.DeadlineExceeded, "get counters")
+		conntest.WantError(t, err, context.DeadlineExceeded, "get counters")
 		adapterWantCounters(t, dev, c, 2)
 		release()
 		test.Check(t, receive(t, "the call with no deadline", first))
@@ -140,7 +141,7 @@ func TestAdapterBlockedCall(t *testing.T) {
 		c := guest.OpenConn(t)
 		result, release := adapterStuckCall(t, dev, c.WithContext(t.Context()))
 		test.Check(t, c.Close())
-		wantError(t, receive(t, "the call on a closed Conn", result), os.ErrClosed, "already closed")
+		conntest.WantError(t, receive(t, "the call on a closed Conn", result), os.ErrClosed, "already closed")
 		release()
 		noLeaks()
 	})
@@ -152,7 +153,7 @@ func TestAdapterBlockedCall(t *testing.T) {
 		test.Check(t, c.Close())
 		release()
 		// The caller's own thread was in the driver, out of Close's reach.
-		wantError(t, receive(t, "the call on a closed Conn", result), os.ErrClosed, "already closed")
+		conntest.WantError(t, receive(t, "the call on a closed Conn", result), os.ErrClosed, "already closed")
 		noLeaks()
 	})
 }

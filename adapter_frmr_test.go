@@ -36,12 +36,12 @@ func TestAdapterFRMRPools(t *testing.T) {
 		QueueHandles: 3, MaxInUse: 5, InUse: 2,
 	}
 	private := rdmanl.FRMRPool{Key: rdmanl.FRMRKey{NumDMABlocks: 8, KernelVendorKey: 0x7e57000000000002}, MaxInUse: 1, InUse: 1}
-	wantEqual(t, "the pools", fetch(t, list, req), []rdmanl.FRMRPool{public})
-	wantEqual(t, "the pools with details", fetch(t, list, rdmanl.FRMRPoolsReq{DevIndex: dev.Index, DriverDetails: true}), []rdmanl.FRMRPool{public, private})
+	test.Equal(t, "the pools", fetch(t, list, req), []rdmanl.FRMRPool{public})
+	test.Equal(t, "the pools with details", fetch(t, list, rdmanl.FRMRPoolsReq{DevIndex: dev.Index, DriverDetails: true}), []rdmanl.FRMRPool{public, private})
 
 	do(t, pin, pinning)
 	pinned := rdmanl.FRMRPool{Key: pinning.Key, QueueHandles: 9, PinnedHandles: 9}
-	wantEqual(t, "the pools after pinning", fetch(t, list, req), []rdmanl.FRMRPool{pinned, public})
+	test.Equal(t, "the pools after pinning", fetch(t, list, req), []rdmanl.FRMRPool{pinned, public})
 
 	// An idle handle lasts two periods, which by default is two minutes.
 	do(t, age, aging)
@@ -55,7 +55,7 @@ func TestAdapterFRMRPools(t *testing.T) {
 		t.Errorf("the handles lasted %v, as they would by default", took)
 	}
 	public.QueueHandles = 0
-	wantEqual(t, "the pools after aging", fetch(t, list, req), []rdmanl.FRMRPool{pinned, public})
+	test.Equal(t, "the pools after aging", fetch(t, list, req), []rdmanl.FRMRPool{pinned, public})
 
 	// A smaller key finds the same pool, whose handles in use count as pinned.
 	near := rdmanl.SetFRMRPinnedHandlesReq{DevIndex: dev.Index, Key: public.Key, PinnedHandles: 6}
@@ -68,5 +68,5 @@ func TestAdapterFRMRPools(t *testing.T) {
 	pinned.PinnedHandles = 5000
 	pinning.Key.AccessFlags = 1 << 19
 	refused(t, pin, pinning, os.ErrInvalid, "the driver refuses the key")
-	wantEqual(t, "the pools at the end", fetch(t, list, req), []rdmanl.FRMRPool{pinned, public})
+	test.Equal(t, "the pools at the end", fetch(t, list, req), []rdmanl.FRMRPool{pinned, public})
 }

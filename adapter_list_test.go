@@ -12,6 +12,7 @@ import (
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
+	"github.com/rdmanl/rdmanl/internal/test/conntest"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
 )
 
@@ -31,7 +32,7 @@ func adapterQPIDs(qps []rdmanl.QP) (ids []adapterQPID) {
 func adapterWantQPs(t *testing.T, what string, got, want []rdmanl.QP) {
 	t.Helper()
 	if got, want := adapterQPIDs(got), adapterQPIDs(want); !slices.Equal(got, want) {
-		wantEqual(t, what, got, want)
+		test.Equal(t, what, got, want)
 	}
 }
 
@@ -114,18 +115,17 @@ func TestAdapterHiddenQPsGoDuringList(t *testing.T) {
 
 	// Each of a call's first long datagrams costs the device one of them.
 	var budget int
-	c := meddler{afterReceive: func(datagram []byte) {
+	m := meddler{afterReceive: func(datagram []byte) {
 		if len(datagram) > 2000 && budget > 0 {
 			dev.DeleteQPs(t, adaptertest.QPs{First: doomed.First, Count: 1})
 			doomed.First++
 			budget--
 		}
-	}}.open(t)
+	}}
+	c := m.open(t)
 
 	budget = 3
-	plain, err := rdmanl.PlainQPs(c, req)
-	test.Check(t, err)
-	if len(plain) >= len(want) {
+	if plain := plainQPs.ids(t, m, dev.Index); len(plain) >= len(want) {
 		t.Fatalf("a plain dump listed %d of %d QPs, so this test proves nothing", len(plain), len(want))
 	}
 	for _, budget = range []int{1, 4, 8, 16} {
@@ -151,17 +151,17 @@ func TestAdapterLargeQPCounter(t *testing.T) {
 	}
 	large, err := c.QPCounter(req)
 	test.Check(t, err)
-	wantEqual(t, "the large counter", large, all[1])
+	test.Equal(t, "the large counter", large, all[1])
 	_, err = c.QPCounter(rdmanl.QPCounterReq{DevIndex: dev.Index, PortIndex: 2, CounterID: 1})
-	wantError(t, err, os.ErrNotExist, "on another port")
+	conntest.WantError(t, err, os.ErrNotExist, "on another port")
 
 	// And 2,800 are too many for any message.
 	dev.AddQPs(t, adaptertest.QPs{First: 0x2000, Count: 2400, Stride: 1, Port: 1, User: true})
 	found, err := c.QPCounters(req)
-	wantError(t, err, rdmanl.ErrIncomplete, "too large for any netlink message")
-	wantEqual(t, "the counters before it", found, all[:1])
+	conntest.WantError(t, err, rdmanl.ErrIncomplete, "too large for any netlink message")
+	test.Equal(t, "the counters before it", found, all[:1])
 	_, err = c.QPCounter(req)
-	wantError(t, err, rdmanl.ErrIncomplete, "too large for any netlink message")
+	conntest.WantError(t, err, rdmanl.ErrIncomplete, "too large for any netlink message")
 }
 
 // For RoCE v2, mlx4 makes a second GSI QP on each port, with an ordinary number.
@@ -170,6 +170,6 @@ func TestAdapterSecondGSI(t *testing.T) {
 	dev.AddQPs(t, adaptertest.QPs{First: 0x44, Count: 1, Port: 1, Type: rdmanl.QPTypeGSI})
 	second, want := adapterQP(1, 0x44, rdmanl.QPTypeGSI), adapterQPs(false)
 	want = slices.Insert(want, len(want)-2, second) // Before QP 0 and 1 of port 2.
-	wantEqual(t, "the QPs", fetch(t, (*rdmanl.Conn).QPs, rdmanl.QPReq{DevIndex: dev.Index}), want)
-	wantEqual(t, "the QP", fetch(t, (*rdmanl.Conn).QP, rdmanl.QPReq{DevIndex: dev.Index, PortIndex: 1, LQPN: 0x44}), second)
+	test.Equal(t, "the QPs", fetch(t, (*rdmanl.Conn).QPs, rdmanl.QPReq{DevIndex: dev.Index}), want)
+	test.Equal(t, "the QP", fetch(t, (*rdmanl.Conn).QP, rdmanl.QPReq{DevIndex: dev.Index, PortIndex: 1, LQPN: 0x44}), second)
 }

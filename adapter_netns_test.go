@@ -10,6 +10,7 @@ import (
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
+	"github.com/rdmanl/rdmanl/internal/test/conntest"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
 )
 
@@ -27,8 +28,8 @@ func adapterNewNamespaces(t *testing.T) adapterNamespaces {
 
 func (n adapterNamespaces) want(here, there []string) {
 	n.t.Helper()
-	wantEqual(n.t, "the devices here", deviceNames(n.t, n.here), here)
-	wantEqual(n.t, "the devices there", deviceNames(n.t, n.there), there)
+	test.Equal(n.t, "the devices here", deviceNames(n.t, n.here), here)
+	test.Equal(n.t, "the devices there", deviceNames(n.t, n.there), there)
 }
 
 func TestAdapterSetNetNS(t *testing.T) {
@@ -49,7 +50,7 @@ func TestAdapterSetNetNS(t *testing.T) {
 	n.want(nil, []string{"moved"})
 	qps, err := n.there.QPs(rdmanl.QPReq{DevIndex: dev.Index})
 	test.Check(t, err)
-	wantEqual(t, "the QPs there", qps, adapterQPs(false))
+	test.Equal(t, "the QPs there", qps, adapterQPs(false))
 	test.Check(t, n.there.SetNetNS(rdmanl.SetNetNSReq{DevIndex: dev.Index, NetNSFD: n.home, DevName: "back"}))
 	n.want([]string{"back"}, nil)
 
@@ -70,7 +71,7 @@ func TestAdapterSetNetNSNameTaken(t *testing.T) {
 	refused(t, move, req, os.ErrExist, `another device is named "taken"`)
 	n.want([]string{second.Name, third.Name}, []string{"taken"})
 	err := n.there.SetNetNS(rdmanl.SetNetNSReq{DevIndex: first.Index, NetNSFD: n.home, DevName: second.Name})
-	wantError(t, err, os.ErrExist, "another device is named")
+	conntest.WantError(t, err, os.ErrExist, "another device is named")
 	n.want([]string{second.Name, third.Name}, []string{"taken"})
 
 	// A name that is in use only where the device comes from.

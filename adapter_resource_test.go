@@ -122,13 +122,13 @@ func TestAdapterQPs(t *testing.T) {
 	list, get := (*rdmanl.Conn).QPs, (*rdmanl.Conn).QP
 	for _, req := range []rdmanl.QPReq{{}, {DriverDetails: true}, {PortIndex: 1}, {PortIndex: 2, DriverDetails: true}} {
 		req.DevIndex = dev.Index
-		wantEqual(t, fmt.Sprintf("the QPs of %+v", req), fetch(t, list, req), adapterOnPort(adapterQPs(req.DriverDetails), req.PortIndex))
+		test.Equal(t, fmt.Sprintf("the QPs of %+v", req), fetch(t, list, req), adapterOnPort(adapterQPs(req.DriverDetails), req.PortIndex))
 	}
 	refused(t, list, rdmanl.QPReq{DevIndex: dev.Index, PortIndex: 3}, os.ErrNotExist, "has ports 1 to 2")
 
 	for _, qp := range adapterQPs(true) {
 		if qp.Port != 0 {
-			wantEqual(t, "one QP", fetch(t, get, rdmanl.QPReq{DevIndex: dev.Index, PortIndex: qp.Port, LQPN: qp.QPN}), qp)
+			test.Equal(t, "one QP", fetch(t, get, rdmanl.QPReq{DevIndex: dev.Index, PortIndex: qp.Port, LQPN: qp.QPN}), qp)
 		}
 	}
 	for _, qpn := range []uint32{adapterUC, adapterPortless} {
@@ -161,14 +161,14 @@ func TestAdapterObjects(t *testing.T) {
 
 	pds := verifyKind(t, rows.dev, "pd", rows.pd, C.PDs, C.PDsSeq, C.PD, rdmanl.PDReq{DevIndex: d},
 		func(v rdmanl.PD) rdmanl.PDReq { return rdmanl.PDReq{DevIndex: d, PDN: v.ID} })
-	wantEqual(t, "the PDs", pds, []rdmanl.PD{
+	test.Equal(t, "the PDs", pds, []rdmanl.PD{
 		{ID: 0, Users: 2, LocalDMALKey: test.Ptr[uint32](0x10ca1d3a), KernName: owner},
 		{ID: 1, Users: 2 + qps, LocalDMALKey: test.Ptr[uint32](0x10ca1d3a), UnsafeGlobalRKey: test.Ptr[uint32](0xbad0c0de), KernName: owner},
 	})
 
 	cqs := verifyKind(t, rows.dev, "cq", rows.cq, C.CQs, C.CQsSeq, C.CQ, rdmanl.CQReq{DevIndex: d},
 		func(v rdmanl.CQ) rdmanl.CQReq { return rdmanl.CQReq{DevIndex: d, CQN: v.ID} })
-	wantEqual(t, "the CQs", cqs, []rdmanl.CQ{
+	test.Equal(t, "the CQs", cqs, []rdmanl.CQ{
 		{ID: 0, CQE: 700, PollCtx: test.Ptr(uint8(rdmanl.PollContextDirect)), KernName: owner, Driver: adapterDriver("cq", 0)},
 		{ID: 1, CQE: 701, Users: 1 + 2*qps, Dim: true, PollCtx: test.Ptr(uint8(rdmanl.PollContextWorkqueue)), KernName: owner, Driver: adapterDriver("cq", 1)},
 	})
@@ -176,7 +176,7 @@ func TestAdapterObjects(t *testing.T) {
 
 	mrs := verifyKind(t, rows.dev, "mr", rows.mr, C.MRs, C.MRsSeq, C.MR, rdmanl.MRReq{DevIndex: d},
 		func(v rdmanl.MR) rdmanl.MRReq { return rdmanl.MRReq{DevIndex: d, MRN: v.ID} })
-	wantEqual(t, "the MRs", mrs, []rdmanl.MR{
+	test.Equal(t, "the MRs", mrs, []rdmanl.MR{
 		{ID: 0, Length: 0x123456000, LKey: test.Ptr[uint32](0xa1000000), RKey: test.Ptr[uint32](0xb2000000), KernName: owner, Driver: adapterDriver("mr", 0)},
 		{ID: 1, Length: 0x123456001, LKey: test.Ptr[uint32](0xa1000001), RKey: test.Ptr[uint32](0xb2000001), KernName: owner, Driver: adapterDriver("mr", 1)},
 	})
@@ -185,7 +185,7 @@ func TestAdapterObjects(t *testing.T) {
 	srqs := verifyKind(t, rows.dev, "srq", rows.srq, C.SRQs, C.SRQsSeq, C.SRQ, rdmanl.SRQReq{DevIndex: d},
 		func(v rdmanl.SRQ) rdmanl.SRQReq { return rdmanl.SRQReq{DevIndex: d, SRQN: v.ID} })
 	second := rdmanl.Driver{Name: "second", U32: test.Ptr[uint32](2)}
-	wantEqual(t, "the SRQs", srqs, []rdmanl.SRQ{
+	test.Equal(t, "the SRQs", srqs, []rdmanl.SRQ{
 		{ID: 0, Type: uint8(rdmanl.SRQTypeBasic), KernName: owner, Driver: append(adapterDriver("srq", 0), second)},
 		{
 			ID: 1, Type: uint8(rdmanl.SRQTypeTagMatching), PDN: 1, CQN: test.Ptr[uint32](1), KernName: owner,
@@ -196,8 +196,8 @@ func TestAdapterObjects(t *testing.T) {
 
 	withoutPrivilege(t, func() {
 		pds[1].LocalDMALKey, pds[1].UnsafeGlobalRKey, mrs[1].LKey, mrs[1].RKey = nil, nil, nil, nil
-		wantEqual(t, "a PD without privilege", fetch(t, C.PD, rdmanl.PDReq{DevIndex: d, PDN: 1}), pds[1])
-		wantEqual(t, "an MR without privilege", fetch(t, C.MR, rdmanl.MRReq{DevIndex: d, MRN: 1}), mrs[1])
+		test.Equal(t, "a PD without privilege", fetch(t, C.PD, rdmanl.PDReq{DevIndex: d, PDN: 1}), pds[1])
+		test.Equal(t, "an MR without privilege", fetch(t, C.MR, rdmanl.MRReq{DevIndex: d, MRN: 1}), mrs[1])
 	})
 }
 
@@ -216,7 +216,7 @@ func TestAdapterResources(t *testing.T) {
 		}
 		got := fetch(t, (*rdmanl.Conn).Resources, rdmanl.ResourcesReq{DevIndex: dev.Index, DriverDetails: details})
 		// Later kernels add kinds at the end.
-		wantEqual(t, "the counts", got[:min(len(got), len(want))], want)
+		test.Equal(t, "the counts", got[:min(len(got), len(want))], want)
 	}
 }
 
@@ -233,9 +233,9 @@ func TestAdapterCMIDs(t *testing.T) {
 	native := listener
 	native.ID, native.State = 1, uint8(rdmanl.CMStateAddrBound)
 	native.Src, native.Dst = netip.AddrPortFrom(dev.Addr, port+1), netip.AddrPort{}
-	wantEqual(t, "the CM IDs", ids, []rdmanl.CMID{listener, native})
+	test.Equal(t, "the CM IDs", ids, []rdmanl.CMID{listener, native})
 	for _, id := range ids {
-		wantEqual(t, "one CM ID", fetch(t, (*rdmanl.Conn).CMID, rdmanl.CMIDReq{DevIndex: dev.Index, PortIndex: 1, CMIDN: id.ID}), id)
+		test.Equal(t, "one CM ID", fetch(t, (*rdmanl.Conn).CMID, rdmanl.CMIDReq{DevIndex: dev.Index, PortIndex: 1, CMIDN: id.ID}), id)
 	}
 	// rdma leaves out the ID with a native InfiniBand address.
 	agree(t, ids[:1], resourceRows{t, dev}.cmID, rdmaRows(t, "res", "show", "cm_id"))
@@ -253,9 +253,9 @@ func adapterVerifyRaw[Req any](
 ) {
 	t.Helper()
 	want := [][]byte{adapterRaw(kind, 0, 0), adapterRaw(kind, 0, 1)}
-	wantEqual(t, "the raw "+kind+"s", fetch(t, list, req(noSuchIndex)), want)
+	test.Equal(t, "the raw "+kind+"s", fetch(t, list, req(noSuchIndex)), want)
 	for id, raw := range want {
-		wantEqual(t, "one raw "+kind, fetch(t, get, req(uint32(id))), raw)
+		test.Equal(t, "one raw "+kind, fetch(t, get, req(uint32(id))), raw)
 	}
 	refused(t, get, req(noSuchIndex), os.ErrNotExist, "no such raw")
 	withoutPrivilege(t, func() { refused(t, list, req(0), os.ErrPermission, "CAP_NET_ADMIN") })
@@ -279,11 +279,11 @@ func TestAdapterRaw(t *testing.T) {
 		for _, qp := range adapterOnPort(adapterQPs(req.DriverDetails), req.PortIndex) {
 			want = append(want, adapterRaw("qp", qp.Port, qp.QPN))
 		}
-		wantEqual(t, fmt.Sprintf("the raw QPs of %+v", req), fetch(t, C.RawQPs, req), want)
+		test.Equal(t, fmt.Sprintf("the raw QPs of %+v", req), fetch(t, C.RawQPs, req), want)
 	}
 	for _, qp := range adapterQPs(true) {
 		if req := (rdmanl.QPReq{DevIndex: d, PortIndex: qp.Port, LQPN: qp.QPN}); qp.Port != 0 {
-			wantEqual(t, "one raw QP", fetch(t, C.RawQP, req), adapterRaw("qp", qp.Port, qp.QPN))
+			test.Equal(t, "one raw QP", fetch(t, C.RawQP, req), adapterRaw("qp", qp.Port, qp.QPN))
 		}
 	}
 	refused(t, C.RawQP, rdmanl.QPReq{DevIndex: d, PortIndex: 1, LQPN: adapterUC}, os.ErrNotExist, "on another port")

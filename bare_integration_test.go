@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/conntest"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
 )
 
@@ -16,14 +18,14 @@ import (
 func TestBareNoCore(t *testing.T) {
 	noLeaks := leakCheck(t)
 	_, err := rdmanl.Open(nil)
-	wantError(t, err, errors.ErrUnsupported, "load the ib_core module")
+	conntest.WantError(t, err, errors.ErrUnsupported, "load the ib_core module")
 	noLeaks()
 }
 
 // rdmavm -load ib_core
 func TestBareNoDrivers(t *testing.T) {
 	c := guest.OpenConn(t)
-	wantEqual(t, "the devices", deviceNames(t, c), nil)
+	test.Equal(t, "the devices", deviceNames(t, c), nil)
 	err := c.NewLink(rdmanl.NewLinkReq{DevName: "rxe0", LinkType: "rxe", NdevName: "lo"})
-	wantError(t, err, errors.ErrUnsupported, `rdmanl: add link rxe0: link type "rxe" is not available (load the rdma_rxe module)`)
+	conntest.WantError(t, err, errors.ErrUnsupported, `rdmanl: add link rxe0: link type "rxe" is not available (load the rdma_rxe module)`)
 }

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/test/wire"
 )
 
 // BenchmarkDecode decodes recorded entries natively, with no kernel. The
@@ -14,7 +15,7 @@ func BenchmarkDecode(b *testing.B) {
 		var largest []byte
 		for _, r := range all {
 			if r.Method == method && r.Failure == nil && len(r.Steps) == 2 {
-				if reply := splitMessages(r.Steps[1].Received)[0].payload; len(reply) > len(largest) {
+				if reply := wire.SplitMessages(r.Steps[1].Received)[0].Payload; len(reply) > len(largest) {
 					largest = reply
 				}
 			}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/conntest"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
@@ -20,11 +21,12 @@ import (
 func TestWholeLists(t *testing.T) {
 	type C = *rdmanl.Conn
 	for _, tt := range []struct {
-		kind             rdmatest.Kind
-		list, seq, plain lister
+		kind      rdmatest.Kind
+		list, seq conntest.Lister
+		plain     plainDump
 	}{
-		{rdmatest.CQs, listCQs(C.CQs), listCQs(collected(C.CQsSeq)), listCQs(rdmanl.PlainCQs)},
-		{rdmatest.QPs, listQPs(C.QPs), listQPs(collected(C.QPsSeq)), listQPs(rdmanl.PlainQPs)},
+		{rdmatest.CQs, conntest.ListCQs(C.CQs), conntest.ListCQs(conntest.Collected(C.CQsSeq)), plainCQs},
+		{rdmatest.QPs, conntest.ListQPs(C.QPs), conntest.ListQPs(conntest.Collected(C.QPsSeq)), plainQPs},
 	} {
 		for _, ids := range []string{"dense", "sparse"} {
 			t.Run(string(tt.kind)+"/"+ids, func(t *testing.T) {
@@ -32,15 +34,14 @@ func TestWholeLists(t *testing.T) {
 				for left, round := test.Scale(6, 100), 0; left > 0 && !t.Failed(); round++ {
 					t.Run(fmt.Sprint("round ", round), func(t *testing.T) {
 						ch := newChurn(t, tt.kind, ids == "sparse")
-						listed, err := tt.plain(ch.conn, ch.dev)
-						test.Check(t, err)
-						if lost, _ := judge(listed, ch.lasting); lost == 0 {
+						c := ch.meddler.open(t)
+						if lost, _ := conntest.CountFaults(tt.plain.ids(t, ch.meddler, ch.dev), ch.lasting); lost == 0 {
 							t.Fatal("a plain dump lost nothing, so this test proves nothing")
 						}
 						for ; left > 0 && ch.remains(); left-- {
-							listed, err := []lister{tt.list, tt.seq}[left%2](ch.conn, ch.dev)
+							listed, err := []conntest.Lister{tt.list, tt.seq}[left%2](c, ch.dev)
 							test.Check(t, err)
-							if lost, repeated := judge(listed, ch.lasting); lost+repeated > 0 {
+							if lost, repeated := conntest.CountFaults(listed, ch.lasting); lost+repeated > 0 {
 								t.Fatalf("the list lost %d objects and repeated %d", lost, repeated)
 							}
 						}
@@ -54,7 +55,7 @@ func TestWholeLists(t *testing.T) {
 // A churn destroys objects beside lasting ones, lowest first: one every 3 ms,
 // and one between any two messages of a dump, which is when it does harm.
 type churn struct {
-	conn    *rdmanl.Conn
+	meddler meddler
 	dev     uint32
 	lasting []uint32
 	doomed  []int
@@ -86,12 +87,12 @@ func newChurn(t *testing.T, kind rdmatest.Kind, sparse bool) *churn {
 			}
 		}
 	}
-	ch.conn = meddler{afterReceive: func(datagram []byte) {
+	ch.meddler = meddler{afterReceive: func(datagram []byte) {
 		if len(datagram) > 1000 {
 			destroy()
 			destroy() // With sparse IDs, one alone may hide only a doomed object.
 		}
-	}}.open(t)
+	}}
 	repeat(t, func() {
 		destroy()
 		time.Sleep(3 * time.Millisecond)
@@ -120,7 +121,7 @@ func repeat(t *testing.T, f func()) (stop func()) {
 
 func TestWholeDeviceLists(t *testing.T) {
 	doomed := rdmatest.NewDevices(t, rdmatest.RXE, test.Scale(6, 101))
-	lasting := idsOf(rdmatest.NewDevices(t, rdmatest.RXE, test.Scale(4, 32)), func(d *rdmatest.Device) uint32 { return d.Index })
+	lasting := conntest.IDs(rdmatest.NewDevices(t, rdmatest.RXE, test.Scale(4, 32)), func(d *rdmatest.Device) uint32 { return d.Index })
 	slices.SortFunc(doomed, func(a, b *rdmatest.Device) int { return int(a.Index) - int(b.Index) })
 
 	// One device is unplugged when each list is about to reach the lasting ones.
@@ -130,23 +131,24 @@ func TestWholeDeviceLists(t *testing.T) {
 		doomed = doomed[1:]
 		return admin.DelLink(rdmanl.DelLinkReq{DevIndex: dev.Index})
 	}
-	c := meddler{afterReceive: func([]byte) {
+	m := meddler{afterReceive: func([]byte) {
 		if countdown--; countdown == 0 {
 			test.Check(t, unplug())
 		}
-	}}.open(t)
-	verdict := func(list func(*rdmanl.Conn) ([]rdmanl.Device, error)) (lost, repeated int) {
-		all, err := list(c)
+	}}
+	c := m.open(t)
+	listFaults := func() (lost, repeated int) {
+		all, err := c.Devices()
 		test.Check(t, err)
-		return judge(idsOf(all, func(d rdmanl.Device) uint32 { return d.Index }), lasting)
+		return conntest.CountFaults(conntest.IDs(all, func(d rdmanl.Device) uint32 { return d.Index }), lasting)
 	}
 	countdown = len(doomed)
-	if lost, _ := verdict(rdmanl.PlainDevices); lost == 0 {
+	if lost, _ := conntest.CountFaults(plainDevices.ids(t, m, 0), lasting); lost == 0 {
 		t.Fatal("a plain dump lost nothing, so this test proves nothing")
 	}
 	for half := len(doomed) / 2; len(doomed) > half; {
 		countdown = len(doomed)
-		if lost, repeated := verdict((*rdmanl.Conn).Devices); lost+repeated > 0 {
+		if lost, repeated := listFaults(); lost+repeated > 0 {
 			t.Fatalf("the list lost %d devices and repeated %d", lost, repeated)
 		}
 	}
@@ -159,7 +161,7 @@ func TestWholeDeviceLists(t *testing.T) {
 		return err
 	})
 	for len(unplugged) == 0 {
-		if lost, repeated := verdict((*rdmanl.Conn).Devices); lost+repeated > 0 {
+		if lost, repeated := listFaults(); lost+repeated > 0 {
 			t.Errorf("the list lost %d devices and repeated %d", lost, repeated)
 			break
 		}

@@ -3,7 +3,9 @@ package rdmanl
 import (
 	"cmp"
 	"context"
+	"io"
 
+	"github.com/rdmanl/rdmanl/internal/hook"
 	"github.com/rdmanl/rdmanl/internal/nlsock"
 )
 
@@ -42,6 +44,10 @@ func Open(config *Config) (*Conn, error) {
 		return nil, systemError("open", err)
 	}
 	return open(dialer)
+}
+
+func init() {
+	hook.OpenConn = func(dialer nlsock.Dialer) (io.Closer, error) { return open(dialer) }
 }
 
 func open(dialer nlsock.Dialer) (*Conn, error) {

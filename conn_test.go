@@ -12,15 +12,18 @@ import (
 	"time"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/hook"
 	"github.com/rdmanl/rdmanl/internal/nlsock"
 	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/conntest"
 	"github.com/rdmanl/rdmanl/internal/test/fixture"
+	"github.com/rdmanl/rdmanl/internal/test/model"
 )
 
 func TestOpen(t *testing.T) {
 	c, err := rdmanl.Open(nil)
 	if err != nil {
-		wantError(t, err, errors.ErrUnsupported, "RDMA")
+		conntest.WantError(t, err, errors.ErrUnsupported, "RDMA")
 		return
 	}
 	_, err = c.Devices()
@@ -30,9 +33,9 @@ func TestOpen(t *testing.T) {
 func TestOpenWithBadNetNS(t *testing.T) {
 	_, err := rdmanl.Open(&rdmanl.Config{NetNS: -1})
 	if runtime.GOOS == "linux" {
-		wantError(t, err, os.ErrInvalid, "not an open network namespace")
+		conntest.WantError(t, err, os.ErrInvalid, "not an open network namespace")
 	} else {
-		wantError(t, err, errors.ErrUnsupported, "needs Linux")
+		conntest.WantError(t, err, errors.ErrUnsupported, "needs Linux")
 	}
 }
 
@@ -53,8 +56,8 @@ func TestDialErrors(t *testing.T) {
 		{os.NewSyscallError("socket", syscall.EMFILE), syscall.EMFILE, "raise the limit"},
 		{&nlsock.NamespaceError{Entering: true, Err: syscall.EPERM}, os.ErrPermission, "CAP_SYS_ADMIN"},
 	} {
-		_, err := rdmanl.OpenHost(failingDialer{err: tt.dial})
-		wantError(t, err, tt.want, tt.words)
+		_, err := hook.OpenConn(failingDialer{err: tt.dial})
+		conntest.WantError(t, err, tt.want, tt.words)
 		var errno syscall.Errno
 		if !errors.As(err, &errno) || !errors.Is(tt.dial, errno) {
 			t.Errorf("errors.As found the errno %d in %q", errno, err)
@@ -65,23 +68,23 @@ func TestDialErrors(t *testing.T) {
 // TestInterruptedConn calls every method on a Conn that must send nothing.
 func TestInterruptedConn(t *testing.T) {
 	player := fixture.Play(nil)
-	closed := openOn(t, player)
+	closed := conntest.Open(t, player)
 	test.Check(t, closed.WithContext(t.Context()).Close())
 	cancelled, cancel := context.WithCancel(t.Context())
 	cancel()
 	expired, cancel := context.WithDeadline(t.Context(), time.Time{})
 	defer cancel()
 	for c, want := range map[*rdmanl.Conn]error{
-		closed:                                   os.ErrClosed,
-		new(rdmanl.Conn):                         os.ErrClosed,
-		closed.WithContext(nil):                  os.ErrClosed, //nolint:staticcheck // A nil context is allowed.
-		openOn(t, player).WithContext(cancelled): context.Canceled,
-		openOn(t, player).WithContext(expired):   context.DeadlineExceeded,
+		closed:                  os.ErrClosed,
+		new(rdmanl.Conn):        os.ErrClosed,
+		closed.WithContext(nil): os.ErrClosed, //nolint:staticcheck // A nil context is allowed.
+		conntest.Open(t, player).WithContext(cancelled): context.Canceled,
+		conntest.Open(t, player).WithContext(expired):   context.DeadlineExceeded,
 	} {
-		for _, m := range allMethods() {
+		for _, m := range conntest.Methods() {
 			if m.Name != "Close" && m.Name != "WithContext" {
-				_, err := invoke(c, m.Name, m.newRequest(0, 1, 3))
-				wantError(t, err, want, "rdmanl: ")
+				_, err := conntest.Invoke(c, m.Name, m.NewRequest(0, 1, 3))
+				conntest.WantError(t, err, want, "rdmanl: ")
 			}
 		}
 		test.Check(t, c.Close())
@@ -92,24 +95,24 @@ func TestInterruptedConn(t *testing.T) {
 func TestZeroMonitor(t *testing.T) {
 	var m rdmanl.Monitor
 	_, err := m.Receive()
-	wantError(t, err, os.ErrClosed, "receive event")
-	wantError(t, m.SetDeadline(time.Time{}), os.ErrClosed, "set deadline")
+	conntest.WantError(t, err, os.ErrClosed, "receive event")
+	conntest.WantError(t, m.SetDeadline(time.Time{}), os.ErrClosed, "set deadline")
 	test.Check(t, m.Close())
 }
 
 func TestIteratorStops(t *testing.T) {
-	k := &modelKernel{modelKind: modelCQs, random: rand.New(rand.NewPCG(1, 1))}
+	k := &model.Kernel{Kind: model.CQs, Random: rand.New(rand.NewPCG(1, 1))}
 	for id := range uint32(5000) {
-		k.objects = append(k.objects, modelObject{id: id, size: 60})
+		k.Objects = append(k.Objects, model.Object{ID: id, Size: 60})
 	}
 	messages := 0
-	k.between = func() { messages++ }
-	c := openOn(t, k)
+	k.Between = func() { messages++ }
+	c := conntest.Open(t, k)
 	for _, err := range c.CQsSeq(rdmanl.CQReq{}) {
 		test.Check(t, err)
 		break
 	}
-	wantEqual(t, "messages built for a loop that broke at once", messages, 2)
+	test.Equal(t, "messages built for a loop that broke at once", messages, 2)
 
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
@@ -118,18 +121,18 @@ func TestIteratorStops(t *testing.T) {
 		results = append(results, err)
 		cancel()
 	}
-	wantEqual(t, "turns of a loop that cancelled at once", len(results), 2)
-	wantError(t, results[1], context.Canceled, "list CQs of device 0")
+	test.Equal(t, "turns of a loop that cancelled at once", len(results), 2)
+	conntest.WantError(t, results[1], context.Canceled, "list CQs of device 0")
 
 	all, err := c.CQs(rdmanl.CQReq{})
 	test.Check(t, err)
-	wantEqual(t, "CQs afterwards", len(all), 5000)
-	wantEqual(t, "open sockets", k.sockets, 1)
+	test.Equal(t, "CQs afterwards", len(all), 5000)
+	test.Equal(t, "open sockets", k.Sockets, 1)
 }
 
 func TestRefusedBeforeSending(t *testing.T) {
 	player := fixture.Play(nil)
-	c := openOn(t, player)
+	c := conntest.Open(t, player)
 	link := func(name, linkType, netdev string) error {
 		return c.NewLink(rdmanl.NewLinkReq{DevName: name, LinkType: linkType, NdevName: netdev})
 	}
@@ -148,7 +151,7 @@ func TestRefusedBeforeSending(t *testing.T) {
 	} {
 		for _, name := range append(tt.forbidden, "a\x00b", "\x1b[2J\x00", strings.Repeat("x", tt.max+1), strings.Repeat("é", tt.max/2+1)) {
 			err := tt.send(name)
-			wantError(t, err, os.ErrInvalid, "rdmanl: ")
+			conntest.WantError(t, err, os.ErrInvalid, "rdmanl: ")
 			if err != nil && strings.ContainsAny(err.Error(), "\x00\x1b") {
 				t.Errorf("the error %q holds a control character", err)
 			}
@@ -167,7 +170,7 @@ func TestRefusedBeforeSending(t *testing.T) {
 		"not local writes":           pin(rdmanl.FRMRKey{AccessFlags: 2}),
 		"Indices has 8192 entries":   c.EnableCounters(rdmanl.EnableCountersReq{Indices: make([]uint32, 8192)}),
 	} {
-		wantError(t, err, os.ErrInvalid, words)
+		conntest.WantError(t, err, os.ErrInvalid, words)
 	}
 	test.Check(t, player.Err())
 }

@@ -28,9 +28,9 @@ func TestCounters(t *testing.T) {
 		values[c.Name] = c.Value
 		want = append(want, rdmanl.CounterStatus{Name: c.Name, Index: uint32(i), Enabled: true})
 	}
-	wantEqual[any](t, "rdma_sends", values["rdma_sends"], uint64(messages))
+	test.Equal[any](t, "rdma_sends", values["rdma_sends"], uint64(messages))
 	agree(t, []row{values}, func(r row) row { return r }, rdmaRows(t, "stat", "show", "link", dev.Name+"/1"))
-	wantEqual(t, "the status", fetch(t, (*rdmanl.Conn).CounterStatus, rdmanl.CounterStatusReq{DevIndex: dev.Index, PortIndex: 1}), want)
+	test.Equal(t, "the status", fetch(t, (*rdmanl.Conn).CounterStatus, rdmanl.CounterStatusReq{DevIndex: dev.Index, PortIndex: 1}), want)
 
 	enable := rdmanl.EnableCountersReq{DevIndex: dev.Index, PortIndex: 1}
 	do(t, (*rdmanl.Conn).EnableCounters, enable)
@@ -42,7 +42,7 @@ func TestCounterMode(t *testing.T) {
 	dev := rdmatest.New(t)
 	verify := func(want rdmanl.CounterConfig, printed string) {
 		t.Helper()
-		wantEqual(t, "the mode", fetch(t, (*rdmanl.Conn).CounterMode, rdmanl.CounterModeReq{DevIndex: dev.Index, PortIndex: 1}), want)
+		test.Equal(t, "the mode", fetch(t, (*rdmanl.Conn).CounterMode, rdmanl.CounterModeReq{DevIndex: dev.Index, PortIndex: 1}), want)
 		if got := rdmaRows(t, "stat", "qp", "mode", "link", dev.Name+"/1")[0]["mode"].(string); !strings.HasPrefix(got, printed) {
 			t.Errorf("rdma prints the mode as %q, want %q", got, printed)
 		}
@@ -71,7 +71,7 @@ func TestCounterMode(t *testing.T) {
 func TestQPCountersOnRXE(t *testing.T) {
 	dev := rdmatest.New(t)
 	d, portless := dev.Index, dev.Hold(t, rdmatest.QPs, 1).IDs[0]
-	wantEqual(t, "QP counters", fetch(t, (*rdmanl.Conn).QPCounters, rdmanl.QPCounterReq{DevIndex: d, PortIndex: 1, DriverDetails: true}), nil)
+	test.Equal(t, "QP counters", fetch(t, (*rdmanl.Conn).QPCounters, rdmanl.QPCounterReq{DevIndex: d, PortIndex: 1, DriverDetails: true}), nil)
 	bind, unbind := (*rdmanl.Conn).BindQP, (*rdmanl.Conn).UnbindQP
 	refused(t, bind, rdmanl.BindQPReq{DevIndex: d, PortIndex: 1, LQPN: 1}, errors.ErrUnsupported, "has no QP counters")
 	refused(t, bind, rdmanl.BindQPReq{DevIndex: d, PortIndex: 1, LQPN: noSuchIndex}, os.ErrNotExist, "no such QP")

@@ -13,6 +13,7 @@ import (
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/conntest"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
@@ -50,19 +51,19 @@ func portRow(p rdmanl.Port) row {
 
 func TestDevices(t *testing.T) {
 	guest.Require(t)
-	wantEqual(t, "devices at the start", fetchAll(t, (*rdmanl.Conn).Devices), nil)
+	test.Equal(t, "devices at the start", fetchAll(t, (*rdmanl.Conn).Devices), nil)
 	made := rdmatest.NewDevices(t, rdmatest.RXE, 3)
 	all := fetchAll(t, (*rdmanl.Conn).Devices)
 	agree(t, all, deviceRow, rdmaRows(t, "dev"))
 
 	for _, dev := range made {
 		listed := named(t, all, dev.Name)
-		wantEqual(t, "the device", fetch(t, (*rdmanl.Conn).Device, rdmanl.DeviceReq{DevIndex: dev.Index}), listed)
-		wantEqual(t, "Ports", listed.Ports, 1)
-		wantEqual(t, "Protocol", listed.Protocol, "roce")
+		test.Equal(t, "the device", fetch(t, (*rdmanl.Conn).Device, rdmanl.DeviceReq{DevIndex: dev.Index}), listed)
+		test.Equal(t, "Ports", listed.Ports, 1)
+		test.Equal(t, "Protocol", listed.Protocol, "roce")
 		guid, err := os.ReadFile(filepath.Join("/sys/class/infiniband", dev.Name, "node_guid"))
 		test.Check(t, err)
-		wantEqual(t, "the GUID, against sysfs", rdmanl.GUID(listed.NodeGUID).String(), strings.TrimSpace(string(guid)))
+		test.Equal(t, "the GUID, against sysfs", rdmanl.GUID(listed.NodeGUID).String(), strings.TrimSpace(string(guid)))
 	}
 }
 
@@ -74,14 +75,14 @@ func testPorts(t *testing.T, dev *rdmatest.Device) {
 		DevIndex: dev.Index, DevName: dev.Name, Index: 1, NdevIndex: dev.NetdevIndex, NdevName: dev.Netdev,
 		State: uint8(rdmanl.PortStateActive), PhysState: uint8(rdmanl.PhysStateLinkUp),
 	}
-	wantEqual(t, "the port", fetch(t, (*rdmanl.Conn).Port, req), want)
+	test.Equal(t, "the port", fetch(t, (*rdmanl.Conn).Port, req), want)
 	ports := fetch(t, (*rdmanl.Conn).Ports, rdmanl.PortReq{DevIndex: dev.Index, PortIndex: noSuchIndex})
-	wantEqual(t, "the ports", ports, []rdmanl.Port{want})
+	test.Equal(t, "the ports", ports, []rdmanl.Port{want})
 	agree(t, ports, portRow, rdmaRows(t, "link", "show", dev.Name+"/1"))
 
 	dev.PortDown(t)
 	down := fetch(t, (*rdmanl.Conn).Port, req)
-	wantEqual(t, "the state", rdmanl.PortState(down.State), rdmanl.PortStateDown)
+	test.Equal(t, "the state", rdmanl.PortState(down.State), rdmanl.PortStateDown)
 	agree(t, []rdmanl.Port{down}, portRow, rdmaRows(t, "link", "show", dev.Name+"/1"))
 }
 
@@ -95,7 +96,7 @@ func testLinks(t *testing.T, linkType string) {
 	do(t, (*rdmanl.Conn).NewLink, req)
 	dev := named(t, fetchAll(t, (*rdmanl.Conn).Devices), longest)
 	port := fetch(t, (*rdmanl.Conn).Port, rdmanl.PortReq{DevIndex: dev.Index, PortIndex: 1})
-	wantEqual(t, "the netdev", port.NdevIndex, netdevIndex)
+	test.Equal(t, "the netdev", port.NdevIndex, netdevIndex)
 
 	newLink := (*rdmanl.Conn).NewLink
 	refused(t, newLink, rdmanl.NewLinkReq{DevName: longest, LinkType: linkType, NdevName: other}, os.ErrExist, "another device is named")
@@ -104,7 +105,7 @@ func testLinks(t *testing.T, linkType string) {
 	refused(t, newLink, rdmanl.NewLinkReq{DevName: "second", LinkType: "odd", NdevName: other}, errors.ErrUnsupported, `link type "odd" is not available`)
 
 	do(t, (*rdmanl.Conn).DelLink, rdmanl.DelLinkReq{DevIndex: dev.Index})
-	wantEqual(t, "devices at the end", fetchAll(t, (*rdmanl.Conn).Devices), nil)
+	test.Equal(t, "devices at the end", fetchAll(t, (*rdmanl.Conn).Devices), nil)
 	refused(t, (*rdmanl.Conn).DelLink, rdmanl.DelLinkReq{DevIndex: dev.Index}, os.ErrNotExist, "no such device")
 }
 
@@ -113,7 +114,7 @@ func TestRename(t *testing.T) {
 	dev := rdmanl.DeviceReq{DevIndex: devs[0].Index}
 	for _, name := range []string{strings.Repeat("x", 63), "50%d", "two words", "naïve", "naïve"} {
 		do(t, (*rdmanl.Conn).Rename, rdmanl.RenameReq{DevIndex: dev.DevIndex, DevName: name})
-		wantEqual(t, "the name", fetch(t, (*rdmanl.Conn).Device, dev).Name, name)
+		test.Equal(t, "the name", fetch(t, (*rdmanl.Conn).Device, dev).Name, name)
 		if _, err := os.Stat(filepath.Join("/sys/class/infiniband", name)); err != nil {
 			t.Error(err)
 		}
@@ -125,9 +126,9 @@ func TestRename(t *testing.T) {
 	test.Check(t, c.Rename(rdmanl.RenameReq{DevIndex: dev.DevIndex, DevName: hostile}))
 	got, err := c.Device(dev)
 	test.Check(t, err)
-	wantEqual(t, "the name", got.Name, hostile)
+	test.Equal(t, "the name", got.Name, hostile)
 	_, err = c.Port(rdmanl.PortReq{DevIndex: dev.DevIndex, PortIndex: 2})
-	wantError(t, err, os.ErrNotExist, `"a\x1b[2J\n\xff" has only port 1`)
+	conntest.WantError(t, err, os.ErrNotExist, `"a\x1b[2J\n\xff" has only port 1`)
 }
 
 func TestSetDim(t *testing.T) {
@@ -135,7 +136,7 @@ func TestSetDim(t *testing.T) {
 	for _, on := range []bool{true, false} {
 		do(t, (*rdmanl.Conn).SetDim, rdmanl.SetDimReq{DevIndex: dev.Index, DevDim: on})
 		got := fetch(t, (*rdmanl.Conn).Device, rdmanl.DeviceReq{DevIndex: dev.Index})
-		wantEqual(t, "Dim", got.Dim, on)
+		test.Equal(t, "Dim", got.Dim, on)
 		agree(t, []rdmanl.Device{got}, deviceRow, rdmaRows(t, "dev", "show", dev.Name))
 	}
 }
@@ -147,14 +148,14 @@ func TestSys(t *testing.T) {
 	hasQKeyMode := guest.KernelAtLeast(6, 12) || strings.Contains(string(run(t, "rdma", "sys")), "privileged-qkey")
 	verify := func() {
 		t.Helper()
-		wantEqual(t, "the settings", fetchAll(t, (*rdmanl.Conn).Sys), want)
+		test.Equal(t, "the settings", fetchAll(t, (*rdmanl.Conn).Sys), want)
 		onOff := map[bool]string{true: "on", false: "off"}
 		words := []string{"netns", map[bool]string{true: "shared", false: "exclusive"}[want.NetNSShared]}
 		if hasQKeyMode {
 			words = append(words, "privileged-qkey", onOff[want.PrivilegedQKey])
 		}
 		words = append(words, "monitor", onOff[want.Monitor], "copy-on-fork", "on")
-		wantEqual(t, "rdma sys", strings.Fields(string(run(t, "rdma", "sys"))), words)
+		test.Equal(t, "rdma sys", strings.Fields(string(run(t, "rdma", "sys"))), words)
 	}
 	verify()
 	awaitLastNamespace(t)
@@ -192,11 +193,11 @@ func TestChardevs(t *testing.T) {
 		}
 		var stat syscall.Stat_t
 		test.Check(t, syscall.Stat("/dev/infiniband/"+got.Name, &stat))
-		wantEqual(t, "Dev, against the node", got.Dev, stat.Rdev)
+		test.Equal(t, "Dev, against the node", got.Dev, stat.Rdev)
 		abi, err := os.ReadFile("/sys/class/" + fmt.Sprintf(tt.abiFile, got.Name))
 		test.Check(t, err)
-		wantEqual(t, "ABI, against sysfs", fmt.Sprintln(got.ABI), string(abi))
-		wantEqual(t, "DriverID", got.DriverID, tt.driverID)
+		test.Equal(t, "ABI, against sysfs", fmt.Sprintln(got.ABI), string(abi))
+		test.Equal(t, "DriverID", got.DriverID, tt.driverID)
 	}
 
 	chardev := (*rdmanl.Conn).Chardev

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/conntest"
 )
 
 type textual[T any] interface {
@@ -21,22 +22,22 @@ type textual[T any] interface {
 // roundTrips checks one name, and that every number survives as text.
 func roundTrips[T ~uint8 | ~uint32, P textual[T]](t *testing.T, known T, name string) {
 	t.Helper()
-	wantEqual(t, "the name", P(&known).String(), name)
+	test.Equal(t, "the name", P(&known).String(), name)
 	for n := range 400 {
 		want := T(n)
 		text, err := P(&want).MarshalText()
 		test.Check(t, err)
-		wantEqual(t, "the text", string(text), P(&want).String())
+		test.Equal(t, "the text", string(text), P(&want).String())
 		for _, spelling := range []string{string(text), strings.ToLower(string(text)), fmt.Sprint(uint32(want))} {
 			var got T
 			test.Check(t, P(&got).UnmarshalText([]byte(spelling)))
-			wantEqual(t, spelling, got, want)
+			test.Equal(t, spelling, got, want)
 		}
 	}
 	for _, bad := range []string{"", "nonsense", "-1", " 1", fmt.Sprint(uint64(^T(0)) + 1)} {
 		got := known
-		wantError(t, P(&got).UnmarshalText([]byte(bad)), os.ErrInvalid, fmt.Sprintf("%q", bad))
-		wantEqual(t, "the value after an error", got, known)
+		conntest.WantError(t, P(&got).UnmarshalText([]byte(bad)), os.ErrInvalid, fmt.Sprintf("%q", bad))
+		test.Equal(t, "the value after an error", got, known)
 	}
 }
 
@@ -56,7 +57,7 @@ func TestEnums(t *testing.T) {
 		"hex": rdmanl.PrintTypeHex, "manual": rdmanl.CounterModeManual, "77": rdmanl.EventType(77),
 		"off": rdmanl.CounterMask(0), "type,pid,0x8": rdmanl.CounterMask(11),
 	} {
-		wantEqual(t, "the name", v.String(), want)
+		test.Equal(t, "the name", v.String(), want)
 	}
 }
 
@@ -64,15 +65,15 @@ func TestGUID(t *testing.T) {
 	const want rdmanl.GUID = 0x0002c90300a1b2c3
 	text, err := want.MarshalText()
 	test.Check(t, err)
-	wantEqual(t, "the text", string(text), "0002:c903:00a1:b2c3")
+	test.Equal(t, "the text", string(text), "0002:c903:00a1:b2c3")
 	for _, spelling := range []string{string(text), "0x0002C90300A1B2C3", "00:02:c9:03:00:a1:b2:c3"} {
 		var got rdmanl.GUID
 		test.Check(t, got.UnmarshalText([]byte(spelling)))
-		wantEqual(t, spelling, got, want)
+		test.Equal(t, spelling, got, want)
 	}
 	for _, bad := range []string{"", "2:c903:a1:b2c3", "0002:c903:00a1:b2cg", "0002:c903:00a1:b2c3:0"} {
 		got := want
-		wantError(t, got.UnmarshalText([]byte(bad)), os.ErrInvalid, "not 16 hexadecimal digits")
-		wantEqual(t, "the value after an error", got, want)
+		conntest.WantError(t, got.UnmarshalText([]byte(bad)), os.ErrInvalid, "not 16 hexadecimal digits")
+		test.Equal(t, "the value after an error", got, want)
 	}
 }

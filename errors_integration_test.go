@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/conntest"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
@@ -18,18 +20,18 @@ import (
 // whose error comes inside NLMSG_DONE.
 func TestMissingDevice(t *testing.T) {
 	here := openFile(t, "/proc/self/ns/net")
-	for _, m := range requestMethods() {
-		if _, ok := m.request.FieldByName("DevIndex"); ok {
-			refused(t, m.Func.Interface(), m.newRequest(noSuchIndex, 1, int(here.Fd())), os.ErrNotExist, "no such device")
+	for _, m := range conntest.RequestMethods() {
+		if _, ok := m.Request.FieldByName("DevIndex"); ok {
+			refused(t, m.Func.Interface(), m.NewRequest(noSuchIndex, 1, int(here.Fd())), os.ErrNotExist, "no such device")
 		}
 	}
 }
 
 func TestMissingPort(t *testing.T) {
 	dev := rdmatest.New(t)
-	for _, m := range requestMethods() {
-		if _, ok := m.request.FieldByName("PortIndex"); ok && m.Name != "Ports" {
-			refused(t, m.Func.Interface(), m.newRequest(dev.Index, 2, 0), os.ErrNotExist, "no such port ("+dev.Name+" has only port 1)")
+	for _, m := range conntest.RequestMethods() {
+		if _, ok := m.Request.FieldByName("PortIndex"); ok && m.Name != "Ports" {
+			refused(t, m.Func.Interface(), m.NewRequest(dev.Index, 2, 0), os.ErrNotExist, "no such port ("+dev.Name+" has only port 1)")
 		}
 	}
 	refused(t, (*rdmanl.Conn).Port, rdmanl.PortReq{DevIndex: dev.Index}, os.ErrNotExist, "no such port")
@@ -81,7 +83,7 @@ func TestUnsupported(t *testing.T) {
 		refused(t, tt.method, tt.req, errors.ErrUnsupported, tt.words)
 	}
 	if pools := (rdmanl.FRMRPoolsReq{DevIndex: d}); guest.KernelAtLeast(7, 3) {
-		wantEqual(t, "FRMR pools", fetch(t, C.FRMRPools, pools), nil)
+		test.Equal(t, "FRMR pools", fetch(t, C.FRMRPools, pools), nil)
 	} else {
 		refused(t, C.FRMRPools, pools, errors.ErrUnsupported, "this kernel is too old")
 	}
@@ -103,22 +105,22 @@ func TestUnprivileged(t *testing.T) {
 		"FRMRPools": {7, 3}, "SetFRMRAgingPeriod": {7, 3}, "SetFRMRPinnedHandles": {7, 3},
 	}
 	withoutPrivilege(t, func() {
-		for _, m := range requestMethods() {
-			_, err := attempt(t, m.Func.Interface(), m.newRequest(dev.Index, 1, int(here.Fd())))
+		for _, m := range conntest.RequestMethods() {
+			_, err := attempt(t, m.Func.Interface(), m.NewRequest(dev.Index, 1, int(here.Fd())))
 			isChange := m.Type.NumOut() == 1 || m.Name == "BindQP"
 			switch v := since[m.Name]; {
 			case !guest.KernelAtLeast(v[0], v[1]):
-				wantError(t, err, errors.ErrUnsupported, "too old")
+				conntest.WantError(t, err, errors.ErrUnsupported, "too old")
 			case isChange || strings.HasPrefix(m.Name, "Raw"):
-				wantError(t, err, os.ErrPermission, "CAP_NET_ADMIN")
+				conntest.WantError(t, err, os.ErrPermission, "CAP_NET_ADMIN")
 			case err != nil && (m.Type.Out(0).Kind() == reflect.Slice || !errors.Is(err, os.ErrNotExist)):
 				t.Errorf("%s: %v", m.Name, err)
 			}
 		}
 		mr := fetch(t, (*rdmanl.Conn).MRs, rdmanl.MRReq{DevIndex: dev.Index})[0]
-		wantEqual(t, "the MR", mr, rdmanl.MR{ID: mr.ID, Length: 64, PDN: mr.PDN, PID: mr.PID})
+		test.Equal(t, "the MR", mr, rdmanl.MR{ID: mr.ID, Length: 64, PDN: mr.PDN, PID: mr.PID})
 		for _, pd := range fetch(t, (*rdmanl.Conn).PDs, rdmanl.PDReq{DevIndex: dev.Index}) {
-			wantEqual(t, "the PD's key", pd.LocalDMALKey, nil)
+			test.Equal(t, "the PD's key", pd.LocalDMALKey, nil)
 		}
 	})
 }

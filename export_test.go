@@ -1,15 +1,5 @@
 package rdmanl
 
-// OpenHost is Open with another source of sockets.
-var OpenHost = open
-
-// These take one dump at the kernel's word, as other tools do, so that tests
-// can show what that loses.
-
-func PlainCQs(c *Conn, req CQReq) ([]CQ, error) { return cqs.dump(c, req.selector()) }
-func PlainQPs(c *Conn, req QPReq) ([]QP, error) { return qps.dump(c, req.selector()) }
-func PlainDevices(c *Conn) ([]Device, error)    { return devices.dump(c, selector{}) }
-
 // Decoders holds every decoder by its name, with its result dropped.
 var Decoders = map[string]func([]byte) error{
 	"decodeChardev":         checked(decodeChardev),

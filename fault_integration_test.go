@@ -21,7 +21,9 @@ import (
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/conntest"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
+	"github.com/rdmanl/rdmanl/internal/test/wire"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
@@ -59,15 +61,15 @@ func (w witness) calls() []func(*rdmanl.Conn) error {
 		}
 		return err
 	}
-	list := func(l lister) func(*rdmanl.Conn) error {
+	list := func(l conntest.Lister) func(*rdmanl.Conn) error {
 		return func(c *rdmanl.Conn) error {
 			ids, err := l(c, d)
 			return verdict(slices.Equal(ids, w.qps), ids, err)
 		}
 	}
 	return []func(*rdmanl.Conn) error{
-		list(listQPs((*rdmanl.Conn).QPs)),
-		list(listQPs(collected((*rdmanl.Conn).QPsSeq))),
+		list(conntest.ListQPs((*rdmanl.Conn).QPs)),
+		list(conntest.ListQPs(conntest.Collected((*rdmanl.Conn).QPsSeq))),
 		func(c *rdmanl.Conn) error {
 			all, err := c.Devices()
 			return verdict(slices.ContainsFunc(all, func(dev rdmanl.Device) bool { return dev.Name == w.dev.Name }), all, err)
@@ -186,7 +188,7 @@ func TestFaultCancellations(t *testing.T) {
 			if ctx.Err() == nil {
 				t.Fatal(err)
 			}
-			wantError(t, err, ctx.Err(), "context")
+			conntest.WantError(t, err, ctx.Err(), "context")
 		}
 		cancel()
 		test.Check(t, calls[random.IntN(len(calls))](c))
@@ -212,7 +214,7 @@ func TestFaultClose(t *testing.T) {
 				for err == nil {
 					err = call(view)
 				}
-				wantError(t, err, os.ErrClosed, "already closed")
+				conntest.WantError(t, err, os.ErrClosed, "already closed")
 			})
 		}
 		time.Sleep(time.Duration(random.IntN(20_000)) * time.Microsecond)
@@ -248,7 +250,7 @@ func TestFaultAbandonedLoops(t *testing.T) {
 			w.verify(t, c)
 		}
 	}
-	wantEqual(t, "a loop that calls the Conn", outer, w.qps)
+	test.Equal(t, "a loop that calls the Conn", outer, w.qps)
 }
 
 func TestFaultBlockedDelLink(t *testing.T) {
@@ -287,7 +289,7 @@ func testBlockedDelLink(t *testing.T, driver rdmatest.Driver) {
 		})
 		w.verify(t, c)
 		test.Check(t, tt.wake())
-		wantError(t, receive(t, "DelLink", deleted), tt.want, "delete link")
+		conntest.WantError(t, receive(t, "DelLink", deleted), tt.want, "delete link")
 		if !isRunning("[syscall", "(*transport).Send") {
 			t.Error("the request was not blocked in the kernel, so this test proves nothing")
 		}
@@ -314,15 +316,15 @@ func TestFaultDescriptorLimit(t *testing.T) {
 
 	const words = "too many open files (raise the limit"
 	_, err := rdmanl.Open(nil)
-	wantError(t, err, syscall.EMFILE, words)
+	conntest.WantError(t, err, syscall.EMFILE, words)
 	if guest.KernelAtLeast(6, 12) {
 		_, err = c.Monitor()
-		wantError(t, err, syscall.EMFILE, words)
+		conntest.WantError(t, err, syscall.EMFILE, words)
 	}
 	for _, err := range c.QPsSeq(req) {
 		test.Check(t, err)
 		_, err = c.Sys()
-		wantError(t, err, syscall.EMFILE, words)
+		conntest.WantError(t, err, syscall.EMFILE, words)
 		break
 	}
 	w.verify(t, c)
@@ -340,7 +342,7 @@ func TestRepliesComeFromTheKernel(t *testing.T) {
 	test.Check(t, err)
 	defer unix.Close(other)
 	// The first socket of a process gets its PID as its address.
-	forged := joinMessages(message{typ: typeError, seq: 1, payload: errorCode(syscall.EIO)})
+	forged := wire.JoinMessages(wire.Message{Type: wire.TypeError, Seq: 1, Payload: wire.ErrorCode(syscall.EIO)})
 	test.Check(t, unix.Sendto(other, forged, 0, &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Pid: uint32(os.Getpid())}))
 	_, err = c.Sys()
 	test.Check(t, err)

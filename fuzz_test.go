@@ -11,7 +11,9 @@ import (
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/conntest"
 	"github.com/rdmanl/rdmanl/internal/test/fixture"
+	"github.com/rdmanl/rdmanl/internal/test/wire"
 )
 
 // wantProportionate fails if f allocates out of proportion to its input.
@@ -57,14 +59,14 @@ func FuzzDecoders(f *testing.F) {
 	var add func(b []byte)
 	add = func(b []byte) {
 		f.Add(b)
-		if all := splitAttrs(b); slices.ContainsFunc(all, isNest) {
-			add(all[slices.IndexFunc(all, isNest)].value)
+		if all := wire.SplitAttrs(b); slices.ContainsFunc(all, isNest) {
+			add(all[slices.IndexFunc(all, isNest)].Value)
 		}
 	}
 	for _, r := range seeds(f) {
 		for _, i := range r.received() {
-			if m := splitMessages(r.Steps[i].Received)[0]; m.hasAttrs() {
-				add(m.payload)
+			if m := wire.SplitMessages(r.Steps[i].Received)[0]; m.HasAttrs() {
+				add(m.Payload)
 			}
 		}
 	}
@@ -90,7 +92,7 @@ func TestEveryDecoderIsFuzzed(t *testing.T) {
 		}
 	}
 	slices.Sort(defined)
-	wantEqual(t, "the fuzzed decoders", slices.Sorted(maps.Keys(rdmanl.Decoders)), defined)
+	test.Equal(t, "the fuzzed decoders", slices.Sorted(maps.Keys(rdmanl.Decoders)), defined)
 }
 
 // FuzzReadLoop makes a recorded call with one datagram replaced, and repeated.
@@ -114,7 +116,7 @@ func FuzzReadLoop(f *testing.F) {
 		// The fixed part is mostly the sockets' buffers.
 		wantProportionate(t, input, 1<<20, func() {
 			_, err := r.play(t, fixture.Play(steps))
-			describe(t, err)
+			conntest.Describe(t, err)
 		})
 	})
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/rdmanl/rdmanl/internal/nlsock"
 	"github.com/rdmanl/rdmanl/internal/rtnl"
 	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/conntest"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
 )
 
@@ -135,10 +136,8 @@ type meddler struct {
 
 func (m meddler) open(tb testing.TB) *rdmanl.Conn {
 	tb.Helper()
-	var err error
-	m.Dialer, err = nlsock.NewDialer(0)
-	test.Check(tb, err)
-	return openOn(tb, m)
+	m.Dialer = test.Must(nlsock.NewDialer(0))(tb)
+	return conntest.Open(tb, m)
 }
 
 func (m meddler) Dial() (nlsock.Transport, error) {

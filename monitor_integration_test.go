@@ -12,6 +12,7 @@ import (
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/conntest"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
@@ -51,7 +52,7 @@ func testEvents(t *testing.T, linkType string) {
 		test.Check(t, c.NewLink(rdmanl.NewLinkReq{DevName: "first", LinkType: linkType, NdevName: netdev}))
 		index = named(t, fetchAll(t, (*rdmanl.Conn).Devices), "first").Index
 	})
-	wantEqual(t, "the events of a new device", got, []rdmanl.Event{
+	test.Equal(t, "the events of a new device", got, []rdmanl.Event{
 		{Type: rdmanl.EventRegister, DevIndex: index, DevName: "first"},
 		{Type: rdmanl.EventNetdevAttach, DevIndex: index, DevName: "first", Port: 1, NdevIndex: netdevIndex, NdevName: netdev},
 	})
@@ -69,7 +70,7 @@ func testEvents(t *testing.T, linkType string) {
 		test.Check(t, routes(t).Rename(netdevIndex, "renamed"))
 		test.Check(t, c.DelLink(rdmanl.DelLinkReq{DevIndex: index}))
 	})
-	wantEqual(t, "the later events", got, want)
+	test.Equal(t, "the later events", got, want)
 }
 
 func TestMonitorWakes(t *testing.T) {
@@ -94,12 +95,12 @@ func TestMonitorWakes(t *testing.T) {
 		first, second := inBackground(wait), inBackground(wait)
 		test.Eventually(t, "Receive to wait", func() bool { return isRunning("[IO wait", "rdmanl.(*Monitor).Receive") })
 		test.Check(t, tt.wake(m))
-		wantError(t, receive(t, "Receive", first), tt.want, "receive event")
-		wantError(t, receive(t, "the other Receive", second), tt.want, "receive event")
-		wantError(t, wait(), tt.want, "receive event")
+		conntest.WantError(t, receive(t, "Receive", first), tt.want, "receive event")
+		conntest.WantError(t, receive(t, "the other Receive", second), tt.want, "receive event")
+		conntest.WantError(t, wait(), tt.want, "receive event")
 		if !errors.Is(tt.want, context.Canceled) { // That one needs no Close.
 			test.Check(t, m.Close())
-			wantError(t, m.SetDeadline(time.Time{}), os.ErrClosed, "closed")
+			conntest.WantError(t, m.SetDeadline(time.Time{}), os.ErrClosed, "closed")
 		}
 	}
 	test.Check(t, c.Close())
@@ -118,13 +119,13 @@ func TestMonitorOutlivesConn(t *testing.T) {
 	})
 	test.Check(t, m.SetDeadline(time.Now()))
 	_, err := m.Receive()
-	wantError(t, err, os.ErrDeadlineExceeded, "receive event")
+	conntest.WantError(t, err, os.ErrDeadlineExceeded, "receive event")
 
 	test.Check(t, m.SetDeadline(time.Now().Add(test.WaitLimit)))
 	dev := rdmatest.New(t)
 	e, err := m.Receive()
 	test.Check(t, err)
-	wantEqual(t, "the event", e, rdmanl.Event{Type: rdmanl.EventRegister, DevIndex: dev.Index, DevName: dev.Name})
+	test.Equal(t, "the event", e, rdmanl.Event{Type: rdmanl.EventRegister, DevIndex: dev.Index, DevName: dev.Name})
 }
 
 func TestMonitorOverflow(t *testing.T) {
@@ -135,8 +136,8 @@ func TestMonitorOverflow(t *testing.T) {
 	m := monitor(t, meddler{monitorBuffer: 1}.open(t))
 	const devices = 4
 	rdmatest.NewDevices(t, rdmatest.RXE, devices)
-	queued, err := receiveEvents(m, 2*devices)
-	wantError(t, err, rdmanl.ErrEventsLost, "list the devices again")
+	queued, err := conntest.ReceiveEvents(m, 2*devices)
+	conntest.WantError(t, err, rdmanl.ErrEventsLost, "list the devices again")
 	if len(queued) == 0 {
 		t.Error("the loss was reported ahead of the events in the queue")
 	}
@@ -144,7 +145,7 @@ func TestMonitorOverflow(t *testing.T) {
 	dev := rdmatest.New(t)
 	e, err := m.Receive()
 	test.Check(t, err)
-	wantEqual(t, "the next event", e, rdmanl.Event{Type: rdmanl.EventRegister, DevIndex: dev.Index, DevName: dev.Name})
+	test.Equal(t, "the next event", e, rdmanl.Event{Type: rdmanl.EventRegister, DevIndex: dev.Index, DevName: dev.Name})
 }
 
 func TestMonitorHoldsBurst(t *testing.T) {
@@ -162,7 +163,7 @@ func TestMonitorHoldsBurst(t *testing.T) {
 			test.Check(t, c.Rename(rdmanl.RenameReq{DevIndex: dev.Index, DevName: fmt.Sprint("burst", events)}))
 		}
 	})
-	got, err := receiveEvents(m, events)
+	got, err := conntest.ReceiveEvents(m, events)
 	test.Check(t, err)
-	wantEqual(t, "the last event", got[events-1].Type, rdmanl.EventUnregister)
+	test.Equal(t, "the last event", got[events-1].Type, rdmanl.EventUnregister)
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/nlsock"
 	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/conntest"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
@@ -104,7 +105,7 @@ func TestSharedMode(t *testing.T) {
 	for _, name := range []string{"", "moved"} {
 		req := rdmanl.SetNetNSReq{DevIndex: dev.Index, NetNSFD: int(ns.Fd()), DevName: name}
 		refused(t, (*rdmanl.Conn).SetNetNS, req, errors.ErrUnsupported, "shared namespace mode")
-		wantEqual(t, "the devices afterwards", deviceNames(t, guest.OpenConn(t)), []string{dev.Name})
+		test.Equal(t, "the devices afterwards", deviceNames(t, guest.OpenConn(t)), []string{dev.Name})
 	}
 }
 
@@ -118,40 +119,40 @@ func TestSetNetNS(t *testing.T) {
 	req := rdmanl.SetNetNSReq{DevIndex: devs[0].Index, NetNSFD: int(ns.Fd()), DevName: "moved"}
 	if !guest.KernelAtLeast(7, 3) {
 		refused(t, move, req, errors.ErrUnsupported, "the driver cannot move")
-		wantEqual(t, "the devices afterwards", deviceNames(t, here), before)
+		test.Equal(t, "the devices afterwards", deviceNames(t, here), before)
 		return
 	}
 
 	do(t, move, req)
-	wantEqual(t, "the devices there", deviceNames(t, there), []string{"moved"})
-	wantEqual(t, "the devices here", deviceNames(t, here), []string{devs[1].Name})
+	test.Equal(t, "the devices there", deviceNames(t, there), []string{"moved"})
+	test.Equal(t, "the devices here", deviceNames(t, here), []string{devs[1].Name})
 
 	req.DevIndex = devs[1].Index
 	refused(t, move, req, os.ErrExist, `another device is named "moved"`)
-	wantEqual(t, "the devices here", deviceNames(t, here), []string{devs[1].Name})
+	test.Equal(t, "the devices here", deviceNames(t, here), []string{devs[1].Name})
 
 	// A move to where it already is only renames.
 	home := int(openFile(t, "/proc/self/ns/net").Fd())
 	do(t, move, rdmanl.SetNetNSReq{DevIndex: devs[1].Index, NetNSFD: home, DevName: "moved"})
-	wantEqual(t, "the devices here", deviceNames(t, here), []string{"moved"})
+	test.Equal(t, "the devices here", deviceNames(t, here), []string{"moved"})
 	req.DevName = ""
 	refused(t, move, req, os.ErrExist, "set DevName")
 
 	// The way back is from a Conn whose namespace is no thread's.
 	test.Check(t, there.SetNetNS(rdmanl.SetNetNSReq{DevIndex: devs[0].Index, NetNSFD: home, DevName: "back"}))
-	wantEqual(t, "the devices there", deviceNames(t, there), nil)
-	wantEqual(t, "the device", fetch(t, (*rdmanl.Conn).Device, rdmanl.DeviceReq{DevIndex: devs[0].Index}).Name, "back")
+	test.Equal(t, "the devices there", deviceNames(t, there), nil)
+	test.Equal(t, "the device", fetch(t, (*rdmanl.Conn).Device, rdmanl.DeviceReq{DevIndex: devs[0].Index}).Name, "back")
 }
 
 func TestBadNamespaceDescriptors(t *testing.T) {
 	dev, c := rdmatest.New(t), guest.OpenConn(t)
 	for _, fd := range []int{-1, noSuchIndex, int(openFile(t, os.DevNull).Fd()), int(openFile(t, "/proc/self/ns/uts").Fd())} {
 		_, err := rdmanl.Open(&rdmanl.Config{NetNS: fd})
-		wantError(t, err, os.ErrInvalid, "not an open network namespace")
+		conntest.WantError(t, err, os.ErrInvalid, "not an open network namespace")
 		err = c.SetNetNS(rdmanl.SetNetNSReq{DevIndex: dev.Index, NetNSFD: fd, DevName: "moved"})
-		wantError(t, err, os.ErrInvalid, "not an open network namespace")
+		conntest.WantError(t, err, os.ErrInvalid, "not an open network namespace")
 	}
-	wantEqual(t, "the devices afterwards", deviceNames(t, c), []string{dev.Name})
+	test.Equal(t, "the devices afterwards", deviceNames(t, c), []string{dev.Name})
 }
 
 // seesNetdev reports whether a further socket of c is in the namespace of dev's
@@ -176,20 +177,20 @@ func TestConnStaysInItsNamespace(t *testing.T) {
 	var implicit *rdmanl.Conn
 	inNewNetNS(t, func() {
 		implicit = guest.OpenConn(t)
-		wantEqual(t, "a Conn of the host, on a thread elsewhere", seesNetdev(t, home, dev), true)
+		test.Equal(t, "a Conn of the host, on a thread elsewhere", seesNetdev(t, home, dev), true)
 	})
-	wantEqual(t, "a Conn with a closed Config.NetNS", seesNetdev(t, configured, dev), false)
-	wantEqual(t, "a Conn opened on a thread elsewhere", seesNetdev(t, implicit, dev), false)
+	test.Equal(t, "a Conn with a closed Config.NetNS", seesNetdev(t, configured, dev), false)
+	test.Equal(t, "a Conn opened on a thread elsewhere", seesNetdev(t, implicit, dev), false)
 }
 
 func TestWithoutProc(t *testing.T) {
 	dev, ns := rdmatest.New(t), newNetNS(t)
 	test.Check(t, unix.Mount("tmpfs", "/proc", "tmpfs", 0, ""))
 	defer func() { test.Check(t, unix.Unmount("/proc", 0)) }()
-	wantEqual(t, "a Conn of the host", seesNetdev(t, guest.OpenConn(t), dev), true)
-	wantEqual(t, "a Conn elsewhere", seesNetdev(t, openIn(t, ns), dev), false)
+	test.Equal(t, "a Conn of the host", seesNetdev(t, guest.OpenConn(t), dev), true)
+	test.Equal(t, "a Conn elsewhere", seesNetdev(t, openIn(t, ns), dev), false)
 	withoutPrivilege(t, func() {
-		wantEqual(t, "an unprivileged Conn", seesNetdev(t, guest.OpenConn(t), dev), true)
+		test.Equal(t, "an unprivileged Conn", seesNetdev(t, guest.OpenConn(t), dev), true)
 	})
 }
 
@@ -198,9 +199,9 @@ func TestNamespacesWithoutPrivilege(t *testing.T) {
 	dev.Hold(t, rdmatest.QPs, 500)
 	home, elsewhere := openFile(t, "/proc/self/ns/net"), openIn(t, ns)
 	withoutPrivilege(t, func() {
-		wantEqual(t, "a Conn with its own namespace as Config.NetNS", seesNetdev(t, openIn(t, home), dev), true)
+		test.Equal(t, "a Conn with its own namespace as Config.NetNS", seesNetdev(t, openIn(t, home), dev), true)
 		_, err := rdmanl.Open(&rdmanl.Config{NetNS: int(ns.Fd())})
-		wantError(t, err, os.ErrPermission, "CAP_SYS_ADMIN")
+		conntest.WantError(t, err, os.ErrPermission, "CAP_SYS_ADMIN")
 
 		// It cannot replace its one socket any more, so it must drain it.
 		req := rdmanl.QPReq{DevIndex: dev.Index}
@@ -210,13 +211,13 @@ func TestNamespacesWithoutPrivilege(t *testing.T) {
 		}
 		qps, err := elsewhere.QPs(req)
 		test.Check(t, err)
-		wantEqual(t, "QPs after an abandoned loop", len(qps), 501)
+		test.Equal(t, "QPs after an abandoned loop", len(qps), 501)
 
 		// And it must wait for the socket of a call that was just cancelled.
 		for i := range 20 {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Duration(i)*200*time.Microsecond)
 			if _, err := elsewhere.WithContext(ctx).QPs(req); err != nil {
-				wantError(t, err, context.DeadlineExceeded, "list QPs")
+				conntest.WantError(t, err, context.DeadlineExceeded, "list QPs")
 			}
 			cancel()
 			_, err := elsewhere.Sys()

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/rdmanl/rdmanl/internal/test"
 )
 
 // iproute2's rdma command is the independent witness of what the kernel says.
@@ -77,5 +79,5 @@ func agree[T any](tb testing.TB, ours []T, toRow func(T) row, theirs []row, igno
 	for _, r := range theirs {
 		want = append(want, r.text(ignored))
 	}
-	wantEqual(tb, fmt.Sprintf("%T, against rdma", ours), got, want)
+	test.Equal(tb, fmt.Sprintf("%T, against rdma", ours), got, want)
 }

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/test/conntest"
 )
 
 // These tests hold the recordings to the whole API. `make test` also runs them
@@ -20,7 +21,7 @@ func TestProofOfMethods(t *testing.T) {
 			proved[r.Method] = true
 		}
 	}
-	for _, m := range allMethods() {
+	for _, m := range conntest.Methods() {
 		if !proved[m.Name] {
 			t.Errorf("%s has no successful call on a real kernel", m.Name)
 		}
@@ -36,8 +37,8 @@ var neverSent = map[string]string{
 
 func TestProofOfFields(t *testing.T) {
 	seen := map[string]bool{}
-	for _, m := range allMethods() {
-		if result := resultType(m.Type); result != nil {
+	for _, m := range conntest.Methods() {
+		if result := conntest.ResultType(m.Type); result != nil {
 			listFields(result, seen)
 		}
 	}

@@ -6,7 +6,9 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/rdmanl/rdmanl/internal/test/conntest"
 	"github.com/rdmanl/rdmanl/internal/test/fixture"
+	"github.com/rdmanl/rdmanl/internal/test/wire"
 )
 
 // These tests alter recorded datagrams, so their bytes are partly built by hand.
@@ -14,9 +16,7 @@ import (
 // nests are the types of the attributes that hold others.
 var nests = []uint16{15, 16, 19, 20, 30, 31, 35, 36, 40, 41, 46, 47, 52, 53, 77, 78, 80, 81, 86, 87, 88, 89, 105, 106, 107}
 
-func isNest(a attribute) bool { return slices.Contains(nests, a.typ&^nestedBit) }
-
-func (m message) hasAttrs() bool { return m.typ != typeError && m.typ != typeDone }
+func isNest(a wire.Attr) bool { return slices.Contains(nests, a.Type&^wire.NestedBit) }
 
 // received returns the positions of r's datagrams.
 func (r recording) received() (positions []int) {
@@ -43,25 +43,25 @@ func quickRecordings(tb testing.TB) []recording {
 // dilute adds padding and unknown attributes at every depth, and flips the
 // nested bit at random.
 func dilute(random *rand.Rand, b []byte) []byte {
-	var out []attribute
+	var out []wire.Attr
 	noise := func() {
 		switch random.IntN(8) {
 		case 0:
-			out = append(out, attribute{typ: 0})
+			out = append(out, wire.Attr{Type: 0})
 		case 1:
-			out = append(out, attribute{uint16(1000 + random.IntN(15000)), []byte("junk")[:random.IntN(5)]})
+			out = append(out, wire.Attr{Type: uint16(1000 + random.IntN(15000)), Value: []byte("junk")[:random.IntN(5)]})
 		}
 	}
-	for _, a := range splitAttrs(b) {
+	for _, a := range wire.SplitAttrs(b) {
 		noise()
 		if isNest(a) {
-			a.typ ^= uint16(random.IntN(2)) * nestedBit
-			a.value = dilute(random, a.value)
+			a.Type ^= uint16(random.IntN(2)) * wire.NestedBit
+			a.Value = dilute(random, a.Value)
 		}
 		out = append(out, a)
 	}
 	noise()
-	return joinAttrs(out...)
+	return wire.JoinAttrs(out...)
 }
 
 func TestForeignBytesChangeNothing(t *testing.T) {
@@ -76,14 +76,14 @@ func TestForeignBytesChangeNothing(t *testing.T) {
 					continue
 				}
 				const noop = 1
-				messages := splitMessages(steps[i].Received)
+				messages := wire.SplitMessages(steps[i].Received)
 				for j, m := range messages {
-					if m.hasAttrs() {
-						messages[j].payload = dilute(random, m.payload)
+					if m.HasAttrs() {
+						messages[j].Payload = dilute(random, m.Payload)
 					}
 				}
-				stale := message{typ: typeDone, seq: messages[0].seq + 1000, payload: make([]byte, 4)}
-				steps[i].Received = joinMessages(append([]message{stale, {typ: noop, seq: messages[0].seq}}, messages...)...)
+				stale := wire.Message{Type: wire.TypeDone, Seq: messages[0].Seq + 1000, Payload: make([]byte, 4)}
+				steps[i].Received = wire.JoinMessages(append([]wire.Message{stale, {Type: noop, Seq: messages[0].Seq}}, messages...)...)
 			}
 			r.verify(t, steps)
 		}
@@ -100,7 +100,7 @@ func someLengths(random *rand.Rand, n int) []int {
 func wantNoPartialResult(t *testing.T, r recording, steps []fixture.Step, damage string) (failed bool) {
 	t.Helper()
 	result, err := r.play(t, fixture.Play(steps))
-	if describe(t, err) == nil && (r.Failure != nil || !reflect.DeepEqual(result, r.result)) {
+	if conntest.Describe(t, err) == nil && (r.Failure != nil || !reflect.DeepEqual(result, r.result)) {
 		t.Errorf("%s: %s, and the call returned %+v with no error", r.name, damage, result)
 	}
 	return err != nil
@@ -125,13 +125,13 @@ func TestTruncatedDatagrams(t *testing.T) {
 // cutInside cuts b in the middle of one attribute, at any depth, and corrects
 // the lengths around it so that only that attribute shows the damage.
 func cutInside(random *rand.Rand, b []byte) []byte {
-	all := splitAttrs(b)
+	all := wire.SplitAttrs(b)
 	i := random.IntN(len(all))
-	if a := all[i]; isNest(a) && len(a.value) > 0 && random.IntN(4) > 0 {
-		all[i].value = cutInside(random, a.value)
-		return joinAttrs(all...)
+	if a := all[i]; isNest(a) && len(a.Value) > 0 && random.IntN(4) > 0 {
+		all[i].Value = cutInside(random, a.Value)
+		return wire.JoinAttrs(all...)
 	}
-	return b[:len(joinAttrs(all[:i]...))+1+random.IntN(3+len(all[i].value))]
+	return b[:len(wire.JoinAttrs(all[:i]...))+1+random.IntN(3+len(all[i].Value))]
 }
 
 func TestTruncatedAttributes(t *testing.T) {
@@ -140,10 +140,10 @@ func TestTruncatedAttributes(t *testing.T) {
 	for _, r := range quickRecordings(t) {
 		for _, i := range r.received() {
 			for range 4 {
-				messages := splitMessages(r.Steps[i].Received)
-				if m := &messages[0]; m.hasAttrs() {
-					m.payload = cutInside(random, m.payload)
-					if wantNoPartialResult(t, r, r.with(i, joinMessages(messages...)), "an attribute was cut") {
+				messages := wire.SplitMessages(r.Steps[i].Received)
+				if m := &messages[0]; m.HasAttrs() {
+					m.Payload = cutInside(random, m.Payload)
+					if wantNoPartialResult(t, r, r.with(i, wire.JoinMessages(messages...)), "an attribute was cut") {
 						errors++
 					}
 				}

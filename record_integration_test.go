@@ -17,6 +17,7 @@ import (
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/nlsock"
 	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/conntest"
 	"github.com/rdmanl/rdmanl/internal/test/fixture"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
 )
@@ -54,7 +55,7 @@ func do[Req any](t *testing.T, method func(*rdmanl.Conn, Req) error, req Req) {
 func refused(t *testing.T, method, req any, kind error, words string) {
 	t.Helper()
 	_, err := attempt(t, method, req)
-	wantError(t, err, kind, words)
+	conntest.WantError(t, err, kind, words)
 }
 
 // attempt makes a call that may fail.
@@ -65,7 +66,7 @@ func attempt(t *testing.T, method, req any) (any, error) {
 	c, recorder := openRecorded(t)
 	ctx, cancel := context.WithTimeout(context.Background(), test.WaitLimit)
 	defer cancel()
-	result, err := invoke(c.WithContext(ctx), name, req)
+	result, err := conntest.Invoke(c.WithContext(ctx), name, req)
 	test.Check(t, c.Close())
 	if move, ok := req.(rdmanl.SetNetNSReq); ok {
 		if move.NetNSFD = int(recorder.Retained()); move.NetNSFD == 0 {
@@ -87,7 +88,7 @@ func watch(t *testing.T, n int, act func()) []rdmanl.Event {
 	defer m.Close()
 	act()
 	test.Check(t, m.SetDeadline(time.Now().Add(test.WaitLimit)))
-	events, err := receiveEvents(m, n)
+	events, err := conntest.ReceiveEvents(m, n)
 	if err != nil {
 		t.Fatalf("after the events %+v: %v", events, err)
 	}
@@ -100,9 +101,7 @@ func openRecorded(t *testing.T) (*rdmanl.Conn, *fixture.Recorder) {
 	dialer, err := nlsock.NewDialer(0)
 	test.Check(t, err)
 	recorder := &fixture.Recorder{Dialer: dialer}
-	c, err := rdmanl.OpenHost(recorder)
-	test.Check(t, err)
-	return c, recorder
+	return conntest.Open(t, recorder), recorder
 }
 
 var kept = struct {
@@ -117,7 +116,7 @@ func keep(t *testing.T, method string, req any, recorder *fixture.Recorder, resu
 	}
 	call := fixture.Call{
 		Method: method, Request: marshal(t, req), Steps: recorder.Steps(),
-		Result: marshal(t, result), Failure: describe(t, err),
+		Result: marshal(t, result), Failure: conntest.Describe(t, err),
 	}
 	kept.Lock()
 	defer kept.Unlock()

@@ -11,7 +11,9 @@ import (
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/hook"
 	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/conntest"
 	"github.com/rdmanl/rdmanl/internal/test/fixture"
 )
 
@@ -57,7 +59,7 @@ func recordings(tb testing.TB) (all []recording) {
 			if m.Type.NumIn() == 2 {
 				r.request = unmarshal(tb, call.Request, m.Type.In(1))
 			}
-			if result := resultType(m.Type); result != nil {
+			if result := conntest.ResultType(m.Type); result != nil {
 				r.result = unmarshal(tb, call.Result, result)
 			}
 			all = append(all, r)
@@ -78,18 +80,17 @@ func unmarshal(tb testing.TB, data json.RawMessage, typ reflect.Type) any {
 // play makes r's call against a Player.
 func (r recording) play(tb testing.TB, player *fixture.Player) (any, error) {
 	tb.Helper()
-	c, err := rdmanl.OpenHost(player)
-	test.Check(tb, err)
+	c := test.Must(hook.OpenConn(player))(tb).(*rdmanl.Conn)
 	defer c.Close()
 	if r.Method != "Monitor" {
-		return invoke(c, r.Method, r.request)
+		return conntest.Invoke(c, r.Method, r.request)
 	}
 	m, err := c.Monitor()
 	if err != nil {
 		return []rdmanl.Event(nil), err
 	}
 	defer m.Close()
-	return receiveEvents(m, len(r.result.([]rdmanl.Event)))
+	return conntest.ReceiveEvents(m, len(r.result.([]rdmanl.Event)))
 }
 
 // verify checks that steps lead to r's requests, result and error.
@@ -101,8 +102,8 @@ func (r recording) verify(t *testing.T, steps []fixture.Step) {
 		t.Errorf("%s: %v", r.name, err)
 	}
 	player.Scribble()
-	wantEqual(t, r.name+": the error", describe(t, err), r.Failure)
-	wantEqual(t, r.name+": the result", result, r.result)
+	test.Equal(t, r.name+": the error", conntest.Describe(t, err), r.Failure)
+	test.Equal(t, r.name+": the result", result, r.result)
 }
 
 func TestReplay(t *testing.T) {

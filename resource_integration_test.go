@@ -17,6 +17,7 @@ import (
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/conntest"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/rdmatest"
 	"github.com/rdmanl/rdmanl/verbs"
@@ -207,9 +208,9 @@ func verifyKind[Req, T any](
 
 	iterated, err := attempt(t, seq, all)
 	test.Check(t, err)
-	wantEqual(t, noun+" iterator", iterated.([]T), listed)
+	test.Equal(t, noun+" iterator", iterated.([]T), listed)
 	for _, v := range listed {
-		wantEqual(t, "one "+noun, fetch(t, get, one(v)), v)
+		test.Equal(t, "one "+noun, fetch(t, get, one(v)), v)
 	}
 	return listed
 }
@@ -237,7 +238,7 @@ func verifyResources(t *testing.T, dev *rdmatest.Device) ([]rdmanl.CMID, []rdman
 	for _, c := range counts {
 		summary[c.Name] = c.Curr
 		if n, ok := lengths[c.Name]; ok {
-			wantEqual(t, "the count of "+c.Name, c.Curr, uint64(n))
+			test.Equal(t, "the count of "+c.Name, c.Curr, uint64(n))
 		}
 	}
 	agree(t, []row{summary}, func(r row) row { return r }, rdmaRows(t, "res", "show", dev.Name))
@@ -261,10 +262,10 @@ func TestResources(t *testing.T) {
 	})
 
 	ids, qps := verifyResources(t, dev)
-	wantEqual(t, "the listener's address", ids[0].Src, server)
-	wantEqual(t, "ibv_rc_pingpong's PID", qps[0].PID, uint32(pingpong.Pid))
+	test.Equal(t, "the listener's address", ids[0].Src, server)
+	test.Equal(t, "ibv_rc_pingpong's PID", qps[0].PID, uint32(pingpong.Pid))
 	gsi := qps[len(qps)-1]
-	wantEqual(t, "the last QP", gsi, rdmanl.QP{
+	test.Equal(t, "the last QP", gsi, rdmanl.QP{
 		Port: 1, QPN: 1, Type: uint8(rdmanl.QPTypeGSI), State: uint8(rdmanl.QPStateRTS), SQPSN: gsi.SQPSN, KernName: "ib_core",
 	})
 
@@ -272,8 +273,8 @@ func TestResources(t *testing.T) {
 	for _, mr := range fetch(t, (*rdmanl.Conn).MRs, rdmanl.MRReq{DevIndex: dev.Index}) {
 		want = append(want, rdmanl.MRCounters{ID: mr.ID})
 	}
-	wantEqual(t, "MR counters", fetch(t, (*rdmanl.Conn).MRCounters, rdmanl.MRCounterReq{DevIndex: dev.Index, DriverDetails: true}), want)
-	wantEqual(t, "one MR's counters", fetch(t, (*rdmanl.Conn).MRCounter, rdmanl.MRCounterReq{DevIndex: dev.Index, MRN: want[1].ID}), want[1])
+	test.Equal(t, "MR counters", fetch(t, (*rdmanl.Conn).MRCounters, rdmanl.MRCounterReq{DevIndex: dev.Index, DriverDetails: true}), want)
+	test.Equal(t, "one MR's counters", fetch(t, (*rdmanl.Conn).MRCounter, rdmanl.MRCounterReq{DevIndex: dev.Index, MRN: want[1].ID}), want[1])
 }
 
 func TestResourceLimits(t *testing.T) {
@@ -285,7 +286,7 @@ func TestResourceLimits(t *testing.T) {
 		if !guest.KernelAtLeast(7, 3) {
 			want = 0
 		}
-		wantEqual(t, "the limit of "+c.Name, c.Max, uint64(want))
+		test.Equal(t, "the limit of "+c.Name, c.Max, uint64(want))
 	}
 }
 
@@ -306,15 +307,15 @@ func TestIPv6Endpoints(t *testing.T) {
 		return err == nil && len(ids) == 1 && rdmanl.CMState(ids[0].State) == rdmanl.CMStateListen
 	})
 	ids := fetch(t, (*rdmanl.Conn).CMIDs, req)
-	wantEqual(t, "Src", ids[0].Src, netip.AddrPortFrom(addr, 7175))
+	test.Equal(t, "Src", ids[0].Src, netip.AddrPortFrom(addr, 7175))
 }
 
 func TestQPWithoutPort(t *testing.T) {
 	dev := rdmatest.New(t)
 	qpn := dev.Hold(t, rdmatest.QPs, 1).IDs[0]
 	all := fetch(t, (*rdmanl.Conn).QPs, rdmanl.QPReq{DevIndex: dev.Index})
-	wantEqual(t, "port and number", [2]uint32{all[0].Port, all[0].QPN}, [2]uint32{0, qpn})
-	wantEqual(t, "the QPs of port 1", fetch(t, (*rdmanl.Conn).QPs, rdmanl.QPReq{DevIndex: dev.Index, PortIndex: 1}), all[1:])
+	test.Equal(t, "port and number", [2]uint32{all[0].Port, all[0].QPN}, [2]uint32{0, qpn})
+	test.Equal(t, "the QPs of port 1", fetch(t, (*rdmanl.Conn).QPs, rdmanl.QPReq{DevIndex: dev.Index, PortIndex: 1}), all[1:])
 	refused(t, (*rdmanl.Conn).QP, rdmanl.QPReq{DevIndex: dev.Index, PortIndex: 1, LQPN: qpn}, os.ErrNotExist, "or on none yet")
 }
 
@@ -358,8 +359,8 @@ func TestSRQs(t *testing.T) {
 	want := shareSRQ(t, pd, cq, 7)
 	srqs := verifyKind(t, dev, "srq", resourceRows{t, dev}.srq, C.SRQs, C.SRQsSeq, C.SRQ, rdmanl.SRQReq{DevIndex: dev.Index},
 		func(v rdmanl.SRQ) rdmanl.SRQReq { return rdmanl.SRQReq{DevIndex: dev.Index, SRQN: v.ID} })
-	wantEqual(t, "the QPs of the unused SRQ", srqs[0].QPs, nil)
-	wantEqual(t, "the QPs of the shared SRQ", srqs[1].QPs, want)
+	test.Equal(t, "the QPs of the unused SRQ", srqs[0].QPs, nil)
+	test.Equal(t, "the QPs of the shared SRQ", srqs[1].QPs, want)
 }
 
 func TestOversizedSRQs(t *testing.T) {
@@ -369,23 +370,23 @@ func TestOversizedSRQs(t *testing.T) {
 
 	// Too large for a single reply, and for a new socket's first message.
 	want := shareSRQ(t, pd, cq, 660)
-	wantEqual(t, "one SRQ's QPs", fetch(t, (*rdmanl.Conn).SRQ, req).QPs, want)
+	test.Equal(t, "one SRQ's QPs", fetch(t, (*rdmanl.Conn).SRQ, req).QPs, want)
 
 	// Too large for any message: the kernel's dump would never end.
 	shareSRQ(t, pd, cq, 5000)
 	found, err := attempt(t, (*rdmanl.Conn).SRQs, req)
-	wantError(t, err, rdmanl.ErrIncomplete, "too large for any netlink message")
-	wantEqual(t, "the errno", describe(t, err).Errno, syscall.EMSGSIZE)
+	conntest.WantError(t, err, rdmanl.ErrIncomplete, "too large for any netlink message")
+	test.Equal(t, "the errno", conntest.Describe(t, err).Errno, syscall.EMSGSIZE)
 	if srqs := found.([]rdmanl.SRQ); len(srqs) != 1 || !slices.Equal(srqs[0].QPs, want) {
 		t.Errorf("found %d SRQs, want the first alone", len(srqs))
 	}
 
 	c := guest.OpenConn(t)
 	_, err = c.SRQ(rdmanl.SRQReq{DevIndex: dev.Index, SRQN: 1})
-	wantError(t, err, rdmanl.ErrIncomplete, "too large for any netlink message")
+	conntest.WantError(t, err, rdmanl.ErrIncomplete, "too large for any netlink message")
 	all, err := c.CQs(rdmanl.CQReq{DevIndex: dev.Index})
 	test.Check(t, err)
-	wantEqual(t, "CQs, on the same Conn", len(all), 2)
+	test.Equal(t, "CQs, on the same Conn", len(all), 2)
 }
 
 // TestLongLists records lists of several messages, with and without seams that
@@ -399,7 +400,7 @@ func TestLongLists(t *testing.T) {
 		for _, qp := range fetch(t, (*rdmanl.Conn).QPs, rdmanl.QPReq{DevIndex: dev.Index}) {
 			got = append(got, qp.QPN)
 		}
-		wantEqual(t, what, got, append(want, 1))
+		test.Equal(t, what, got, append(want, 1))
 	}
 	verify("consecutive QPs", slices.Clone(held.IDs))
 

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
@@ -20,13 +21,13 @@ func TestSIWFaultBlockedDelLink(t *testing.T) { testBlockedDelLink(t, rdmatest.S
 func TestSIWResources(t *testing.T) {
 	dev := rdmatest.NewSIW(t)
 	got := fetch(t, (*rdmanl.Conn).Device, rdmanl.DeviceReq{DevIndex: dev.Index})
-	wantEqual(t, "Protocol", got.Protocol, "iw")
-	wantEqual(t, "NodeType", rdmanl.NodeType(got.NodeType), rdmanl.NodeTypeRNIC)
+	test.Equal(t, "Protocol", got.Protocol, "iw")
+	test.Equal(t, "NodeType", rdmanl.NodeType(got.NodeType), rdmanl.NodeTypeRNIC)
 	agree(t, []rdmanl.Device{got}, deviceRow, rdmaRows(t, "dev"))
 
 	server := connectRping(t, dev, dev.Addr)
 	ids, qps := verifyResources(t, dev)
-	wantEqual(t, "the listener's address", ids[0].Src, server)
+	test.Equal(t, "the listener's address", ids[0].Src, server)
 	// Here QP 1 is an ordinary QP.
 	if !slices.ContainsFunc(qps, func(qp rdmanl.QP) bool { return qp.QPN == 1 && rdmanl.QPType(qp.Type) == rdmanl.QPTypeRC }) {
 		t.Errorf("no RC QP has the number 1: %+v", qps)
@@ -44,10 +45,10 @@ func TestSIWUnsupported(t *testing.T) {
 	refused(t, C.EnableCounters, rdmanl.EnableCountersReq{DevIndex: d, PortIndex: 1}, errors.ErrUnsupported, noCounters)
 	refused(t, C.SetAutoCounterMode, rdmanl.SetAutoCounterModeReq{DevIndex: d, PortIndex: 1, Mask: rdmanl.CounterMaskPID}, errors.ErrUnsupported, noCounters)
 	refused(t, C.Chardev, rdmanl.ChardevReq{DevIndex: &d, PortIndex: 1, ChardevType: "umad"}, errors.ErrUnsupported, "no such node")
-	wantEqual(t, "QP counters", fetch(t, C.QPCounters, rdmanl.QPCounterReq{DevIndex: d}), nil)
+	test.Equal(t, "QP counters", fetch(t, C.QPCounters, rdmanl.QPCounterReq{DevIndex: d}), nil)
 
 	exclusiveMode(t)
 	before := deviceNames(t, guest.OpenConn(t))
 	refused(t, C.SetNetNS, rdmanl.SetNetNSReq{DevIndex: d, NetNSFD: int(newNetNS(t).Fd()), DevName: "moved"}, errors.ErrUnsupported, "the driver cannot move")
-	wantEqual(t, "the devices afterwards", deviceNames(t, guest.OpenConn(t)), before)
+	test.Equal(t, "the devices afterwards", deviceNames(t, guest.OpenConn(t)), before)
 }

@@ -14,7 +14,7 @@ const maxIdle = 4
 // A Pool lends sockets to exchanges. It is safe for concurrent use. A nil Pool
 // behaves as a closed one.
 type Pool struct {
-	dialer   Dialer
+	dialer Dialer
 	closed chan struct{}
 
 	mu       sync.Mutex

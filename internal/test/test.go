@@ -4,12 +4,14 @@ package test
 
 import (
 	"errors"
+	"net/netip"
 	"os"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 )
 
 // WaitLimit bounds every wait for something that should happen. It is long
@@ -38,6 +40,7 @@ func Must[T any](v T, err error) func(testing.TB) T {
 // Equal fails the test if got differs from want.
 func Equal[T any](tb testing.TB, what string, got, want T, options ...cmp.Option) {
 	tb.Helper()
+	options = append(options, cmpopts.EquateComparable(netip.AddrPort{}))
 	if diff := cmp.Diff(want, got, options...); diff != "" {
 		tb.Errorf("%s (-want +got):\n%s", what, diff)
 	}

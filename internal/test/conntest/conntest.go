@@ -1,4 +1,6 @@
-package rdmanl_test
+// Package conntest calls the methods of a Conn and checks their errors. The
+// library's tests on the host and in guests share it.
+package conntest
 
 import (
 	"context"
@@ -9,16 +11,12 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
-
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/hook"
 	"github.com/rdmanl/rdmanl/internal/nlsock"
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/fixture"
 )
-
-// What the recording and the replaying tests share.
 
 // sentinels are all the documented kinds of error.
 var sentinels = map[string]error{
@@ -35,8 +33,8 @@ var sentinels = map[string]error{
 	"ErrIncomplete":            rdmanl.ErrIncomplete,
 }
 
-// describe returns all that a caller can learn from err, or nil for nil.
-func describe(tb testing.TB, err error) *fixture.Failure {
+// Describe returns all that a caller can learn from err, or nil for nil.
+func Describe(tb testing.TB, err error) *fixture.Failure {
 	tb.Helper()
 	if err == nil {
 		return nil
@@ -55,15 +53,15 @@ func describe(tb testing.TB, err error) *fixture.Failure {
 	return f
 }
 
-// wantError checks that err matches kind and no other sentinel, and that its
+// WantError checks that err matches kind and no other sentinel, and that its
 // text has the given words. kind may be an errno, if no sentinel applies.
-func wantError(tb testing.TB, err, kind error, words string) {
+func WantError(tb testing.TB, err, kind error, words string) {
 	tb.Helper()
 	if !errors.Is(err, kind) {
 		tb.Errorf("got the error %v, want one that matches %q", err, kind)
 		return
 	}
-	for _, name := range describe(tb, err).Matches {
+	for _, name := range Describe(tb, err).Matches {
 		if !errors.Is(kind, sentinels[name]) {
 			tb.Errorf("the error %q matches %s as well as %q", err, name, kind)
 		}
@@ -73,26 +71,17 @@ func wantError(tb testing.TB, err, kind error, words string) {
 	}
 }
 
-func wantEqual[T any](tb testing.TB, what string, got, want T, options ...cmp.Option) {
+// Open opens a Conn on dialer's sockets for the rest of the test.
+func Open(tb testing.TB, dialer nlsock.Dialer) *rdmanl.Conn {
 	tb.Helper()
-	options = append(options, cmpopts.EquateComparable(rdmanl.CMID{}.Src))
-	if diff := cmp.Diff(want, got, options...); diff != "" {
-		tb.Errorf("%s (-want +got):\n%s", what, diff)
-	}
-}
-
-// openOn opens a Conn on host for the rest of the test.
-func openOn(tb testing.TB, dialer nlsock.Dialer) *rdmanl.Conn {
-	tb.Helper()
-	c, err := rdmanl.OpenHost(dialer)
-	test.Check(tb, err)
+	c := test.Must(hook.OpenConn(dialer))(tb)
 	tb.Cleanup(func() { test.Check(tb, c.Close()) })
-	return c
+	return c.(*rdmanl.Conn)
 }
 
-// invoke calls a method of c by name. req is ignored if it takes none, and the
+// Invoke calls a method of c by name. req is ignored if it takes none, and the
 // result is nil if it has none. An iterator's result is a slice of its values.
-func invoke(c *rdmanl.Conn, method string, req any) (result any, err error) {
+func Invoke(c *rdmanl.Conn, method string, req any) (result any, err error) {
 	m := reflect.ValueOf(c).MethodByName(method)
 	var args []reflect.Value
 	if m.Type().NumIn() == 1 {
@@ -100,7 +89,7 @@ func invoke(c *rdmanl.Conn, method string, req any) (result any, err error) {
 	}
 	out := m.Call(args)
 	if out[0].Kind() == reflect.Func {
-		all := reflect.Zero(resultType(m.Type()))
+		all := reflect.Zero(ResultType(m.Type()))
 		for v, failure := range out[0].Seq2() {
 			if err, _ = failure.Interface().(error); err == nil {
 				all = reflect.Append(all, v)
@@ -115,8 +104,8 @@ func invoke(c *rdmanl.Conn, method string, req any) (result any, err error) {
 	return result, err
 }
 
-// resultType returns the type of what invoke returns for a method, or nil.
-func resultType(method reflect.Type) reflect.Type {
+// ResultType returns the type of what Invoke returns for a method, or nil.
+func ResultType(method reflect.Type) reflect.Type {
 	switch out := method.Out(0); {
 	case out.Kind() == reflect.Func:
 		return reflect.SliceOf(out.In(0).In(0))
@@ -128,8 +117,8 @@ func resultType(method reflect.Type) reflect.Type {
 	return nil
 }
 
-// receiveEvents reads n events from m, or fewer with an error.
-func receiveEvents(m *rdmanl.Monitor, n int) (events []rdmanl.Event, err error) {
+// ReceiveEvents reads n events from m, or fewer with an error.
+func ReceiveEvents(m *rdmanl.Monitor, n int) (events []rdmanl.Event, err error) {
 	for range n {
 		e, err := m.Receive()
 		if err != nil {

@@ -1,4 +1,4 @@
-package rdmanl_test
+package conntest
 
 import (
 	"reflect"
@@ -6,44 +6,45 @@ import (
 	"github.com/rdmanl/rdmanl"
 )
 
-// A method is an exported method of Conn, found by reflection so that a new one
+// A Method is an exported method of Conn, found by reflection so that a new one
 // is tested without being listed.
-type method struct {
+type Method struct {
 	reflect.Method
-	// request is nil if it takes no request struct.
-	request reflect.Type
+	// Request is nil if it takes no request struct.
+	Request reflect.Type
 }
 
-func allMethods() (all []method) {
+// Methods returns every exported method of Conn.
+func Methods() (all []Method) {
 	conn := reflect.TypeFor[*rdmanl.Conn]()
 	for i := range conn.NumMethod() {
-		m := method{Method: conn.Method(i)}
+		m := Method{Method: conn.Method(i)}
 		if m.Type.NumIn() == 2 && m.Type.In(1).Kind() == reflect.Struct {
-			m.request = m.Type.In(1)
+			m.Request = m.Type.In(1)
 		}
 		all = append(all, m)
 	}
 	return all
 }
 
-func (m method) isIterator() bool { return m.Type.Out(0).Kind() == reflect.Func }
+func (m Method) isIterator() bool { return m.Type.Out(0).Kind() == reflect.Func }
 
-// requestMethods returns those that take a request, apart from the iterators.
-func requestMethods() (all []method) {
-	for _, m := range allMethods() {
-		if m.request != nil && !m.isIterator() {
+// RequestMethods returns those that take a request, apart from the iterators.
+func RequestMethods() (all []Method) {
+	for _, m := range Methods() {
+		if m.Request != nil && !m.isIterator() {
 			all = append(all, m)
 		}
 	}
 	return all
 }
 
-// newRequest returns a request that is valid in itself, or nil if m takes none.
-func (m method) newRequest(dev, port uint32, netNS int) any {
-	if m.request == nil {
+// NewRequest returns a request that is valid in itself, or nil if m takes none.
+func (m Method) NewRequest(dev, port uint32, netNS int) any {
+	if m.Request == nil {
 		return nil
 	}
-	req := reflect.New(m.request).Elem()
+	req := reflect.New(m.Request).Elem()
 	for name, value := range map[string]any{
 		"DevIndex": dev, "PortIndex": port, "NetNSFD": netNS, "DevName": "name", "LinkType": "rxe", "NdevName": "lo",
 		"ChardevType": "umad", "DevType": rdmanl.DevTypeSMI, "AgingPeriod": uint32(1),

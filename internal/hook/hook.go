@@ -1,0 +1,14 @@
+// Package hook lets the project's other packages open a Conn on their own
+// sockets, without package rdmanl exporting a way to do so.
+package hook
+
+import (
+	"io"
+
+	"github.com/rdmanl/rdmanl/internal/nlsock"
+)
+
+// OpenConn is rdmanl.Open with another source of sockets. Importing package
+// rdmanl sets it. The result is a *rdmanl.Conn, a type that this package cannot
+// name without an import cycle.
+var OpenConn func(nlsock.Dialer) (io.Closer, error)

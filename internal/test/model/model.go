@@ -1,0 +1,187 @@
+// Package model imitates how the kernel dumps one kind of object: by position,
+// into messages of limited size, building the next when one is read.
+//
+// Its bytes are built by hand. It reaches states that a guest cannot, such as
+// hidden entries, failed allocations and IDs far apart. Guests test the real
+// thing.
+package model
+
+import (
+	"cmp"
+	"math/rand/v2"
+	"slices"
+	"syscall"
+
+	"github.com/rdmanl/rdmanl/internal/nlsock"
+	"github.com/rdmanl/rdmanl/internal/test/fixture"
+	"github.com/rdmanl/rdmanl/internal/test/wire"
+)
+
+// A Kernel is an nlsock.Dialer whose sockets answer from Objects.
+type Kernel struct {
+	*fixture.Player // for the rest of nlsock.Dialer
+	Kind
+	Random  *rand.Rand
+	Objects []Object // sorted by ID
+
+	// Between, if set, runs before each message of a dump is built.
+	Between func()
+	// Starved is the chance that the allocation of a large message fails.
+	Starved float64
+	// MaxSockets, unless 0, makes further dials fail.
+	MaxSockets int
+
+	// Sockets counts those that are open. Dumps and Gets count requests.
+	Sockets, Dumps, Gets int
+}
+
+// A Kind is the command and the attributes of one kind of object.
+type Kind struct {
+	Cmd, table, entry, id uint16
+}
+
+// The kinds that a Kernel can dump.
+var (
+	Devices = Kind{Cmd: 1, id: 1}
+	QPs     = Kind{Cmd: 10, table: 19, entry: 20, id: 21}
+	CQs     = Kind{Cmd: 12, table: 35, entry: 36, id: 61}
+	SRQs    = Kind{Cmd: 23, table: 88, entry: 89, id: 90}
+)
+
+// An Object is one entry of the kernel's table.
+type Object struct {
+	ID     uint32
+	Size   int  // of an attribute that only takes room
+	Hidden bool // from dumps, though it takes a position
+}
+
+const ports = 2
+
+func (k *Kernel) find(id uint32) (int, bool) {
+	return slices.BinarySearchFunc(k.Objects, id, func(o Object, id uint32) int { return cmp.Compare(o.ID, id) })
+}
+
+func (k *Kernel) attrs(o Object) []wire.Attr {
+	all := []wire.Attr{wire.U32(k.id, o.ID), {Type: 999, Value: make([]byte, o.Size)}}
+	if port := o.ID >> 24; k.Kind == QPs && port != 0 {
+		const portIndex, resType = 3, 26
+		qpn := o.ID & 0xffffff
+		all[0] = wire.U32(k.id, qpn)
+		all = append(all, wire.U32(portIndex, port), wire.U8(resType, uint8(min(qpn, 1))))
+	}
+	return all
+}
+
+// Dial implements nlsock.Dialer.
+func (k *Kernel) Dial() (nlsock.Transport, error) {
+	if k.MaxSockets != 0 && k.Sockets == k.MaxSockets {
+		return nil, syscall.EMFILE
+	}
+	k.Sockets++
+	return &socket{kernel: k}, nil
+}
+
+type socket struct {
+	kernel   *Kernel
+	request  wire.Message // of the dump
+	queued   [][]byte
+	dumping  bool
+	position int
+	maxRead  int
+}
+
+func (s *socket) Close() error {
+	s.kernel.Sockets--
+	return nil
+}
+
+func (s *socket) answer(seq uint32, typ uint16, payload []byte) {
+	s.queued = append(s.queued, wire.JoinMessages(wire.Message{Type: typ, Seq: seq, Payload: payload}))
+}
+
+func (s *socket) Send(datagram []byte) error {
+	const cmdGet, cmdResGet, dump = 1, 9, 0x300
+	k := s.kernel
+	req := wire.SplitMessages(datagram)[0]
+	switch cmd := req.Type & 0x3ff; {
+	case req.Type == wire.TypeNoop:
+		s.answer(req.Seq, wire.TypeError, wire.ErrorCode(0))
+	case req.Flags&dump != 0 && s.dumping:
+		s.answer(req.Seq, wire.TypeError, wire.ErrorCode(syscall.EBUSY))
+	case req.Flags&dump != 0:
+		k.Dumps++
+		s.request, s.dumping, s.position = req, true, 0
+		s.build()
+	case cmd == cmdGet:
+		s.answer(req.Seq, req.Type, wire.JoinAttrs(wire.U32(1, 0), wire.U32(3, ports)))
+	case cmd == cmdResGet:
+		shown := 0
+		for _, o := range k.Objects {
+			if !o.Hidden {
+				shown++
+			}
+		}
+		s.answer(req.Seq, req.Type, wire.JoinAttrs(wire.Nest(15, wire.Nest(16, wire.String(17, "qp"), wire.U64(18, uint64(shown))))))
+	default:
+		k.Gets++
+		asked := wire.SplitAttrs(req.Payload)
+		if i, found := k.find(wire.Native.Uint32(asked[len(asked)-1].Value)); found {
+			s.answer(req.Seq, req.Type, wire.JoinAttrs(k.attrs(k.Objects[i])...))
+		} else {
+			s.answer(req.Seq, wire.TypeError, wire.ErrorCode(syscall.ENOENT))
+		}
+	}
+	return nil
+}
+
+func (s *socket) Receive(buf []byte) (int, error) {
+	if len(s.queued) == 0 {
+		return 0, nlsock.ErrEmpty
+	}
+	n := len(s.queued[0])
+	copy(buf, s.queued[0])
+	s.queued, s.maxRead = s.queued[1:], max(s.maxRead, len(buf))
+	if s.dumping {
+		s.build()
+	}
+	return n, nil
+}
+
+// build follows res_get_common_dumpit and netlink_dump.
+func (s *socket) build() {
+	k := s.kernel
+	if k.Between != nil {
+		k.Between()
+	}
+	const small, large = 4096 - 320, 32768 - 320
+	space := max(min(s.maxRead, large), small)
+	if k.Random.Float64() < k.Starved {
+		space = small
+	}
+	space -= wire.HeaderLen + 4
+
+	var entries []byte
+	filled := false
+	for ; s.position < len(k.Objects); s.position++ {
+		o := k.Objects[s.position]
+		if o.Hidden {
+			continue
+		}
+		filled = true
+		if k.table == 0 {
+			s.position++
+			s.answer(s.request.Seq, s.request.Type, wire.JoinAttrs(k.attrs(o)...))
+			return
+		}
+		entry := wire.JoinAttrs(wire.Nest(k.entry, k.attrs(o)...))
+		if len(entries)+len(entry) > space {
+			break
+		}
+		entries = append(entries, entry...)
+	}
+	if s.dumping = filled; filled {
+		s.answer(s.request.Seq, s.request.Type, wire.JoinAttrs(wire.Attr{Type: k.table, Value: entries}))
+	} else {
+		s.answer(s.request.Seq, wire.TypeDone, wire.ErrorCode(0))
+	}
+}
