@@ -23,6 +23,7 @@ RDMA = $(or $(shell $(BUILD)/debfetch bookworm-backports iproute2 || $(BUILD)/de
 GUEST = $(RDMAVM) -env RDMATEST_REQUIRE=1 -env RDMANL_SOAK=$(SOAK) -timeout $(TIMEOUT) \
 	-load rdma_rxe,ib_uverbs,rdma_ucm,ib_umad,dummy,veth,8021q \
 	-with $(RDMA),ip,rping,ibv_rc_pingpong
+KERNEL_TESTS := ./internal/test/kernel
 GUEST_PACKAGES := ./verbs ./rdmatest ./inventory ./cmd/rdmanl
 # A skip in a guest is a failure.
 GUEST_TEST = go test -json -count=1 -vet=off -timeout $(TIMEOUT)
@@ -84,24 +85,21 @@ test-guests: $(KERNELS:%=test-root-%) $(KERNELS:%=test-packages-%)
 test-root-%: test-tools
 	@echo "The root package on Linux $*"
 	@rm -rf $(RECORDED)/linux-$* && mkdir -p $(RECORDED)/linux-$*
-	@$(GUEST_TEST) -tags $(TAGS_$*) -skip '$(HOST_TESTS)' \
-		-exec '$(GUEST) -kernel $* $(EXTRAS_$*) -out $(RECORDED)/linux-$*' . -record $(RECORDED)/linux-$* $(STRICT)
-
-# The root package's tests that need no kernel would only be slow in a guest.
-HOST_TESTS = ^($(shell go test -list '^(Test|Fuzz|Example)' . | grep -v '^ok' | paste -sd '|'))$$
+	@$(GUEST_TEST) -tags $(TAGS_$*) \
+		-exec '$(GUEST) -kernel $* $(EXTRAS_$*) -out $(RECORDED)/linux-$*' $(KERNEL_TESTS) -record $(RECORDED)/linux-$* $(STRICT)
 
 test-packages-%: test-tools
 	@echo "The other packages on Linux $*"
 	@$(GUEST_TEST) -tags $(TAGS_$*) -exec '$(GUEST) -kernel $* $(EXTRAS_$*)' $(GUEST_PACKAGES) $(STRICT)
 
 test-race: test-tools
-	$(GUEST_TEST) -race -tags $(TAGS_latest) -run '$(RACE_TESTS)' -exec '$(GUEST) $(EXTRAS_latest)' . ./verbs ./rdmatest ./inventory $(STRICT)
+	$(GUEST_TEST) -race -tags $(TAGS_latest) -run '$(RACE_TESTS)' -exec '$(GUEST) $(EXTRAS_latest)' $(KERNEL_TESTS) ./verbs ./rdmatest ./inventory $(STRICT)
 
 RACE_TESTS := ^Test(Fault|Monitor|AdapterBlockedCall|AdapterStuck|Goroutines|Close$$|CQ$$|Watch|Cancel|SendInParallel)
 
 test-bare: tools
-	$(GUEST_TEST) -tags integration,bare -run TestBareNoCore -exec '$(RDMAVM) -load none' . $(STRICT)
-	$(GUEST_TEST) -tags integration,bare -run TestBareNoDrivers -exec '$(RDMAVM) -load ib_core' . $(STRICT)
+	$(GUEST_TEST) -tags integration,bare -run TestBareNoCore -exec '$(RDMAVM) -load none' $(KERNEL_TESTS) $(STRICT)
+	$(GUEST_TEST) -tags integration,bare -run TestBareNoDrivers -exec '$(RDMAVM) -load ib_core' $(KERNEL_TESTS) $(STRICT)
 
 test-rdmavm: test-tools
 	$(GUEST_TEST) -tags qemu ./cmd/rdmavm/... $(STRICT)

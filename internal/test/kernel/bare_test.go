@@ -1,6 +1,6 @@
 //go:build integration && bare && linux
 
-package rdmanl_test
+package kernel
 
 import (
 	"errors"

@@ -1,6 +1,6 @@
 //go:build integration && siw && linux
 
-package rdmanl_test
+package kernel
 
 import (
 	"errors"

@@ -1,6 +1,6 @@
 //go:build integration && linux
 
-package rdmanl_test
+package kernel
 
 import (
 	"context"

@@ -1,6 +1,6 @@
 //go:build integration && adapter && linux
 
-package rdmanl_test
+package kernel
 
 import (
 	"errors"
