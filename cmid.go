@@ -107,3 +107,75 @@ func (w *walker) addrPort() netip.AddrPort {
 	}
 	return netip.AddrPort{}
 }
+
+// A CMState names the values of [CMID.State].
+type CMState uint8
+
+// The values of [CMState].
+const (
+	CMStateIdle             CMState = 0  // RDMA_CM_IDLE
+	CMStateAddrQuery        CMState = 1  // RDMA_CM_ADDR_QUERY
+	CMStateAddrResolved     CMState = 2  // RDMA_CM_ADDR_RESOLVED
+	CMStateRouteQuery       CMState = 3  // RDMA_CM_ROUTE_QUERY
+	CMStateRouteResolved    CMState = 4  // RDMA_CM_ROUTE_RESOLVED
+	CMStateConnect          CMState = 5  // RDMA_CM_CONNECT
+	CMStateDisconnect       CMState = 6  // RDMA_CM_DISCONNECT
+	CMStateAddrBound        CMState = 7  // RDMA_CM_ADDR_BOUND
+	CMStateListen           CMState = 8  // RDMA_CM_LISTEN
+	CMStateDeviceRemoval    CMState = 9  // RDMA_CM_DEVICE_REMOVAL
+	CMStateDestroying       CMState = 10 // RDMA_CM_DESTROYING
+	CMStateAddrInfoQuery    CMState = 11 // RDMA_CM_ADDRINFO_QUERY
+	CMStateAddrInfoResolved CMState = 12 // RDMA_CM_ADDRINFO_RESOLVED
+)
+
+var cmStateNames = names[CMState]{
+	CMStateIdle:             "IDLE",
+	CMStateAddrQuery:        "ADDR_QUERY",
+	CMStateAddrResolved:     "ADDR_RESOLVED",
+	CMStateRouteQuery:       "ROUTE_QUERY",
+	CMStateRouteResolved:    "ROUTE_RESOLVED",
+	CMStateConnect:          "CONNECT",
+	CMStateDisconnect:       "DISCONNECT",
+	CMStateAddrBound:        "ADDR_BOUND",
+	CMStateListen:           "LISTEN",
+	CMStateDeviceRemoval:    "DEVICE_REMOVAL",
+	CMStateDestroying:       "DESTROYING",
+	CMStateAddrInfoQuery:    "ADDRINFO_QUERY",
+	CMStateAddrInfoResolved: "ADDRINFO_RESOLVED",
+}
+
+// String returns a name such as "ADDR_RESOLVED", or the number if it has none.
+func (v CMState) String() string { return cmStateNames.format(v) }
+
+// MarshalText returns the same text as String.
+func (v CMState) MarshalText() ([]byte, error) { return []byte(v.String()), nil }
+
+// UnmarshalText accepts a name in either case, or a number.
+func (v *CMState) UnmarshalText(text []byte) error { return cmStateNames.parse(v, text) }
+
+// A PortSpace names the values of [CMID.PortSpace].
+type PortSpace uint32
+
+// The values of [PortSpace].
+const (
+	PortSpaceIPoIB PortSpace = 0x0002 // RDMA_PS_IPOIB
+	PortSpaceUDP   PortSpace = 0x0111 // RDMA_PS_UDP
+	PortSpaceTCP   PortSpace = 0x0106 // RDMA_PS_TCP
+	PortSpaceIB    PortSpace = 0x013f // RDMA_PS_IB
+)
+
+var portSpaceNames = names[PortSpace]{
+	PortSpaceIPoIB: "IPoIB",
+	PortSpaceUDP:   "UDP",
+	PortSpaceTCP:   "TCP",
+	PortSpaceIB:    "IB",
+}
+
+// String returns a name such as "TCP", or the number if it has none.
+func (v PortSpace) String() string { return portSpaceNames.format(v) }
+
+// MarshalText returns the same text as String.
+func (v PortSpace) MarshalText() ([]byte, error) { return []byte(v.String()), nil }
+
+// UnmarshalText accepts a name in either case, or a number.
+func (v *PortSpace) UnmarshalText(text []byte) error { return portSpaceNames.parse(v, text) }

@@ -3,7 +3,6 @@ package rdmanl_test
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"os"
 	"runtime"
 	"strings"
@@ -17,7 +16,7 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/conntest"
 	"github.com/rdmanl/rdmanl/internal/test/fixture"
-	"github.com/rdmanl/rdmanl/internal/test/model"
+	"github.com/rdmanl/rdmanl/internal/test/wire"
 )
 
 func TestOpen(t *testing.T) {
@@ -100,36 +99,6 @@ func TestZeroMonitor(t *testing.T) {
 	test.Check(t, m.Close())
 }
 
-func TestIteratorStops(t *testing.T) {
-	k := &model.Kernel{Kind: model.CQs, Random: rand.New(rand.NewPCG(1, 1))}
-	for id := range uint32(5000) {
-		k.Objects = append(k.Objects, model.Object{ID: id, Size: 60})
-	}
-	messages := 0
-	k.Between = func() { messages++ }
-	c := conntest.Open(t, k)
-	for _, err := range c.CQsSeq(rdmanl.CQReq{}) {
-		test.Check(t, err)
-		break
-	}
-	test.Equal(t, "messages built for a loop that broke at once", messages, 2)
-
-	ctx, cancel := context.WithCancel(t.Context())
-	defer cancel()
-	var results []error
-	for _, err := range c.WithContext(ctx).CQsSeq(rdmanl.CQReq{}) {
-		results = append(results, err)
-		cancel()
-	}
-	test.Equal(t, "turns of a loop that cancelled at once", len(results), 2)
-	conntest.WantError(t, results[1], context.Canceled, "list CQs of device 0")
-
-	all, err := c.CQs(rdmanl.CQReq{})
-	test.Check(t, err)
-	test.Equal(t, "CQs afterwards", len(all), 5000)
-	test.Equal(t, "open sockets", k.Sockets, 1)
-}
-
 func TestRefusedBeforeSending(t *testing.T) {
 	player := fixture.Play(nil)
 	c := conntest.Open(t, player)
@@ -173,4 +142,39 @@ func TestRefusedBeforeSending(t *testing.T) {
 		conntest.WantError(t, err, os.ErrInvalid, words)
 	}
 	test.Check(t, player.Err())
+}
+
+func TestMonitorQueue(t *testing.T) {
+	const netNSMode, monitorMode, eventType, monitorType = 66, 103, 102, 5<<10 | 28
+	event := func(all ...wire.Attr) fixture.Step {
+		return fixture.Step{Received: wire.JoinMessages(wire.Message{Type: monitorType, Payload: wire.JoinAttrs(all...)})}
+	}
+	c := conntest.Open(t, fixture.Play(append(answers(reply(wire.U8(netNSMode, 1), wire.U8(monitorMode, 1))),
+		fixture.Step{Errno: syscall.ENOBUFS}, event(wire.U8(eventType, 2)), fixture.Step{Errno: syscall.EAGAIN},
+		event(), fixture.Step{Received: wire.JoinMessages(reply()...)}, event(wire.U8(eventType, 99)),
+	)))
+	m, err := c.Monitor()
+	test.Check(t, err)
+	test.Check(t, m.SetDeadline(time.Time{}))
+	for _, want := range []struct {
+		event rdmanl.Event
+		err   error
+	}{
+		{event: rdmanl.Event{Type: rdmanl.EventNetdevAttach}},
+		{err: rdmanl.ErrEventsLost},
+		{err: nlsock.ErrMalformed},
+		{event: rdmanl.Event{Type: 99}},
+		{err: os.ErrDeadlineExceeded},
+	} {
+		got, err := m.Receive()
+		test.Equal(t, "the event", got, want.event)
+		if want.err == nil {
+			test.Check(t, err)
+		} else {
+			conntest.WantError(t, err, want.err, "receive event")
+		}
+	}
+	test.Check(t, m.Close())
+	_, err = m.Receive()
+	conntest.WantError(t, err, os.ErrClosed, "receive event")
 }

@@ -75,3 +75,30 @@ func decodeCQ(d *decoder, b []byte) (v CQ) {
 	}
 	return v
 }
+
+// A PollContext names the values of [CQ.PollCtx]: where the kernel polls a CQ.
+type PollContext uint8
+
+// The values of [PollContext].
+const (
+	PollContextSoftIRQ          PollContext = 0 // IB_POLL_SOFTIRQ
+	PollContextWorkqueue        PollContext = 1 // IB_POLL_WORKQUEUE
+	PollContextUnboundWorkqueue PollContext = 2 // IB_POLL_UNBOUND_WORKQUEUE
+	PollContextDirect           PollContext = 3 // IB_POLL_DIRECT
+)
+
+var pollContextNames = names[PollContext]{
+	PollContextSoftIRQ:          "SOFTIRQ",
+	PollContextWorkqueue:        "WORKQUEUE",
+	PollContextUnboundWorkqueue: "UNBOUND_WORKQUEUE",
+	PollContextDirect:           "DIRECT",
+}
+
+// String returns a name such as "UNBOUND_WORKQUEUE", or the number if it has none.
+func (v PollContext) String() string { return pollContextNames.format(v) }
+
+// MarshalText returns the same text as String.
+func (v PollContext) MarshalText() ([]byte, error) { return []byte(v.String()), nil }
+
+// UnmarshalText accepts a name in either case, or a number.
+func (v *PollContext) UnmarshalText(text []byte) error { return pollContextNames.parse(v, text) }

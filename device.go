@@ -205,3 +205,68 @@ func (c *Conn) DelDev(req DelDevReq) error {
 		syscall.EOPNOTSUPP: because(errors.ErrUnsupported, "it is not a sub-device (DelLink removes rxe and siw devices)"),
 	}.explain}, nlsock.Ack)
 }
+
+// A NodeType names the values of [Device.NodeType].
+type NodeType uint8
+
+// The values of [NodeType].
+const (
+	NodeTypeCA          NodeType = 1 // RDMA_NODE_IB_CA
+	NodeTypeSwitch      NodeType = 2 // RDMA_NODE_IB_SWITCH
+	NodeTypeRouter      NodeType = 3 // RDMA_NODE_IB_ROUTER
+	NodeTypeRNIC        NodeType = 4 // RDMA_NODE_RNIC
+	NodeTypeUSNIC       NodeType = 5 // RDMA_NODE_USNIC
+	NodeTypeUSNICUDP    NodeType = 6 // RDMA_NODE_USNIC_UDP
+	NodeTypeUnspecified NodeType = 7 // RDMA_NODE_UNSPECIFIED
+)
+
+var nodeTypeNames = names[NodeType]{
+	NodeTypeCA:          "ca",
+	NodeTypeSwitch:      "switch",
+	NodeTypeRouter:      "router",
+	NodeTypeRNIC:        "rnic",
+	NodeTypeUSNIC:       "usnic",
+	NodeTypeUSNICUDP:    "usnic_udp",
+	NodeTypeUnspecified: "unspecified",
+}
+
+// String returns a name such as "router", or the number if it has none.
+func (v NodeType) String() string { return nodeTypeNames.format(v) }
+
+// MarshalText returns the same text as String.
+func (v NodeType) MarshalText() ([]byte, error) { return []byte(v.String()), nil }
+
+// UnmarshalText accepts a name in either case, or a number.
+func (v *NodeType) UnmarshalText(text []byte) error { return nodeTypeNames.parse(v, text) }
+
+// A DevType is a kind of sub-device. Zero is an ordinary device.
+type DevType uint8
+
+// The values of [DevType].
+const (
+	DevTypeSMI DevType = 1 // RDMA_DEVICE_TYPE_SMI
+)
+
+var devTypeNames = names[DevType]{
+	DevTypeSMI: "SMI",
+}
+
+// String returns a name such as "SMI", or the number if it has none.
+func (v DevType) String() string { return devTypeNames.format(v) }
+
+// A NameAssignType says who chose a device's first name. Rename leaves it as it is.
+type NameAssignType uint8
+
+// The values of [NameAssignType].
+const (
+	NameAssignTypeUnknown NameAssignType = 0 // RDMA_NAME_ASSIGN_TYPE_UNKNOWN
+	NameAssignTypeUser    NameAssignType = 1 // RDMA_NAME_ASSIGN_TYPE_USER
+)
+
+var nameAssignTypeNames = names[NameAssignType]{
+	NameAssignTypeUnknown: "unknown",
+	NameAssignTypeUser:    "user",
+}
+
+// String returns a name such as "user", or the number if it has none.
+func (v NameAssignType) String() string { return nameAssignTypeNames.format(v) }

@@ -77,3 +77,20 @@ func (t *driverTable) finish() *Driver {
 }
 
 func pointerTo[T any](v T) *T { return &v }
+
+// A PrintType is how a driver would have one of its attributes shown.
+type PrintType uint8
+
+// The values of [PrintType].
+const (
+	PrintTypeUnspec PrintType = 0 // RDMA_NLDEV_PRINT_TYPE_UNSPEC
+	PrintTypeHex    PrintType = 1 // RDMA_NLDEV_PRINT_TYPE_HEX
+)
+
+var printTypeNames = names[PrintType]{
+	PrintTypeUnspec: "unspec",
+	PrintTypeHex:    "hex",
+}
+
+// String returns a name such as "hex", or the number if it has none.
+func (v PrintType) String() string { return printTypeNames.format(v) }

@@ -168,3 +168,30 @@ func decodeEvent(d *decoder, b []byte) (e Event) {
 	}
 	return e
 }
+
+// An EventType says what an [Event] is about. A new device sends EventRegister,
+// then EventNetdevAttach for each port that has a netdev. A removed one sends
+// only EventUnregister. The two renames need Linux 7.3.
+type EventType uint8
+
+// The values of [EventType].
+const (
+	EventRegister     EventType = 0 // RDMA_REGISTER_EVENT
+	EventUnregister   EventType = 1 // RDMA_UNREGISTER_EVENT
+	EventNetdevAttach EventType = 2 // RDMA_NETDEV_ATTACH_EVENT
+	EventNetdevDetach EventType = 3 // RDMA_NETDEV_DETACH_EVENT
+	EventRename       EventType = 4 // RDMA_RENAME_EVENT
+	EventNetdevRename EventType = 5 // RDMA_NETDEV_RENAME_EVENT
+)
+
+var eventTypeNames = names[EventType]{
+	EventRegister:     "REGISTER",
+	EventUnregister:   "UNREGISTER",
+	EventNetdevAttach: "NETDEV_ATTACH",
+	EventNetdevDetach: "NETDEV_DETACH",
+	EventRename:       "RENAME",
+	EventNetdevRename: "NETDEV_RENAME",
+}
+
+// String returns a name such as "NETDEV_ATTACH", or the number if it has none.
+func (v EventType) String() string { return eventTypeNames.format(v) }

@@ -123,3 +123,67 @@ func decodePort(d *decoder, b []byte) (p Port) {
 	}
 	return p
 }
+
+// A PortState names the values of [Port.State]. Only an active port carries data.
+type PortState uint8
+
+// The values of [PortState].
+const (
+	PortStateNop         PortState = 0 // IB_PORT_NOP
+	PortStateDown        PortState = 1 // IB_PORT_DOWN
+	PortStateInit        PortState = 2 // IB_PORT_INIT
+	PortStateArmed       PortState = 3 // IB_PORT_ARMED
+	PortStateActive      PortState = 4 // IB_PORT_ACTIVE
+	PortStateActiveDefer PortState = 5 // IB_PORT_ACTIVE_DEFER
+)
+
+var portStateNames = names[PortState]{
+	PortStateNop:         "NOP",
+	PortStateDown:        "DOWN",
+	PortStateInit:        "INIT",
+	PortStateArmed:       "ARMED",
+	PortStateActive:      "ACTIVE",
+	PortStateActiveDefer: "ACTIVE_DEFER",
+}
+
+// String returns a name such as "INIT", or the number if it has none.
+func (v PortState) String() string { return portStateNames.format(v) }
+
+// MarshalText returns the same text as String.
+func (v PortState) MarshalText() ([]byte, error) { return []byte(v.String()), nil }
+
+// UnmarshalText accepts a name in either case, or a number.
+func (v *PortState) UnmarshalText(text []byte) error { return portStateNames.parse(v, text) }
+
+// A PhysState names the values of [Port.PhysState]. Zero is not reported.
+type PhysState uint8
+
+// The values of [PhysState].
+const (
+	PhysStateSleep             PhysState = 1 // IB_PORT_PHYS_STATE_SLEEP
+	PhysStatePolling           PhysState = 2 // IB_PORT_PHYS_STATE_POLLING
+	PhysStateDisabled          PhysState = 3 // IB_PORT_PHYS_STATE_DISABLED
+	PhysStateTraining          PhysState = 4 // IB_PORT_PHYS_STATE_PORT_CONFIGURATION_TRAINING
+	PhysStateLinkUp            PhysState = 5 // IB_PORT_PHYS_STATE_LINK_UP
+	PhysStateLinkErrorRecovery PhysState = 6 // IB_PORT_PHYS_STATE_LINK_ERROR_RECOVERY
+	PhysStatePhyTest           PhysState = 7 // IB_PORT_PHYS_STATE_PHY_TEST
+)
+
+var physStateNames = names[PhysState]{
+	PhysStateSleep:             "SLEEP",
+	PhysStatePolling:           "POLLING",
+	PhysStateDisabled:          "DISABLED",
+	PhysStateTraining:          "PORT_CONFIGURATION_TRAINING",
+	PhysStateLinkUp:            "LINK_UP",
+	PhysStateLinkErrorRecovery: "LINK_ERROR_RECOVER",
+	PhysStatePhyTest:           "PHY_TEST",
+}
+
+// String returns a name such as "DISABLED", or the number if it has none.
+func (v PhysState) String() string { return physStateNames.format(v) }
+
+// MarshalText returns the same text as String.
+func (v PhysState) MarshalText() ([]byte, error) { return []byte(v.String()), nil }
+
+// UnmarshalText accepts a name in either case, or a number.
+func (v *PhysState) UnmarshalText(text []byte) error { return physStateNames.parse(v, text) }

@@ -128,3 +128,102 @@ func qpKey(w walker) (key uint32, certain bool) {
 		return qpn, typ != QPTypeSMI
 	}
 }
+
+// A QPType names the values of [QP.Type], [CMID.QPType] and [QPCounter.QPType].
+type QPType uint8
+
+// The values of [QPType].
+const (
+	QPTypeSMI          QPType = 0   // IB_QPT_SMI
+	QPTypeGSI          QPType = 1   // IB_QPT_GSI
+	QPTypeRC           QPType = 2   // IB_QPT_RC
+	QPTypeUC           QPType = 3   // IB_QPT_UC
+	QPTypeUD           QPType = 4   // IB_QPT_UD
+	QPTypeRawIPv6      QPType = 5   // IB_QPT_RAW_IPV6
+	QPTypeRawEthertype QPType = 6   // IB_QPT_RAW_ETHERTYPE
+	QPTypeRawPacket    QPType = 8   // IB_QPT_RAW_PACKET
+	QPTypeXRCInitiator QPType = 9   // IB_QPT_XRC_INI
+	QPTypeXRCTarget    QPType = 10  // IB_QPT_XRC_TGT
+	QPTypeDriver       QPType = 255 // IB_QPT_DRIVER
+)
+
+var qpTypeNames = names[QPType]{
+	QPTypeSMI:          "SMI",
+	QPTypeGSI:          "GSI",
+	QPTypeRC:           "RC",
+	QPTypeUC:           "UC",
+	QPTypeUD:           "UD",
+	QPTypeRawIPv6:      "RAW_IPV6",
+	QPTypeRawEthertype: "RAW_ETHERTYPE",
+	QPTypeRawPacket:    "RAW_PACKET",
+	QPTypeXRCInitiator: "XRC_INI",
+	QPTypeXRCTarget:    "XRC_TGT",
+	QPTypeDriver:       "DRIVER",
+}
+
+// String returns a name such as "RC", or the number if it has none.
+func (v QPType) String() string { return qpTypeNames.format(v) }
+
+// MarshalText returns the same text as String.
+func (v QPType) MarshalText() ([]byte, error) { return []byte(v.String()), nil }
+
+// UnmarshalText accepts a name in either case, or a number.
+func (v *QPType) UnmarshalText(text []byte) error { return qpTypeNames.parse(v, text) }
+
+// A QPState names the values of [QP.State].
+type QPState uint8
+
+// The values of [QPState].
+const (
+	QPStateReset QPState = 0 // IB_QPS_RESET
+	QPStateInit  QPState = 1 // IB_QPS_INIT
+	QPStateRTR   QPState = 2 // IB_QPS_RTR
+	QPStateRTS   QPState = 3 // IB_QPS_RTS
+	QPStateSQD   QPState = 4 // IB_QPS_SQD
+	QPStateSQE   QPState = 5 // IB_QPS_SQE
+	QPStateErr   QPState = 6 // IB_QPS_ERR
+)
+
+var qpStateNames = names[QPState]{
+	QPStateReset: "RESET",
+	QPStateInit:  "INIT",
+	QPStateRTR:   "RTR",
+	QPStateRTS:   "RTS",
+	QPStateSQD:   "SQD",
+	QPStateSQE:   "SQE",
+	QPStateErr:   "ERR",
+}
+
+// String returns a name such as "RTR", or the number if it has none.
+func (v QPState) String() string { return qpStateNames.format(v) }
+
+// MarshalText returns the same text as String.
+func (v QPState) MarshalText() ([]byte, error) { return []byte(v.String()), nil }
+
+// UnmarshalText accepts a name in either case, or a number.
+func (v *QPState) UnmarshalText(text []byte) error { return qpStateNames.parse(v, text) }
+
+// A MigState names the values of [QP.PathMigState].
+type MigState uint8
+
+// The values of [MigState].
+const (
+	MigStateMigrated MigState = 0 // IB_MIG_MIGRATED
+	MigStateRearm    MigState = 1 // IB_MIG_REARM
+	MigStateArmed    MigState = 2 // IB_MIG_ARMED
+)
+
+var migStateNames = names[MigState]{
+	MigStateMigrated: "MIGRATED",
+	MigStateRearm:    "REARM",
+	MigStateArmed:    "ARMED",
+}
+
+// String returns a name such as "ARMED", or the number if it has none.
+func (v MigState) String() string { return migStateNames.format(v) }
+
+// MarshalText returns the same text as String.
+func (v MigState) MarshalText() ([]byte, error) { return []byte(v.String()), nil }
+
+// UnmarshalText accepts a name in either case, or a number.
+func (v *MigState) UnmarshalText(text []byte) error { return migStateNames.parse(v, text) }

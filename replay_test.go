@@ -15,6 +15,7 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/conntest"
 	"github.com/rdmanl/rdmanl/internal/test/fixture"
+	"github.com/rdmanl/rdmanl/internal/test/wire"
 )
 
 var fixtureDir = flag.String("fixtures", "testdata", "replay the exchanges in this `folder`")
@@ -111,6 +112,110 @@ func TestReplay(t *testing.T) {
 		t.Run(r.name, func(t *testing.T) {
 			t.Parallel() // NewLink pauses before it believes a refusal.
 			r.verify(t, r.Steps)
+		})
+	}
+}
+
+// These tests hold the recordings to the whole API. `make test` also runs them
+// on what it has just recorded, so that old fixtures cannot stand in for a test
+// that no longer runs.
+
+func TestProofOfMethods(t *testing.T) {
+	// Every recorded call is made through WithContext, and followed by Close.
+	proved := map[string]bool{"WithContext": true, "Close": true}
+	for _, r := range recordings(t) {
+		// An empty list proves no decoder.
+		if r.Failure == nil && len(r.Steps) > 0 && (r.result == nil || !reflect.ValueOf(r.result).IsZero()) {
+			proved[r.Method] = true
+		}
+	}
+	for _, m := range conntest.Methods() {
+		if !proved[m.Name] {
+			t.Errorf("%s has no successful call on a real kernel", m.Name)
+		}
+	}
+}
+
+// neverSent are the result fields that no kernel fills.
+var neverSent = map[string]string{
+	"Context.KernName":   "only processes have contexts",
+	"QPCounter.KernName": "only automatic counters have an owner, and those bind no kernel QP",
+	"PD.Driver":          "drivers have no hook for PDs",
+}
+
+func TestProofOfFields(t *testing.T) {
+	seen := map[string]bool{}
+	for _, m := range conntest.Methods() {
+		if result := conntest.ResultType(m.Type); result != nil {
+			listFields(result, seen)
+		}
+	}
+	for _, r := range recordings(t) {
+		if r.Failure == nil && r.result != nil {
+			markFields(reflect.ValueOf(r.result), seen)
+		}
+	}
+	for field, wasSeen := range seen {
+		if _, excused := neverSent[field]; wasSeen == excused {
+			t.Errorf("%s: seen non-zero is %t, and listed as never sent is %t", field, wasSeen, excused)
+		}
+	}
+	for field := range neverSent {
+		if _, exists := seen[field]; !exists {
+			t.Errorf("%s is not a result field", field)
+		}
+	}
+}
+
+func isOurStruct(typ reflect.Type) bool {
+	return typ.Kind() == reflect.Struct && typ.PkgPath() == reflect.TypeFor[rdmanl.Device]().PkgPath()
+}
+
+func listFields(typ reflect.Type, fields map[string]bool) {
+	if typ.Kind() == reflect.Slice {
+		listFields(typ.Elem(), fields)
+	}
+	for i := 0; isOurStruct(typ) && i < typ.NumField(); i++ {
+		fields[typ.Name()+"."+typ.Field(i).Name] = false
+		listFields(typ.Field(i).Type, fields)
+	}
+}
+
+// markFields takes a pointer to zero as zero.
+func markFields(v reflect.Value, seen map[string]bool) {
+	for i := 0; v.Kind() == reflect.Slice && i < v.Len(); i++ {
+		markFields(v.Index(i), seen)
+	}
+	for i := 0; isOurStruct(v.Type()) && i < v.NumField(); i++ {
+		if field := reflect.Indirect(v.Field(i)); field.IsValid() && !field.IsZero() {
+			seen[v.Type().Name()+"."+v.Type().Field(i).Name] = true
+			markFields(field, seen)
+		}
+	}
+}
+
+// BenchmarkDecode decodes recorded entries natively, with no kernel. The
+// benchmarks against the kernel and other libraries are in internal/test/bench.
+func BenchmarkDecode(b *testing.B) {
+	all := recordings(b)
+	for _, method := range []string{"QP", "CMID", "CQ", "MR", "PD", "SRQ", "Device", "Port", "Counters"} {
+		var largest []byte
+		for _, r := range all {
+			if r.Method == method && r.Failure == nil && len(r.Steps) == 2 {
+				if reply := wire.SplitMessages(r.Steps[1].Received)[0].Payload; len(reply) > len(largest) {
+					largest = reply
+				}
+			}
+		}
+		decode := rdmanl.Decoders["decode"+method]
+		b.Run(method, func(b *testing.B) {
+			b.ReportAllocs()
+			b.SetBytes(int64(len(largest)))
+			for b.Loop() {
+				if err := decode(largest); err != nil {
+					b.Fatal(err)
+				}
+			}
 		})
 	}
 }

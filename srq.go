@@ -92,3 +92,28 @@ func decodeQPRange(d *decoder, b []byte) (r QPRange) {
 	}
 	return r
 }
+
+// An SRQType names the values of [SRQ.Type].
+type SRQType uint8
+
+// The values of [SRQType].
+const (
+	SRQTypeBasic       SRQType = 0 // IB_SRQT_BASIC
+	SRQTypeXRC         SRQType = 1 // IB_SRQT_XRC
+	SRQTypeTagMatching SRQType = 2 // IB_SRQT_TM
+)
+
+var srqTypeNames = names[SRQType]{
+	SRQTypeBasic:       "BASIC",
+	SRQTypeXRC:         "XRC",
+	SRQTypeTagMatching: "TM",
+}
+
+// String returns a name such as "TM", or the number if it has none.
+func (v SRQType) String() string { return srqTypeNames.format(v) }
+
+// MarshalText returns the same text as String.
+func (v SRQType) MarshalText() ([]byte, error) { return []byte(v.String()), nil }
+
+// UnmarshalText accepts a name in either case, or a number.
+func (v *SRQType) UnmarshalText(text []byte) error { return srqTypeNames.parse(v, text) }

@@ -5,7 +5,6 @@ import (
 	"os"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/nlsock"
@@ -88,26 +87,6 @@ func TestTornNames(t *testing.T) {
 	test.Equal(t, "the ports", ports, []rdmanl.Port{{DevName: "rxe0", Index: 1}})
 }
 
-func TestErrorAfterGoodMessages(t *testing.T) {
-	const cqTable, cqEntry, cqn, ackTLVs = 35, 36, 61, 0x200
-	dump := append(reply(wire.Nest(cqTable, wire.Nest(cqEntry, wire.U32(cqn, 7)))),
-		wire.Message{Type: wire.TypeDone, Flags: ackTLVs, Payload: append(wire.ErrorCode(syscall.EIO), wire.JoinAttrs(wire.U32(2, 0), wire.String(1, "no\nluck"))...)})
-	all, err := answering(t, dump).CQs(rdmanl.CQReq{})
-	conntest.WantError(t, err, syscall.EIO, `(the kernel says "no\nluck")`)
-	test.Equal(t, "the CQs", all, nil)
-}
-
-func TestEndlessRawDump(t *testing.T) {
-	const qpTable, qpEntry, raw = 19, 20, 85
-	dump := reply(wire.Nest(qpTable, wire.Nest(qpEntry, wire.Attr{Type: raw, Value: []byte{1}})))
-	for range 100 {
-		dump = append(dump, reply(wire.Nest(qpTable))...)
-	}
-	all, err := answering(t, dump).RawQPs(rdmanl.QPReq{})
-	conntest.WantError(t, err, rdmanl.ErrIncomplete, "one raw QP is too large")
-	test.Equal(t, "the entries", all, [][]byte{{1}})
-}
-
 func TestAddressFamilies(t *testing.T) {
 	const cmIDN, src, familyInet6, familyIB = 63, 33, 10, 27
 	sockaddr := func(family uint16, rest ...byte) []byte {
@@ -144,39 +123,4 @@ func TestSwitch(t *testing.T) {
 	test.Equal(t, "the ports", ports, []rdmanl.Port{{DevName: "switch0"}})
 	_, err = answering(t, []wire.Message{{Type: wire.TypeError, Payload: wire.ErrorCode(syscall.EINVAL)}}, device).Port(rdmanl.PortReq{PortIndex: 1})
 	conntest.WantError(t, err, os.ErrNotExist, "switch0 has only port 0")
-}
-
-func TestMonitorQueue(t *testing.T) {
-	const netNSMode, monitorMode, eventType, monitorType = 66, 103, 102, 5<<10 | 28
-	event := func(all ...wire.Attr) fixture.Step {
-		return fixture.Step{Received: wire.JoinMessages(wire.Message{Type: monitorType, Payload: wire.JoinAttrs(all...)})}
-	}
-	c := conntest.Open(t, fixture.Play(append(answers(reply(wire.U8(netNSMode, 1), wire.U8(monitorMode, 1))),
-		fixture.Step{Errno: syscall.ENOBUFS}, event(wire.U8(eventType, 2)), fixture.Step{Errno: syscall.EAGAIN},
-		event(), fixture.Step{Received: wire.JoinMessages(reply()...)}, event(wire.U8(eventType, 99)),
-	)))
-	m, err := c.Monitor()
-	test.Check(t, err)
-	test.Check(t, m.SetDeadline(time.Time{}))
-	for _, want := range []struct {
-		event rdmanl.Event
-		err   error
-	}{
-		{event: rdmanl.Event{Type: rdmanl.EventNetdevAttach}},
-		{err: rdmanl.ErrEventsLost},
-		{err: nlsock.ErrMalformed},
-		{event: rdmanl.Event{Type: 99}},
-		{err: os.ErrDeadlineExceeded},
-	} {
-		got, err := m.Receive()
-		test.Equal(t, "the event", got, want.event)
-		if want.err == nil {
-			test.Check(t, err)
-		} else {
-			conntest.WantError(t, err, want.err, "receive event")
-		}
-	}
-	test.Check(t, m.Close())
-	_, err = m.Receive()
-	conntest.WantError(t, err, os.ErrClosed, "receive event")
 }

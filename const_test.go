@@ -25,9 +25,9 @@ func TestConstants(t *testing.T) {
 	// compare those with what rdma prints.
 	inUAPI := regexp.MustCompile(`^RDMA_(NL_|NLDEV_|COUNTER_|DEVICE_TYPE_|NAME_ASSIGN_|PS_|\w+_EVENT$)`)
 	constant := regexp.MustCompile(`(?m)^\t(\w+) [\w ]*= (.+?)(?: +// (\w+))?$`)
-	paths, err := filepath.Glob("enum_*.go")
+	paths, err := filepath.Glob("*.go")
 	test.Check(t, err)
-	for _, path := range append(paths, "const.go") {
+	for _, path := range paths {
 		text, err := os.ReadFile(path)
 		test.Check(t, err)
 		for _, m := range constant.FindAllStringSubmatch(string(text), -1) {

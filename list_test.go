@@ -1,15 +1,18 @@
 package rdmanl_test
 
 import (
+	"context"
 	"errors"
 	"math/rand/v2"
 	"slices"
+	"syscall"
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/conntest"
 	"github.com/rdmanl/rdmanl/internal/test/model"
+	"github.com/rdmanl/rdmanl/internal/test/wire"
 )
 
 // modelListers return the IDs that the kernel files the objects under.
@@ -163,4 +166,54 @@ func TestModelEndlessDumpOnTheOnlySocket(t *testing.T) {
 	srqs, err := c.SRQs(rdmanl.SRQReq{})
 	test.Check(t, err)
 	test.Equal(t, "the SRQs, once the large one has gone", srqs, []rdmanl.SRQ{{ID: 1}})
+}
+
+func TestErrorAfterGoodMessages(t *testing.T) {
+	const cqTable, cqEntry, cqn, ackTLVs = 35, 36, 61, 0x200
+	dump := append(reply(wire.Nest(cqTable, wire.Nest(cqEntry, wire.U32(cqn, 7)))),
+		wire.Message{Type: wire.TypeDone, Flags: ackTLVs, Payload: append(wire.ErrorCode(syscall.EIO), wire.JoinAttrs(wire.U32(2, 0), wire.String(1, "no\nluck"))...)})
+	all, err := answering(t, dump).CQs(rdmanl.CQReq{})
+	conntest.WantError(t, err, syscall.EIO, `(the kernel says "no\nluck")`)
+	test.Equal(t, "the CQs", all, nil)
+}
+
+func TestEndlessRawDump(t *testing.T) {
+	const qpTable, qpEntry, raw = 19, 20, 85
+	dump := reply(wire.Nest(qpTable, wire.Nest(qpEntry, wire.Attr{Type: raw, Value: []byte{1}})))
+	for range 100 {
+		dump = append(dump, reply(wire.Nest(qpTable))...)
+	}
+	all, err := answering(t, dump).RawQPs(rdmanl.QPReq{})
+	conntest.WantError(t, err, rdmanl.ErrIncomplete, "one raw QP is too large")
+	test.Equal(t, "the entries", all, [][]byte{{1}})
+}
+
+func TestIteratorStops(t *testing.T) {
+	k := &model.Kernel{Kind: model.CQs, Random: rand.New(rand.NewPCG(1, 1))}
+	for id := range uint32(5000) {
+		k.Objects = append(k.Objects, model.Object{ID: id, Size: 60})
+	}
+	messages := 0
+	k.Between = func() { messages++ }
+	c := conntest.Open(t, k)
+	for _, err := range c.CQsSeq(rdmanl.CQReq{}) {
+		test.Check(t, err)
+		break
+	}
+	test.Equal(t, "messages built for a loop that broke at once", messages, 2)
+
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	var results []error
+	for _, err := range c.WithContext(ctx).CQsSeq(rdmanl.CQReq{}) {
+		results = append(results, err)
+		cancel()
+	}
+	test.Equal(t, "turns of a loop that cancelled at once", len(results), 2)
+	conntest.WantError(t, results[1], context.Canceled, "list CQs of device 0")
+
+	all, err := c.CQs(rdmanl.CQReq{})
+	test.Check(t, err)
+	test.Equal(t, "CQs afterwards", len(all), 5000)
+	test.Equal(t, "open sockets", k.Sockets, 1)
 }
