@@ -8,6 +8,7 @@ import (
 	"syscall"
 
 	"github.com/rdmanl/rdmanl/internal/nlsock"
+	"github.com/rdmanl/rdmanl/internal/wholelist"
 )
 
 // A scan gives up after minPasses dumps, or later while it has been cheap.
@@ -33,7 +34,7 @@ type scanner struct {
 	request  *request
 	visit    visitor
 
-	census    census
+	census    wholelist.Census
 	walked    int // entries, over all passes
 	largest   int // entry, in bytes
 	roomyEnds int // passes whose last message had room for more
@@ -84,10 +85,10 @@ func (sc *scanner) run() error {
 		}
 		sc.settleEnd(current)
 		missed, err := sc.probe(n, len(current.keys))
-		if err != nil || sc.census.doubtful() == 0 {
+		if err != nil || sc.census.Doubtful() == 0 {
 			return err
 		}
-		if witness && !missed && survived(previous.keys, slices.Sorted(slices.Values(current.keys))) {
+		if witness && !missed && wholelist.Survived(previous.keys, slices.Sorted(slices.Values(current.keys))) {
 			return nil
 		}
 		if witness, err = sc.canWitness(current); err != nil {
@@ -135,10 +136,10 @@ func (sc *scanner) dump(stagger int) (p pass, err error) {
 			return false
 		}
 		var news bool
-		if certain && sc.census.follows(key) {
-			news = sc.census.add(key)
+		if certain && sc.census.Follows(key) {
+			news = sc.census.Add(key)
 		} else {
-			news = sc.census.addStray(key)
+			news = sc.census.AddStray(key)
 		}
 		p.keys = append(p.keys, key)
 		sc.largest = max(sc.largest, len(entry))
@@ -147,12 +148,12 @@ func (sc *scanner) dump(stagger int) (p pass, err error) {
 		}
 		return d.err == nil
 	}
-	sc.census.startPass()
+	sc.census.StartPass()
 	for d.err == nil && e.Next() {
 		before := len(p.keys)
 		sc.eachEntry(d, e.Payload(), take)
 		p.messages, p.room = p.messages+1, 0
-		if last, ok := sc.census.endMessage(); ok {
+		if last, ok := sc.census.EndMessage(); ok {
 			p.last, p.room = last, e.Room()
 		}
 		d.err = cmp.Or(d.err, stall.check(len(p.keys)-before))
@@ -173,7 +174,7 @@ func (sc *scanner) onPort(d *decoder, entry []byte) bool {
 // there for want of entries and not for want of space.
 func (sc *scanner) settleEnd(p pass) {
 	if p.messages == 0 {
-		sc.census.settleFrom(0)
+		sc.census.SettleFrom(0)
 		return
 	}
 	// The margin covers optional attributes that no entry has shown yet.
@@ -182,7 +183,7 @@ func (sc *scanner) settleEnd(p pass) {
 	}
 	// No margin covers an unbounded entry, so then it takes a second sighting.
 	if sc.roomyEnds++; !sc.unbounded || sc.roomyEnds > 1 {
-		sc.census.settleFrom(p.last)
+		sc.census.SettleFrom(p.last)
 	}
 }
 
@@ -192,16 +193,16 @@ func (sc *scanner) settleEnd(p pass) {
 // hide. missed says that the list surely lacks it.
 func (sc *scanner) probe(n, entries int) (missed bool, err error) {
 	budget := uint64(16+entries/8) << min(n, 4)
-	if doubtful := sc.census.doubtful(); sc.isDevice() || doubtful == 0 || doubtful > budget {
+	if doubtful := sc.census.Doubtful(); sc.isDevice() || doubtful == 0 || doubtful > budget {
 		return false, nil
 	}
-	for id := range sc.census.doubts() {
+	for id := range sc.census.Doubts() {
 		err := sc.conn.exchange(sc.getRequest(selector{dev: sc.selector.dev, port: 1, id: id}), nlsock.Reply, nil)
 		if !errors.Is(err, syscall.ENOENT) {
 			exists := err == nil || errors.Is(err, syscall.EAGAIN) || errors.Is(err, syscall.EMSGSIZE)
 			return exists && !sc.isQP(), sc.conn.pool.Interrupted(sc.conn.ctx)
 		}
-		sc.census.settle(span{id, id})
+		sc.census.Settle(wholelist.Span{First: id, Last: id})
 	}
 	return false, nil
 }

@@ -1,4 +1,4 @@
-package rdmanl
+package wholelist
 
 import (
 	"iter"
@@ -7,8 +7,8 @@ import (
 	"sort"
 )
 
-// A span is an inclusive range of IDs.
-type span struct{ first, last uint32 }
+// A Span is an inclusive range of IDs.
+type Span struct{ First, Last uint32 }
 
 // A census knows for which IDs a list is settled.
 //
@@ -19,34 +19,34 @@ type span struct{ first, last uint32 }
 //
 // An entry in a settled range is a repeat, or was made during the call. Either
 // way it can be dropped, so the census needs no set of the IDs reported.
-type census struct {
-	settled []span // sorted, and neither overlapping nor adjacent
+type Census struct {
+	settled []Span // sorted, and neither overlapping nor adjacent
 	strays  map[uint32]bool
 
-	run     span // the current message so far
+	run     Span // the current message so far
 	inRun   bool
 	atStart bool
 }
 
 // add records the next entry of the current message, and reports whether it is
 // news. The entry must follow.
-func (c *census) add(id uint32) bool {
+func (c *Census) Add(id uint32) bool {
 	if !c.inRun {
-		c.run, c.inRun = span{id, id}, true
+		c.run, c.inRun = Span{id, id}, true
 		if c.atStart {
-			c.run.first = 0
+			c.run.First = 0
 		}
 	}
-	c.run.last = id
+	c.run.Last = id
 	return !c.isSettled(id)
 }
 
 // follows reports whether id comes after every entry of the current message.
-func (c *census) follows(id uint32) bool { return !c.inRun || id > c.run.last }
+func (c *Census) Follows(id uint32) bool { return !c.inRun || id > c.run.Last }
 
 // addStray is add for an entry whose place in the order is unknown. It settles
 // nothing.
-func (c *census) addStray(id uint32) bool {
+func (c *Census) AddStray(id uint32) bool {
 	if c.strays == nil {
 		c.strays = map[uint32]bool{}
 	}
@@ -56,57 +56,57 @@ func (c *census) addStray(id uint32) bool {
 }
 
 // startPass says that no entry precedes those of the next message.
-func (c *census) startPass() { c.atStart = true }
+func (c *Census) StartPass() { c.atStart = true }
 
 // endMessage returns the message's last ID, if it had one.
-func (c *census) endMessage() (last uint32, ok bool) {
+func (c *Census) EndMessage() (last uint32, ok bool) {
 	if ok = c.inRun; ok {
-		c.settle(c.run)
+		c.Settle(c.run)
 	}
 	c.inRun, c.atStart = false, false
-	return c.run.last, ok
+	return c.run.Last, ok
 }
 
-func (c *census) isSettled(id uint32) bool {
+func (c *Census) isSettled(id uint32) bool {
 	n := len(c.settled)
-	if n == 0 || id > c.settled[n-1].last {
+	if n == 0 || id > c.settled[n-1].Last {
 		return false
 	}
-	i := sort.Search(n, func(i int) bool { return c.settled[i].last >= id })
-	return c.settled[i].first <= id
+	i := sort.Search(n, func(i int) bool { return c.settled[i].Last >= id })
+	return c.settled[i].First <= id
 }
 
 // settle records that s holds no lasting object that has not been reported.
-func (c *census) settle(s span) {
+func (c *Census) Settle(s Span) {
 	all := c.settled
-	from := sort.Search(len(all), func(i int) bool { return uint64(all[i].last)+1 >= uint64(s.first) })
-	to := sort.Search(len(all), func(i int) bool { return uint64(all[i].first) > uint64(s.last)+1 })
+	from := sort.Search(len(all), func(i int) bool { return uint64(all[i].Last)+1 >= uint64(s.First) })
+	to := sort.Search(len(all), func(i int) bool { return uint64(all[i].First) > uint64(s.Last)+1 })
 	if from < to {
-		s = span{min(s.first, all[from].first), max(s.last, all[to-1].last)}
+		s = Span{min(s.First, all[from].First), max(s.Last, all[to-1].Last)}
 	}
 	c.settled = slices.Replace(all, from, to, s)
 }
 
 // settleFrom settles id and everything above it.
-func (c *census) settleFrom(id uint32) { c.settle(span{id, math.MaxUint32}) }
+func (c *Census) SettleFrom(id uint32) { c.Settle(Span{id, math.MaxUint32}) }
 
 // doubtful counts the IDs that are not settled.
-func (c *census) doubtful() uint64 {
+func (c *Census) Doubtful() uint64 {
 	n := uint64(math.MaxUint32) + 1
 	for _, s := range c.settled {
-		n -= uint64(s.last-s.first) + 1
+		n -= uint64(s.Last-s.First) + 1
 	}
 	return n
 }
 
 // doubts yields the IDs that are not settled. The loop may settle them.
-func (c *census) doubts() iter.Seq[uint32] {
+func (c *Census) Doubts() iter.Seq[uint32] {
 	settled := slices.Clone(c.settled)
 	return func(yield func(uint32) bool) {
 		rest := settled
 		for id := uint64(0); id <= math.MaxUint32; id++ {
-			if len(rest) > 0 && id == uint64(rest[0].first) {
-				id, rest = uint64(rest[0].last), rest[1:]
+			if len(rest) > 0 && id == uint64(rest[0].First) {
+				id, rest = uint64(rest[0].Last), rest[1:]
 			} else if !yield(uint32(id)) {
 				return
 			}
@@ -116,7 +116,7 @@ func (c *census) doubts() iter.Seq[uint32] {
 
 // survived reports whether a pass listed its IDs in rising order, and the next
 // pass, sorted, listed every one of them again.
-func survived(pass, next []uint32) bool {
+func Survived(pass, next []uint32) bool {
 	for _, id := range pass {
 		i, found := slices.BinarySearch(next, id)
 		if !found {
