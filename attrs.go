@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"strings"
 	"sync"
-
-	"github.com/rdmanl/rdmanl/internal/nlsock"
 )
 
 const (
@@ -211,7 +209,7 @@ func (d *decoder) require(b []byte, typ attr) walker {
 		}
 	}
 	if d.err == nil {
-		d.err = fmt.Errorf("%w: attribute %d is missing", nlsock.ErrMalformed, typ)
+		d.err = fmt.Errorf("%w: attribute %d is missing", ErrMalformed, typ)
 	}
 	return walker{d: d, b: zeros[:attrHeaderLen], end: attrHeaderLen}
 }
@@ -237,13 +235,13 @@ func entries[T any](nest walker, typ attr, decode func(*decoder, []byte) T) []T 
 	return all
 }
 
-var errOverrun = fmt.Errorf("%w: an attribute's length is wrong", nlsock.ErrMalformed)
+var errOverrun = fmt.Errorf("%w: an attribute's length is wrong", ErrMalformed)
 
 // badValue is an attribute of the wrong width, or a string without its NUL.
 type badValue attr
 
 func (e badValue) Error() string {
-	return fmt.Sprintf("%v: the value of attribute %d has the wrong form", nlsock.ErrMalformed, attr(e))
+	return fmt.Sprintf("%v: the value of attribute %d has the wrong form", ErrMalformed, attr(e))
 }
 
-func (badValue) Unwrap() error { return nlsock.ErrMalformed }
+func (badValue) Unwrap() error { return ErrMalformed }

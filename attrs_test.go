@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/internal/nlsock"
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/conntest"
 	"github.com/rdmanl/rdmanl/internal/test/fixture"
@@ -56,7 +55,7 @@ func TestMalformedReplies(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			dev, err := answering(t, answer).Device(rdmanl.DeviceReq{})
-			conntest.WantError(t, err, nlsock.ErrMalformed, "rdmanl: get device 0: malformed message")
+			conntest.WantError(t, err, rdmanl.ErrMalformed, "rdmanl: get device 0: malformed message")
 			test.Equal(t, "the device", dev, rdmanl.Device{})
 		})
 	}
@@ -73,7 +72,7 @@ func TestTornNames(t *testing.T) {
 	test.Check(t, err)
 	test.Equal(t, "the device", dev, want)
 	_, err = answering(t, torn, torn, torn, torn).Device(rdmanl.DeviceReq{})
-	conntest.WantError(t, err, nlsock.ErrMalformed, "attribute 2")
+	conntest.WantError(t, err, rdmanl.ErrMalformed, "attribute 2")
 
 	// An interrupted dump costs its socket, so the sequence starts again.
 	afterTorn := func(all ...[]wire.Message) *rdmanl.Conn {
@@ -103,7 +102,7 @@ func TestAddressFamilies(t *testing.T) {
 		test.Equal(t, "Src", id.Src, want)
 	}
 	_, err := answering(t, reply(wire.U32(cmIDN, 0), wire.Attr{Type: src, Value: []byte{2, 0}})).CMID(rdmanl.CMIDReq{})
-	conntest.WantError(t, err, nlsock.ErrMalformed, "attribute 33 has the wrong form")
+	conntest.WantError(t, err, rdmanl.ErrMalformed, "attribute 33 has the wrong form")
 }
 
 func TestUnevenDriverAttributes(t *testing.T) {

@@ -49,7 +49,7 @@ func (c *Conn) Chardev(req ChardevReq) (Chardev, error) {
 	if err := r.addName(attrChardevType, chardevTypeRule, req.ChardevType); err != nil {
 		return Chardev{}, err
 	}
-	return query(c, r, decodeChardev)
+	return read(c, r, decodeChardev)
 }
 
 func decodeChardev(d *decoder, b []byte) (c Chardev) {

@@ -21,9 +21,9 @@ type Config struct {
 // A Conn is a connection to the kernel's RDMA subsystem. It stays in the
 // network namespace that it was opened in, whichever thread calls it.
 //
-// A Conn is safe for concurrent use. Calls do not wait for each other, and no
-// error, cancellation or abandoned loop leaves it unusable. The zero Conn
-// behaves as a closed one.
+// A Conn is safe for concurrent use. A call that is stuck in the kernel does not
+// stop the others, and no error, cancellation or abandoned loop leaves the Conn
+// unusable. The zero Conn behaves as a closed one.
 type Conn struct {
 	pool *nlsock.Pool
 	ctx  context.Context
@@ -69,12 +69,13 @@ func (c *Conn) WithContext(ctx context.Context) *Conn {
 	return &Conn{pool: c.pool, ctx: cmp.Or(ctx, context.Background())}
 }
 
-// Close releases the Conn and returns at once. Calls in progress, and all later
-// ones, fail with an error that matches [os.ErrClosed]; a change in progress
-// may still happen. Monitors stay open. Closing again does nothing.
+// Close releases the Conn and returns at once. Later calls fail with an error
+// that matches [os.ErrClosed]. Monitors stay open. Closing again does nothing.
 //
-// A read without a context is made on the caller's own thread, so if a driver
-// hangs in one, only the driver can end it. See [Conn.WithContext].
+// Calls in progress fail in the same way, though a change may still happen.
+// Changes, and reads with a context that can end, return at once. Any other read
+// runs on the caller's own thread, so if a driver hangs in it, it returns only
+// when the driver does. See [Conn.WithContext].
 func (c *Conn) Close() error {
 	if err := c.pool.Close(); err != nil {
 		return systemError("close", err)
@@ -93,40 +94,36 @@ type request struct {
 	explain explainer
 }
 
-func (c *Conn) start(r *request, answer nlsock.Answer, stagger int) nlsock.Exchange {
+// Errors are either bare or diagnosed. A bare error is what nlsock or a decoder
+// returned, and must pass through [Conn.diagnose] before a user sees it.
+
+// start prepares to send r, for a caller that reads the answer itself.
+func (c *Conn) start(r *request, answer nlsock.Answer, seamVariant int) nlsock.Exchange {
 	return c.pool.Start(c.ctx, &nlsock.Request{
-		Type: r.cmd.messageType(), Answer: answer, Attrs: r.attrs, SeamVariant: stagger,
+		Type: r.cmd.messageType(), Answer: answer, Attrs: r.attrs, SeamVariant: seamVariant,
 	})
 }
 
-// exchange sends r and hands each message of the answer to visit, if that is
-// set. Its error is bare: pass it to fail before a user sees it.
-func (c *Conn) exchange(r *request, answer nlsock.Answer, visit func(*decoder, []byte)) error {
+// roundTrip sends r and gives each message of the answer to decode, which may
+// be nil. Its error is bare.
+func (c *Conn) roundTrip(r *request, answer nlsock.Answer, decode func(*decoder, []byte)) error {
 	e := c.start(r, answer, 0)
 	defer e.Close()
 	d := newDecoder()
 	defer d.release()
 	for d.err == nil && e.Next() {
-		if visit != nil {
-			visit(d, e.Payload())
+		if decode != nil {
+			decode(d, e.Payload())
 		}
 	}
 	return cmp.Or(d.err, e.Err())
 }
 
-// send makes a request whose answer holds nothing of interest.
-func (c *Conn) send(r *request, answer nlsock.Answer) error {
-	if err := c.exchange(r, answer, nil); err != nil {
-		return c.fail(r, err)
-	}
-	return nil
-}
-
-// ask makes a request that is answered by one message. Its error is bare.
-func ask[T any](c *Conn, r *request, decode func(*decoder, []byte) T) (T, error) {
+// readBare makes a request that is answered by one message. Its error is bare.
+func readBare[T any](c *Conn, r *request, decode func(*decoder, []byte) T) (T, error) {
 	var v, zero T
-	err := untorn(func() error {
-		return c.exchange(r, nlsock.Reply, func(d *decoder, b []byte) { v = decode(d, b) })
+	err := retryTornName(func() error {
+		return c.roundTrip(r, nlsock.Reply, func(d *decoder, b []byte) { v = decode(d, b) })
 	})
 	if err != nil {
 		return zero, err
@@ -134,28 +131,23 @@ func ask[T any](c *Conn, r *request, decode func(*decoder, []byte) T) (T, error)
 	return v, nil
 }
 
-// query is ask, with an error for users.
-func query[T any](c *Conn, r *request, decode func(*decoder, []byte) T) (T, error) {
-	v, err := ask(c, r, decode)
-	if err != nil {
-		return v, c.fail(r, err)
-	}
-	return v, nil
+// read is readBare with a diagnosed error.
+func read[T any](c *Conn, r *request, decode func(*decoder, []byte) T) (T, error) {
+	v, err := readBare(c, r, decode)
+	return v, c.diagnose(r, err)
 }
 
-// change runs the steps of a change to their end, even if the caller stops
-// waiting. They must use the Conn that they are given, and report as r.
-func (c *Conn) change(r *request, steps func(*Conn) error) error {
-	err := c.pool.Lease(c.ctx, func(leased *nlsock.Pool) error {
-		return steps(&Conn{pool: leased, ctx: context.Background()})
-	})
-	if err != nil {
-		return c.fail(r, err)
-	}
-	return nil
+// write makes a change that takes one request. Its error is diagnosed.
+func (c *Conn) write(r *request, answer nlsock.Answer) error {
+	return c.runToEnd(r, func(c *Conn) error { return c.roundTrip(r, answer, nil) })
 }
 
-// apply makes a change that takes one request.
-func (c *Conn) apply(r *request, answer nlsock.Answer) error {
-	return c.change(r, func(c *Conn) error { return c.send(r, answer) })
+// runToEnd runs steps to their end even if the caller stops waiting, so that a
+// change of several requests is never left half made. The steps must use the
+// Conn that they are given. A bare error from them is diagnosed as one of r.
+func (c *Conn) runToEnd(r *request, steps func(*Conn) error) error {
+	return c.diagnose(r, c.pool.Lease(c.ctx, func(leased *nlsock.Pool) error {
+		c := &Conn{pool: leased, ctx: context.Background()}
+		return c.diagnose(r, steps(c))
+	}))
 }

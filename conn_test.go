@@ -162,7 +162,7 @@ func TestMonitorQueue(t *testing.T) {
 	}{
 		{event: rdmanl.Event{Type: rdmanl.EventNetdevAttach}},
 		{err: rdmanl.ErrEventsLost},
-		{err: nlsock.ErrMalformed},
+		{err: rdmanl.ErrMalformed},
 		{event: rdmanl.Event{Type: 99}},
 		{err: os.ErrDeadlineExceeded},
 	} {

@@ -28,11 +28,11 @@ type CountersReq struct {
 // off. They include what QP counters have counted. It needs no privilege, and a
 // driver that has counters: rxe and most hardware, but not siw.
 func (c *Conn) Counters(req CountersReq) ([]Counter, error) {
-	counters, err := ask(c, req.request(), decodeCounters)
+	counters, err := readBare(c, req.request(), decodeCounters)
 	if err != nil {
 		r := req.request()
 		r.explain = req.explain
-		return nil, c.fail(r, err)
+		return nil, c.diagnose(r, err)
 	}
 	return counters, nil
 }
@@ -98,7 +98,7 @@ type CounterStatusReq struct {
 // CounterStatus lists all of a port's counters, on or off. It needs no
 // privilege, and a driver that has counters.
 func (c *Conn) CounterStatus(req CounterStatusReq) ([]CounterStatus, error) {
-	return query(c, req.request(), decodeCounterStatuses)
+	return read(c, req.request(), decodeCounterStatuses)
 }
 
 func (req CounterStatusReq) request() *request {
@@ -149,14 +149,14 @@ func (c *Conn) EnableCounters(req EnableCountersReq) error {
 	}
 	req.Indices = slices.Clone(req.Indices) // The change may outlast the call.
 	r := req.request(req.Indices)
-	return c.change(r, func(c *Conn) error {
+	return c.runToEnd(r, func(c *Conn) error {
 		status := CounterStatusReq{DevIndex: req.DevIndex, PortIndex: req.PortIndex}.request()
 		status.op = r.op
-		before, err := query(c, status, decodeCounterStatuses)
+		before, err := read(c, status, decodeCounterStatuses)
 		if err != nil {
 			return err
 		}
-		if err = c.exchange(r, nlsock.Reply, nil); err == nil {
+		if err = c.roundTrip(r, nlsock.Reply, nil); err == nil {
 			return nil
 		}
 		var wasOn []uint32
@@ -166,11 +166,11 @@ func (c *Conn) EnableCounters(req EnableCountersReq) error {
 			}
 		}
 		// Best effort: the first failure is the one to report.
-		_ = c.exchange(req.request(wasOn), nlsock.Reply, nil)
+		_ = c.roundTrip(req.request(wasOn), nlsock.Reply, nil)
 
 		failed := *r
 		failed.explain = causes{syscall.EINVAL: checkOptional(before, req.Indices)}.explain
-		return c.fail(&failed, err)
+		return c.diagnose(&failed, err)
 	})
 }
 

@@ -43,10 +43,10 @@ func (c *Conn) CounterMode(req CounterModeReq) (CounterConfig, error) {
 		attrs: onQPCounters(req.DevIndex, req.PortIndex).u32(attrStatMode, uint32(CounterModeNone)),
 	}
 	if err := c.pool.Acquire(c.ctx, counterModeTurn); err != nil {
-		return CounterConfig{}, c.fail(r, err)
+		return CounterConfig{}, c.diagnose(r, err)
 	}
 	defer func() { <-counterModeTurn }()
-	return query(c, r, decodeCounterConfig)
+	return read(c, r, decodeCounterConfig)
 }
 
 // onQPCounters starts the attributes of a request about a port's QP counters.
@@ -85,7 +85,7 @@ type SetAutoCounterModeReq struct {
 // Setting a mask fails with EBUSY while a QP is bound. It needs CAP_NET_ADMIN
 // and a driver with port counters; rxe keeps the mode but never binds.
 func (c *Conn) SetAutoCounterMode(req SetAutoCounterModeReq) error {
-	return c.apply(&request{
+	return c.write(&request{
 		op: "set counter mode of", cmd: cmdStatSet, explain: req.explain,
 		// Off is auto mode with no mask. Any other mode means "bind a QP".
 		attrs: onQPCounters(req.DevIndex, req.PortIndex).

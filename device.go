@@ -58,7 +58,7 @@ var devices = kind[Device]{
 // privilege.
 func (c *Conn) Devices() ([]Device, error) {
 	var all []Device
-	err := untorn(func() (err error) {
+	err := retryTornName(func() (err error) {
 		all, err = devices.list(c, selector{})
 		return err
 	})
@@ -67,7 +67,7 @@ func (c *Conn) Devices() ([]Device, error) {
 
 // Device returns one device. It needs no privilege.
 func (c *Conn) Device(req DeviceReq) (Device, error) {
-	return query(c, deviceRequest(req.DevIndex), decodeDevice)
+	return read(c, deviceRequest(req.DevIndex), decodeDevice)
 }
 
 func deviceRequest(index uint32) *request {
@@ -138,7 +138,7 @@ func (c *Conn) Rename(req RenameReq) error {
 	if err := r.addName(attrDevName, renameRule, req.DevName); err != nil {
 		return err
 	}
-	return c.apply(r, nlsock.Ack)
+	return c.write(r, nlsock.Ack)
 }
 
 func nameTaken(name string) cause {
@@ -156,7 +156,7 @@ type SetDimReq struct {
 // SetDim turns dynamic interrupt moderation on or off for the CQs that kernel
 // modules create from now on. Any driver accepts it. It needs CAP_NET_ADMIN.
 func (c *Conn) SetDim(req SetDimReq) error {
-	return c.apply(&request{
+	return c.write(&request{
 		op: "set interrupt moderation of", cmd: cmdSet,
 		attrs: onDevice(req.DevIndex).bool(attrDevDim, req.DevDim),
 	}, nlsock.Ack)
@@ -190,7 +190,7 @@ func (c *Conn) NewDev(req NewDevReq) error {
 	if req.DevType == 0 {
 		return r.refuse("DevType is not set (use DevTypeSMI)")
 	}
-	return c.apply(r, nlsock.Ack)
+	return c.write(r, nlsock.Ack)
 }
 
 // DelDevReq is the argument of [Conn.DelDev].
@@ -201,7 +201,7 @@ type DelDevReq struct {
 
 // DelDev removes a sub-device. It needs CAP_NET_ADMIN and Linux 6.12.
 func (c *Conn) DelDev(req DelDevReq) error {
-	return c.apply(&request{op: "delete", cmd: cmdDelDev, attrs: onDevice(req.DevIndex), explain: causes{
+	return c.write(&request{op: "delete", cmd: cmdDelDev, attrs: onDevice(req.DevIndex), explain: causes{
 		syscall.EOPNOTSUPP: because(errors.ErrUnsupported, "it is not a sub-device (DelLink removes rxe and siw devices)"),
 	}.explain}, nlsock.Ack)
 }

@@ -39,17 +39,21 @@ var (
 	oldKernel  = because(errors.ErrUnsupported, "this kernel is too old for the operation (upgrade it)")
 )
 
-// fail turns the bare error of request r into an *Error.
-func (c *Conn) fail(r *request, err error) error {
-	var done *Error
-	if errors.As(err, &done) {
-		return done
+// diagnose turns the bare error of request r into an *Error. It returns nil, or
+// an error that has been diagnosed already, as it is.
+func (c *Conn) diagnose(r *request, err error) error {
+	if err == nil {
+		return nil
+	}
+	var diagnosed *Error
+	if errors.As(err, &diagnosed) {
+		return diagnosed
 	}
 	var refusal *nlsock.KernelError
 	if !errors.As(err, &refusal) {
 		return systemError(r.describe(), err)
 	}
-	why, err := c.diagnose(r, refusal)
+	why, err := c.findCause(r, refusal)
 	if interrupted := c.pool.Interrupted(c.ctx); interrupted != nil {
 		// The further questions may have been cut short.
 		err = interrupted
@@ -65,7 +69,7 @@ func (r *request) refuse(format string, args ...any) error {
 	return &Error{Op: r.describe(), cause: because(os.ErrInvalid, format, args...)}
 }
 
-func (c *Conn) diagnose(r *request, refusal *nlsock.KernelError) (why cause, err error) {
+func (c *Conn) findCause(r *request, refusal *nlsock.KernelError) (why cause, err error) {
 	if refusal.Errno == syscall.EINVAL {
 		if why, err = c.findMissing(r, refusal); err != nil || why.kind != nil {
 			return why, err
@@ -83,7 +87,7 @@ func (c *Conn) diagnose(r *request, refusal *nlsock.KernelError) (why cause, err
 // findMissing looks for the usual reasons for EINVAL.
 func (c *Conn) findMissing(r *request, refusal *nlsock.KernelError) (cause, error) {
 	if dev, ok := r.find(attrDevIndex); ok {
-		device, err := ask(c, deviceRequest(dev), decodeDevice)
+		device, err := readBare(c, deviceRequest(dev), decodeDevice)
 		if errors.Is(err, syscall.EINVAL) {
 			return noDevice, nil
 		}
@@ -109,7 +113,7 @@ func (c *Conn) findMissing(r *request, refusal *nlsock.KernelError) (cause, erro
 // an explanation; for an unknown command there is a bare EINVAL.
 func (c *Conn) knows(cmd command) (bool, error) {
 	probe := request{cmd: cmd, attrs: attrs{}.string(attrDevName, strings.Repeat("?", maxDevName+2))}
-	err := c.exchange(&probe, nlsock.Ack, nil)
+	err := c.roundTrip(&probe, nlsock.Ack, nil)
 	var refusal *nlsock.KernelError
 	if !errors.As(err, &refusal) {
 		return true, err
@@ -119,7 +123,7 @@ func (c *Conn) knows(cmd command) (bool, error) {
 
 // isAdmin reports whether the caller may make changes, by asking for none.
 func (c *Conn) isAdmin() bool {
-	return !errors.Is(c.exchange(&request{cmd: cmdSysSet}, nlsock.Ack, nil), syscall.EPERM)
+	return !errors.Is(c.roundTrip(&request{cmd: cmdSysSet}, nlsock.Ack, nil), syscall.EPERM)
 }
 
 // find returns a u32 attribute of the request.

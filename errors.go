@@ -19,6 +19,11 @@ var (
 	// ErrIncomplete is matched by the error of a list that could not be made
 	// whole. What was found is returned with it.
 	ErrIncomplete = errors.New("rdmanl: the list is incomplete")
+
+	// ErrMalformed is matched by the error for a reply or an event that breaks
+	// the protocol: it is cut short, lacks an attribute that it must have, or
+	// has one of the wrong size. The Conn or Monitor can still be used.
+	ErrMalformed = nlsock.ErrMalformed
 )
 
 // Error is the type of every error from [Open], a [Conn] or a [Monitor]. Its
@@ -32,7 +37,7 @@ var (
 //   - [errors.ErrUnsupported]: the kernel or the driver lacks the feature
 //   - [os.ErrInvalid]: the request is wrong in itself
 //   - [os.ErrClosed], [os.ErrDeadlineExceeded] or a context's error
-//   - [ErrEventsLost] or [ErrIncomplete]
+//   - [ErrEventsLost], [ErrIncomplete] or [ErrMalformed]
 type Error struct {
 	// Op is what was being done, such as "list QPs of device 3". It is for
 	// people, and its wording may change.

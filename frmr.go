@@ -53,7 +53,7 @@ var frmrPools = kind[FRMRPool]{
 // long list can repeat one while pools are being made. It needs Linux 7.3, and
 // no privilege.
 func (c *Conn) FRMRPools(req FRMRPoolsReq) ([]FRMRPool, error) {
-	return frmrPools.dump(c, selector{dev: req.DevIndex, details: req.DriverDetails})
+	return frmrPools.plainList(c, selector{dev: req.DevIndex, details: req.DriverDetails})
 }
 
 func decodeFRMRPool(d *decoder, b []byte) (p FRMRPool) {
@@ -110,7 +110,7 @@ func (c *Conn) SetFRMRAgingPeriod(req SetFRMRAgingPeriodReq) error {
 	if req.AgingPeriod == 0 {
 		return r.refuse("AgingPeriod is 0 (it must be 1 second or more)")
 	}
-	return c.apply(r, nlsock.Ack)
+	return c.write(r, nlsock.Ack)
 }
 
 // SetFRMRPinnedHandlesReq is the argument of [Conn.SetFRMRPinnedHandles].
@@ -144,7 +144,7 @@ func (c *Conn) SetFRMRPinnedHandles(req SetFRMRPinnedHandlesReq) error {
 	case flags&(remoteWrite|remoteAtomic) != 0 && flags&localWrite == 0:
 		return r.refuse("AccessFlags %#x allows remote writes or atomics, but not local writes (add bit 0)", flags)
 	}
-	return c.apply(r, nlsock.Ack)
+	return c.write(r, nlsock.Ack)
 }
 
 func (req SetFRMRPinnedHandlesReq) explain(c *Conn, refusal *nlsock.KernelError) cause {

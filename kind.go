@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"iter"
 	"os"
 	"syscall"
 
@@ -27,8 +28,9 @@ type layout struct {
 	// table and entry are the nests of a dump.
 	table, entry attr
 	id           attr
-	// mark, unless 0, stands in for the ID as the sign of an object in a reply.
-	mark attr
+	// required, unless 0, is the attribute that a single reply must have. It is
+	// for objects that come without their ID.
+	required attr
 	// perPort objects can be filtered by port, and need one to be fetched.
 	perPort bool
 	// unbounded entries hold a list of QPs, so that one can fill a message.
@@ -42,11 +44,13 @@ type selector struct {
 	details       bool
 }
 
-// isQP marks the kind with special cases: SMI and GSI QPs are filed under other
-// IDs, and driver-private QPs are hidden from a dump yet take positions in it.
+// isQP reports whether the objects are QPs, which have two special cases. The
+// kernel files SMI and GSI QPs under other IDs than their numbers. And it hides
+// a driver's private QPs from a dump, though they take positions in it.
 func (l *layout) isQP() bool { return l.id == attrResLQPN }
 
-// isDevice marks the kind that comes one to a message, with no table.
+// isDevice reports whether the objects are devices, which come one to a message
+// and in no table.
 func (l *layout) isDevice() bool { return l.cmd == cmdGet }
 
 func (l *layout) request(op string, a attrs) *request {
@@ -80,20 +84,21 @@ func (l *layout) key(d *decoder, entry []byte) (key uint32, certain bool) {
 	return w.u32(), true
 }
 
-// eachEntry visits the entries of one message of a dump, until visit returns
-// false.
-func (l *layout) eachEntry(d *decoder, message []byte, visit func(entry []byte) bool) {
-	if l.isDevice() {
-		visit(message)
-		return
-	}
-	table := d.require(message, l.table)
-	for w := table.nested(); w.next(); {
-		if w.typ() == l.entry && !visit(w.value()) {
+// entriesOf yields the entries of one message of a dump.
+func (l *layout) entriesOf(d *decoder, message []byte) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		if l.isDevice() {
+			yield(message)
 			return
 		}
-	}
-	for table.next() { // Damage after the table is damage too.
+		table := d.require(message, l.table)
+		for w := table.nested(); w.next(); {
+			if w.typ() == l.entry && !yield(w.value()) {
+				return
+			}
+		}
+		for table.next() { // Walk on, to notice a damaged attribute after the table.
+		}
 	}
 }
 
@@ -101,21 +106,21 @@ func (l *layout) eachEntry(d *decoder, message []byte, visit func(entry []byte) 
 func (k *kind[T]) get(c *Conn, s selector) (T, error) {
 	var v T
 	err := k.lookUp(s, func(s selector) (err error) {
-		v, err = ask(c, k.getRequest(s), k.decodeReply)
+		v, err = readBare(c, k.getRequest(s), k.decodeReply)
 		return err
 	})
 	if k.unbounded && errors.Is(err, syscall.EMSGSIZE) {
 		return k.search(c, s)
 	}
 	if err != nil {
-		return v, k.failGet(c, s, err)
+		return v, k.diagnoseGet(c, s, err)
 	}
 	return v, nil
 }
 
 // decodeReply refuses a reply that holds no object.
 func (k *kind[T]) decodeReply(d *decoder, b []byte) T {
-	d.require(b, cmp.Or(k.mark, k.id))
+	d.require(b, cmp.Or(k.required, k.id))
 	return k.decode(d, b)
 }
 
@@ -130,7 +135,7 @@ func (k *kind[T]) search(c *Conn, s selector) (v T, err error) {
 		return !found
 	})
 	if err == nil && !found {
-		err = k.failGet(c, s, &nlsock.KernelError{Errno: syscall.ENOENT})
+		err = k.diagnoseGet(c, s, &nlsock.KernelError{Errno: syscall.ENOENT})
 	}
 	if err != nil {
 		var zero T
@@ -139,9 +144,10 @@ func (k *kind[T]) search(c *Conn, s selector) (v T, err error) {
 	return v, nil
 }
 
-// lookUp calls try with the ID that the kernel files an object under. SMI and
-// GSI QPs have the port in their top byte. The number does not tell: iWARP's QP 1
-// is ordinary, and mlx4 has GSI QPs with other numbers.
+// lookUp calls try with an object's ID. If there is no such QP, it tries again
+// with the port in the top byte, which is how rdma_restrack_add files SMI and GSI
+// QPs. The number alone does not show which form is right: iWARP's QP 1 is an
+// ordinary one, and mlx4 has GSI QPs with other numbers.
 func (l *layout) lookUp(s selector, try func(selector) error) error {
 	err := try(s)
 	if l.isQP() && s.id>>qpnBits == 0 && errors.Is(err, syscall.ENOENT) {
@@ -151,7 +157,7 @@ func (l *layout) lookUp(s selector, try func(selector) error) error {
 	return err
 }
 
-func (l *layout) failGet(c *Conn, s selector, err error) error {
+func (l *layout) diagnoseGet(c *Conn, s selector, err error) error {
 	r := l.getRequest(s)
 	r.op = fmt.Sprintf("get %s %d of", l.noun, s.id)
 	r.explain = func(c *Conn, refusal *nlsock.KernelError) cause {
@@ -160,7 +166,7 @@ func (l *layout) failGet(c *Conn, s selector, err error) error {
 		}
 		return l.explain(c, refusal)
 	}
-	return c.fail(r, err)
+	return c.diagnose(r, err)
 }
 
 // absent explains the two ways in which a single get finds nothing.

@@ -22,7 +22,7 @@ type NewLinkReq struct {
 }
 
 // NewLink creates a software RDMA device on a netdev. The kernel does not say
-// which index it gets: look for its name in [Conn.Devices]. The device is made
+// which index it gets: use [Conn.DeviceByName]. The device is made
 // in the initial network namespace, wherever the netdev is.
 //
 // It needs CAP_NET_ADMIN, and makes the kernel load the driver if that is
@@ -36,17 +36,18 @@ func (c *Conn) NewLink(req NewLinkReq) error {
 	); err != nil {
 		return err
 	}
-	return c.change(r, func(c *Conn) error {
+	return c.runToEnd(r, func(c *Conn) error {
 		// A namespace's rxe devices share a UDP socket, which Linux 7.3 opens
-		// and closes without a lock. The loser of that race gets EPERM.
+		// and closes without a lock. A NewLink that races with another NewLink
+		// or a DelLink can get EPERM, so it is tried again.
 		for _, pause := range []time.Duration{10 * time.Millisecond, 200 * time.Millisecond} {
-			err := c.send(r, nlsock.Ack)
+			err := c.diagnose(r, c.roundTrip(r, nlsock.Ack, nil))
 			if !errors.Is(err, syscall.EPERM) || errors.Is(err, os.ErrPermission) {
 				return err
 			}
 			time.Sleep(pause)
 		}
-		return c.send(r, nlsock.Ack)
+		return c.roundTrip(r, nlsock.Ack, nil)
 	})
 }
 
@@ -88,7 +89,7 @@ type DelLinkReq struct {
 // closed the device. Use [Conn.WithContext] to limit the wait; the device still
 // goes once it is closed.
 func (c *Conn) DelLink(req DelLinkReq) error {
-	return c.apply(&request{op: "delete link", cmd: cmdDelLink, attrs: onDevice(req.DevIndex), explain: causes{
+	return c.write(&request{op: "delete link", cmd: cmdDelLink, attrs: onDevice(req.DevIndex), explain: causes{
 		syscall.EINVAL: because(errors.ErrUnsupported, "only software devices, such as rxe and siw, can be deleted"),
 	}.explain}, nlsock.Ack)
 }

@@ -14,7 +14,7 @@ import (
 // list returns every object that lives through the call, in the kernel's order.
 func (k *kind[T]) list(c *Conn, s selector) ([]T, error) {
 	var keys []uint32
-	var values pile[T]
+	var values chunkedSlice[T]
 	err := k.scan(c, s, func(d *decoder, key uint32, entry []byte) bool {
 		keys = append(keys, key)
 		*values.grow() = k.decode(d, entry)
@@ -23,7 +23,7 @@ func (k *kind[T]) list(c *Conn, s selector) ([]T, error) {
 	if err != nil && !errors.Is(err, ErrIncomplete) {
 		return nil, err
 	}
-	found := keyed[T]{keys, values.slice()}
+	found := sortByKey[T]{keys, values.slice()}
 	if !slices.IsSorted(keys) {
 		sort.Sort(&found)
 	}
@@ -37,7 +37,7 @@ func (k *kind[T]) seq(c *Conn, s selector) iter.Seq2[T, error] {
 		err := k.scan(c, s, func(d *decoder, _ uint32, entry []byte) bool {
 			v := k.decode(d, entry)
 			if d.err == nil {
-				// The loop's body may be slow, so look between entries too.
+				// The loop's body may be slow, so check the context between entries too.
 				d.err = c.pool.Interrupted(c.ctx)
 			}
 			if d.err == nil {
@@ -52,93 +52,90 @@ func (k *kind[T]) seq(c *Conn, s selector) iter.Seq2[T, error] {
 	}
 }
 
-// dump returns the entries of one plain dump, for those that have no ID.
-func (k *kind[T]) dump(c *Conn, s selector) ([]T, error) {
+// plainList returns the entries of a single dump. It is for objects that have no
+// ID, and so cannot be listed whole.
+func (k *kind[T]) plainList(c *Conn, s selector) ([]T, error) {
 	a := onDevice(s.dev)
 	if k.perPort && s.port != 0 {
 		a = a.u32(attrPortIndex, s.port)
 	}
 	r := k.listRequest(a, s.details)
 	var found []T
-	var stall stallGuard
-	err := c.exchange(r, nlsock.Dump, func(d *decoder, message []byte) {
-		before := len(found)
-		k.eachEntry(d, message, func(entry []byte) bool {
-			found = append(found, k.decode(d, entry))
-			return true
-		})
-		d.err = cmp.Or(d.err, stall.check(len(found)-before))
-	})
-	switch {
-	case errors.Is(err, errStalled):
-		return found, k.tooLarge(r)
-	case err != nil:
-		return nil, c.fail(r, err)
+	err := k.dump(c, r, 0, func(int) {}, func(d *decoder, entry []byte) { found = append(found, k.decode(d, entry)) })
+	if err != nil && !errors.Is(err, ErrIncomplete) {
+		return nil, c.diagnose(r, err)
 	}
-	return found, nil
+	return found, err
 }
 
-// errStalled ends a dump that would never end: given an entry that is larger
-// than any message, the kernel sends empty tables for ever.
-var errStalled = errors.New("the dump has stalled")
+// maxEmptyMessages is how many messages without entries may come in a row. A few
+// are normal, since the kernel starts with a small message and can fail to
+// allocate a large one. But if an entry fits into no message,
+// res_get_common_dumpit sends empty ones for ever.
+const maxEmptyMessages = 16
 
-// A stallGuard counts consecutive messages without entries. A few are normal,
-// since the kernel starts small and its large allocations can fail.
-type stallGuard int
-
-func (g *stallGuard) check(entries int) error {
-	const maxEmpty = 16
-	if *g++; entries > 0 {
-		*g = 0
+// dump makes one dump. It gives take each entry, until that sets d.err, and
+// tells endMessage how much room each message had left. Its error is bare,
+// unless it matches ErrIncomplete.
+func (l *layout) dump(c *Conn, r *request, seamVariant int, endMessage func(room int), take func(d *decoder, entry []byte)) error {
+	e := c.start(r, nlsock.Dump, seamVariant)
+	defer e.Close()
+	d := newDecoder()
+	defer d.release()
+	for empty := 0; d.err == nil && e.Next(); {
+		empty++
+		for entry := range l.entriesOf(d, e.Payload()) {
+			empty = 0
+			if take(d, entry); d.err != nil {
+				break
+			}
+		}
+		endMessage(e.Room())
+		if d.err == nil && empty == maxEmptyMessages {
+			return &Error{Op: r.describe(), Errno: syscall.EMSGSIZE, cause: because(ErrIncomplete,
+				"one %s is too large for any netlink message, and the kernel cannot list past it (fetch the others by ID)", l.noun)}
+		}
 	}
-	if *g >= maxEmpty {
-		return errStalled
-	}
-	return nil
+	return cmp.Or(d.err, e.Err())
 }
 
-func (l *layout) tooLarge(r *request) error {
-	return &Error{Op: r.describe(), Errno: syscall.EMSGSIZE, cause: because(ErrIncomplete,
-		"one %s is too large for any netlink message, and the kernel cannot list past it (fetch the others by ID)", l.noun)}
-}
-
-// A pile collects values in chunks, so that a long list is copied once and not
+// A chunkedSlice collects values in chunks, so that a long list is copied once and not
 // at every growth.
-type pile[T any] struct {
+type chunkedSlice[T any] struct {
 	full [][]T
-	top  []T
+	last []T
 }
 
 // grow adds a zero value, and returns it to be filled.
-func (p *pile[T]) grow() *T {
+func (s *chunkedSlice[T]) grow() *T {
 	const smallest, largest = 8, 1024
-	if len(p.top) == cap(p.top) {
-		if p.top != nil {
-			p.full = append(p.full, p.top)
+	if len(s.last) == cap(s.last) {
+		if s.last != nil {
+			s.full = append(s.full, s.last)
 		}
-		p.top = make([]T, 0, min(max(2*len(p.top), smallest), largest))
+		s.last = make([]T, 0, min(max(2*len(s.last), smallest), largest))
 	}
-	p.top = p.top[:len(p.top)+1]
-	return &p.top[len(p.top)-1]
+	s.last = s.last[:len(s.last)+1]
+	return &s.last[len(s.last)-1]
 }
 
-func (p *pile[T]) slice() []T {
-	if p.full == nil {
-		return p.top
+func (s *chunkedSlice[T]) slice() []T {
+	if s.full == nil {
+		return s.last
 	}
-	return slices.Concat(append(p.full, p.top)...)
+	return slices.Concat(append(s.full, s.last)...)
 }
 
-// keyed sorts values by their keys.
-type keyed[T any] struct {
+// sortByKey sorts values by their keys.
+type sortByKey[T any] struct {
 	keys   []uint32
 	values []T
 }
 
-func (k *keyed[T]) Len() int           { return len(k.keys) }
-func (k *keyed[T]) Less(i, j int) bool { return k.keys[i] < k.keys[j] }
+func (k *sortByKey[T]) Len() int           { return len(k.keys) }
+func (k *sortByKey[T]) Less(i, j int) bool { return k.keys[i] < k.keys[j] }
 
-func (k *keyed[T]) Swap(i, j int) {
+func (k *sortByKey[T]) Swap(i, j int) {
 	k.keys[i], k.keys[j] = k.keys[j], k.keys[i]
 	k.values[i], k.values[j] = k.values[j], k.values[i]
 }

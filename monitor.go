@@ -57,7 +57,7 @@ const monitorBuffer = 512 << 10
 func (c *Conn) Monitor() (*Monitor, error) {
 	// Older kernels let root join the group, and then never send to it.
 	r := &request{op: "monitor events", cmd: cmdSysGet}
-	sys, err := query(c, r, decodeSys)
+	sys, err := read(c, r, decodeSys)
 	if err != nil {
 		return nil, err
 	}
@@ -67,11 +67,11 @@ func (c *Conn) Monitor() (*Monitor, error) {
 	}
 	dialer, err := c.pool.Dialer()
 	if err != nil {
-		return nil, c.fail(r, err)
+		return nil, c.diagnose(r, err)
 	}
 	listener, err := dialer.Listen(groupNotify, monitorBuffer)
 	if err != nil {
-		return nil, c.fail(r, err)
+		return nil, c.diagnose(r, err)
 	}
 	m := &Monitor{listener: listener, events: nlsock.Subscribe(listener), close: sync.OnceValue(listener.Close)}
 	m.ctx, m.cancel = context.WithCancelCause(c.ctx)

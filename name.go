@@ -61,9 +61,9 @@ func printable(name string) string {
 	return name
 }
 
-// untorn repeats a read that met a name with no terminator. The kernel measures
+// retryTornName repeats a read that met a name with no terminator. The kernel measures
 // a name and then copies it without a lock, so a rename in between can tear it.
-func untorn(read func() error) error {
+func retryTornName(read func() error) error {
 	const tries = 4
 	for try := 1; ; try++ {
 		err := read()

@@ -40,17 +40,20 @@ func (c *Conn) SetNetNS(req SetNetNSReq) error {
 	}
 	dialer, err := c.pool.Dialer()
 	if err != nil {
-		return c.fail(r, err)
+		return c.diagnose(r, err)
 	}
-	// A move can outlast a cancelled call, and then the caller's descriptor.
+	// The move goes on if the call is cancelled, and by then the caller may have
+	// closed its descriptor. So it works with a copy.
 	target, err := dialer.Retain(req.NetNSFD)
 	if err != nil {
-		return c.fail(r, err)
+		return c.diagnose(r, err)
 	}
 	req.NetNSFD = int(target.Fd())
 
-	var claimed atomic.Bool // by whoever will close target
-	err = c.change(r, func(c *Conn) error {
+	// The steps may start after a cancelled call has returned, or never. Whichever
+	// side sets claimed first closes target.
+	var claimed atomic.Bool
+	err = c.runToEnd(r, func(c *Conn) error {
 		if claimed.Swap(true) {
 			return nil
 		}
@@ -59,7 +62,7 @@ func (c *Conn) SetNetNS(req SetNetNSReq) error {
 		return dialer.Enter(func() error { return c.move(req) })
 	})
 	if !claimed.Swap(true) {
-		_ = target.Close() // Only ever read.
+		_ = target.Close() // Nothing was written, so nothing can be lost.
 	}
 	return err
 }
@@ -71,32 +74,33 @@ func (c *Conn) move(req SetNetNSReq) error {
 		if name != "" {
 			r.attrs = r.attrs.string(attrDevName, name)
 		}
-		return c.send(r, nlsock.Ack)
+		return c.diagnose(r, c.roundTrip(r, nlsock.Ack, nil))
 	}
 	if req.DevName == "" {
 		return send("")
 	}
 
-	before, err := ask(c, deviceRequest(req.DevIndex), decodeDevice)
+	before, err := readBare(c, deviceRequest(req.DevIndex), decodeDevice)
 	if err != nil {
-		return c.fail(moveRequest(req), err)
+		return err
 	}
 	if err := send(req.DevName); err != nil {
 		return err
 	}
-	if _, err := ask(c, deviceRequest(req.DevIndex), decodeDevice); errors.Is(err, syscall.EINVAL) {
-		return nil // It has left.
+	if _, err := readBare(c, deviceRequest(req.DevIndex), decodeDevice); errors.Is(err, syscall.EINVAL) {
+		return nil // The device has left this namespace.
 	}
 
-	// A kernel that cannot do both at once has only renamed it. To any other,
-	// the device is already where it should be, and this does nothing.
+	// The device is still here. Before Linux 7.3, nldev_set_doit takes the name
+	// and ignores the namespace, so the move needs a request of its own. On a later
+	// kernel the destination must be this namespace, and the request does nothing.
 	err = send("")
 	var failure *Error
 	if !errors.As(err, &failure) {
 		return err
 	}
 	undo := &request{op: "rename", cmd: cmdSet, attrs: onDevice(req.DevIndex).string(attrDevName, before.Name)}
-	if err := c.send(undo, nlsock.Ack); err != nil && !errors.Is(err, os.ErrNotExist) {
+	if err := c.diagnose(undo, c.roundTrip(undo, nlsock.Ack, nil)); err != nil && !errors.Is(err, os.ErrNotExist) {
 		failure.Op += fmt.Sprintf(" (now named %q, since restoring %q failed: %v)", req.DevName, before.Name, errors.Unwrap(err))
 	}
 	return failure

@@ -55,16 +55,16 @@ const maxPorts = 4096
 func (c *Conn) Ports(req PortReq) ([]Port, error) {
 	r := &request{op: "list ports of", cmd: cmdPortGet, attrs: onDevice(req.DevIndex)}
 	var ports []Port
-	err := untorn(func() error {
+	err := retryTornName(func() error {
 		ports = nil
-		return c.exchange(r, nlsock.Dump, func(d *decoder, b []byte) { ports = append(ports, decodePort(d, b)) })
+		return c.roundTrip(r, nlsock.Dump, func(d *decoder, b []byte) { ports = append(ports, decodePort(d, b)) })
 	})
 	if err != nil {
-		return nil, c.fail(r, err)
+		return nil, c.diagnose(r, err)
 	}
-	device, err := ask(c, deviceRequest(req.DevIndex), decodeDevice)
+	device, err := readBare(c, deviceRequest(req.DevIndex), decodeDevice)
 	if err != nil {
-		return nil, c.fail(r, err)
+		return nil, c.diagnose(r, err)
 	}
 
 	// The kernel ends the dump, and reports success, at a port that it cannot
@@ -88,7 +88,7 @@ func (c *Conn) Ports(req PortReq) ([]Port, error) {
 
 // Port returns one port. It needs no privilege.
 func (c *Conn) Port(req PortReq) (Port, error) {
-	return query(c, &request{op: "get", cmd: cmdPortGet, attrs: onPort(req.DevIndex, req.PortIndex)}, decodePort)
+	return read(c, &request{op: "get", cmd: cmdPortGet, attrs: onPort(req.DevIndex, req.PortIndex)}, decodePort)
 }
 
 func decodePort(d *decoder, b []byte) (p Port) {

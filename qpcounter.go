@@ -107,7 +107,7 @@ func (c *Conn) BindQP(req BindQPReq) (uint32, error) {
 	if req.CounterID != nil {
 		b.counter = pointerTo(*req.CounterID) // The change may outlast the call.
 	}
-	return b.apply(c)
+	return b.write(c)
 }
 
 // UnbindQPReq is the argument of [Conn.UnbindQP].
@@ -127,7 +127,7 @@ func (c *Conn) UnbindQP(req UnbindQPReq) error {
 	_, err := binding{
 		op: "unbind", cmd: cmdStatDel, counter: &req.CounterID,
 		qp: selector{dev: req.DevIndex, port: req.PortIndex, id: req.LQPN},
-	}.apply(c)
+	}.write(c)
 	return err
 }
 
@@ -139,18 +139,14 @@ type binding struct {
 	counter *uint32
 }
 
-func (b binding) apply(c *Conn) (uint32, error) {
+func (b binding) write(c *Conn) (uint32, error) {
 	r := b.request(b.qp)
 	var id uint32
-	err := c.change(r, func(c *Conn) error {
-		err := qps.lookUp(b.qp, func(qp selector) (err error) {
-			id, err = ask(c, b.request(qp), decodeCounterID)
+	err := c.runToEnd(r, func(c *Conn) error {
+		return qps.lookUp(b.qp, func(qp selector) (err error) {
+			id, err = readBare(c, b.request(qp), decodeCounterID)
 			return err
 		})
-		if err != nil {
-			return c.fail(r, err)
-		}
-		return nil
 	})
 	if err != nil {
 		return 0, err
@@ -182,7 +178,7 @@ func (b binding) explain(c *Conn, refusal *nlsock.KernelError) cause {
 	default:
 		return cause{}
 	}
-	err := qps.lookUp(b.qp, func(qp selector) error { return c.exchange(qps.getRequest(qp), nlsock.Reply, nil) })
+	err := qps.lookUp(b.qp, func(qp selector) error { return c.roundTrip(qps.getRequest(qp), nlsock.Reply, nil) })
 	if errors.Is(err, syscall.ENOENT) || errors.Is(err, syscall.EAGAIN) && b.hasPort(c) {
 		return qps.absent(err)
 	}

@@ -23,11 +23,15 @@ type ResourcesReq struct {
 
 // Resources counts a device's objects, kind by kind. It needs no privilege.
 func (c *Conn) Resources(req ResourcesReq) ([]ResourceCount, error) {
-	// Not a dump: that form ignores the device.
-	return query(c, &request{
+	// This is not sent as a dump, because the kernel would then ignore the device.
+	return read(c, req.request(), decodeResources)
+}
+
+func (req ResourcesReq) request() *request {
+	return &request{
 		op: "count resources of", cmd: cmdResGet,
 		attrs: onDevice(req.DevIndex).option(attrDriverDetails, req.DriverDetails),
-	}, decodeResources)
+	}
 }
 
 func decodeResources(d *decoder, b []byte) []ResourceCount {

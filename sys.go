@@ -24,7 +24,7 @@ type Sys struct {
 
 // Sys returns the subsystem's settings. It needs no privilege and no device.
 func (c *Conn) Sys() (Sys, error) {
-	return query(c, &request{op: "get system settings", cmd: cmdSysGet}, decodeSys)
+	return read(c, &request{op: "get system settings", cmd: cmdSysGet}, decodeSys)
 }
 
 func decodeSys(d *decoder, b []byte) (s Sys) {
@@ -54,7 +54,7 @@ type SetNetNSModeReq struct {
 // EBUSY while any network namespace but the initial one exists. It needs
 // CAP_NET_ADMIN.
 func (c *Conn) SetNetNSMode(req SetNetNSModeReq) error {
-	return c.apply(&request{
+	return c.write(&request{
 		op: "set namespace mode", cmd: cmdSysSet, attrs: attrs{}.bool(attrSysNetNSMode, req.NetNSShared),
 		explain: causes{syscall.EBUSY: because(nil,
 			"another network namespace exists (remove them all, or boot with ib_core.netns_mode set)")}.explain,
@@ -71,7 +71,7 @@ type SetPrivilegedQKeyModeReq struct {
 // SetPrivilegedQKeyMode sets [Sys.PrivilegedQKey] for the whole host. It needs
 // CAP_NET_ADMIN, and a kernel that has the setting, as all from 6.12 do.
 func (c *Conn) SetPrivilegedQKeyMode(req SetPrivilegedQKeyModeReq) error {
-	return c.apply(&request{
+	return c.write(&request{
 		op: "set privileged Q_Key mode", cmd: cmdSysSet, attrs: attrs{}.bool(attrSysPrivilegedQKeyMode, req.PrivilegedQKey),
 		explain: causes{syscall.EINVAL: oldKernel}.explain,
 	}, nlsock.Ack)

@@ -31,6 +31,7 @@ var sentinels = map[string]error{
 	"context.DeadlineExceeded": context.DeadlineExceeded,
 	"ErrEventsLost":            rdmanl.ErrEventsLost,
 	"ErrIncomplete":            rdmanl.ErrIncomplete,
+	"ErrMalformed":             rdmanl.ErrMalformed,
 }
 
 // Describe returns all that a caller can learn from err, or nil for nil.

@@ -1,0 +1,27 @@
+package wholelist_test
+
+import (
+	"fmt"
+
+	"github.com/rdmanl/rdmanl/internal/wholelist"
+)
+
+// Object 11 is destroyed after the first message, so the first pass skips 15.
+func Example() {
+	t := &table{ids: []uint32{10, 11, 12, 15, 16, 20}, perMessage: 3}
+	t.between = func() { t.destroy(11) }
+	t.logf = func(format string, args ...any) { fmt.Printf(format, args...) }
+
+	err := wholelist.Scan(t, wholelist.Traits{})
+	fmt.Println("listed:", t.listed, err)
+	// Output:
+	// pass 1: [10 11 12]
+	// pass 1: [16 20]
+	// probe 13: false
+	// probe 14: false
+	// probe 15: true
+	// pass 2: [10]
+	// pass 2: [12 15 16]
+	// pass 2: [20]
+	// listed: [10 11 12 16 20 15] <nil>
+}

@@ -1,0 +1,86 @@
+package wholelist
+
+import "slices"
+
+// A Pass takes the entries of one dump from a [Source].
+type Pass struct {
+	// SeamVariant, unless 0, asks that the dump break between messages in other
+	// places than usual. Different values should give different places. A
+	// Source that cannot do so may ignore it.
+	SeamVariant int
+
+	scan     *scan
+	ids      []uint32 // of every entry, in the dump's order
+	messages int
+
+	// current is the range that the message being read covers so far. It is
+	// valid only while hasRange is set.
+	current  span
+	hasRange bool
+	// room is how many more bytes the last message could have held, or 0 if it
+	// covered no range.
+	room int
+}
+
+// Add takes the next entry of the current message, and its size in bytes. It
+// reports whether the entry belongs in the list, which it does only once.
+func (p *Pass) Add(id uint32, size int) (isNew bool) {
+	switch {
+	case p.hasRange && id <= p.current.last:
+		return p.AddUnordered(id, size)
+	case p.hasRange:
+		p.current.last = id
+	case p.messages == 0:
+		p.current, p.hasRange = span{0, id}, true
+	default:
+		p.current, p.hasRange = span{id, id}, true
+	}
+	p.record(id, size)
+	return !p.scan.covered.contains(id)
+}
+
+// AddUnordered is Add for an entry whose place in the table is not certain. It
+// covers no range, so its repeats are recognized by the ID alone.
+func (p *Pass) AddUnordered(id uint32, size int) (isNew bool) {
+	p.record(id, size)
+	if p.scan.unordered == nil {
+		p.scan.unordered = map[uint32]bool{}
+	}
+	isNew = !p.scan.unordered[id]
+	p.scan.unordered[id] = true
+	return isNew
+}
+
+func (p *Pass) record(id uint32, size int) {
+	p.ids = append(p.ids, id)
+	p.scan.largestEntry = max(p.scan.largestEntry, size)
+}
+
+// EndMessage ends the current message. room is how many more bytes it could
+// surely have held.
+func (p *Pass) EndMessage(room int) {
+	p.messages++
+	p.room = 0
+	if p.hasRange {
+		p.scan.covered.add(p.current)
+		p.room, p.hasRange = room, false
+	}
+}
+
+// isListedAgainBy reports whether p's IDs were in rising order, and next listed
+// every one of them.
+func (p *Pass) isListedAgainBy(next *Pass) bool {
+	rest := slices.Sorted(slices.Values(next.ids))
+	for _, id := range p.ids {
+		i, found := slices.BinarySearch(rest, id)
+		if !found {
+			return false
+		}
+		// Keep only greater IDs, so that a repeat or a step back in p fails.
+		for i < len(rest) && rest[i] == id {
+			i++
+		}
+		rest = rest[i:]
+	}
+	return true
+}

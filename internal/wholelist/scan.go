@@ -1,0 +1,161 @@
+package wholelist
+
+import "fmt"
+
+// A Source reads one table of objects. Any error from it ends the scan.
+type Source interface {
+	// Dump makes one pass over the table. It gives p each entry and the end of
+	// each message, and keeps the entries that p calls new.
+	Dump(p *Pass) error
+	// Probe asks for the one object with an ID.
+	Probe(id uint32) (Presence, error)
+	// Count returns how many objects a dump would show now. It is called only
+	// for a table with [Traits.Hidden].
+	Count() (uint64, error)
+}
+
+// Presence is the answer to a probe.
+type Presence uint8
+
+// The answers to a probe.
+const (
+	Unknown Presence = iota // the probe failed, and another pass must decide
+	Absent
+	Present
+)
+
+// Traits are the ways in which a table departs from the plain case. The zero
+// value is that case.
+type Traits struct {
+	// OnePerMessage tables, such as that of devices, have a seam after every
+	// entry. Only two passes that agree can show such a list to be whole.
+	OnePerMessage bool
+	// Unbounded entries can be of any size, so spare room in the last message
+	// does not prove that the table has ended.
+	Unbounded bool
+	// Hidden objects take positions in the table, and a probe finds them, but a
+	// dump does not show them. A driver's private QPs are such.
+	Hidden bool
+}
+
+// An IncompleteError says that gaps were left after the last pass allowed.
+type IncompleteError struct{ Passes int }
+
+func (e *IncompleteError) Error() string {
+	return fmt.Sprintf("gaps were left after %d passes", e.Passes)
+}
+
+// A scan gives up after minPasses. It goes on to maxPasses as long as it has
+// read fewer than cheapEntries in all.
+const (
+	minPasses    = 8
+	maxPasses    = 64
+	cheapEntries = 50_000
+)
+
+// A scan is the state of one call of Scan.
+type scan struct {
+	Traits
+	source Source
+
+	covered   coverage
+	unordered map[uint32]bool // the IDs that were reported outside any range
+
+	largestEntry int // in bytes
+	roomyEnds    int // passes whose last message had room for another entry
+}
+
+// Scan dumps and probes source until every lasting object has been reported
+// once. It returns source's error or an *IncompleteError.
+func Scan(source Source, traits Traits) error {
+	s := &scan{Traits: traits, source: source}
+	previous := new(Pass)
+	previousCanBeConfirmed := false
+	n := 0
+	for entries := 0; n < minPasses || n < maxPasses && entries < cheapEntries; n++ {
+		current := &Pass{SeamVariant: s.seamVariant(n, previous), scan: s}
+		if err := source.Dump(current); err != nil {
+			return err
+		}
+		entries += len(current.ids)
+		s.coverEnd(current)
+		skipped, err := s.probeGaps(probeBudget(n, current))
+		if err != nil || s.covered.gapSize() == 0 {
+			return err
+		}
+		if previousCanBeConfirmed && !skipped && previous.isListedAgainBy(current) {
+			return nil
+		}
+		if previousCanBeConfirmed, err = s.canBeConfirmed(current); err != nil {
+			return err
+		}
+		previous = current
+	}
+	return &IncompleteError{Passes: n}
+}
+
+// seamVariant chooses the seams of pass n, counted from 0. Moving them costs a
+// socket, so it is not asked for where it cannot help, or seldom does.
+func (s *scan) seamVariant(n int, previous *Pass) int {
+	if s.OnePerMessage || n == 1 && previous.messages == 1 {
+		return 0
+	}
+	return n
+}
+
+// coverEnd covers the IDs after a pass's last entry, if the dump stopped there
+// because the table ended and not because the message was full.
+func (s *scan) coverEnd(p *Pass) {
+	if p.messages == 0 {
+		s.covered.addFrom(0)
+		return
+	}
+	// The next entry could be larger than any so far, by optional attributes.
+	if s.OnePerMessage || p.room < 2*s.largestEntry+256 {
+		return
+	}
+	// An unbounded entry can exceed any margin. It is then left for the next
+	// message, and lost if an object is destroyed just before that one. So two
+	// passes must end with room to spare.
+	if s.roomyEnds++; !s.Unbounded || s.roomyEnds > 1 {
+		s.covered.addFrom(p.current.last)
+	}
+}
+
+// probeBudget returns how many probes are worth making after pass n. A probe
+// costs about as much as eight entries of a dump. The budget grows with each
+// pass, because further passes have then been seen to fail.
+func probeBudget(n int, p *Pass) uint64 { return uint64(16+len(p.ids)/8) << min(n, 4) }
+
+// probeGaps probes each ID in the gaps, unless there are more than budget. It
+// stops at the first that is not absent, and reports whether that is an object
+// which the list surely lacks.
+//
+// Such an object is left to the next pass, because a probe cannot stand in for
+// an entry: it cannot describe a QP that has no port, and it does describe a
+// hidden one.
+func (s *scan) probeGaps(budget uint64) (skipped bool, err error) {
+	if s.OnePerMessage || s.covered.gapSize() > budget {
+		return false, nil
+	}
+	for id := range s.covered.gaps() {
+		presence, err := s.source.Probe(id)
+		if err != nil || presence != Absent {
+			return presence == Present && !s.Hidden, err
+		}
+		s.covered.add(span{id, id})
+	}
+	return false, nil
+}
+
+// canBeConfirmed reports whether p is whole if the next pass lists all of its
+// entries again. That holds when a dump shows every object. A hidden object can
+// be destroyed unseen and cause a skip, so with those the table's own count,
+// taken between the two passes, must also match p.
+func (s *scan) canBeConfirmed(p *Pass) (bool, error) {
+	if !s.Hidden {
+		return true, nil
+	}
+	count, err := s.source.Count()
+	return count == uint64(len(p.ids)), err
+}

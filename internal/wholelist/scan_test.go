@@ -1,0 +1,164 @@
+package wholelist_test
+
+import (
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/wholelist"
+)
+
+// spaced returns n IDs, from 0, that are step apart.
+func spaced(n, step uint32) (ids []uint32) {
+	for i := range n {
+		ids = append(ids, i*step)
+	}
+	return ids
+}
+
+// Each row is decided by one rule of the package's documentation.
+func TestQuietTables(t *testing.T) {
+	for _, tt := range []struct {
+		name           string
+		table          table
+		traits         wholelist.Traits
+		passes, probes int
+	}{
+		{name: "empty", table: table{perMessage: 10}, passes: 1},
+		{name: "consecutive IDs", table: table{ids: spaced(25, 1), perMessage: 10}, passes: 1},
+		{name: "narrow gaps", table: table{ids: spaced(25, 3), perMessage: 10}, passes: 1, probes: 4},
+		{name: "wide gaps", table: table{ids: spaced(25, 1000), perMessage: 10}, passes: 2},
+		{name: "seams that cannot move", table: table{ids: spaced(25, 1000), perMessage: 10, fixedSeams: true}, passes: 2},
+		{name: "a full last message", table: table{ids: spaced(10, 1), perMessage: 10}, passes: 2},
+		{name: "unbounded entries", table: table{ids: spaced(5, 1), perMessage: 10}, traits: wholelist.Traits{Unbounded: true}, passes: 2},
+		{name: "one to a message", table: table{ids: spaced(5, 2), perMessage: 1}, traits: wholelist.Traits{OnePerMessage: true}, passes: 2},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			test.Check(t, wholelist.Scan(&tt.table, tt.traits))
+			test.Equal(t, "the list", tt.table.listed, tt.table.ids)
+			test.Equal(t, "passes", tt.table.passes, tt.passes)
+			test.Equal(t, "probes", tt.table.probes, tt.probes)
+		})
+	}
+}
+
+func TestChurn(t *testing.T) {
+	seeds, incomplete, needed := test.Scale[uint64](3000, 100_000), uint64(0), uint64(0)
+	for seed := range seeds {
+		random := rand.New(rand.NewPCG(seed, 0))
+		traits := wholelist.Traits{Hidden: seed%2 == 0}
+		step := []uint32{2, 5, 1000}[seed%3]
+		tb := &table{ids: spaced(random.Uint32N(200), step), perMessage: 5 + random.IntN(30), fixedSeams: seed%5 == 0, hidden: map[uint32]bool{}}
+		lasting := map[uint32]bool{}
+		for _, id := range tb.ids {
+			tb.hidden[id] = traits.Hidden && random.IntN(5) == 0
+			lasting[id] = !tb.hidden[id]
+		}
+		unborn := slices.Clone(tb.ids)
+		changes := random.IntN(20)
+		tb.between = func() {
+			if changes--; changes < 0 || len(tb.ids) == 0 {
+				return
+			}
+			if random.IntN(3) > 0 {
+				id := tb.ids[random.IntN(len(tb.ids))]
+				lasting[id] = false
+				tb.destroy(id)
+			} else if len(unborn) > 0 { // No ID is made twice.
+				i := random.IntN(len(unborn))
+				tb.ids, unborn = append(tb.ids, unborn[i]+1), slices.Delete(unborn, i, i+1)
+				slices.Sort(tb.ids)
+			}
+		}
+
+		err := wholelist.Scan(tb, traits)
+		sorted := slices.Sorted(slices.Values(tb.listed))
+		if len(slices.Compact(slices.Clone(sorted))) != len(sorted) {
+			t.Fatalf("seed %d: the list has repeats: %v", seed, sorted)
+		}
+		if err != nil {
+			incomplete++
+			continue
+		}
+		for id, lasts := range lasting {
+			if lasts && !slices.Contains(sorted, id) {
+				t.Fatalf("seed %d: object %d was lost, with no error", seed, id)
+			}
+		}
+		if !slices.IsSorted(tb.listed) {
+			needed++
+		}
+	}
+	if incomplete*100 > seeds || needed*10 < seeds {
+		t.Errorf("of %d lists, %d were incomplete and only %d had a skip to repair", seeds, incomplete, needed)
+	}
+}
+
+// A hidden object goes in each of two passes, so both skip object 4000 and agree.
+func TestHiddenObjectsNeedTheCount(t *testing.T) {
+	for _, hidden := range []bool{false, true} {
+		tb := &table{ids: []uint32{1, 2, 1000, 2000, 4000, 6000}, hidden: map[uint32]bool{1: true, 2: true}, perMessage: 2, fixedSeams: true}
+		tb.between = func() { tb.destroy(uint32(tb.passes)) }
+		test.Check(t, wholelist.Scan(tb, wholelist.Traits{Hidden: hidden}))
+		test.Equal(t, "whether the skipped object is found", slices.Contains(tb.listed, 4000), hidden)
+	}
+}
+
+func TestEndlessChurn(t *testing.T) {
+	for entries, passes := range map[uint32]int{10: 64, 10_000: 8} {
+		tb := &table{ids: spaced(entries, 2), perMessage: 1}
+		tb.between = func() { tb.ids[entries-1] += 2 } // The last object is replaced.
+		var incomplete *wholelist.IncompleteError
+		if err := wholelist.Scan(tb, wholelist.Traits{OnePerMessage: true}); !errors.As(err, &incomplete) {
+			t.Fatalf("got the error %v", err)
+		}
+		test.Equal(t, "passes", []int{incomplete.Passes, tb.passes}, []int{passes, passes})
+	}
+}
+
+// unordered gives the same message in every pass: one entry of uncertain place,
+// and one that steps back.
+type unordered struct{ table }
+
+func (u *unordered) Dump(p *wholelist.Pass) error {
+	u.passes++
+	for i, id := range []uint32{5, 900, 7, 6} {
+		add := p.Add
+		if i == 1 {
+			add = p.AddUnordered
+		}
+		if add(id, entrySize) {
+			u.listed = append(u.listed, id)
+		}
+	}
+	p.EndMessage(spareRoom)
+	return nil
+}
+
+func TestUnorderedEntriesAreListedOnce(t *testing.T) {
+	u := new(unordered)
+	test.Check(t, wholelist.Scan(u, wholelist.Traits{Unbounded: true}))
+	test.Equal(t, "passes", u.passes, 2)
+	test.Equal(t, "the list", u.listed, []uint32{5, 900, 7, 6})
+}
+
+// failing fails in one of its methods.
+type failing struct {
+	table
+	dump, probe, count error
+}
+
+func (f *failing) Dump(p *wholelist.Pass) error             { return errors.Join(f.table.Dump(p), f.dump) }
+func (f *failing) Probe(uint32) (wholelist.Presence, error) { return wholelist.Unknown, f.probe }
+func (f *failing) Count() (uint64, error)                   { return 0, f.count }
+
+func TestSourceErrorsEndTheScan(t *testing.T) {
+	failure := errors.New("failure")
+	for _, f := range []*failing{{dump: failure}, {probe: failure}, {count: failure}} {
+		f.table = table{ids: spaced(25, 3), perMessage: 10}
+		test.ErrorIs(t, "Scan", wholelist.Scan(f, wholelist.Traits{Hidden: true}), failure)
+		test.Equal(t, "passes", f.passes, 1)
+	}
+}
