@@ -30,6 +30,7 @@ type options struct {
 
 	accel          vm.Accel
 	cpus, memoryMB int
+	parallelCPUs   bool
 	timeout        time.Duration
 	verbose        bool
 
@@ -49,6 +50,7 @@ func (o *options) flags() *flag.FlagSet {
 	f.BoolVar(&o.refresh, "refresh", false, "look for a newer release of the kernel; needs no PROGRAM")
 	f.TextVar(&o.accel, "accel", vm.Auto, "the `accelerator`: kvm, tcg (emulation) or auto")
 	f.IntVar(&o.cpus, "cpus", 2, "the `number` of CPUs")
+	f.BoolVar(&o.parallelCPUs, "parallel-cpus", false, "give each emulated CPU a host thread: faster, but QEMU 7.2 can then crash the guest")
 	f.IntVar(&o.memoryMB, "memory", 2048, "the guest's memory in `MB`")
 	f.DurationVar(&o.timeout, "timeout", defaultTimeout, "stop the program after this `duration`; 0 is never")
 	f.BoolVar(&o.verbose, "v", false, "show the kernel's messages on standard error")

@@ -25,6 +25,7 @@ type machine struct {
 	initramfs      *os.File // may be nil
 	kvm, virtio    bool
 	cpus, memoryMB int
+	parallelCPUs   bool      // see Guest.ParallelCPUs
 	console        io.Writer // may be nil
 }
 
@@ -54,9 +55,13 @@ func (m machine) arguments() []string {
 	if m.kvm {
 		args = append(args, "-accel", "kvm", "-cpu", "host")
 	} else {
+		threads := "single"
+		if m.parallelCPUs {
+			threads = "multi"
+		}
 		// x86-64-v2, which some distributions' programs need. Emulated AVX is
 		// slower than none. RDRAND seeds the kernel's generator at once.
-		args = append(args, "-accel", "tcg,thread=multi", "-cpu", "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+rdrand")
+		args = append(args, "-accel", "tcg,thread="+threads, "-cpu", "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+rdrand")
 	}
 	if m.virtio {
 		args = append(args, "-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=link,nr=1")

@@ -37,6 +37,13 @@ type Guest struct {
 	MemoryMB int
 	Timeout  time.Duration // counts from the start of the program; 0 is no limit
 
+	// ParallelCPUs gives each emulated CPU a host thread. Otherwise they take
+	// turns on one thread, which is slower but safe: with several threads,
+	// QEMU 7.2 can run a breakpoint that the kernel has already removed from
+	// its own code (text_poke_bp), and the guest dies with "Oops: int3".
+	// It has no effect under KVM.
+	ParallelCPUs bool
+
 	Args    []string // the program, by path or by name on PATH, and its arguments
 	Env     []string // KEY=VALUE, over the defaults
 	Dir     string   // the working directory, absolute
@@ -52,7 +59,7 @@ type Guest struct {
 
 // Run boots the guest and returns how the program ended.
 func (g *Guest) Run() (syscall.WaitStatus, error) {
-	m := machine{cpus: g.CPUs, memoryMB: g.MemoryMB, console: g.Console}
+	m := machine{cpus: g.CPUs, parallelCPUs: g.ParallelCPUs, memoryMB: g.MemoryMB, console: g.Console}
 	var err error
 	if m.image, err = g.Kernel.BootImage(g.Cache); err != nil {
 		return 0, err
