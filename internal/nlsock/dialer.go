@@ -10,8 +10,8 @@ import (
 // ErrEmpty is what a Receiver returns when no datagram is queued.
 var ErrEmpty = errors.New("the kernel sent no answer")
 
-// A Dialer makes sockets in one network namespace. It is the seam at which tests
-// record and replay datagrams.
+// A Dialer makes sockets in one network namespace. Tests replace it to record
+// and replay datagrams.
 type Dialer interface {
 	// Dial opens a socket for requests.
 	Dial() (Transport, error)

@@ -63,15 +63,17 @@ func (d *linuxDialer) Enter(f func() error) error {
 	return d.enterOnNewThread(f)
 }
 
-// enterOnNewThread runs switchAndRun on another thread than the caller's locked one.
+// enterOnNewThread runs f in the namespace from a new goroutine. The caller has
+// locked its own thread, so that goroutine gets a different one.
 func (d *linuxDialer) enterOnNewThread(f func() error) error {
 	result := make(chan error, 1)
 	go func() { result <- d.switchAndRun(f) }()
 	return <-result
 }
 
-// switchAndRun runs f in the namespace, on the thread of a goroutine that is about to
-// end. If the thread cannot switch back, it stays locked and so ends too.
+// switchAndRun moves its thread into the namespace, runs f, and moves it back. If
+// the thread cannot go back it stays locked, so that the runtime ends it with
+// the goroutine and no other code runs in the wrong namespace.
 func (d *linuxDialer) switchAndRun(f func() error) error {
 	runtime.LockOSThread()
 	if d.threadIsInside() {
@@ -79,7 +81,8 @@ func (d *linuxDialer) switchAndRun(f func() error) error {
 		return f()
 	}
 	if unix.Gettid() == unix.Getpid() {
-		// The main thread's namespace is /proc/self/ns/net for the whole process.
+		// Never move the main thread: /proc/self/ns/net shows its namespace to the
+		// whole process.
 		defer runtime.UnlockOSThread()
 		return d.enterOnNewThread(f)
 	}

@@ -25,13 +25,15 @@ type Request struct {
 	Answer Answer
 	Attrs  []byte
 	// SeamVariant, unless 0, asks that a dump break between messages at other
-	// places than usual. Successive values give different places. It
-	// takes a new socket, and is ignored if none can be had.
+	// places than usual. Successive values give different places. It needs a
+	// new socket, and is ignored if none can be opened.
 	SeamVariant int
 }
 
-// firstReadSizes are sizes for a new socket's first read, which sets the size
-// of the next dump's first datagram. Each is far from those before it.
+// firstReadSizes has a size for each seam variant. The kernel sizes a dump's
+// first datagram by the largest read that the socket has made, so a new socket
+// whose first read has one of these gets all its seams in other places. Each
+// size is far from those before it.
 var firstReadSizes = [...]int{16 << 10, 8 << 10, 22 << 10, 12 << 10, 28 << 10, 19 << 10, 6 << 10, 25 << 10, 10 << 10}
 
 // An Exchange reads the answer to one request, in the manner of bufio.Scanner.
@@ -39,7 +41,7 @@ var firstReadSizes = [...]int{16 << 10, 8 << 10, 22 << 10, 12 << 10, 28 << 10, 1
 type Exchange struct {
 	ctx    context.Context
 	pool   *Pool
-	socket *socket // nil once given back or given up
+	socket *socket // nil once it has been given back, or left to an abandoned step
 	answer Answer
 
 	unread  []byte
@@ -101,11 +103,11 @@ func (e *Exchange) Next() bool {
 		switch {
 		case err != nil:
 			e.end(err)
-		case m.seq != e.socket.seq:
+		case m.seq != e.socket.seq: // It answers an earlier request.
 		case m.typ == typeError || m.typ == typeDone:
 			e.finish(m)
-		case m.typ < typeMinData:
-		case e.answer == Ack:
+		case m.typ < typeMinData: // Other control messages carry no data.
+		case e.answer == Ack: // Only the acknowledgement is wanted.
 		default:
 			if e.answer == Reply {
 				e.socket.dirty = e.socket.stuck
@@ -118,6 +120,7 @@ func (e *Exchange) Next() bool {
 	return false
 }
 
+// finish ends the exchange with an NLMSG_ERROR or NLMSG_DONE.
 func (e *Exchange) finish(m message) {
 	err := m.status()
 	expected := e.answer == Ack && m.typ == typeError || e.answer == Dump && m.typ == typeDone
@@ -131,42 +134,22 @@ func (e *Exchange) finish(m message) {
 
 func (e *Exchange) end(err error) { e.ended, e.err = true, err }
 
-// read fetches a datagram. The kernel may block in either system call, so one
-// that can be cancelled runs on a goroutine that can be left behind.
+// read fetches a datagram.
 func (e *Exchange) read() error {
 	if err := e.pool.Interrupted(e.ctx); err != nil {
 		return err
 	}
 	s := e.socket
 	s.dirty = true
-	if cancelled := e.ctx.Done(); cancelled == nil {
-		if s.step(); e.pool.isClosed() {
-			return os.ErrClosed
-		}
-	} else if !e.stepUntil(cancelled) {
+	if !s.stepContext(e.ctx) {
 		e.socket = nil
 		return e.pool.Interrupted(e.ctx)
 	}
+	if e.pool.isClosed() {
+		return os.ErrClosed
+	}
 	e.unread = s.datagram
 	return s.err
-}
-
-// stepUntil reports false if it gave up the step, and with it the socket.
-func (e *Exchange) stepUntil(cancelled <-chan struct{}) bool {
-	s := e.socket
-	s.claimed.Store(false)
-	go s.detached()
-	select {
-	case <-s.finished:
-		return true
-	case <-cancelled:
-	case <-e.pool.closed:
-	}
-	if s.claimed.CompareAndSwap(false, true) {
-		return false
-	}
-	<-s.finished
-	return true
 }
 
 // Payload returns the current message's attributes. They are valid until the

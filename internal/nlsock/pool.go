@@ -19,7 +19,7 @@ type Pool struct {
 
 	mu       sync.Mutex
 	idle     []*socket
-	returned chan struct{}
+	returned chan struct{} // closed when a socket is put back; nil if nobody waits
 }
 
 // NewPool takes over dialer and dials the first socket.
@@ -58,6 +58,8 @@ func (p *Pool) Close() error {
 	return p.dialer.Close()
 }
 
+// shut marks the Pool as closed and takes its idle sockets. first is false if it
+// was closed already.
 func (p *Pool) shut() (idle []*socket, first bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -100,9 +102,9 @@ func (p *Pool) isClosed() bool {
 	}
 }
 
-// Lease runs f on a goroutine of its own, with a Pool that has one of p's
-// sockets and that Close does not reach. Cancellation and Close end the wait,
-// not f: a change of several requests is never left half made.
+// Lease runs f on a goroutine of its own, and lends it one of p's sockets in a
+// Pool that closing p does not affect. Cancellation and Close make Lease return,
+// but f runs on, so a change of several requests is never left half made.
 func (p *Pool) Lease(ctx context.Context, f func(leased *Pool) error) error {
 	if err := p.Interrupted(ctx); err != nil {
 		return err
@@ -153,9 +155,9 @@ func (p *Pool) dial() (*socket, error) {
 // may be stuck in the kernel, or be the loop that this call is made from.
 const returnWait = time.Second
 
-// get borrows a socket. It makes do with those it has if it cannot dial: the
-// process may have run out of descriptors, or dropped the privilege to enter
-// the namespace.
+// get borrows a socket. If it cannot dial, it reuses one that the Pool already
+// has: the process may have run out of descriptors, or dropped the privilege to
+// enter the namespace.
 func (p *Pool) get(ctx context.Context) (*socket, error) {
 	var timeout <-chan time.Time
 	for {
@@ -163,7 +165,7 @@ func (p *Pool) get(ctx context.Context) (*socket, error) {
 		if s != nil && !s.dirty {
 			return s, nil
 		}
-		// An interrupted socket is replaced, since its dump can take seconds.
+		// A dirty socket is replaced if possible, since draining it can take seconds.
 		fresh, err := p.dial()
 		switch {
 		case s == nil && err == nil:
@@ -173,7 +175,6 @@ func (p *Pool) get(ctx context.Context) (*socket, error) {
 			return fresh, nil
 		case s != nil:
 			if err := s.drain(ctx); err != nil {
-				p.put(s)
 				return nil, err
 			}
 			return s, nil

@@ -37,17 +37,18 @@ type socket struct {
 	out      []byte // a request not yet sent
 	in       []byte
 	readSize int // of the next read
-	sizedFor int // the largest read before the last, which sized its datagram
-	maxRead  int
+	maxRead  int // the largest read so far
+	sizedFor int // what maxRead was when the kernel built the last datagram
 
 	// The result of a step.
 	datagram []byte
 	err      error
 
-	// The handshake with a step that runs on a goroutine of its own.
+	// claimed settles the race between a step that ends and a caller that gives
+	// up. Whichever sets it first decides what happens to the socket.
 	claimed  atomic.Bool
 	finished chan struct{}
-	detached func()
+	detached func() // stepDetached, kept here so that starting it allocates nothing
 }
 
 func newSocket(p *Pool, t Transport) *socket {
@@ -94,8 +95,34 @@ func (s *socket) step() {
 	}
 }
 
-// stepDetached races the caller for the claim. If the caller has given up, the
-// socket is this goroutine's to return.
+// stepContext makes a step, and reports false if it was abandoned because ctx
+// ended or the Pool was closed. The caller must then not touch the socket: it
+// goes back to the Pool by itself when the kernel returns.
+//
+// The kernel can block in either system call, where no deadline reaches it. So
+// a step that may have to be abandoned runs on a goroutine of its own.
+func (s *socket) stepContext(ctx context.Context) bool {
+	if ctx.Done() == nil {
+		s.step()
+		return true
+	}
+	closed := s.pool.closed
+	s.claimed.Store(false)
+	go s.detached()
+	select {
+	case <-s.finished:
+		return true
+	case <-ctx.Done():
+	case <-closed:
+	}
+	if s.claimed.CompareAndSwap(false, true) {
+		return false
+	}
+	<-s.finished // The step has just ended after all.
+	return true
+}
+
+// stepDetached is the goroutine of stepContext.
 func (s *socket) stepDetached() {
 	s.step()
 	if s.claimed.CompareAndSwap(false, true) {
@@ -115,14 +142,21 @@ func (s *socket) room() int {
 }
 
 // drain discards what an interrupted exchange left. If the dump does not end,
-// the socket stays dirty: single replies get through, and dumps get EBUSY.
+// the socket stays dirty: single replies get through, and dumps get EBUSY. After
+// an error the socket is the Pool's again.
 func (s *socket) drain(ctx context.Context) error {
-	s.maxRead = bufferSize
+	pool := s.pool
+	s.out = s.out[:0]
 	for range maxDrain {
-		if err := s.pool.Interrupted(ctx); err != nil {
+		if err := pool.Interrupted(ctx); err != nil {
+			pool.put(s)
 			return err
 		}
-		if _, err := s.transport.Receive(s.in); errors.Is(err, ErrEmpty) {
+		// Each read makes the kernel build the next message, which calls the driver.
+		if !s.stepContext(ctx) {
+			return pool.Interrupted(ctx)
+		}
+		if errors.Is(s.err, ErrEmpty) {
 			s.dirty, s.stuck = false, false
 			return nil
 		}

@@ -14,9 +14,9 @@ type Subscription struct {
 	listener Listener
 	buf      []byte
 	unread   []byte
-	// overflowed holds the news back until the queue is empty. The kernel
-	// reports an overflow ahead of the older messages, and until those are
-	// read it drops more without another word.
+	// overflowed delays ErrOverflow until the queue is empty. The kernel reports
+	// an overflow ahead of the older messages, and until those have been read it
+	// drops more without reporting it again.
 	overflowed bool
 }
 
