@@ -25,22 +25,26 @@ GUEST = $(RDMAVM) -env RDMATEST_REQUIRE=1 -env RDMANL_SOAK=$(SOAK) -timeout $(TI
 	-with $(RDMA),ip,rping,ibv_rc_pingpong
 KERNEL_TESTS := ./internal/test/kernel
 GUEST_PACKAGES := ./verbs ./rdmatest ./inventory ./cmd/rdmanl
-# A skip in a guest is a failure.
-GUEST_TEST = go test -json -count=1 -vet=off -timeout $(TIMEOUT)
+# The program strict reads these tests' output, and fails if any was skipped.
+STRICT_TEST = go test -json -count=1 -vet=off -timeout $(TIMEOUT)
 STRICT = | $(BUILD)/strict
 
 SOAK := 0
 TIMEOUT := 15m
 FUZZTIME := 3m
-# Where test-root-KERNEL leaves the exchanges that it records.
+# Where test-library-KERNEL leaves the exchanges that it records.
 RECORDED := $(BUILD)/recorded
 
-.PHONY: demo test lint cross test-host test-guests test-race test-bare test-rdmavm test-exporter \
+.PHONY: demo quick test lint cross test-host test-guests test-race test-bare test-rdmavm test-exporter \
 	test-release baseline soak fuzz fixtures bench tools test-tools clean
 
 demo: tools
 	CGO_ENABLED=0 go build -o $(BUILD)/ ./internal/test/demo ./cmd/rdmanl
 	$(RDMAVM) -with $(BUILD)/rdmanl $(BUILD)/demo
+
+quick:
+	for module in $(MODULES); do go -C $$module vet -tags $(ALL_TAGS) ./...; done
+	for module in . exporter; do go -C $$module test ./...; done
 
 test: lint cross test-release test-host test-guests test-race test-bare test-rdmavm test-exporter
 
@@ -65,7 +69,7 @@ cross:
 
 # The checks of flags, JSON keys and metrics are plain tests, and run with the others.
 test-release: tools go-tool-apidiff
-	PATH="$(BUILD):$$PATH" $(GUEST_TEST) -tags apidiff ./internal/test/released $(STRICT)
+	PATH="$(BUILD):$$PATH" $(STRICT_TEST) -tags apidiff ./internal/test/released $(STRICT)
 
 baseline: go-tool-apidiff
 	for module in . exporter; do PATH="$(BUILD):$$PATH" RDMANL_BASELINE=$(CURDIR)/internal/test/released/baseline \
@@ -75,56 +79,56 @@ test-host: test-tools
 	go test -race ./...
 	go test -count=1 -coverprofile $(BUILD)/cover.out .
 	go tool cover -func $(BUILD)/cover.out | awk 'END { if ($$NF + 0 < 90) { print "coverage is below 90%"; exit 1 } }'
-	GOARCH=386 $(GUEST_TEST) . $(STRICT)
-	$(GUEST_TEST) -tags uapi -run TestConstants . -headers $$($(BUILD)/debfetch latest linux-libc-dev)/usr/include $(STRICT)
+	GOARCH=386 $(STRICT_TEST) . ./internal/nlsock ./internal/wholelist $(STRICT)
+	$(STRICT_TEST) -tags uapi -run TestConstants . -headers $$($(BUILD)/debfetch latest linux-libc-dev)/usr/include $(STRICT)
 
 # The proofs run on what has just been recorded, not only on the fixtures.
-test-guests: $(KERNELS:%=test-root-%) $(KERNELS:%=test-packages-%)
-	$(GUEST_TEST) -run 'TestReplay|TestProof' . -fixtures $(RECORDED) $(STRICT)
+test-guests: $(KERNELS:%=test-library-%) $(KERNELS:%=test-packages-%)
+	$(STRICT_TEST) -run 'TestReplay|TestProof' . -fixtures $(RECORDED) $(STRICT)
 
-test-root-%: test-tools
-	@echo "The root package on Linux $*"
+test-library-%: test-tools
+	@echo "The library on Linux $*"
 	@rm -rf $(RECORDED)/linux-$* && mkdir -p $(RECORDED)/linux-$*
-	@$(GUEST_TEST) -tags $(TAGS_$*) \
+	@$(STRICT_TEST) -tags $(TAGS_$*) \
 		-exec '$(GUEST) -kernel $* $(EXTRAS_$*) -out $(RECORDED)/linux-$*' $(KERNEL_TESTS) -record $(RECORDED)/linux-$* $(STRICT)
 
 test-packages-%: test-tools
 	@echo "The other packages on Linux $*"
-	@$(GUEST_TEST) -tags $(TAGS_$*) -exec '$(GUEST) -kernel $* $(EXTRAS_$*)' $(GUEST_PACKAGES) $(STRICT)
+	@$(STRICT_TEST) -tags $(TAGS_$*) -exec '$(GUEST) -kernel $* $(EXTRAS_$*)' $(GUEST_PACKAGES) $(STRICT)
 
 test-race: test-tools
-	$(GUEST_TEST) -race -tags $(TAGS_latest) -run '$(RACE_TESTS)' -exec '$(GUEST) $(EXTRAS_latest)' $(KERNEL_TESTS) ./verbs ./rdmatest ./inventory $(STRICT)
+	$(STRICT_TEST) -race -tags $(TAGS_latest) -run '$(RACE_TESTS)' -exec '$(GUEST) $(EXTRAS_latest)' $(KERNEL_TESTS) ./verbs ./rdmatest ./inventory $(STRICT)
 
 RACE_TESTS := ^Test(Fault|Monitor|AdapterBlockedCall|AdapterStuck|Goroutines|Close$$|CQ$$|Watch|Cancel|SendInParallel)
 
 test-bare: tools
-	$(GUEST_TEST) -tags integration,bare -run TestBareNoCore -exec '$(RDMAVM) -load none' $(KERNEL_TESTS) $(STRICT)
-	$(GUEST_TEST) -tags integration,bare -run TestBareNoDrivers -exec '$(RDMAVM) -load ib_core' $(KERNEL_TESTS) $(STRICT)
+	$(STRICT_TEST) -tags integration,bare -run TestBareNoCore -exec '$(RDMAVM) -load none' $(KERNEL_TESTS) $(STRICT)
+	$(STRICT_TEST) -tags integration,bare -run TestBareNoDrivers -exec '$(RDMAVM) -load ib_core' $(KERNEL_TESTS) $(STRICT)
 
 test-rdmavm: test-tools
-	$(GUEST_TEST) -tags qemu ./cmd/rdmavm/... $(STRICT)
+	$(STRICT_TEST) -tags qemu ./cmd/rdmavm/... $(STRICT)
 
 test-exporter: test-tools
 	$(MAKE) -C exporter test RDMAVM=$(RDMAVM)
 
 soak: test-tools
-	RDMANL_SOAK=1 go test -count=1 -run TestModel .
+	RDMANL_SOAK=1 go test -count=1 -run 'TestModel|TestChurn' . ./internal/wholelist
 	$(MAKE) test-guests SOAK=1 TIMEOUT=60m
 	$(MAKE) -C exporter soak RDMAVM=$(RDMAVM)
 
 fuzz:
 	for target in $$(go test -list ^Fuzz . | grep ^Fuzz); do go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) .; done
 
-fixtures: $(KERNELS:%=test-root-%)
+fixtures: $(KERNELS:%=test-library-%)
 	rm -rf testdata/linux-* && mkdir -p testdata && cp -r $(RECORDED)/linux-* testdata/
 
 bench: test-tools
 	go test -run '^$$' -bench . .
 	go -C internal/test/bench test -run '^$$' -bench . -benchtime 11x -timeout 0 \
-		-exec '$(GUEST) -memory 6144 -timeout 60m -out $(BUILD)/chart' ./netlink -chart $(BUILD)/chart/performance.svg
+		-exec '$(GUEST) -parallel-cpus -memory 6144 -timeout 60m -out $(BUILD)/chart' ./netlink -chart $(BUILD)/chart/performance.svg
 	cp $(BUILD)/chart/performance.svg docs/
-	go -C internal/test/bench test -run '^$$' -bench . -benchtime 21x -timeout 0 -exec '$(GUEST) -timeout 60m' ./inventory
-	go test -run '^$$' -bench RoundTrip -benchtime 7x -tags integration -exec '$(GUEST)' ./verbs
+	go -C internal/test/bench test -run '^$$' -bench . -benchtime 21x -timeout 0 -exec '$(GUEST) -parallel-cpus -timeout 60m' ./inventory
+	go test -run '^$$' -bench RoundTrip -benchtime 7x -tags integration -exec '$(GUEST) -parallel-cpus' ./verbs
 	$(MAKE) -C exporter bench RDMAVM=$(RDMAVM)
 
 clean:
