@@ -8,9 +8,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
-	"runtime"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -27,35 +25,24 @@ import (
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
-// isRunning reports whether some goroutine's stack trace has all these words.
-func isRunning(words ...string) bool {
-	buf := make([]byte, 1<<20)
-	for stack := range strings.SplitSeq(string(buf[:runtime.Stack(buf, true)]), "\n\n") {
-		if !slices.ContainsFunc(words, func(w string) bool { return !strings.Contains(stack, w) }) {
-			return true
-		}
-	}
-	return false
-}
-
-// A witness is a device whose answers are known, with a call of each shape.
-type witness struct {
+// A knownDevice is a device whose answers are known in advance.
+type knownDevice struct {
 	dev *rdmatest.Device
 	qps []uint32
 }
 
-func newWitness(t *testing.T) witness {
+func newKnownDevice(t *testing.T) knownDevice {
 	dev := rdmatest.New(t)
 	// Enough for a dump of three messages.
-	return witness{dev, append(slices.Clone(dev.Hold(t, rdmatest.QPs, 500).IDs), 1)}
+	return knownDevice{dev, append(slices.Clone(dev.Hold(t, rdmatest.QPs, 500).IDs), 1)}
 }
 
 var errWrong = errors.New("wrong answer")
 
 // calls return errWrong for any answer but the right one.
-func (w witness) calls() []func(*rdmanl.Conn) error {
-	d := w.dev.Index
-	verdict := func(right bool, got any, err error) error {
+func (known knownDevice) calls() []func(*rdmanl.Conn) error {
+	d := known.dev.Index
+	outcome := func(right bool, got any, err error) error {
 		if err == nil && !right {
 			return fmt.Errorf("%w: %v", errWrong, got)
 		}
@@ -64,7 +51,7 @@ func (w witness) calls() []func(*rdmanl.Conn) error {
 	list := func(l conntest.Lister) func(*rdmanl.Conn) error {
 		return func(c *rdmanl.Conn) error {
 			ids, err := l(c, d)
-			return verdict(slices.Equal(ids, w.qps), ids, err)
+			return outcome(slices.Equal(ids, known.qps), ids, err)
 		}
 	}
 	return []func(*rdmanl.Conn) error{
@@ -72,23 +59,23 @@ func (w witness) calls() []func(*rdmanl.Conn) error {
 		list(conntest.ListQPs(conntest.Collected((*rdmanl.Conn).QPsSeq))),
 		func(c *rdmanl.Conn) error {
 			all, err := c.Devices()
-			return verdict(slices.ContainsFunc(all, func(dev rdmanl.Device) bool { return dev.Name == w.dev.Name }), all, err)
+			return outcome(slices.ContainsFunc(all, func(dev rdmanl.Device) bool { return dev.Name == known.dev.Name }), all, err)
 		},
 		func(c *rdmanl.Conn) error {
 			ports, err := c.Ports(rdmanl.PortReq{DevIndex: d})
-			return verdict(len(ports) == 1 && ports[0].NdevName == w.dev.Netdev, ports, err)
+			return outcome(len(ports) == 1 && ports[0].NdevName == known.dev.Netdev, ports, err)
 		},
 		func(c *rdmanl.Conn) error {
 			qp, err := c.QP(rdmanl.QPReq{DevIndex: d, PortIndex: 1, LQPN: 1})
-			return verdict(qp.KernName == "ib_core", qp, err)
+			return outcome(qp.KernName == "ib_core", qp, err)
 		},
 		func(c *rdmanl.Conn) error {
 			counters, err := c.Counters(rdmanl.CountersReq{DevIndex: d, PortIndex: 1})
-			return verdict(len(counters) > 0 && counters[0].Name == "sent_pkts", counters, err)
+			return outcome(len(counters) > 0 && counters[0].Name == "sent_pkts", counters, err)
 		},
 		func(c *rdmanl.Conn) error {
 			config, err := c.CounterMode(rdmanl.CounterModeReq{DevIndex: d, PortIndex: 1})
-			return verdict(config == rdmanl.CounterConfig{}, config, err)
+			return outcome(config == rdmanl.CounterConfig{}, config, err)
 		},
 		func(c *rdmanl.Conn) error { return c.SetDim(rdmanl.SetDimReq{DevIndex: d}) },
 		func(c *rdmanl.Conn) error {
@@ -96,30 +83,30 @@ func (w witness) calls() []func(*rdmanl.Conn) error {
 			if errors.Is(err, os.ErrNotExist) {
 				return nil
 			}
-			return verdict(false, "port 2 exists", err)
+			return outcome(false, "port 2 exists", err)
 		},
 	}
 }
 
-func (w witness) verify(t *testing.T, c *rdmanl.Conn) {
+func (known knownDevice) verify(t *testing.T, c *rdmanl.Conn) {
 	t.Helper()
-	for _, call := range w.calls() {
+	for _, call := range known.calls() {
 		test.Check(t, call(c))
 	}
 }
 
 func TestFaultConcurrency(t *testing.T) {
-	w := newWitness(t)
+	known := newKnownDevice(t)
 	netdev, _ := newNetdev(t)
 	noLeaks := leakCheck(t)
 	c := guest.OpenConn(t)
-	calls := w.calls()
+	calls := known.calls()
 	var stops []func()
 	for g := range 32 {
 		n := g
 		stops = append(stops, repeat(t, func() {
 			n++
-			if err := errors.Join(calls[n%len(calls)](c), visitDevices(c)); err != nil {
+			if err := errors.Join(calls[n%len(calls)](c), readDevices(c)); err != nil {
 				t.Error(err)
 			}
 			time.Sleep(20 * time.Millisecond) // Leave some of two CPUs to the changes.
@@ -127,9 +114,7 @@ func TestFaultConcurrency(t *testing.T) {
 	}
 	for range test.Scale(2, 100) {
 		test.Check(t, c.NewLink(rdmanl.NewLinkReq{DevName: "fleeting", LinkType: "rxe", NdevName: netdev}))
-		all, err := c.Devices()
-		test.Check(t, err)
-		index := named(t, all, "fleeting").Index
+		index := test.Must(c.DeviceByName("fleeting"))(t).Index
 		test.Check(t, c.Rename(rdmanl.RenameReq{DevIndex: index, DevName: "fleeting2"}))
 		test.Check(t, c.DelLink(rdmanl.DelLinkReq{DevIndex: index}))
 	}
@@ -140,8 +125,8 @@ func TestFaultConcurrency(t *testing.T) {
 	noLeaks()
 }
 
-// visitDevices reads every device, of which any may have just gone.
-func visitDevices(c *rdmanl.Conn) error {
+// readDevices reads every device, of which any may have just gone.
+func readDevices(c *rdmanl.Conn) error {
 	all, err := c.Devices()
 	for _, dev := range all {
 		ports, portsErr := c.Ports(rdmanl.PortReq{DevIndex: dev.Index})
@@ -160,7 +145,7 @@ func visitDevices(c *rdmanl.Conn) error {
 }
 
 func TestFaultCancellations(t *testing.T) {
-	w := newWitness(t)
+	known := newKnownDevice(t)
 	noLeaks := leakCheck(t)
 	// Half are cancelled as a chosen datagram arrives, and half by a timer.
 	var countdown atomic.Int32
@@ -170,7 +155,7 @@ func TestFaultCancellations(t *testing.T) {
 			(*cancelNow.Load())()
 		}
 	}}.open(t)
-	calls, random := w.calls(), rand.New(rand.NewPCG(1, 2))
+	calls, random := known.calls(), rand.New(rand.NewPCG(1, 2))
 	for cancelled, want := 0, test.Scale(100, 10_000); cancelled < want; {
 		timeout := test.WaitLimit
 		if random.IntN(2) == 0 {
@@ -198,7 +183,7 @@ func TestFaultCancellations(t *testing.T) {
 }
 
 func TestFaultClose(t *testing.T) {
-	w := newWitness(t)
+	known := newKnownDevice(t)
 	noLeaks := leakCheck(t)
 	random := rand.New(rand.NewPCG(3, 4))
 	for round := range test.Scale(10, 500) {
@@ -208,7 +193,7 @@ func TestFaultClose(t *testing.T) {
 			view = c.WithContext(t.Context())
 		}
 		var wg sync.WaitGroup
-		for _, call := range w.calls() {
+		for _, call := range known.calls() {
 			wg.Go(func() {
 				var err error
 				for err == nil {
@@ -225,14 +210,14 @@ func TestFaultClose(t *testing.T) {
 }
 
 func TestFaultAbandonedLoops(t *testing.T) {
-	w := newWitness(t)
-	c, req := guest.OpenConn(t), rdmanl.QPReq{DevIndex: w.dev.Index}
+	known := newKnownDevice(t)
+	c, req := guest.OpenConn(t), rdmanl.QPReq{DevIndex: known.dev.Index}
 	noLeaks := leakCheck(t)
 	for _, err := range c.QPsSeq(req) {
 		test.Check(t, err)
 		break
 	}
-	w.verify(t, c)
+	known.verify(t, c)
 	func() {
 		defer func() { _ = recover() }()
 		for _, err := range c.QPsSeq(req) {
@@ -240,17 +225,17 @@ func TestFaultAbandonedLoops(t *testing.T) {
 			panic("in the loop")
 		}
 	}()
-	w.verify(t, c)
+	known.verify(t, c)
 	noLeaks() // A sequential caller has one socket.
 
 	var outer []uint32
 	for qp, err := range c.QPsSeq(req) {
 		test.Check(t, err)
 		if outer = append(outer, qp.QPN); len(outer)%200 == 1 {
-			w.verify(t, c)
+			known.verify(t, c)
 		}
 	}
-	test.Equal(t, "a loop that calls the Conn", outer, w.qps)
+	test.Equal(t, "a loop that calls the Conn", outer, known.qps)
 }
 
 func TestFaultBlockedDelLink(t *testing.T) {
@@ -265,10 +250,11 @@ func TestFaultBlockedDelLink(t *testing.T) {
 }
 
 func testBlockedDelLink(t *testing.T, driver rdmatest.Driver) {
-	w := newWitness(t)
+	known := newKnownDevice(t)
 	devs := rdmatest.NewDevices(t, driver, 2)
 	noLeaks := leakCheck(t)
-	c := guest.OpenConn(t)
+	var inKernel atomic.Int32
+	c := meddler{inKernel: &inKernel}.open(t)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	for i, tt := range []struct {
@@ -287,26 +273,26 @@ func testBlockedDelLink(t *testing.T, driver rdmatest.Driver) {
 			_, err := os.Stat("/dev/infiniband/" + node.Name)
 			return errors.Is(err, os.ErrNotExist)
 		})
-		w.verify(t, c)
+		known.verify(t, c)
 		test.Check(t, tt.wake())
 		conntest.WantError(t, receive(t, "DelLink", deleted), tt.want, "delete link")
-		if !isRunning("[syscall", "(*transport).Send") {
+		if inKernel.Load() != 1 {
 			t.Error("the request was not blocked in the kernel, so this test proves nothing")
 		}
 		if i == 0 {
-			w.verify(t, c)
+			known.verify(t, c)
 		}
 		test.Check(t, user.Close())
-		test.Eventually(t, "the kernel to finish", func() bool { return !isRunning("(*transport).Send") })
+		test.Eventually(t, "the kernel to finish", func() bool { return inKernel.Load() == 0 })
 	}
 	noLeaks()
 }
 
 func TestFaultDescriptorLimit(t *testing.T) {
-	w := newWitness(t)
+	known := newKnownDevice(t)
 	guest.Require(t)
 	noLeaks := leakCheck(t)
-	c, req := guest.OpenConn(t), rdmanl.QPReq{DevIndex: w.dev.Index}
+	c, req := guest.OpenConn(t), rdmanl.QPReq{DevIndex: known.dev.Index}
 
 	var limit syscall.Rlimit
 	test.Check(t, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit))
@@ -327,7 +313,7 @@ func TestFaultDescriptorLimit(t *testing.T) {
 		conntest.WantError(t, err, syscall.EMFILE, words)
 		break
 	}
-	w.verify(t, c)
+	known.verify(t, c)
 
 	restore()
 	test.Check(t, c.Close())

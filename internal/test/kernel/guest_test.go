@@ -14,10 +14,8 @@ import (
 	"time"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/internal/nlsock"
 	"github.com/rdmanl/rdmanl/internal/rtnl"
 	"github.com/rdmanl/rdmanl/internal/test"
-	"github.com/rdmanl/rdmanl/internal/test/conntest"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
 )
 
@@ -122,48 +120,4 @@ func leakCheck(tb testing.TB) func() {
 		test.Eventually(tb, "the goroutines to end", func() bool { return runtime.NumGoroutine() <= goroutines })
 		test.Eventually(tb, "the descriptors to close", func() bool { return countDescriptors(tb) <= descriptors })
 	}
-}
-
-// A meddler is the real Dialer, with a way to act at exact points of an exchange.
-type meddler struct {
-	nlsock.Dialer
-	// afterReceive, if set, sees each datagram. The kernel has by then built
-	// the next one of a dump, but not the one after.
-	afterReceive func(datagram []byte)
-	// monitorBuffer, unless 0, replaces the size of a Monitor's queue.
-	monitorBuffer int
-}
-
-func (m meddler) open(tb testing.TB) *rdmanl.Conn {
-	tb.Helper()
-	m.Dialer = test.Must(nlsock.NewDialer(0))(tb)
-	return conntest.Open(tb, m)
-}
-
-func (m meddler) Dial() (nlsock.Transport, error) {
-	t, err := m.Dialer.Dial()
-	if err != nil || m.afterReceive == nil {
-		return t, err
-	}
-	return meddledTransport{t, m.afterReceive}, nil
-}
-
-func (m meddler) Listen(group uint32, size int) (nlsock.Listener, error) {
-	if m.monitorBuffer != 0 {
-		size = m.monitorBuffer
-	}
-	return m.Dialer.Listen(group, size)
-}
-
-type meddledTransport struct {
-	nlsock.Transport
-	afterReceive func([]byte)
-}
-
-func (t meddledTransport) Receive(buf []byte) (int, error) {
-	n, err := t.Transport.Receive(buf)
-	if err == nil {
-		t.afterReceive(buf[:n])
-	}
-	return n, err
 }
