@@ -63,8 +63,8 @@ func (a attrs) option(typ attr, v bool) attrs {
 	return a.u8(typ, 1)
 }
 
-// A decoder holds what walkers share: the first error, and the memory that
-// results are cut from.
+// A decoder holds what the walkers of one reply share: any error that they have
+// met, and the memory that strings and pointer fields are allocated from.
 type decoder struct {
 	err   error
 	names map[string]*interned
@@ -82,9 +82,9 @@ func (d *decoder) release() {
 	decoders.Put(d)
 }
 
-// An interned string attribute has been seen before. The same few recur in
-// every reply, mostly in the same order, so each is allocated once and
-// remembers which came next.
+// An interned is a string attribute that has been seen before. The same few
+// strings recur in every reply, mostly in the same order. So each is allocated
+// once, and remembers which one followed it, which saves a lookup in the map.
 type interned struct {
 	raw  string // with its NUL
 	text string

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync"
 	"syscall"
+	"time"
 
 	"github.com/rdmanl/rdmanl/internal/nlsock"
 )
@@ -30,23 +32,58 @@ type CounterModeReq struct {
 	PortIndex uint32
 }
 
-// counterModeTurn lets one CounterMode request into the kernel at a time. Its
-// handler keeps the answer in static variables, so concurrent callers can get
-// each other's.
-var counterModeTurn = make(chan struct{}, 1)
-
 // CounterMode returns how a port binds QPs to counters. It needs no privilege.
+//
+// The kernel can mix up the answers to concurrent requests of this kind. So the
+// process's calls take turns, and one that is stuck in the kernel delays the
+// others by a tenth of a second.
 func (c *Conn) CounterMode(req CounterModeReq) (CounterConfig, error) {
 	r := &request{
 		op: "get counter mode of", cmd: cmdStatGet,
 		// The kernel wants a mode in the request, and ignores its value.
 		attrs: onQPCounters(req.DevIndex, req.PortIndex).u32(attrStatMode, uint32(CounterModeNone)),
 	}
-	if err := c.pool.Acquire(c.ctx, counterModeTurn); err != nil {
-		return CounterConfig{}, c.diagnose(r, err)
+	var config CounterConfig
+	// The turn must last as long as the request is in the kernel, even if the
+	// caller stops waiting.
+	err := c.runToEnd(r, func(leased *Conn) (err error) {
+		if err := c.pool.Acquire(c.ctx, counterModeTurn); err != nil {
+			return err
+		}
+		endTurn := sync.OnceFunc(func() { <-counterModeTurn })
+		defer endTurn()
+		defer time.AfterFunc(maxCounterModeTurn, endTurn).Stop()
+		config, err = readCounterMode(leased, r)
+		return err
+	})
+	if err != nil {
+		return CounterConfig{}, err
 	}
-	defer func() { <-counterModeTurn }()
-	return read(c, r, decodeCounterConfig)
+	return config, nil
+}
+
+// counterModeTurn lets one CounterMode call into the kernel at a time, because
+// stat_get_doit_qp builds its answer in static variables.
+var counterModeTurn = make(chan struct{}, 1)
+
+// maxCounterModeTurn ends the turn of a call that is stuck in the kernel.
+const maxCounterModeTurn = 100 * time.Millisecond
+
+// readCounterMode asks until two answers in a row agree. Turns do not keep out
+// other processes, or a stuck request that wakes up, but each such request can
+// spoil only the one answer that it coincides with.
+func readCounterMode(c *Conn, r *request) (CounterConfig, error) {
+	const maxReads = 8
+	var previous CounterConfig
+	for n := range maxReads {
+		config, err := readBare(c, r, decodeCounterConfig)
+		if err != nil || n > 0 && config == previous {
+			return config, err
+		}
+		previous = config
+	}
+	return CounterConfig{}, &Error{Op: r.describe(), Errno: syscall.EAGAIN,
+		cause: because(nil, "the kernel's answer keeps changing (try again)")}
 }
 
 // onQPCounters starts the attributes of a request about a port's QP counters.

@@ -3,6 +3,7 @@ package rdmanl
 import (
 	"errors"
 	"os"
+	"slices"
 	"syscall"
 
 	"github.com/rdmanl/rdmanl/internal/nlsock"
@@ -68,6 +69,24 @@ func (c *Conn) Devices() ([]Device, error) {
 // Device returns one device. It needs no privilege.
 func (c *Conn) Device(req DeviceReq) (Device, error) {
 	return read(c, deviceRequest(req.DevIndex), decodeDevice)
+}
+
+// DeviceByName returns the device that has exactly this name in the Conn's
+// namespace. If none has, the error matches [os.ErrNotExist]. The kernel cannot
+// look up a name, so this costs as much as [Conn.Devices]. It needs no privilege.
+//
+// Names can be swapped at any time. Keep the [Device.Index] to go on addressing
+// the same device.
+func (c *Conn) DeviceByName(name string) (Device, error) {
+	// An incomplete list can show that a device exists, but not that it does not.
+	all, err := c.Devices()
+	if i := slices.IndexFunc(all, func(d Device) bool { return d.Name == name }); i >= 0 {
+		return all[i], nil
+	}
+	if err != nil {
+		return Device{}, err
+	}
+	return Device{}, &Error{Op: "find device " + printable(name), cause: noDevice}
 }
 
 func deviceRequest(index uint32) *request {

@@ -19,7 +19,7 @@ import (
 // command are known to exist.
 type explainer func(c *Conn, refusal *nlsock.KernelError) cause
 
-// causes is an explainer's knowledge when the errno says it all.
+// causes makes an explainer for an operation whose errno alone gives the cause.
 type causes map[syscall.Errno]cause
 
 func (m causes) explain(_ *Conn, refusal *nlsock.KernelError) cause { return m[refusal.Errno] }
@@ -53,18 +53,19 @@ func (c *Conn) diagnose(r *request, err error) error {
 	if !errors.As(err, &refusal) {
 		return systemError(r.describe(), err)
 	}
+	// Whatever becomes of the further questions, the error keeps the errno that
+	// the kernel gave for r.
 	why, err := c.findCause(r, refusal)
 	if interrupted := c.pool.Interrupted(c.ctx); interrupted != nil {
-		// The further questions may have been cut short.
-		err = interrupted
-	}
-	if err != nil {
-		return systemError(r.describe(), err)
+		// A question may have been cut short, so why cannot be trusted.
+		why = systemError("", interrupted).cause
+	} else if err != nil {
+		why = because(nil, "%v (asking the kernel for the cause failed too: %v)", refusal.Errno, err)
 	}
 	return &Error{Op: r.describe(), Errno: refusal.Errno, Message: refusal.Text, cause: why}
 }
 
-// refuse reports a request that is not sent.
+// refuse returns the error for a request that is wrong in itself, and is not sent.
 func (r *request) refuse(format string, args ...any) error {
 	return &Error{Op: r.describe(), cause: because(os.ErrInvalid, format, args...)}
 }
@@ -121,9 +122,12 @@ func (c *Conn) knows(cmd command) (bool, error) {
 	return refusal.Errno != syscall.EINVAL || refusal.Text != "", nil //nolint:nilerr // The refusal is the answer.
 }
 
-// isAdmin reports whether the caller may make changes, by asking for none.
+// isAdmin reports whether the caller is known to have CAP_NET_ADMIN. It sends a
+// change with no attributes, which gets past the check of privilege and is then
+// ignored or refused as invalid.
 func (c *Conn) isAdmin() bool {
-	return !errors.Is(c.roundTrip(&request{cmd: cmdSysSet}, nlsock.Ack, nil), syscall.EPERM)
+	err := c.roundTrip(&request{cmd: cmdSysSet}, nlsock.Ack, nil)
+	return err == nil || errors.Is(err, syscall.EINVAL)
 }
 
 // find returns a u32 attribute of the request.

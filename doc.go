@@ -10,8 +10,8 @@
 //	defer c.Close()
 //	devices, err := c.Devices()
 //
-// Requests name a device by its index. Package inventory finds one by name,
-// netdev or PCI address.
+// Requests name a device by its index. [Conn.DeviceByName] finds a device by its
+// name, and package inventory by its netdev or PCI address.
 //
 // # Kernels and privilege
 //
@@ -39,8 +39,9 @@
 // and can repeat some. A whole list, here, holds every object that lived
 // through the call exactly once; one that came or went meanwhile may be in it
 // or not. If a list cannot be made whole, what was found is returned with an
-// error that matches [ErrIncomplete]. Only raw lists and FRMR pools, which have
-// no IDs, are exempt.
+// error that matches [ErrIncomplete]. Raw lists and FRMR pools have no IDs, and
+// are exempt. Two rare races cannot be detected: see docs/errors.md in the
+// repository.
 //
 // Iterators such as [Conn.QPsSeq] keep the same promise without holding the
 // list in memory. Breaking out is cheap, and the loop may call the Conn.

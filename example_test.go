@@ -38,6 +38,15 @@ func Example() {
 // conn stands for the result of Open in the examples that follow.
 var conn = new(rdmanl.Conn)
 
+func ExampleConn_DeviceByName() {
+	dev, err := conn.DeviceByName("mlx5_0")
+	if err != nil {
+		log.Print(err) // It matches os.ErrNotExist if no device has that name.
+		return
+	}
+	fmt.Println(conn.Ports(rdmanl.PortReq{DevIndex: dev.Index}))
+}
+
 func ExampleConn_Counters() {
 	counters, err := conn.Counters(rdmanl.CountersReq{DevIndex: 0, PortIndex: 1})
 	switch {

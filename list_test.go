@@ -217,3 +217,16 @@ func TestIteratorStops(t *testing.T) {
 	test.Equal(t, "CQs afterwards", len(all), 5000)
 	test.Equal(t, "open sockets", k.Sockets, 1)
 }
+
+// The bytes here are built by hand. The last device is replaced in every pass.
+func TestDeviceByNameInAnIncompleteList(t *testing.T) {
+	var dumps [][]wire.Message
+	for pass := range uint32(64) {
+		dumps = append(dumps, slices.Concat(
+			reply(wire.U32(1, 7), wire.String(2, "lasting")), reply(wire.U32(1, 10+2*pass), wire.String(2, "fleeting")),
+			[]wire.Message{{Type: wire.TypeDone, Payload: wire.ErrorCode(0)}}))
+	}
+	test.Equal(t, "the index", test.Must(answering(t, dumps...).DeviceByName("lasting"))(t).Index, 7)
+	_, err := answering(t, dumps...).DeviceByName("other")
+	conntest.WantError(t, err, rdmanl.ErrIncomplete, "list devices")
+}

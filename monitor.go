@@ -80,8 +80,8 @@ func (c *Conn) Monitor() (*Monitor, error) {
 }
 
 // Receive waits for the next event, until the deadline or Close. After an error
-// that matches [ErrEventsLost] or [os.ErrDeadlineExceeded] it can be called
-// again.
+// that matches [ErrEventsLost], [ErrMalformed] or [os.ErrDeadlineExceeded] it can
+// be called again.
 func (m *Monitor) Receive() (Event, error) {
 	const op = "receive event"
 	m.mu.Lock()
@@ -139,8 +139,8 @@ func (m *Monitor) ended() error {
 	return m.ctx.Err()
 }
 
-// fail prefers the Monitor's end to err, since the error of a socket that was
-// closed under its reader matches nothing.
+// fail reports err, or why the Monitor has ended if it has. A socket that is
+// closed during a read gives an error that does not match os.ErrClosed.
 func (m *Monitor) fail(op string, err error) error {
 	if ended := m.ended(); ended != nil {
 		err = ended

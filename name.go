@@ -8,7 +8,7 @@ import (
 )
 
 // The longest names, in bytes, that the kernel keeps whole. It takes longer
-// ones too, and cuts them without a word.
+// ones too, and silently cuts them short.
 const (
 	maxDevName     = 63
 	maxShortName   = 15 // netdevs, link types and sub-devices

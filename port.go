@@ -76,7 +76,8 @@ func (c *Conn) Ports(req PortReq) ([]Port, error) {
 		switch {
 		case err == nil:
 			ports = append(ports, port)
-		case errors.As(err, &failure) && failure.Errno != 0 && !errors.Is(failure.cause.kind, os.ErrNotExist):
+		case errors.As(err, &failure) && failure.Errno != 0 && !errors.Is(failure.cause.kind, os.ErrNotExist) &&
+			c.pool.Interrupted(c.ctx) == nil:
 			incomplete = cmp.Or[error](incomplete, &Error{Op: r.describe(), Errno: failure.Errno,
 				cause: because(ErrIncomplete, "the driver cannot report port %d: %v", index, failure.Errno)})
 		default:

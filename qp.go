@@ -103,9 +103,10 @@ const qpnBits = 24
 // qpKey returns the ID that the kernel files a QP under, given a walker at its
 // number, and whether that is certain.
 //
-// It is not for an SMI or GSI QP with a number above 1. That may be mlx4's
-// second GSI QP, which is filed with its port, or a driver's own QP whose type
-// was cut to a byte, as mlx5's looks like SMI, which is not.
+// The ID is uncertain for a QP of type SMI or GSI whose number is above 1. It
+// may be mlx4's second GSI QP, which is filed with its port. Or it may be a
+// driver's own QP, which is filed by number: the kernel cuts the type to a byte,
+// and that makes one of mlx5's types look like SMI.
 func qpKey(w walker) (key uint32, certain bool) {
 	qpn := w.u32()
 	if w.next() && w.typ() == attrResPDN {

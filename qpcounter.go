@@ -179,8 +179,17 @@ func (b binding) explain(c *Conn, refusal *nlsock.KernelError) cause {
 		return cause{}
 	}
 	err := qps.lookUp(b.qp, func(qp selector) error { return c.roundTrip(qps.getRequest(qp), nlsock.Reply, nil) })
-	if errors.Is(err, syscall.ENOENT) || errors.Is(err, syscall.EAGAIN) && b.hasPort(c) {
+	switch {
+	case errors.Is(err, syscall.ENOENT):
 		return qps.absent(err)
+	case errors.Is(err, syscall.EAGAIN):
+		if hasPort, listErr := b.hasPort(c); listErr != nil {
+			return cause{}
+		} else if hasPort {
+			return qps.absent(err)
+		}
+	case err != nil:
+		return cause{}
 	}
 	all, err := c.QPCounters(QPCounterReq{DevIndex: b.qp.dev})
 	if err != nil {
@@ -204,13 +213,13 @@ func (b binding) explain(c *Conn, refusal *nlsock.KernelError) cause {
 
 // hasPort tells a QP on another port from one with no port yet, which can be
 // bound on any. Only the list shows the difference.
-func (b binding) hasPort(c *Conn) bool {
+func (b binding) hasPort(c *Conn) (bool, error) {
 	for qp, err := range c.QPsSeq(QPReq{DevIndex: b.qp.dev, DriverDetails: true}) {
-		if err == nil && qp.QPN == b.qp.id {
-			return qp.Port != 0
+		if err != nil || qp.QPN == b.qp.id {
+			return qp.Port != 0, err
 		}
 	}
-	return false
+	return false, nil
 }
 
 // explainState covers the refusals in which the QP and the counter both exist.

@@ -34,7 +34,7 @@ var sentinels = map[string]error{
 	"ErrMalformed":             rdmanl.ErrMalformed,
 }
 
-// Describe returns all that a caller can learn from err, or nil for nil.
+// Describe returns what a program can learn from err, or nil for nil.
 func Describe(tb testing.TB, err error) *fixture.Failure {
 	tb.Helper()
 	if err == nil {
@@ -44,7 +44,7 @@ func Describe(tb testing.TB, err error) *fixture.Failure {
 	if !errors.As(err, &e) {
 		tb.Fatalf("the error %q is a %T, not an *Error", err, err)
 	}
-	f := &fixture.Failure{Text: err.Error(), Errno: e.Errno}
+	f := &fixture.Failure{Errno: e.Errno}
 	for name, sentinel := range sentinels {
 		if errors.Is(err, sentinel) {
 			f.Matches = append(f.Matches, name)

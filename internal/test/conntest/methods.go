@@ -39,8 +39,11 @@ func RequestMethods() (all []Method) {
 	return all
 }
 
-// NewRequest returns a request that is valid in itself, or nil if m takes none.
+// NewRequest returns an argument that is valid in itself, or nil if m takes none.
 func (m Method) NewRequest(dev, port uint32, netNS int) any {
+	if m.Name == "DeviceByName" {
+		return "name"
+	}
 	if m.Request == nil {
 		return nil
 	}

@@ -114,7 +114,7 @@ func TestAdapterLinks(t *testing.T) {
 		var index uint32
 		events := watch(t, 3, func() {
 			do(t, (*rdmanl.Conn).NewLink, req)
-			index = named(t, fetchAll(t, (*rdmanl.Conn).Devices), req.DevName).Index
+			index = fetch(t, (*rdmanl.Conn).DeviceByName, req.DevName).Index
 			refused(t, (*rdmanl.Conn).NewLink, req, os.ErrExist, "another device is named")
 			// The device goes with a counter still bound.
 			fetch(t, (*rdmanl.Conn).BindQP, rdmanl.BindQPReq{DevIndex: index, PortIndex: 1, LQPN: adapterRC})

@@ -102,7 +102,7 @@ func TestAdapterSetNetNSFailureKeepsName(t *testing.T) {
 		exclusiveMode(t)
 		n := adapterNewNamespaces(t)
 		test.Check(t, n.here.NewDev(rdmanl.NewDevReq{DevIndex: dev.Index, DevName: "sub", DevType: rdmanl.DevTypeSMI}))
-		sub := named(t, fetchAll(t, (*rdmanl.Conn).Devices), "sub")
+		sub := fetch(t, (*rdmanl.Conn).DeviceByName, "sub")
 		for _, name := range []string{"", "moved"} {
 			refused(t, move, rdmanl.SetNetNSReq{DevIndex: sub.Index, NetNSFD: n.away, DevName: name}, errors.ErrUnsupported, "the driver cannot move")
 			n.want([]string{dev.Name, "sub"}, nil)

@@ -59,11 +59,15 @@ func TestDevices(t *testing.T) {
 	for _, dev := range made {
 		listed := named(t, all, dev.Name)
 		test.Equal(t, "the device", fetch(t, (*rdmanl.Conn).Device, rdmanl.DeviceReq{DevIndex: dev.Index}), listed)
+		test.Equal(t, "the device by name", fetch(t, (*rdmanl.Conn).DeviceByName, dev.Name), listed)
 		test.Equal(t, "Ports", listed.Ports, 1)
 		test.Equal(t, "Protocol", listed.Protocol, "roce")
 		guid, err := os.ReadFile(filepath.Join("/sys/class/infiniband", dev.Name, "node_guid"))
 		test.Check(t, err)
 		test.Equal(t, "the GUID, against sysfs", rdmanl.GUID(listed.NodeGUID).String(), strings.TrimSpace(string(guid)))
+	}
+	for _, name := range []string{"", made[0].Name + "\n", strings.ToUpper(made[0].Name), made[0].Netdev} {
+		refused(t, (*rdmanl.Conn).DeviceByName, name, os.ErrNotExist, "no such device")
 	}
 }
 
@@ -94,7 +98,7 @@ func testLinks(t *testing.T, linkType string) {
 	longest := strings.Repeat("n", 63)
 	req := rdmanl.NewLinkReq{DevName: longest, LinkType: linkType, NdevName: netdev}
 	do(t, (*rdmanl.Conn).NewLink, req)
-	dev := named(t, fetchAll(t, (*rdmanl.Conn).Devices), longest)
+	dev := fetch(t, (*rdmanl.Conn).DeviceByName, longest)
 	port := fetch(t, (*rdmanl.Conn).Port, rdmanl.PortReq{DevIndex: dev.Index, PortIndex: 1})
 	test.Equal(t, "the netdev", port.NdevIndex, netdevIndex)
 

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -50,7 +51,7 @@ func testEvents(t *testing.T, linkType string) {
 	var index uint32
 	got := watch(t, 2, func() {
 		test.Check(t, c.NewLink(rdmanl.NewLinkReq{DevName: "first", LinkType: linkType, NdevName: netdev}))
-		index = named(t, fetchAll(t, (*rdmanl.Conn).Devices), "first").Index
+		index = fetch(t, (*rdmanl.Conn).DeviceByName, "first").Index
 	})
 	test.Equal(t, "the events of a new device", got, []rdmanl.Event{
 		{Type: rdmanl.EventRegister, DevIndex: index, DevName: "first"},
@@ -78,7 +79,8 @@ func TestMonitorWakes(t *testing.T) {
 		return
 	}
 	noLeaks := leakCheck(t)
-	c := guest.OpenConn(t)
+	var inKernel atomic.Int32
+	c := meddler{inKernel: &inKernel}.open(t)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	for _, tt := range []struct {
@@ -93,7 +95,7 @@ func TestMonitorWakes(t *testing.T) {
 		test.Check(t, m.SetDeadline(time.Time{}))
 		wait := func() error { _, err := m.Receive(); return err }
 		first, second := inBackground(wait), inBackground(wait)
-		test.Eventually(t, "Receive to wait", func() bool { return isRunning("[IO wait", "rdmanl.(*Monitor).Receive") })
+		test.Eventually(t, "Receive to wait", func() bool { return inKernel.Load() == 1 })
 		test.Check(t, tt.wake(m))
 		conntest.WantError(t, receive(t, "Receive", first), tt.want, "receive event")
 		conntest.WantError(t, receive(t, "the other Receive", second), tt.want, "receive event")
