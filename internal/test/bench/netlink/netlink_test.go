@@ -53,7 +53,7 @@ func run(b *testing.B, title string, contestants ...race.Contestant) {
 
 func consecutive(b *testing.B, dev *rdmatest.Device, n int) { dev.Hold(b, rdmatest.QPs, n) }
 
-// everyOther leaves a gap at each seam, which single gets settle.
+// everyOther leaves a gap at each seam, which probes close.
 func everyOther(b *testing.B, dev *rdmatest.Device, n int) {
 	held := dev.Hold(b, rdmatest.QPs, 2*n)
 	for i := range n {
@@ -99,7 +99,7 @@ func BenchmarkQPs(b *testing.B) {
 			if tt.peers {
 				contestants = append(contestants,
 					race.Contestant{Name: "mdlayher", Want: want, Run: mdlayherQPs(b, dev.Index)},
-					race.Contestant{Name: "iproute2", Want: want, Run: iproute2QPs(dev)})
+					race.Contestant{Name: "iproute2", Want: want, Run: iproute2QPs(b, dev)})
 			}
 			run(b, tt.title, contestants...)
 			b.ReportMetric(iteratorHeap(b, c, req, want)/1e6, "iterator-live-MB")
