@@ -15,6 +15,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/rdmatest"
 	"github.com/rdmanl/rdmanl/verbs"
 )
@@ -29,9 +31,8 @@ func TestMain(m *testing.M) {
 		m.Run()
 		return
 	}
-	r := record(func(tb rdmatest.TB) {
-		c, err := verbs.Open(name)
-		ok(tb, err)
+	r := record(func(tb testing.TB) {
+		c := test.Must(verbs.Open(name))(tb)
 		defer c.Close()
 		fmt.Println(rdmatest.New(tb).Addr)
 		_, _ = io.Copy(io.Discard, os.Stdin)
@@ -43,30 +44,25 @@ func TestMain(m *testing.M) {
 }
 
 func TestCleanUpDoesNotWaitForAnotherProcess(t *testing.T) {
-	self, err := os.Executable()
-	ok(t, err)
+	self := test.Must(os.Executable())(t)
 	child := exec.Command(self)
 	child.Stderr = os.Stderr
-	stdin, err := child.StdinPipe()
-	ok(t, err)
+	stdin := test.Must(child.StdinPipe())(t)
 	defer stdin.Close()
-	stdout, err := child.StdoutPipe()
-	ok(t, err)
+	stdout := test.Must(child.StdoutPipe())(t)
 
 	var dev *rdmatest.Device
-	r := scoped(t, func(tb rdmatest.TB) {
+	r := scoped(t, func(tb testing.TB) {
 		dev = rdmatest.New(tb)
 		child.Env = append(os.Environ(), childVariable+"="+dev.Name)
-		ok(tb, child.Start())
-		addr, err := bufio.NewReader(stdout).ReadString('\n')
-		ok(tb, err)
+		test.Check(tb, child.Start())
+		addr := test.Must(bufio.NewReader(stdout).ReadString('\n'))(tb)
 		if strings.TrimSpace(addr) == dev.Addr.String() {
 			tb.Errorf("both processes got %v", dev.Addr)
 		}
 	})
 
-	devices, err := dial(t).Devices()
-	ok(t, err)
+	devices := test.Must(guest.OpenConn(t).Devices())(t)
 	if slices.ContainsFunc(devices, func(d rdmanl.Device) bool { return d.Index == dev.Index }) {
 		t.Errorf("%s is still listed", dev.Name)
 	}
@@ -77,7 +73,7 @@ func TestCleanUpDoesNotWaitForAnotherProcess(t *testing.T) {
 		t.Errorf("logged %q, want a word about the other process", r.logs)
 	}
 	stdin.Close()
-	ok(t, child.Wait())
+	test.Check(t, child.Wait())
 }
 
 func TestSkipsWithoutPrivilege(t *testing.T) {
@@ -87,10 +83,10 @@ func TestSkipsWithoutPrivilege(t *testing.T) {
 	} else {
 		want = "has no RDMA"
 	}
-	unprivileged := func(tb rdmatest.TB) {
+	unprivileged := func(tb testing.TB) {
 		runtime.LockOSThread() // and never unlocked, so no other goroutine gets it
 		var none [2]unix.CapUserData
-		ok(tb, unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &none[0]))
+		test.Check(tb, unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &none[0]))
 		rdmatest.New(tb)
 	}
 	wantSkip(t, unprivileged, want, "go test -exec rdmavm")
@@ -101,8 +97,7 @@ func TestHoldStaysOnTheCallersThread(t *testing.T) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	dev.Hold(t, rdmatest.CQs, 20)
-	cqs, err := dial(t).CQs(rdmanl.CQReq{DevIndex: dev.Index})
-	ok(t, err)
+	cqs := test.Must(guest.OpenConn(t).CQs(rdmanl.CQReq{DevIndex: dev.Index}))(t)
 	if ours := slices.DeleteFunc(cqs, func(cq rdmanl.CQ) bool { return int(cq.PID) != unix.Gettid() }); len(ours) != 20 {
 		t.Errorf("this thread owns %d CQs, want 20", len(ours))
 	}
@@ -110,19 +105,18 @@ func TestHoldStaysOnTheCallersThread(t *testing.T) {
 
 func TestInANewNamespace(t *testing.T) {
 	rdmatest.New(t) // skips where it must
-	scoped(t, func(tb rdmatest.TB) {
+	scoped(t, func(tb testing.TB) {
 		runtime.LockOSThread()
-		home, err := os.Open("/proc/thread-self/ns/net")
-		ok(tb, err)
+		home := test.Must(os.Open("/proc/thread-self/ns/net"))(tb)
 		defer home.Close()
-		ok(tb, unix.Unshare(unix.CLONE_NEWNET))
-		defer func() { ok(tb, unix.Setns(int(home.Fd()), unix.CLONE_NEWNET)) }()
+		test.Check(tb, unix.Unshare(unix.CLONE_NEWNET))
+		defer func() { test.Check(tb, unix.Setns(int(home.Fd()), unix.CLONE_NEWNET)) }()
 		wantActive(tb, rdmatest.New(tb))
 	})
 }
 
 // wantSkip checks that body is skipped for a reason, and fails when that is forbidden.
-func wantSkip(t *testing.T, body func(rdmatest.TB), phrases ...string) {
+func wantSkip(t *testing.T, body func(testing.TB), phrases ...string) {
 	t.Helper()
 	t.Setenv("RDMATEST_REQUIRE", "")
 	skipped := record(body)
@@ -131,17 +125,14 @@ func wantSkip(t *testing.T, body func(rdmatest.TB), phrases ...string) {
 	if skipped.fatal != "" || failed.skipped != "" {
 		t.Errorf("failed with %q by default, and skipped with %q when required", skipped.fatal, failed.skipped)
 	}
-	for _, phrase := range phrases {
-		if !strings.Contains(skipped.skipped, phrase) || !strings.Contains(failed.fatal, phrase) {
-			t.Errorf("skipped with %q and failed with %q, want %q in both", skipped.skipped, failed.fatal, phrase)
-		}
-	}
+	test.Contains(t, skipped.skipped, phrases...)
+	test.Contains(t, failed.fatal, phrases...)
 }
 
 // Debian's kernels have no siw, so most guests show a real missing module.
 func TestSIWWorksOrNamesItsModule(t *testing.T) {
 	rdmatest.New(t) // skips where more than that is missing
-	newSIW := func(tb rdmatest.TB) { wantActive(tb, rdmatest.NewSIW(tb)) }
+	newSIW := func(tb testing.TB) { wantActive(tb, rdmatest.NewSIW(tb)) }
 	r := record(newSIW) // loads the module, if there is one
 	if _, err := os.Stat("/sys/module/siw"); err != nil {
 		wantSkip(t, newSIW, "no siw driver (module siw)", "rdmavm -kernel latest -siw")

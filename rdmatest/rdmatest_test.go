@@ -1,9 +1,7 @@
 package rdmatest_test
 
 import (
-	"errors"
 	"fmt"
-	"io"
 	"net"
 	"os"
 	"runtime"
@@ -12,19 +10,20 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
-
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/rtnl"
 	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/rdmatest"
 	"github.com/rdmanl/rdmanl/verbs"
 )
 
 var _ rdmatest.TB = testing.TB(nil)
 
-// A recorder is a TB that notes how a test would have ended.
+// A recorder notes how a test would have ended. It has the methods that rdmatest
+// and the shared test helpers call.
 type recorder struct {
+	testing.TB     // nil; only there to make a recorder a testing.TB
 	cleanups       []func()
 	logs           []string
 	skipped, fatal string
@@ -35,22 +34,26 @@ func (r *recorder) Cleanup(f func())          { r.cleanups = append(r.cleanups, 
 func (r *recorder) Logf(f string, a ...any)   { r.logs = append(r.logs, fmt.Sprintf(f, a...)) }
 func (r *recorder) Errorf(f string, a ...any) { r.fatal += fmt.Sprintf(f, a...) }
 func (r *recorder) Fatalf(f string, a ...any) { r.Errorf(f, a...); runtime.Goexit() }
+func (r *recorder) Fatal(a ...any)            { r.Fatalf("%s", fmt.Sprint(a...)) }
 func (r *recorder) Skipf(f string, a ...any)  { r.skipped = fmt.Sprintf(f, a...); runtime.Goexit() }
 
 // record runs body, then its clean-up, as the testing package would.
-func record(body func(tb rdmatest.TB)) *recorder {
+func record(body func(tb testing.TB)) *recorder {
 	r := new(recorder)
-	var wg sync.WaitGroup
-	wg.Go(func() { body(r) })
-	wg.Wait()
+	run := func(f func()) { // on a goroutine of its own, which Fatalf and Skipf end
+		var wg sync.WaitGroup
+		wg.Go(f)
+		wg.Wait()
+	}
+	run(func() { body(r) })
 	for _, f := range slices.Backward(r.cleanups) {
-		f()
+		run(f)
 	}
 	return r
 }
 
 // scoped is record for a body that should pass.
-func scoped(t *testing.T, body func(tb rdmatest.TB)) *recorder {
+func scoped(t *testing.T, body func(tb testing.TB)) *recorder {
 	t.Helper()
 	r := record(body)
 	if r.skipped != "" {
@@ -62,53 +65,30 @@ func scoped(t *testing.T, body func(tb rdmatest.TB)) *recorder {
 	return r
 }
 
-func ok(tb rdmatest.TB, err error) {
+func openRoute(tb testing.TB) *rtnl.Conn {
 	tb.Helper()
-	if err != nil {
-		tb.Fatalf("%v", err)
-	}
-}
-
-func dial(tb rdmatest.TB) *rdmanl.Conn {
-	tb.Helper()
-	conn, err := rdmanl.Open(nil)
-	return closing(tb, conn, err)
-}
-
-func dialRoute(tb rdmatest.TB) *rtnl.Conn {
-	tb.Helper()
-	conn, err := rtnl.Open(0)
-	return closing(tb, conn, err)
-}
-
-func closing[C io.Closer](tb rdmatest.TB, c C, err error) C {
-	tb.Helper()
-	ok(tb, err)
-	tb.Cleanup(func() { c.Close() })
-	return c
+	conn := test.Must(rtnl.Open(0))(tb)
+	tb.Cleanup(func() { test.Check(tb, conn.Close()) })
+	return conn
 }
 
 func wantGone(t *testing.T, devices ...*rdmatest.Device) {
 	t.Helper()
-	conn := dial(t)
+	conn := guest.OpenConn(t)
 	for _, dev := range devices {
-		if _, err := conn.Device(rdmanl.DeviceReq{DevIndex: dev.Index}); !errors.Is(err, os.ErrNotExist) {
-			t.Errorf("after clean-up, looking up %s gives %v, want ErrNotExist", dev.Name, err)
-		}
+		test.ErrorIs(t, dev.Name+" after clean-up", test.ErrOf(conn.Device(rdmanl.DeviceReq{DevIndex: dev.Index})), os.ErrNotExist)
 		if netdev, err := net.InterfaceByIndex(int(dev.NetdevIndex)); err == nil {
 			t.Errorf("netdev %s outlived the test", netdev.Name)
 		}
 	}
 }
 
-func portOf(tb rdmatest.TB, dev *rdmatest.Device) rdmanl.Port {
+func portOf(tb testing.TB, dev *rdmatest.Device) rdmanl.Port {
 	tb.Helper()
-	port, err := dial(tb).Port(rdmanl.PortReq{DevIndex: dev.Index, PortIndex: 1})
-	ok(tb, err)
-	return port
+	return test.Must(guest.OpenConn(tb).Port(rdmanl.PortReq{DevIndex: dev.Index, PortIndex: 1}))(tb)
 }
 
-func wantActive(tb rdmatest.TB, dev *rdmatest.Device) {
+func wantActive(tb testing.TB, dev *rdmatest.Device) {
 	tb.Helper()
 	p := portOf(tb, dev)
 	if rdmanl.PortState(p.State) != rdmanl.PortStateActive || p.DevName != dev.Name || p.NdevName != dev.Netdev || p.NdevIndex != dev.NetdevIndex {
@@ -118,8 +98,7 @@ func wantActive(tb rdmatest.TB, dev *rdmatest.Device) {
 
 func resources(t *testing.T, dev *rdmatest.Device) map[string]uint64 {
 	t.Helper()
-	list, err := dial(t).Resources(rdmanl.ResourcesReq{DevIndex: dev.Index})
-	ok(t, err)
+	list := test.Must(guest.OpenConn(t).Resources(rdmanl.ResourcesReq{DevIndex: dev.Index}))(t)
 	counts := map[string]uint64{}
 	for _, c := range list {
 		counts[c.Name] = c.Curr
@@ -129,12 +108,11 @@ func resources(t *testing.T, dev *rdmatest.Device) map[string]uint64 {
 
 func TestNew(t *testing.T) {
 	var dev *rdmatest.Device
-	scoped(t, func(tb rdmatest.TB) {
+	scoped(t, func(tb testing.TB) {
 		dev = rdmatest.New(tb)
 		wantActive(tb, dev)
 		// sysfs is a witness that this package does not use.
-		gid, err := os.ReadFile(fmt.Sprintf("/sys/class/infiniband/%s/ports/1/gids/%d", dev.Name, dev.GIDIndex))
-		ok(tb, err)
+		gid := test.Must(os.ReadFile(fmt.Sprintf("/sys/class/infiniband/%s/ports/1/gids/%d", dev.Name, dev.GIDIndex)))(tb)
 		if got := net.ParseIP(strings.TrimSpace(string(gid))); got.String() != dev.Addr.String() {
 			tb.Errorf("GID %d is %v, want %v", dev.GIDIndex, got, dev.Addr)
 		}
@@ -145,7 +123,7 @@ func TestNew(t *testing.T) {
 func TestNewDevices(t *testing.T) {
 	n := test.Scale(8, 256)
 	var devices []*rdmatest.Device
-	scoped(t, func(tb rdmatest.TB) {
+	scoped(t, func(tb testing.TB) {
 		devices = rdmatest.NewDevices(tb, rdmatest.RXE, n)
 		addrs := map[string]bool{}
 		for _, dev := range devices {
@@ -166,7 +144,7 @@ func TestComingAndGoingAtOnce(t *testing.T) {
 		t.Run(fmt.Sprint(worker), func(t *testing.T) {
 			t.Parallel()
 			for range test.Scale(5, 200) {
-				scoped(t, func(tb rdmatest.TB) { wantActive(tb, rdmatest.New(tb)) })
+				scoped(t, func(tb testing.TB) { wantActive(tb, rdmatest.New(tb)) })
 			}
 		})
 	}
@@ -180,16 +158,13 @@ func TestSendInParallel(t *testing.T) {
 			before := resources(t, dev)
 			dev.Send(t, count, size)
 
-			counters, err := dial(t).Counters(rdmanl.CountersReq{DevIndex: dev.Index, PortIndex: 1})
-			ok(t, err)
+			counters := test.Must(guest.OpenConn(t).Counters(rdmanl.CountersReq{DevIndex: dev.Index, PortIndex: 1}))(t)
 			for _, name := range []string{"rdma_sends", "rdma_recvs"} {
 				if !slices.Contains(counters, rdmanl.Counter{Name: name, Value: uint64(count)}) {
 					t.Errorf("want %s at %d in %v", name, count, counters)
 				}
 			}
-			if diff := cmp.Diff(before, resources(t, dev)); diff != "" {
-				t.Errorf("Send left objects behind (-before +after):\n%s", diff)
-			}
+			test.Equal(t, "the objects after Send", resources(t, dev), before)
 		})
 	}
 }
@@ -209,7 +184,7 @@ func TestPortDownAndUp(t *testing.T) {
 
 func TestHold(t *testing.T) {
 	dev := rdmatest.New(t)
-	conn, d := dial(t), dev.Index
+	conn, d := guest.OpenConn(t), dev.Index
 	for _, tc := range []struct {
 		kind    rdmatest.Kind
 		counter string
@@ -255,20 +230,14 @@ func TestHold(t *testing.T) {
 				if i%3 == 0 {
 					want = os.ErrNotExist
 				}
-				if err := tc.get(id); !errors.Is(err, want) {
-					t.Errorf("object %d, with ID %d: got %v, want %v", i, id, err, want)
-				}
+				test.ErrorIs(t, fmt.Sprintf("object %d, with ID %d", i, id), tc.get(id), want)
 			}
 			for i, want := range map[int]error{0: os.ErrClosed, -1: os.ErrInvalid, n: os.ErrInvalid} {
-				if err := held.Release(i); !errors.Is(err, want) {
-					t.Errorf("Release(%d) = %v, want %v", i, err, want)
-				}
+				test.ErrorIs(t, fmt.Sprintf("Release(%d)", i), held.Release(i), want)
 			}
 
-			ok(t, errors.Join(held.Close(), held.Close(), other.Close()))
-			if diff := cmp.Diff(before, resources(t, dev)); diff != "" {
-				t.Errorf("Close left objects behind (-before +after):\n%s", diff)
-			}
+			test.Check(t, held.Close(), held.Close(), other.Close())
+			test.Equal(t, "the objects after Close", resources(t, dev), before)
 		})
 	}
 }
@@ -279,34 +248,33 @@ func TestHoldMapsNothing(t *testing.T) {
 	if held := dev.Hold(t, rdmatest.QPs, n); len(held.IDs) != n {
 		t.Errorf("holding %d QPs, want %d", len(held.IDs), n)
 	}
-	maps, err := os.ReadFile("/proc/self/maps")
-	ok(t, err)
+	maps := test.Must(os.ReadFile("/proc/self/maps"))(t)
 	if got := strings.Count(string(maps), "/dev/infiniband/"); got != 0 {
 		t.Errorf("idle QPs take %d mappings", got)
 	}
 }
 
 func TestCleanUpCopes(t *testing.T) {
-	for name, meddle := range map[string]func(rdmatest.TB, *rdmatest.Device){
-		"device renamed": func(tb rdmatest.TB, dev *rdmatest.Device) {
-			ok(tb, dial(tb).Rename(rdmanl.RenameReq{DevIndex: dev.Index, DevName: dev.Name + "x"}))
+	for name, meddle := range map[string]func(testing.TB, *rdmatest.Device){
+		"device renamed": func(tb testing.TB, dev *rdmatest.Device) {
+			test.Check(tb, guest.OpenConn(tb).Rename(rdmanl.RenameReq{DevIndex: dev.Index, DevName: dev.Name + "x"}))
 			dev.Send(tb, 1, 1)
 		},
-		"device deleted": func(tb rdmatest.TB, dev *rdmatest.Device) {
+		"device deleted": func(tb testing.TB, dev *rdmatest.Device) {
 			dev.Hold(tb, rdmatest.CMIDs, 1)
-			ok(tb, dial(tb).DelLink(rdmanl.DelLinkReq{DevIndex: dev.Index}))
+			test.Check(tb, guest.OpenConn(tb).DelLink(rdmanl.DelLinkReq{DevIndex: dev.Index}))
 		},
-		"netdev down and renamed": func(tb rdmatest.TB, dev *rdmatest.Device) {
+		"netdev down and renamed": func(tb testing.TB, dev *rdmatest.Device) {
 			dev.PortDown(tb)
-			ok(tb, dialRoute(tb).Rename(dev.NetdevIndex, dev.Netdev+"x"))
+			test.Check(tb, openRoute(tb).Rename(dev.NetdevIndex, dev.Netdev+"x"))
 		},
-		"netdev deleted": func(tb rdmatest.TB, dev *rdmatest.Device) {
-			ok(tb, dialRoute(tb).Delete(dev.NetdevIndex))
+		"netdev deleted": func(tb testing.TB, dev *rdmatest.Device) {
+			test.Check(tb, openRoute(tb).Delete(dev.NetdevIndex))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var dev *rdmatest.Device
-			scoped(t, func(tb rdmatest.TB) {
+			scoped(t, func(tb testing.TB) {
 				dev = rdmatest.New(tb)
 				meddle(tb, dev)
 			})
@@ -320,16 +288,12 @@ func TestCleanUpClosesContextLeftOpen(t *testing.T) {
 		dev    *rdmatest.Device
 		leaked *verbs.Context
 	)
-	r := scoped(t, func(tb rdmatest.TB) {
+	r := scoped(t, func(tb testing.TB) {
 		dev = rdmatest.New(tb)
-		var err error
-		leaked, err = verbs.Open(dev.Name)
-		ok(tb, err)
+		leaked = test.Must(verbs.Open(dev.Name))(tb)
 	})
 	wantGone(t, dev)
-	if err := leaked.Close(); !errors.Is(err, os.ErrClosed) {
-		t.Errorf("closing the context again gives %v, want ErrClosed", err)
-	}
+	test.ErrorIs(t, "closing the context again", leaked.Close(), os.ErrClosed)
 	if len(r.logs) != 1 || !strings.Contains(r.logs[0], "left open") {
 		t.Errorf("logged %q, want a word about the context", r.logs)
 	}
@@ -337,16 +301,14 @@ func TestCleanUpClosesContextLeftOpen(t *testing.T) {
 
 func TestBadArguments(t *testing.T) {
 	dev := rdmatest.New(t)
-	for want, body := range map[string]func(rdmatest.TB){
-		"want RXE or SIW":       func(tb rdmatest.TB) { rdmatest.NewDevices(tb, "mlx5", 1) },
-		"count of 1 or more":    func(tb rdmatest.TB) { rdmatest.NewDevices(tb, rdmatest.RXE, -1) },
-		"no such kind":          func(tb rdmatest.TB) { dev.Hold(tb, "windows", 1) },
-		"the count is negative": func(tb rdmatest.TB) { dev.Hold(tb, rdmatest.QPs, -1) },
-		"neither can be":        func(tb rdmatest.TB) { dev.Send(tb, 1, -1) },
+	for want, body := range map[string]func(testing.TB){
+		"want RXE or SIW":       func(tb testing.TB) { rdmatest.NewDevices(tb, "mlx5", 1) },
+		"count of 1 or more":    func(tb testing.TB) { rdmatest.NewDevices(tb, rdmatest.RXE, -1) },
+		"no such kind":          func(tb testing.TB) { dev.Hold(tb, "windows", 1) },
+		"the count is negative": func(tb testing.TB) { dev.Hold(tb, rdmatest.QPs, -1) },
+		"neither can be":        func(tb testing.TB) { dev.Send(tb, 1, -1) },
 	} {
-		if r := record(body); !strings.Contains(r.fatal, want) {
-			t.Errorf("failed with %q, want %q in it", r.fatal, want)
-		}
+		test.Contains(t, record(body).fatal, want)
 	}
 }
 
@@ -355,7 +317,7 @@ func BenchmarkNewDevices(b *testing.B) {
 	for _, n := range []int{1, 64} {
 		b.Run(fmt.Sprint(n), func(b *testing.B) {
 			for b.Loop() {
-				if r := record(func(tb rdmatest.TB) { rdmatest.NewDevices(tb, rdmatest.RXE, n) }); r.fatal != "" {
+				if r := record(func(tb testing.TB) { rdmatest.NewDevices(tb, rdmatest.RXE, n) }); r.fatal != "" {
 					b.Fatal(r.fatal)
 				}
 			}

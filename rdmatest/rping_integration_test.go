@@ -9,21 +9,22 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
 // rping checks with rdma-core's own tool that dev's address reaches itself.
 func rping(t *testing.T, dev *rdmatest.Device) {
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	ctx, cancel := context.WithTimeout(t.Context(), test.WaitLimit)
 	defer cancel()
 	args := []string{"-a", dev.Addr.String(), "-C", "3", "-V", "-v"}
 	var served bytes.Buffer
 	server := exec.CommandContext(ctx, "rping", append(args, "-s")...)
 	server.Stdout, server.Stderr = &served, &served
-	ok(t, server.Start())
+	test.Check(t, server.Start())
 	defer func() {
 		cancel()
 		_ = server.Wait() // the client has checked the data
@@ -32,14 +33,11 @@ func rping(t *testing.T, dev *rdmatest.Device) {
 		}
 	}()
 
-	conn := dial(t).WithContext(ctx)
-	for tick := time.Tick(10 * time.Millisecond); ; <-tick {
-		ids, err := conn.CMIDs(rdmanl.CMIDReq{DevIndex: dev.Index})
-		ok(t, err)
-		if slices.ContainsFunc(ids, func(id rdmanl.CMID) bool { return rdmanl.CMState(id.State) == rdmanl.CMStateListen }) {
-			break
-		}
-	}
+	conn := guest.OpenConn(t)
+	test.Eventually(t, "rping to listen", func() bool {
+		ids := test.Must(conn.CMIDs(rdmanl.CMIDReq{DevIndex: dev.Index}))(t)
+		return slices.ContainsFunc(ids, func(id rdmanl.CMID) bool { return rdmanl.CMState(id.State) == rdmanl.CMStateListen })
+	})
 	out, err := exec.CommandContext(ctx, "rping", append(args, "-c")...).CombinedOutput()
 	if pings := strings.Count(string(out), "ping data"); err != nil || pings != 3 {
 		t.Errorf("rping: %v, with %d of 3 pings: %s", err, pings, out)

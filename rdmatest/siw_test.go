@@ -3,9 +3,9 @@
 package rdmatest_test
 
 import (
-	"strings"
 	"testing"
 
+	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
@@ -21,7 +21,5 @@ func TestSIW(t *testing.T) {
 	if got := resources(t, dev)["cm_id"] - before; got != 3 {
 		t.Errorf("holding %d CM IDs, want 3", got)
 	}
-	if r := record(func(tb rdmatest.TB) { dev.Send(tb, 1, 1) }); !strings.Contains(r.fatal, "not a soft-RoCE") {
-		t.Errorf("Send failed with %q, want it to say that siw is not rxe", r.fatal)
-	}
+	test.Contains(t, record(func(tb testing.TB) { dev.Send(tb, 1, 1) }).fatal, "not a soft-RoCE")
 }

@@ -12,8 +12,6 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
-
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
@@ -26,12 +24,12 @@ var errBusy error = syscall.EBUSY
 func TestOpen(t *testing.T) {
 	r := newRig(t)
 	c := test.Must(verbs.Open(r.dev.Name))(r)
-	equal(r, "the device", test.Must(c.QueryDevice())(r), test.Must(r.ctx.QueryDevice())(r))
-	r.ok(c.Close())
+	test.Equal(r, "the device", test.Must(c.QueryDevice())(r), test.Must(r.ctx.QueryDevice())(r))
+	test.Check(r, c.Close())
 	for _, name := range []string{"", "../uverbs0", r.dev.Name + "x"} {
-		r.fails("opening "+name, test.ErrOf(verbs.Open(name)), os.ErrNotExist)
+		test.ErrorIs(r, "opening "+name, test.ErrOf(verbs.Open(name)), os.ErrNotExist)
 	}
-	r.fails("an unknown index", test.ErrOf(verbs.OpenIndex(1<<30)), os.ErrNotExist)
+	test.ErrorIs(r, "an unknown index", test.ErrOf(verbs.OpenIndex(1<<30)), os.ErrNotExist)
 }
 
 // everything is one object of each kind, all in use.
@@ -58,8 +56,8 @@ func makeEverything(r *rig) everything {
 	}
 	e.a, e.b = r.pair(verbs.QPConfig{SendCQ: e.cq, SRQ: e.srq})
 	e.mw = test.Must(r.pd.AllocMW(verbs.MWType2))(r)
-	r.ok(e.ud.AttachMulticast(testGroup), e.ud.PostRecv(0), e.srq.PostRecv(0))
-	r.ok(e.a.Start().Bind(1, e.mw, e.mr.SGE(0, 8), verbs.AccessRemoteRead).Send(2).Complete())
+	test.Check(r, e.ud.AttachMulticast(testGroup), e.ud.PostRecv(0), e.srq.PostRecv(0))
+	test.Check(r, e.a.Start().Bind(1, e.mw, e.mr.SGE(0, 8), verbs.AccessRemoteRead).Send(2).Complete())
 	r.sent(e.a, 2)
 	return e
 }
@@ -95,10 +93,10 @@ func (e everything) wantClosed() {
 		"QP.AttachMulticast": e.ud.AttachMulticast(testGroup),
 		"QP.DetachMulticast": e.ud.DetachMulticast(testGroup),
 	} {
-		e.fails(name, err, os.ErrClosed)
+		test.ErrorIs(e, name, err, os.ErrClosed)
 	}
 	for _, object := range e.inClosingOrder() {
-		e.fails("closing again", object.Close(), os.ErrClosed)
+		test.ErrorIs(e, "closing again", object.Close(), os.ErrClosed)
 	}
 }
 
@@ -120,22 +118,16 @@ func (r *rig) holdings(conn *rdmanl.Conn) map[string]int {
 
 func TestClose(t *testing.T) {
 	r := newRig(t)
-	conn := r.netlink()
-	wantHoldings := func(r *rig, want map[string]int) {
-		r.Helper()
-		if diff := cmp.Diff(want, r.holdings(conn)); diff != "" {
-			r.Errorf("something is left (-want +got):\n%s", diff)
-		}
-	}
+	conn := guest.OpenConn(r)
 	before := r.holdings(conn)
 
 	r.run("the context", func(r *rig) {
 		older := test.Must(r.pd.AllocMW(verbs.MWType2))(r) // than its QP, which the kernel would free first
 		e := makeEverything(r)
-		r.ok(e.a.Start().Bind(3, older, e.mr.SGE(0, 8), 0).Complete())
+		test.Check(r, e.a.Start().Bind(3, older, e.mr.SGE(0, 8), 0).Complete())
 		r.sent(e.a, 3)
-		r.ok(r.ctx.Close())
-		wantHoldings(r, before)
+		test.Check(r, r.ctx.Close())
+		test.Equal(r, "what is left", r.holdings(conn), before)
 		e.wantClosed()
 		for name, err := range map[string]error{
 			"Close":       r.ctx.Close(),
@@ -146,32 +138,32 @@ func TestClose(t *testing.T) {
 			"GIDs":        test.ErrOf(r.ctx.GIDs()),
 			"NextEvent":   test.ErrOf(r.ctx.NextEvent(r.deadline())),
 		} {
-			r.fails(name, err, os.ErrClosed)
+			test.ErrorIs(r, name, err, os.ErrClosed)
 		}
 	})
 
 	r.run("one by one", func(r *rig) {
-		r.ok(test.Must(r.ctx.CreateCQ(1))(r).Close()) // opens the completion channel
+		test.Check(r, test.Must(r.ctx.CreateCQ(1))(r).Close()) // opens the completion channel
 		want := r.holdings(conn)
 		e := makeEverything(r)
 		for _, object := range []io.Closer{e.pd, e.cq, e.srq, e.mr, e.a, e.ud} {
-			r.fails("closing what is in use", object.Close(), errBusy)
+			test.ErrorIs(r, "closing what is in use", object.Close(), errBusy)
 		}
-		r.ok(e.ud.DetachMulticast(testGroup))
+		test.Check(r, e.ud.DetachMulticast(testGroup))
 		for _, object := range e.inClosingOrder() {
-			r.ok(object.Close())
+			test.Check(r, object.Close())
 		}
 		test.Must(r.ctx.AllocPD())(r) // takes over a handle, which the closed ones must not reach
 		e.wantClosed()
-		wantHoldings(r, want)
+		test.Equal(r, "what is left", r.holdings(conn), want)
 	})
 
 	r.run("a CQ with a waiter", func(r *rig) {
 		cq, ctx, done := test.Must(r.ctx.CreateCQ(1))(r), r.deadline(), make(chan error, 1)
 		go func() { done <- test.ErrOf(cq.Wait(ctx, 1)) }()
-		r.eventually("the waiter", func() bool { return cq.Waiters() == 1 })
-		r.ok(cq.Close())
-		r.fails("Wait", <-done, os.ErrClosed)
+		test.Eventually(r, "the waiter", func() bool { return cq.Waiters() == 1 })
+		test.Check(r, cq.Close())
+		test.ErrorIs(r, "Wait", <-done, os.ErrClosed)
 	})
 
 	r.run("under traffic", func(r *rig) {
@@ -193,37 +185,37 @@ func TestClose(t *testing.T) {
 				for ; err == nil; err = call() {
 					runtime.Gosched()
 				}
-				r.fails(name, err, os.ErrClosed)
+				test.ErrorIs(r, name, err, os.ErrClosed)
 			})
 		}
 		defer wg.Wait()
 		defer r.ctx.Close()
-		r.eventually("traffic", func() bool { return r.stats(a).Send.Completed > 10 })
+		test.Eventually(r, "traffic", func() bool { return r.stats(a).Send.Completed > 10 })
 	})
-	wantHoldings(r, before)
+	test.Equal(r, "what is left", r.holdings(conn), before)
 }
 
 func TestDeviceRemoved(t *testing.T) {
 	dev := rdmatest.New(t)
 	r := openRig(t, dev)
-	e, conn := makeEverything(r), r.netlink()
+	e, conn := makeEverything(r), guest.OpenConn(r)
 	waited, deleted, ctx := make(chan error, 1), make(chan error, 1), r.deadline()
 	go func() { waited <- test.ErrOf(e.cq.Wait(ctx, 99)) }()
 	go func() { deleted <- conn.DelLink(rdmanl.DelLinkReq{DevIndex: dev.Index}) }()
 
 	if !guest.KernelAtLeast(7, 3) { // the removal may be waiting for the context
-		r.eventually("the removal to begin", func() bool {
+		test.Eventually(r, "the removal to begin", func() bool {
 			return !slices.ContainsFunc(test.Must(conn.Devices())(r), func(d rdmanl.Device) bool { return d.Index == dev.Index })
 		})
-		r.ok(r.ctx.Close(), <-deleted)
+		test.Check(r, r.ctx.Close(), <-deleted)
 		return
 	}
-	r.ok(<-deleted)
+	test.Check(r, <-deleted)
 	r.wantEvent(verbs.Event{Type: verbs.EventDeviceFatal})
-	r.fails("NextEvent", test.ErrOf(r.ctx.NextEvent(ctx)), verbs.ErrDeviceRemoved)
-	r.fails("Wait", <-waited, verbs.ErrDeviceRemoved)
-	r.fails("PostSend", e.a.PostSend(0), verbs.ErrDeviceRemoved)
-	r.fails("a first PostSend", e.b.PostSend(0), verbs.ErrDeviceRemoved)
-	r.fails("AllocPD", test.ErrOf(r.ctx.AllocPD()), verbs.ErrDeviceRemoved)
-	r.ok(e.a.Close(), e.pd.Close(), r.ctx.Close())
+	test.ErrorIs(r, "NextEvent", test.ErrOf(r.ctx.NextEvent(ctx)), verbs.ErrDeviceRemoved)
+	test.ErrorIs(r, "Wait", <-waited, verbs.ErrDeviceRemoved)
+	test.ErrorIs(r, "PostSend", e.a.PostSend(0), verbs.ErrDeviceRemoved)
+	test.ErrorIs(r, "a first PostSend", e.b.PostSend(0), verbs.ErrDeviceRemoved)
+	test.ErrorIs(r, "AllocPD", test.ErrOf(r.ctx.AllocPD()), verbs.ErrDeviceRemoved)
+	test.Check(r, e.a.Close(), e.pd.Close(), r.ctx.Close())
 }

@@ -25,47 +25,47 @@ func TestCQ(t *testing.T) {
 			r.Helper()
 			ctx, cancel := context.WithTimeout(r.Context(), 20*time.Millisecond)
 			defer cancel()
-			r.fails(when, cq.WaitEvent(ctx), context.DeadlineExceeded)
+			test.ErrorIs(r, when, cq.WaitEvent(ctx), context.DeadlineExceeded)
 		}
-		r.ok(cq.Arm(false))
+		test.Check(r, cq.Arm(false))
 		r.exchange(a, b, 1)
-		r.ok(cq.WaitEvent(r.deadline()))
+		test.Check(r, cq.WaitEvent(r.deadline()))
 		r.exchange(a, b, 2)
 		wantNoEvent("when not armed")
 
-		r.ok(cq.Arm(true))
+		test.Check(r, cq.Arm(true))
 		r.exchange(a, b, 3)
 		wantNoEvent("when not solicited")
-		r.ok(b.PostRecv(4), a.Start().Send(4).Solicited().Complete(), cq.WaitEvent(r.deadline()))
-		r.wantIDs(r.poll(cq, 4), 1, 2, 3, 4)
+		test.Check(r, b.PostRecv(4), a.Start().Send(4).Solicited().Complete(), cq.WaitEvent(r.deadline()))
+		test.Equal(r, "the completions", r.poll(cq, 4), []uint64{1, 2, 3, 4})
 	})
 
 	r.run("resize", func(r *rig) {
 		a, b := r.pair(verbs.QPConfig{MaxRecv: 3})
 		cq := b.RecvCQ()
-		equal(r, "the size", cq.Size(), 3)
+		test.Equal(r, "the size", cq.Size(), 3)
 		for id := range uint64(8) {
 			r.exchange(a, b, id)
 			if id == 2 {
-				r.ok(cq.Resize(10))
+				test.Check(r, cq.Resize(10))
 			}
 		}
-		equal(r, "the new size", cq.Size(), 15)
-		r.ok(cq.Resize(1))
+		test.Equal(r, "the new size", cq.Size(), 15)
+		test.Check(r, cq.Resize(1))
 		r.exchange(a, b, 8)
-		r.wantIDs(r.poll(cq, 9), 0, 1, 2, 3, 4, 5, 6, 7, 8)
-		r.fails("a size of 0", cq.Resize(0), os.ErrInvalid)
-		r.fails("a huge size", test.ErrOf(r.ctx.CreateCQ(1<<30)), os.ErrInvalid)
+		test.Equal(r, "the completions", r.poll(cq, 9), []uint64{0, 1, 2, 3, 4, 5, 6, 7, 8})
+		test.ErrorIs(r, "a size of 0", cq.Resize(0), os.ErrInvalid)
+		test.ErrorIs(r, "a huge size", test.ErrOf(r.ctx.CreateCQ(1<<30)), os.ErrInvalid)
 	})
 
 	r.run("overflow", func(r *rig) {
 		a, b := r.pair(verbs.QPConfig{})
 		cq := a.SendCQ()
-		r.ok(cq.Resize(1), b.PostRecv(0), b.PostRecv(0), a.Start().Send(1).Send(2).Complete())
+		test.Check(r, cq.Resize(1), b.PostRecv(0), b.PostRecv(0), a.Start().Send(1).Send(2).Complete())
 		r.wantEvent(verbs.Event{Type: verbs.EventCQOverflow, CQ: cq})
-		r.fails("waiting for the lost one", test.ErrOf(cq.Wait(r.deadline(), 2)), verbs.ErrOverflow)
-		r.wantIDs(r.poll(cq, 1), 1)
-		r.fails("polling", test.ErrOf(cq.Poll(make([]verbs.Completion, 1))), verbs.ErrOverflow)
+		test.ErrorIs(r, "waiting for the lost one", test.ErrOf(cq.Wait(r.deadline(), 2)), verbs.ErrOverflow)
+		test.Equal(r, "the completions", r.poll(cq, 1), []uint64{1})
+		test.ErrorIs(r, "polling", test.ErrOf(cq.Poll(make([]verbs.Completion, 1))), verbs.ErrOverflow)
 	})
 
 	r.run("Wait keeps the others", func(r *rig) {
@@ -73,14 +73,14 @@ func TestCQ(t *testing.T) {
 		cq := b.RecvCQ()
 		cancelled, cancel := context.WithCancel(r.Context())
 		cancel()
-		r.fails("a cancelled wait", test.ErrOf(cq.Wait(cancelled, 2)), context.Canceled)
+		test.ErrorIs(r, "a cancelled wait", test.ErrOf(cq.Wait(cancelled, 2)), context.Canceled)
 		for id := range uint64(6) {
 			r.exchange(a, b, id)
 		}
 		r.received(b, 4)
 		r.received(b, 1)
 		r.exchange(a, b, 6)
-		r.wantIDs(r.poll(cq, 5), 0, 2, 3, 5, 6)
+		test.Equal(r, "the completions", r.poll(cq, 5), []uint64{0, 2, 3, 5, 6})
 	})
 
 	r.run("Poll leaves what is awaited", func(r *rig) {
@@ -89,11 +89,11 @@ func TestCQ(t *testing.T) {
 		var err error
 		ctx := r.deadline()
 		wg.Go(func() { _, err = b.RecvCQ().Wait(ctx, 2) })
-		r.eventually("the waiter", func() bool { return b.RecvCQ().Waiters() == 1 })
-		r.ok(b.PostRecv(1), b.PostRecv(2), b.PostRecv(3), a.Start().Send(0).Send(0).Send(0).Complete())
-		r.wantIDs(r.poll(b.RecvCQ(), 2), 1, 3)
+		test.Eventually(r, "the waiter", func() bool { return b.RecvCQ().Waiters() == 1 })
+		test.Check(r, b.PostRecv(1), b.PostRecv(2), b.PostRecv(3), a.Start().Send(0).Send(0).Send(0).Complete())
+		test.Equal(r, "the completions", r.poll(b.RecvCQ(), 2), []uint64{1, 3})
 		wg.Wait()
-		r.ok(err)
+		test.Check(r, err)
 	})
 
 	// They share one completion channel, and each must wake for its own reason.
@@ -101,7 +101,7 @@ func TestCQ(t *testing.T) {
 		sleep := func(ctx context.Context, cq *verbs.CQ) <-chan error {
 			done := make(chan error, 1)
 			go func() { done <- test.ErrOf(cq.Wait(ctx, 1)) }()
-			r.eventually("the waiter", func() bool { return cq.Waiters() == 1 })
+			test.Eventually(r, "the waiter", func() bool { return cq.Waiters() == 1 })
 			return done
 		}
 		a, b := r.pair(verbs.QPConfig{})
@@ -111,13 +111,13 @@ func TestCQ(t *testing.T) {
 		cancelled, closed := sleep(ctx, a.SendCQ()), sleep(r.deadline(), idle)
 		atA, atB, atD := sleep(r.deadline(), a.RecvCQ()), sleep(r.deadline(), b.RecvCQ()), sleep(r.deadline(), d.RecvCQ())
 
-		r.ok(d.PostRecv(1), c.PostSend(1), <-atD)
+		test.Check(r, d.PostRecv(1), c.PostSend(1), <-atD)
 		cancel()
-		r.fails("the cancelled wait", <-cancelled, context.Canceled)
-		r.ok(idle.Close())
-		r.fails("the wait on the closed CQ", <-closed, os.ErrClosed)
-		r.ok(a.PostRecv(1), b.PostSend(1), <-atA)
-		r.ok(b.PostRecv(1), a.PostSend(1), <-atB)
+		test.ErrorIs(r, "the cancelled wait", <-cancelled, context.Canceled)
+		test.Check(r, idle.Close())
+		test.ErrorIs(r, "the wait on the closed CQ", <-closed, os.ErrClosed)
+		test.Check(r, a.PostRecv(1), b.PostSend(1), <-atA)
+		test.Check(r, b.PostRecv(1), a.PostSend(1), <-atB)
 	})
 }
 
@@ -153,7 +153,7 @@ func TestGoroutinesWaitForTheirOwn(t *testing.T) {
 		})
 	}
 	wg.Wait()
-	r.ok(errs[:]...)
+	test.Check(r, errs[:]...)
 
 	for want, got := range slices.Sorted(slices.Values(slices.Concat(tickets[:]...))) {
 		if got != uint64(want) {
@@ -161,7 +161,7 @@ func TestGoroutinesWaitForTheirOwn(t *testing.T) {
 		}
 	}
 	n := uint64(workers * rounds)
-	equal(r, "the send queue", r.stats(a).Send, verbs.QueueStats{Posted: n, Rung: n, Completed: n, Doorbells: n})
+	test.Equal(r, "the send queue", r.stats(a).Send, verbs.QueueStats{Posted: n, Rung: n, Completed: n, Doorbells: n})
 	r.wantEmpty(a.SendCQ())
 }
 
@@ -179,12 +179,12 @@ func TestPostAndPollDoNotAllocate(t *testing.T) {
 	}
 	allocs := testing.AllocsPerRun(20, func() {
 		inline := [8]byte{1}
-		r.ok(b.PostRecv(1, mr.SGE(0, 64)), b.PostRecv(2, mr.SGE(0, 4), mr.SGE(8, 4)), a.PostSend(1, mr.SGE(64, 64)))
-		r.ok(a.Start().Write(0, mr.Remote().Add(200)).SGE(mr.SGE(128, 8)).Unsignaled().Send(2).Inline(inline[:]).Complete())
+		test.Check(r, b.PostRecv(1, mr.SGE(0, 64)), b.PostRecv(2, mr.SGE(0, 4), mr.SGE(8, 4)), a.PostSend(1, mr.SGE(64, 64)))
+		test.Check(r, a.Start().Write(0, mr.Remote().Add(200)).SGE(mr.SGE(128, 8)).Unsignaled().Send(2).Inline(inline[:]).Complete())
 		for range 2 {
 			take(a.SendCQ())
 			take(b.RecvCQ())
 		}
 	})
-	equal(r, "the number of allocations", allocs, 0)
+	test.Equal(r, "the number of allocations", allocs, 0)
 }

@@ -6,10 +6,10 @@ import (
 	"errors"
 	"math/rand/v2"
 	"net/netip"
-	"runtime"
 	"slices"
 	"testing"
-	"time"
+
+	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/rtnl"
@@ -24,6 +24,9 @@ const (
 	testQKey   = 0x1234
 	regionSize = 16 << 10
 )
+
+// shallow lets test.Equal compare addresses, and objects by identity.
+var shallow = cmpopts.EquateComparable(netip.Addr{}, new(verbs.QP), new(verbs.CQ), new(verbs.SRQ))
 
 // A rig is a context and a PD on a test's device. Its methods end the test when
 // they fail.
@@ -48,35 +51,14 @@ func (r *rig) run(name string, f func(*rig)) {
 	r.TB.(*testing.T).Run(name, func(t *testing.T) { f(openRig(t, r.dev)) })
 }
 
-func (r *rig) ok(errs ...error) {
-	r.Helper()
-	if err := errors.Join(errs...); err != nil {
-		r.Fatal(err)
-	}
-}
-
-func (r *rig) fails(what string, err, want error) {
-	r.Helper()
-	if !errors.Is(err, want) {
-		r.Errorf("%s: got error %v, want %v", what, err, want)
-	}
-}
-
 // lacks reports whether err says that the kernel lacks what 6.12 is known to have.
 func (r *rig) lacks(err error) bool {
 	r.Helper()
 	if errors.Is(err, errors.ErrUnsupported) && !guest.KernelAtLeast(6, 12) {
 		return true
 	}
-	r.ok(err)
+	test.Check(r, err)
 	return false
-}
-
-func equal[T comparable](r *rig, what string, got, want T) {
-	r.Helper()
-	if got != want {
-		r.Errorf("%s is %+v, want %+v", what, got, want)
-	}
 }
 
 func (r *rig) sameBytes(got, want []byte) {
@@ -92,15 +74,6 @@ func (r *rig) deadline() context.Context {
 	return ctx
 }
 
-func (r *rig) eventually(what string, done func() bool) {
-	r.Helper()
-	for start := time.Now(); !done(); runtime.Gosched() {
-		if time.Since(start) > test.WaitLimit {
-			r.Fatalf("gave up waiting for %s", what)
-		}
-	}
-}
-
 // region registers random bytes.
 func (r *rig) region(access verbs.Access) *verbs.MR {
 	r.Helper()
@@ -112,14 +85,14 @@ func (r *rig) region(access verbs.Access) *verbs.MR {
 func (r *rig) pair(config verbs.QPConfig) (a, b *verbs.QP) {
 	r.Helper()
 	a, b, err := r.pd.Pair(config)
-	r.ok(err)
+	test.Check(r, err)
 	return a, b
 }
 
 func (r *rig) udQP() *verbs.QP {
 	r.Helper()
 	qp := test.Must(r.pd.CreateQP(verbs.QPConfig{Type: rdmanl.QPTypeUD}))(r)
-	r.ok(qp.Activate(testQKey))
+	test.Check(r, qp.Activate(testQKey))
 	return qp
 }
 
@@ -136,7 +109,7 @@ func (r *rig) received(qp *verbs.QP, id uint64) verbs.Completion {
 // exchange sends an empty message, which completes with the same ID on both sides.
 func (r *rig) exchange(from, to *verbs.QP, id uint64) {
 	r.Helper()
-	r.ok(to.PostRecv(id), from.PostSend(id))
+	test.Check(r, to.PostRecv(id), from.PostSend(id))
 	r.sent(from, id)
 }
 
@@ -149,10 +122,10 @@ func (r *rig) stats(qp *verbs.QP) verbs.QPStats {
 func (r *rig) poll(cq *verbs.CQ, n int) []uint64 {
 	r.Helper()
 	var ids []uint64
-	r.eventually("completions", func() bool {
+	test.Eventually(r, "completions", func() bool {
 		out := make([]verbs.Completion, min(3, n-len(ids)))
 		for _, c := range out[:test.Must(cq.Poll(out))(r)] {
-			equal(r, "the status", c.Status, verbs.StatusSuccess)
+			test.Equal(r, "the status", c.Status, verbs.StatusSuccess)
 			ids = append(ids, c.ID)
 		}
 		return len(ids) == n
@@ -160,16 +133,9 @@ func (r *rig) poll(cq *verbs.CQ, n int) []uint64 {
 	return ids
 }
 
-func (r *rig) wantIDs(got []uint64, want ...uint64) {
-	r.Helper()
-	if !slices.Equal(got, want) {
-		r.Errorf("got completions %v, want %v", got, want)
-	}
-}
-
 func (r *rig) wantEmpty(cq *verbs.CQ) {
 	r.Helper()
-	equal(r, "the number of completions left", test.Must(cq.Poll(make([]verbs.Completion, 1)))(r), 0)
+	test.Equal(r, "the number of completions left", test.Must(cq.Poll(make([]verbs.Completion, 1)))(r), 0)
 }
 
 // wantEvent skips events of other types, and checks the next of want's.
@@ -181,16 +147,10 @@ func (r *rig) wantEvent(want verbs.Event) {
 			r.Fatalf("no %v event: %v", want.Type, err)
 		}
 		if got.Type == want.Type {
-			equal(r, "the event", got, want)
+			test.Equal(r, "the event", got, want, shallow)
 			return
 		}
 	}
-}
-
-func (r *rig) netlink() *rdmanl.Conn {
-	conn := test.Must(rdmanl.Open(nil))(r)
-	r.Cleanup(func() { conn.Close() })
-	return conn
 }
 
 // addIPv6 gives the device a global IPv6 address of its own.
@@ -201,8 +161,8 @@ func (r *rig) addIPv6() netip.Addr {
 	addr := netip.AddrFrom16(raw)
 	route := test.Must(rtnl.Open(0))(r)
 	defer route.Close()
-	r.ok(route.AddAddr(r.dev.NetdevIndex, addr))
-	r.eventually("the GID", func() bool {
+	test.Check(r, route.AddAddr(r.dev.NetdevIndex, addr))
+	test.Eventually(r, "the GID", func() bool {
 		return slices.ContainsFunc(test.Must(r.ctx.GIDs())(r), func(g verbs.GID) bool { return g.Addr == addr })
 	})
 	return addr

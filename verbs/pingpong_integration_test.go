@@ -46,7 +46,7 @@ func (p pingpong) start(r *rig, port int, host ...string) (wait func() string) {
 	var out bytes.Buffer
 	cmd := exec.CommandContext(p.deadline(r), "ibv_rc_pingpong", append(args, host...)...)
 	cmd.Stdout, cmd.Stderr = &out, &out
-	r.ok(cmd.Start())
+	test.Check(r, cmd.Start())
 	r.Cleanup(func() { _ = cmd.Wait() }) // the context has killed it, if it still ran
 	return func() string {
 		r.Helper()
@@ -65,13 +65,13 @@ func (p pingpong) deadline(r *rig) context.Context {
 
 func (r *rig) listen() (*net.TCPListener, int) {
 	listener := test.Must(net.ListenTCP("tcp", net.TCPAddrFromAddrPort(netip.AddrPortFrom(r.dev.Addr, 0))))(r)
-	r.ok(listener.SetDeadline(time.Now().Add(test.WaitLimit)))
+	test.Check(r, listener.SetDeadline(time.Now().Add(test.WaitLimit)))
 	return listener, listener.Addr().(*net.TCPAddr).Port
 }
 
 func (r *rig) freePort() int {
 	listener, port := r.listen()
-	r.ok(listener.Close())
+	test.Check(r, listener.Close())
 	return port
 }
 
@@ -114,8 +114,8 @@ func (p pingpong) player(r *rig) *player {
 }
 
 func (p *player) connect(r *rig, remote verbs.Endpoint) {
-	r.ok(p.qp.Connect(p.end, remote))
-	r.ok(p.refill())
+	test.Check(r, p.qp.Connect(p.end, remote))
+	test.Check(r, p.refill())
 }
 
 // refill posts receives in bulk when they run out, as ibv_rc_pingpong does.
@@ -212,7 +212,7 @@ func TestAgainstLibibverbs(t *testing.T) {
 	playChecked := func(r *rig, us *player, serves bool) {
 		out, in := us.mr.Bytes()[:p.size], us.mr.Bytes()[p.size:]
 		copy(out, bytes.Repeat([]byte{0x7b}, p.size))
-		r.ok(us.play(p.deadline(r), serves, func(received int) error {
+		test.Check(r, us.play(p.deadline(r), serves, func(received int) error {
 			if received > 0 && !bytes.Equal(in, out) {
 				return fmt.Errorf("message %d is not the one before it", received)
 			}
@@ -220,9 +220,7 @@ func TestAgainstLibibverbs(t *testing.T) {
 		}))
 	}
 	wantFinished := func(r *rig, output string) {
-		if want := fmt.Sprintf("%d bytes in", 2*p.size*p.rounds); !strings.Contains(output, want) {
-			r.Errorf("ibv_rc_pingpong printed %q, want %q in it", output, want)
-		}
+		test.Contains(r, output, fmt.Sprintf("%d bytes in", 2*p.size*p.rounds))
 	}
 
 	r.run("as its server", func(r *rig) {
@@ -256,7 +254,7 @@ func TestAgainstLibibverbs(t *testing.T) {
 func (r *rig) awaitListener(port int) {
 	r.Helper()
 	listening := regexp.MustCompile(fmt.Sprintf(`:%04X 0+:0000 0A`, port))
-	r.eventually("ibv_rc_pingpong to listen", func() bool {
+	test.Eventually(r, "ibv_rc_pingpong to listen", func() bool {
 		return slices.ContainsFunc([]string{"/proc/net/tcp", "/proc/net/tcp6"}, func(path string) bool {
 			table, _ := os.ReadFile(path)
 			return listening.Match(table)
@@ -296,9 +294,9 @@ func (p pingpong) inGo(r *rig) (micros, allocs float64) {
 	runtime.ReadMemStats(&before)
 	go func() { served <- server.play(ctx, false, nil) }()
 	start := time.Now()
-	r.ok(client.play(ctx, true, nil))
+	test.Check(r, client.play(ctx, true, nil))
 	elapsed := time.Since(start)
-	r.ok(<-served)
+	test.Check(r, <-served)
 	runtime.ReadMemStats(&after)
 	return float64(elapsed.Microseconds()) / float64(p.rounds), float64(after.Mallocs-before.Mallocs) / float64(p.rounds)
 }

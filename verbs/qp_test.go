@@ -20,9 +20,9 @@ func TestQP(t *testing.T) {
 	r.run("config", func(r *rig) {
 		cq := test.Must(r.ctx.CreateCQ(1))(r)
 		qp := test.Must(r.pd.CreateQP(verbs.QPConfig{SendCQ: cq, RecvCQ: cq, MaxSend: 16, MaxRecvSGE: 2, MaxInline: 128}))(r)
-		equal(r, "the config", qp.Config(), verbs.QPConfig{
+		test.Equal(r, "the config", qp.Config(), verbs.QPConfig{
 			Type: rdmanl.QPTypeRC, SendCQ: cq, RecvCQ: cq, MaxSend: 31, MaxRecv: 127, MaxSendSGE: 8, MaxRecvSGE: 2, MaxInline: 128,
-		})
+		}, shallow)
 		for name, config := range map[string]verbs.QPConfig{
 			"a negative depth":     {MaxRecv: -1},
 			"too many SGEs":        {MaxSendSGE: 33},
@@ -30,10 +30,10 @@ func TestQP(t *testing.T) {
 			"another context's CQ": {SendCQ: test.Must(r.dev.Open(r).CreateCQ(1))(r)},
 			"another PD's SRQ":     {SRQ: test.Must(test.Must(r.ctx.AllocPD())(r).CreateSRQ(verbs.SRQAttr{}))(r)},
 		} {
-			r.fails(name, test.ErrOf(r.pd.CreateQP(config)), os.ErrInvalid)
+			test.ErrorIs(r, name, test.ErrOf(r.pd.CreateQP(config)), os.ErrInvalid)
 		}
 		const xrcInitiator = 9
-		r.fails("XRC", test.ErrOf(r.pd.CreateQP(verbs.QPConfig{Type: xrcInitiator})), errors.ErrUnsupported)
+		test.ErrorIs(r, "XRC", test.ErrOf(r.pd.CreateQP(verbs.QPConfig{Type: xrcInitiator})), errors.ErrUnsupported)
 	})
 
 	r.run("steps", func(r *rig) {
@@ -44,55 +44,55 @@ func TestQP(t *testing.T) {
 			MTU:   512, DestQPN: qp.QPN(), RecvPSN: 0xfffffe, SendPSN: 0xfffffe,
 			MaxDestRdAtomic: 4, MaxRdAtomic: 2, MinRNRTimer: 3, Timeout: 19, Retry: 5, RNRRetry: 6,
 		}
-		r.fails("skipping steps", qp.Modify(attr), os.ErrInvalid)
-		r.fails("a receive in reset", qp.PostRecv(0), os.ErrInvalid)
+		test.ErrorIs(r, "skipping steps", qp.Modify(attr), os.ErrInvalid)
+		test.ErrorIs(r, "a receive in reset", qp.PostRecv(0), os.ErrInvalid)
 		start := time.Now()
 		for _, attr.State = range []rdmanl.QPState{rdmanl.QPStateInit, rdmanl.QPStateInit, rdmanl.QPStateRTR, rdmanl.QPStateRTS} {
-			r.fails("an early send", qp.PostSend(0), os.ErrInvalid)
-			equal(r, "the stats", r.stats(qp), verbs.QPStats{})
-			r.ok(qp.Modify(attr))
+			test.ErrorIs(r, "an early send", qp.PostSend(0), os.ErrInvalid)
+			test.Equal(r, "the stats", r.stats(qp), verbs.QPStats{})
+			test.Check(r, qp.Modify(attr))
 		}
 		readyAt := r.stats(qp).ReadyAt
 		if readyAt.Before(start) || readyAt.After(time.Now()) {
 			r.Errorf("ReadyAt is %v, want a time since %v", readyAt, start)
 		}
-		equal(r, "the attributes", test.Must(qp.Query())(r), attr)
-		listed := test.Must(r.netlink().QP(rdmanl.QPReq{DevIndex: r.dev.Index, PortIndex: 1, LQPN: qp.QPN()}))(r)
-		equal(r, "what netlink says", [3]uint32{uint32(listed.State), listed.SQPSN, *listed.RemoteQPN}, [3]uint32{uint32(attr.State), attr.SendPSN, attr.DestQPN})
+		test.Equal(r, "the attributes", test.Must(qp.Query())(r), attr, shallow)
+		listed := test.Must(guest.OpenConn(r).QP(rdmanl.QPReq{DevIndex: r.dev.Index, PortIndex: 1, LQPN: qp.QPN()}))(r)
+		test.Equal(r, "what netlink says", [3]uint32{uint32(listed.State), listed.SQPSN, *listed.RemoteQPN}, [3]uint32{uint32(attr.State), attr.SendPSN, attr.DestQPN})
 
 		attr.Access, attr.MinRNRTimer = verbs.AccessRemoteWrite, 9
-		r.ok(qp.Modify(attr))
+		test.Check(r, qp.Modify(attr))
 		attr.State, attr.Retry = rdmanl.QPStateSQD, 4
-		r.ok(qp.Modify(attr))
+		test.Check(r, qp.Modify(attr))
 		r.wantEvent(verbs.Event{Type: verbs.EventSQDrained, QP: qp})
-		r.ok(qp.Modify(attr), qp.PostRecv(1), qp.PostSend(1))
-		equal(r, "the attributes in SQD", test.Must(qp.Query())(r), attr)
-		r.ok(qp.Modify(verbs.QPAttr{State: rdmanl.QPStateRTS}))
+		test.Check(r, qp.Modify(attr), qp.PostRecv(1), qp.PostSend(1))
+		test.Equal(r, "the attributes in SQD", test.Must(qp.Query())(r), attr, shallow)
+		test.Check(r, qp.Modify(verbs.QPAttr{State: rdmanl.QPStateRTS}))
 		r.sent(qp, 1)
-		equal(r, "ReadyAt after SQD", r.stats(qp).ReadyAt, readyAt)
+		test.Equal(r, "ReadyAt after SQD", r.stats(qp).ReadyAt, readyAt)
 	})
 
 	r.run("reset and connect again", func(r *rig) {
 		a, b := r.pair(verbs.QPConfig{})
 		r.exchange(a, b, 1)
-		r.ok(a.PostRecv(0))
+		test.Check(r, a.PostRecv(0))
 		for _, qp := range []*verbs.QP{a, b} {
-			r.ok(qp.Modify(verbs.QPAttr{State: rdmanl.QPStateReset}))
+			test.Check(r, qp.Modify(verbs.QPAttr{State: rdmanl.QPStateReset}))
 		}
-		equal(r, "ReadyAt", r.stats(a).ReadyAt, time.Time{})
-		equal(r, "the receive queue", r.stats(a).Recv, verbs.QueueStats{Posted: 1, Rung: 1, Completed: 1})
+		test.Equal(r, "ReadyAt", r.stats(a).ReadyAt, time.Time{})
+		test.Equal(r, "the receive queue", r.stats(a).Recv, verbs.QueueStats{Posted: 1, Rung: 1, Completed: 1})
 		endA, endB := test.Must(a.Endpoint())(r), test.Must(b.Endpoint())(r)
-		r.ok(a.Connect(endA, endB), b.Connect(endB, endA))
+		test.Check(r, a.Connect(endA, endB), b.Connect(endB, endA))
 		r.exchange(a, b, 2)
 		r.exchange(b, a, 3)
-		r.wantIDs(r.poll(a.RecvCQ(), 1), 3)
+		test.Equal(r, "the completions", r.poll(a.RecvCQ(), 1), []uint64{3})
 	})
 
 	r.run("connect", func(r *rig) {
 		v6, far := r.addIPv6(), openRig(r.TB, r.dev)
 		a, b := test.Must(r.pd.CreateQP(verbs.QPConfig{}))(r), test.Must(far.pd.CreateQP(verbs.QPConfig{}))(r)
 		endA, endB := test.Must(a.Endpoint())(r), test.Must(b.Endpoint())(r)
-		equal(r, "the endpoint", endA, verbs.Endpoint{Addr: r.dev.Addr, QPN: a.QPN(), PSN: endA.PSN, MTU: 1024})
+		test.Equal(r, "the endpoint", endA, verbs.Endpoint{Addr: r.dev.Addr, QPN: a.QPN(), PSN: endA.PSN, MTU: 1024}, shallow)
 
 		for name, remote := range map[string]verbs.Endpoint{
 			"no address":     {QPN: b.QPN()},
@@ -100,22 +100,22 @@ func TestQP(t *testing.T) {
 			"another family": {Addr: v6, QPN: b.QPN()},
 			"an odd MTU":     {Addr: endB.Addr, QPN: b.QPN(), MTU: 1000},
 		} {
-			r.fails(name, a.Connect(endA, remote), os.ErrInvalid)
-			equal(r, "the state after "+name, test.Must(a.Query())(r).State, rdmanl.QPStateReset)
+			test.ErrorIs(r, name, a.Connect(endA, remote), os.ErrInvalid)
+			test.Equal(r, "the state after "+name, test.Must(a.Query())(r).State, rdmanl.QPStateReset)
 		}
-		r.fails("swapped endpoints", a.Connect(endB, endA), os.ErrInvalid)
-		r.fails("Activate on RC", a.Activate(1), os.ErrInvalid)
+		test.ErrorIs(r, "swapped endpoints", a.Connect(endB, endA), os.ErrInvalid)
+		test.ErrorIs(r, "Activate on RC", a.Activate(1), os.ErrInvalid)
 		_, _, err := r.pd.Pair(verbs.QPConfig{Type: rdmanl.QPTypeUD})
-		r.fails("a UD pair", err, os.ErrInvalid)
+		test.ErrorIs(r, "a UD pair", err, os.ErrInvalid)
 
 		endA.Addr, endB.Addr, endB.MTU = v6, v6, 256
-		r.ok(a.Connect(endA, endB), b.Connect(endB, endA))
-		r.fails("connecting twice", a.Connect(endA, endB), os.ErrInvalid)
+		test.Check(r, a.Connect(endA, endB), b.Connect(endB, endA))
+		test.ErrorIs(r, "connecting twice", a.Connect(endA, endB), os.ErrInvalid)
 		attr := test.Must(a.Query())(r)
-		equal(r, "the path", [2]netip.Addr{attr.Route.Src, attr.Route.Dst}, [2]netip.Addr{v6, v6})
-		equal(r, "the MTU", attr.MTU, 256)
+		test.Equal(r, "the path", [2]netip.Addr{attr.Route.Src, attr.Route.Dst}, [2]netip.Addr{v6, v6}, shallow)
+		test.Equal(r, "the MTU", attr.MTU, 256)
 		src, dst := r.region(0), far.region(verbs.AccessLocalWrite)
-		r.ok(b.PostRecv(1, dst.SGE(0, 1000)), a.PostSend(1, src.SGE(1, 1000)))
+		test.Check(r, b.PostRecv(1, dst.SGE(0, 1000)), a.PostSend(1, src.SGE(1, 1000)))
 		r.received(b, 1)
 		r.sameBytes(dst.Bytes()[:1000], src.Bytes()[1:1001])
 	})
@@ -123,62 +123,62 @@ func TestQP(t *testing.T) {
 
 func TestSRQ(t *testing.T) {
 	r := newRig(t)
-	r.fails("a limit past the length", test.ErrOf(r.pd.CreateSRQ(verbs.SRQAttr{MaxRecv: 1, Limit: 2})), os.ErrInvalid)
+	test.ErrorIs(r, "a limit past the length", test.ErrOf(r.pd.CreateSRQ(verbs.SRQAttr{MaxRecv: 1, Limit: 2})), os.ErrInvalid)
 	srq := test.Must(r.pd.CreateSRQ(verbs.SRQAttr{MaxRecv: 2, MaxSGE: 2}))(r)
-	equal(r, "the attributes", test.Must(srq.Query())(r), verbs.SRQAttr{MaxRecv: 3, MaxSGE: 2})
+	test.Equal(r, "the attributes", test.Must(srq.Query())(r), verbs.SRQAttr{MaxRecv: 3, MaxSGE: 2})
 	a, b := r.pair(verbs.QPConfig{SRQ: srq})
 	dst := r.region(verbs.AccessLocalWrite)
-	r.fails("posting to the QP", a.PostRecv(0), os.ErrInvalid)
+	test.ErrorIs(r, "posting to the QP", a.PostRecv(0), os.ErrInvalid)
 
 	// Receive n lands in byte n, through each QP in turn.
 	post := func(ids ...int) {
 		r.Helper()
 		for _, id := range ids {
-			r.ok(srq.PostRecv(uint64(id), dst.SGE(id, 1)))
+			test.Check(r, srq.PostRecv(uint64(id), dst.SGE(id, 1)))
 		}
 	}
 	deliver := func(ids ...int) {
 		r.Helper()
 		for _, id := range ids {
 			a, b = b, a
-			r.ok(a.Start().Send(0).Inline([]byte{byte(id)}).Unsignaled().Complete())
-			equal(r, "the receiver", r.received(b, uint64(id)).QPN, b.QPN())
+			test.Check(r, a.Start().Send(0).Inline([]byte{byte(id)}).Unsignaled().Complete())
+			test.Equal(r, "the receiver", r.received(b, uint64(id)).QPN, b.QPN())
 		}
 	}
 	post(0, 1, 2)
-	r.fails("a fourth receive", srq.PostRecv(0), verbs.ErrQueueFull)
-	r.fails("shrinking it when full", srq.Resize(1), os.ErrInvalid)
+	test.ErrorIs(r, "a fourth receive", srq.PostRecv(0), verbs.ErrQueueFull)
+	test.ErrorIs(r, "shrinking it when full", srq.Resize(1), os.ErrInvalid)
 	deliver(0, 1)
 	post(3, 4)
 
-	r.ok(srq.Resize(7), srq.SetLimit(2))
-	r.fails("a limit past the length", srq.SetLimit(8), os.ErrInvalid)
-	equal(r, "the new attributes", test.Must(srq.Query())(r), verbs.SRQAttr{MaxRecv: 7, MaxSGE: 2, Limit: 2})
-	equal(r, "the stats", test.Must(srq.Stats())(r), verbs.QueueStats{Posted: 5, Rung: 5, Completed: 2})
+	test.Check(r, srq.Resize(7), srq.SetLimit(2))
+	test.ErrorIs(r, "a limit past the length", srq.SetLimit(8), os.ErrInvalid)
+	test.Equal(r, "the new attributes", test.Must(srq.Query())(r), verbs.SRQAttr{MaxRecv: 7, MaxSGE: 2, Limit: 2})
+	test.Equal(r, "the stats", test.Must(srq.Stats())(r), verbs.QueueStats{Posted: 5, Rung: 5, Completed: 2})
 	post(5, 6)
 	deliver(2, 3, 4, 5, 6)
 	r.sameBytes(dst.Bytes()[:7], []byte{0, 1, 2, 3, 4, 5, 6})
 	r.wantEvent(verbs.Event{Type: verbs.EventSRQLimit, SRQ: srq})
-	equal(r, "the limit after its event", test.Must(srq.Query())(r).Limit, 0)
+	test.Equal(r, "the limit after its event", test.Must(srq.Query())(r).Limit, 0)
 
-	r.ok(a.Modify(verbs.QPAttr{State: rdmanl.QPStateErr}))
+	test.Check(r, a.Modify(verbs.QPAttr{State: rdmanl.QPStateErr}))
 	if guest.KernelAtLeast(6, 12) {
 		r.wantEvent(verbs.Event{Type: verbs.EventLastWQE, QP: a})
 	}
-	r.fails("closing it in use", srq.Close(), errBusy)
-	r.ok(a.Close(), b.Close(), srq.Close())
+	test.ErrorIs(r, "closing it in use", srq.Close(), errBusy)
+	test.Check(r, a.Close(), b.Close(), srq.Close())
 }
 
 func TestDeviceAndPort(t *testing.T) {
 	r := newRig(t)
-	conn := r.netlink()
+	conn := guest.OpenConn(r)
 	attr, listed := test.Must(r.ctx.QueryDevice())(r), test.Must(conn.Device(rdmanl.DeviceReq{DevIndex: r.dev.Index}))(r)
-	equal(r, "the GUIDs", [2]uint64{uint64(attr.NodeGUID), uint64(attr.SysImageGUID)}, [2]uint64{listed.NodeGUID, listed.SysImageGUID})
+	test.Equal(r, "the GUIDs", [2]uint64{uint64(attr.NodeGUID), uint64(attr.SysImageGUID)}, [2]uint64{listed.NodeGUID, listed.SysImageGUID})
 	// These are constants of the driver, spread over the kernel's reply.
-	equal(r, "the limits",
+	test.Equal(r, "the limits",
 		[6]int{attr.MaxSGE, attr.MaxCQE, attr.MaxRdAtomic, attr.MaxMulticastGroups, attr.MaxAH, attr.MaxSRQSGE},
 		[6]int{32, 32767, 128, 8192, 32767, 27})
-	equal(r, "the port", test.Must(r.ctx.QueryPort())(r), verbs.PortAttr{
+	test.Equal(r, "the port", test.Must(r.ctx.QueryPort())(r), verbs.PortAttr{
 		State: rdmanl.PortStateActive, PhysState: rdmanl.PhysStateLinkUp, MTU: 1024, MaxMTU: 4096, GIDTableLen: 1024,
 		MaxMessage: max(1<<23, test.Must(r.ctx.QueryPort())(r).MaxMessage), // it differs between kernels
 	})
@@ -190,7 +190,7 @@ func TestDeviceAndPort(t *testing.T) {
 	r.wantEvent(verbs.Event{Type: verbs.EventGIDChange})
 	r.dev.PortDown(t)
 	r.wantEvent(verbs.Event{Type: verbs.EventPortError})
-	equal(r, "the state", test.Must(r.ctx.QueryPort())(r).State, rdmanl.PortStateDown)
+	test.Equal(r, "the state", test.Must(r.ctx.QueryPort())(r).State, rdmanl.PortStateDown)
 	r.dev.PortUp(t)
 	r.wantEvent(verbs.Event{Type: verbs.EventPortActive})
 }

@@ -24,18 +24,18 @@ func TestSendAndWrite(t *testing.T) {
 			out, in := src.Bytes(), dst.Bytes()
 
 			// Several packets, gathered and scattered differently.
-			r.ok(b.PostRecv(1, dst.SGE(5000, 100), dst.SGE(0, 4000)), a.PostSend(2, src.SGE(7, 1), src.SGE(0, 0), src.SGE(9000, 3000)))
-			equal(r, "the send", r.sent(a, 2), verbs.Completion{ID: 2, QPN: a.QPN(), Op: verbs.OpSend, Length: 3001})
-			equal(r, "the receive", r.received(b, 1), verbs.Completion{ID: 1, QPN: b.QPN(), Op: verbs.OpRecv, Length: 3001})
+			test.Check(r, b.PostRecv(1, dst.SGE(5000, 100), dst.SGE(0, 4000)), a.PostSend(2, src.SGE(7, 1), src.SGE(0, 0), src.SGE(9000, 3000)))
+			test.Equal(r, "the send", r.sent(a, 2), verbs.Completion{ID: 2, QPN: a.QPN(), Op: verbs.OpSend, Length: 3001})
+			test.Equal(r, "the receive", r.received(b, 1), verbs.Completion{ID: 1, QPN: b.QPN(), Op: verbs.OpRecv, Length: 3001})
 			r.sameBytes(slices.Concat(in[5000:5100], in[:2901]), slices.Concat(out[7:8], out[9000:12000]))
 
 			// The longest inline data, in parts, and changed before the post.
 			part := slices.Clone(out[:500])
 			batch := a.Start().SendImm(3, 0x01020304).Inline(part, out[500:510]).Inline(out[510:512])
 			clear(part)
-			r.ok(b.PostRecv(4, dst.SGE(0, 512)), batch.Complete())
-			equal(r, "the send", r.sent(a, 3), verbs.Completion{ID: 3, QPN: a.QPN(), Op: verbs.OpSend, Length: 512})
-			equal(r, "the receive", r.received(b, 4), verbs.Completion{ID: 4, QPN: b.QPN(), Op: verbs.OpRecv, Length: 512, Imm: 0x01020304, HasImm: true})
+			test.Check(r, b.PostRecv(4, dst.SGE(0, 512)), batch.Complete())
+			test.Equal(r, "the send", r.sent(a, 3), verbs.Completion{ID: 3, QPN: a.QPN(), Op: verbs.OpSend, Length: 512})
+			test.Equal(r, "the receive", r.received(b, 4), verbs.Completion{ID: 4, QPN: b.QPN(), Op: verbs.OpRecv, Length: 512, Imm: 0x01020304, HasImm: true})
 			r.sameBytes(in[:512], out[:512])
 
 			// Writes: the longest SGE list, inline data, and immediate data.
@@ -45,13 +45,13 @@ func TestSendAndWrite(t *testing.T) {
 			}
 			batch.Write(6, dst.Remote().Add(3)).Inline([]byte("inline")).Unsignaled()
 			batch.WriteImm(7, dst.Remote().Add(regionSize-9), 0).SGE(src.SGE(regionSize-9, 9))
-			r.ok(b.PostRecv(8), batch.Complete())
-			equal(r, "the receive", r.received(b, 8), verbs.Completion{ID: 8, QPN: b.QPN(), Op: verbs.OpRecvWriteImm, Length: 9, HasImm: true})
+			test.Check(r, b.PostRecv(8), batch.Complete())
+			test.Equal(r, "the receive", r.received(b, 8), verbs.Completion{ID: 8, QPN: b.QPN(), Op: verbs.OpRecvWriteImm, Length: 9, HasImm: true})
 			r.sameBytes(in[8000:11200], out[:3200])
 			r.sameBytes(in[3:9], []byte("inline"))
 			r.sameBytes(in[regionSize-9:], out[regionSize-9:])
-			equal(r, "the write's Op", r.sent(a, 7).Op, verbs.OpWrite)
-			r.wantIDs(r.poll(a.SendCQ(), 1), 5)
+			test.Equal(r, "the write's Op", r.sent(a, 7).Op, verbs.OpWrite)
+			test.Equal(r, "the completions", r.poll(a.SendCQ(), 1), []uint64{5})
 			r.wantEmpty(a.SendCQ())
 		})
 	}
@@ -65,51 +65,51 @@ func TestReadAtomicsAndFlush(t *testing.T) {
 
 	// The fence makes the write carry what the read fetched.
 	want := slices.Clone(remote.Bytes()[100:5100])
-	r.ok(a.Start().
+	test.Check(r, a.Start().
 		Read(1, remote.Remote().Add(100)).SGE(local.SGE(0, 10), local.SGE(10, 4990)).
 		Write(2, remote.Remote().Add(8000)).SGE(local.SGE(0, 5000)).Fence().
 		Complete())
-	equal(r, "the read", r.sent(a, 1), verbs.Completion{ID: 1, QPN: a.QPN(), Op: verbs.OpRead, Length: 5000})
+	test.Equal(r, "the read", r.sent(a, 1), verbs.Completion{ID: 1, QPN: a.QPN(), Op: verbs.OpRead, Length: 5000})
 	r.sent(a, 2)
 	r.sameBytes(remote.Bytes()[8000:13000], want)
 
 	binary.NativeEndian.PutUint64(remote.Bytes()[8:], 40)
 	at := remote.Remote().Add(8)
-	r.ok(a.Start().
+	test.Check(r, a.Start().
 		FetchAdd(3, at, 2).SGE(local.SGE(0, 8)).
 		CompareSwap(4, at, 41, 7).SGE(local.SGE(8, 8)).
 		CompareSwap(5, at, 42, 1<<40).SGE(local.SGE(16, 8)).
 		Complete())
-	equal(r, "the Ops", [2]verbs.Op{r.sent(a, 3).Op, r.sent(a, 5).Op}, [2]verbs.Op{verbs.OpFetchAdd, verbs.OpCompareSwap})
-	equal(r, "the old values and the word", [4]uint64{word(local, 0), word(local, 8), word(local, 16), word(remote, 8)}, [4]uint64{40, 42, 42, 1 << 40})
+	test.Equal(r, "the Ops", [2]verbs.Op{r.sent(a, 3).Op, r.sent(a, 5).Op}, [2]verbs.Op{verbs.OpFetchAdd, verbs.OpCompareSwap})
+	test.Equal(r, "the old values and the word", [4]uint64{word(local, 0), word(local, 8), word(local, 16), word(remote, 8)}, [4]uint64{40, 42, 42, 1 << 40})
 
 	attr := test.Must(r.ctx.QueryDevice())(r)
 	hasAtomicWrite := !r.lacks(a.Start().AtomicWrite(6, at, 0x1122334455667788).Complete())
-	equal(r, "DeviceAttr.AtomicWrite", attr.AtomicWrite, hasAtomicWrite)
+	test.Equal(r, "DeviceAttr.AtomicWrite", attr.AtomicWrite, hasAtomicWrite)
 	if hasAtomicWrite {
-		equal(r, "the Op", r.sent(a, 6).Op, verbs.OpAtomicWrite)
-		equal(r, "the word", word(remote, 8), 0x1122334455667788)
+		test.Equal(r, "the Op", r.sent(a, 6).Op, verbs.OpAtomicWrite)
+		test.Equal(r, "the word", word(remote, 8), 0x1122334455667788)
 	}
 
 	flushable, err := r.pd.RegisterMR(make([]byte, 64), readWrite|verbs.AccessFlushGlobal)
-	equal(r, "DeviceAttr.Flush", attr.Flush, err == nil)
+	test.Equal(r, "DeviceAttr.Flush", attr.Flush, err == nil)
 	if r.lacks(err) {
-		r.fails("Flush", a.Start().Flush(7, at, 8, verbs.AccessFlushGlobal).Complete(), errors.ErrUnsupported)
+		test.ErrorIs(r, "Flush", a.Start().Flush(7, at, 8, verbs.AccessFlushGlobal).Complete(), errors.ErrUnsupported)
 		return
 	}
-	r.ok(a.Start().
+	test.Check(r, a.Start().
 		Write(7, flushable.Remote()).Inline([]byte("flushed")).
 		Flush(8, flushable.Remote(), 7, verbs.AccessFlushGlobal).
 		FlushMR(9, flushable.Remote(), verbs.AccessFlushGlobal).
 		Complete())
-	equal(r, "the Ops", [2]verbs.Op{r.sent(a, 8).Op, r.sent(a, 9).Op}, [2]verbs.Op{verbs.OpFlush, verbs.OpFlush})
+	test.Equal(r, "the Ops", [2]verbs.Op{r.sent(a, 8).Op, r.sent(a, 9).Op}, [2]verbs.Op{verbs.OpFlush, verbs.OpFlush})
 	r.sameBytes(flushable.Bytes()[:7], []byte("flushed"))
-	r.fails("a flush with no placement", a.Start().Flush(0, at, 8, 0).Complete(), os.ErrInvalid)
-	r.fails("a negative flush", a.Start().Flush(0, at, -1, verbs.AccessFlushGlobal).Complete(), os.ErrInvalid)
+	test.ErrorIs(r, "a flush with no placement", a.Start().Flush(0, at, 8, 0).Complete(), os.ErrInvalid)
+	test.ErrorIs(r, "a negative flush", a.Start().Flush(0, at, -1, verbs.AccessFlushGlobal).Complete(), os.ErrInvalid)
 
 	// The placement reaches the peer, whose region does not grant this one.
-	r.ok(a.Start().Flush(10, flushable.Remote(), 7, verbs.AccessFlushPersistent).Complete())
-	r.fails("a persistent flush", test.ErrOf(a.SendCQ().Wait(r.deadline(), 10)), verbs.StatusRemoteAccess)
+	test.Check(r, a.Start().Flush(10, flushable.Remote(), 7, verbs.AccessFlushPersistent).Complete())
+	test.ErrorIs(r, "a persistent flush", test.ErrOf(a.SendCQ().Wait(r.deadline(), 10)), verbs.StatusRemoteAccess)
 }
 
 func TestDatagrams(t *testing.T) {
@@ -122,23 +122,23 @@ func TestDatagrams(t *testing.T) {
 			ah := test.Must(r.pd.CreateAH(verbs.Route{Dst: addr}))(r)
 			port := test.Must(r.ctx.QueryPort())(r)
 
-			r.ok(b.PostRecv(1, dst.SGE(0, regionSize)), a.Start().
+			test.Check(r, b.PostRecv(1, dst.SGE(0, regionSize)), a.Start().
 				Send(2).Inline([]byte("wrong key")).To(ah, b.QPN(), testQKey+1).
 				SendImm(3, 77).SGE(src.SGE(0, port.MTU)).To(ah, b.QPN(), testQKey).
 				Complete())
-			equal(r, "the receive", r.received(b, 1), verbs.Completion{
+			test.Equal(r, "the receive", r.received(b, 1), verbs.Completion{
 				ID: 1, QPN: b.QPN(), SrcQPN: a.QPN(), Op: verbs.OpRecv, Length: uint32(verbs.GRHSize + port.MTU), Imm: 77, HasImm: true,
 			})
 			r.sameBytes(dst.Bytes()[verbs.GRHSize:][:port.MTU], src.Bytes()[:port.MTU])
 			r.sameBytes(dst.Bytes()[verbs.GRHSize-addr.BitLen()/8:verbs.GRHSize], addr.AsSlice())
-			equal(r, "QKeyViolations", test.Must(r.ctx.QueryPort())(r).QKeyViolations, port.QKeyViolations+1)
+			test.Equal(r, "QKeyViolations", test.Must(r.ctx.QueryPort())(r).QKeyViolations, port.QKeyViolations+1)
 
-			r.fails("no address", a.PostSend(0), os.ErrInvalid)
-			r.fails("a wide QPN", a.Start().Send(0).To(ah, 1<<24, 0).Complete(), os.ErrInvalid)
-			r.fails("a long datagram", a.Start().Send(0).SGE(src.SGE(0, port.MTU+1)).To(ah, b.QPN(), 0).Complete(), os.ErrInvalid)
-			r.fails("a write", a.Start().Write(0, dst.Remote()).To(ah, b.QPN(), 0).Complete(), os.ErrInvalid)
-			r.ok(ah.Close())
-			r.fails("a closed AH", a.Start().Send(0).To(ah, b.QPN(), 0).Complete(), os.ErrClosed)
+			test.ErrorIs(r, "no address", a.PostSend(0), os.ErrInvalid)
+			test.ErrorIs(r, "a wide QPN", a.Start().Send(0).To(ah, 1<<24, 0).Complete(), os.ErrInvalid)
+			test.ErrorIs(r, "a long datagram", a.Start().Send(0).SGE(src.SGE(0, port.MTU+1)).To(ah, b.QPN(), 0).Complete(), os.ErrInvalid)
+			test.ErrorIs(r, "a write", a.Start().Write(0, dst.Remote()).To(ah, b.QPN(), 0).Complete(), os.ErrInvalid)
+			test.Check(r, ah.Close())
+			test.ErrorIs(r, "a closed AH", a.Start().Send(0).To(ah, b.QPN(), 0).Complete(), os.ErrClosed)
 		})
 	}
 
@@ -148,23 +148,23 @@ func TestDatagrams(t *testing.T) {
 			dst := r.region(verbs.AccessLocalWrite)
 			ah := test.Must(r.pd.CreateAH(verbs.Route{Dst: group}))(r)
 			send := func(id uint64, text string) {
-				r.ok(leaves.PostRecv(id, dst.SGE(0, 100)), stays.PostRecv(id, dst.SGE(100, 100)))
-				r.ok(sender.Start().Send(id).Inline([]byte(text)).To(ah, verbs.MulticastQPN, testQKey).Complete())
+				test.Check(r, leaves.PostRecv(id, dst.SGE(0, 100)), stays.PostRecv(id, dst.SGE(100, 100)))
+				test.Check(r, sender.Start().Send(id).Inline([]byte(text)).To(ah, verbs.MulticastQPN, testQKey).Complete())
 				r.received(stays, id)
 				r.sameBytes(dst.Bytes()[100+verbs.GRHSize:][:len(text)], []byte(text))
 			}
-			r.ok(stays.AttachMulticast(group), leaves.AttachMulticast(group), leaves.AttachMulticast(group))
+			test.Check(r, stays.AttachMulticast(group), leaves.AttachMulticast(group), leaves.AttachMulticast(group))
 			send(1, "first")
 			r.received(leaves, 1)
-			r.ok(leaves.DetachMulticast(group))
+			test.Check(r, leaves.DetachMulticast(group))
 			send(2, "again")
 			r.wantEmpty(leaves.RecvCQ())
 			r.sameBytes(dst.Bytes()[verbs.GRHSize:][:5], []byte("first"))
 
-			r.fails("detaching twice", leaves.DetachMulticast(group), os.ErrInvalid)
-			r.fails("a unicast group", leaves.AttachMulticast(r.dev.Addr), os.ErrInvalid)
-			r.fails("closing while attached", stays.Close(), errBusy)
-			r.ok(leaves.Close())
+			test.ErrorIs(r, "detaching twice", leaves.DetachMulticast(group), os.ErrInvalid)
+			test.ErrorIs(r, "a unicast group", leaves.AttachMulticast(r.dev.Addr), os.ErrInvalid)
+			test.ErrorIs(r, "closing while attached", stays.Close(), errBusy)
+			test.Check(r, leaves.Close())
 		})
 	}
 }
@@ -173,7 +173,7 @@ func TestInvalidBatchPostsNothing(t *testing.T) {
 	r := newRig(t)
 	a, b := r.pair(verbs.QPConfig{MaxSend: 7})
 	mr, readOnly, gone := r.region(readWrite), r.region(0), r.region(0)
-	r.ok(gone.Close())
+	test.Check(r, gone.Close())
 	otherPD := test.Must(test.Must(r.ctx.AllocPD())(r).RegisterMR(make([]byte, 8), 0))(r)
 	otherContext := openRig(t, r.dev).region(0)
 	at, one := mr.Remote(), mr.SGE(0, 1)
@@ -205,29 +205,29 @@ func TestInvalidBatchPostsNothing(t *testing.T) {
 		verbs.ErrQueueFull: {"too long": func(b batch) batch { return b.Send(0).Send(0).Send(0).Send(0).Send(0).Send(0) }},
 	} {
 		for name, spoil := range cases {
-			r.fails(name, spoil(a.Start().Send(0).Send(0)).Complete(), want)
+			test.ErrorIs(r, name, spoil(a.Start().Send(0).Send(0)).Complete(), want)
 		}
 	}
-	r.fails("data before a request", a.Start().SGE(one).Send(0).Complete(), os.ErrInvalid)
+	test.ErrorIs(r, "data before a request", a.Start().SGE(one).Send(0).Complete(), os.ErrInvalid)
 	uc, _ := r.pair(verbs.QPConfig{Type: rdmanl.QPTypeUC})
-	r.fails("a read on UC", uc.Start().Read(0, at).SGE(one).Complete(), os.ErrInvalid)
-	r.fails("a read-only receive", b.PostRecv(0, readOnly.SGE(0, 1)), os.ErrInvalid)
-	r.fails("a receive past the end", b.PostRecv(0, mr.SGE(1, regionSize)), os.ErrInvalid)
+	test.ErrorIs(r, "a read on UC", uc.Start().Read(0, at).SGE(one).Complete(), os.ErrInvalid)
+	test.ErrorIs(r, "a read-only receive", b.PostRecv(0, readOnly.SGE(0, 1)), os.ErrInvalid)
+	test.ErrorIs(r, "a receive past the end", b.PostRecv(0, mr.SGE(1, regionSize)), os.ErrInvalid)
 
 	// A finished batch must not touch the one that reuses its memory.
 	aborted := a.Start().Send(0)
 	aborted.Abort()
 	next := a.Start().Send(1).Inline([]byte("only this"))
-	r.fails("an aborted batch", aborted.Send(0).Unsignaled().Complete(), os.ErrClosed)
-	r.fails("the zero batch", verbs.Batch{}.Send(0).Complete(), os.ErrClosed)
-	r.ok(a.Start().Complete())
-	equal(r, "the send queue", r.stats(a).Send, verbs.QueueStats{})
-	equal(r, "the receive queue", r.stats(b).Recv, verbs.QueueStats{})
+	test.ErrorIs(r, "an aborted batch", aborted.Send(0).Unsignaled().Complete(), os.ErrClosed)
+	test.ErrorIs(r, "the zero batch", verbs.Batch{}.Send(0).Complete(), os.ErrClosed)
+	test.Check(r, a.Start().Complete())
+	test.Equal(r, "the send queue", r.stats(a).Send, verbs.QueueStats{})
+	test.Equal(r, "the receive queue", r.stats(b).Recv, verbs.QueueStats{})
 
-	r.ok(b.PostRecv(1, mr.SGE(0, 64)), next.Complete())
+	test.Check(r, b.PostRecv(1, mr.SGE(0, 64)), next.Complete())
 	r.sameBytes(mr.Bytes()[:r.received(b, 1).Length], []byte("only this"))
-	r.wantIDs(r.poll(a.SendCQ(), 1), 1)
-	r.fails("completing twice", next.Complete(), os.ErrClosed)
+	test.Equal(r, "the completions", r.poll(a.SendCQ(), 1), []uint64{1})
+	test.ErrorIs(r, "completing twice", next.Complete(), os.ErrClosed)
 }
 
 func TestFullQueuesAndStats(t *testing.T) {
@@ -235,21 +235,21 @@ func TestFullQueuesAndStats(t *testing.T) {
 	a, b := r.pair(verbs.QPConfig{MaxSend: 3, MaxRecv: 3})
 
 	// With no receive posted, the sends stay in their queue.
-	r.ok(a.Start().Send(1).Unsignaled().Send(2).Complete())
-	r.fails("two more sends", a.Start().Send(0).Send(0).Complete(), verbs.ErrQueueFull)
-	r.ok(a.PostSend(3))
-	r.fails("one more send", a.PostSend(0), verbs.ErrQueueFull)
-	equal(r, "the full send queue", r.stats(a).Send, verbs.QueueStats{Posted: 3, Rung: 3, Doorbells: 2})
+	test.Check(r, a.Start().Send(1).Unsignaled().Send(2).Complete())
+	test.ErrorIs(r, "two more sends", a.Start().Send(0).Send(0).Complete(), verbs.ErrQueueFull)
+	test.Check(r, a.PostSend(3))
+	test.ErrorIs(r, "one more send", a.PostSend(0), verbs.ErrQueueFull)
+	test.Equal(r, "the full send queue", r.stats(a).Send, verbs.QueueStats{Posted: 3, Rung: 3, Doorbells: 2})
 
-	r.ok(a.PostRecv(1), a.PostRecv(2), a.PostRecv(3))
-	r.fails("one more receive", a.PostRecv(0), verbs.ErrQueueFull)
-	equal(r, "the full receive queue", r.stats(a).Recv, verbs.QueueStats{Posted: 3, Rung: 3})
+	test.Check(r, a.PostRecv(1), a.PostRecv(2), a.PostRecv(3))
+	test.ErrorIs(r, "one more receive", a.PostRecv(0), verbs.ErrQueueFull)
+	test.Equal(r, "the full receive queue", r.stats(a).Recv, verbs.QueueStats{Posted: 3, Rung: 3})
 
-	r.ok(b.PostRecv(1), b.PostRecv(2), b.PostRecv(3))
-	r.wantIDs(r.poll(a.SendCQ(), 2), 2, 3)
-	r.wantIDs(r.poll(b.RecvCQ(), 3), 1, 2, 3)
-	equal(r, "the drained send queue", r.stats(a).Send, verbs.QueueStats{Posted: 3, Rung: 3, Completed: 3, Doorbells: 2})
-	equal(r, "the drained receive queue", r.stats(b).Recv, verbs.QueueStats{Posted: 3, Rung: 3, Completed: 3})
+	test.Check(r, b.PostRecv(1), b.PostRecv(2), b.PostRecv(3))
+	test.Equal(r, "the completions", r.poll(a.SendCQ(), 2), []uint64{2, 3})
+	test.Equal(r, "the completions", r.poll(b.RecvCQ(), 3), []uint64{1, 2, 3})
+	test.Equal(r, "the drained send queue", r.stats(a).Send, verbs.QueueStats{Posted: 3, Rung: 3, Completed: 3, Doorbells: 2})
+	test.Equal(r, "the drained receive queue", r.stats(b).Recv, verbs.QueueStats{Posted: 3, Rung: 3, Completed: 3})
 }
 
 func TestFailureFlushesTheRest(t *testing.T) {
@@ -258,19 +258,19 @@ func TestFailureFlushesTheRest(t *testing.T) {
 	guarded := r.region(verbs.AccessRemoteRead)
 	before := slices.Clone(guarded.Bytes())
 
-	r.ok(a.PostRecv(1), a.Start().Write(2, guarded.Remote()).Inline([]byte("no")).Unsignaled().Send(3).Complete())
+	test.Check(r, a.PostRecv(1), a.Start().Write(2, guarded.Remote()).Inline([]byte("no")).Unsignaled().Send(3).Complete())
 	got, err := a.SendCQ().Wait(r.deadline(), 2)
-	r.fails("the write", err, verbs.StatusRemoteAccess)
-	equal(r, "its completion", got, verbs.Completion{ID: 2, QPN: a.QPN(), Status: verbs.StatusRemoteAccess})
+	test.ErrorIs(r, "the write", err, verbs.StatusRemoteAccess)
+	test.Equal(r, "its completion", got, verbs.Completion{ID: 2, QPN: a.QPN(), Status: verbs.StatusRemoteAccess})
 	r.sameBytes(guarded.Bytes(), before)
-	r.fails("the send behind it", test.ErrOf(a.SendCQ().Wait(r.deadline(), 3)), verbs.StatusFlushed)
-	r.fails("the receive", test.ErrOf(a.RecvCQ().Wait(r.deadline(), 1)), verbs.StatusFlushed)
-	equal(r, "the state", test.Must(a.Query())(r).State, rdmanl.QPStateErr)
+	test.ErrorIs(r, "the send behind it", test.ErrOf(a.SendCQ().Wait(r.deadline(), 3)), verbs.StatusFlushed)
+	test.ErrorIs(r, "the receive", test.ErrOf(a.RecvCQ().Wait(r.deadline(), 1)), verbs.StatusFlushed)
+	test.Equal(r, "the state", test.Must(a.Query())(r).State, rdmanl.QPStateErr)
 
-	r.ok(a.PostRecv(4))
-	r.fails("a late receive", test.ErrOf(a.RecvCQ().Wait(r.deadline(), 4)), verbs.StatusFlushed)
-	r.ok(a.PostSend(5))
-	r.fails("a late send", test.ErrOf(a.SendCQ().Wait(r.deadline(), 5)), verbs.StatusFlushed)
+	test.Check(r, a.PostRecv(4))
+	test.ErrorIs(r, "a late receive", test.ErrOf(a.RecvCQ().Wait(r.deadline(), 4)), verbs.StatusFlushed)
+	test.Check(r, a.PostSend(5))
+	test.ErrorIs(r, "a late send", test.ErrOf(a.SendCQ().Wait(r.deadline(), 5)), verbs.StatusFlushed)
 	if guest.KernelAtLeast(7, 3) {
 		r.wantEvent(verbs.Event{Type: verbs.EventQPAccess, QP: b})
 	}
@@ -282,23 +282,23 @@ func TestReceiveBeforeFailureIsKnown(t *testing.T) {
 
 	r.run("a request failed", func(r *rig) {
 		a, _ := r.pair(verbs.QPConfig{})
-		r.ok(a.PostRecv(1), a.Start().Write(2, r.region(0).Remote()).Inline([]byte("no")).Complete())
-		r.eventually("the kernel's flush", func() bool { return r.stats(a).Recv.Completed == 1 })
-		r.ok(a.PostRecv(3))
-		r.fails("the write", test.ErrOf(a.SendCQ().Wait(r.deadline(), 2)), verbs.StatusRemoteAccess)
-		r.fails("the receive", test.ErrOf(a.RecvCQ().Wait(r.deadline(), 3)), verbs.StatusFlushed)
+		test.Check(r, a.PostRecv(1), a.Start().Write(2, r.region(0).Remote()).Inline([]byte("no")).Complete())
+		test.Eventually(r, "the kernel's flush", func() bool { return r.stats(a).Recv.Completed == 1 })
+		test.Check(r, a.PostRecv(3))
+		test.ErrorIs(r, "the write", test.ErrOf(a.SendCQ().Wait(r.deadline(), 2)), verbs.StatusRemoteAccess)
+		test.ErrorIs(r, "the receive", test.ErrOf(a.RecvCQ().Wait(r.deadline(), 3)), verbs.StatusFlushed)
 	})
 
 	r.run("the port went down", func(r *rig) {
 		a, b := r.pair(verbs.QPConfig{})
 		r.dev.PortDown(r)
 		r.dev.PortUp(r)
-		r.ok(a.PostRecv(1))
+		test.Check(r, a.PostRecv(1))
 		if test.Must(a.Query())(r).State == rdmanl.QPStateRTS { // as up to Linux 7.3.4
-			r.ok(b.PostSend(1))
+			test.Check(r, b.PostSend(1))
 			r.received(a, 1)
 			return
 		}
-		r.fails("the receive", test.ErrOf(a.RecvCQ().Wait(r.deadline(), 1)), verbs.StatusFlushed)
+		test.ErrorIs(r, "the receive", test.ErrOf(a.RecvCQ().Wait(r.deadline(), 1)), verbs.StatusFlushed)
 	})
 }

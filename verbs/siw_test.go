@@ -6,12 +6,11 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/rdmatest"
 	"github.com/rdmanl/rdmanl/verbs"
 )
 
 func TestAnotherDriverIsUnsupported(t *testing.T) {
-	if _, err := verbs.Open(rdmatest.NewSIW(t).Name); !errors.Is(err, errors.ErrUnsupported) {
-		t.Errorf("opening a siw device gives %v, want ErrUnsupported", err)
-	}
+	test.ErrorIs(t, "opening a siw device", test.ErrOf(verbs.Open(rdmatest.NewSIW(t).Name)), errors.ErrUnsupported)
 }

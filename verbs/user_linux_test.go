@@ -33,14 +33,14 @@ func withoutCapabilities(f func() error) (err error) {
 func TestWithoutCapabilities(t *testing.T) {
 	r := newRig(t)
 	var limit unix.Rlimit
-	r.ok(unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit), unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: 64 << 10, Max: limit.Max}))
-	defer func() { r.ok(unix.Setrlimit(unix.RLIMIT_MEMLOCK, &limit)) }()
+	test.Check(r, unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit), unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: 64 << 10, Max: limit.Max}))
+	defer func() { test.Check(r, unix.Setrlimit(unix.RLIMIT_MEMLOCK, &limit)) }()
 
 	var (
 		a, b *verbs.QP
 		mr   *verbs.MR
 	)
-	r.ok(withoutCapabilities(func() (err error) {
+	test.Check(r, withoutCapabilities(func() (err error) {
 		if mr, err = r.pd.RegisterMR(make([]byte, 8), verbs.AccessLocalWrite); err != nil {
 			return err
 		}
@@ -50,7 +50,7 @@ func TestWithoutCapabilities(t *testing.T) {
 		return errors.Join(b.PostRecv(1, mr.SGE(0, 8)), a.Start().Send(1).Inline([]byte("ordinary")).Complete())
 	}))
 	r.received(b, 1)
-	equal(r, "the message", string(mr.Bytes()), "ordinary")
+	test.Equal(r, "the message", string(mr.Bytes()), "ordinary")
 
 	err := withoutCapabilities(func() error { return test.ErrOf(r.pd.RegisterMR(make([]byte, 1<<20), 0)) })
 	if !errors.Is(err, syscall.ENOMEM) || !strings.Contains(err.Error(), "RLIMIT_MEMLOCK") {
@@ -63,11 +63,11 @@ func TestMappedMemory(t *testing.T) {
 	a, _ := r.pair(verbs.QPConfig{})
 	mem := test.Must(unix.Mmap(-1, 0, os.Getpagesize(), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS))(r)
 	mr := test.Must(r.pd.RegisterMR(mem[3:], readWrite))(r)
-	r.ok(a.Start().Write(1, mr.Remote()).Inline([]byte("mapped")).Complete())
+	test.Check(r, a.Start().Write(1, mr.Remote()).Inline([]byte("mapped")).Complete())
 	r.sent(a, 1)
 	r.sameBytes(mem[3:9], []byte("mapped"))
 
-	r.ok(mr.Close(), unix.Mprotect(mem, unix.PROT_READ))
-	r.fails("read-only memory for writing", test.ErrOf(r.pd.RegisterMR(mem, readWrite)), syscall.EFAULT)
-	r.ok(unix.Munmap(mem))
+	test.Check(r, mr.Close(), unix.Mprotect(mem, unix.PROT_READ))
+	test.ErrorIs(r, "read-only memory for writing", test.ErrOf(r.pd.RegisterMR(mem, readWrite)), syscall.EFAULT)
+	test.Check(r, unix.Munmap(mem))
 }

@@ -18,6 +18,8 @@ import (
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/rtnl"
+	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
 )
 
 const (
@@ -68,29 +70,25 @@ func newDevice(tb testing.TB, linkType string) *Device {
 			}
 		})
 	}
-	rdma, err := rdmanl.Open(nil)
-	check(tb, err)
-	tb.Cleanup(func() { check(tb, rdma.Close()) })
-	route, err := rtnl.Open(0)
-	check(tb, err)
-	tb.Cleanup(func() { check(tb, route.Close()) })
+	rdma := guest.OpenConn(tb)
+	route := test.Must(rtnl.Open(0))(tb)
+	tb.Cleanup(func() { test.Check(tb, route.Close()) })
 
 	n := made.Add(1)
 	d := &Device{Name: fmt.Sprint("fake", n), Netdev: fmt.Sprint("fakenet", n)}
-	d.NetdevIndex, err = route.AddDummy(d.Netdev, 0)
-	check(tb, err)
+	d.NetdevIndex = test.Must(route.AddDummy(d.Netdev, 0))(tb)
 	d.NodeGUID = 0x1122334400000000 + uint64(d.NetdevIndex)
-	tb.Cleanup(func() { check(tb, unless(route.Delete(d.NetdevIndex), syscall.ENODEV)) })
+	tb.Cleanup(func() { test.Check(tb, unless(route.Delete(d.NetdevIndex), syscall.ENODEV)) })
 
-	check(tb, rdma.NewLink(rdmanl.NewLinkReq{DevName: d.Name, LinkType: linkType, NdevName: d.Netdev}))
+	test.Check(tb, rdma.NewLink(rdmanl.NewLinkReq{DevName: d.Name, LinkType: linkType, NdevName: d.Netdev}))
 	all, err := rdma.Devices()
-	check(tb, err)
+	test.Check(tb, err)
 	i := slices.IndexFunc(all, func(listed rdmanl.Device) bool { return listed.Name == d.Name })
 	if i < 0 {
 		tb.Fatalf("%s is not listed", d.Name)
 	}
 	d.Index = all[i].Index
-	tb.Cleanup(func() { check(tb, unless(rdma.DelLink(rdmanl.DelLinkReq{DevIndex: d.Index}), os.ErrNotExist)) })
+	tb.Cleanup(func() { test.Check(tb, unless(rdma.DelLink(rdmanl.DelLinkReq{DevIndex: d.Index}), os.ErrNotExist)) })
 	return d
 }
 
@@ -112,7 +110,7 @@ const (
 func (d *Device) Inject(tb testing.TB, fault Fault, subject uint32) (end func()) {
 	tb.Helper()
 	turn(tb, string(fault), d.Index, subject)
-	end = sync.OnceFunc(func() { check(tb, unless(write(string(fault), d.Index, 0), syscall.ENODEV)) })
+	end = sync.OnceFunc(func() { test.Check(tb, unless(write(string(fault), d.Index, 0), syscall.ENODEV)) })
 	tb.Cleanup(end)
 	return end
 }
@@ -134,11 +132,8 @@ func kernelWarned(tb testing.TB) bool {
 
 func readNumber(tb testing.TB, path string) int {
 	tb.Helper()
-	text, err := os.ReadFile(path)
-	check(tb, err)
-	n, err := strconv.Atoi(strings.TrimSpace(string(text)))
-	check(tb, err)
-	return n
+	text := test.Must(os.ReadFile(path))(tb)
+	return test.Must(strconv.Atoi(strings.TrimSpace(string(text))))(tb)
 }
 
 // QPs describes Count QPs, numbered First, First+Stride and so on. Numbers from
@@ -183,7 +178,7 @@ func AddCMIDs(tb testing.TB, addr netip.AddrPort) {
 
 func turn(tb testing.TB, knob string, values ...any) {
 	tb.Helper()
-	check(tb, write(knob, values...))
+	test.Check(tb, write(knob, values...))
 }
 
 func write(knob string, values ...any) error {
@@ -195,11 +190,4 @@ func unless(err, harmless error) error {
 		return nil
 	}
 	return err
-}
-
-func check(tb testing.TB, err error) {
-	tb.Helper()
-	if err != nil {
-		tb.Fatalf("adaptertest: %v", err)
-	}
 }
