@@ -50,9 +50,9 @@ type Device struct {
 	// siw, whose only GID is its MAC address, it is 0.
 	GIDIndex int
 
-	set     *deviceSet
-	added   bool       // Index is set; 0 is a valid one
-	holding sync.Mutex // one Hold at a time, so that it can tell its IDs
+	set    *deviceSet
+	added  bool       // Index is set; 0 is a valid one
+	holdMu sync.Mutex // one Hold at a time, so that it can tell its IDs
 }
 
 // New returns an active rxe device, which is removed when the test ends. It skips
@@ -105,7 +105,7 @@ type deviceSet struct {
 
 func (s *deviceSet) create(n int) (err error) {
 	if s.rdma, err = rdmanl.Open(nil); err != nil {
-		return blame(err, "this kernel has no RDMA (module ib_core)")
+		return asUnavailable(err, "this kernel has no RDMA (module ib_core)")
 	}
 	if s.route, err = rtnl.Open(0); err != nil {
 		return err
@@ -115,20 +115,20 @@ func (s *deviceSet) create(n int) (err error) {
 	// netdevs come first.
 	for range n {
 		if err := s.addNetdev(); err != nil {
-			return blame(err, "this kernel has no dummy netdevs (module dummy)")
+			return asUnavailable(err, "this kernel has no dummy netdevs (module dummy)")
 		}
 	}
 	// Packets to a local address pass through lo, which is down in a new namespace.
 	if err := s.route.SetUp(loopbackIndex, true); err != nil {
-		return blame(err, "")
+		return asUnavailable(err, "")
 	}
 	if err = errors.Join(s.addDevices(), s.findIndices()); err != nil {
-		return blame(err, fmt.Sprintf("this kernel has no %s driver (module %s)", s.driver, modules[s.driver]))
+		return asUnavailable(err, fmt.Sprintf("this kernel has no %s driver (module %s)", s.driver, modules[s.driver]))
 	}
 	for _, d := range s.devices {
 		d.GIDIndex, err = d.awaitActive()
 		if errors.Is(err, os.ErrNotExist) || errors.Is(err, errors.ErrUnsupported) || errors.Is(err, os.ErrPermission) {
-			return &unavailable{"the device's node in /dev/infiniband is out of reach (module ib_uverbs)", err}
+			return &unavailableError{"the device's node in /dev/infiniband is out of reach (module ib_uverbs)", err}
 		}
 		if err != nil {
 			return err
@@ -137,13 +137,13 @@ func (s *deviceSet) create(n int) (err error) {
 	return nil
 }
 
-// blame marks an error as the machine's, if it is one of privilege or support.
-func blame(err error, unsupported string) error {
+// asUnavailable marks an error as the machine's, if it is one of privilege or support.
+func asUnavailable(err error, missing string) error {
 	switch {
 	case errors.Is(err, os.ErrPermission):
-		return &unavailable{"making a device needs privilege (CAP_NET_ADMIN)", err}
+		return &unavailableError{"making a device needs privilege (CAP_NET_ADMIN)", err}
 	case errors.Is(err, errors.ErrUnsupported):
-		return &unavailable{unsupported, err}
+		return &unavailableError{missing, err}
 	}
 	return err
 }
@@ -186,7 +186,7 @@ func (s *deviceSet) findIndices() error {
 
 // list returns all devices, however fast those of other tests come and go.
 func (s *deviceSet) list() (listed []rdmanl.Device, err error) {
-	err = eventually("a whole list of devices", patience, func() (bool, error) {
+	err = pollUntil("a whole list of devices", waitLimit, func() (bool, error) {
 		if listed, err = s.rdma.Devices(); errors.Is(err, rdmanl.ErrIncomplete) {
 			return false, nil
 		}
@@ -208,7 +208,7 @@ func (d *Device) awaitActive() (gidIndex int, err error) {
 		return 0, err
 	}
 	defer c.Close()
-	err = eventually(d.Name+" to get a GID for "+d.Addr.String(), patience, func() (bool, error) {
+	err = pollUntil(d.Name+" to get a GID for "+d.Addr.String(), waitLimit, func() (bool, error) {
 		gids, err := c.GIDs()
 		i := slices.IndexFunc(gids, func(g verbs.GID) bool { return g.Addr == d.Addr })
 		if i >= 0 {
@@ -220,7 +220,7 @@ func (d *Device) awaitActive() (gidIndex int, err error) {
 }
 
 func (d *Device) awaitState(want rdmanl.PortState) error {
-	return eventually(fmt.Sprintf("%s to be %v", d.Name, want), patience, func() (bool, error) {
+	return pollUntil(fmt.Sprintf("%s to be %v", d.Name, want), waitLimit, func() (bool, error) {
 		p, err := d.set.rdma.Port(rdmanl.PortReq{DevIndex: d.Index, PortIndex: port})
 		return rdmanl.PortState(p.State) == want, err
 	})

@@ -64,12 +64,12 @@ func (d *Device) hold(h *Held, kind Kind, n int) error {
 	if n < 0 {
 		return errors.New("the count is negative")
 	}
-	d.holding.Lock()
-	defer d.holding.Unlock()
+	d.holdMu.Lock()
+	defer d.holdMu.Unlock()
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 
-	makeOne, err := d.maker(h, kind, n)
+	makeOne, err := d.constructor(h, kind, n)
 	if err != nil {
 		return err
 	}
@@ -104,11 +104,11 @@ func (d *Device) hold(h *Held, kind Kind, n int) error {
 	return nil
 }
 
-// maker makes what the objects need, and returns a function that makes one.
-func (d *Device) maker(h *Held, kind Kind, n int) (func() (io.Closer, error), error) {
+// constructor makes what the objects need, and returns a function that makes one.
+func (d *Device) constructor(h *Held, kind Kind, n int) (func() (io.Closer, error), error) {
 	switch kind {
 	case Contexts:
-		allowFiles(2 * n)
+		raiseFileLimit(2 * n)
 		return func() (io.Closer, error) { return verbs.OpenIndex(d.Index) }, nil
 	case CMIDs:
 		cm, err := openCM(d.set.rdma)

@@ -52,7 +52,7 @@ func TestCleanUpDoesNotWaitForAnotherProcess(t *testing.T) {
 	stdout := test.Must(child.StdoutPipe())(t)
 
 	var dev *rdmatest.Device
-	r := scoped(t, func(tb testing.TB) {
+	r := runAndCleanUp(t, func(tb testing.TB) {
 		dev = rdmatest.New(tb)
 		child.Env = append(os.Environ(), childVariable+"="+dev.Name)
 		test.Check(tb, child.Start())
@@ -105,7 +105,7 @@ func TestHoldStaysOnTheCallersThread(t *testing.T) {
 
 func TestInANewNamespace(t *testing.T) {
 	rdmatest.New(t) // skips where it must
-	scoped(t, func(tb testing.TB) {
+	runAndCleanUp(t, func(tb testing.TB) {
 		runtime.LockOSThread()
 		home := test.Must(os.Open("/proc/thread-self/ns/net"))(tb)
 		defer home.Close()

@@ -52,8 +52,8 @@ func record(body func(tb testing.TB)) *recorder {
 	return r
 }
 
-// scoped is record for a body that should pass.
-func scoped(t *testing.T, body func(tb testing.TB)) *recorder {
+// runAndCleanUp is record for a body that should pass.
+func runAndCleanUp(t *testing.T, body func(tb testing.TB)) *recorder {
 	t.Helper()
 	r := record(body)
 	if r.skipped != "" {
@@ -108,7 +108,7 @@ func resources(t *testing.T, dev *rdmatest.Device) map[string]uint64 {
 
 func TestNew(t *testing.T) {
 	var dev *rdmatest.Device
-	scoped(t, func(tb testing.TB) {
+	runAndCleanUp(t, func(tb testing.TB) {
 		dev = rdmatest.New(tb)
 		wantActive(tb, dev)
 		// sysfs is a witness that this package does not use.
@@ -123,7 +123,7 @@ func TestNew(t *testing.T) {
 func TestNewDevices(t *testing.T) {
 	n := test.Scale(8, 256)
 	var devices []*rdmatest.Device
-	scoped(t, func(tb testing.TB) {
+	runAndCleanUp(t, func(tb testing.TB) {
 		devices = rdmatest.NewDevices(tb, rdmatest.RXE, n)
 		addrs := map[string]bool{}
 		for _, dev := range devices {
@@ -139,12 +139,12 @@ func TestNewDevices(t *testing.T) {
 }
 
 // The namespace's first device comes and its last goes, over and over.
-func TestComingAndGoingAtOnce(t *testing.T) {
+func TestConcurrentNewAndCleanUp(t *testing.T) {
 	for worker := range 2 {
 		t.Run(fmt.Sprint(worker), func(t *testing.T) {
 			t.Parallel()
 			for range test.Scale(5, 200) {
-				scoped(t, func(tb testing.TB) { wantActive(tb, rdmatest.New(tb)) })
+				runAndCleanUp(t, func(tb testing.TB) { wantActive(tb, rdmatest.New(tb)) })
 			}
 		})
 	}
@@ -254,8 +254,8 @@ func TestHoldMapsNothing(t *testing.T) {
 	}
 }
 
-func TestCleanUpCopes(t *testing.T) {
-	for name, meddle := range map[string]func(testing.TB, *rdmatest.Device){
+func TestCleanUpAfterChanges(t *testing.T) {
+	for name, change := range map[string]func(testing.TB, *rdmatest.Device){
 		"device renamed": func(tb testing.TB, dev *rdmatest.Device) {
 			test.Check(tb, guest.OpenConn(tb).Rename(rdmanl.RenameReq{DevIndex: dev.Index, DevName: dev.Name + "x"}))
 			dev.Send(tb, 1, 1)
@@ -274,9 +274,9 @@ func TestCleanUpCopes(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			var dev *rdmatest.Device
-			scoped(t, func(tb testing.TB) {
+			runAndCleanUp(t, func(tb testing.TB) {
 				dev = rdmatest.New(tb)
-				meddle(tb, dev)
+				change(tb, dev)
 			})
 			wantGone(t, dev)
 		})
@@ -288,7 +288,7 @@ func TestCleanUpClosesContextLeftOpen(t *testing.T) {
 		dev    *rdmatest.Device
 		leaked *verbs.Context
 	)
-	r := scoped(t, func(tb testing.TB) {
+	r := runAndCleanUp(t, func(tb testing.TB) {
 		dev = rdmatest.New(tb)
 		leaked = test.Must(verbs.Open(dev.Name))(tb)
 	})

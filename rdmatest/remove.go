@@ -13,8 +13,8 @@ import (
 	"github.com/rdmanl/rdmanl/internal/opened"
 )
 
-// grace is the time that another process gets to finish closing a device.
-const grace = 500 * time.Millisecond
+// otherUsersLimit is the time that another process gets to finish closing a device.
+const otherUsersLimit = 500 * time.Millisecond
 
 // remove undoes as much as create did, and as the test has not.
 func (s *deviceSet) remove(tb TB) error {
@@ -50,16 +50,16 @@ func (d *Device) remove(tb TB) error {
 			c.Close()
 		}
 	}
-	err := eventually("other users", grace, d.unused)
+	err := pollUntil("other users", otherUsersLimit, d.unused)
 	if errors.Is(err, errTimeout) {
 		tb.Logf("rdmatest: %s is still open elsewhere; the kernel frees it once it is closed", d.Name)
-		return d.set.lock.do(d.abandon)
+		return d.set.lock.do(d.removeWhileInUse)
 	}
 	if err != nil {
 		return err
 	}
 	return d.set.lock.do(func() error {
-		ctx, cancel := context.WithTimeout(context.Background(), patience)
+		ctx, cancel := context.WithTimeout(context.Background(), waitLimit)
 		defer cancel()
 		return d.set.rdma.WithContext(ctx).DelLink(rdmanl.DelLinkReq{DevIndex: d.Index})
 	})
@@ -78,13 +78,13 @@ func (d *Device) unused() (bool, error) {
 	return !slices.ContainsFunc(counts, func(c rdmanl.ResourceCount) bool { return c.Name == "ctx" && c.Curr > 0 }), err
 }
 
-// abandon removes a device that is in use, without waiting for its users.
+// removeWhileInUse removes a device that is in use, without waiting for its users.
 //
 // With siw, and with rxe on Linux 6.12, deleting such a device or its netdev
 // sleeps in the kernel, where it keeps even a killed process from exiting. But a
 // netdev that changes namespace loses its RDMA device in the background, and a
 // namespace that nobody holds takes its netdevs with it.
-func (d *Device) abandon() error {
+func (d *Device) removeWhileInUse() error {
 	ns, err := newNamespace()
 	if err != nil {
 		return fmt.Errorf("%s is still open in another process, and stays: %w", d.Name, err)
@@ -93,7 +93,7 @@ func (d *Device) abandon() error {
 	if err := ignoreGone(d.set.route.Move(d.NetdevIndex, int(ns.Fd()))); err != nil {
 		return err
 	}
-	return eventually(d.Name+" to go", patience, func() (bool, error) {
+	return pollUntil(d.Name+" to go", waitLimit, func() (bool, error) {
 		// It leaves the list at once, but answers to its index until it is closed.
 		listed, err := d.set.list()
 		return !slices.ContainsFunc(listed, func(l rdmanl.Device) bool { return l.Index == d.Index }), err

@@ -59,9 +59,9 @@ func newNamespace() (ns *os.File, err error) {
 	return ns, err
 }
 
-// allowFiles tries to make room for n more descriptors than a process usually
+// raiseFileLimit tries to make room for n more descriptors than a process usually
 // needs. If it cannot, opening them will say so.
-func allowFiles(n int) {
+func raiseFileLimit(n int) {
 	var limit unix.Rlimit
 	if want := uint64(n) + 1024; unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) == nil && limit.Cur < want {
 		_ = unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: want, Max: max(want, limit.Max)})

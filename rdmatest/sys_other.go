@@ -14,4 +14,4 @@ func (namespaceLock) do(f func() error) error { return f() }
 func (namespaceLock) close()                  {}
 
 func newNamespace() (*os.File, error) { return nil, errors.ErrUnsupported }
-func allowFiles(int)                  {}
+func raiseFileLimit(int)              {}

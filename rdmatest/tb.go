@@ -19,16 +19,16 @@ type TB interface {
 	Skipf(format string, args ...any)
 }
 
-// patience bounds every wait. It is long because emulated machines are slow.
-const patience = 2 * time.Minute
+// waitLimit bounds every wait. It is long because emulated machines are slow.
+const waitLimit = 2 * time.Minute
 
 // An unavailable error says what this machine lacks for making devices.
-type unavailable struct {
-	lack  string
-	cause error
+type unavailableError struct {
+	missing string
+	cause   error
 }
 
-func (u *unavailable) Error() string { return fmt.Sprintf("%s (%v)", u.lack, u.cause) }
+func (u *unavailableError) Error() string { return fmt.Sprintf("%s (%v)", u.missing, u.cause) }
 
 // check ends the test if err is not nil.
 func check(tb TB, err error) {
@@ -41,7 +41,7 @@ func check(tb TB, err error) {
 // skipIfUnavailable skips the test if err blames the machine.
 func skipIfUnavailable(tb TB, driver Driver, err error) {
 	tb.Helper()
-	if u := (*unavailable)(nil); !errors.As(err, &u) {
+	if u := (*unavailableError)(nil); !errors.As(err, &u) {
 		return
 	}
 	command := "go test -exec rdmavm"
@@ -57,8 +57,8 @@ func skipIfUnavailable(tb TB, driver Driver, err error) {
 
 var errTimeout = errors.New("timed out")
 
-// eventually polls for what the kernel does in the background.
-func eventually(what string, limit time.Duration, done func() (bool, error)) error {
+// pollUntil polls for what the kernel does in the background.
+func pollUntil(what string, limit time.Duration, done func() (bool, error)) error {
 	deadline := time.Now().Add(limit)
 	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
 		if ok, err := done(); ok || err != nil {

@@ -42,12 +42,12 @@ func (d *Device) send(count, size int) error {
 		return err
 	}
 	out, in := mr.Bytes()[:size], mr.Bytes()[size:2*size]
-	noise := rand.NewChaCha8([32]byte{})
+	random := rand.NewChaCha8([32]byte{})
 
 	sendOne := func(id uint64) error {
-		ctx, cancel := context.WithTimeout(context.Background(), patience)
+		ctx, cancel := context.WithTimeout(context.Background(), waitLimit)
 		defer cancel()
-		_, _ = noise.Read(out) // never fails
+		_, _ = random.Read(out) // never fails
 		if err := errors.Join(receiver.PostRecv(id, mr.SGE(size, size)), sender.PostSend(id, mr.SGE(0, size))); err != nil {
 			return err
 		}

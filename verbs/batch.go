@@ -19,14 +19,14 @@ import "sync/atomic"
 // An RC QP takes every request. A UC one takes Send, SendImm, Write, WriteImm and
 // Bind, and a UD one Send and SendImm.
 type Batch struct {
-	staging *staging
-	turn    uint64
+	buffer     *batchBuffer
+	generation uint64
 }
 
-// staging is a batch's memory.
-type staging struct {
+// batchBuffer is a batch's memory.
+type batchBuffer struct {
 	qp         *QP
-	turn       atomic.Uint64 // counts finished batches, so that an old one is inert
+	generation atomic.Uint64 // counts finished batches, so that an old one is inert
 	requests   []request
 	sges       []SGE
 	inline     []byte
@@ -51,10 +51,10 @@ type request struct {
 	flushLength int
 	flushWhole  bool
 
-	access Access // of a flush or a bind
-	mw     *MW
-	target SGE
-	before binding // mw's, to restore if the batch fails
+	access     Access // of a flush or a bind
+	mw         *MW
+	target     SGE
+	oldBinding binding // mw's, to restore if the batch fails
 
 	ah        *AH
 	hasDest   bool
@@ -63,22 +63,22 @@ type request struct {
 
 // Start begins a batch.
 func (qp *QP) Start() Batch {
-	s := qp.spare.Swap(nil)
-	if s == nil {
-		s = &staging{qp: qp}
+	buf := qp.idleBuffer.Swap(nil)
+	if buf == nil {
+		buf = &batchBuffer{qp: qp}
 	}
-	return Batch{s, s.turn.Load()}
+	return Batch{buf, buf.generation.Load()}
 }
 
 // Complete checks the requests, posts them and rings the doorbell once. The QP
 // must have become ready to send. If the queue lacks room for them all, the
 // error is [ErrQueueFull]. Either way the batch is finished.
 func (b Batch) Complete() error {
-	if !b.live() {
+	if !b.isOpen() {
 		return wrap("post send", closed("batch"))
 	}
-	qp := b.staging.qp
-	err := qp.use("post send", func() error { return qp.post(b.staging) })
+	qp := b.buffer.qp
+	err := qp.withReadLock("post send", func() error { return qp.post(b.buffer) })
 	b.Abort()
 	return err
 }
@@ -86,39 +86,39 @@ func (b Batch) Complete() error {
 // Abort finishes the batch and posts nothing. After Complete it does nothing, so
 // it can be deferred.
 func (b Batch) Abort() {
-	if !b.live() {
+	if !b.isOpen() {
 		return
 	}
-	s := b.staging
-	s.turn.Add(1)
-	clear(s.requests) // let go of the regions and windows
-	clear(s.sges)
-	s.requests, s.sges, s.inline = s.requests[:0], s.sges[:0], s.inline[:0]
-	s.hasWindows, s.err = false, nil
-	s.qp.spare.Store(s)
+	buf := b.buffer
+	buf.generation.Add(1)
+	clear(buf.requests) // let go of the regions and windows
+	clear(buf.sges)
+	buf.requests, buf.sges, buf.inline = buf.requests[:0], buf.sges[:0], buf.inline[:0]
+	buf.hasWindows, buf.err = false, nil
+	buf.qp.idleBuffer.Store(buf)
 }
 
-func (b Batch) live() bool { return b.staging != nil && b.staging.turn.Load() == b.turn }
+func (b Batch) isOpen() bool { return b.buffer != nil && b.buffer.generation.Load() == b.generation }
 
 func (b Batch) add(r request) Batch {
-	if s := b.staging; b.live() {
+	if buf := b.buffer; b.isOpen() {
 		r.flags = sendSignaled
-		r.sgeStart, r.sgeEnd = len(s.sges), len(s.sges)
-		r.inlineStart, r.inlineEnd = len(s.inline), len(s.inline)
-		s.requests = append(s.requests, r)
-		s.hasWindows = s.hasWindows || r.mw != nil || r.opcode == wrSendInvalidate
+		r.sgeStart, r.sgeEnd = len(buf.sges), len(buf.sges)
+		r.inlineStart, r.inlineEnd = len(buf.inline), len(buf.inline)
+		buf.requests = append(buf.requests, r)
+		buf.hasWindows = buf.hasWindows || r.mw != nil || r.opcode == wrSendInvalidate
 	}
 	return b
 }
 
-// amend applies f to the latest request.
-func (b Batch) amend(method string, f func(*request)) Batch {
-	switch s := b.staging; {
-	case !b.live():
-	case len(s.requests) == 0:
-		s.err = invalid("%s comes before any request", method)
+// updateLast applies f to the latest request.
+func (b Batch) updateLast(method string, f func(*request)) Batch {
+	switch buf := b.buffer; {
+	case !b.isOpen():
+	case len(buf.requests) == 0:
+		buf.err = invalid("%s comes before any request", method)
 	default:
-		f(&s.requests[len(s.requests)-1])
+		f(&buf.requests[len(buf.requests)-1])
 	}
 	return b
 }
@@ -209,42 +209,42 @@ func (b Batch) LocalInvalidate(id uint64, mw *MW) Batch {
 // SGE appends to the latest request's data. The memory must be left alone until
 // the request completes.
 func (b Batch) SGE(sges ...SGE) Batch {
-	return b.amend("SGE", func(r *request) {
-		b.staging.sges = append(b.staging.sges, sges...)
-		r.sgeEnd = len(b.staging.sges)
+	return b.updateLast("SGE", func(r *request) {
+		b.buffer.sges = append(b.buffer.sges, sges...)
+		r.sgeEnd = len(b.buffer.sges)
 	})
 }
 
 // Inline appends to the data of the latest send or write, in place of SGEs. The
 // bytes are copied at once and need no region; [QPConfig.MaxInline] limits them.
 func (b Batch) Inline(data ...[]byte) Batch {
-	return b.amend("Inline", func(r *request) {
+	return b.updateLast("Inline", func(r *request) {
 		for _, part := range data {
-			b.staging.inline = append(b.staging.inline, part...)
+			b.buffer.inline = append(b.buffer.inline, part...)
 		}
 		r.flags |= sendInline
-		r.inlineEnd = len(b.staging.inline)
+		r.inlineEnd = len(b.buffer.inline)
 	})
 }
 
 // To addresses the latest request. Each one of a UD QP needs it, and must fit in
 // the MTU that the port had when the QP became ready.
 func (b Batch) To(ah *AH, qpn, qkey uint32) Batch {
-	return b.amend("To", func(r *request) { r.hasDest, r.ah, r.qpn, r.qkey = true, ah, qpn, qkey })
+	return b.updateLast("To", func(r *request) { r.hasDest, r.ah, r.qpn, r.qkey = true, ah, qpn, qkey })
 }
 
 // Unsignaled gives the latest request no completion, unless it fails.
 func (b Batch) Unsignaled() Batch {
-	return b.amend("Unsignaled", func(r *request) { r.flags &^= sendSignaled })
+	return b.updateLast("Unsignaled", func(r *request) { r.flags &^= sendSignaled })
 }
 
 // Fence holds the latest request back until earlier reads and atomics are done.
 func (b Batch) Fence() Batch {
-	return b.amend("Fence", func(r *request) { r.flags |= sendFence })
+	return b.updateLast("Fence", func(r *request) { r.flags |= sendFence })
 }
 
 // Solicited makes the latest message raise an event on a CQ that is armed for
 // solicited ones only.
 func (b Batch) Solicited() Batch {
-	return b.amend("Solicited", func(r *request) { r.flags |= sendSolicited })
+	return b.updateLast("Solicited", func(r *request) { r.flags |= sendSolicited })
 }

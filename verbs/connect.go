@@ -23,7 +23,7 @@ type Endpoint struct {
 // MTU. The address is the port's first IPv4 one, or else its first global IPv6
 // one, or else a link-local one. Another of [Context.GIDs] can take its place.
 func (qp *QP) Endpoint() (endpoint Endpoint, err error) {
-	err = qp.use("describe QP", func() error {
+	err = qp.withReadLock("describe QP", func() error {
 		port, err := qp.ctx.queryPort()
 		if err != nil {
 			return err
@@ -61,7 +61,7 @@ func addrRank(addr netip.Addr) int {
 // a receive, and about eight seconds for a peer that does not answer. For other
 // terms, use [QP.Modify].
 func (qp *QP) Connect(local, remote Endpoint) error {
-	return qp.modifying("connect QP", func() error {
+	return qp.withQueuesLocked("connect QP", func() error {
 		access := AccessRemoteWrite
 		switch qp.config.Type {
 		case rdmanl.QPTypeUD:
@@ -75,7 +75,7 @@ func (qp *QP) Connect(local, remote Endpoint) error {
 		if local.QPN != qp.qpn {
 			return invalid("the local endpoint describes QP %d, not this QP %d", local.QPN, qp.qpn)
 		}
-		return qp.ready(QPAttr{
+		return qp.moveToRTS(QPAttr{
 			Access:  access,
 			Route:   Route{Src: local.Addr, Dst: remote.Addr},
 			MTU:     min(cmp.Or(local.MTU, remote.MTU), cmp.Or(remote.MTU, local.MTU)),
@@ -91,16 +91,16 @@ func (qp *QP) Connect(local, remote Endpoint) error {
 // Activate takes a UD QP from the reset state to ready-to-send. It then accepts
 // the datagrams that bear qkey. A key with the top bit set can need CAP_NET_RAW.
 func (qp *QP) Activate(qkey uint32) error {
-	return qp.modifying("activate QP", func() error {
+	return qp.withQueuesLocked("activate QP", func() error {
 		if qp.config.Type != rdmanl.QPTypeUD {
 			return invalid("an %v QP needs a peer: use Connect", qp.config.Type)
 		}
-		return qp.ready(QPAttr{QKey: qkey})
+		return qp.moveToRTS(QPAttr{QKey: qkey})
 	})
 }
 
 // ready takes every step from reset to ready-to-send, or none.
-func (qp *QP) ready(attr QPAttr) error {
+func (qp *QP) moveToRTS(attr QPAttr) error {
 	if qp.state != rdmanl.QPStateReset {
 		return invalid("the QP is not in the reset state")
 	}

@@ -37,7 +37,7 @@ func Open(name string) (*Context, error) {
 			}
 		}
 		if err == nil {
-			err = &reason{"no such device", os.ErrNotExist}
+			err = &kindError{"no such device", os.ErrNotExist}
 		}
 		return 0, err
 	})
@@ -64,7 +64,7 @@ func open(op string, find func(*rdmanl.Conn) (uint32, error)) (*Context, error) 
 		return nil, wrap(op, err)
 	}
 	if node.DriverID != driverRXE {
-		return nil, wrap(op, &reason{"not a soft-RoCE (rxe) device", errors.ErrUnsupported})
+		return nil, wrap(op, &kindError{"not a soft-RoCE (rxe) device", errors.ErrUnsupported})
 	}
 	fd, err := openNode("/dev/infiniband/"+node.Name, node.Dev)
 	if err != nil {
@@ -83,7 +83,7 @@ func open(op string, find func(*rdmanl.Conn) (uint32, error)) (*Context, error) 
 
 func (c *Context) start() (err error) {
 	// Linux 7.3 refuses the classic command for this when it comes by ioctl.
-	if err := new(call).run(c.fd, methodGetContext); err != nil {
+	if err := new(ioctlCall).run(c.fd, methodGetContext); err != nil {
 		return err
 	}
 	if c.limits, err = c.queryDevice(); err != nil {
@@ -96,7 +96,7 @@ func (c *Context) start() (err error) {
 // that wait on them with [os.ErrClosed].
 func (c *Context) Close() error {
 	defer c.events.readers.Wait()
-	return c.change("close context", func() error {
+	return c.withWriteLock("close context", func() error {
 		// The kernel frees the rest when the file closes. Windows go first, because
 		// older kernels would free a QP that one is bound through. Regions follow:
 		// a child process shares the file until it calls exec, and their memory

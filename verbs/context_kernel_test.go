@@ -104,8 +104,8 @@ func (e everything) inClosingOrder() []io.Closer {
 	return []io.Closer{e.mw, e.a, e.b, e.ud, e.cq, e.srq, e.mr, e.ah, e.pd}
 }
 
-// holdings counts the device's objects, and the process's files and rings.
-func (r *rig) holdings(conn *rdmanl.Conn) map[string]int {
+// countResources counts the device's objects, and the process's files and rings.
+func (r *rig) countResources(conn *rdmanl.Conn) map[string]int {
 	counts := map[string]int{
 		"files": len(test.Must(os.ReadDir("/proc/self/fd"))(r)),
 		"rings": strings.Count(string(test.Must(os.ReadFile("/proc/self/maps"))(r)), "/dev/infiniband/"),
@@ -119,7 +119,7 @@ func (r *rig) holdings(conn *rdmanl.Conn) map[string]int {
 func TestClose(t *testing.T) {
 	r := newRig(t)
 	conn := guest.OpenConn(r)
-	before := r.holdings(conn)
+	before := r.countResources(conn)
 
 	r.run("the context", func(r *rig) {
 		older := test.Must(r.pd.AllocMW(verbs.MWType2))(r) // than its QP, which the kernel would free first
@@ -127,7 +127,7 @@ func TestClose(t *testing.T) {
 		test.Check(r, e.a.Start().Bind(3, older, e.mr.SGE(0, 8), 0).Complete())
 		r.sent(e.a, 3)
 		test.Check(r, r.ctx.Close())
-		test.Equal(r, "what is left", r.holdings(conn), before)
+		test.Equal(r, "what is left", r.countResources(conn), before)
 		e.wantClosed()
 		for name, err := range map[string]error{
 			"Close":       r.ctx.Close(),
@@ -144,7 +144,7 @@ func TestClose(t *testing.T) {
 
 	r.run("one by one", func(r *rig) {
 		test.Check(r, test.Must(r.ctx.CreateCQ(1))(r).Close()) // opens the completion channel
-		want := r.holdings(conn)
+		want := r.countResources(conn)
 		e := makeEverything(r)
 		for _, object := range []io.Closer{e.pd, e.cq, e.srq, e.mr, e.a, e.ud} {
 			test.ErrorIs(r, "closing what is in use", object.Close(), errBusy)
@@ -155,7 +155,7 @@ func TestClose(t *testing.T) {
 		}
 		test.Must(r.ctx.AllocPD())(r) // takes over a handle, which the closed ones must not reach
 		e.wantClosed()
-		test.Equal(r, "what is left", r.holdings(conn), want)
+		test.Equal(r, "what is left", r.countResources(conn), want)
 	})
 
 	r.run("a CQ with a waiter", func(r *rig) {
@@ -192,7 +192,7 @@ func TestClose(t *testing.T) {
 		defer r.ctx.Close()
 		test.Eventually(r, "traffic", func() bool { return r.stats(a).Send.Completed > 10 })
 	})
-	test.Equal(r, "what is left", r.holdings(conn), before)
+	test.Equal(r, "what is left", r.countResources(conn), before)
 }
 
 func TestDeviceRemoved(t *testing.T) {

@@ -16,11 +16,11 @@ type CQ struct {
 	mu         sync.Mutex
 	ring       ring
 	size       int
-	held       []Completion   // taken from the ring and not yet claimed, oldest first
+	unclaimed  []Completion   // taken from the ring and not yet claimed, oldest first
 	awaited    map[uint64]int // the number of Wait calls for each ID
 	notified   bool           // an event has come since the last WaitEvent
 	overflowed bool
-	changed    signal
+	changed    broadcaster
 	notify     notifyCQCmd
 }
 
@@ -33,7 +33,7 @@ func (c *Context) CreateCQ(size int) (*CQ, error) {
 
 func (cq *CQ) create(size int) error {
 	c := cq.ctx
-	if err := checkBounds(bound{"the size", size, 1, c.limits.MaxCQE}); err != nil {
+	if err := checkRanges(rangeCheck{"the size", size, 1, c.limits.MaxCQE}); err != nil {
 		return err
 	}
 	if err := c.openChannel(); err != nil {
@@ -55,14 +55,14 @@ func (cq *CQ) Size() int {
 
 // Resize makes room for at least size completions, and keeps those in the queue.
 func (cq *CQ) Resize(size int) error {
-	return cq.change("resize CQ", func() error {
+	return cq.withWriteLock("resize CQ", func() error {
 		cq.mu.Lock()
 		defer cq.mu.Unlock()
-		if err := checkBounds(bound{"the size", size, 1, cq.ctx.limits.MaxCQE}); err != nil {
+		if err := checkRanges(rangeCheck{"the size", size, 1, cq.ctx.limits.MaxCQE}); err != nil {
 			return err
 		}
 		// Once emptied, the ring can shrink to any size.
-		if err := cq.collect(); err != nil {
+		if err := cq.drainRing(); err != nil {
 			return err
 		}
 		var (
@@ -88,7 +88,7 @@ func (cq *CQ) destroy() error { return cq.destroyWithEvents(cmdDestroyCQ) }
 func (cq *CQ) release() {
 	cq.update(func() {
 		cq.ring.replace(mmapInfo{})
-		cq.held = nil
+		cq.unclaimed = nil
 	})
 }
 
@@ -116,30 +116,30 @@ func (cq *CQ) poll(out []Completion) (n int, err error) {
 		if cq.closed {
 			return 0, closed(cq.kind)
 		}
-		if err := cq.ready(); err != nil {
+		if err := cq.prepare(); err != nil {
 			return 0, err
 		}
 	}
-	if len(cq.held) > 0 {
-		n = cq.takeHeld(out)
+	if len(cq.unclaimed) > 0 {
+		n = cq.takeUnclaimed(out)
 	}
 	for n < len(out) && cq.ring.len() > 0 {
-		out[n] = cq.next()
+		out[n] = cq.pop()
 		if cq.awaited[out[n].ID] > 0 {
-			cq.held = append(cq.held, out[n])
+			cq.unclaimed = append(cq.unclaimed, out[n])
 		} else {
 			n++
 		}
 	}
 	if n == 0 && len(out) > 0 {
-		return 0, cq.fault()
+		return 0, cq.lossError()
 	}
 	return n, nil
 }
 
-// takeHeld moves held completions that nobody waits for into out.
-func (cq *CQ) takeHeld(out []Completion) (n int) {
-	cq.held = slices.DeleteFunc(cq.held, func(c Completion) bool {
+// takeUnclaimed moves held completions that nobody waits for into out.
+func (cq *CQ) takeUnclaimed(out []Completion) (n int) {
+	cq.unclaimed = slices.DeleteFunc(cq.unclaimed, func(c Completion) bool {
 		if n == len(out) || cq.awaited[c.ID] > 0 {
 			return false
 		}
@@ -170,12 +170,12 @@ func (cq *CQ) Wait(ctx context.Context, id uint64) (Completion, error) {
 	err := cq.await(ctx, "wait for completion", func() (done bool, err error) {
 		// Look again after arming: what came in between raises no event.
 		for armed := false; ; armed = true {
-			if err := cq.collect(); err != nil {
+			if err := cq.drainRing(); err != nil {
 				return false, err
 			}
-			if i := slices.IndexFunc(cq.held, func(c Completion) bool { return c.ID == id }); i >= 0 {
-				found = cq.held[i]
-				cq.held = slices.Delete(cq.held, i, i+1)
+			if i := slices.IndexFunc(cq.unclaimed, func(c Completion) bool { return c.ID == id }); i >= 0 {
+				found = cq.unclaimed[i]
+				cq.unclaimed = slices.Delete(cq.unclaimed, i, i+1)
 				return true, nil
 			}
 			if armed {
@@ -189,7 +189,7 @@ func (cq *CQ) Wait(ctx context.Context, id uint64) (Completion, error) {
 			waiting = true
 			cq.startWaiting(id)
 		}
-		return false, cq.fault()
+		return false, cq.lossError()
 	})
 	if err == nil && found.Status != StatusSuccess {
 		err = fmt.Errorf("verbs: request %d on QP %d: %w", id, found.QPN, found.Status)
@@ -216,7 +216,7 @@ func (cq *CQ) stopWaiting(id uint64) {
 // the next message that was sent [Batch.Solicited]. Completions already in the
 // queue raise none, so Poll after Arm and before WaitEvent.
 func (cq *CQ) Arm(solicitedOnly bool) error {
-	return cq.use("arm CQ", func() error {
+	return cq.withReadLock("arm CQ", func() error {
 		cq.mu.Lock()
 		defer cq.mu.Unlock()
 		return cq.arm(solicitedOnly)
@@ -237,7 +237,7 @@ func (cq *CQ) arm(solicitedOnly bool) error {
 func (cq *CQ) WaitEvent(ctx context.Context) error {
 	return cq.await(ctx, "wait for CQ event", func() (bool, error) {
 		if !cq.notified {
-			return false, cq.fault()
+			return false, cq.lossError()
 		}
 		cq.notified = false
 		return true, nil
@@ -257,39 +257,39 @@ func (cq *CQ) update(f func()) {
 }
 
 // fault says why a completion that is not in the queue may never come.
-func (cq *CQ) fault() error {
+func (cq *CQ) lossError() error {
 	if cq.overflowed {
 		return ErrOverflow
 	}
-	return cq.ctx.events.fault()
+	return cq.ctx.events.errIfRemoved()
 }
 
-func (cq *CQ) ready() error {
-	cq.ctx.listen()
-	return cq.ring.ready(cq.ctx, unsafe.Sizeof(cqe{}))
+func (cq *CQ) prepare() error {
+	cq.ctx.startReaders()
+	return cq.ring.ensureMapped(cq.ctx, unsafe.Sizeof(cqe{}))
 }
 
 // collect empties the ring into held.
-func (cq *CQ) collect() error {
-	if err := cq.ready(); err != nil {
+func (cq *CQ) drainRing() error {
+	if err := cq.prepare(); err != nil {
 		return err
 	}
 	for cq.ring.len() > 0 {
-		cq.held = append(cq.held, cq.next())
+		cq.unclaimed = append(cq.unclaimed, cq.pop())
 	}
 	return nil
 }
 
 // next takes a completion from the ring, and notes what it says of other objects.
-func (cq *CQ) next() Completion {
-	c := overlay[cqe](cq.ring.oldest()).decode()
-	cq.ring.discard()
+func (cq *CQ) pop() Completion {
+	c := viewAs[cqe](cq.ring.oldest()).decode()
+	cq.ring.consume()
 	if c.InvalidatedKey != 0 {
-		cq.ctx.invalidated(c.InvalidatedKey)
+		cq.ctx.recordInvalidation(c.InvalidatedKey)
 	}
 	if c.Status != StatusSuccess {
 		if qp := cq.ctx.qps[c.QPN]; qp != nil {
-			qp.suspectFailure()
+			qp.notePossibleFailure()
 		}
 	}
 	return c

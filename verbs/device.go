@@ -34,7 +34,7 @@ type DeviceAttr struct {
 
 // QueryDevice returns the device's attributes.
 func (c *Context) QueryDevice() (attr DeviceAttr, err error) {
-	err = c.use("query device", func() error {
+	err = c.withReadLock("query device", func() error {
 		attr, err = c.queryDevice()
 		return err
 	})
@@ -82,7 +82,7 @@ type PortAttr struct {
 
 // QueryPort returns the attributes of the device's only port.
 func (c *Context) QueryPort() (attr PortAttr, err error) {
-	err = c.use("query port", func() error {
+	err = c.withReadLock("query port", func() error {
 		attr, err = c.queryPort()
 		return err
 	})
@@ -132,7 +132,7 @@ type GID struct {
 
 // GIDs returns the entries of the GID table that are in use, in order.
 func (c *Context) GIDs() (gids []GID, err error) {
-	err = c.use("query GIDs", func() error {
+	err = c.withReadLock("query GIDs", func() error {
 		gids, err = c.gids()
 		return err
 	})
@@ -143,11 +143,11 @@ func (c *Context) gids() ([]GID, error) {
 	var (
 		entries [maxGIDs]gidEntry
 		count   uint64
-		call    call
+		call    ioctlCall
 	)
-	call.value(attrGIDEntrySize, 8, uint64(len(bytesOf(&entries[0]))))
-	call.out(attrGIDEntries, bytesOf(&entries))
-	call.out(attrGIDCount, bytesOf(&count))
+	call.addAttr(attrGIDEntrySize, 8, uint64(len(bytesOf(&entries[0]))))
+	call.addOutput(attrGIDEntries, bytesOf(&entries))
+	call.addOutput(attrGIDCount, bytesOf(&count))
 	if err := call.run(c.fd, methodQueryGIDTable); err != nil {
 		return nil, err
 	}

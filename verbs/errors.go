@@ -23,50 +23,50 @@ var (
 )
 
 // A reason is an error that reads as its own text and matches a general one.
-type reason struct {
+type kindError struct {
 	text string
 	kind error
 }
 
-func (r *reason) Error() string { return r.text }
-func (r *reason) Unwrap() error { return r.kind }
+func (e *kindError) Error() string { return e.text }
+func (e *kindError) Unwrap() error { return e.kind }
 
 func invalid(format string, args ...any) error {
-	return &reason{fmt.Sprintf(format, args...), os.ErrInvalid}
+	return &kindError{fmt.Sprintf(format, args...), os.ErrInvalid}
 }
 
 func unsupported(feature string) error {
-	return &reason{"this kernel's rxe lacks " + feature, errors.ErrUnsupported}
+	return &kindError{"this kernel's rxe lacks " + feature, errors.ErrUnsupported}
 }
 
-func busy(text string) error { return &reason{text, syscall.EBUSY} }
+func busy(text string) error { return &kindError{text, syscall.EBUSY} }
 
-func closed(what string) error { return &reason{what + " is closed", os.ErrClosed} }
+func closed(what string) error { return &kindError{what + " is closed", os.ErrClosed} }
 
 // A bound is a caller's number with its name and its range.
-type bound struct {
-	name               string
-	value, least, most int
+type rangeCheck struct {
+	name            string
+	value, min, max int
 }
 
-func checkBounds(bounds ...bound) error {
-	for _, b := range bounds {
-		if b.value < b.least || b.value > b.most {
-			return invalid("%s is %d, outside %d to %d", b.name, b.value, b.least, b.most)
+func checkRanges(checks ...rangeCheck) error {
+	for _, c := range checks {
+		if c.value < c.min || c.value > c.max {
+			return invalid("%s is %d, outside %d to %d", c.name, c.value, c.min, c.max)
 		}
 	}
 	return nil
 }
 
-// explain gives an ioctl's errno the meaning that it has in uverbs.
-func explain(err error) error {
+// translateErrno gives an ioctl's errno the meaning that it has in uverbs.
+func translateErrno(err error) error {
 	switch {
 	case err == nil:
 		return nil
 	case errors.Is(err, syscall.EIO):
 		return ErrDeviceRemoved
 	case errors.Is(err, syscall.EINVAL):
-		return &reason{"the kernel refused it: invalid argument", errors.Join(err, os.ErrInvalid)}
+		return &kindError{"the kernel refused it: invalid argument", errors.Join(err, os.ErrInvalid)}
 	case errors.Is(err, syscall.EBUSY):
 		return busy("still in use: close what depends on it first")
 	case errors.Is(err, syscall.EOPNOTSUPP), errors.Is(err, syscall.EPROTONOSUPPORT):

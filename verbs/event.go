@@ -53,7 +53,7 @@ func (c *Context) NextEvent(ctx context.Context) (event Event, err error) {
 	e := &c.events
 	err = c.await(ctx, "wait for event", &e.mu, &e.arrived, func() (bool, error) {
 		if len(e.queue) == 0 {
-			return false, e.fault()
+			return false, e.errIfRemoved()
 		}
 		event, e.queue = e.queue[0], e.queue[1:]
 		return true, nil
@@ -74,12 +74,12 @@ type events struct {
 
 	mu      sync.Mutex
 	queue   []Event
-	arrived signal
+	arrived broadcaster
 }
 
 func (c *Context) openEvents() (err error) {
-	var call call
-	call.value(attrAsyncEventFD, 0, 0)
+	var call ioctlCall
+	call.addAttr(attrAsyncEventFD, 0, 0)
 	if err := call.run(c.fd, methodAsyncEventAlloc); err != nil {
 		return err
 	}
@@ -106,20 +106,20 @@ func (e *events) close() {
 	}
 }
 
-func (e *events) fault() error {
+func (e *events) errIfRemoved() error {
 	if e.removed.Load() {
 		return ErrDeviceRemoved
 	}
 	return nil
 }
 
-// listen starts the readers that are not running. The caller holds c.mu.
-func (c *Context) listen() {
+// startReaders starts the readers that are not running. The caller holds c.mu.
+func (c *Context) startReaders() {
 	e := &c.events
 	e.readAsync.Do(func() {
 		e.readers.Go(func() {
 			readEach(c, e.async, c.onAsyncEvent)
-			e.announce(func() {}) // for NextEvent to find the context closed
+			e.update(func() {}) // for NextEvent to find the context closed
 		})
 	})
 	if e.channel != nil {
@@ -151,26 +151,26 @@ func (c *Context) onCompletionEvent(id uint64) {
 func (c *Context) onAsyncEvent(desc asyncEventDesc) {
 	event := Event{Type: desc.kind}
 	known := true
-	switch subject := c.objects[desc.element]; desc.kind {
+	switch target := c.objects[desc.element]; desc.kind {
 	case EventCQOverflow:
-		if event.CQ, known = subject.(*CQ); known {
+		if event.CQ, known = target.(*CQ); known {
 			event.CQ.update(func() { event.CQ.overflowed = true })
 		}
 	case EventQPFatal, EventQPRequest, EventQPAccess, EventSQDrained, EventLastWQE:
-		if event.QP, known = subject.(*QP); known && desc.kind != EventSQDrained {
-			event.QP.suspectFailure()
+		if event.QP, known = target.(*QP); known && desc.kind != EventSQDrained {
+			event.QP.notePossibleFailure()
 		}
 	case EventSRQError, EventSRQLimit:
-		event.SRQ, known = subject.(*SRQ)
+		event.SRQ, known = target.(*SRQ)
 	case EventPortError: // Linux 7.3.8 fails the port's QPs, and says no more
 		for _, qp := range c.qps {
-			qp.suspectFailure()
+			qp.notePossibleFailure()
 		}
 	}
 	if !known { // closed meanwhile; the kernel drops such events too
 		return
 	}
-	c.events.announce(func() {
+	c.events.update(func() {
 		c.events.queue = append(c.events.queue, event)
 		if desc.kind == EventDeviceFatal {
 			c.events.removed.Store(true)
@@ -185,8 +185,8 @@ func (c *Context) onAsyncEvent(desc asyncEventDesc) {
 	}
 }
 
-// announce changes the queue and wakes those who wait on it.
-func (e *events) announce(f func()) {
+// update changes the queue and wakes those who wait on it.
+func (e *events) update(f func()) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	f()
@@ -194,16 +194,16 @@ func (e *events) announce(f func()) {
 }
 
 // A signal wakes all who wait for a change in some state, and shares its lock.
-type signal struct{ ch chan struct{} }
+type broadcaster struct{ ch chan struct{} }
 
-func (s *signal) next() <-chan struct{} {
+func (s *broadcaster) next() <-chan struct{} {
 	if s.ch == nil {
 		s.ch = make(chan struct{})
 	}
 	return s.ch
 }
 
-func (s *signal) broadcast() {
+func (s *broadcaster) broadcast() {
 	if s.ch != nil {
 		close(s.ch)
 		s.ch = nil
@@ -212,11 +212,11 @@ func (s *signal) broadcast() {
 
 // await calls try under mu, at once and after each change, until it is done or
 // fails, the object is closed, or ctx ends. No lock is held in between.
-func (o *object) await(ctx context.Context, op string, mu *sync.Mutex, changed *signal, try func() (done bool, err error)) error {
+func (o *object) await(ctx context.Context, op string, mu *sync.Mutex, changed *broadcaster, try func() (done bool, err error)) error {
 	for {
 		var wake <-chan struct{}
-		err := o.use(op, func() error {
-			o.ctx.listen()
+		err := o.withReadLock(op, func() error {
+			o.ctx.startReaders()
 			mu.Lock()
 			defer mu.Unlock()
 			done, err := try()

@@ -16,7 +16,7 @@ import (
 // GOARCH=386, this also shows that no field relies on Go's padding.
 func TestLayout(t *testing.T) {
 	for name, size := range map[string][2]uintptr{
-		"ib_uverbs_ioctl_hdr":                {unsafe.Offsetof(call{}.attrs), 24},
+		"ib_uverbs_ioctl_hdr":                {unsafe.Offsetof(ioctlCall{}.attrs), 24},
 		"ib_uverbs_attr":                     {unsafe.Sizeof(ioctlAttr{}), 16},
 		"ex_query_device_resp, to its flags": {unsafe.Offsetof(queryDeviceResp{}.capFlags), 224},
 		"ib_uverbs_query_port_resp":          {unsafe.Sizeof(queryPortResp{}), 40},
@@ -41,7 +41,7 @@ func TestLayout(t *testing.T) {
 
 func ringMemory(slotShift, mask uint32) []byte {
 	mem := make([]byte, 4096)
-	header := overlay[ringHeader](mem)
+	header := viewAs[ringHeader](mem)
 	header.slotShift, header.mask = slotShift, mask
 	return mem
 }
@@ -70,15 +70,15 @@ func TestRingKeepsOrderAsItWraps(t *testing.T) {
 	for range 1000 {
 		n := random.IntN(r.room() + 1)
 		for i := range n {
-			*overlay[uint64](r.vacant(i)) = put
+			*viewAs[uint64](r.freeSlot(i)) = put
 			put++
 		}
 		r.publish(n)
 		for ; random.IntN(4) > 0 && r.len() > 0; taken++ {
-			if got := *overlay[uint64](r.oldest()); got != taken {
+			if got := *viewAs[uint64](r.oldest()); got != taken {
 				t.Fatalf("took entry %d, want %d", got, taken)
 			}
-			r.discard()
+			r.consume()
 		}
 		if left := int(put - taken); r.len() != left || r.room() != 7-left {
 			t.Fatalf("with %d entries left, len is %d and room %d", left, r.len(), r.room())

@@ -66,7 +66,7 @@ func TestRegister(t *testing.T) {
 	test.ErrorIs(r, "making it writable", r.region(0).Reregister(nil, readWrite), os.ErrInvalid)
 	oldPD := r.pd
 	r.pd = test.Must(r.ctx.AllocPD())(r)
-	if r.lacks(mr.Reregister(r.pd, readWrite)) {
+	if r.unsupportedHere(mr.Reregister(r.pd, readWrite)) {
 		return
 	}
 	a, _ := r.pair(verbs.QPConfig{})
@@ -85,13 +85,13 @@ func TestWindows(t *testing.T) {
 	test.ErrorIs(r, "type 3", test.ErrOf(r.pd.AllocMW(3)), os.ErrInvalid)
 
 	// A scene has a window that owner binds to 100 bytes of mr, for peer to write.
-	type scene struct {
+	type windowRig struct {
 		*rig
 		owner, peer *verbs.QP
 		mr          *verbs.MR
 		mw          *verbs.MW
 	}
-	bind := func(s scene, offset int) {
+	bind := func(s windowRig, offset int) {
 		s.Helper()
 		test.Check(s, s.owner.Start().Bind(1, s.mw, s.mr.SGE(offset, 100), verbs.AccessRemoteWrite).Complete())
 		test.Equal(s, "the Op", s.sent(s.owner, 1).Op, verbs.OpBind)
@@ -99,53 +99,53 @@ func TestWindows(t *testing.T) {
 		s.sent(s.peer, 2)
 		s.sameBytes(s.mr.Bytes()[offset+94:][:6], []byte("window"))
 	}
-	shut := func(s scene, at verbs.Remote) {
+	wantWriteRefused := func(s windowRig, at verbs.Remote) {
 		s.Helper()
 		test.Check(s, s.peer.Start().Write(9, at).Inline([]byte("no")).Complete())
 		test.ErrorIs(s, "a write", test.ErrOf(s.peer.SendCQ().Wait(s.deadline(), 9)), verbs.StatusRemoteAccess)
 	}
-	run := func(name string, typ verbs.MWType, f func(scene)) {
+	run := func(name string, typ verbs.MWType, f func(windowRig)) {
 		r.run(name, func(r *rig) {
-			s := scene{rig: r, mw: test.Must(r.pd.AllocMW(typ))(r), mr: r.region(verbs.AccessLocalWrite | verbs.AccessBind)}
+			s := windowRig{rig: r, mw: test.Must(r.pd.AllocMW(typ))(r), mr: r.region(verbs.AccessLocalWrite | verbs.AccessBind)}
 			s.owner, s.peer = r.pair(verbs.QPConfig{})
 			bind(s, 1000)
 			f(s)
 		})
 	}
 
-	run("bound again", verbs.MWType1, func(s scene) {
+	run("bound again", verbs.MWType1, func(s windowRig) {
 		old := s.mw.Remote()
 		bind(s, 2000)
-		shut(s, verbs.Remote{Addr: s.mw.Remote().Addr, Key: old.Key})
+		wantWriteRefused(s, verbs.Remote{Addr: s.mw.Remote().Addr, Key: old.Key})
 	})
-	run("unbound", verbs.MWType1, func(s scene) {
+	run("unbound", verbs.MWType1, func(s windowRig) {
 		test.ErrorIs(s, "closing the MR", s.mr.Close(), errBusy)
 		test.ErrorIs(s, "invalidating type 1", s.owner.Start().LocalInvalidate(0, s.mw).Complete(), os.ErrInvalid)
 		test.Check(s, s.owner.Start().Bind(3, s.mw, verbs.SGE{}, 0).Complete())
 		s.sent(s.owner, 3)
 		test.Check(s, s.mr.Close())
 	})
-	run("invalidated locally", verbs.MWType2, func(s scene) {
+	run("invalidated locally", verbs.MWType2, func(s windowRig) {
 		test.ErrorIs(s, "binding twice", s.owner.Start().Bind(0, s.mw, s.mr.SGE(0, 1), 0).Complete(), os.ErrInvalid)
 		test.Check(s, s.owner.Start().LocalInvalidate(3, s.mw).Complete())
 		test.Equal(s, "the Op", s.sent(s.owner, 3).Op, verbs.OpLocalInvalidate)
 		test.ErrorIs(s, "invalidating twice", s.owner.Start().LocalInvalidate(0, s.mw).Complete(), os.ErrInvalid)
-		shut(s, s.mw.Remote())
+		wantWriteRefused(s, s.mw.Remote())
 	})
-	run("invalidated by the peer", verbs.MWType2, func(s scene) {
+	run("invalidated by the peer", verbs.MWType2, func(s windowRig) {
 		old := s.mw.Remote()
 		test.Check(s, s.owner.PostRecv(3), s.peer.Start().SendInvalidate(4, old.Key).Complete())
 		test.Equal(s, "InvalidatedKey", s.received(s.owner, 3).InvalidatedKey, old.Key)
 		bind(s, 2000)
-		shut(s, old)
+		wantWriteRefused(s, old)
 	})
 	// Each of these requests would make rxe follow a null pointer.
-	run("never invalidated twice", verbs.MWType2, func(s scene) {
+	run("never invalidated twice", verbs.MWType2, func(s windowRig) {
 		key := s.mw.Remote().Key
-		stranger, _ := openRig(s.TB, s.dev).pair(verbs.QPConfig{})
+		otherContextQP, _ := openRig(s.TB, s.dev).pair(verbs.QPConfig{})
 		unbound := test.Must(s.pd.AllocMW(verbs.MWType2))(s).Remote().Key
 		test.ErrorIs(s, "an unbound window", s.peer.Start().SendInvalidate(0, unbound).Complete(), os.ErrInvalid)
-		test.ErrorIs(s, "from another context", stranger.Start().SendInvalidate(0, unbound).Complete(), os.ErrInvalid)
+		test.ErrorIs(s, "from another context", otherContextQP.Start().SendInvalidate(0, unbound).Complete(), os.ErrInvalid)
 		test.ErrorIs(s, "twice in a batch", s.peer.Start().SendInvalidate(0, key).SendInvalidate(0, key).Complete(), os.ErrInvalid)
 
 		test.Check(s, s.owner.PostRecv(3), s.peer.Start().SendInvalidate(4, key).Complete())
@@ -155,7 +155,7 @@ func TestWindows(t *testing.T) {
 		bind(s, 2000)
 		test.ErrorIs(s, "the old key", s.peer.Start().SendInvalidate(0, key).Complete(), os.ErrInvalid)
 	})
-	run("invalid batch", verbs.MWType2, func(s scene) {
+	run("invalid batch", verbs.MWType2, func(s windowRig) {
 		before := s.mw.Remote()
 		rebind := func(target verbs.SGE, access verbs.Access) verbs.Batch {
 			return s.owner.Start().LocalInvalidate(3, s.mw).Bind(4, s.mw, target, access)
@@ -169,10 +169,10 @@ func TestWindows(t *testing.T) {
 		test.Check(s, rebind(s.mr.SGE(0, 1), 0).Complete())
 		s.sent(s.owner, 4)
 	})
-	run("freed", verbs.MWType2, func(s scene) {
+	run("freed", verbs.MWType2, func(s windowRig) {
 		test.ErrorIs(s, "closing its QP", s.owner.Close(), errBusy)
 		test.Check(s, s.mw.Close())
-		shut(s, s.mw.Remote())
+		wantWriteRefused(s, s.mw.Remote())
 		test.Check(s, s.owner.Close(), s.mr.Close())
 	})
 }

@@ -40,19 +40,19 @@ type QPAttr struct {
 }
 
 // A step is a change of state, with the attributes that it takes on each type.
-type step struct {
+type transition struct {
 	from, to   rdmanl.QPState
 	rc, uc, ud qpMask
 }
 
 const (
-	maskPlace   = maskPKeyIndex | maskPort
-	maskPeer    = maskRoute | maskPathMTU | maskDestQPN | maskRecvPSN
-	maskRetries = maskTimeout | maskRetry | maskRNRRetry
+	maskPortAndPKey = maskPKeyIndex | maskPort
+	maskPeer        = maskRoute | maskPathMTU | maskDestQPN | maskRecvPSN
+	maskRetries     = maskTimeout | maskRetry | maskRNRRetry
 )
 
-var steps = []step{
-	{rdmanl.QPStateReset, rdmanl.QPStateInit, maskPlace | maskAccess, maskPlace | maskAccess, maskPlace | maskQKey},
+var transitions = []transition{
+	{rdmanl.QPStateReset, rdmanl.QPStateInit, maskPortAndPKey | maskAccess, maskPortAndPKey | maskAccess, maskPortAndPKey | maskQKey},
 	{rdmanl.QPStateInit, rdmanl.QPStateInit, maskAccess, maskAccess, maskQKey},
 	{rdmanl.QPStateInit, rdmanl.QPStateRTR, maskPeer | maskMaxDestRdAtomic | maskMinRNRTimer, maskPeer, 0},
 	{rdmanl.QPStateRTR, rdmanl.QPStateRTS, maskSendPSN | maskRetries | maskMaxRdAtomic, maskSendPSN, maskSendPSN},
@@ -62,21 +62,21 @@ var steps = []step{
 	{rdmanl.QPStateSQD, rdmanl.QPStateRTS, 0, 0, 0},
 }
 
-// stepMask returns the attributes that a QP of the given type takes in a step.
-func stepMask(typ rdmanl.QPType, from, to rdmanl.QPState) (qpMask, error) {
+// transitionMask returns the attributes that a QP of the given type takes in a step.
+func transitionMask(typ rdmanl.QPType, from, to rdmanl.QPState) (qpMask, error) {
 	if to == rdmanl.QPStateReset || to == rdmanl.QPStateErr && from != rdmanl.QPStateReset {
 		return maskState, nil
 	}
-	i := slices.IndexFunc(steps, func(s step) bool { return s.from == from && s.to == to })
+	i := slices.IndexFunc(transitions, func(t transition) bool { return t.from == from && t.to == to })
 	switch {
 	case i < 0:
 		return 0, invalid("a QP cannot go from %v to %v", from, to)
 	case typ == rdmanl.QPTypeRC:
-		return maskState | steps[i].rc, nil
+		return maskState | transitions[i].rc, nil
 	case typ == rdmanl.QPTypeUC:
-		return maskState | steps[i].uc, nil
+		return maskState | transitions[i].uc, nil
 	}
-	return maskState | steps[i].ud, nil
+	return maskState | transitions[i].ud, nil
 }
 
 // Modify moves the QP to attr.State. It applies the attributes that belong to
@@ -87,12 +87,12 @@ func stepMask(typ rdmanl.QPType, from, to rdmanl.QPState) (qpMask, error) {
 // new sends. A QP can also be reset, which drops its requests, or put in error,
 // which flushes them. Only the latter is possible in SQD before [EventSQDrained].
 func (qp *QP) Modify(attr QPAttr) error {
-	return qp.modifying("modify QP", func() error { return qp.modify(attr) })
+	return qp.withQueuesLocked("modify QP", func() error { return qp.modify(attr) })
 }
 
-// modifying runs f while nothing can be posted.
-func (qp *QP) modifying(op string, f func() error) error {
-	return qp.use(op, func() error {
+// withQueuesLocked runs f while nothing can be posted.
+func (qp *QP) withQueuesLocked(op string, f func() error) error {
+	return qp.withReadLock(op, func() error {
 		qp.send.mu.Lock()
 		defer qp.send.mu.Unlock()
 		qp.recv.mu.Lock()
@@ -107,7 +107,7 @@ func (qp *QP) modify(attr QPAttr) error {
 		return err
 	}
 	from := rdmanl.QPState(now.state)
-	mask, err := stepMask(qp.config.Type, from, attr.State)
+	mask, err := transitionMask(qp.config.Type, from, attr.State)
 	if err != nil {
 		return err
 	}
@@ -136,7 +136,7 @@ func (qp *QP) modify(attr QPAttr) error {
 		if cmd.dest, err = attr.Route.resolve(gids); err != nil {
 			return err
 		}
-		qp.peerIsLocal = slices.ContainsFunc(gids, func(g GID) bool { return g.Addr == plain(attr.Route.Dst) })
+		qp.peerIsLocal = slices.ContainsFunc(gids, func(g GID) bool { return g.Addr == normalizeAddr(attr.Route.Dst) })
 	}
 	cmd.handle = qp.handle
 	if err := qp.ctx.command(cmdModifyQP, buffers{in: bytesOf(&cmd)}); err != nil {
@@ -173,18 +173,18 @@ func (c *Context) encodeQPAttr(a QPAttr, mask qpMask) (cmd modifyQPCmd, err erro
 	}
 	for _, field := range []struct {
 		mask qpMask
-		bound
+		rangeCheck
 	}{
-		{maskDestQPN, bound{"DestQPN", int(a.DestQPN), 1, maxQPN}},
-		{maskMaxDestRdAtomic, bound{"MaxDestRdAtomic", int(a.MaxDestRdAtomic), 0, c.limits.MaxRdAtomic}},
-		{maskMinRNRTimer, bound{"MinRNRTimer", int(a.MinRNRTimer), 0, 31}},
-		{maskTimeout, bound{"Timeout", int(a.Timeout), 0, 31}},
-		{maskRetry, bound{"Retry", int(a.Retry), 0, 7}},
-		{maskRNRRetry, bound{"RNRRetry", int(a.RNRRetry), 0, 7}},
-		{maskMaxRdAtomic, bound{"MaxRdAtomic", int(a.MaxRdAtomic), 0, c.limits.MaxRdAtomic}},
+		{maskDestQPN, rangeCheck{"DestQPN", int(a.DestQPN), 1, maxQPN}},
+		{maskMaxDestRdAtomic, rangeCheck{"MaxDestRdAtomic", int(a.MaxDestRdAtomic), 0, c.limits.MaxRdAtomic}},
+		{maskMinRNRTimer, rangeCheck{"MinRNRTimer", int(a.MinRNRTimer), 0, 31}},
+		{maskTimeout, rangeCheck{"Timeout", int(a.Timeout), 0, 31}},
+		{maskRetry, rangeCheck{"Retry", int(a.Retry), 0, 7}},
+		{maskRNRRetry, rangeCheck{"RNRRetry", int(a.RNRRetry), 0, 7}},
+		{maskMaxRdAtomic, rangeCheck{"MaxRdAtomic", int(a.MaxRdAtomic), 0, c.limits.MaxRdAtomic}},
 	} {
 		if mask&field.mask != 0 {
-			err = cmp.Or(err, checkBounds(field.bound))
+			err = cmp.Or(err, checkRanges(field.rangeCheck))
 		}
 	}
 	if err == nil && mask&maskAccess != 0 {
@@ -198,7 +198,7 @@ func (c *Context) encodeQPAttr(a QPAttr, mask qpMask) (cmd modifyQPCmd, err erro
 
 // Query returns the QP's state and attributes, as the kernel has them now.
 func (qp *QP) Query() (attr QPAttr, err error) {
-	err = qp.use("query QP", func() error {
+	err = qp.withReadLock("query QP", func() error {
 		r, err := qp.query()
 		if err != nil {
 			return err

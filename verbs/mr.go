@@ -89,11 +89,11 @@ func (pd *PD) RegisterMR(buf []byte, access Access) (*MR, error) {
 // writable that was registered read-only. Linux 6.1 lacks the operation; 6.12
 // has it.
 func (mr *MR) Reregister(pd *PD, access Access) error {
-	return mr.change("re-register MR", func() error {
+	return mr.withWriteLock("re-register MR", func() error {
 		if pd == nil {
 			pd = mr.pd
 		}
-		if err := errors.Join(pd.usableWith(mr.ctx), mr.ctx.checkRegionAccess(access)); err != nil {
+		if err := errors.Join(pd.checkUsable(mr.ctx), mr.ctx.checkRegionAccess(access)); err != nil {
 			return err
 		}
 		// Linux 6.12 allows it, and then writes to pages that it may only read.
@@ -117,7 +117,7 @@ func (mr *MR) Reregister(pd *PD, access Access) error {
 func (mr *MR) Close() error { return closeResource(mr) }
 
 func (mr *MR) destroy() error {
-	err := mr.destroyPlain(cmdDeregMR)
+	err := mr.destroyNoReply(cmdDeregMR)
 	if errors.Is(err, syscall.EINVAL) { // rxe's only reason to refuse
 		return busy("a window is still bound to it")
 	}
@@ -160,7 +160,7 @@ func (s SGE) encode(pd *PD, need Access) (rxeSGE, error) {
 	if mr == nil {
 		return rxeSGE{}, invalid("an SGE has no MR")
 	}
-	if err := pd.owns(&mr.object, &mr.pd); err != nil {
+	if err := pd.checkOwns(&mr.object, &mr.pd); err != nil {
 		return rxeSGE{}, err
 	}
 	if s.Offset < 0 || s.Length < 0 || s.Length > len(mr.buf)-s.Offset {

@@ -11,8 +11,8 @@ import (
 // IPv4 or IPv6 multicast address, with [MulticastQPN]. Attaching twice is the
 // same as once.
 func (qp *QP) AttachMulticast(group netip.Addr) error {
-	group = plain(group)
-	return qp.change("attach to "+group.String(), func() error {
+	group = normalizeAddr(group)
+	return qp.withWriteLock("attach to "+group.String(), func() error {
 		if qp.config.Type != rdmanl.QPTypeUD || !group.IsMulticast() {
 			return invalid("multicast needs a UD QP and a multicast address")
 		}
@@ -45,8 +45,8 @@ func (qp *QP) AttachMulticast(group netip.Addr) error {
 
 // DetachMulticast undoes [QP.AttachMulticast].
 func (qp *QP) DetachMulticast(group netip.Addr) error {
-	group = plain(group)
-	return qp.change("detach from "+group.String(), func() error {
+	group = normalizeAddr(group)
+	return qp.withWriteLock("detach from "+group.String(), func() error {
 		socket, ok := qp.groups[group]
 		if !ok {
 			return invalid("the QP is not attached to it")

@@ -27,7 +27,7 @@ type MW struct {
 	pd  *PD
 	typ MWType
 
-	binding binding // guarded by bindMu, as is qps
+	binding binding // guarded by windowsMu, as is qps
 	qps     []*QP   // those that it may be bound through
 }
 
@@ -38,24 +38,24 @@ type binding struct {
 }
 
 // A key's low byte changes with each bind. The rest names the window.
-const keyVariant = 0xff
+const keyTagMask = 0xff
 
 type windowID struct{ device, key uint32 }
 
-func (c *Context) windowID(key uint32) windowID { return windowID{c.device, key &^ keyVariant} }
+func (c *Context) windowID(key uint32) windowID { return windowID{c.device, key &^ keyTagMask} }
 
 // The windows of all contexts are listed together, because a QP can invalidate
 // another context's.
 var (
-	bindMu  sync.Mutex // guards windows and their bindings
-	windows = map[windowID]*MW{}
+	windowsMu sync.Mutex // guards windows and their bindings
+	windows   = map[windowID]*MW{}
 )
 
 // AllocMW makes an unbound memory window.
 func (pd *PD) AllocMW(typ MWType) (*MW, error) {
 	mw := &MW{pd: pd, typ: typ}
 	return create(&pd.object, "MW", mw, func() error {
-		if err := checkBounds(bound{"the window's type", int(typ), 1, 2}); err != nil {
+		if err := checkRanges(rangeCheck{"the window's type", int(typ), 1, 2}); err != nil {
 			return err
 		}
 		var resp allocMWResp
@@ -63,8 +63,8 @@ func (pd *PD) AllocMW(typ MWType) (*MW, error) {
 			return err
 		}
 		mw.handle, mw.binding.remote.Key = resp.handle, resp.rkey
-		bindMu.Lock()
-		defer bindMu.Unlock()
+		windowsMu.Lock()
+		defer windowsMu.Unlock()
 		windows[pd.ctx.windowID(resp.rkey)] = mw
 		return nil
 	})
@@ -73,19 +73,19 @@ func (pd *PD) AllocMW(typ MWType) (*MW, error) {
 // Remote returns what a peer needs to reach the window's first byte, as of the
 // last bind that was posted. Every bind changes the key.
 func (mw *MW) Remote() Remote {
-	bindMu.Lock()
-	defer bindMu.Unlock()
+	windowsMu.Lock()
+	defer windowsMu.Unlock()
 	return mw.binding.remote
 }
 
 // Close frees the window, bound or not.
 func (mw *MW) Close() error { return closeResource(mw) }
 
-func (mw *MW) destroy() error { return mw.destroyPlain(cmdDeallocMW) }
+func (mw *MW) destroy() error { return mw.destroyNoReply(cmdDeallocMW) }
 
 func (mw *MW) release() {
-	bindMu.Lock()
-	defer bindMu.Unlock()
+	windowsMu.Lock()
+	defer windowsMu.Unlock()
 	if id := mw.ctx.windowID(mw.binding.remote.Key); windows[id] == mw { // the kernel may have reused the key
 		delete(windows, id)
 	}
@@ -120,7 +120,7 @@ func (mw *MW) bind(target SGE, access Access) (bindArgs, error) {
 		}
 	}
 	old := mw.binding.remote.Key
-	key := old&^keyVariant | (old+1)&keyVariant
+	key := old&^keyTagMask | (old+1)&keyTagMask
 	mw.binding = binding{Remote{sge.addr, key}, target.Length > 0}
 	return bindArgs{addr: sge.addr, length: uint64(target.Length), lkey: sge.lkey, oldKey: old, newKey: key, access: access}, nil
 }
@@ -135,19 +135,19 @@ func (mw *MW) invalidate(key uint32) error {
 	return nil
 }
 
-// boundThrough keeps qp open for as long as the window is. Linux 6.12 would free
+// recordBoundThrough keeps qp open for as long as the window is. Linux 6.12 would free
 // a QP that a window refers to, and no completion need tell when it stops.
-func (mw *MW) boundThrough(qp *QP) {
+func (mw *MW) recordBoundThrough(qp *QP) {
 	if mw.typ == MWType2 && !slices.Contains(mw.qps, qp) {
 		mw.qps = append(mw.qps, qp)
 		qp.windows++
 	}
 }
 
-// invalidated records that a peer has invalidated key.
-func (c *Context) invalidated(key uint32) {
-	bindMu.Lock()
-	defer bindMu.Unlock()
+// recordInvalidation records that a peer has invalidated key.
+func (c *Context) recordInvalidation(key uint32) {
+	windowsMu.Lock()
+	defer windowsMu.Unlock()
 	if mw := windows[c.windowID(key)]; mw != nil && mw.binding.remote.Key == key {
 		mw.binding.bound = false
 	}

@@ -24,15 +24,15 @@ type resource interface {
 	release()
 }
 
-// use runs f while no object of the Context can be closed or resized.
-func (o *object) use(op string, f func() error) error {
+// withReadLock runs f while no object of the Context can be closed or resized.
+func (o *object) withReadLock(op string, f func() error) error {
 	o.ctx.mu.RLock()
 	defer o.ctx.mu.RUnlock()
 	return o.ifOpen(op, f)
 }
 
-// change runs f while nothing else happens on the Context.
-func (o *object) change(op string, f func() error) error {
+// withWriteLock runs f while nothing else happens on the Context.
+func (o *object) withWriteLock(op string, f func() error) error {
 	o.ctx.mu.Lock()
 	defer o.ctx.mu.Unlock()
 	return o.ifOpen(op, f)
@@ -45,8 +45,8 @@ func (o *object) ifOpen(op string, f func() error) error {
 	return wrap(op, f())
 }
 
-// usableWith checks an object that a caller passed to a method of c's objects.
-func (o *object) usableWith(c *Context) error {
+// checkUsable checks an object that a caller passed to a method of c's objects.
+func (o *object) checkUsable(c *Context) error {
 	if o.ctx != c {
 		return invalid("objects of different contexts cannot be used together")
 	}
@@ -58,7 +58,7 @@ func (o *object) usableWith(c *Context) error {
 
 // create makes r, a child of parent. f runs the command and sets r's handle.
 func create[R resource](parent *object, kind string, r R, f func() error) (R, error) {
-	err := parent.change("create "+kind, func() error { return parent.ctx.add(kind, r, f) })
+	err := parent.withWriteLock("create "+kind, func() error { return parent.ctx.add(kind, r, f) })
 	if err != nil {
 		var none R
 		return none, err
@@ -81,7 +81,7 @@ func (c *Context) add(kind string, r resource, f func() error) error {
 
 func closeResource(r resource) error {
 	o := r.base()
-	return o.change("close "+o.kind, func() error { return o.ctx.remove(r) })
+	return o.withWriteLock("close "+o.kind, func() error { return o.ctx.remove(r) })
 }
 
 // remove is closeResource for a caller that holds c.mu.
@@ -96,8 +96,8 @@ func (c *Context) remove(r resource) error {
 	return nil
 }
 
-// destroyPlain runs a command that takes a handle and has no reply.
-func (o *object) destroyPlain(cmd command) error {
+// destroyNoReply runs a command that takes a handle and has no reply.
+func (o *object) destroyNoReply(cmd command) error {
 	return o.ctx.command(cmd, buffers{in: bytesOf(&o.handle)})
 }
 

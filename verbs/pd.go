@@ -15,12 +15,12 @@ func (c *Context) AllocPD() (*PD, error) {
 // Close frees the domain, whose objects must be closed first.
 func (pd *PD) Close() error { return closeResource(pd) }
 
-func (pd *PD) destroy() error { return pd.destroyPlain(cmdDeallocPD) }
+func (pd *PD) destroy() error { return pd.destroyNoReply(cmdDeallocPD) }
 
-// owns checks an object that a caller passed, given where it keeps its domain.
-func (pd *PD) owns(o *object, domain **PD) error {
+// checkOwns checks an object that a caller passed, given where it keeps its domain.
+func (pd *PD) checkOwns(o *object, domain **PD) error {
 	// Until the object is known to be of this context, no lock guards its fields.
-	if err := o.usableWith(pd.ctx); err != nil {
+	if err := o.checkUsable(pd.ctx); err != nil {
 		return err
 	}
 	if *domain != pd {

@@ -92,7 +92,7 @@ func (r *rig) readEndpoint(conn io.Reader) verbs.Endpoint {
 }
 
 // A player is one end of a pingpong, made as ibv_rc_pingpong makes its own.
-type player struct {
+type pingpongEnd struct {
 	pingpong
 	qp       *verbs.QP
 	cq       *verbs.CQ
@@ -106,20 +106,20 @@ const (
 	sendID = 2
 )
 
-func (p pingpong) player(r *rig) *player {
+func (p pingpong) newEnd(r *rig) *pingpongEnd {
 	cq := test.Must(r.ctx.CreateCQ(pingpongDepth + 1))(r)
 	qp := test.Must(r.pd.CreateQP(verbs.QPConfig{SendCQ: cq, RecvCQ: cq, MaxSend: 1, MaxRecv: pingpongDepth}))(r)
 	mr := test.Must(r.pd.RegisterMR(make([]byte, 2*p.size), verbs.AccessLocalWrite))(r)
-	return &player{p, qp, cq, mr, test.Must(qp.Endpoint())(r), 0}
+	return &pingpongEnd{p, qp, cq, mr, test.Must(qp.Endpoint())(r), 0}
 }
 
-func (p *player) connect(r *rig, remote verbs.Endpoint) {
+func (p *pingpongEnd) connect(r *rig, remote verbs.Endpoint) {
 	test.Check(r, p.qp.Connect(p.end, remote))
 	test.Check(r, p.refill())
 }
 
 // refill posts receives in bulk when they run out, as ibv_rc_pingpong does.
-func (p *player) refill() error {
+func (p *pingpongEnd) refill() error {
 	if p.receives > 1 {
 		return nil
 	}
@@ -131,22 +131,22 @@ func (p *player) refill() error {
 	return nil
 }
 
-func (p *player) send() error {
+func (p *pingpongEnd) send() error {
 	if p.size <= pingpongInline {
 		return p.qp.Start().Send(sendID).Inline(p.mr.Bytes()[:p.size]).Complete()
 	}
 	return p.qp.PostSend(sendID, p.mr.SGE(0, p.size))
 }
 
-// play sends and receives p.rounds messages. Unless it is nil, beforeSend is
+// run sends and receives p.rounds messages. Unless it is nil, beforeSend is
 // called with the number received so far.
-func (p *player) play(ctx context.Context, serves bool, beforeSend func(received int) error) error {
+func (p *pingpongEnd) run(ctx context.Context, sendsFirst bool, beforeSend func(received int) error) error {
 	var (
 		sent, received, done int
 		out                  [2]verbs.Completion
 	)
 	for done < p.rounds || received < p.rounds {
-		if sent == done && sent < p.rounds && (sent < received || serves && sent == received) {
+		if sent == done && sent < p.rounds && (sent < received || sendsFirst && sent == received) {
 			if beforeSend != nil {
 				if err := beforeSend(received); err != nil {
 					return err
@@ -182,7 +182,7 @@ func (p *player) play(ctx context.Context, serves bool, beforeSend func(received
 }
 
 // collect returns one completion or more.
-func (p *player) collect(ctx context.Context, out []verbs.Completion) (int, error) {
+func (p *pingpongEnd) collect(ctx context.Context, out []verbs.Completion) (int, error) {
 	for try := 1; ; try++ {
 		n, err := p.cq.Poll(out)
 		switch {
@@ -209,14 +209,14 @@ func TestAgainstLibibverbs(t *testing.T) {
 
 	// ibv_rc_pingpong sends from the buffer that it receives into. So it starts
 	// with its own byte, and from then on returns what it was sent.
-	playChecked := func(r *rig, us *player, serves bool) {
-		out, in := us.mr.Bytes()[:p.size], us.mr.Bytes()[p.size:]
+	runChecked := func(r *rig, goEnd *pingpongEnd, sendsFirst bool) {
+		out, in := goEnd.mr.Bytes()[:p.size], goEnd.mr.Bytes()[p.size:]
 		copy(out, bytes.Repeat([]byte{0x7b}, p.size))
-		test.Check(r, us.play(p.deadline(r), serves, func(received int) error {
+		test.Check(r, goEnd.run(p.deadline(r), sendsFirst, func(received int) error {
 			if received > 0 && !bytes.Equal(in, out) {
 				return fmt.Errorf("message %d is not the one before it", received)
 			}
-			return test.ErrOf(r.noise.Read(out))
+			return test.ErrOf(r.random.Read(out))
 		}))
 	}
 	wantFinished := func(r *rig, output string) {
@@ -224,28 +224,28 @@ func TestAgainstLibibverbs(t *testing.T) {
 	}
 
 	r.run("as its server", func(r *rig) {
-		us := p.player(r)
+		goEnd := p.newEnd(r)
 		listener, port := r.listen()
 		defer listener.Close()
 		wait := p.start(r, port, r.dev.Addr.String())
 		conn := test.Must(listener.Accept())(r)
 		defer conn.Close()
-		us.connect(r, r.readEndpoint(conn))
-		r.writeEndpoint(conn, us.end)
-		playChecked(r, us, false)
+		goEnd.connect(r, r.readEndpoint(conn))
+		r.writeEndpoint(conn, goEnd.end)
+		runChecked(r, goEnd, false)
 		wantFinished(r, wait())
 	})
 
 	r.run("as its client", func(r *rig) {
-		us, port := p.player(r), r.freePort()
+		goEnd, port := p.newEnd(r), r.freePort()
 		wait := p.start(r, port)
 		r.awaitListener(port)
 		conn := test.Must(net.Dial("tcp", netip.AddrPortFrom(r.dev.Addr, uint16(port)).String()))(r)
 		defer conn.Close()
-		r.writeEndpoint(conn, us.end)
-		us.connect(r, r.readEndpoint(conn))
+		r.writeEndpoint(conn, goEnd.end)
+		goEnd.connect(r, r.readEndpoint(conn))
 		test.Must(io.WriteString(conn, "done\x00"))(r)
-		playChecked(r, us, true)
+		runChecked(r, goEnd, true)
 		wantFinished(r, wait())
 	})
 }
@@ -284,7 +284,7 @@ func (p pingpong) inGo(r *rig) (micros, allocs float64) {
 	here, there := openRig(r.TB, r.dev), openRig(r.TB, r.dev)
 	defer here.ctx.Close()
 	defer there.ctx.Close()
-	client, server := p.player(here), p.player(there)
+	client, server := p.newEnd(here), p.newEnd(there)
 	client.connect(here, server.end)
 	server.connect(there, client.end)
 
@@ -292,9 +292,9 @@ func (p pingpong) inGo(r *rig) (micros, allocs float64) {
 	var before, after runtime.MemStats
 	runtime.GC()
 	runtime.ReadMemStats(&before)
-	go func() { served <- server.play(ctx, false, nil) }()
+	go func() { served <- server.run(ctx, false, nil) }()
 	start := time.Now()
-	test.Check(r, client.play(ctx, true, nil))
+	test.Check(r, client.run(ctx, true, nil))
 	elapsed := time.Since(start)
 	test.Check(r, <-served)
 	runtime.ReadMemStats(&after)

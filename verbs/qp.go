@@ -42,8 +42,8 @@ type QP struct {
 	ownCQs []*CQ
 
 	send, recv workQueue
-	doorbell   *doorbell               // guarded by send.mu
-	spare      atomic.Pointer[staging] // the last batch's memory, for the next
+	doorbell   *doorbell                   // guarded by send.mu
+	idleBuffer atomic.Pointer[batchBuffer] // the last batch's memory, for the next
 
 	// These change under both queues' locks. state is the last that was set: the
 	// kernel can have moved on, but only to the error state.
@@ -54,7 +54,7 @@ type QP struct {
 	peerIsLocal bool // its peer is on the same device; guarded like state
 
 	mayHaveFailed atomic.Bool
-	windows       int                // type 2 windows that it has bound; guarded by bindMu
+	windows       int                // type 2 windows that it has bound; guarded by windowsMu
 	groups        map[netip.Addr]int // a socket for each multicast group; guarded by ctx.mu
 }
 
@@ -62,7 +62,7 @@ type QP struct {
 func (pd *PD) CreateQP(config QPConfig) (*QP, error) {
 	qp := &QP{pd: pd, config: config}
 	return create(&pd.object, "QP", qp, func() error {
-		if err := qp.config.complete(pd); err != nil {
+		if err := qp.config.applyDefaultsAndCheck(pd); err != nil {
 			return err
 		}
 		if err := qp.makeCQs(); err != nil {
@@ -72,21 +72,21 @@ func (pd *PD) CreateQP(config QPConfig) (*QP, error) {
 	})
 }
 
-// complete fills in the defaults and checks the result.
-func (c *QPConfig) complete(pd *PD) error {
+// applyDefaultsAndCheck fills in the defaults and checks the result.
+func (c *QPConfig) applyDefaultsAndCheck(pd *PD) error {
 	c.Type = cmp.Or(c.Type, rdmanl.QPTypeRC)
 	if c.Type != rdmanl.QPTypeRC && c.Type != rdmanl.QPTypeUC && c.Type != rdmanl.QPTypeUD {
 		return unsupported("QPs of type " + c.Type.String())
 	}
 	for _, cq := range []*CQ{c.SendCQ, c.RecvCQ} {
 		if cq != nil {
-			if err := cq.usableWith(pd.ctx); err != nil {
+			if err := cq.checkUsable(pd.ctx); err != nil {
 				return err
 			}
 		}
 	}
 	if c.SRQ != nil {
-		if err := pd.owns(&c.SRQ.object, &c.SRQ.pd); err != nil {
+		if err := pd.checkOwns(&c.SRQ.object, &c.SRQ.pd); err != nil {
 			return err
 		}
 	}
@@ -94,12 +94,12 @@ func (c *QPConfig) complete(pd *PD) error {
 	c.MaxSendSGE, c.MaxRecvSGE = cmp.Or(c.MaxSendSGE, defaultSGE), cmp.Or(c.MaxRecvSGE, defaultSGE)
 	c.MaxInline = cmp.Or(c.MaxInline, defaultInline)
 	limits := &pd.ctx.limits
-	return checkBounds(
-		bound{"MaxSend", c.MaxSend, 1, limits.MaxQPWR},
-		bound{"MaxRecv", c.MaxRecv, 1, limits.MaxQPWR},
-		bound{"MaxSendSGE", c.MaxSendSGE, 1, limits.MaxSGE},
-		bound{"MaxRecvSGE", c.MaxRecvSGE, 1, limits.MaxSGE},
-		bound{"MaxInline", c.MaxInline, 1, maxInline},
+	return checkRanges(
+		rangeCheck{"MaxSend", c.MaxSend, 1, limits.MaxQPWR},
+		rangeCheck{"MaxRecv", c.MaxRecv, 1, limits.MaxQPWR},
+		rangeCheck{"MaxSendSGE", c.MaxSendSGE, 1, limits.MaxSGE},
+		rangeCheck{"MaxRecvSGE", c.MaxRecvSGE, 1, limits.MaxSGE},
+		rangeCheck{"MaxInline", c.MaxInline, 1, maxInline},
 	)
 }
 
@@ -182,7 +182,7 @@ func (qp *QP) PostSend(id uint64, sges ...SGE) error {
 // has failed, the request completes with [StatusFlushed] once a completion or an
 // event has told of the failure.
 func (qp *QP) PostRecv(id uint64, sges ...SGE) error {
-	return qp.use("post receive", func() error {
+	return qp.withReadLock("post receive", func() error {
 		qp.recv.mu.Lock()
 		defer qp.recv.mu.Unlock()
 		switch {
@@ -201,9 +201,9 @@ func (qp *QP) PostRecv(id uint64, sges ...SGE) error {
 	})
 }
 
-// suspectFailure notes a sign that the QP has failed, and flushes the receives
+// notePossibleFailure notes a sign that the QP has failed, and flushes the receives
 // that were posted between the failure and this sign of it.
-func (qp *QP) suspectFailure() {
+func (qp *QP) notePossibleFailure() {
 	if qp.mayHaveFailed.Swap(true) {
 		return // PostRecv has seen to them
 	}
@@ -238,7 +238,7 @@ type QPStats struct {
 
 // Stats returns the QP's counts, without entering the kernel.
 func (qp *QP) Stats() (stats QPStats, err error) {
-	err = qp.use("read QP statistics", func() error {
+	err = qp.withReadLock("read QP statistics", func() error {
 		stats = QPStats{Send: qp.send.stats(), Recv: qp.recv.stats()}
 		qp.send.mu.Lock()
 		defer qp.send.mu.Unlock()

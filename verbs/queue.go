@@ -39,25 +39,25 @@ func (q *workQueue) stats() QueueStats {
 	return QueueStats{Posted: q.posted, Rung: q.rung, Completed: q.posted - uint64(q.ring.len()), Doorbells: q.doorbells}
 }
 
-// readyToReceive maps a receive queue. The caller holds q.mu.
-func (q *workQueue) readyToReceive(c *Context) error {
-	return q.ring.ready(c, unsafe.Sizeof(recvWQE{})+uintptr(q.maxSGE*sizeofSGE))
+// mapRecvRing maps a receive queue. The caller holds q.mu.
+func (q *workQueue) mapRecvRing(c *Context) error {
+	return q.ring.ensureMapped(c, unsafe.Sizeof(recvWQE{})+uintptr(q.maxSGE*sizeofSGE))
 }
 
 // postRecv posts to a receive queue. The caller holds q.mu.
 func (q *workQueue) postRecv(pd *PD, id uint64, sges []SGE) error {
-	if err := q.readyToReceive(pd.ctx); err != nil {
+	if err := q.mapRecvRing(pd.ctx); err != nil {
 		return err
 	}
 	if q.ring.room() == 0 {
 		return ErrQueueFull
 	}
-	slot := q.ring.vacant(0)
+	slot := q.ring.freeSlot(0)
 	dma, err := q.putSGEs(slot[unsafe.Sizeof(recvWQE{}):], sges, pd, AccessLocalWrite)
 	if err != nil {
 		return err
 	}
-	*overlay[recvWQE](slot) = recvWQE{id: id, dma: dma}
+	*viewAs[recvWQE](slot) = recvWQE{id: id, dma: dma}
 	q.ring.publish(1)
 	q.posted++
 	q.rung++
@@ -75,7 +75,7 @@ func (q *workQueue) putSGEs(payload []byte, sges []SGE, pd *PD, need Access) (dm
 		if err != nil {
 			return dmaInfo{}, err
 		}
-		*overlay[rxeSGE](payload[i*sizeofSGE:]) = sge
+		*viewAs[rxeSGE](payload[i*sizeofSGE:]) = sge
 		length += uint64(s.Length)
 	}
 	if length > maxMessage {

@@ -32,16 +32,16 @@ var shallow = cmpopts.EquateComparable(netip.Addr{}, new(verbs.QP), new(verbs.CQ
 // they fail.
 type rig struct {
 	testing.TB
-	dev   *rdmatest.Device
-	ctx   *verbs.Context
-	pd    *verbs.PD
-	noise *rand.ChaCha8
+	dev    *rdmatest.Device
+	ctx    *verbs.Context
+	pd     *verbs.PD
+	random *rand.ChaCha8
 }
 
 func newRig(tb testing.TB) *rig { return openRig(tb, rdmatest.New(tb)) }
 
 func openRig(tb testing.TB, dev *rdmatest.Device) *rig {
-	r := &rig{TB: tb, dev: dev, ctx: dev.Open(tb), noise: rand.NewChaCha8([32]byte{})}
+	r := &rig{TB: tb, dev: dev, ctx: dev.Open(tb), random: rand.NewChaCha8([32]byte{})}
 	r.pd = test.Must(r.ctx.AllocPD())(tb)
 	return r
 }
@@ -51,8 +51,8 @@ func (r *rig) run(name string, f func(*rig)) {
 	r.TB.(*testing.T).Run(name, func(t *testing.T) { f(openRig(t, r.dev)) })
 }
 
-// lacks reports whether err says that the kernel lacks what 6.12 is known to have.
-func (r *rig) lacks(err error) bool {
+// unsupportedHere reports whether err says that the kernel lacks what 6.12 is known to have.
+func (r *rig) unsupportedHere(err error) bool {
 	r.Helper()
 	if errors.Is(err, errors.ErrUnsupported) && !guest.KernelAtLeast(6, 12) {
 		return true
@@ -78,7 +78,7 @@ func (r *rig) deadline() context.Context {
 func (r *rig) region(access verbs.Access) *verbs.MR {
 	r.Helper()
 	buf := make([]byte, regionSize)
-	test.Must(r.noise.Read(buf))(r)
+	test.Must(r.random.Read(buf))(r)
 	return test.Must(r.pd.RegisterMR(buf, access))(r)
 }
 

@@ -36,17 +36,17 @@ type ring struct {
 func ringLength(n uint32) int { return 1<<bits.Len32(n) - 1 }
 
 // ready maps the ring, whose slots must hold entrySize bytes, unless it is mapped.
-func (r *ring) ready(c *Context, entrySize uintptr) error {
+func (r *ring) ensureMapped(c *Context, entrySize uintptr) error {
 	if r.mem != nil {
 		return nil
 	}
-	return r.open(c, entrySize)
+	return r.mapMemory(c, entrySize)
 }
 
-func (r *ring) open(c *Context, entrySize uintptr) error {
+func (r *ring) mapMemory(c *Context, entrySize uintptr) error {
 	mem, err := mmap(c.fd, r.info)
 	if err != nil {
-		return fmt.Errorf("map its ring: %w", explain(err))
+		return fmt.Errorf("map its ring: %w", translateErrno(err))
 	}
 	if err := r.attach(mem, entrySize); err != nil {
 		munmap(mem)
@@ -58,7 +58,7 @@ func (r *ring) open(c *Context, entrySize uintptr) error {
 func (r *ring) attach(mem []byte, entrySize uintptr) error {
 	const headerSize = uint64(unsafe.Sizeof(ringHeader{}))
 	if uint64(len(mem)) >= headerSize {
-		header := overlay[ringHeader](mem)
+		header := viewAs[ringHeader](mem)
 		slots, size := uint64(header.mask)+1, uint64(1)<<min(header.slotShift, 31)
 		if slots&(slots-1) == 0 && size >= uint64(entrySize) && headerSize+slots*size <= uint64(len(mem)) {
 			r.mem, r.header, r.mask, r.slotSize = mem, header, header.mask, int(size)
@@ -91,8 +91,8 @@ func (r *ring) len() int {
 
 func (r *ring) room() int { return int(r.mask) - r.len() }
 
-// vacant returns the ith free slot, which the kernel does not look at yet.
-func (r *ring) vacant(i int) []byte { return r.slot(r.header.producer.Load() + uint32(i)) }
+// freeSlot returns the ith free slot, which the kernel does not look at yet.
+func (r *ring) freeSlot(i int) []byte { return r.slot(r.header.producer.Load() + uint32(i)) }
 
 // publish hands the first n free slots to the kernel.
 func (r *ring) publish(n int) {
@@ -102,5 +102,5 @@ func (r *ring) publish(n int) {
 // oldest returns the first entry of a ring that is not empty.
 func (r *ring) oldest() []byte { return r.slot(r.header.consumer.Load()) }
 
-// discard hands the oldest entry's slot back to the kernel.
-func (r *ring) discard() { r.header.consumer.Store((r.header.consumer.Load() + 1) & r.mask) }
+// consume hands the oldest entry's slot back to the kernel.
+func (r *ring) consume() { r.header.consumer.Store((r.header.consumer.Load() + 1) & r.mask) }

@@ -27,7 +27,7 @@ const (
 
 // resolve encodes r, finding its source in the GID table.
 func (r Route) resolve(gids []GID) (qpDest, error) {
-	dst, src := plain(r.Dst), plain(r.Src)
+	dst, src := normalizeAddr(r.Dst), normalizeAddr(r.Src)
 	switch {
 	case !dst.IsValid() || dst.IsUnspecified():
 		return qpDest{}, invalid("the route has no destination")
@@ -51,7 +51,7 @@ func (r Route) resolve(gids []GID) (qpDest, error) {
 	if i < 0 {
 		return qpDest{}, invalid("the port has no address from which to reach %v", dst)
 	}
-	if err := checkBounds(bound{"the source's GID index", gids[i].Index, 0, math.MaxUint8}); err != nil {
+	if err := checkRanges(rangeCheck{"the source's GID index", gids[i].Index, 0, math.MaxUint8}); err != nil {
 		return qpDest{}, err
 	}
 	return qpDest{
@@ -60,8 +60,8 @@ func (r Route) resolve(gids []GID) (qpDest, error) {
 	}, nil
 }
 
-// plain puts an address in the form that [GID] has.
-func plain(addr netip.Addr) netip.Addr { return addr.Unmap().WithZone("") }
+// normalizeAddr puts an address in the form that [GID] has.
+func normalizeAddr(addr netip.Addr) netip.Addr { return addr.Unmap().WithZone("") }
 
 // An AH is an address handle: a route for a UD QP's datagrams.
 type AH struct {
@@ -98,4 +98,4 @@ func (pd *PD) CreateAH(route Route) (*AH, error) {
 // Close destroys the handle. A datagram that still needs it fails.
 func (ah *AH) Close() error { return closeResource(ah) }
 
-func (ah *AH) destroy() error { return ah.destroyPlain(cmdDestroyAH) }
+func (ah *AH) destroy() error { return ah.destroyNoReply(cmdDestroyAH) }

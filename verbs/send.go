@@ -45,9 +45,9 @@ const wordSize = 8 // of an atomic
 
 // post writes a batch to free slots, and shows them to the kernel only when all
 // have passed.
-func (qp *QP) post(s *staging) error {
-	if s.err != nil || len(s.requests) == 0 {
-		return s.err
+func (qp *QP) post(buf *batchBuffer) error {
+	if buf.err != nil || len(buf.requests) == 0 {
+		return buf.err
 	}
 	q := &qp.send
 	q.mu.Lock()
@@ -55,57 +55,57 @@ func (qp *QP) post(s *staging) error {
 	if qp.state < rdmanl.QPStateRTS {
 		return invalid("the QP is in state %v, not ready to send", qp.state)
 	}
-	if err := q.ring.ready(qp.ctx, unsafe.Sizeof(sendWQE{})+uintptr(max(q.maxSGE*sizeofSGE, qp.config.MaxInline))); err != nil {
+	if err := q.ring.ensureMapped(qp.ctx, unsafe.Sizeof(sendWQE{})+uintptr(max(q.maxSGE*sizeofSGE, qp.config.MaxInline))); err != nil {
 		return err
 	}
-	if len(s.requests) > qp.config.MaxSend {
-		return &reason{fmt.Sprintf("%d requests can never fit in a queue of %d", len(s.requests), qp.config.MaxSend), ErrQueueFull}
+	if len(buf.requests) > qp.config.MaxSend {
+		return &kindError{fmt.Sprintf("%d requests can never fit in a queue of %d", len(buf.requests), qp.config.MaxSend), ErrQueueFull}
 	}
-	if len(s.requests) > q.ring.room() {
+	if len(buf.requests) > q.ring.room() {
 		return ErrQueueFull
 	}
-	if err := qp.fill(s); err != nil {
+	if err := qp.encodeBatch(buf); err != nil {
 		return err
 	}
-	q.ring.publish(len(s.requests))
-	q.posted += uint64(len(s.requests))
+	q.ring.publish(len(buf.requests))
+	q.posted += uint64(len(buf.requests))
 	return qp.ringDoorbell()
 }
 
-// fill encodes every request, or else leaves the windows as they were.
-func (qp *QP) fill(s *staging) error {
-	if s.hasWindows {
-		bindMu.Lock()
-		defer bindMu.Unlock()
+// encodeBatch encodes every request, or else leaves the windows as they were.
+func (qp *QP) encodeBatch(buf *batchBuffer) error {
+	if buf.hasWindows {
+		windowsMu.Lock()
+		defer windowsMu.Unlock()
 	}
-	for i := range s.requests {
-		r := &s.requests[i]
-		if err := qp.encode(qp.send.ring.vacant(i), r, s); err != nil {
-			for _, done := range slices.Backward(s.requests[:i]) {
+	for i := range buf.requests {
+		r := &buf.requests[i]
+		if err := qp.encode(qp.send.ring.freeSlot(i), r, buf); err != nil {
+			for _, done := range slices.Backward(buf.requests[:i]) {
 				if done.mw != nil {
-					done.mw.binding = done.before
+					done.mw.binding = done.oldBinding
 				}
 			}
 			return fmt.Errorf("%s with ID %d: %w", requestKinds[r.opcode].name, r.id, err)
 		}
 	}
-	for i := range s.requests {
-		if r := &s.requests[i]; r.opcode == wrBind {
-			r.mw.boundThrough(qp)
+	for i := range buf.requests {
+		if r := &buf.requests[i]; r.opcode == wrBind {
+			r.mw.recordBoundThrough(qp)
 		}
 	}
 	return nil
 }
 
-func (qp *QP) encode(slot []byte, r *request, s *staging) error {
+func (qp *QP) encode(slot []byte, r *request, buf *batchBuffer) error {
 	kind, typ := &requestKinds[r.opcode], qp.config.Type
 	if typ == rdmanl.QPTypeUC && !kind.uc || typ == rdmanl.QPTypeUD && !kind.ud {
 		return invalid("a %v QP cannot do that", typ)
 	}
-	wqe, data := overlay[sendWQE](slot), slot[unsafe.Sizeof(sendWQE{}):]
+	wqe, data := viewAs[sendWQE](slot), slot[unsafe.Sizeof(sendWQE{}):]
 	*wqe = sendWQE{id: r.id, opcode: r.opcode, flags: r.flags, iova: r.remote.Addr}
 	var err error
-	if wqe.dma, err = qp.encodePayload(data, r, s); err != nil {
+	if wqe.dma, err = qp.encodePayload(data, r, buf); err != nil {
 		return err
 	}
 	if err := qp.encodeDest(wqe, r); err != nil {
@@ -121,18 +121,18 @@ func (qp *QP) encode(slot []byte, r *request, s *staging) error {
 		return qp.invalidateAtPeer(r)
 	case wrWrite, wrWriteImm, wrRead:
 		binary.BigEndian.PutUint32(wqe.extra[:], r.imm)
-		*overlay[rdmaArgs](args) = rdmaArgs{addr: r.remote.Addr, rkey: r.remote.Key}
+		*viewAs[rdmaArgs](args) = rdmaArgs{addr: r.remote.Addr, rkey: r.remote.Key}
 	case wrCompareSwap, wrFetchAdd:
 		if wqe.dma.length != wordSize {
 			return invalid("it needs an SGE of 8 bytes for the old value, not %d", wqe.dma.length)
 		}
-		*overlay[atomicArgs](args) = atomicArgs{addr: r.remote.Addr, rkey: r.remote.Key, compareOrAdd: r.operand, swap: r.swap}
+		*viewAs[atomicArgs](args) = atomicArgs{addr: r.remote.Addr, rkey: r.remote.Key, compareOrAdd: r.operand, swap: r.swap}
 		return checkAligned(r.remote)
 	case wrAtomicWrite:
 		if !qp.ctx.limits.AtomicWrite {
 			return unsupported("atomic write")
 		}
-		*overlay[rdmaArgs](args) = rdmaArgs{addr: r.remote.Addr, rkey: r.remote.Key}
+		*viewAs[rdmaArgs](args) = rdmaArgs{addr: r.remote.Addr, rkey: r.remote.Key}
 		binary.NativeEndian.PutUint64(data, r.operand)
 		wqe.dma = dmaInfo{length: wordSize, resid: wordSize}
 		return checkAligned(r.remote)
@@ -151,8 +151,8 @@ func checkAligned(word Remote) error {
 	return nil
 }
 
-func (qp *QP) encodePayload(data []byte, r *request, s *staging) (dmaInfo, error) {
-	sges, inline := s.sges[r.sgeStart:r.sgeEnd], s.inline[r.inlineStart:r.inlineEnd]
+func (qp *QP) encodePayload(data []byte, r *request, buf *batchBuffer) (dmaInfo, error) {
+	sges, inline := buf.sges[r.sgeStart:r.sgeEnd], buf.inline[r.inlineStart:r.inlineEnd]
 	switch payload, isInline := requestKinds[r.opcode].payload, r.flags&sendInline != 0; {
 	case payload == payloadNone && len(sges) > 0:
 		return dmaInfo{}, invalid("it takes no SGEs")
@@ -186,8 +186,8 @@ func (qp *QP) encodeDest(wqe *sendWQE, r *request) error {
 	case wqe.dma.length > uint32(qp.mtu): // rxe would drop it and report success
 		return invalid("a datagram of %d bytes is longer than the MTU of %d", wqe.dma.length, qp.mtu)
 	}
-	*overlay[udArgs](bytesOf(&wqe.args)) = udArgs{qpn: r.qpn, qkey: r.qkey, ah: r.ah.number}
-	return qp.pd.owns(&r.ah.object, &r.ah.pd)
+	*viewAs[udArgs](bytesOf(&wqe.args)) = udArgs{qpn: r.qpn, qkey: r.qkey, ah: r.ah.number}
+	return qp.pd.checkOwns(&r.ah.object, &r.ah.pd)
 }
 
 func (qp *QP) encodeFlush(wqe *sendWQE, r *request) error {
@@ -204,7 +204,7 @@ func (qp *QP) encodeFlush(wqe *sendWQE, r *request) error {
 	if r.flushWhole {
 		args.level = flushWholeMR
 	}
-	*overlay[flushArgs](bytesOf(&wqe.args)) = args
+	*viewAs[flushArgs](bytesOf(&wqe.args)) = args
 	wqe.dma = dmaInfo{length: args.length, resid: args.length}
 	return nil
 }
@@ -213,16 +213,16 @@ func (qp *QP) encodeWindow(wqe *sendWQE, r *request) (err error) {
 	if r.mw == nil {
 		return invalid("the MW is nil")
 	}
-	if err := qp.pd.owns(&r.mw.object, &r.mw.pd); err != nil {
+	if err := qp.pd.checkOwns(&r.mw.object, &r.mw.pd); err != nil {
 		return err
 	}
-	r.before = r.mw.binding
+	r.oldBinding = r.mw.binding
 	if r.opcode == wrBind {
-		*overlay[bindArgs](bytesOf(&wqe.args)), err = r.mw.bind(r.target, r.access)
+		*viewAs[bindArgs](bytesOf(&wqe.args)), err = r.mw.bind(r.target, r.access)
 		return err
 	}
-	binary.NativeEndian.PutUint32(wqe.extra[:], r.before.remote.Key)
-	return r.mw.invalidate(r.before.remote.Key)
+	binary.NativeEndian.PutUint32(wqe.extra[:], r.oldBinding.remote.Key)
+	return r.mw.invalidate(r.oldBinding.remote.Key)
 }
 
 // invalidateAtPeer checks a SendInvalidate, if the window is this process's.
@@ -231,13 +231,13 @@ func (qp *QP) invalidateAtPeer(r *request) error {
 	if mw == nil || !qp.peerIsLocal {
 		return nil
 	}
-	r.mw, r.before = mw, mw.binding
+	r.mw, r.oldBinding = mw, mw.binding
 	return mw.invalidate(r.remote.Key)
 }
 
 // A doorbell is a call that is made ready once, on a QP's first send.
 type doorbell struct {
-	call  call
+	call  ioctlCall
 	cmd   postSendCmd
 	badWR uint32
 }
@@ -246,7 +246,7 @@ type doorbell struct {
 func (qp *QP) ringDoorbell() error {
 	if qp.doorbell == nil {
 		bell := &doorbell{cmd: postSendCmd{handle: qp.handle, wqeSize: sizeofSendWR}}
-		bell.call.carry(cmdPostSend, buffers{in: bytesOf(&bell.cmd), out: bytesOf(&bell.badWR)})
+		bell.call.setCommand(cmdPostSend, buffers{in: bytesOf(&bell.cmd), out: bytesOf(&bell.badWR)})
 		qp.doorbell = bell
 	}
 	if err := qp.doorbell.call.invoke(qp.ctx.fd, methodInvokeWrite); err != nil {

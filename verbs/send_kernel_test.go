@@ -84,7 +84,7 @@ func TestReadAtomicsAndFlush(t *testing.T) {
 	test.Equal(r, "the old values and the word", [4]uint64{word(local, 0), word(local, 8), word(local, 16), word(remote, 8)}, [4]uint64{40, 42, 42, 1 << 40})
 
 	attr := test.Must(r.ctx.QueryDevice())(r)
-	hasAtomicWrite := !r.lacks(a.Start().AtomicWrite(6, at, 0x1122334455667788).Complete())
+	hasAtomicWrite := !r.unsupportedHere(a.Start().AtomicWrite(6, at, 0x1122334455667788).Complete())
 	test.Equal(r, "DeviceAttr.AtomicWrite", attr.AtomicWrite, hasAtomicWrite)
 	if hasAtomicWrite {
 		test.Equal(r, "the Op", r.sent(a, 6).Op, verbs.OpAtomicWrite)
@@ -93,7 +93,7 @@ func TestReadAtomicsAndFlush(t *testing.T) {
 
 	flushable, err := r.pd.RegisterMR(make([]byte, 64), readWrite|verbs.AccessFlushGlobal)
 	test.Equal(r, "DeviceAttr.Flush", attr.Flush, err == nil)
-	if r.lacks(err) {
+	if r.unsupportedHere(err) {
 		test.ErrorIs(r, "Flush", a.Start().Flush(7, at, 8, verbs.AccessFlushGlobal).Complete(), errors.ErrUnsupported)
 		return
 	}
@@ -204,8 +204,8 @@ func TestInvalidBatchPostsNothing(t *testing.T) {
 		os.ErrClosed:       {"closed MR": func(b batch) batch { return b.SGE(gone.SGE(0, 1)) }},
 		verbs.ErrQueueFull: {"too long": func(b batch) batch { return b.Send(0).Send(0).Send(0).Send(0).Send(0).Send(0) }},
 	} {
-		for name, spoil := range cases {
-			test.ErrorIs(r, name, spoil(a.Start().Send(0).Send(0)).Complete(), want)
+		for name, addFault := range cases {
+			test.ErrorIs(r, name, addFault(a.Start().Send(0).Send(0)).Complete(), want)
 		}
 	}
 	test.ErrorIs(r, "data before a request", a.Start().SGE(one).Send(0).Complete(), os.ErrInvalid)

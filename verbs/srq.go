@@ -28,10 +28,10 @@ func (pd *PD) CreateSRQ(attr SRQAttr) (*SRQ, error) {
 	srq := &SRQ{pd: pd}
 	return create(&pd.object, "SRQ", srq, func() error {
 		maxRecv, maxSGE := cmp.Or(attr.MaxRecv, defaultDepth), cmp.Or(attr.MaxSGE, defaultSGE)
-		if err := checkBounds(
-			bound{"MaxRecv", maxRecv, 1, pd.ctx.limits.MaxSRQWR},
-			bound{"MaxSGE", maxSGE, 1, pd.ctx.limits.MaxSRQSGE},
-			bound{"Limit", attr.Limit, 0, maxRecv},
+		if err := checkRanges(
+			rangeCheck{"MaxRecv", maxRecv, 1, pd.ctx.limits.MaxSRQWR},
+			rangeCheck{"MaxSGE", maxSGE, 1, pd.ctx.limits.MaxSRQSGE},
+			rangeCheck{"Limit", attr.Limit, 0, maxRecv},
 		); err != nil {
 			return err
 		}
@@ -48,7 +48,7 @@ func (pd *PD) CreateSRQ(attr SRQAttr) (*SRQ, error) {
 
 // Query returns the queue's attributes, as the kernel has them now.
 func (srq *SRQ) Query() (attr SRQAttr, err error) {
-	err = srq.use("query SRQ", func() error {
+	err = srq.withReadLock("query SRQ", func() error {
 		attr, err = srq.query()
 		return err
 	})
@@ -63,9 +63,9 @@ func (srq *SRQ) query() (SRQAttr, error) {
 
 // SetLimit modifies [SRQAttr.Limit].
 func (srq *SRQ) SetLimit(limit int) error {
-	return srq.use("set SRQ limit", func() error {
+	return srq.withReadLock("set SRQ limit", func() error {
 		attr, err := srq.query()
-		if err = cmp.Or(err, checkBounds(bound{"the limit", limit, 0, attr.MaxRecv})); err != nil {
+		if err = cmp.Or(err, checkRanges(rangeCheck{"the limit", limit, 0, attr.MaxRecv})); err != nil {
 			return err
 		}
 		_, err = srq.modify(modifySRQCmd{mask: srqMaskLimit, limit: uint32(limit)})
@@ -76,9 +76,9 @@ func (srq *SRQ) SetLimit(limit int) error {
 // Resize modifies [SRQAttr.MaxRecv], and keeps the requests in the queue. The
 // new length must hold them, and be no less than the limit.
 func (srq *SRQ) Resize(maxRecv int) error {
-	return srq.change("resize SRQ", func() error {
+	return srq.withWriteLock("resize SRQ", func() error {
 		q := &srq.queue
-		if err := checkBounds(bound{"the length", maxRecv, max(1, q.ring.len()), srq.ctx.limits.MaxSRQWR}); err != nil {
+		if err := checkRanges(rangeCheck{"the length", maxRecv, max(1, q.ring.len()), srq.ctx.limits.MaxSRQWR}); err != nil {
 			return err
 		}
 		info, err := srq.modify(modifySRQCmd{mask: srqMaskMaxWR, maxWR: uint32(maxRecv)})
@@ -88,7 +88,7 @@ func (srq *SRQ) Resize(maxRecv int) error {
 		q.mu.Lock()
 		defer q.mu.Unlock()
 		q.ring.replace(info)
-		return q.readyToReceive(srq.ctx) // now, for Stats to count what it holds
+		return q.mapRecvRing(srq.ctx) // now, for Stats to count what it holds
 	})
 }
 
@@ -109,7 +109,7 @@ func (srq *SRQ) modify(cmd modifySRQCmd) (mmapInfo, error) {
 // PostRecv is like [QP.PostRecv]. The request completes on the receive CQ of the
 // QP that takes it.
 func (srq *SRQ) PostRecv(id uint64, sges ...SGE) error {
-	return srq.use("post receive", func() error {
+	return srq.withReadLock("post receive", func() error {
 		srq.queue.mu.Lock()
 		defer srq.queue.mu.Unlock()
 		return srq.queue.postRecv(srq.pd, id, sges)
@@ -118,7 +118,7 @@ func (srq *SRQ) PostRecv(id uint64, sges ...SGE) error {
 
 // Stats counts the queue's requests. One leaves it when a QP takes it.
 func (srq *SRQ) Stats() (stats QueueStats, err error) {
-	err = srq.use("read SRQ statistics", func() error {
+	err = srq.withReadLock("read SRQ statistics", func() error {
 		stats = srq.queue.stats()
 		return nil
 	})

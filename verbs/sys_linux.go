@@ -29,9 +29,9 @@ func closeFD(fd int) { _ = unix.Close(fd) }
 
 // ioctl makes the call. A brief one bypasses Go's scheduler, which would otherwise
 // wake threads that compete with the kernel's own worker for the CPUs.
-func ioctl(fd int, header *ioctlHeader, brief bool) error {
+func ioctl(fd int, header *ioctlHeader, nonBlocking bool) error {
 	var errno unix.Errno
-	if brief {
+	if nonBlocking {
 		_, _, errno = unix.RawSyscall(unix.SYS_IOCTL, uintptr(fd), rdmaVerbsIoctl, uintptr(unsafe.Pointer(header)))
 	} else {
 		_, _, errno = unix.Syscall(unix.SYS_IOCTL, uintptr(fd), rdmaVerbsIoctl, uintptr(unsafe.Pointer(header)))

@@ -56,7 +56,7 @@ func NewSwitch(tb testing.TB) *Device {
 	return newDevice(tb, "adapter_switch")
 }
 
-var made atomic.Int32
+var deviceCount atomic.Int32
 
 func newDevice(tb testing.TB, linkType string) *Device {
 	tb.Helper()
@@ -74,11 +74,11 @@ func newDevice(tb testing.TB, linkType string) *Device {
 	route := test.Must(rtnl.Open(0))(tb)
 	tb.Cleanup(func() { test.Check(tb, route.Close()) })
 
-	n := made.Add(1)
+	n := deviceCount.Add(1)
 	d := &Device{Name: fmt.Sprint("fake", n), Netdev: fmt.Sprint("fakenet", n)}
 	d.NetdevIndex = test.Must(route.AddDummy(d.Netdev, 0))(tb)
 	d.NodeGUID = 0x1122334400000000 + uint64(d.NetdevIndex)
-	tb.Cleanup(func() { test.Check(tb, unless(route.Delete(d.NetdevIndex), syscall.ENODEV)) })
+	tb.Cleanup(func() { test.Check(tb, ignore(route.Delete(d.NetdevIndex), syscall.ENODEV)) })
 
 	test.Check(tb, rdma.NewLink(rdmanl.NewLinkReq{DevName: d.Name, LinkType: linkType, NdevName: d.Netdev}))
 	all, err := rdma.Devices()
@@ -88,7 +88,7 @@ func newDevice(tb testing.TB, linkType string) *Device {
 		tb.Fatalf("%s is not listed", d.Name)
 	}
 	d.Index = all[i].Index
-	tb.Cleanup(func() { test.Check(tb, unless(rdma.DelLink(rdmanl.DelLinkReq{DevIndex: d.Index}), os.ErrNotExist)) })
+	tb.Cleanup(func() { test.Check(tb, ignore(rdma.DelLink(rdmanl.DelLinkReq{DevIndex: d.Index}), os.ErrNotExist)) })
 	return d
 }
 
@@ -109,8 +109,8 @@ const (
 // device has one subject for each fault at a time.
 func (d *Device) Inject(tb testing.TB, fault Fault, subject uint32) (end func()) {
 	tb.Helper()
-	turn(tb, string(fault), d.Index, subject)
-	end = sync.OnceFunc(func() { test.Check(tb, unless(write(string(fault), d.Index, 0), syscall.ENODEV)) })
+	setKnob(tb, string(fault), d.Index, subject)
+	end = sync.OnceFunc(func() { test.Check(tb, ignore(writeKnob(string(fault), d.Index, 0), syscall.ENODEV)) })
 	tb.Cleanup(end)
 	return end
 }
@@ -158,13 +158,13 @@ func (d *Device) AddQPs(tb testing.TB, q QPs) {
 	if q.User {
 		user = 1
 	}
-	turn(tb, "add_qps", d.Index, q.First, q.Count, q.Stride, uint8(q.Type), q.Port, user)
+	setKnob(tb, "add_qps", d.Index, q.First, q.Count, q.Stride, uint8(q.Type), q.Port, user)
 }
 
 // DeleteQPs destroys the QPs with q's numbers.
 func (d *Device) DeleteQPs(tb testing.TB, q QPs) {
 	tb.Helper()
-	turn(tb, "del_qps", d.Index, q.First, q.Count, q.Stride)
+	setKnob(tb, "del_qps", d.Index, q.First, q.Count, q.Stride)
 }
 
 // AddCMIDs makes two kernel-owned CM IDs on the rxe device that has the IPv4
@@ -173,19 +173,19 @@ func (d *Device) DeleteQPs(tb testing.TB, q QPs) {
 // driver attributes.
 func AddCMIDs(tb testing.TB, addr netip.AddrPort) {
 	tb.Helper()
-	turn(tb, "add_cm_ids", addr)
+	setKnob(tb, "add_cm_ids", addr)
 }
 
-func turn(tb testing.TB, knob string, values ...any) {
+func setKnob(tb testing.TB, knob string, values ...any) {
 	tb.Helper()
-	test.Check(tb, write(knob, values...))
+	test.Check(tb, writeKnob(knob, values...))
 }
 
-func write(knob string, values ...any) error {
+func writeKnob(knob string, values ...any) error {
 	return os.WriteFile(parameters+knob, fmt.Appendln(nil, values...), 0)
 }
 
-func unless(err, harmless error) error {
+func ignore(err, harmless error) error {
 	if errors.Is(err, harmless) {
 		return nil
 	}
