@@ -24,27 +24,6 @@ type resource interface {
 	release()
 }
 
-// withReadLock runs f while no object of the Context can be closed or resized.
-func (o *object) withReadLock(op string, f func() error) error {
-	o.ctx.mu.RLock()
-	defer o.ctx.mu.RUnlock()
-	return o.ifOpen(op, f)
-}
-
-// withWriteLock runs f while nothing else happens on the Context.
-func (o *object) withWriteLock(op string, f func() error) error {
-	o.ctx.mu.Lock()
-	defer o.ctx.mu.Unlock()
-	return o.ifOpen(op, f)
-}
-
-func (o *object) ifOpen(op string, f func() error) error {
-	if o.closed {
-		return wrap(op, closed(o.kind))
-	}
-	return wrap(op, f())
-}
-
 // checkUsable checks an object that a caller passed to a method of c's objects.
 func (o *object) checkUsable(c *Context) error {
 	if o.ctx != c {
