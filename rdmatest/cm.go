@@ -47,7 +47,8 @@ type cmBind struct {
 	ID        uint32
 }
 
-// A cm is a channel to the RDMA connection manager. Its IDs end with its file.
+// A cm is an open file of the RDMA connection manager. Closing the file destroys
+// the CM IDs that were made through it.
 type cm struct{ file *os.File }
 
 func openCM(conn *rdmanl.Conn) (*cm, error) {
@@ -62,7 +63,8 @@ func openCM(conn *rdmanl.Conn) (*cm, error) {
 	return &cm{file}, err
 }
 
-// bind makes an ID and binds it to addr, which lists it under addr's device.
+// bind makes a CM ID and binds it to addr. The kernel then lists it under the
+// device that has addr.
 func (c *cm) bind(addr netip.Addr) (io.Closer, error) {
 	id, err := cmCommand(c, cmCreateID, func(reply uint64) cmCreate {
 		return cmCreate{Reply: reply, PortSpace: cmPortSpaceTCP}
@@ -91,8 +93,9 @@ func (c cmID) Close() error {
 	return nil
 }
 
-// cmCommand writes the body that build makes from the address of a one-word
-// reply, and returns that reply.
+// cmCommand runs a command and returns its 32-bit reply. The kernel writes the
+// reply to an address inside the command's body, so build is given that address
+// to make the body with.
 func cmCommand[T any](c *cm, command uint32, build func(reply uint64) T) (uint32, error) {
 	var (
 		reply uint32

@@ -28,15 +28,16 @@ const (
 var modules = map[Driver]string{RXE: "rdma_rxe", SIW: "siw"}
 
 const (
-	port          = 1 // the only one
+	port          = 1 // a software device has one port
 	loopbackIndex = 1
 )
 
 // A Device is a software RDMA device on a dummy netdev of its own. Its one port,
 // number 1, carries traffic from Addr to Addr.
 //
-// The fields say how it was made. A test may rename, move or delete the device or
-// its netdev; the methods and the clean-up go by index.
+// The fields keep the values that it was made with. A test may rename, move or
+// delete the device or its netdev, because the methods and the clean-up find both
+// by index.
 type Device struct {
 	Driver      Driver
 	Name        string
@@ -51,8 +52,8 @@ type Device struct {
 	GIDIndex int
 
 	set    *deviceSet
-	added  bool       // Index is set; 0 is a valid one
-	holdMu sync.Mutex // one Hold at a time, so that it can tell its IDs
+	added  bool       // whether Index is set, since 0 is a valid index
+	holdMu sync.Mutex // one Hold at a time, so that each knows which new IDs are its own
 }
 
 // New returns an active rxe device, which is removed when the test ends. It skips
@@ -68,12 +69,12 @@ func NewSIW(tb TB) *Device {
 	return NewDevices(tb, SIW, 1)[0]
 }
 
-// NewDevices is like [New], for n devices. They share the kernel's waits, and
-// so come and go faster than with n calls.
+// NewDevices is like [New], for n devices. It is faster than n calls, because the
+// waits for the kernel overlap.
 //
-// The clean-up first closes the verbs contexts that this process has left open
-// on them. If another process has one, it leaves the kernel to finish the removal
-// when that ends, and does not wait.
+// The clean-up first closes the verbs contexts that this process has left open on
+// the devices. If another process has one open, the clean-up does not wait for
+// it: the kernel finishes the removal when that context is closed.
 func NewDevices(tb TB, driver Driver, n int) []*Device {
 	tb.Helper()
 	if modules[driver] == "" || n < 1 {
@@ -96,7 +97,7 @@ func NewDevices(tb TB, driver Driver, n int) []*Device {
 // the namespace of that call.
 type deviceSet struct {
 	driver  Driver
-	group   uint32 // the netdev group of these alone
+	group   uint32 // a netdev group that has only this set's netdevs
 	rdma    *rdmanl.Conn
 	route   *rtnl.Conn
 	lock    namespaceLock
@@ -111,8 +112,8 @@ func (s *deviceSet) create(n int) (err error) {
 		return err
 	}
 	s.lock = openNamespaceLock()
-	// Every change to a netdev makes the kernel visit every RDMA device, so the
-	// netdevs come first.
+	// Add all netdevs before any RDMA device, because the kernel goes through every
+	// RDMA device each time that a netdev changes.
 	for range n {
 		if err := s.addNetdev(); err != nil {
 			return asUnavailable(err, "this kernel has no dummy netdevs (module dummy)")
@@ -137,7 +138,8 @@ func (s *deviceSet) create(n int) (err error) {
 	return nil
 }
 
-// asUnavailable marks an error as the machine's, if it is one of privilege or support.
+// asUnavailable wraps err in an unavailableError if it shows a lack of privilege
+// or of kernel support. missing describes the latter.
 func asUnavailable(err error, missing string) error {
 	switch {
 	case errors.Is(err, os.ErrPermission):
@@ -155,14 +157,16 @@ func (s *deviceSet) addNetdev() (err error) {
 		return err
 	}
 	s.devices = append(s.devices, d)
-	// The kernel gives each netdev its own index, so processes need not agree.
+	// The address is derived from the netdev's index, which is unique in the
+	// namespace. So processes get different addresses without coordinating.
 	i := d.NetdevIndex
 	d.Addr = netip.AddrFrom4([4]byte{198, 18 | byte(i>>16&1), byte(i >> 8), byte(i)})
 	return s.route.AddAddr(d.NetdevIndex, d.Addr)
 }
 
-// addDevices works one by one, because the kernel's time goes into sysfs, under
-// one lock: in parallel it is slower.
+// addDevices adds the RDMA devices one at a time. Adding them in parallel is
+// slower, because the kernel spends most of the time creating sysfs files under
+// one lock.
 func (s *deviceSet) addDevices() error {
 	for _, d := range s.devices {
 		req := rdmanl.NewLinkReq{DevName: d.Name, LinkType: string(s.driver), NdevName: d.Netdev}
@@ -173,7 +177,8 @@ func (s *deviceSet) addDevices() error {
 	return nil
 }
 
-// findIndices looks up the new devices, whose indices NewLink does not tell.
+// findIndices looks up the new devices by name, because NewLink does not return
+// an index.
 func (s *deviceSet) findIndices() error {
 	listed, err := s.list()
 	for _, d := range s.devices {
@@ -184,7 +189,8 @@ func (s *deviceSet) findIndices() error {
 	return err
 }
 
-// list returns all devices, however fast those of other tests come and go.
+// list returns all devices. It asks again if other tests add and remove theirs so
+// fast that the list is incomplete.
 func (s *deviceSet) list() (listed []rdmanl.Device, err error) {
 	err = pollUntil("a whole list of devices", waitLimit, func() (bool, error) {
 		if listed, err = s.rdma.Devices(); errors.Is(err, rdmanl.ErrIncomplete) {
@@ -226,8 +232,8 @@ func (d *Device) awaitState(want rdmanl.PortState) error {
 	})
 }
 
-// PortDown takes the netdev down, and returns once the port is down. Do not count
-// on QPs to outlast that: Linux 7.3.4 leaves rxe's alone, but 7.3.8 fails them.
+// PortDown takes the netdev down, and returns once the port is down. QPs may not
+// survive that: Linux 7.3.4 leaves rxe's QPs alone, but 7.3.8 fails them.
 func (d *Device) PortDown(tb TB) {
 	tb.Helper()
 	check(tb, d.set.route.SetUp(d.NetdevIndex, false))

@@ -9,13 +9,13 @@
 //
 // A device needs Linux with the rdma_rxe (or siw), ib_uverbs and dummy modules,
 // and CAP_NET_ADMIN. Where one of them is missing, the test is skipped with the
-// reason. It can run all the same, on a stock kernel in QEMU:
+// reason. To run it anyway, boot a stock kernel in QEMU:
 //
 //	go test -exec rdmavm ./...
 //
-// With RDMATEST_REQUIRE=1 in the environment the test fails instead, so that CI
-// cannot pass by skipping.
+// With RDMATEST_REQUIRE=1 in the environment the test fails instead of skipping,
+// so that CI cannot pass without running it.
 //
-// Functions that take a [TB] end the test when they fail, so call them from its
-// own goroutine. Tests in one process or in several can run in parallel.
+// Functions that take a [TB] end the test when they fail, so call them from the
+// test's goroutine. Tests in one process or in several can run in parallel.
 package rdmatest

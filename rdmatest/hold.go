@@ -17,7 +17,8 @@ import (
 // A Kind is a kind of object that rdmanl lists.
 type Kind string
 
-// The kinds that [Device.Hold] makes, with what else it needs for them.
+// The kinds that [Device.Hold] makes, and the other objects that it creates for
+// them.
 const (
 	Contexts Kind = "contexts" // two descriptors each; RLIMIT_NOFILE is raised to fit
 	PDs      Kind = "PDs"      // and a context
@@ -38,16 +39,16 @@ type Held struct {
 
 	mu      sync.Mutex
 	objects []io.Closer // nil once released
-	owner   io.Closer   // frees them all; nil for contexts
+	owner   io.Closer   // closing it frees all the objects; nil for contexts
 }
 
-// Hold makes n objects of one kind, as small as they can be: they map no memory,
-// so 100,000 QPs are possible. All belong to one thread, the caller's if it has
-// called [runtime.LockOSThread].
+// Hold makes n objects of one kind. They are as small as possible and map no
+// memory, so 100,000 QPs are possible. One thread owns them all: the caller's, if
+// it has called [runtime.LockOSThread].
 //
-// The kernel tells the IDs of all kinds but QPs only in a list, so nothing else
-// may make objects of that kind on the device meanwhile, except another Hold.
-// For sparse IDs, hold more and release some.
+// For every kind but QPs, Hold finds the IDs by listing the objects before and
+// after. So nothing else may make objects of that kind on the device meanwhile,
+// except another Hold. For sparse IDs, hold more and release some.
 func (d *Device) Hold(tb TB, kind Kind, n int) *Held {
 	tb.Helper()
 	held := new(Held)
@@ -99,12 +100,13 @@ func (d *Device) hold(h *Held, kind Kind, n int) error {
 		return old
 	})
 	if len(h.IDs) != n {
-		return fmt.Errorf("%d appeared, so their IDs cannot be told: is something else making them?", len(h.IDs))
+		return fmt.Errorf("the kernel lists %d new ones, so their IDs are unknown: is something else making or destroying them?", len(h.IDs))
 	}
 	return nil
 }
 
-// constructor makes what the objects need, and returns a function that makes one.
+// constructor creates what the objects depend on, such as a context and a PD, and
+// returns a function that makes one object.
 func (d *Device) constructor(h *Held, kind Kind, n int) (func() (io.Closer, error), error) {
 	switch kind {
 	case Contexts:
@@ -199,7 +201,7 @@ func (h *Held) Release(i int) error {
 	return object.Close()
 }
 
-// Close destroys all that Hold made and that is left. A second call does nothing.
+// Close destroys whatever is left of what Hold made. A second call does nothing.
 func (h *Held) Close() error {
 	h.mu.Lock()
 	defer h.mu.Unlock()

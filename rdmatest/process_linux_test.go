@@ -23,8 +23,9 @@ import (
 
 const childVariable = "RDMATEST_TEST_CHILD"
 
-// TestMain can act as another process, which opens the named device, makes one of
-// its own, prints that one's address, and ends with its input.
+// TestMain acts as a second process if childVariable names a device. It opens that
+// device, makes one of its own, prints the new one's address, and exits when its
+// standard input is closed.
 func TestMain(m *testing.M) {
 	name := os.Getenv(childVariable)
 	if name == "" {
@@ -104,7 +105,7 @@ func TestHoldStaysOnTheCallersThread(t *testing.T) {
 }
 
 func TestInANewNamespace(t *testing.T) {
-	rdmatest.New(t) // skips where it must
+	rdmatest.New(t) // skips if this machine cannot make a device
 	runAndCleanUp(t, func(tb testing.TB) {
 		runtime.LockOSThread()
 		home := test.Must(os.Open("/proc/thread-self/ns/net"))(tb)
@@ -131,7 +132,7 @@ func wantSkip(t *testing.T, body func(testing.TB), phrases ...string) {
 
 // Debian's kernels have no siw, so most guests show a real missing module.
 func TestSIWWorksOrNamesItsModule(t *testing.T) {
-	rdmatest.New(t) // skips where more than that is missing
+	rdmatest.New(t) // skips if more than siw is missing
 	newSIW := func(tb testing.TB) { wantActive(tb, rdmatest.NewSIW(tb)) }
 	r := record(newSIW) // loads the module, if there is one
 	if _, err := os.Stat("/sys/module/siw"); err != nil {

@@ -52,7 +52,7 @@ func record(body func(tb testing.TB)) *recorder {
 	return r
 }
 
-// runAndCleanUp is record for a body that should pass.
+// runAndCleanUp is like record, but passes a skip or a failure on to t.
 func runAndCleanUp(t *testing.T, body func(tb testing.TB)) *recorder {
 	t.Helper()
 	r := record(body)
@@ -111,7 +111,7 @@ func TestNew(t *testing.T) {
 	runAndCleanUp(t, func(tb testing.TB) {
 		dev = rdmatest.New(tb)
 		wantActive(tb, dev)
-		// sysfs is a witness that this package does not use.
+		// Check the GID in sysfs, which this package does not read.
 		gid := test.Must(os.ReadFile(fmt.Sprintf("/sys/class/infiniband/%s/ports/1/gids/%d", dev.Name, dev.GIDIndex)))(tb)
 		if got := net.ParseIP(strings.TrimSpace(string(gid))); got.String() != dev.Addr.String() {
 			tb.Errorf("GID %d is %v, want %v", dev.GIDIndex, got, dev.Addr)
@@ -138,7 +138,8 @@ func TestNewDevices(t *testing.T) {
 	wantGone(t, devices...)
 }
 
-// The namespace's first device comes and its last goes, over and over.
+// Two workers add and remove devices, so that the namespace often gains its first
+// device while it is losing its last. See namespaceLock.
 func TestConcurrentNewAndCleanUp(t *testing.T) {
 	for worker := range 2 {
 		t.Run(fmt.Sprint(worker), func(t *testing.T) {

@@ -13,10 +13,12 @@ import (
 	"github.com/rdmanl/rdmanl/internal/opened"
 )
 
-// otherUsersLimit is the time that another process gets to finish closing a device.
+// otherUsersLimit is how long the clean-up waits for other processes to close a
+// device.
 const otherUsersLimit = 500 * time.Millisecond
 
-// remove undoes as much as create did, and as the test has not.
+// remove undoes create. It copes with a create that failed part of the way, and
+// with devices and netdevs that the test has deleted.
 func (s *deviceSet) remove(tb TB) error {
 	if s.rdma != nil {
 		defer s.rdma.Close()
@@ -78,12 +80,13 @@ func (d *Device) unused() (bool, error) {
 	return !slices.ContainsFunc(counts, func(c rdmanl.ResourceCount) bool { return c.Name == "ctx" && c.Curr > 0 }), err
 }
 
-// removeWhileInUse removes a device that is in use, without waiting for its users.
+// removeWhileInUse removes a device without waiting for its users.
 //
-// With siw, and with rxe on Linux 6.12, deleting such a device or its netdev
-// sleeps in the kernel, where it keeps even a killed process from exiting. But a
-// netdev that changes namespace loses its RDMA device in the background, and a
-// namespace that nobody holds takes its netdevs with it.
+// With siw, and with rxe on Linux 6.1 and 6.12, deleting an open device or its
+// netdev sleeps in the kernel until the device is closed, and not even SIGKILL
+// ends that sleep. So this moves the netdev to a new network namespace instead,
+// which makes the kernel remove the RDMA device in the background. It then closes
+// that namespace, which deletes the netdev.
 func (d *Device) removeWhileInUse() error {
 	ns, err := newNamespace()
 	if err != nil {
@@ -94,7 +97,8 @@ func (d *Device) removeWhileInUse() error {
 		return err
 	}
 	return pollUntil(d.Name+" to go", waitLimit, func() (bool, error) {
-		// It leaves the list at once, but answers to its index until it is closed.
+		// Use the list: the device leaves it at once, but a query by index still
+		// finds the device until its users have closed it.
 		listed, err := d.set.list()
 		return !slices.ContainsFunc(listed, func(l rdmanl.Device) bool { return l.Index == d.Index }), err
 	})

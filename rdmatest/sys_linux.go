@@ -10,11 +10,13 @@ import (
 
 const threadNamespace = "/proc/thread-self/ns/net"
 
-// A namespaceLock lets one test at a time, of any process in a network namespace,
-// add or remove a device. On Linux 7.3 the namespace's first rxe device opens a
-// UDP socket for all and its last closes it, with no lock between them.
+// A namespaceLock lets only one test in a network namespace add or remove a
+// device at a time, across processes. On Linux 7.3 the rxe devices of a namespace
+// share a UDP socket. rxe_net_init opens it for the first and rxe_net_del closes
+// it for the last, and no kernel lock keeps the two apart.
 //
-// It locks the namespace's own file. Without /proc it does nothing.
+// The lock is a flock on the namespace's file in /proc. Without /proc it does
+// nothing.
 type namespaceLock struct{ file *os.File }
 
 func openNamespaceLock() namespaceLock {
@@ -49,8 +51,8 @@ func newNamespace() (ns *os.File, err error) {
 			return
 		}
 		ns, err = os.Open(threadNamespace)
-		// A thread that stays locked ends with its goroutine, but the main one never
-		// does, and would hold the namespace.
+		// Move the thread back. Go ends a thread whose goroutine exits while locked, but
+		// never the main thread, which would keep the new namespace alive.
 		if unix.Setns(int(home.Fd()), unix.CLONE_NEWNET) == nil {
 			runtime.UnlockOSThread()
 		}
@@ -59,8 +61,8 @@ func newNamespace() (ns *os.File, err error) {
 	return ns, err
 }
 
-// raiseFileLimit tries to make room for n more descriptors than a process usually
-// needs. If it cannot, opening them will say so.
+// raiseFileLimit tries to raise RLIMIT_NOFILE to n more than the usual 1,024. A
+// failure is ignored here, and shows when the files are opened.
 func raiseFileLimit(n int) {
 	var limit unix.Rlimit
 	if want := uint64(n) + 1024; unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) == nil && limit.Cur < want {

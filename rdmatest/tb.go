@@ -22,7 +22,8 @@ type TB interface {
 // waitLimit bounds every wait. It is long because emulated machines are slow.
 const waitLimit = 2 * time.Minute
 
-// An unavailable error says what this machine lacks for making devices.
+// An unavailableError says what this machine lacks for making devices. It makes
+// the test skip instead of fail.
 type unavailableError struct {
 	missing string
 	cause   error
@@ -38,7 +39,8 @@ func check(tb TB, err error) {
 	}
 }
 
-// skipIfUnavailable skips the test if err blames the machine.
+// skipIfUnavailable skips the test if err is an unavailableError, or fails it if
+// RDMATEST_REQUIRE is set.
 func skipIfUnavailable(tb TB, driver Driver, err error) {
 	tb.Helper()
 	if u := (*unavailableError)(nil); !errors.As(err, &u) {
@@ -57,7 +59,8 @@ func skipIfUnavailable(tb TB, driver Driver, err error) {
 
 var errTimeout = errors.New("timed out")
 
-// pollUntil polls for what the kernel does in the background.
+// pollUntil calls done until it returns true or an error, or until limit has
+// passed. It is for waiting on work that the kernel does in the background.
 func pollUntil(what string, limit time.Duration, done func() (bool, error)) error {
 	deadline := time.Now().Add(limit)
 	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {

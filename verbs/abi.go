@@ -46,7 +46,8 @@ type ioctlHeader struct { // ib_uverbs_ioctl_hdr
 	_        uint32
 }
 
-// A command is an IB_USER_VERBS_CMD_* number.
+// A command is an IB_USER_VERBS_CMD_* number. These commands belong to the older
+// write interface; methodInvokeWrite carries one inside an ioctl.
 type command uint32
 
 const (
@@ -79,10 +80,11 @@ const (
 	cmdDestroySRQ        command = 35
 )
 
-// Commands with a reply begin with its address, which the ioctl ignores.
+// A command that has a reply begins with a field for the reply's address. The
+// ioctl passes that address as an attribute instead, so the field stays blank.
 
-// handleCmd is the shape of the commands that name an object and get a reply:
-// destroy_cq, _qp and _srq, query_qp and _srq, and resize_cq.
+// handleCmd is the layout of the commands that name an object and get a reply:
+// destroy_cq, destroy_qp, destroy_srq, query_qp, query_srq and resize_cq.
 type handleCmd struct {
 	_           uint64
 	handle, arg uint32
@@ -116,7 +118,7 @@ type queryDeviceResp struct { // ib_uverbs_ex_query_device_resp, up to its flags
 	_                      [2]uint32
 	maxSRQ, maxSRQWR       uint32
 	maxSRQSGE              uint32
-	_                      [8]byte // the classic reply ends here
+	_                      [8]byte // ib_uverbs_query_device_resp ends here
 	_                      [6]uint64
 	capFlags               uint64
 }
@@ -216,7 +218,7 @@ type qpDest struct { // ib_uverbs_qp_dest
 	global, port                     uint8
 }
 
-// qpNumbers and qpTimers are runs of fields that query_qp and modify_qp share.
+// qpNumbers and qpTimers are groups of fields that query_qp and modify_qp share.
 type qpNumbers struct {
 	qkey, recvPSN, sendPSN, destQPN uint32
 	access                          Access
@@ -273,7 +275,8 @@ const (
 	maskDestQPN         qpMask = 1 << 20
 )
 
-// postSendCmd with no requests is rxe's doorbell.
+// postSendCmd is sent with no requests in it. They are in the ring already, and
+// the command only makes rxe_post_send schedule the QP's send task.
 type postSendCmd struct {
 	_       uint64
 	handle  uint32
@@ -281,7 +284,7 @@ type postSendCmd struct {
 	wqeSize uint32
 }
 
-const sizeofSendWR = 56 // the least wqeSize that the kernel takes
+const sizeofSendWR = 56 // the smallest wqeSize that ib_uverbs_post_send accepts
 
 type createAHCmd struct {
 	_                                [2]uint64
@@ -321,7 +324,7 @@ type asyncEventDesc struct {
 	_       uint32
 }
 
-// The rest is rxe's own (rdma_user_rxe.h).
+// The structures below are rxe's own, mostly from rdma_user_rxe.h.
 
 type mmapInfo struct { // mminfo
 	offset  uint64
@@ -342,7 +345,8 @@ type rxeSGE struct {
 	length, lkey uint32
 }
 
-// dmaInfo ends both kinds of work request; SGEs or inline data follow it.
+// dmaInfo is struct rxe_dma_info, the last part of a send or receive WQE. The
+// SGEs or the inline data follow it in the slot.
 type dmaInfo struct {
 	length, resid uint32
 	_             uint32

@@ -23,25 +23,26 @@ type Batch struct {
 	generation uint64
 }
 
-// batchBuffer is a batch's memory.
+// A batchBuffer holds the requests of a Batch until they are posted. The QP then
+// keeps it for its next batch.
 type batchBuffer struct {
 	qp         *QP
-	generation atomic.Uint64 // counts finished batches, so that an old one is inert
+	generation atomic.Uint64 // grows as each batch finishes, so that a stale Batch does nothing
 	requests   []request
 	sges       []SGE
 	inline     []byte
-	hasWindows bool
+	hasWindows bool // encoding the requests needs windowsMu
 	err        error
 }
 
-// A request is a send-queue entry that has yet to be checked.
+// A request is a send work request as the caller gave it, not yet checked.
 type request struct {
 	id     uint64
 	opcode wrOpcode
 	flags  uint32
 	remote Remote
 
-	// Its parts of staging's sges and inline.
+	// The request's ranges in the batchBuffer's sges and inline.
 	sgeStart, sgeEnd       int
 	inlineStart, inlineEnd int
 
@@ -54,7 +55,7 @@ type request struct {
 	access     Access // of a flush or a bind
 	mw         *MW
 	target     SGE
-	oldBinding binding // mw's, to restore if the batch fails
+	oldBinding binding // mw's binding before this request, restored if the batch is invalid
 
 	ah        *AH
 	hasDest   bool
@@ -70,9 +71,9 @@ func (qp *QP) Start() Batch {
 	return Batch{buf, buf.generation.Load()}
 }
 
-// Complete checks the requests, posts them and rings the doorbell once. The QP
-// must have become ready to send. If the queue lacks room for them all, the
-// error is [ErrQueueFull]. Either way the batch is finished.
+// Complete checks the requests, posts them and tells the kernel with one system
+// call. The QP must have become ready to send. If the queue lacks room for them
+// all, the error is [ErrQueueFull]. The batch is finished even if Complete fails.
 func (b Batch) Complete() error {
 	if !b.isOpen() {
 		return wrap("post send", closed("batch"))
@@ -91,13 +92,15 @@ func (b Batch) Abort() {
 	}
 	buf := b.buffer
 	buf.generation.Add(1)
-	clear(buf.requests) // let go of the regions and windows
+	clear(buf.requests) // so that an idle buffer keeps no MR or MW alive
 	clear(buf.sges)
 	buf.requests, buf.sges, buf.inline = buf.requests[:0], buf.sges[:0], buf.inline[:0]
 	buf.hasWindows, buf.err = false, nil
 	buf.qp.idleBuffer.Store(buf)
 }
 
+// isOpen reports whether the batch has been started, and not yet completed or
+// aborted.
 func (b Batch) isOpen() bool { return b.buffer != nil && b.buffer.generation.Load() == b.generation }
 
 func (b Batch) add(r request) Batch {
@@ -111,7 +114,8 @@ func (b Batch) add(r request) Batch {
 	return b
 }
 
-// updateLast applies f to the latest request.
+// updateLast applies f to the request that was added last. If there is none,
+// Complete will fail with an error that names method.
 func (b Batch) updateLast(method string, f func(*request)) Batch {
 	switch buf := b.buffer; {
 	case !b.isOpen():
@@ -133,9 +137,9 @@ func (b Batch) SendImm(id uint64, imm uint32) Batch {
 }
 
 // SendInvalidate adds a message that also invalidates the peer's type 2 window
-// with the given key. The window must be bound: rxe does not check that, and the
-// peer's kernel faults if it is not. Complete can check it only for a window of
-// this process on the same device.
+// with the given key. The window must be bound. rxe does not check that: if it is
+// not, rxe_do_invalidate_mw follows a null pointer in the peer's kernel. Complete
+// can check it only for a window of this process on the same device.
 func (b Batch) SendInvalidate(id uint64, key uint32) Batch {
 	return b.add(request{id: id, opcode: wrSendInvalidate, remote: Remote{Key: key}})
 }
@@ -189,9 +193,10 @@ func (b Batch) FlushMR(id uint64, place Remote, placement Access) Batch {
 	return b.add(request{id: id, opcode: wrFlush, remote: place, flushWhole: true, access: placement})
 }
 
-// Bind adds a request that opens target, whose region needs [AccessBind], to
-// peers through mw, with the given remote rights. After Complete, [MW.Remote]
-// has the new key. If the request then fails or is dropped, close the window.
+// Bind adds a request that binds mw to target, which gives peers the remote
+// rights in access to that range. The target's region needs [AccessBind]. After
+// Complete, [MW.Remote] has the new key. If the request then fails or is dropped,
+// close the window.
 //
 // Let an RC QP's earlier requests complete first. If rxe has to send one of them
 // again it repeats the bind too, which fails or stalls the QP.
@@ -199,9 +204,10 @@ func (b Batch) Bind(id uint64, mw *MW, target SGE, access Access) Batch {
 	return b.add(request{id: id, opcode: wrBind, mw: mw, target: target, access: access})
 }
 
-// LocalInvalidate adds a request that takes back a bound type 2 window's key.
-// It must not race with a [Batch.SendInvalidate] from another process, which is
-// known here only once its receive has been collected.
+// LocalInvalidate adds a request that invalidates the key of a bound type 2
+// window. It must not race with a [Batch.SendInvalidate] from another process:
+// this process learns of that only when it takes the receive's completion from
+// the CQ.
 func (b Batch) LocalInvalidate(id uint64, mw *MW) Batch {
 	return b.add(request{id: id, opcode: wrLocalInvalidate, mw: mw})
 }
@@ -227,8 +233,8 @@ func (b Batch) Inline(data ...[]byte) Batch {
 	})
 }
 
-// To addresses the latest request. Each one of a UD QP needs it, and must fit in
-// the MTU that the port had when the QP became ready.
+// To sets the destination of the latest request. Every request of a UD QP needs
+// one, and must fit in the MTU that the port had when the QP became ready.
 func (b Batch) To(ah *AH, qpn, qkey uint32) Batch {
 	return b.updateLast("To", func(r *request) { r.hasDest, r.ah, r.qpn, r.qkey = true, ah, qpn, qkey })
 }

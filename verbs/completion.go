@@ -13,8 +13,8 @@ const GRHSize = 40
 // A Completion is the outcome of a work request. Unless Status is
 // [StatusSuccess], only ID, QPN and Status are set.
 type Completion struct {
-	ID     uint64 // the request's
-	QPN    uint32 // the local QP's
+	ID     uint64 // the ID that the request was posted with
+	QPN    uint32 // the number of the local QP
 	Status Status
 	Op     Op
 	Length uint32 // bytes moved
@@ -33,7 +33,8 @@ func (e *cqe) decode() Completion {
 		return c
 	}
 	c.Op, c.Length, c.SrcQPN = e.op, e.length, e.srcQPN
-	// The sender's completion has the flag too, but not the data.
+	// rxe sets wcWithImm on the sender's completion too, but fills in the data
+	// only for the receiver.
 	if e.flags&wcWithImm != 0 && e.op >= OpRecv {
 		c.Imm, c.HasImm = binary.BigEndian.Uint32(e.extra[:]), true
 	}

@@ -16,7 +16,7 @@ type Endpoint struct {
 	Addr netip.Addr // a [GID] address of the QP's port
 	QPN  uint32
 	PSN  uint32 // the sequence number of its first packet
-	MTU  int    // the largest that it takes; 0 leaves the choice to the other end
+	MTU  int    // the largest MTU that it accepts; 0 leaves the choice to the other end
 }
 
 // Endpoint describes the QP for [QP.Connect], with a random PSN and the port's
@@ -42,6 +42,7 @@ func (qp *QP) Endpoint() (endpoint Endpoint, err error) {
 	return endpoint, err
 }
 
+// addrRank orders a port's addresses for Endpoint, which takes the lowest.
 func addrRank(addr netip.Addr) int {
 	switch {
 	case addr.IsLinkLocalUnicast():
@@ -55,11 +56,11 @@ func addrRank(addr netip.Addr) int {
 // Connect takes an RC or UC QP from the reset state to ready-to-send. local is
 // the [QP.Endpoint] that the peer was given, and remote is the peer's. No packet
 // is exchanged: the peer must connect its own QP before either sends. If Connect
-// fails, the QP is still in the reset state.
+// fails, a QP that was in the reset state is still in it.
 //
-// The peer may do all that this side's regions allow. A send waits for ever for
-// a receive, and about eight seconds for a peer that does not answer. For other
-// terms, use [QP.Modify].
+// The peer gets every remote right, so only each region's own rights limit it. An
+// RC send is retried without limit, both when the peer has no receive posted and
+// when it does not answer. For other settings, use [QP.Modify].
 func (qp *QP) Connect(local, remote Endpoint) error {
 	return qp.withQueuesLocked("connect QP", func() error {
 		access := AccessRemoteWrite
@@ -89,7 +90,7 @@ func (qp *QP) Connect(local, remote Endpoint) error {
 }
 
 // Activate takes a UD QP from the reset state to ready-to-send. It then accepts
-// the datagrams that bear qkey. A key with the top bit set can need CAP_NET_RAW.
+// the datagrams that carry qkey. A key with the top bit set can need CAP_NET_RAW.
 func (qp *QP) Activate(qkey uint32) error {
 	return qp.withQueuesLocked("activate QP", func() error {
 		if qp.config.Type != rdmanl.QPTypeUD {
@@ -99,7 +100,8 @@ func (qp *QP) Activate(qkey uint32) error {
 	})
 }
 
-// ready takes every step from reset to ready-to-send, or none.
+// moveToRTS takes the QP from RESET through INIT and RTR to RTS. If a transition
+// fails, it resets the QP. The caller holds both queue locks.
 func (qp *QP) moveToRTS(attr QPAttr) error {
 	if qp.state != rdmanl.QPStateReset {
 		return invalid("the QP is not in the reset state")

@@ -13,13 +13,12 @@ import (
 // A Context is an open rxe device, and owns every object made from it.
 type Context struct {
 	object
-	device uint32 // its index
+	device uint32 // the device's index
 	fd     int
 	limits DeviceAttr
 	events events
 
-	// mu is held for writing to make, resize or close an object, and for reading
-	// by every other call. So a call never meets a stale handle or mapping.
+	// lock.go says what mu guards, and gives the order of all locks.
 	mu      sync.RWMutex
 	lastID  uint64
 	objects map[uint64]resource
@@ -82,7 +81,8 @@ func open(op string, find func(*rdmanl.Conn) (uint32, error)) (*Context, error) 
 }
 
 func (c *Context) start() (err error) {
-	// Linux 7.3 refuses the classic command for this when it comes by ioctl.
+	// Use the ioctl method, because Linux 7.3 refuses the older GET_CONTEXT command
+	// when it comes through methodInvokeWrite.
 	if err := new(ioctlCall).run(c.fd, methodGetContext); err != nil {
 		return err
 	}
@@ -97,10 +97,11 @@ func (c *Context) start() (err error) {
 func (c *Context) Close() error {
 	defer c.events.readers.Wait()
 	return c.withWriteLock("close context", func() error {
-		// The kernel frees the rest when the file closes. Windows go first, because
-		// older kernels would free a QP that one is bound through. Regions follow:
-		// a child process shares the file until it calls exec, and their memory
-		// must be out of the kernel's reach by the time that Close returns.
+		// Closing the file makes the kernel free every object, but two kinds cannot wait
+		// for that. Windows go first, because older kernels would free a QP while a
+		// window is still bound through it. Regions go next, because a forked child keeps
+		// the file open until it calls exec, and the kernel must not be able to write to
+		// their memory once Close has returned.
 		err := errors.Join(removeAll[*MW](c), removeAll[*MR](c))
 		for _, r := range c.objects {
 			r.base().closed = true

@@ -122,7 +122,7 @@ func TestClose(t *testing.T) {
 	before := r.countResources(conn)
 
 	r.run("the context", func(r *rig) {
-		older := test.Must(r.pd.AllocMW(verbs.MWType2))(r) // than its QP, which the kernel would free first
+		older := test.Must(r.pd.AllocMW(verbs.MWType2))(r) // older than its QP, so the kernel would free the QP first
 		e := makeEverything(r)
 		test.Check(r, e.a.Start().Bind(3, older, e.mr.SGE(0, 8), 0).Complete())
 		r.sent(e.a, 3)
@@ -153,7 +153,7 @@ func TestClose(t *testing.T) {
 		for _, object := range e.inClosingOrder() {
 			test.Check(r, object.Close())
 		}
-		test.Must(r.ctx.AllocPD())(r) // takes over a handle, which the closed ones must not reach
+		test.Must(r.ctx.AllocPD())(r) // reuses a closed object's handle, which that object must not use
 		e.wantClosed()
 		test.Equal(r, "what is left", r.countResources(conn), want)
 	})

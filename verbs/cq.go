@@ -8,8 +8,9 @@ import (
 	"unsafe"
 )
 
-// A CQ is a completion queue. Collect from it with Poll, alone or after Arm and
-// WaitEvent, or let Wait do all three for one request.
+// A CQ is a completion queue. Take its completions with Poll. To sleep while
+// there are none, use Arm and WaitEvent. Wait does all three to get the
+// completion of one request.
 type CQ struct {
 	object
 
@@ -61,7 +62,7 @@ func (cq *CQ) Resize(size int) error {
 		if err := checkRanges(rangeCheck{"the size", size, 1, cq.ctx.limits.MaxCQE}); err != nil {
 			return err
 		}
-		// Once emptied, the ring can shrink to any size.
+		// Empty the ring first: the kernel refuses a size below what is in it.
 		if err := cq.drainRing(); err != nil {
 			return err
 		}
@@ -93,13 +94,17 @@ func (cq *CQ) release() {
 }
 
 // Poll moves completions into out, oldest first, and returns their number. It
-// leaves those that a [CQ.Wait] is waiting for. Unless a request has failed, it
-// does not block, allocate or enter the kernel.
+// leaves those that a [CQ.Wait] is waiting for. It never waits for a completion,
+// but it does wait while an object of the Context is created, resized or closed.
 //
-// When there are none, it reports [ErrOverflow] or [ErrDeviceRemoved] once the
-// kernel's word of either has arrived.
+// Poll enters the kernel only to map a new or resized queue, and after a request
+// has failed. It allocates only then, or to keep a completion for Wait.
+//
+// When there are no completions, it returns [ErrOverflow] or [ErrDeviceRemoved]
+// if the kernel has reported either.
 func (cq *CQ) Poll(out []Completion) (int, error) {
-	// This is object.use without its closure, because callers spin here.
+	// This does what withReadLock does but without a closure, because callers poll in
+	// a tight loop.
 	cq.ctx.mu.RLock()
 	cq.mu.Lock()
 	n, err := cq.poll(out)
@@ -137,7 +142,8 @@ func (cq *CQ) poll(out []Completion) (n int, err error) {
 	return n, nil
 }
 
-// takeUnclaimed moves held completions that nobody waits for into out.
+// takeUnclaimed moves unclaimed completions into out, except those that a Wait
+// call is waiting for.
 func (cq *CQ) takeUnclaimed(out []Completion) (n int) {
 	cq.unclaimed = slices.DeleteFunc(cq.unclaimed, func(c Completion) bool {
 		if n == len(out) || cq.awaited[c.ID] > 0 {
@@ -150,13 +156,13 @@ func (cq *CQ) takeUnclaimed(out []Completion) (n int) {
 	return n
 }
 
-// Wait returns the completion of the request with the given ID, sleeping until
-// it comes or ctx ends. If the request failed, the error matches its [Status].
+// Wait returns the completion of the request with the given ID, sleeping until it
+// comes or ctx ends. If the request failed, the error matches its [Status].
 //
-// Any number of goroutines can wait for their own requests. Completions that
-// Wait passes over are kept for another Wait or for [CQ.Poll]. Requests that
-// share a CQ need distinct IDs to be told apart; of equal ones, Wait returns
-// the oldest. After an overflow it reports [ErrOverflow] rather than sleep.
+// Any number of goroutines can wait for their own requests. Other completions are
+// kept for another Wait or for [CQ.Poll]. Give distinct IDs to requests that
+// share a CQ: if several completions have the ID, Wait returns the oldest. After
+// an overflow it returns [ErrOverflow] instead of sleeping.
 func (cq *CQ) Wait(ctx context.Context, id uint64) (Completion, error) {
 	var (
 		found   Completion
@@ -168,7 +174,8 @@ func (cq *CQ) Wait(ctx context.Context, id uint64) (Completion, error) {
 		}
 	}()
 	err := cq.await(ctx, "wait for completion", func() (done bool, err error) {
-		// Look again after arming: what came in between raises no event.
+		// Look a second time after arming, because a completion that arrived just before
+		// the CQ was armed raises no event.
 		for armed := false; ; armed = true {
 			if err := cq.drainRing(); err != nil {
 				return false, err
@@ -248,7 +255,7 @@ func (cq *CQ) await(ctx context.Context, op string, try func() (done bool, err e
 	return cq.object.await(ctx, op, &cq.mu, &cq.changed, try)
 }
 
-// update changes the queue's state and wakes those who wait on it.
+// update runs f under cq.mu, and wakes the calls that wait on the queue.
 func (cq *CQ) update(f func()) {
 	cq.mu.Lock()
 	defer cq.mu.Unlock()
@@ -256,7 +263,8 @@ func (cq *CQ) update(f func()) {
 	cq.changed.broadcast()
 }
 
-// fault says why a completion that is not in the queue may never come.
+// lossError returns the reason why a completion that is not in the queue may
+// never arrive, or nil.
 func (cq *CQ) lossError() error {
 	if cq.overflowed {
 		return ErrOverflow
@@ -264,12 +272,13 @@ func (cq *CQ) lossError() error {
 	return cq.ctx.events.errIfRemoved()
 }
 
+// prepare maps the ring and starts the Context's event readers, if need be.
 func (cq *CQ) prepare() error {
 	cq.ctx.startReaders()
 	return cq.ring.ensureMapped(cq.ctx, unsafe.Sizeof(cqe{}))
 }
 
-// collect empties the ring into held.
+// drainRing moves every completion in the ring to cq.unclaimed.
 func (cq *CQ) drainRing() error {
 	if err := cq.prepare(); err != nil {
 		return err
@@ -280,7 +289,8 @@ func (cq *CQ) drainRing() error {
 	return nil
 }
 
-// next takes a completion from the ring, and notes what it says of other objects.
+// pop takes the oldest completion from a ring that is not empty. If it shows that
+// a window was invalidated or that a QP has failed, pop records that too.
 func (cq *CQ) pop() Completion {
 	c := viewAs[cqe](cq.ring.oldest()).decode()
 	cq.ring.consume()

@@ -96,7 +96,7 @@ func TestCQ(t *testing.T) {
 		test.Check(r, err)
 	})
 
-	// They share one completion channel, and each must wake for its own reason.
+	// The CQs share one completion channel. Each Wait must end for its own reason.
 	r.run("sleepers on several CQs", func(r *rig) {
 		sleep := func(ctx context.Context, cq *verbs.CQ) <-chan error {
 			done := make(chan error, 1)
@@ -121,7 +121,8 @@ func TestCQ(t *testing.T) {
 	})
 }
 
-// Goroutines share one QP and one CQ, whose short rings wrap many times and move.
+// Goroutines share one QP and one CQ, whose short rings wrap many times. One of
+// them also keeps resizing the CQ.
 func TestGoroutinesWaitForTheirOwn(t *testing.T) {
 	const workers = 7
 	rounds := test.Scale(300, 20_000)

@@ -16,7 +16,7 @@ const (
 type DeviceAttr struct {
 	NodeGUID, SysImageGUID rdmanl.GUID
 
-	// The most objects of each kind.
+	// The greatest number of objects of each kind.
 	MaxPD, MaxMR, MaxMW, MaxCQ, MaxQP, MaxSRQ, MaxAH, MaxMulticastGroups int
 
 	MaxMRSize   uint64 // bytes in a region
@@ -74,7 +74,7 @@ type PortAttr struct {
 	PhysState rdmanl.PhysState
 
 	MTU            int    // payload bytes in a packet, as the netdev's MTU allows
-	MaxMTU         int    // the most that MTU can be
+	MaxMTU         int    // the largest MTU that the port supports
 	MaxMessage     uint32 // bytes in a message
 	GIDTableLen    int    // slots in the GID table, used or not
 	QKeyViolations uint32 // datagrams dropped for a wrong Q_Key

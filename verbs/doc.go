@@ -1,6 +1,6 @@
-// Package verbs is for soft-RoCE: it offers libibverbs' operations on devices
-// of the kernel's rxe driver, in Go and without cgo. It is meant for tests and
-// tools. A device of any other driver, siw included, gives
+// Package verbs offers libibverbs' operations on soft-RoCE devices, those of the
+// kernel's rxe driver, in Go and without cgo. It is meant for tests and tools.
+// A device of any other driver, siw included, gives
 // [errors.ErrUnsupported], as does an operation that the running kernel lacks.
 // rxe has neither TSO nor XRC, so they have no API here.
 //
@@ -20,8 +20,12 @@
 // # Safety
 //
 // All methods are safe for concurrent use, but a [Batch] belongs to one
-// goroutine. Making, resizing or closing an object briefly stops the other
-// calls on its Context.
+// goroutine. While an object is being created, resized or closed, the other
+// calls on its Context wait, even past their deadlines. That is usually brief,
+// but [PD.CreateAH] can take a second.
+//
+// Get each object from the function that creates it. The zero values of Context,
+// PD, QP and the other objects are not usable, and most of their methods panic.
 //
 // Work requests name memory by region and offset, never by address, and are
 // checked before the kernel sees them. A bad argument matches [os.ErrInvalid],

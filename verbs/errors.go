@@ -22,7 +22,8 @@ var (
 	ErrDeviceRemoved = errors.New("device was removed")
 )
 
-// A reason is an error that reads as its own text and matches a general one.
+// A kindError has a message of its own, and matches a general error such as
+// os.ErrInvalid without adding that error's text.
 type kindError struct {
 	text string
 	kind error
@@ -43,7 +44,8 @@ func busy(text string) error { return &kindError{text, syscall.EBUSY} }
 
 func closed(what string) error { return &kindError{what + " is closed", os.ErrClosed} }
 
-// A bound is a caller's number with its name and its range.
+// A rangeCheck is a number from the caller, its name in error messages, and the
+// inclusive range that it must be in.
 type rangeCheck struct {
 	name            string
 	value, min, max int
@@ -58,7 +60,8 @@ func checkRanges(checks ...rangeCheck) error {
 	return nil
 }
 
-// translateErrno gives an ioctl's errno the meaning that it has in uverbs.
+// translateErrno turns an errno of the uverbs file into the error that this
+// package documents. For example, uverbs answers EIO once the device has gone.
 func translateErrno(err error) error {
 	switch {
 	case err == nil:

@@ -10,21 +10,21 @@ import (
 // EventType is the kind of an asynchronous event.
 type EventType uint32
 
-// The kinds of event. Linux 6.1 lacks EventLastWQE, and 6.12 too lacks
+// The kinds of event. Linux 6.1 lacks EventLastWQE. Both 6.1 and 6.12 lack
 // EventQPAccess and EventDeviceFatal. Up to 7.3, rxe never raises EventQPFatal,
 // EventQPRequest or EventSRQError.
 const (
 	EventCQOverflow  EventType = 0  // CQ: see ErrOverflow
 	EventQPFatal     EventType = 1  // QP: it has failed
 	EventQPRequest   EventType = 2  // QP: the peer sent an invalid request
-	EventQPAccess    EventType = 3  // QP: the peer overstepped its rights
+	EventQPAccess    EventType = 3  // QP: the peer lacked the right to an access
 	EventSQDrained   EventType = 5  // QP: in state SQD, its last send has ended
 	EventDeviceFatal EventType = 8  // the device was removed
 	EventPortActive  EventType = 9  // the port came up
 	EventPortError   EventType = 10 // the port went down
 	EventSRQError    EventType = 14 // SRQ: it has failed
 	EventSRQLimit    EventType = 15 // SRQ: it fell below its limit
-	EventLastWQE     EventType = 16 // QP: in error, it takes no more from its SRQ
+	EventLastWQE     EventType = 16 // QP: it has failed, and takes no more receives from its SRQ
 	EventGIDChange   EventType = 18 // the GID table changed
 )
 
@@ -38,8 +38,9 @@ var eventNames = map[EventType]string{
 // String returns the kind in words, such as "port active".
 func (t EventType) String() string { return nameOf(eventNames, t, "event") }
 
-// An Event is an asynchronous event. The object that it concerns is set, and may
-// have been closed since. All are nil for an event of the port or the device.
+// An Event is an asynchronous event. Of QP, CQ and SRQ, the one that it concerns
+// is set, and may have been closed since. All three are nil for an event of the
+// port or the device.
 type Event struct {
 	Type EventType
 	QP   *QP
@@ -47,8 +48,9 @@ type Event struct {
 	SRQ  *SRQ
 }
 
-// NextEvent returns the oldest asynchronous event since the context was opened,
-// sleeping until there is one or ctx ends. Events need no acknowledgement.
+// NextEvent returns the oldest asynchronous event that has not been returned yet,
+// sleeping until there is one or ctx ends. Events need no acknowledgement. They
+// are kept, without limit, until NextEvent returns them.
 func (c *Context) NextEvent(ctx context.Context) (event Event, err error) {
 	e := &c.events
 	err = c.await(ctx, "wait for event", &e.mu, &e.arrived, func() (bool, error) {
@@ -61,9 +63,10 @@ func (c *Context) NextEvent(ctx context.Context) (event Event, err error) {
 	return event, err
 }
 
-// events holds a context's two event files. One completion channel serves all
-// of its CQs, so that a CQ costs no descriptor. A goroutine reads each file,
-// from the first call that depends on it until the context is closed.
+// events holds a context's two event files: one for asynchronous events, and one
+// completion channel that all its CQs share, so that a CQ costs no descriptor. A
+// goroutine reads each file. It starts with the first call that needs events, and
+// ends when the context is closed.
 type events struct {
 	async, channel *os.File // guarded by ctx.mu, as is channelFD
 	channelFD      uint32
@@ -119,7 +122,7 @@ func (c *Context) startReaders() {
 	e.readAsync.Do(func() {
 		e.readers.Go(func() {
 			readEach(c, e.async, c.onAsyncEvent)
-			e.update(func() {}) // for NextEvent to find the context closed
+			e.update(func() {}) // wake NextEvent, so that it sees that the context is closed
 		})
 	})
 	if e.channel != nil {
@@ -129,7 +132,8 @@ func (c *Context) startReaders() {
 	}
 }
 
-// readEach handles a file's records until it ends.
+// readEach passes each of a file's records to handle, with c.mu held for reading,
+// until reading fails.
 func readEach[T any](c *Context, file *os.File, handle func(T)) {
 	var record T
 	for {
@@ -162,12 +166,12 @@ func (c *Context) onAsyncEvent(desc asyncEventDesc) {
 		}
 	case EventSRQError, EventSRQLimit:
 		event.SRQ, known = target.(*SRQ)
-	case EventPortError: // Linux 7.3.8 fails the port's QPs, and says no more
+	case EventPortError: // Linux 7.3.8 fails the port's QPs, with no event for each
 		for _, qp := range c.qps {
 			qp.notePossibleFailure()
 		}
 	}
-	if !known { // closed meanwhile; the kernel drops such events too
+	if !known { // the object has been closed; the kernel drops such events too
 		return
 	}
 	c.events.update(func() {
@@ -179,13 +183,13 @@ func (c *Context) onAsyncEvent(desc asyncEventDesc) {
 	if desc.kind == EventDeviceFatal {
 		for _, r := range c.objects {
 			if cq, ok := r.(*CQ); ok {
-				cq.update(func() {}) // for its waiters to find the device gone
+				cq.update(func() {}) // wake its waiters, so that they see that the device is gone
 			}
 		}
 	}
 }
 
-// update changes the queue and wakes those who wait on it.
+// update runs f under e.mu, and wakes the NextEvent calls.
 func (e *events) update(f func()) {
 	e.mu.Lock()
 	defer e.mu.Unlock()

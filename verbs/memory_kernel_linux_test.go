@@ -15,8 +15,8 @@ import (
 	"github.com/rdmanl/rdmanl/verbs"
 )
 
-// withoutCapabilities runs f on a thread that has given them up, and so also has
-// other credentials than the thread that opened the device.
+// withoutCapabilities runs f on a thread that has dropped all capabilities. Its
+// credentials therefore also differ from those that opened the device.
 func withoutCapabilities(f func() error) (err error) {
 	var wg sync.WaitGroup
 	wg.Go(func() {

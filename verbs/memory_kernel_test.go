@@ -84,7 +84,7 @@ func TestWindows(t *testing.T) {
 	r := newRig(t)
 	test.ErrorIs(r, "type 3", test.ErrOf(r.pd.AllocMW(3)), os.ErrInvalid)
 
-	// A scene has a window that owner binds to 100 bytes of mr, for peer to write.
+	// A windowRig has a window that owner binds to 100 bytes of mr, for peer to write.
 	type windowRig struct {
 		*rig
 		owner, peer *verbs.QP

@@ -10,36 +10,38 @@ import (
 
 const maxQPN = 1<<24 - 1
 
-// QPAttr holds a QP's state and the attributes that its steps set. In
+// QPAttr holds a QP's state and the attributes that changes of state set. In
 // [QP.Modify] a zero is a value like any other, not a default.
 type QPAttr struct {
 	State rdmanl.QPState
 
 	// Set on the way to INIT, and again from RTS to RTS.
 	Access Access // RC and UC: what the peer may do
-	QKey   uint32 // UD: the key that datagrams must bear
+	QKey   uint32 // UD: the key that datagrams must carry
 
 	// Set on the way to RTR, on RC and UC.
 	Route   Route
 	MTU     int    // payload bytes in a packet: 256, 512, 1024, 2048 or 4096
 	DestQPN uint32 // the peer's number
-	RecvPSN uint32 // the next sequence number expected; 24 bits count
+	RecvPSN uint32 // the next sequence number expected; only the low 24 bits are used
 
 	// Set on the way to RTR, on RC.
 	MaxDestRdAtomic uint8 // reads and atomics that the peer may have in flight
 	MinRNRTimer     uint8 // InfiniBand's code, 0 to 31, for the peer's pause when no receive is posted; also from RTS to RTS
 
 	// Set on the way to RTS.
-	SendPSN uint32 // the next sequence number to send; 24 bits count
+	SendPSN uint32 // the next sequence number to send; only the low 24 bits are used
 
-	// Set on the way to RTS, on RC; all but the last also from SQD to SQD.
+	// Set on the way to RTS, on RC. Timeout, Retry and RNRRetry are also set from
+	// SQD to SQD.
 	Timeout     uint8 // wait 4.096 µs × 2^Timeout, up to 31, for an acknowledgement; 0 is for ever
-	Retry       uint8 // times to send again after a timeout, up to 7
+	Retry       uint8 // times to send again after a timeout; rxe takes 7, the most, as for ever
 	RNRRetry    uint8 // times to send again when no receive is posted; 7 is for ever
 	MaxRdAtomic uint8 // reads and atomics in flight; with 0 they never start
 }
 
-// A step is a change of state, with the attributes that it takes on each type.
+// A transition is a change of state, with the attributes that it sets on each
+// type of QP. The masks must pass the kernel's ib_modify_qp_is_ok.
 type transition struct {
 	from, to   rdmanl.QPState
 	rc, uc, ud qpMask
@@ -62,7 +64,8 @@ var transitions = []transition{
 	{rdmanl.QPStateSQD, rdmanl.QPStateRTS, 0, 0, 0},
 }
 
-// transitionMask returns the attributes that a QP of the given type takes in a step.
+// transitionMask returns the attributes that a change of state sets on a QP of
+// the given type, or an error if the change is not allowed.
 func transitionMask(typ rdmanl.QPType, from, to rdmanl.QPState) (qpMask, error) {
 	if to == rdmanl.QPStateReset || to == rdmanl.QPStateErr && from != rdmanl.QPStateReset {
 		return maskState, nil
@@ -80,17 +83,19 @@ func transitionMask(typ rdmanl.QPType, from, to rdmanl.QPState) (qpMask, error) 
 }
 
 // Modify moves the QP to attr.State. It applies the attributes that belong to
-// that step and ignores the rest, so one QPAttr serves for all steps. To change
-// one attribute, start from [QP.Query].
+// that change of state and ignores the rest, so one QPAttr serves for every
+// change. To alter one attribute, start from [QP.Query].
 //
-// The states go RESET, INIT, RTR, RTS, and between RTS and SQD, which holds back
-// new sends. A QP can also be reset, which drops its requests, or put in error,
-// which flushes them. Only the latter is possible in SQD before [EventSQDrained].
+// The states go RESET, INIT, RTR, RTS, and back and forth between RTS and SQD,
+// which holds back new sends. A QP can also be reset, which drops its requests,
+// or put in the error state, which flushes them. In SQD, until [EventSQDrained]
+// has come, it can go only to the error state.
 func (qp *QP) Modify(attr QPAttr) error {
 	return qp.withQueuesLocked("modify QP", func() error { return qp.modify(attr) })
 }
 
-// withQueuesLocked runs f while nothing can be posted.
+// withQueuesLocked runs f with both queue locks held, so that nothing is posted
+// meanwhile.
 func (qp *QP) withQueuesLocked(op string, f func() error) error {
 	return qp.withReadLock(op, func() error {
 		qp.send.mu.Lock()
@@ -115,7 +120,7 @@ func (qp *QP) modify(attr QPAttr) error {
 		return busy("its send queue is still draining: wait for EventSQDrained")
 	}
 	if from == rdmanl.QPStateSQD && attr.State == from {
-		mask &^= maskState // or rxe would start to drain again
+		mask &^= maskState // otherwise rxe_qp_sqd would start to drain again
 	}
 	cmd, err := qp.ctx.encodeQPAttr(attr, mask)
 	if err != nil {
@@ -152,12 +157,13 @@ func (qp *QP) modify(attr QPAttr) error {
 	case from == rdmanl.QPStateRTR:
 		qp.readyAt = time.Now()
 	case from == rdmanl.QPStateSQD && attr.State == rdmanl.QPStateRTS:
-		return qp.ringDoorbell() // rxe does not look again at the sends that it held back
+		return qp.ringDoorbell() // rxe does not restart the sends that SQD held back
 	}
 	return nil
 }
 
-// encodeQPAttr checks and encodes all but the route.
+// encodeQPAttr encodes all of a except its route, and checks the attributes that
+// mask selects.
 func (c *Context) encodeQPAttr(a QPAttr, mask qpMask) (cmd modifyQPCmd, err error) {
 	cmd = modifyQPCmd{
 		mask:          mask,
@@ -224,6 +230,6 @@ func (qp *QP) Query() (attr QPAttr, err error) {
 
 func (qp *QP) query() (*queryQPResp, error) {
 	resp := new(queryQPResp)
-	cmd := handleCmd{handle: qp.handle, arg: uint32(maskState)} // rxe fills in everything
+	cmd := handleCmd{handle: qp.handle, arg: uint32(maskState)} // rxe returns every attribute, whatever the mask
 	return resp, qp.ctx.command(cmdQueryQP, buffers{in: bytesOf(&cmd), out: bytesOf(resp)})
 }

@@ -14,11 +14,11 @@ type Access uint32
 // The access rights. Remote writes and atomics to a region need
 // AccessLocalWrite too. Flushes need [DeviceAttr.Flush].
 const (
-	AccessLocalWrite      Access = 1 << 0 // receive, or read into it
+	AccessLocalWrite      Access = 1 << 0 // receives, reads and atomics may write to it
 	AccessRemoteWrite     Access = 1 << 1
 	AccessRemoteRead      Access = 1 << 2
 	AccessRemoteAtomic    Access = 1 << 3
-	AccessBind            Access = 1 << 4 // bind windows to it
+	AccessBind            Access = 1 << 4 // windows may be bound to it
 	AccessFlushGlobal     Access = 1 << 8
 	AccessFlushPersistent Access = 1 << 9 // a region must be in persistent memory
 
@@ -52,7 +52,7 @@ type MR struct {
 	pins       runtime.Pinner
 	addr       uint64
 	lkey, rkey uint32
-	writable   bool // whether the kernel took its pages for writing
+	writable   bool // the kernel pinned its pages for writing
 
 	pd     *PD // guarded by ctx.mu, as is access
 	access Access
@@ -60,9 +60,9 @@ type MR struct {
 
 // RegisterMR registers buf, which must not be empty.
 //
-// Memory that can move is never registered: passing a variable here makes the
-// compiler place it on the heap, and there it is pinned and kept alive until the
-// region is closed. The slice stays valid afterwards. Memory from mmap works too.
+// Any slice is safe to pass. Passing it makes the compiler allocate it on the
+// heap instead of on a stack, which can move. It is pinned and kept alive until
+// the region is closed, and stays valid afterwards. Memory from mmap works too.
 func (pd *PD) RegisterMR(buf []byte, access Access) (*MR, error) {
 	mr := &MR{buf: buf, pd: pd, access: access, writable: access&accessWritable != 0}
 	return create(&pd.object, "MR", mr, func() error {
@@ -96,7 +96,8 @@ func (mr *MR) Reregister(pd *PD, access Access) error {
 		if err := errors.Join(pd.checkUsable(mr.ctx), mr.ctx.checkRegionAccess(access)); err != nil {
 			return err
 		}
-		// Linux 6.12 allows it, and then writes to pages that it may only read.
+		// rxe_rereg_user_mr on Linux 6.12 allows this, and rxe then writes to pages
+		// that it pinned only for reading.
 		if access&accessWritable != 0 && !mr.writable {
 			return invalid("a region that was registered read-only cannot become writable")
 		}
@@ -118,7 +119,7 @@ func (mr *MR) Close() error { return closeResource(mr) }
 
 func (mr *MR) destroy() error {
 	err := mr.destroyNoReply(cmdDeregMR)
-	if errors.Is(err, syscall.EINVAL) { // rxe's only reason to refuse
+	if errors.Is(err, syscall.EINVAL) { // rxe_dereg_mr refuses for no other reason
 		return busy("a window is still bound to it")
 	}
 	return err
@@ -139,13 +140,13 @@ func (mr *MR) Remote() Remote { return Remote{Addr: mr.addr, Key: mr.rkey} }
 // when it is posted.
 func (mr *MR) SGE(offset, length int) SGE { return SGE{mr, offset, length} }
 
-// A Remote is a place in a peer's region or window.
+// A Remote is an address in a peer's region or window, with the key to it.
 type Remote struct {
 	Addr uint64
 	Key  uint32
 }
 
-// Add returns the place offset bytes further on.
+// Add returns r with its address moved by offset bytes.
 func (r Remote) Add(offset int) Remote { return Remote{r.Addr + uint64(offset), r.Key} }
 
 // An SGE is a scatter/gather element: a range of a local region.
@@ -154,7 +155,8 @@ type SGE struct {
 	Offset, Length int
 }
 
-// encode checks that a QP of pd may use s with the given rights.
+// encode returns s in the kernel's form. It checks that the region is open,
+// belongs to pd, contains the range and has the rights in need.
 func (s SGE) encode(pd *PD, need Access) (rxeSGE, error) {
 	mr := s.MR
 	if mr == nil {

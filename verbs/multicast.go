@@ -26,7 +26,8 @@ func (qp *QP) AttachMulticast(group netip.Addr) error {
 		if len(gids) == 0 {
 			return errors.New("the port has no address")
 		}
-		// rxe sets only a MAC filter. IP drops the packets unless a socket joins.
+		// rxe_mcast_add only adds the group's MAC address to the netdev. The IP layer
+		// still drops the packets, unless a socket has joined the group.
 		socket, err := joinGroup(group, gids[0].Netdev)
 		if err != nil {
 			return err

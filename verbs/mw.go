@@ -9,26 +9,29 @@ import (
 type MWType uint8
 
 const (
-	// MWType1 is open to every QP of its domain. It can be bound again at any
-	// time, and is unbound by binding it to the zero SGE.
+	// A window of MWType1 can be reached through every QP of its PD. It can be bound
+	// again at any time. To unbind it, bind it to the zero SGE.
 	MWType1 MWType = 1
-	// MWType2 is open only to the QP that bound it. It must be invalidated,
-	// locally or by the peer, before it is bound again. Allocate it after that
-	// QP: when the process dies or the device is removed, the kernel frees the
-	// newest first, and stalls on a QP whose window is still bound.
+	// A window of MWType2 can be reached only through the QP that bound it. It must
+	// be invalidated, locally or by the peer, before it is bound again.
+	//
+	// Allocate it after that QP. When the process dies or the device is removed, the
+	// kernel frees the newest objects first, and stalls on a QP whose window is still
+	// bound.
 	MWType2 MWType = 2
 )
 
 // An MW is a memory window: a key that gives peers rights to part of a region,
-// and that can be taken back. [Batch.Bind] binds it. rxe checks a peer's key and
-// rights, but holds it to the bounds of the region, not those of the window.
+// and that can be revoked. [Batch.Bind] binds it. rxe checks a peer's key and
+// rights, but checks its addresses against the whole region, not against the
+// window.
 type MW struct {
 	object
 	pd  *PD
 	typ MWType
 
 	binding binding // guarded by windowsMu, as is qps
-	qps     []*QP   // those that it may be bound through
+	qps     []*QP   // every QP that has bound it, if it is of type 2
 }
 
 // A binding is a window's state once the requests posted so far have run.
@@ -37,15 +40,16 @@ type binding struct {
 	bound  bool
 }
 
-// A key's low byte changes with each bind. The rest names the window.
+// keyTagMask selects a key's low byte, which changes with each bind. The other
+// bits identify the window.
 const keyTagMask = 0xff
 
 type windowID struct{ device, key uint32 }
 
 func (c *Context) windowID(key uint32) windowID { return windowID{c.device, key &^ keyTagMask} }
 
-// The windows of all contexts are listed together, because a QP can invalidate
-// another context's.
+// windows has the memory windows of every Context in the process, because a QP
+// can invalidate a window of another Context.
 var (
 	windowsMu sync.Mutex // guards windows and their bindings
 	windows   = map[windowID]*MW{}
@@ -94,7 +98,8 @@ func (mw *MW) release() {
 	}
 }
 
-// bind checks a bind request and moves the window to its next key.
+// bind checks a bind request and gives the window its next key. The caller holds
+// windowsMu.
 func (mw *MW) bind(target SGE, access Access) (bindArgs, error) {
 	if access&(AccessLocalWrite|AccessBind) != 0 {
 		return bindArgs{}, invalid("a window grants remote rights only")
@@ -125,8 +130,9 @@ func (mw *MW) bind(target SGE, access Access) (bindArgs, error) {
 	return bindArgs{addr: sge.addr, length: uint64(target.Length), lkey: sge.lkey, oldKey: old, newKey: key, access: access}, nil
 }
 
-// invalidate checks a request to invalidate key, and unbinds the window. rxe
-// itself does not check that the window is bound, and faults if it is not.
+// invalidate checks a request to invalidate key, and marks the window unbound.
+// rxe_invalidate_mw does not check that the window is bound, and follows a null
+// pointer if it is not. The caller holds windowsMu.
 func (mw *MW) invalidate(key uint32) error {
 	if mw.typ != MWType2 || !mw.binding.bound || key != mw.binding.remote.Key {
 		return invalid("only the latest key of a bound type 2 window can be invalidated")
@@ -135,8 +141,10 @@ func (mw *MW) invalidate(key uint32) error {
 	return nil
 }
 
-// recordBoundThrough keeps qp open for as long as the window is. Linux 6.12 would free
-// a QP that a window refers to, and no completion need tell when it stops.
+// recordBoundThrough makes qp refuse to close until this type 2 window is closed.
+// Linux 6.12 would free a QP that a window still refers to. The reference ends
+// when the window is invalidated, but this process may get no completion for
+// that. The caller holds windowsMu.
 func (mw *MW) recordBoundThrough(qp *QP) {
 	if mw.typ == MWType2 && !slices.Contains(mw.qps, qp) {
 		mw.qps = append(mw.qps, qp)

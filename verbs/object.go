@@ -7,7 +7,7 @@ import "errors"
 type object struct {
 	ctx    *Context
 	kind   string
-	id     uint64 // names it in events; unlike a handle, never reused
+	id     uint64 // identifies it in events; unlike a handle, it is never reused
 	handle uint32
 	closed bool // guarded by ctx.mu
 }
@@ -15,7 +15,7 @@ type object struct {
 func (o *object) base() *object { return o }
 func (o *object) release()      {}
 
-// A resource is an object of any kind.
+// A resource is an object that a Context owns: a PD, MR, MW, CQ, QP, SRQ or AH.
 type resource interface {
 	base() *object
 	// destroy asks the kernel to destroy it.
@@ -24,7 +24,8 @@ type resource interface {
 	release()
 }
 
-// checkUsable checks an object that a caller passed to a method of c's objects.
+// checkUsable checks that an object which the caller passed as an argument
+// belongs to c and is open.
 func (o *object) checkUsable(c *Context) error {
 	if o.ctx != c {
 		return invalid("objects of different contexts cannot be used together")
@@ -65,7 +66,7 @@ func closeResource(r resource) error {
 
 // remove is closeResource for a caller that holds c.mu.
 func (c *Context) remove(r resource) error {
-	// A device takes its objects with it.
+	// If the device has been removed, the kernel has destroyed the object already.
 	if err := r.destroy(); err != nil && !errors.Is(err, ErrDeviceRemoved) {
 		return err
 	}

@@ -1,7 +1,7 @@
 package verbs
 
-// A PD is a protection domain. A QP can use only the regions, windows and
-// address handles of its own.
+// A PD is a protection domain. A QP can use only the regions, windows and address
+// handles of the PD that it belongs to.
 type PD struct{ object }
 
 // AllocPD makes a protection domain.
@@ -17,9 +17,11 @@ func (pd *PD) Close() error { return closeResource(pd) }
 
 func (pd *PD) destroy() error { return pd.destroyNoReply(cmdDeallocPD) }
 
-// checkOwns checks an object that a caller passed, given where it keeps its domain.
+// checkOwns checks that an object which the caller passed as an argument is open
+// and belongs to pd. domain points to the object's pd field. It is a pointer
+// because the field must not be read until the object is known to be of this
+// Context: the caller holds no other Context's lock.
 func (pd *PD) checkOwns(o *object, domain **PD) error {
-	// Until the object is known to be of this context, no lock guards its fields.
 	if err := o.checkUsable(pd.ctx); err != nil {
 		return err
 	}

@@ -25,7 +25,7 @@ import (
 	"github.com/rdmanl/rdmanl/verbs"
 )
 
-// A pingpong is a run of rdma-core's ibv_rc_pingpong, or of its like in Go.
+// A pingpong is a run of rdma-core's ibv_rc_pingpong, or of the same exchange in Go.
 type pingpong struct {
 	size, rounds int
 	events       bool // sleep for completions rather than poll
@@ -91,7 +91,7 @@ func (r *rig) readEndpoint(conn io.Reader) verbs.Endpoint {
 	return verbs.Endpoint{Addr: addr, QPN: number(fields[1]), PSN: number(fields[2]), MTU: 1024}
 }
 
-// A player is one end of a pingpong, made as ibv_rc_pingpong makes its own.
+// A pingpongEnd is one end of a pingpong, made as ibv_rc_pingpong makes its own.
 type pingpongEnd struct {
 	pingpong
 	qp       *verbs.QP

@@ -21,8 +21,8 @@ type QPConfig struct {
 	// Type is [rdmanl.QPTypeRC], [rdmanl.QPTypeUC] or [rdmanl.QPTypeUD]; 0 means RC.
 	Type rdmanl.QPType
 
-	// SendCQ and RecvCQ take its completions, and can be the same. For a nil one
-	// the QP makes a CQ as long as the queue, which closes with it.
+	// SendCQ and RecvCQ get its completions, and can be the same CQ. If one is nil,
+	// the QP creates a CQ as long as that queue, which closes with the QP.
 	SendCQ, RecvCQ *CQ
 	// SRQ, unless nil, replaces its receive queue. It must be of the same PD.
 	SRQ *SRQ
@@ -32,8 +32,9 @@ type QPConfig struct {
 	MaxInline              int // bytes of inline data, up to 512; 0 means 64
 }
 
-// A QP is a queue pair. It starts in the reset state: [QP.Connect] readies an RC
-// or UC one, [QP.Activate] a UD one, and [QP.Modify] takes single steps.
+// A QP is a queue pair. It starts in the reset state. [QP.Connect] makes an RC or
+// UC QP ready to send, and [QP.Activate] a UD one. [QP.Modify] makes one change
+// of state at a time.
 type QP struct {
 	object
 	pd     *PD
@@ -43,18 +44,17 @@ type QP struct {
 
 	send, recv workQueue
 	doorbell   *doorbell                   // guarded by send.mu
-	idleBuffer atomic.Pointer[batchBuffer] // the last batch's memory, for the next
+	idleBuffer atomic.Pointer[batchBuffer] // left by the last batch, for the next to reuse
 
-	// These change under both queues' locks. state is the last that was set: the
-	// kernel can have moved on, but only to the error state.
-	state   rdmanl.QPState
-	readyAt time.Time
-	mtu     int // of a UD QP
+	// These are written under both queue locks. state is the last state that this
+	// package set. The kernel may since have moved the QP to the error state.
+	state       rdmanl.QPState
+	readyAt     time.Time
+	mtu         int  // of a UD QP
+	peerIsLocal bool // its peer is on the same device
 
-	peerIsLocal bool // its peer is on the same device; guarded like state
-
-	mayHaveFailed atomic.Bool
-	windows       int                // type 2 windows that it has bound; guarded by windowsMu
+	mayHaveFailed atomic.Bool        // PostRecv must call flushIfFailed
+	windows       int                // open type 2 windows that it has bound; guarded by windowsMu
 	groups        map[netip.Addr]int // a socket for each multicast group; guarded by ctx.mu
 }
 
@@ -178,9 +178,9 @@ func (qp *QP) PostSend(id uint64, sges ...SGE) error {
 }
 
 // PostRecv offers sges, whose regions need [AccessLocalWrite], for the next
-// message. The QP must have left the reset state, and have no SRQ. On one that
-// has failed, the request completes with [StatusFlushed] once a completion or an
-// event has told of the failure.
+// message. The QP must have left the reset state, and have no SRQ. If the QP has
+// failed, the request completes with [StatusFlushed], but only after a completion
+// or an event has reported the failure to this process.
 func (qp *QP) PostRecv(id uint64, sges ...SGE) error {
 	return qp.withReadLock("post receive", func() error {
 		qp.recv.mu.Lock()
@@ -201,11 +201,12 @@ func (qp *QP) PostRecv(id uint64, sges ...SGE) error {
 	})
 }
 
-// notePossibleFailure notes a sign that the QP has failed, and flushes the receives
-// that were posted between the failure and this sign of it.
+// notePossibleFailure is called when a completion or an event suggests that the
+// QP has failed. It flushes the receives that were posted after the failure but
+// before this process learned of it.
 func (qp *QP) notePossibleFailure() {
 	if qp.mayHaveFailed.Swap(true) {
-		return // PostRecv has seen to them
+		return // the flag was set already, so PostRecv has flushed them
 	}
 	qp.recv.mu.Lock()
 	defer qp.recv.mu.Unlock()
@@ -214,8 +215,10 @@ func (qp *QP) notePossibleFailure() {
 	}
 }
 
-// flushIfFailed sets the error state anew, which is when rxe flushes receives.
-// The caller holds the receive queue's lock.
+// flushIfFailed flushes the QP's receives if it is in the error state. Posting a
+// receive makes no system call, so rxe does not notice one that is posted after
+// the failure. Setting the error state again makes it run flush_recv_queue. The
+// caller holds the receive queue's lock.
 func (qp *QP) flushIfFailed() error {
 	qp.mayHaveFailed.Store(false)
 	resp, err := qp.query()

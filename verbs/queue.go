@@ -7,7 +7,7 @@ import (
 
 const (
 	sizeofSGE  = int(unsafe.Sizeof(rxeSGE{}))
-	maxMessage = 1<<31 - 1 // rxe counts what is left of one in an int
+	maxMessage = 1<<31 - 1 // rxe keeps a message's remaining length in an int
 	maxInline  = 512
 )
 
@@ -15,13 +15,14 @@ const (
 type QueueStats struct {
 	// Posted counts the requests that were put in the queue.
 	Posted uint64
-	// Rung counts those that the kernel was told of. rxe needs no doorbell to
-	// find a receive, so there it equals Posted.
+	// Rung counts the requests for which the doorbell has been rung, that is, which
+	// the kernel has been told about. rxe needs no doorbell to find a receive, so for
+	// a receive queue it equals Posted.
 	Rung uint64
 	// Completed counts those that have left the queue: done, failed, or dropped
 	// by a reset, and whether or not they were signaled or have been polled.
 	Completed uint64
-	// Doorbells counts the system calls that rang them, one for each batch.
+	// Doorbells counts the system calls that rang the doorbell, one for each batch.
 	Doorbells uint64
 }
 

@@ -51,7 +51,8 @@ func (r *rig) run(name string, f func(*rig)) {
 	r.TB.(*testing.T).Run(name, func(t *testing.T) { f(openRig(t, r.dev)) })
 }
 
-// unsupportedHere reports whether err says that the kernel lacks what 6.12 is known to have.
+// unsupportedHere reports whether err is ErrUnsupported on a kernel before 6.12.
+// It ends the test on any other error.
 func (r *rig) unsupportedHere(err error) bool {
 	r.Helper()
 	if errors.Is(err, errors.ErrUnsupported) && !guest.KernelAtLeast(6, 12) {
@@ -138,7 +139,7 @@ func (r *rig) wantEmpty(cq *verbs.CQ) {
 	test.Equal(r, "the number of completions left", test.Must(cq.Poll(make([]verbs.Completion, 1)))(r), 0)
 }
 
-// wantEvent skips events of other types, and checks the next of want's.
+// wantEvent waits for the next event of want's type, and compares the two.
 func (r *rig) wantEvent(want verbs.Event) {
 	r.Helper()
 	for ctx := r.deadline(); ; {

@@ -17,12 +17,13 @@ type ringHeader struct {
 	_               [31]uint32
 }
 
-// A ring is a queue in memory that is shared with the kernel. Each side writes
-// only its own index, after it has filled or read the slots, and one slot always
-// stays empty. The owner's lock guards this process's side.
+// A ring is a queue in memory that is shared with the kernel. The producer fills
+// slots and then advances its index; the consumer reads slots and then advances
+// its own. One slot always stays empty, so that equal indices mean an empty ring.
+// The lock of the CQ or work queue guards this process's side.
 //
-// A ring is mapped on first use: a process may have only some 65,000 mappings,
-// fewer than the QPs that it can hold.
+// A ring is mapped on first use, because vm.max_map_count allows a process some
+// 65,000 mappings, and it can have more QPs than that.
 type ring struct {
 	info     mmapInfo
 	mem      []byte
@@ -31,11 +32,13 @@ type ring struct {
 	slotSize int
 }
 
-// ringLength returns the room in a ring that was made for n entries. Linux 6.1
-// rounds a QP's up like later kernels, but does not say so.
+// ringLength returns how many entries fit in a ring that was requested for n.
+// rxe_queue_init rounds n+1 slots up to a power of two. Linux 6.1 does so too,
+// but reports the length that a QP asked for.
 func ringLength(n uint32) int { return 1<<bits.Len32(n) - 1 }
 
-// ready maps the ring, whose slots must hold entrySize bytes, unless it is mapped.
+// ensureMapped maps the ring if it is not mapped yet. Each slot must have room
+// for entrySize bytes.
 func (r *ring) ensureMapped(c *Context, entrySize uintptr) error {
 	if r.mem != nil {
 		return nil
@@ -55,6 +58,8 @@ func (r *ring) mapMemory(c *Context, entrySize uintptr) error {
 	return nil
 }
 
+// attach makes mem the ring's memory, after checking that the slots which its
+// header describes are large enough and lie inside it.
 func (r *ring) attach(mem []byte, entrySize uintptr) error {
 	const headerSize = uint64(unsafe.Sizeof(ringHeader{}))
 	if uint64(len(mem)) >= headerSize {
@@ -68,7 +73,8 @@ func (r *ring) attach(mem []byte, entrySize uintptr) error {
 	return unsupported("the ring layout that this package knows")
 }
 
-// replace drops the mapping and notes where the next is, if anywhere.
+// replace unmaps the ring. info says where to map it from next time, and is zero
+// for a ring that has been destroyed.
 func (r *ring) replace(info mmapInfo) {
 	if r.mem != nil {
 		munmap(r.mem)

@@ -10,8 +10,9 @@ import (
 // A Route says how packets reach a peer or a multicast group.
 type Route struct {
 	Dst netip.Addr
-	// Src is one of the port's [GID] addresses. If it is zero, Dst is used if it
-	// is one of them, or else the first of Dst's family and scope.
+	// Src is one of the port's [GID] addresses. If it is zero, the source is Dst if
+	// the port has that address, or else the port's first address of the same family
+	// and scope as Dst.
 	Src netip.Addr
 	// HopLimit applies to multicast, where 0 means 64. For a peer the kernel takes
 	// it from the routing table.
@@ -45,7 +46,7 @@ func (r Route) resolve(gids []GID) (qpDest, error) {
 			return g.Addr.Is4() == dst.Is4() && g.Addr.IsLinkLocalUnicast() == dst.IsLinkLocalUnicast()
 		})
 	}
-	if i < 0 && dst.IsMulticast() { // any scope will do
+	if i < 0 && dst.IsMulticast() { // for a group, a source of any scope will do
 		i = slices.IndexFunc(gids, func(g GID) bool { return g.Addr.Is4() == dst.Is4() })
 	}
 	if i < 0 {
@@ -60,7 +61,8 @@ func (r Route) resolve(gids []GID) (qpDest, error) {
 	}, nil
 }
 
-// normalizeAddr puts an address in the form that [GID] has.
+// normalizeAddr returns addr as a [GID] would hold it: unmapped, and with no
+// zone.
 func normalizeAddr(addr netip.Addr) netip.Addr { return addr.Unmap().WithZone("") }
 
 // An AH is an address handle: a route for a UD QP's datagrams.

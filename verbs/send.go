@@ -10,8 +10,8 @@ import (
 	"github.com/rdmanl/rdmanl"
 )
 
-// The kernel takes ring entries almost unchecked, and a bad one fails the whole
-// QP with a misleading status. So the checks are here.
+// rxe hardly checks the WQEs that it finds in a send ring, and a bad one fails
+// the whole QP with a misleading status. So this file checks each request first.
 
 // A payload says what a kind of request does with local memory.
 type payload uint8
@@ -25,7 +25,7 @@ const (
 var requestKinds = [...]struct {
 	name    string
 	payload payload
-	uc, ud  bool // RC takes all
+	uc, ud  bool // whether those types of QP take it; RC takes every kind
 }{
 	wrSend:            {"Send", payloadOut, true, true},
 	wrSendImm:         {"SendImm", payloadOut, true, true},
@@ -41,10 +41,10 @@ var requestKinds = [...]struct {
 	wrLocalInvalidate: {"LocalInvalidate", payloadNone, false, false},
 }
 
-const wordSize = 8 // of an atomic
+const wordSize = 8 // bytes in an atomic's operand
 
-// post writes a batch to free slots, and shows them to the kernel only when all
-// have passed.
+// post writes a batch to free slots of the send ring. It publishes them to the
+// kernel only if every request is valid.
 func (qp *QP) post(buf *batchBuffer) error {
 	if buf.err != nil || len(buf.requests) == 0 {
 		return buf.err
@@ -72,7 +72,9 @@ func (qp *QP) post(buf *batchBuffer) error {
 	return qp.ringDoorbell()
 }
 
-// encodeBatch encodes every request, or else leaves the windows as they were.
+// encodeBatch writes each request to a free slot. Encoding a bind or an
+// invalidation changes its window's binding, so if a later request is invalid,
+// encodeBatch undoes those changes.
 func (qp *QP) encodeBatch(buf *batchBuffer) error {
 	if buf.hasWindows {
 		windowsMu.Lock()
@@ -183,7 +185,7 @@ func (qp *QP) encodeDest(wqe *sendWQE, r *request) error {
 		return invalid("a datagram needs To, with an AH")
 	case r.qpn > maxQPN:
 		return invalid("QP number %#x has more than 24 bits", r.qpn)
-	case wqe.dma.length > uint32(qp.mtu): // rxe would drop it and report success
+	case wqe.dma.length > uint32(qp.mtu): // rxe_requester would drop it and report success
 		return invalid("a datagram of %d bytes is longer than the MTU of %d", wqe.dma.length, qp.mtu)
 	}
 	*viewAs[udArgs](bytesOf(&wqe.args)) = udArgs{qpn: r.qpn, qkey: r.qkey, ah: r.ah.number}
@@ -199,7 +201,7 @@ func (qp *QP) encodeFlush(wqe *sendWQE, r *request) error {
 	case r.flushLength < 0 || uint64(r.flushLength) > math.MaxUint32:
 		return invalid("the length %d is negative or has more than 32 bits", r.flushLength)
 	}
-	// The placement bits are the access bits, moved down.
+	// The kernel's placement bits are the two flush rights, shifted down to bit 0.
 	args := flushArgs{addr: r.remote.Addr, rkey: r.remote.Key, length: uint32(r.flushLength), placement: uint8(r.access / AccessFlushGlobal)}
 	if r.flushWhole {
 		args.level = flushWholeMR
@@ -235,7 +237,8 @@ func (qp *QP) invalidateAtPeer(r *request) error {
 	return mw.invalidate(r.remote.Key)
 }
 
-// A doorbell is a call that is made ready once, on a QP's first send.
+// A doorbell is the ioctl that tells rxe to look at a QP's send ring. It is built
+// on the QP's first send and then reused, so that posting does not allocate.
 type doorbell struct {
 	call  ioctlCall
 	cmd   postSendCmd

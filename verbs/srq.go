@@ -9,7 +9,7 @@ import (
 type SRQAttr struct {
 	// MaxRecv is its length in requests, which the kernel rounds up; 0 means 127.
 	MaxRecv int
-	// MaxSGE is the most SGEs in a request; 0 means 4.
+	// MaxSGE is the greatest number of SGEs in a request; 0 means 4.
 	MaxSGE int
 	// Limit asks for one [EventSRQLimit] when fewer requests than this are left.
 	// It is 0 if none was asked for, and once the event has come.
@@ -88,18 +88,19 @@ func (srq *SRQ) Resize(maxRecv int) error {
 		q.mu.Lock()
 		defer q.mu.Unlock()
 		q.ring.replace(info)
-		return q.mapRecvRing(srq.ctx) // now, for Stats to count what it holds
+		return q.mapRecvRing(srq.ctx) // map it now, or Stats would take it to be empty
 	})
 }
 
-// modify returns the new ring's place, if the command makes one.
+// modify runs cmd. If that replaces the ring, it returns where to map the new one.
 func (srq *SRQ) modify(cmd modifySRQCmd) (mmapInfo, error) {
 	var (
 		info mmapInfo
 		pins runtime.Pinner
 	)
 	defer pins.Unpin()
-	// The command has no reply, so rxe takes an address to write one to.
+	// The command has no reply, so rxe_srq_from_attr writes the new ring's offset
+	// and size to an address that the command gives it.
 	addr := pin(&pins, bytesOf(&info))
 	cmd.handle = srq.handle
 	err := srq.ctx.command(cmdModifySRQ, buffers{in: bytesOf(&cmd), driverIn: bytesOf(&addr)})

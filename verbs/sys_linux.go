@@ -27,8 +27,8 @@ func openNode(path string, dev uint64) (int, error) {
 
 func closeFD(fd int) { _ = unix.Close(fd) }
 
-// ioctl makes the call. A brief one bypasses Go's scheduler, which would otherwise
-// wake threads that compete with the kernel's own worker for the CPUs.
+// ioctl makes the system call. A non-blocking one bypasses Go's scheduler, which
+// would otherwise wake threads that compete with rxe's worker for the CPUs.
 func ioctl(fd int, header *ioctlHeader, nonBlocking bool) error {
 	var errno unix.Errno
 	if nonBlocking {

@@ -1,8 +1,9 @@
 // Package opened lists the verbs contexts that this process has open.
 //
-// The list keeps a forgotten context reachable, so that memory which the kernel
-// may still write is never collected, and it lets rdmatest close the contexts
-// that would block a device's removal.
+// The list has two uses. It keeps a context that the program has dropped
+// reachable, so that the garbage collector never frees memory that the kernel may
+// still write to. And it lets rdmatest close the contexts that would block a
+// device's removal.
 package opened
 
 import (
@@ -11,7 +12,7 @@ import (
 )
 
 var (
-	mu       sync.Mutex
+	mu       sync.Mutex // guards contexts; no other lock is taken under it
 	contexts = map[io.Closer]uint32{}
 )
 

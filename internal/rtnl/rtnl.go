@@ -52,8 +52,9 @@ func Open(netNS int) (*Conn, error) {
 // Close closes the connection.
 func (c *Conn) Close() error { return c.nl.Close() }
 
-// AddDummy makes a dummy netdev that is up, and returns its index. Group 0 is
-// the default one; any other can be removed at once with DeleteGroup.
+// AddDummy makes a dummy netdev that is up, and returns its index. Group 0 is the
+// default. The netdevs of any other group can be deleted together, with
+// DeleteGroup.
 func (c *Conn) AddDummy(name string, group uint32) (uint32, error) {
 	_, err := c.do("add netdev "+name, rtmNewLink, netlink.Create|netlink.Excl, linkHeader(0, iffUp, iffUp),
 		func(ae *netlink.AttributeEncoder) {
@@ -110,8 +111,8 @@ func (c *Conn) Delete(index uint32) error {
 	return err
 }
 
-// DeleteGroup deletes a group's netdevs, in about the time that one takes.
-// An empty group is ENODEV.
+// DeleteGroup deletes all netdevs of a group, which takes about as long as
+// deleting one. If the group is empty, the error is ENODEV.
 func (c *Conn) DeleteGroup(group uint32) error {
 	_, err := c.do("delete netdevs", rtmDelLink, 0, linkHeader(0, 0, 0),
 		func(ae *netlink.AttributeEncoder) { ae.Uint32(iflaGroup, group) })
@@ -152,7 +153,7 @@ func (c *Conn) do(op string, kind netlink.HeaderType, flags netlink.HeaderFlags,
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", op, err)
 	}
-	if kind != rtmGetLink { // a query's reply is its acknowledgement
+	if kind != rtmGetLink { // a query gets a reply, so it needs no acknowledgement
 		flags |= netlink.Acknowledge
 	}
 	replies, err := c.nl.Execute(netlink.Message{

@@ -1,4 +1,4 @@
-// Package adaptertest creates and steers devices of the test adapter, a kernel
+// Package adaptertest creates and controls devices of the test adapter, a kernel
 // module whose source and description are in internal/test/adapter. Its functions
 // fail the test unless it runs under `rdmavm -module internal/test/adapter`.
 package adaptertest
@@ -31,19 +31,22 @@ const (
 	parameters = "/sys/module/" + Module + "/parameters/"
 )
 
-// A Device is a fake InfiniBand device. The fields say how it was made.
+// A Device is a fake InfiniBand device. The fields keep the values that it was
+// made with.
 type Device struct {
 	Name  string
 	Index uint32
-	// Netdev is a dummy netdev. An adapter has it on port 1.
+	// Netdev is the dummy netdev that it was added on. It belongs to an adapter's
+	// port 1.
 	Netdev      string
 	NetdevIndex uint32
 	NodeGUID    uint64
 }
 
-// New returns a two-port adapter with its objects. The clean-up deletes it and
-// its netdev, unless the test has, and fails if the kernel logged a warning.
-// A test that moves it must delete it or bring it back.
+// New returns a two-port adapter with its objects. The clean-up deletes the
+// adapter and its netdev if they still exist, and fails the test if the kernel
+// logged a warning. A test that moves the adapter to another namespace must
+// delete it or move it back.
 func New(tb testing.TB) *Device {
 	tb.Helper()
 	return newDevice(tb, "adapter")
@@ -92,16 +95,17 @@ func newDevice(tb testing.TB, linkType string) *Device {
 	return d
 }
 
-// A Fault is a way for the driver to misbehave towards one subject.
+// A Fault is a way for the driver to misbehave. It applies to one subject: a
+// port, a counter or a QP.
 type Fault string
 
-// The faults, with their subjects.
+// The faults. Each comment says what the subject is, and what happens to it.
 const (
-	FailQueryPort  Fault = "fail_query_port"  // a port, whose state cannot be read
-	FailGetStats   Fault = "fail_get_stats"   // a port, whose counters cannot be read
-	BlockGetStats  Fault = "block_get_stats"  // a port, whose counters' readers wait
+	FailQueryPort  Fault = "fail_query_port"  // a port; its state cannot be read
+	FailGetStats   Fault = "fail_get_stats"   // a port; its counters cannot be read
+	BlockGetStats  Fault = "block_get_stats"  // a port; reading its counters blocks
 	FailModifyStat Fault = "fail_modify_stat" // an optional counter's index; it cannot be switched
-	FailNewCounter Fault = "fail_new_counter" // a port, which can have no further QP counter
+	FailNewCounter Fault = "fail_new_counter" // a port; it can have no further QP counter
 	FailQueryQP    Fault = "fail_query_qp"    // a QP's number; its state cannot be read
 )
 
@@ -115,8 +119,9 @@ func (d *Device) Inject(tb testing.TB, fault Fault, subject uint32) (end func())
 	return end
 }
 
-// Blocked returns how many threads [BlockGetStats] holds, over all devices. A
-// port's second reader waits for the first outside the driver, and is not counted.
+// Blocked returns how many threads are blocked in the driver by [BlockGetStats],
+// on all devices together. A port's second reader is not counted, because it
+// waits for the first in the RDMA core.
 func Blocked(tb testing.TB) int {
 	tb.Helper()
 	return readNumber(tb, parameters+"blocked")
@@ -148,7 +153,7 @@ type QPs struct {
 	User bool
 }
 
-// AddQPs makes QPs, which last until DeleteQPs or the device's end.
+// AddQPs makes QPs, which last until DeleteQPs or until the device is deleted.
 func (d *Device) AddQPs(tb testing.TB, q QPs) {
 	tb.Helper()
 	if q.Type == 0 {
@@ -176,6 +181,7 @@ func AddCMIDs(tb testing.TB, addr netip.AddrPort) {
 	setKnob(tb, "add_cm_ids", addr)
 }
 
+// setKnob writes values to one of the module's parameters, or ends the test.
 func setKnob(tb testing.TB, knob string, values ...any) {
 	tb.Helper()
 	test.Check(tb, writeKnob(knob, values...))
