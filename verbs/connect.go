@@ -35,14 +35,17 @@ func (qp *QP) Endpoint() (endpoint Endpoint, err error) {
 		if len(gids) == 0 {
 			return errors.New("the port has no address")
 		}
-		best := slices.MinFunc(gids, func(a, b GID) int { return cmp.Compare(addrRank(a.Addr), addrRank(b.Addr)) })
-		endpoint = Endpoint{Addr: best.Addr, QPN: qp.qpn, PSN: rand.Uint32N(1 << 24), MTU: port.MTU}
+		endpoint = Endpoint{Addr: preferredAddr(gids), QPN: qp.qpn, PSN: rand.Uint32N(1 << 24), MTU: port.MTU}
 		return nil
 	})
 	return endpoint, err
 }
 
-// addrRank orders a port's addresses for Endpoint, which takes the lowest.
+// preferredAddr returns the address that Endpoint uses. gids must not be empty.
+func preferredAddr(gids []GID) netip.Addr {
+	return slices.MinFunc(gids, func(a, b GID) int { return cmp.Compare(addrRank(a.Addr), addrRank(b.Addr)) }).Addr
+}
+
 func addrRank(addr netip.Addr) int {
 	switch {
 	case addr.IsLinkLocalUnicast():
@@ -63,30 +66,39 @@ func addrRank(addr netip.Addr) int {
 // when it does not answer. For other settings, use [QP.Modify].
 func (qp *QP) Connect(local, remote Endpoint) error {
 	return qp.withQueuesLocked("connect QP", func() error {
-		access := AccessRemoteWrite
-		switch qp.config.Type {
-		case rdmanl.QPTypeUD:
-			return invalid("a UD QP has no connection: use Activate")
-		case rdmanl.QPTypeRC:
-			access |= AccessRemoteRead | AccessRemoteAtomic
-			if qp.ctx.limits.Flush {
-				access |= accessFlush
-			}
+		attr, err := qp.connectAttr(local, remote)
+		if err != nil {
+			return err
 		}
-		if local.QPN != qp.qpn {
-			return invalid("the local endpoint describes QP %d, not this QP %d", local.QPN, qp.qpn)
-		}
-		return qp.moveToRTS(QPAttr{
-			Access:  access,
-			Route:   Route{Src: local.Addr, Dst: remote.Addr},
-			MTU:     min(cmp.Or(local.MTU, remote.MTU), cmp.Or(remote.MTU, local.MTU)),
-			DestQPN: remote.QPN, RecvPSN: remote.PSN, SendPSN: local.PSN,
-			MaxRdAtomic: 16, MaxDestRdAtomic: uint8(qp.ctx.limits.MaxRdAtomic),
-			MinRNRTimer: 12, // 0.64 ms
-			Timeout:     18, // 1.07 s, as a loaded or emulated machine can need
-			Retry:       7, RNRRetry: 7,
-		})
+		return qp.moveToRTS(attr)
 	})
+}
+
+// connectAttr returns the attributes that Connect sets.
+func (qp *QP) connectAttr(local, remote Endpoint) (QPAttr, error) {
+	access := AccessRemoteWrite
+	switch qp.config.Type {
+	case rdmanl.QPTypeUD:
+		return QPAttr{}, invalid("a UD QP has no connection: use Activate")
+	case rdmanl.QPTypeRC:
+		access |= AccessRemoteRead | AccessRemoteAtomic
+		if qp.ctx.limits.Flush {
+			access |= accessFlush
+		}
+	}
+	if local.QPN != qp.qpn {
+		return QPAttr{}, invalid("the local endpoint describes QP %d, not this QP %d", local.QPN, qp.qpn)
+	}
+	return QPAttr{
+		Access:  access,
+		Route:   Route{Src: local.Addr, Dst: remote.Addr},
+		MTU:     min(cmp.Or(local.MTU, remote.MTU), cmp.Or(remote.MTU, local.MTU)),
+		DestQPN: remote.QPN, RecvPSN: remote.PSN, SendPSN: local.PSN,
+		MaxRdAtomic: 16, MaxDestRdAtomic: uint8(qp.ctx.limits.MaxRdAtomic),
+		MinRNRTimer: 12, // 0.64 ms
+		Timeout:     18, // 1.07 s, as a loaded or emulated machine can need
+		Retry:       7, RNRRetry: 7,
+	}, nil
 }
 
 // Activate takes a UD QP from the reset state to ready-to-send. It then accepts

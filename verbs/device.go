@@ -44,6 +44,10 @@ func (c *Context) QueryDevice() (attr DeviceAttr, err error) {
 func (c *Context) queryDevice() (DeviceAttr, error) {
 	var resp queryDeviceResp
 	err := c.command(cmdQueryDeviceEx, buffers{in: make([]byte, 8), out: bytesOf(&resp)})
+	return resp.decode(), err
+}
+
+func (resp *queryDeviceResp) decode() DeviceAttr {
 	const capFlush = capFlushGlobal | capFlushPersistent
 	return DeviceAttr{
 		NodeGUID:           rdmanl.GUID(binary.BigEndian.Uint64(resp.nodeGUID[:])),
@@ -65,7 +69,7 @@ func (c *Context) queryDevice() (DeviceAttr, error) {
 		MaxRdAtomic:        int(resp.maxQPRdAtom),
 		AtomicWrite:        resp.capFlags&capAtomicWrite != 0,
 		Flush:              resp.capFlags&capFlush == capFlush,
-	}, err
+	}
 }
 
 // PortAttr describes a port.
@@ -92,6 +96,10 @@ func (c *Context) QueryPort() (attr PortAttr, err error) {
 func (c *Context) queryPort() (PortAttr, error) {
 	var resp queryPortResp
 	err := c.command(cmdQueryPort, buffers{in: bytesOf(&queryPortCmd{port: rxePort}), out: bytesOf(&resp)})
+	return resp.decode(), err
+}
+
+func (resp *queryPortResp) decode() PortAttr {
 	return PortAttr{
 		State:          rdmanl.PortState(resp.state),
 		PhysState:      rdmanl.PhysState(resp.physState),
@@ -100,7 +108,7 @@ func (c *Context) queryPort() (PortAttr, error) {
 		MaxMessage:     resp.maxMsgSize,
 		GIDTableLen:    int(resp.gidTableLen),
 		QKeyViolations: resp.qkeyViolations,
-	}, err
+	}
 }
 
 // The kernel numbers the MTUs 256 to 4096 from 1 to 5.

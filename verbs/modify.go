@@ -209,13 +209,7 @@ func (qp *QP) Query() (attr QPAttr, err error) {
 		if err != nil {
 			return err
 		}
-		attr = QPAttr{
-			State: rdmanl.QPState(r.state), Access: r.access, QKey: r.qkey,
-			MTU: mtuBytes(r.pathMTU), DestQPN: r.destQPN, RecvPSN: r.recvPSN, SendPSN: r.sendPSN,
-			MaxDestRdAtomic: r.maxDestRdAtomic, MinRNRTimer: r.minRNRTimer,
-			Timeout: r.timeout, Retry: r.retry, RNRRetry: r.rnrRetry, MaxRdAtomic: r.maxRdAtomic,
-			Route: Route{Dst: gidAddr(r.dest.gid), HopLimit: r.dest.hopLimit, TrafficClass: r.dest.trafficClass, FlowLabel: r.dest.flowLabel},
-		}
+		attr = r.decode()
 		if !attr.Route.Dst.IsValid() {
 			return nil
 		}
@@ -232,4 +226,15 @@ func (qp *QP) query() (*queryQPResp, error) {
 	resp := new(queryQPResp)
 	cmd := handleCmd{handle: qp.handle, arg: uint32(maskState)} // rxe returns every attribute, whatever the mask
 	return resp, qp.ctx.command(cmdQueryQP, buffers{in: bytesOf(&cmd), out: bytesOf(resp)})
+}
+
+// decode leaves out the route's source, which the reply has only as a GID index.
+func (r *queryQPResp) decode() QPAttr {
+	return QPAttr{
+		State: rdmanl.QPState(r.state), Access: r.access, QKey: r.qkey,
+		MTU: mtuBytes(r.pathMTU), DestQPN: r.destQPN, RecvPSN: r.recvPSN, SendPSN: r.sendPSN,
+		MaxDestRdAtomic: r.maxDestRdAtomic, MinRNRTimer: r.minRNRTimer,
+		Timeout: r.timeout, Retry: r.retry, RNRRetry: r.rnrRetry, MaxRdAtomic: r.maxRdAtomic,
+		Route: Route{Dst: gidAddr(r.dest.gid), HopLimit: r.dest.hopLimit, TrafficClass: r.dest.trafficClass, FlowLabel: r.dest.flowLabel},
+	}
 }
