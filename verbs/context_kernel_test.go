@@ -72,8 +72,8 @@ func (e everything) wantClosed() {
 		"PD.CreateAH":        test.ErrOf(e.pd.CreateAH(verbs.Route{})),
 		"MR.Reregister":      e.mr.Reregister(nil, 0),
 		"CQ.Poll":            test.ErrOf(e.cq.Poll(make([]verbs.Completion, 1))),
-		"CQ.Wait":            test.ErrOf(e.cq.Wait(e.deadline(), 1)),
-		"CQ.WaitEvent":       e.cq.WaitEvent(e.deadline()),
+		"CQ.Wait":            test.ErrOf(e.cq.Wait(verbs.Deadline(e), 1)),
+		"CQ.WaitEvent":       e.cq.WaitEvent(verbs.Deadline(e)),
 		"CQ.Arm":             e.cq.Arm(false),
 		"CQ.Resize":          e.cq.Resize(1),
 		"the QP's own CQ":    e.a.RecvCQ().Arm(false),
@@ -136,7 +136,7 @@ func TestClose(t *testing.T) {
 			"QueryDevice": test.ErrOf(r.ctx.QueryDevice()),
 			"QueryPort":   test.ErrOf(r.ctx.QueryPort()),
 			"GIDs":        test.ErrOf(r.ctx.GIDs()),
-			"NextEvent":   test.ErrOf(r.ctx.NextEvent(r.deadline())),
+			"NextEvent":   test.ErrOf(r.ctx.NextEvent(verbs.Deadline(r))),
 		} {
 			test.ErrorIs(r, name, err, os.ErrClosed)
 		}
@@ -159,7 +159,7 @@ func TestClose(t *testing.T) {
 	})
 
 	r.run("a CQ with a waiter", func(r *rig) {
-		cq, ctx, done := test.Must(r.ctx.CreateCQ(1))(r), r.deadline(), make(chan error, 1)
+		cq, ctx, done := test.Must(r.ctx.CreateCQ(1))(r), verbs.Deadline(r), make(chan error, 1)
 		go func() { done <- test.ErrOf(cq.Wait(ctx, 1)) }()
 		test.Eventually(r, "the waiter", func() bool { return cq.Waiters() == 1 })
 		test.Check(r, cq.Close())
@@ -168,7 +168,7 @@ func TestClose(t *testing.T) {
 
 	r.run("under traffic", func(r *rig) {
 		a, b := r.pair(verbs.QPConfig{})
-		mr, ctx := r.region(readWrite), r.deadline()
+		mr, ctx := r.region(readWrite), verbs.Deadline(r)
 		var wg sync.WaitGroup
 		for name, call := range map[string]func() error{
 			"write": func() error {
@@ -199,7 +199,7 @@ func TestDeviceRemoved(t *testing.T) {
 	dev := rdmatest.New(t)
 	r := openRig(t, dev)
 	e, conn := makeEverything(r), guest.OpenConn(r)
-	waited, deleted, ctx := make(chan error, 1), make(chan error, 1), r.deadline()
+	waited, deleted, ctx := make(chan error, 1), make(chan error, 1), verbs.Deadline(r)
 	go func() { waited <- test.ErrOf(e.cq.Wait(ctx, 99)) }()
 	go func() { deleted <- conn.DelLink(rdmanl.DelLinkReq{DevIndex: dev.Index}) }()
 

@@ -29,14 +29,14 @@ func TestCQ(t *testing.T) {
 		}
 		test.Check(r, cq.Arm(false))
 		r.exchange(a, b, 1)
-		test.Check(r, cq.WaitEvent(r.deadline()))
+		test.Check(r, cq.WaitEvent(verbs.Deadline(r)))
 		r.exchange(a, b, 2)
 		wantNoEvent("when not armed")
 
 		test.Check(r, cq.Arm(true))
 		r.exchange(a, b, 3)
 		wantNoEvent("when not solicited")
-		test.Check(r, b.PostRecv(4), a.Start().Send(4).Solicited().Complete(), cq.WaitEvent(r.deadline()))
+		test.Check(r, b.PostRecv(4), a.Start().Send(4).Solicited().Complete(), cq.WaitEvent(verbs.Deadline(r)))
 		test.Equal(r, "the completions", r.poll(cq, 4), []uint64{1, 2, 3, 4})
 	})
 
@@ -63,7 +63,7 @@ func TestCQ(t *testing.T) {
 		cq := a.SendCQ()
 		test.Check(r, cq.Resize(1), b.PostRecv(0), b.PostRecv(0), a.Start().Send(1).Send(2).Complete())
 		r.wantEvent(verbs.Event{Type: verbs.EventCQOverflow, CQ: cq})
-		test.ErrorIs(r, "waiting for the lost one", test.ErrOf(cq.Wait(r.deadline(), 2)), verbs.ErrOverflow)
+		test.ErrorIs(r, "waiting for the lost one", test.ErrOf(cq.Wait(verbs.Deadline(r), 2)), verbs.ErrOverflow)
 		test.Equal(r, "the completions", r.poll(cq, 1), []uint64{1})
 		test.ErrorIs(r, "polling", test.ErrOf(cq.Poll(make([]verbs.Completion, 1))), verbs.ErrOverflow)
 	})
@@ -87,7 +87,7 @@ func TestCQ(t *testing.T) {
 		a, b := r.pair(verbs.QPConfig{})
 		var wg sync.WaitGroup
 		var err error
-		ctx := r.deadline()
+		ctx := verbs.Deadline(r)
 		wg.Go(func() { _, err = b.RecvCQ().Wait(ctx, 2) })
 		test.Eventually(r, "the waiter", func() bool { return b.RecvCQ().Waiters() == 1 })
 		test.Check(r, b.PostRecv(1), b.PostRecv(2), b.PostRecv(3), a.Start().Send(0).Send(0).Send(0).Complete())
@@ -107,9 +107,9 @@ func TestCQ(t *testing.T) {
 		a, b := r.pair(verbs.QPConfig{})
 		c, d := r.pair(verbs.QPConfig{})
 		idle := test.Must(r.ctx.CreateCQ(1))(r)
-		ctx, cancel := context.WithCancel(r.deadline())
-		cancelled, closed := sleep(ctx, a.SendCQ()), sleep(r.deadline(), idle)
-		atA, atB, atD := sleep(r.deadline(), a.RecvCQ()), sleep(r.deadline(), b.RecvCQ()), sleep(r.deadline(), d.RecvCQ())
+		ctx, cancel := context.WithCancel(verbs.Deadline(r))
+		cancelled, closed := sleep(ctx, a.SendCQ()), sleep(verbs.Deadline(r), idle)
+		atA, atB, atD := sleep(verbs.Deadline(r), a.RecvCQ()), sleep(verbs.Deadline(r), b.RecvCQ()), sleep(verbs.Deadline(r), d.RecvCQ())
 
 		test.Check(r, d.PostRecv(1), c.PostSend(1), <-atD)
 		cancel()

@@ -1,5 +1,25 @@
 package verbs
 
+import (
+	"context"
+	"net/netip"
+	"testing"
+
+	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"github.com/rdmanl/rdmanl/internal/test"
+)
+
+// Shallow lets test.Equal compare addresses, and compare objects by identity.
+var Shallow = cmpopts.EquateComparable(netip.Addr{}, new(QP), new(CQ), new(SRQ))
+
+// Deadline returns a context that ends after test.WaitLimit, or with the test.
+func Deadline(tb testing.TB) context.Context {
+	ctx, cancel := context.WithTimeout(tb.Context(), test.WaitLimit)
+	tb.Cleanup(cancel)
+	return ctx
+}
+
 // Waiters returns the number of IDs that sleeping Wait calls are waiting for.
 func (cq *CQ) Waiters() int {
 	cq.mu.Lock()

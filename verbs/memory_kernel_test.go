@@ -77,7 +77,7 @@ func TestRegister(t *testing.T) {
 	test.ErrorIs(r, "using it in its old PD", srq.PostRecv(0, mr.SGE(0, 1)), os.ErrInvalid)
 
 	test.Check(r, mr.Reregister(nil, verbs.AccessLocalWrite), a.Start().Write(2, mr.Remote()).Inline([]byte("revoked")).Complete())
-	test.ErrorIs(r, "a write after the right is gone", test.ErrOf(a.SendCQ().Wait(r.deadline(), 2)), verbs.StatusRemoteAccess)
+	test.ErrorIs(r, "a write after the right is gone", test.ErrOf(a.SendCQ().Wait(verbs.Deadline(r), 2)), verbs.StatusRemoteAccess)
 }
 
 func TestWindows(t *testing.T) {
@@ -102,7 +102,7 @@ func TestWindows(t *testing.T) {
 	wantWriteRefused := func(s windowRig, at verbs.Remote) {
 		s.Helper()
 		test.Check(s, s.peer.Start().Write(9, at).Inline([]byte("no")).Complete())
-		test.ErrorIs(s, "a write", test.ErrOf(s.peer.SendCQ().Wait(s.deadline(), 9)), verbs.StatusRemoteAccess)
+		test.ErrorIs(s, "a write", test.ErrOf(s.peer.SendCQ().Wait(verbs.Deadline(s), 9)), verbs.StatusRemoteAccess)
 	}
 	run := func(name string, typ verbs.MWType, f func(windowRig)) {
 		r.run(name, func(r *rig) {

@@ -22,7 +22,7 @@ func TestQP(t *testing.T) {
 		qp := test.Must(r.pd.CreateQP(verbs.QPConfig{SendCQ: cq, RecvCQ: cq, MaxSend: 16, MaxRecvSGE: 2, MaxInline: 128}))(r)
 		test.Equal(r, "the config", qp.Config(), verbs.QPConfig{
 			Type: rdmanl.QPTypeRC, SendCQ: cq, RecvCQ: cq, MaxSend: 31, MaxRecv: 127, MaxSendSGE: 8, MaxRecvSGE: 2, MaxInline: 128,
-		}, shallow)
+		}, verbs.Shallow)
 		for name, config := range map[string]verbs.QPConfig{
 			"a negative depth":     {MaxRecv: -1},
 			"too many SGEs":        {MaxSendSGE: 33},
@@ -56,7 +56,7 @@ func TestQP(t *testing.T) {
 		if readyAt.Before(start) || readyAt.After(time.Now()) {
 			r.Errorf("ReadyAt is %v, want a time since %v", readyAt, start)
 		}
-		test.Equal(r, "the attributes", test.Must(qp.Query())(r), attr, shallow)
+		test.Equal(r, "the attributes", test.Must(qp.Query())(r), attr, verbs.Shallow)
 		listed := test.Must(guest.OpenConn(r).QP(rdmanl.QPReq{DevIndex: r.dev.Index, PortIndex: 1, LQPN: qp.QPN()}))(r)
 		test.Equal(r, "what netlink says", [3]uint32{uint32(listed.State), listed.SQPSN, *listed.RemoteQPN}, [3]uint32{uint32(attr.State), attr.SendPSN, attr.DestQPN})
 
@@ -66,7 +66,7 @@ func TestQP(t *testing.T) {
 		test.Check(r, qp.Modify(attr))
 		r.wantEvent(verbs.Event{Type: verbs.EventSQDrained, QP: qp})
 		test.Check(r, qp.Modify(attr), qp.PostRecv(1), qp.PostSend(1))
-		test.Equal(r, "the attributes in SQD", test.Must(qp.Query())(r), attr, shallow)
+		test.Equal(r, "the attributes in SQD", test.Must(qp.Query())(r), attr, verbs.Shallow)
 		test.Check(r, qp.Modify(verbs.QPAttr{State: rdmanl.QPStateRTS}))
 		r.sent(qp, 1)
 		test.Equal(r, "ReadyAt after SQD", r.stats(qp).ReadyAt, readyAt)
@@ -92,7 +92,7 @@ func TestQP(t *testing.T) {
 		v6, far := r.addIPv6(), openRig(r.TB, r.dev)
 		a, b := test.Must(r.pd.CreateQP(verbs.QPConfig{}))(r), test.Must(far.pd.CreateQP(verbs.QPConfig{}))(r)
 		endA, endB := test.Must(a.Endpoint())(r), test.Must(b.Endpoint())(r)
-		test.Equal(r, "the endpoint", endA, verbs.Endpoint{Addr: r.dev.Addr, QPN: a.QPN(), PSN: endA.PSN, MTU: 1024}, shallow)
+		test.Equal(r, "the endpoint", endA, verbs.Endpoint{Addr: r.dev.Addr, QPN: a.QPN(), PSN: endA.PSN, MTU: 1024}, verbs.Shallow)
 
 		for name, remote := range map[string]verbs.Endpoint{
 			"no address":     {QPN: b.QPN()},
@@ -112,7 +112,7 @@ func TestQP(t *testing.T) {
 		test.Check(r, a.Connect(endA, endB), b.Connect(endB, endA))
 		test.ErrorIs(r, "connecting twice", a.Connect(endA, endB), os.ErrInvalid)
 		attr := test.Must(a.Query())(r)
-		test.Equal(r, "the path", [2]netip.Addr{attr.Route.Src, attr.Route.Dst}, [2]netip.Addr{v6, v6}, shallow)
+		test.Equal(r, "the path", [2]netip.Addr{attr.Route.Src, attr.Route.Dst}, [2]netip.Addr{v6, v6}, verbs.Shallow)
 		test.Equal(r, "the MTU", attr.MTU, 256)
 		src, dst := r.region(0), far.region(verbs.AccessLocalWrite)
 		test.Check(r, b.PostRecv(1, dst.SGE(0, 1000)), a.PostSend(1, src.SGE(1, 1000)))

@@ -2,14 +2,11 @@ package verbs_test
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"math/rand/v2"
 	"net/netip"
 	"slices"
 	"testing"
-
-	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/rtnl"
@@ -24,9 +21,6 @@ const (
 	testQKey   = 0x1234
 	regionSize = 16 << 10
 )
-
-// shallow lets test.Equal compare addresses, and objects by identity.
-var shallow = cmpopts.EquateComparable(netip.Addr{}, new(verbs.QP), new(verbs.CQ), new(verbs.SRQ))
 
 // A rig is a context and a PD on a test's device. Its methods end the test when
 // they fail.
@@ -69,12 +63,6 @@ func (r *rig) sameBytes(got, want []byte) {
 	}
 }
 
-func (r *rig) deadline() context.Context {
-	ctx, cancel := context.WithTimeout(r.Context(), test.WaitLimit)
-	r.Cleanup(cancel)
-	return ctx
-}
-
 // region registers random bytes.
 func (r *rig) region(access verbs.Access) *verbs.MR {
 	r.Helper()
@@ -99,12 +87,12 @@ func (r *rig) udQP() *verbs.QP {
 
 func (r *rig) sent(qp *verbs.QP, id uint64) verbs.Completion {
 	r.Helper()
-	return test.Must(qp.SendCQ().Wait(r.deadline(), id))(r)
+	return test.Must(qp.SendCQ().Wait(verbs.Deadline(r), id))(r)
 }
 
 func (r *rig) received(qp *verbs.QP, id uint64) verbs.Completion {
 	r.Helper()
-	return test.Must(qp.RecvCQ().Wait(r.deadline(), id))(r)
+	return test.Must(qp.RecvCQ().Wait(verbs.Deadline(r), id))(r)
 }
 
 // exchange sends an empty message, which completes with the same ID on both sides.
@@ -142,13 +130,13 @@ func (r *rig) wantEmpty(cq *verbs.CQ) {
 // wantEvent waits for the next event of want's type, and compares the two.
 func (r *rig) wantEvent(want verbs.Event) {
 	r.Helper()
-	for ctx := r.deadline(); ; {
+	for ctx := verbs.Deadline(r); ; {
 		got, err := r.ctx.NextEvent(ctx)
 		if err != nil {
 			r.Fatalf("no %v event: %v", want.Type, err)
 		}
 		if got.Type == want.Type {
-			test.Equal(r, "the event", got, want, shallow)
+			test.Equal(r, "the event", got, want, verbs.Shallow)
 			return
 		}
 	}

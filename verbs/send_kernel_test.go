@@ -3,7 +3,6 @@ package verbs_test
 import (
 	"encoding/binary"
 	"errors"
-	"math"
 	"net/netip"
 	"os"
 	"slices"
@@ -109,7 +108,7 @@ func TestReadAtomicsAndFlush(t *testing.T) {
 
 	// The placement reaches the peer, whose region does not grant this one.
 	test.Check(r, a.Start().Flush(10, flushable.Remote(), 7, verbs.AccessFlushPersistent).Complete())
-	test.ErrorIs(r, "a persistent flush", test.ErrOf(a.SendCQ().Wait(r.deadline(), 10)), verbs.StatusRemoteAccess)
+	test.ErrorIs(r, "a persistent flush", test.ErrOf(a.SendCQ().Wait(verbs.Deadline(r), 10)), verbs.StatusRemoteAccess)
 }
 
 func TestDatagrams(t *testing.T) {
@@ -169,65 +168,20 @@ func TestDatagrams(t *testing.T) {
 	}
 }
 
-func TestInvalidBatchPostsNothing(t *testing.T) {
+// TestInvalidRequestsPostNothing has the full list of checks, with no kernel.
+func TestKernelSeesNothingOfAnInvalidBatch(t *testing.T) {
 	r := newRig(t)
-	a, b := r.pair(verbs.QPConfig{MaxSend: 7})
-	mr, readOnly, gone := r.region(readWrite), r.region(0), r.region(0)
-	test.Check(r, gone.Close())
-	otherPD := test.Must(test.Must(r.ctx.AllocPD())(r).RegisterMR(make([]byte, 8), 0))(r)
-	otherContext := openRig(t, r.dev).region(0)
-	at, one := mr.Remote(), mr.SGE(0, 1)
-
-	type batch = verbs.Batch
-	for want, cases := range map[error]map[string]func(batch) batch{
-		os.ErrInvalid: {
-			"past the end":       func(b batch) batch { return b.SGE(mr.SGE(regionSize-1, 2)) },
-			"starts outside":     func(b batch) batch { return b.SGE(mr.SGE(regionSize+1, 0)) },
-			"negative offset":    func(b batch) batch { return b.SGE(mr.SGE(-1, 1)) },
-			"negative length":    func(b batch) batch { return b.SGE(mr.SGE(1, -1)) },
-			"wrapping range":     func(b batch) batch { return b.SGE(mr.SGE(math.MaxInt, math.MaxInt)) },
-			"nil MR":             func(b batch) batch { return b.SGE(verbs.SGE{Length: 1}) },
-			"unregistered MR":    func(b batch) batch { return b.SGE(new(verbs.MR).SGE(0, 0)) },
-			"other PD":           func(b batch) batch { return b.SGE(otherPD.SGE(0, 1)) },
-			"other context":      func(b batch) batch { return b.SGE(otherContext.SGE(0, 1)) },
-			"too many SGEs":      func(b batch) batch { return b.SGE(one, one, one, one, one) },
-			"too much inline":    func(b batch) batch { return b.Inline(make([]byte, 65)) },
-			"inline and SGE":     func(b batch) batch { return b.Inline([]byte{1}).SGE(one) },
-			"address on RC":      func(b batch) batch { return b.To(nil, 1, 1) },
-			"inline read":        func(b batch) batch { return b.Read(0, at).Inline([]byte{1}) },
-			"read-only target":   func(b batch) batch { return b.Read(0, at).SGE(readOnly.SGE(0, 1)) },
-			"short atomic":       func(b batch) batch { return b.FetchAdd(0, at, 1).SGE(one) },
-			"misaligned atomic":  func(b batch) batch { return b.CompareSwap(0, at.Add(4), 0, 0).SGE(mr.SGE(0, 8)) },
-			"atomic write's SGE": func(b batch) batch { return b.AtomicWrite(0, at, 0).SGE(one) },
-			"nil window":         func(b batch) batch { return b.Bind(0, nil, one, 0) },
-		},
-		os.ErrClosed:       {"closed MR": func(b batch) batch { return b.SGE(gone.SGE(0, 1)) }},
-		verbs.ErrQueueFull: {"too long": func(b batch) batch { return b.Send(0).Send(0).Send(0).Send(0).Send(0).Send(0) }},
-	} {
-		for name, addFault := range cases {
-			test.ErrorIs(r, name, addFault(a.Start().Send(0).Send(0)).Complete(), want)
-		}
+	a, b := r.pair(verbs.QPConfig{})
+	mr, gone := r.region(readWrite), r.region(0)
+	test.Check(r, gone.Close(), b.PostRecv(1, mr.SGE(0, 64)))
+	for want, sge := range map[error]verbs.SGE{os.ErrInvalid: mr.SGE(regionSize-1, 2), os.ErrClosed: gone.SGE(0, 1)} {
+		test.ErrorIs(r, "a bad second send", a.Start().Send(2).Inline([]byte("not this")).Send(3).SGE(sge).Complete(), want)
 	}
-	test.ErrorIs(r, "data before a request", a.Start().SGE(one).Send(0).Complete(), os.ErrInvalid)
-	uc, _ := r.pair(verbs.QPConfig{Type: rdmanl.QPTypeUC})
-	test.ErrorIs(r, "a read on UC", uc.Start().Read(0, at).SGE(one).Complete(), os.ErrInvalid)
-	test.ErrorIs(r, "a read-only receive", b.PostRecv(0, readOnly.SGE(0, 1)), os.ErrInvalid)
-	test.ErrorIs(r, "a receive past the end", b.PostRecv(0, mr.SGE(1, regionSize)), os.ErrInvalid)
-
-	// A finished batch must not touch the one that reuses its memory.
-	aborted := a.Start().Send(0)
-	aborted.Abort()
-	next := a.Start().Send(1).Inline([]byte("only this"))
-	test.ErrorIs(r, "an aborted batch", aborted.Send(0).Unsignaled().Complete(), os.ErrClosed)
-	test.ErrorIs(r, "the zero batch", verbs.Batch{}.Send(0).Complete(), os.ErrClosed)
-	test.Check(r, a.Start().Complete())
 	test.Equal(r, "the send queue", r.stats(a).Send, verbs.QueueStats{})
-	test.Equal(r, "the receive queue", r.stats(b).Recv, verbs.QueueStats{})
 
-	test.Check(r, b.PostRecv(1, mr.SGE(0, 64)), next.Complete())
-	r.sameBytes(mr.Bytes()[:r.received(b, 1).Length], []byte("only this"))
+	test.Check(r, a.Start().Send(1).Inline([]byte("only this")).Complete())
+	test.Equal(r, "the message", string(mr.Bytes()[:r.received(b, 1).Length]), "only this")
 	test.Equal(r, "the completions", r.poll(a.SendCQ(), 1), []uint64{1})
-	test.ErrorIs(r, "completing twice", next.Complete(), os.ErrClosed)
 }
 
 func TestFullQueuesAndStats(t *testing.T) {
@@ -259,18 +213,18 @@ func TestFailureFlushesTheRest(t *testing.T) {
 	before := slices.Clone(guarded.Bytes())
 
 	test.Check(r, a.PostRecv(1), a.Start().Write(2, guarded.Remote()).Inline([]byte("no")).Unsignaled().Send(3).Complete())
-	got, err := a.SendCQ().Wait(r.deadline(), 2)
+	got, err := a.SendCQ().Wait(verbs.Deadline(r), 2)
 	test.ErrorIs(r, "the write", err, verbs.StatusRemoteAccess)
 	test.Equal(r, "its completion", got, verbs.Completion{ID: 2, QPN: a.QPN(), Status: verbs.StatusRemoteAccess})
 	r.sameBytes(guarded.Bytes(), before)
-	test.ErrorIs(r, "the send behind it", test.ErrOf(a.SendCQ().Wait(r.deadline(), 3)), verbs.StatusFlushed)
-	test.ErrorIs(r, "the receive", test.ErrOf(a.RecvCQ().Wait(r.deadline(), 1)), verbs.StatusFlushed)
+	test.ErrorIs(r, "the send behind it", test.ErrOf(a.SendCQ().Wait(verbs.Deadline(r), 3)), verbs.StatusFlushed)
+	test.ErrorIs(r, "the receive", test.ErrOf(a.RecvCQ().Wait(verbs.Deadline(r), 1)), verbs.StatusFlushed)
 	test.Equal(r, "the state", test.Must(a.Query())(r).State, rdmanl.QPStateErr)
 
 	test.Check(r, a.PostRecv(4))
-	test.ErrorIs(r, "a late receive", test.ErrOf(a.RecvCQ().Wait(r.deadline(), 4)), verbs.StatusFlushed)
+	test.ErrorIs(r, "a late receive", test.ErrOf(a.RecvCQ().Wait(verbs.Deadline(r), 4)), verbs.StatusFlushed)
 	test.Check(r, a.PostSend(5))
-	test.ErrorIs(r, "a late send", test.ErrOf(a.SendCQ().Wait(r.deadline(), 5)), verbs.StatusFlushed)
+	test.ErrorIs(r, "a late send", test.ErrOf(a.SendCQ().Wait(verbs.Deadline(r), 5)), verbs.StatusFlushed)
 	if guest.KernelAtLeast(7, 3) {
 		r.wantEvent(verbs.Event{Type: verbs.EventQPAccess, QP: b})
 	}
@@ -285,8 +239,8 @@ func TestReceiveBeforeFailureIsKnown(t *testing.T) {
 		test.Check(r, a.PostRecv(1), a.Start().Write(2, r.region(0).Remote()).Inline([]byte("no")).Complete())
 		test.Eventually(r, "the kernel's flush", func() bool { return r.stats(a).Recv.Completed == 1 })
 		test.Check(r, a.PostRecv(3))
-		test.ErrorIs(r, "the write", test.ErrOf(a.SendCQ().Wait(r.deadline(), 2)), verbs.StatusRemoteAccess)
-		test.ErrorIs(r, "the receive", test.ErrOf(a.RecvCQ().Wait(r.deadline(), 3)), verbs.StatusFlushed)
+		test.ErrorIs(r, "the write", test.ErrOf(a.SendCQ().Wait(verbs.Deadline(r), 2)), verbs.StatusRemoteAccess)
+		test.ErrorIs(r, "the receive", test.ErrOf(a.RecvCQ().Wait(verbs.Deadline(r), 3)), verbs.StatusFlushed)
 	})
 
 	r.run("the port went down", func(r *rig) {
@@ -299,6 +253,6 @@ func TestReceiveBeforeFailureIsKnown(t *testing.T) {
 			r.received(a, 1)
 			return
 		}
-		test.ErrorIs(r, "the receive", test.ErrOf(a.RecvCQ().Wait(r.deadline(), 1)), verbs.StatusFlushed)
+		test.ErrorIs(r, "the receive", test.ErrOf(a.RecvCQ().Wait(verbs.Deadline(r), 1)), verbs.StatusFlushed)
 	})
 }
