@@ -2,6 +2,7 @@ package verbs
 
 import (
 	"os"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -80,4 +81,26 @@ func TestRemoteInvalidation(t *testing.T) {
 		h.pollIDs(cq, 1)
 		test.ErrorIs(t, "binding after an invalidation", bind().Complete(), tc.want)
 	}
+}
+
+// QPs have separate locks, so only windowsMu orders their binds. The race detector
+// shows if it is not taken.
+func TestConcurrentBindsEachTakeAKey(t *testing.T) {
+	const workers = 4
+	h := newHandBuilt(t)
+	mr, mw := h.newMR(AccessBind), h.newMW(MWType1, 0x1200)
+	var wg sync.WaitGroup
+	var qps [workers]*QP
+	for i := range qps {
+		qps[i] = h.newQP(rdmanl.QPTypeRC)
+	}
+	var errs [workers]error // checked afterwards, because t's own lock would hide a race
+	for i, qp := range qps {
+		wg.Go(func() { errs[i] = qp.Start().Bind(0, mw, mr.SGE(0, 8), 0).Complete() })
+	}
+	wg.Wait()
+	for _, err := range errs {
+		test.ErrorIs(t, "a bind", err, errNoFile)
+	}
+	test.Equal(t, "the key", mw.Remote().Key, 0x1200+workers)
 }
