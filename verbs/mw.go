@@ -9,10 +9,10 @@ import (
 type MWType uint8
 
 const (
-	// A window of MWType1 can be reached through every QP of its PD. It can be bound
+	// MWType1 is a window that is reached through every QP of its PD. It can be bound
 	// again at any time. To unbind it, bind it to the zero SGE.
 	MWType1 MWType = 1
-	// A window of MWType2 can be reached only through the QP that bound it. It must
+	// MWType2 is a window that is reached only through the QP that bound it. It must
 	// be invalidated, locally or by the peer, before it is bound again.
 	//
 	// Allocate it after that QP. When the process dies or the device is removed, the
