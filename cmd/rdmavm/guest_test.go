@@ -248,6 +248,25 @@ func TestTimeLimit(t *testing.T) {
 	test.Contains(t, stderr, "time limit reached")
 }
 
+// Each write to sched_schedstats flips a static key, so the kernel patches its
+// scheduler while two pipelines keep both CPUs in that code. Under QEMU 7.2,
+// adding -parallel-cpus kills this guest with "Oops: int3".
+func TestGuestSurvivesPatchingItsOwnCode(t *testing.T) {
+	t.Parallel()
+	stdout, _ := expect(t, exec.Command(binary, "-accel", "tcg", "-load", "none", "sh", "-ec", `
+		for cpu in 0 1; do
+			while echo; do :; done | while read -r line; do :; done &
+		done
+		round=0
+		while [ $round -lt 400 ]; do
+			echo 1 > /proc/sys/kernel/sched_schedstats
+			echo 0 > /proc/sys/kernel/sched_schedstats
+			round=$((round + 1))
+		done
+		echo $round /sys/devices/system/cpu/cpu[0-9]`), "exit status 0")
+	test.Equal(t, "rounds and CPUs", stdout, "400 /sys/devices/system/cpu/cpu0 /sys/devices/system/cpu/cpu1\n")
+}
+
 func TestFailuresBeforeBoot(t *testing.T) {
 	big := filepath.Join(t.TempDir(), "big")
 	test.Check(t, os.WriteFile(big, append([]byte("#!/bin/sh\n"), make([]byte, 40<<20)...), 0o755))

@@ -24,9 +24,9 @@ func parse(t *testing.T, line string) *options {
 
 func TestOptions(t *testing.T) {
 	t.Setenv("FROM_HOST", "h")
-	got := parse(t, "-with a,b -with c -env A=1,2 -env FROM_HOST -env UNSET_ON_HOST -load none -out o prog -cpus 9")
+	got := parse(t, "-with a,b -with c -env A=1,2 -env FROM_HOST -env UNSET_ON_HOST -load none -parallel-cpus -out o prog -cpus 9")
 	want := &options{
-		kernel: "latest", load: []string{}, accel: vm.Auto, cpus: 2, memoryMB: 2048, timeout: defaultTimeout,
+		kernel: "latest", load: []string{}, accel: vm.Auto, cpus: 2, parallelCPUs: true, memoryMB: 2048, timeout: defaultTimeout,
 		with: []string{"a", "b", "c"}, env: []string{"A=1,2", "FROM_HOST=h"}, out: []string{"o"}, args: []string{"prog", "-cpus", "9"},
 	}
 	if diff := cmp.Diff(want, got, cmp.AllowUnexported(options{})); diff != "" {

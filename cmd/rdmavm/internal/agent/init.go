@@ -56,12 +56,7 @@ func boot(job *Job) (*Link, error) {
 
 func run(link *Link, job *Job) error {
 	before := statOutputs(job.Outputs)
-	// The host boots again only if it has not said Proceed, so the program can
-	// never run twice.
 	if err := link.Send(Starting, nil); err != nil {
-		return err
-	}
-	if _, err := link.Receive(); err != nil {
 		return err
 	}
 

@@ -41,7 +41,7 @@ type Kind byte
 
 // Frames from the guest.
 const (
-	Starting  Kind = iota + 1 // the program will start once the host says Proceed
+	Starting  Kind = iota + 1 // the boot is over, and the program is about to start
 	Stdout                    // bytes
 	Stderr                    // bytes
 	WantStdin                 // the guest has room for one Stdin frame
@@ -54,9 +54,8 @@ const (
 
 // Frames from the host.
 const (
-	Proceed Kind = iota + 64
-	Stdin        // bytes, or none at the end of input
-	Signal       // a Number
+	Stdin  Kind = iota + 64 // bytes, or none at the end of input
+	Signal                  // a Number
 )
 
 // MaxPayload is the most that a frame carries.

@@ -16,8 +16,9 @@ import (
 // an emulated guest on a busy host does slowly.
 const grace = 10 * time.Second
 
-// bootPatience is how long a boot may take before it counts as hung.
-var bootPatience = 2 * time.Minute
+// bootLimit is how long a boot may take before it counts as hung. It allows for
+// several emulated guests on one busy CPU.
+const bootLimit = 6 * time.Minute
 
 var (
 	errNoBoot = errors.New("the guest did not boot")
@@ -30,9 +31,9 @@ type ending struct {
 	err    error
 }
 
-// runOnce boots the machine and supervises it. The error is errNoBoot only if
-// the program cannot have started.
-func (g *Guest) runOnce(m machine) (syscall.WaitStatus, error) {
+// supervise boots the machine, passes on signals and enforces the time limits,
+// until the program ends or the guest dies.
+func (g *Guest) supervise(m machine, bootLimit time.Duration) (syscall.WaitStatus, error) {
 	q, err := m.start()
 	if err != nil {
 		return 0, err
@@ -51,7 +52,7 @@ func (g *Guest) runOnce(m machine) (syscall.WaitStatus, error) {
 
 	var started, interrupted bool
 	var deadline, graceOver <-chan time.Time
-	hung := time.After(bootPatience)
+	hung := time.After(bootLimit)
 	timeout := fmt.Errorf("%w: the guest was stopped after %v (see -timeout)", ErrTimeout, g.Timeout)
 	for {
 		select {
@@ -60,7 +61,6 @@ func (g *Guest) runOnce(m machine) (syscall.WaitStatus, error) {
 			if g.Timeout > 0 {
 				deadline = time.After(g.Timeout)
 			}
-			_ = link.Send(agent.Proceed, nil) // Receive fails too
 		case <-hung:
 			return 0, q.withLastWords(errNoBoot)
 		case s := <-g.Signals:

@@ -18,10 +18,6 @@ import (
 	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/kernel"
 )
 
-// bootAttempts allows for a fault of emulation: with several CPUs, a kernel
-// now and then crashes while it patches its own code.
-const bootAttempts = 3
-
 // ErrTimeout means that the program ran past Guest.Timeout.
 var ErrTimeout = errors.New("time limit reached")
 
@@ -75,16 +71,9 @@ func (g *Guest) Run() (syscall.WaitStatus, error) {
 	}
 	defer m.initramfs.Close()
 	m.kvm = g.Accel.useKVM(g.Cache, m.image)
-	return g.boot(m)
-}
-
-// boot tries again as long as the program has not started.
-func (g *Guest) boot(m machine) (syscall.WaitStatus, error) {
-	for attempt := 1; ; attempt++ {
-		status, err := g.runOnce(m)
-		if !errors.Is(err, errNoBoot) || attempt == bootAttempts {
-			return status, err
-		}
-		m.kvm = g.Accel == KVM
+	status, err := g.supervise(m, bootLimit)
+	if errors.Is(err, errNoBoot) && m.kvm {
+		g.Cache.Logf("the boot failed under KVM; -accel tcg runs without it")
 	}
+	return status, err
 }

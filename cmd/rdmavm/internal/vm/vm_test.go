@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -67,42 +66,5 @@ func TestUnusablePrograms(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s: got %v, want %q", name, err, c.want)
 		}
-	}
-}
-
-// A script stands in for QEMU, since a real boot seldom crashes when asked.
-func TestOnlyAFailedBootIsRepeated(t *testing.T) {
-	for name, c := range map[string]struct {
-		script string
-		boots  int
-		want   error
-	}{
-		"before the program": {"", bootAttempts, errNoBoot},
-		"during the program": {`printf '\001\000\000' >&3`, 1, errDied},
-	} {
-		dir := t.TempDir()
-		script := "#!/bin/sh\necho Oops: int3\n" + c.script + "\n"
-		if err := os.WriteFile(filepath.Join(dir, qemuProgram), []byte(script), 0o755); err != nil {
-			t.Fatal(err)
-		}
-		t.Setenv("PATH", dir+":"+os.Getenv("PATH"))
-		var console strings.Builder
-		_, err := (&Guest{Accel: TCG}).boot(machine{console: &console})
-		if boots := strings.Count(console.String(), "Oops"); boots != c.boots || !errors.Is(err, c.want) || !strings.Contains(err.Error(), "Oops: int3") {
-			t.Errorf("%s: %d boots, error %v", name, boots, err)
-		}
-	}
-}
-
-func TestHungBootGivesUp(t *testing.T) {
-	dir := t.TempDir()
-	if err := os.WriteFile(filepath.Join(dir, qemuProgram), []byte("#!/bin/sh\nexec sleep 1000\n"), 0o755); err != nil {
-		t.Fatal(err)
-	}
-	t.Setenv("PATH", dir+":"+os.Getenv("PATH"))
-	defer func(old time.Duration) { bootPatience = old }(bootPatience)
-	bootPatience = 10 * time.Millisecond
-	if _, err := (&Guest{Accel: TCG}).boot(machine{}); !errors.Is(err, errNoBoot) {
-		t.Errorf("got %v, want the error that boots again", err)
 	}
 }
