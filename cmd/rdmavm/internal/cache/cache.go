@@ -45,7 +45,7 @@ func Open(progress io.Writer) (*Cache, error) {
 	return &Cache{Dir: dir, Progress: progress}, nil
 }
 
-// Logf reports a slow step.
+// Logf tells the user of a slow step, or of the reason for one.
 func (c *Cache) Logf(format string, args ...any) {
 	if c.Progress != nil {
 		fmt.Fprintf(c.Progress, "rdmavm: "+format+"\n", args...)

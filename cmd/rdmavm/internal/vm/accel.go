@@ -4,6 +4,7 @@ package vm
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -13,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/cache"
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/tool"
 )
 
 // An Accel says how the guest's CPUs run.
@@ -25,9 +27,15 @@ const (
 	TCG  Accel = "tcg" // emulation
 )
 
-// kvmPatience is several times what KVM needs to boot a kernel. One that takes
-// longer is no better than emulation.
-const kvmPatience = 4 * time.Second
+const (
+	// kvmBootLimit is several times what KVM needs to boot a kernel. A KVM that
+	// takes longer is no better than emulation.
+	kvmBootLimit = 4 * time.Second
+	// kvmRetryAfter is how long a probe that ran out of time is remembered. It
+	// spares each run the wait on a host whose KVM hangs. It is short because
+	// the host may only have been busy.
+	kvmRetryAfter = 10 * time.Minute
+)
 
 // MarshalText implements encoding.TextMarshaler.
 func (a Accel) MarshalText() ([]byte, error) { return []byte(a), nil }
@@ -42,43 +50,62 @@ func (a *Accel) UnmarshalText(text []byte) error {
 	return errors.New("want auto, kvm or tcg")
 }
 
-// useKVM decides. Under nested virtualisation /dev/kvm may open and QEMU may
-// start, yet the guest never get anywhere, so only a boot tells. The verdict
-// is kept until the host restarts.
+// useKVM reports whether to run the kernel image under KVM.
 func (a Accel) useKVM(c *cache.Cache, image string) bool {
 	if a != Auto {
 		return a == KVM
 	}
-	if runtime.GOARCH != "amd64" || unix.Access("/dev/kvm", unix.R_OK|unix.W_OK) != nil {
-		return false
-	}
+	return runtime.GOARCH == "amd64" && unix.Access("/dev/kvm", unix.R_OK|unix.W_OK) == nil && kvmWorks(c, image, kvmBootLimit)
+}
+
+// kvmWorks reports whether KVM can boot a kernel within limit. Only a boot can
+// tell: under nested virtualisation /dev/kvm may open and QEMU may start, and
+// the guest still hangs.
+//
+// The result is a cache entry. After a success it holds the file "works", and
+// lasts until the host restarts. After a timeout it is empty, and lasts for
+// kvmRetryAfter. Any other failure is quick and may be the image's fault, so it
+// is not remembered.
+func kvmWorks(c *cache.Cache, image string, limit time.Duration) bool {
 	bootID, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	dir, err := c.Get("kvm-"+cache.Key(string(bootID)), func(dir string) error {
-		works, err := bootsUnderKVM(image)
-		if err != nil || !works {
+	name := "kvm-" + cache.Key(string(bootID))
+	entry := filepath.Join(c.Dir, name)
+	if info, err := os.Stat(entry); err == nil && time.Since(info.ModTime()).Abs() > kvmRetryAfter {
+		_ = unix.Rmdir(entry) // fails, as it should, if the entry holds "works"
+	}
+	_, err := c.Get(name, func(dir string) error {
+		switch err := probeKVM(image, limit); {
+		case errors.Is(err, os.ErrDeadlineExceeded):
+			c.Logf("KVM did not boot a kernel in %v, so guests are emulated for the next %.0f minutes (see -accel)", limit, kvmRetryAfter.Minutes())
+			return nil
+		case err != nil:
 			return err
 		}
 		return os.WriteFile(filepath.Join(dir, "works"), nil, 0o644)
 	})
-	return err == nil && unix.Access(filepath.Join(dir, "works"), unix.F_OK) == nil
+	if err != nil {
+		c.Logf("emulating the guest (see -accel), because the check of KVM failed: %v", err)
+		return false
+	}
+	return unix.Access(filepath.Join(entry, "works"), unix.F_OK) == nil
 }
 
-// bootsUnderKVM boots a kernel with nothing to run, which panics when it is
-// otherwise ready. An error means no verdict: QEMU gave up, which costs little
-// to find out again, and may be the image's fault.
-func bootsUnderKVM(image string) (bool, error) {
+// probeKVM boots the image without an initramfs. A kernel that boots then
+// panics for lack of a root file system, which ends QEMU. The error is
+// os.ErrDeadlineExceeded if that takes longer than limit.
+func probeKVM(image string, limit time.Duration) error {
 	q, err := machine{image: image, kvm: true, cpus: 2, memoryMB: 512}.start()
 	if err != nil {
-		return false, err
+		return err
 	}
 	defer q.stop()
 	select {
-	case <-time.After(kvmPatience):
-		return false, nil
+	case <-time.After(limit):
+		return os.ErrDeadlineExceeded
 	case <-q.exited:
 	}
-	if !strings.Contains(q.log.String(), "Unable to mount root") {
-		return false, errNoBoot
+	if log := q.log.String(); !strings.Contains(log, "Unable to mount root") {
+		return fmt.Errorf("%w: %s", errNoBoot, tool.LastLines(log, 1))
 	}
-	return true, nil
+	return nil
 }
