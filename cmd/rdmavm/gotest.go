@@ -23,9 +23,9 @@ func testFlag(args []string, name string) string {
 	return value
 }
 
-// outlastGoTest raises a time limit, so that it does not cut short a test to
-// which the user gave more time with go test -timeout.
-func outlastGoTest(limit time.Duration, args []string) time.Duration {
+// extendForGoTest raises a time limit to a minute past that of go test -timeout,
+// so that a test is not cut short and can report its own timeout.
+func extendForGoTest(limit time.Duration, args []string) time.Duration {
 	timeout, err := time.ParseDuration(testFlag(args, "timeout"))
 	switch {
 	case err != nil:

@@ -43,23 +43,23 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// quick returns a command for the guest that boots soonest.
-func quick(args ...string) *exec.Cmd {
+// minimalGuest returns a command for the guest that boots fastest.
+func minimalGuest(args ...string) *exec.Cmd {
 	return exec.Command(binary, append([]string{"-kernel", "6.1", "-load", "none"}, args...)...)
 }
 
-// expect runs cmd, checks how it ended, and returns its output.
-func expect(t *testing.T, cmd *exec.Cmd, ending string) (stdout, stderr string) {
+// expect runs cmd, checks its os.ProcessState as text, and returns its output.
+func expect(t *testing.T, cmd *exec.Cmd, state string) (stdout, stderr string) {
 	t.Helper()
 	var out, errOut strings.Builder
 	cmd.Stdout, cmd.Stderr = &out, &errOut
-	if err := cmd.Run(); cmd.ProcessState.String() != ending {
-		t.Fatalf("got %v, want %s\n%.2000s\n%.8000s", err, ending, &out, &errOut)
+	if err := cmd.Run(); cmd.ProcessState.String() != state {
+		t.Fatalf("got %v, want %s\n%.2000s\n%.8000s", err, state, &out, &errOut)
 	}
 	return out.String(), errOut.String()
 }
 
-func stock(t *testing.T) *kernel.Kernel {
+func kernel61(t *testing.T) *kernel.Kernel {
 	t.Helper()
 	c, err := cache.Open(os.Stderr)
 	test.Check(t, err)
@@ -68,7 +68,7 @@ func stock(t *testing.T) *kernel.Kernel {
 	return k
 }
 
-func noise(n int) []byte {
+func randomBytes(n int) []byte {
 	data := make([]byte, n)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
 	return data
@@ -76,11 +76,11 @@ func noise(n int) []byte {
 
 func TestStreamsAndFiles(t *testing.T) {
 	t.Parallel()
-	expect(t, quick("-prepare"), "exit status 0")
-	dir, input := t.TempDir(), noise(1<<20)
+	expect(t, minimalGuest("-prepare"), "exit status 0")
+	dir, input := t.TempDir(), randomBytes(1<<20)
 	test.Check(t, os.Mkdir(dir+"/testdata", 0o755), os.WriteFile(dir+"/testdata/kept", input, 0o600))
 	args := []string{"a b", `"'`, "", "line\nbreak", "\xff$x", "-v"}
-	cmd := quick(append([]string{"-with", "cat,mkdir,sleep", "-env", "K=v w", "-out", "testdata", "sh", "-ec", `
+	cmd := minimalGuest(append([]string{"-with", "cat,mkdir,sleep", "-env", "K=v w", "-out", "testdata", "sh", "-ec", `
 		cat
 		printf '[%s]' "$K" "$RDMAVM" "$@" >&2
 		mkdir testdata/new
@@ -142,7 +142,8 @@ func TestBuiltModulesAndProviders(t *testing.T) {
 	stdin, inErr := cmd.StdinPipe()
 	stdout, outErr := cmd.StdoutPipe()
 	test.Check(t, inErr, outErr, cmd.Start())
-	// A crash loses output that is still on its way, so it waits for us.
+	// A crash loses output that is still on its way, so the guest crashes only
+	// once we close its input.
 	devices, _ := bufio.NewReader(stdout).ReadString('@')
 	stdin.Close()
 	test.Contains(t, fmt.Sprint(cmd.Wait()), "exit status 125")
@@ -150,7 +151,8 @@ func TestBuiltModulesAndProviders(t *testing.T) {
 	test.Contains(t, stderr.String(), "the guest died while the program ran", "Kernel panic")
 }
 
-// In a container, root builds all the same and others learn what to run.
+// Where unshare fails, as in a container, root can still build. Another user is
+// told which sudo command to run.
 func TestBuildWithoutNamespaces(t *testing.T) {
 	t.Parallel()
 	c, err := cache.Open(nil)
@@ -183,9 +185,9 @@ func TestSuppliedKernelWithoutPrivilege(t *testing.T) {
 	t.Parallel()
 	dir, err := os.MkdirTemp(filepath.Dir(binary), "") //nolint:usetesting // the user nobody cannot reach t.TempDir
 	test.Check(t, err)
-	image, err := os.ReadFile(stock(t).Image)
+	image, err := os.ReadFile(kernel61(t).Image)
 	test.Check(t, err, os.Chmod(dir, 0o777), os.WriteFile(dir+"/vmlinuz", image, 0o644))
-	input := noise(8 << 10)
+	input := randomBytes(8 << 10)
 	cmd := exec.Command(binary, "-kernel", "vmlinuz", "-accel", "tcg", "-with", "cat", "sh", "-c", "cat; kill -SEGV $$")
 	cmd.Dir, cmd.Stdin = dir, bytes.NewReader(input)
 	cmd.Env = []string{"PATH=/usr/bin:/bin", "HOME=" + dir}
@@ -199,7 +201,7 @@ func TestSuppliedKernelWithoutPrivilege(t *testing.T) {
 
 func TestSuppliedModulesSignalsAndNoQEMULeft(t *testing.T) {
 	t.Parallel()
-	k := stock(t)
+	k := kernel61(t)
 	cmd := exec.Command(binary, "-kernel", k.Image, "-modules", k.ModuleDir, "-load", "ib_core", "-with", "sleep", "sh", "-c",
 		`trap 'echo TERM' TERM; echo /sys/module/ib_cor? /sys/module/rdma_rx?; sleep 1000 & wait; wait`)
 	cmd.Stderr = os.Stderr
@@ -243,7 +245,7 @@ func childOf(t *testing.T, parent int) (child int) {
 
 func TestTimeLimit(t *testing.T) {
 	t.Parallel()
-	stdout, stderr := expect(t, quick("-timeout", "10s", "-with", "sleep", "sh", "-c", "trap 'echo QUIT' QUIT; sleep 1000 & wait; wait"), "exit status 124")
+	stdout, stderr := expect(t, minimalGuest("-timeout", "10s", "-with", "sleep", "sh", "-c", "trap 'echo QUIT' QUIT; sleep 1000 & wait; wait"), "exit status 124")
 	test.Contains(t, stdout, "QUIT")
 	test.Contains(t, stderr, "time limit reached")
 }

@@ -21,7 +21,7 @@ func prepareKernel(c *cache.Cache, o *options) (k *kernel.Kernel, modules *kerne
 	if kernel.IsStock(o.kernel) {
 		k, built, err = stockKernel(c, o, o.refresh)
 	} else {
-		k, err = kernel.Supplied(o.kernel, o.moduleDir) // it brings its own siw
+		k, err = kernel.Supplied(o.kernel, o.moduleDir) // -siw loads its own module
 	}
 	if err != nil {
 		return nil, nil, err
@@ -31,7 +31,8 @@ func prepareKernel(c *cache.Cache, o *options) (k *kernel.Kernel, modules *kerne
 	}
 	names := o.load
 	if names == nil && k.ModuleDir != "" {
-		// A user's kernel may lack the others, but without rxe it is a mistake.
+		// A user's kernel may lack some of the default modules. Only a missing
+		// rxe is an error.
 		for _, name := range defaultModules {
 			if name == "rdma_rxe" || modules.Has(name) {
 				names = append(names, name)
@@ -52,7 +53,7 @@ func prepareKernel(c *cache.Cache, o *options) (k *kernel.Kernel, modules *kerne
 
 // stockKernel returns a kernel of Debian's and the modules built for it. The
 // first build may come long after the download, when Debian has dropped that
-// release's headers or source. Then only the current release will do.
+// release's headers or source. It then moves on to the current release.
 func stockKernel(c *cache.Cache, o *options, refresh bool) (*kernel.Kernel, []string, error) {
 	k, err := kernel.Stock(c, o.kernel, refresh)
 	if err != nil {
@@ -100,7 +101,7 @@ func sudoCommand(c *cache.Cache, o *options) string {
 	if o.siw {
 		words = append(words, "-siw")
 	}
-	cwd, _ := os.Getwd() // under go test, not where the user is
+	cwd, _ := os.Getwd() // under go test this is the package's directory, not the user's
 	for _, dir := range o.moduleSources {
 		words = append(words, "-module", resolve(cwd, dir))
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/cache"
 	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/kbuild"
+	"github.com/rdmanl/rdmanl/internal/test"
 )
 
 // fakeArchive puts scripts written by hand in place of apt and the compiler.
@@ -26,9 +27,7 @@ func fakeArchive(t *testing.T) {
 		"dpkg-deb": `mkdir -p "$3/usr/bin" "$3/usr/lib/modules/$RELEASE"; touch "$3/usr/lib/modules/$RELEASE/vmlinuz"`,
 		"unshare":  `for arg; do case $arg in */work) touch "$arg/hello.ko"; esac; done`,
 	} {
-		if err := os.WriteFile(filepath.Join(dir, name), []byte("#!/bin/sh\n"+script+"\n"), 0o755); err != nil {
-			t.Fatal(err)
-		}
+		test.Check(t, os.WriteFile(filepath.Join(dir, name), []byte("#!/bin/sh\n"+script+"\n"), 0o755))
 	}
 	t.Setenv("PATH", dir+":"+os.Getenv("PATH"))
 	t.Setenv("RDMAVM_MIRROR", "file:"+dir)
@@ -45,7 +44,7 @@ func TestKernelMovesOnOnlyWhenABuildNeedsIt(t *testing.T) {
 		{"7.3.5", "", "7.3.4", nil},
 		{"7.3.5", "-module testdata/hello", "7.3.5", nil}, // the headers are gone
 		{"7.4.1", "-module testdata/hello", "7.3.5", nil},
-		{"7.4.1", "-siw", "7.4.1", kbuild.ErrGone}, // the source is gone, and its successor's missing
+		{"7.4.1", "-siw", "7.4.1", kbuild.ErrGone}, // no release has a source package
 	} {
 		t.Setenv("RELEASE", step.archive)
 		k, _, err := stockKernel(c, parse(t, "-prepare "+step.flags), false)

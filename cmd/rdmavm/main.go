@@ -20,7 +20,8 @@ import (
 	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/vm"
 )
 
-// The statuses of timeout(1), which programs seldom use themselves.
+// rdmavm's own exit statuses are those of timeout(1), because programs seldom
+// use them.
 const (
 	exitTimeout = 124
 	exitFailure = 125
@@ -41,7 +42,7 @@ func main() {
 		}
 		os.Exit(exitFailure)
 	case status.Signaled():
-		dieBy(status.Signal())
+		dieOfSignal(status.Signal())
 	default:
 		os.Exit(status.ExitStatus())
 	}
@@ -102,7 +103,8 @@ func resolve(dir, path string) string {
 	return filepath.Join(dir, path)
 }
 
-// stdin returns nil in a background job, which reading the terminal would stop.
+// stdin returns the program's input. It is nil in a background job, because
+// reading the terminal would stop the job with SIGTTIN.
 func stdin() io.Reader {
 	if foreground, err := unix.IoctlGetUint32(0, unix.TIOCGPGRP); err == nil && int(foreground) != unix.Getpgrp() {
 		return nil
@@ -110,12 +112,13 @@ func stdin() io.Reader {
 	return os.Stdin
 }
 
-// dieBy ends this process as the program ended. The Go runtime would turn some
-// signals into a stack trace, so it first restores the default action.
-func dieBy(s syscall.Signal) {
+// dieOfSignal kills this process with the signal that killed the program. The Go
+// runtime would turn some signals into a stack trace, so it first restores the
+// default action.
+func dieOfSignal(s syscall.Signal) {
 	const sigsetSize = 8
 	var defaultAction [4]uint64
-	_ = unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0) // our core would mislead
+	_ = unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0) // a core dump of rdmavm would pass for the program's
 	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(s), uintptr(unsafe.Pointer(&defaultAction)), 0, sigsetSize, 0, 0)
 	_ = unix.Tgkill(unix.Getpid(), unix.Gettid(), s)
 	os.Exit(128 + int(s))

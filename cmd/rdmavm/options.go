@@ -89,7 +89,7 @@ func parseOptions(args []string) (*options, error) {
 	timeoutSet := false
 	f.Visit(func(f *flag.Flag) { timeoutSet = timeoutSet || f.Name == "timeout" })
 	if !timeoutSet {
-		o.timeout = outlastGoTest(o.timeout, o.args)
+		o.timeout = extendForGoTest(o.timeout, o.args)
 	}
 	if slices.Equal(o.load, []string{"none"}) {
 		o.load = []string{}

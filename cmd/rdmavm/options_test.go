@@ -11,14 +11,13 @@ import (
 
 	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/cache"
 	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/vm"
+	"github.com/rdmanl/rdmanl/internal/test"
 )
 
 func parse(t *testing.T, line string) *options {
 	t.Helper()
 	o, err := parseOptions(strings.Fields(line))
-	if err != nil {
-		t.Fatal(err)
-	}
+	test.Check(t, err)
 	return o
 }
 
@@ -29,9 +28,7 @@ func TestOptions(t *testing.T) {
 		kernel: "latest", load: []string{}, accel: vm.Auto, cpus: 2, parallelCPUs: true, memoryMB: 2048, timeout: defaultTimeout,
 		with: []string{"a", "b", "c"}, env: []string{"A=1,2", "FROM_HOST=h"}, out: []string{"o"}, args: []string{"prog", "-cpus", "9"},
 	}
-	if diff := cmp.Diff(want, got, cmp.AllowUnexported(options{})); diff != "" {
-		t.Error(diff)
-	}
+	test.Equal(t, "options", got, want, cmp.AllowUnexported(options{}))
 }
 
 func TestBadOptions(t *testing.T) {
@@ -59,9 +56,7 @@ func TestTimeLimitOutlastsGoTest(t *testing.T) {
 func TestGoTestFiles(t *testing.T) {
 	g := &vm.Guest{Dir: "/pkg", Args: strings.Fields("p -test.outputdir=/o -test.cpuprofile=cpu -test.coverprofile=/b/c -test.gocoverdir=/b/d")}
 	addGoTestFiles(g)
-	if diff := cmp.Diff([]vm.Output{{Path: "/b/c"}, {Path: "/o/cpu"}, {Path: "/b/d", IsDir: true}}, g.Outputs); diff != "" {
-		t.Error(diff)
-	}
+	test.Equal(t, "outputs", g.Outputs, []vm.Output{{Path: "/b/c"}, {Path: "/o/cpu"}, {Path: "/b/d", IsDir: true}})
 }
 
 func TestSudoCommand(t *testing.T) {

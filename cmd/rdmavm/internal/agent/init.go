@@ -28,7 +28,8 @@ func Main() {
 		_ = syscall.Reboot(syscall.LINUX_REBOOT_CMD_RESTART) // ends QEMU
 		os.Exit(1)
 	}
-	// The host ends QEMU once it has read everything, so nothing is lost.
+	// Powering off could lose output that is still on its way. The host kills
+	// QEMU once it has read the last frame.
 	for {
 		time.Sleep(time.Hour)
 	}
@@ -45,7 +46,7 @@ func boot(job *Job) (*Link, error) {
 	if err := gob.NewDecoder(f).Decode(job); err != nil {
 		return nil, err
 	}
-	setupErr := errors.Join(mountAll(), loadModules(job.Modules), raiseLoopback())
+	setupErr := errors.Join(mountAll(), loadModules(job.Modules), bringUpLoopback())
 	raiseLimits()
 	port, err := openPort(job.Virtio)
 	if err != nil {
@@ -120,7 +121,7 @@ func serveHost(link *Link, process *os.Process, stdin *os.File) {
 	}
 }
 
-// reapUntil waits for pid, and for orphans meanwhile, as init must.
+// reapUntil waits for pid to exit. Meanwhile it reaps orphans, as init must.
 func reapUntil(pid int) (syscall.WaitStatus, error) {
 	for {
 		var status syscall.WaitStatus

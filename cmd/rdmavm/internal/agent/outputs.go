@@ -27,7 +27,7 @@ func statOutputs(paths []string) map[string]fs.FileInfo {
 
 // sendChanged sends only what the program wrote, so that guests which share an
 // output directory do not undo each other's work. Files from the initramfs
-// date from 1970, so every write shows.
+// date from 1970, so any write changes the modification time.
 func sendChanged(link *Link, paths []string, before map[string]fs.FileInfo) error {
 	after := statOutputs(paths)
 	for _, path := range slices.Sorted(maps.Keys(after)) {

@@ -56,7 +56,7 @@ func loadModules(files []string) error {
 	return nil
 }
 
-func raiseLoopback() error {
+func bringUpLoopback() error {
 	fd, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_DGRAM|syscall.SOCK_CLOEXEC, 0)
 	if err == nil {
 		defer syscall.Close(fd)

@@ -85,7 +85,7 @@ func (c *Cache) store(name string, replace bool, fill func(dir string) error) (s
 	}
 	dir := filepath.Join(c.Dir, name)
 	if exists(dir) && !replace {
-		return dir, nil // without a lock, so that a read-only cache serves
+		return dir, nil // no lock is taken, so a read-only cache works too
 	}
 	lock, err := c.lock(name)
 	if err != nil {
@@ -95,7 +95,8 @@ func (c *Cache) store(name string, replace bool, fill func(dir string) error) (s
 	if exists(dir) && !replace {
 		return dir, nil
 	}
-	// The lock makes this name ours, so whatever is there was interrupted.
+	// We hold the lock, so anything under this name is left over from an
+	// interrupted run.
 	partial := filepath.Join(c.Dir, "."+name+".partial")
 	if err := os.RemoveAll(partial); err != nil {
 		return "", err
@@ -107,7 +108,7 @@ func (c *Cache) store(name string, replace bool, fill func(dir string) error) (s
 	if err := fill(partial); err != nil {
 		return "", err
 	}
-	if err := c.giveToOwner(partial); err != nil {
+	if err := c.chownToCacheOwner(partial); err != nil {
 		return "", err
 	}
 	return dir, publish(partial, dir)
@@ -120,15 +121,16 @@ func publish(partial, dir string) error {
 	if unix.Renameat2(unix.AT_FDCWD, partial, unix.AT_FDCWD, dir, unix.RENAME_EXCHANGE) == nil {
 		return nil
 	}
-	// Some file systems cannot exchange. A reader that finds the entry absent
-	// waits for our lock.
+	// Some file systems lack RENAME_EXCHANGE. The entry is then absent for a
+	// moment, which is safe: a reader that misses it waits for our lock.
 	if err := os.RemoveAll(dir); err != nil {
 		return err
 	}
 	return os.Rename(partial, dir)
 }
 
-// lock returns a file to close when done. The kernel unlocks it if we die.
+// lock takes the entry's lock, which is held until the file is closed or this
+// process dies.
 func (c *Cache) lock(name string) (*os.File, error) {
 	f, err := os.OpenFile(filepath.Join(c.Dir, "."+name+".lock"), os.O_RDONLY|os.O_CREATE, 0o644)
 	if err != nil {
@@ -148,8 +150,9 @@ func (c *Cache) lock(name string) (*os.File, error) {
 	return f, nil
 }
 
-// giveToOwner keeps a user's cache theirs when root fills an entry for them.
-func (c *Cache) giveToOwner(dir string) error {
+// chownToCacheOwner gives an entry that root has filled to the owner of the
+// cache, who could not otherwise replace or delete it.
+func (c *Cache) chownToCacheOwner(dir string) error {
 	var owner syscall.Stat_t
 	if err := syscall.Stat(c.Dir, &owner); err != nil {
 		return err

@@ -19,8 +19,8 @@ const (
 )
 
 // A Writer writes an archive whose members belong to root. Names are absolute
-// paths. Missing parents are added, and the first member of a name wins. After
-// an error the Writer does nothing, and Close returns that error.
+// paths. Missing parents are added. If a name is added twice, the first is
+// kept. After an error the Writer does nothing, and Close returns that error.
 type Writer struct {
 	out   *bufio.Writer
 	types map[string]uint32

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
+	"github.com/rdmanl/rdmanl/internal/test"
 )
 
 // list reads an archive as the kernel's buffer-format document describes it.
@@ -22,9 +22,7 @@ func list(t *testing.T, archive []byte) []string {
 		}
 		field := func(i int) int {
 			n, err := strconv.ParseInt(string(archive[at+6+8*i:][:8]), 16, 32)
-			if err != nil {
-				t.Fatal(err)
-			}
+			test.Check(t, err)
 			return int(n)
 		}
 		mode, size, nameSize := field(1), field(6), field(11)
@@ -37,9 +35,7 @@ func list(t *testing.T, archive []byte) []string {
 
 func TestArchive(t *testing.T) {
 	private := filepath.Join(t.TempDir(), "private")
-	if err := os.WriteFile(private, []byte("12345"), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	test.Check(t, os.WriteFile(private, []byte("12345"), 0o600))
 	var archive bytes.Buffer
 	w := NewWriter(&archive)
 	w.Dir("/tmp", 0o1777)
@@ -48,13 +44,9 @@ func TestArchive(t *testing.T) {
 	w.Symlink("/ln", "ab")
 	w.File("/abc", 0o755, "123")
 	w.Copy("/copy", private)
-	if err := w.Close(); err != nil {
-		t.Fatal(err)
-	}
+	test.Check(t, w.Close())
 	want := []string{"tmp 41777 ", "tmp/a 40755 ", "tmp/a/b c 100600 1", "ln 120777 ab", "abc 100755 123", "copy 100644 12345", "TRAILER!!! 0 "}
-	if diff := cmp.Diff(want, list(t, archive.Bytes())); diff != "" {
-		t.Error(diff)
-	}
+	test.Equal(t, "members", list(t, archive.Bytes()), want)
 }
 
 func TestBadMembers(t *testing.T) {

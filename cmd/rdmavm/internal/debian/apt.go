@@ -20,7 +20,8 @@ import (
 
 const keyring = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
-// aptConfig is read after the host's, whose hooks and extra indexes it drops.
+// aptConfig is read after the host's configuration, and turns off the host's
+// hooks and extra indexes.
 const aptConfig = `#clear APT::Update;
 #clear APT::Architectures;
 #clear APT::Default-Release;
@@ -119,7 +120,7 @@ func (a *Apt) Show(name string) (Package, error) {
 	out, err := tool.Output(a.command("apt-cache", "show", "--no-all-versions", name))
 	bare, _, _ := strings.Cut(name, "=")
 	for _, s := range parseStanzas(string(out)) {
-		// Apt takes a name that it does not know for a pattern.
+		// Apt treats an unknown name as a pattern, and may show other packages.
 		if s["Package"] == bare {
 			return Package{Name: bare, Version: s["Version"], Depends: dependencies(s["Depends"])}, nil
 		}

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
+	"github.com/rdmanl/rdmanl/internal/test"
 )
 
 // The index targets are written by hand, in the form that apt-get prints.
@@ -46,7 +46,5 @@ func TestMirrorWithoutApt(t *testing.T) {
 
 func TestDependencies(t *testing.T) {
 	got := dependencies("dracut | initramfs-tools (>= 0.120), linux-base-7.3+deb13 (= 1), python3:any")
-	if diff := cmp.Diff([]string{"dracut", "linux-base-7.3+deb13", "python3"}, got); diff != "" {
-		t.Error(diff)
-	}
+	test.Equal(t, "dependencies", got, []string{"dracut", "linux-base-7.3+deb13", "python3"})
 }

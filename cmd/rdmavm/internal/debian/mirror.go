@@ -23,7 +23,7 @@ func mirror() (string, error) {
 		return uri, nil
 	}
 	// Apt knows who publishes a source only after an update, which a fresh
-	// container has not had. Then the names must do.
+	// container has not had. The second try goes by the names of the suites.
 	for _, flags := range [][]string{nil, {"--no-release-info"}} {
 		targets, err := tool.Output(tool.Command("apt-get", append([]string{"indextargets"}, flags...)...))
 		if err != nil {

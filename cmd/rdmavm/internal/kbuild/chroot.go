@@ -29,8 +29,9 @@ mount --bind "$source" "$root/module"
 mount -t tmpfs tmpfs "$root/tmp"
 exec chroot "$root" /usr/bin/env -i PATH=/usr/bin:/bin make "$@"`
 
-	// Root in a container may chroot but not mount, so it gets a toolchain of
-	// its own, made of hard links. Objtool wants only its stack from /proc.
+	// Root in a container may chroot but not mount. It gets a private copy of the
+	// toolchain, made of hard links, and the source is moved into that. Objtool
+	// reads /proc/self/maps to find its stack, and a copy of the file will do.
 	linkScript = scriptStart + `cp -al "$root" "$source.root"
 root=$source.root
 mknod -m 666 "$root/dev/null" c 1 3
@@ -45,7 +46,8 @@ rm -rf "$root"`
 // A chroot is the start of a command line that enters a toolchain.
 type chroot []string
 
-// findChroot fails early where a build would fail after a long download.
+// findChroot chooses a way to enter a toolchain. Call it before the toolchain is
+// downloaded, so that a user without privilege learns it at once.
 func findChroot() (chroot, error) {
 	root := os.Geteuid() == 0
 	flags := "--mount"

@@ -29,7 +29,7 @@ type Builder struct {
 // Module builds the source in a directory that has a Kbuild file or Makefile.
 // It builds again only if the source has changed, and never writes to it.
 func (b Builder) Module(sourceDir string) ([]string, error) {
-	source, key, err := snapshot(sourceDir)
+	source, key, err := readSource(sourceDir)
 	if err != nil {
 		return nil, err
 	}
@@ -45,7 +45,7 @@ func (b Builder) SIW() ([]string, error) {
 func (b Builder) fetchSIW(dir string) error {
 	apt, err := debian.NewApt(b.Cache, dir, b.Kernel.Suite)
 	if err != nil {
-		return gone(err)
+		return asGone(err)
 	}
 	defer apt.Close()
 	var major, minor int
@@ -53,12 +53,12 @@ func (b Builder) fetchSIW(dir string) error {
 		return fmt.Errorf("kernel release %q: %w", b.Kernel.Release, err)
 	}
 	name := fmt.Sprintf("linux-source-%d.%d", major, minor)
-	// The source of a later point release serves if this one's is gone.
+	// If this release's source is gone, use that of a later point release.
 	wanted := name + "=" + b.Kernel.Version
 	if _, err := apt.Show(wanted); err != nil {
 		wanted = name
 		if _, err := apt.Show(wanted); err != nil {
-			return gone(err)
+			return asGone(err)
 		}
 	}
 	root := filepath.Join(dir, ".package")
@@ -140,9 +140,10 @@ func (s source) write(dir string) error {
 	return nil
 }
 
-// snapshot reads a module's source once, so that what is built is what the key
-// stands for. It skips hidden files, Go files and the products of other builds.
-func snapshot(dir string) (files source, key string, err error) {
+// readSource reads a module's source into memory, so that the build and its
+// cache key cover the same content even if the files change meanwhile. It skips
+// hidden files, Go files and the products of other builds.
+func readSource(dir string) (files source, key string, err error) {
 	files = source{}
 	var parts []string
 	err = fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {

@@ -7,14 +7,13 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
-
 	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/debian"
+	"github.com/rdmanl/rdmanl/internal/test"
 )
 
 func TestKeyFollowsTheSource(t *testing.T) {
 	dir := t.TempDir()
-	if _, _, err := snapshot(dir); err == nil {
+	if _, _, err := readSource(dir); err == nil {
 		t.Error("no error without a Kbuild file")
 	}
 	last := ""
@@ -25,10 +24,8 @@ func TestKeyFollowsTheSource(t *testing.T) {
 		{"Kbuild", "obj-m += a.o", true}, {"a.c", "1", true}, {"a.c", "1", false}, {"a.c", "2", true},
 		{"a.o", "1", false}, {".a.o.cmd", "1", false}, {"a_test.go", "1", false},
 	} {
-		if err := os.WriteFile(filepath.Join(dir, step.name), []byte(step.text), 0o644); err != nil {
-			t.Fatal(err)
-		}
-		_, key, err := snapshot(dir)
+		test.Check(t, os.WriteFile(filepath.Join(dir, step.name), []byte(step.text), 0o644))
+		_, key, err := readSource(dir)
 		if err != nil || (key != last) != step.changes {
 			t.Errorf("after %+v: key went from %q to %q, error %v", step, last, key, err)
 		}
@@ -41,7 +38,5 @@ func TestToolchainLeavesOutTheKernel(t *testing.T) {
 		"gcc-14-for-host", "linux-base", "linux-base-R", "linux-image-R", "linux-headers-common", "linux-kbuild-7",
 	}}, "R")
 	want := [][]string{{"linux-headers-R=1", "linux-base-R=1", "linux-headers-common=1"}, {"gcc-14-for-host", "linux-kbuild-7"}}
-	if diff := cmp.Diff(want, [][]string{data, programs}); diff != "" {
-		t.Error(diff)
-	}
+	test.Equal(t, "data and programs", [][]string{data, programs}, want)
 }

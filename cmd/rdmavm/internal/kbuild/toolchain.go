@@ -20,8 +20,8 @@ var ErrGone = errors.New("the kernel's packages are not available")
 // buildTools are what the kernel's makefiles call besides the compiler.
 var buildTools = []string{"base-files", "bash", "binutils", "coreutils", "dash", "diffutils", "findutils", "grep", "make", "mawk", "sed"}
 
-// gone marks an error of the archive with ErrGone.
-func gone(err error) error { return fmt.Errorf("%w: %w", ErrGone, err) }
+// asGone makes an error of the archive match ErrGone.
+func asGone(err error) error { return fmt.Errorf("%w: %w", ErrGone, err) }
 
 // toolchain returns a root directory with the kernel's headers and the
 // compiler that built it, which the host seldom has.
@@ -33,12 +33,12 @@ func (b Builder) toolchain() (string, error) {
 		}
 		apt, err := debian.NewApt(b.Cache, root, suites...)
 		if err != nil {
-			return gone(err)
+			return asGone(err)
 		}
 		defer apt.Close()
 		headers, err := apt.Show("linux-headers-" + b.Kernel.Release + "=" + b.Kernel.Version)
 		if err != nil {
-			return gone(err)
+			return asGone(err)
 		}
 		data, programs := splitDependencies(headers, b.Kernel.Release)
 		if err := apt.UnpackWithDependencies(root, append(programs, buildTools...)...); err != nil {
@@ -49,13 +49,14 @@ func (b Builder) toolchain() (string, error) {
 		}
 		return errors.Join(
 			os.MkdirAll(filepath.Join(root, "module"), 0o755),
-			os.Symlink("mawk", filepath.Join(root, "usr/bin/awk")), // a package script would
+			os.Symlink("mawk", filepath.Join(root, "usr/bin/awk")), // normally made by mawk's install script
 		)
 	})
 }
 
 // splitDependencies sorts what the headers package needs into plain files and
-// programs. It leaves out the kernel itself, and with it a bootable system.
+// programs. It leaves out the kernel image, whose dependencies would add a
+// whole bootable system.
 func splitDependencies(headers debian.Package, release string) (data, programs []string) {
 	data = []string{headers.Name + "=" + headers.Version}
 	for _, name := range headers.Depends {

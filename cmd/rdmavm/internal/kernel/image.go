@@ -17,9 +17,9 @@ import (
 	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/tool"
 )
 
-// BootImage returns the file that boots soonest. An emulated kernel takes
-// seconds to decompress itself, so this is the ELF file inside the image where
-// the host can extract it and QEMU can start it, and otherwise the image.
+// BootImage returns the file for QEMU to boot. An emulated kernel takes seconds
+// to decompress itself, so the host extracts the ELF file from the image. If
+// that fails, or QEMU could not start the result, it returns the image itself.
 func (k *Kernel) BootImage(c *cache.Cache) (string, error) {
 	// Some distributions let only root read their kernels.
 	if err := unix.Access(k.Image, unix.R_OK); err != nil {
@@ -56,7 +56,7 @@ func payload(image []byte) []byte {
 		return nil
 	}
 	start := (int64(image[0x1f1])+1)*512 + int64(binary.LittleEndian.Uint32(image[0x248:]))
-	end := start + int64(binary.LittleEndian.Uint32(image[0x24c:])) - 4 // the size follows
+	end := start + int64(binary.LittleEndian.Uint32(image[0x24c:])) - 4 // the last 4 bytes are the uncompressed size
 	if end < start || end > int64(len(image)) {
 		return nil
 	}

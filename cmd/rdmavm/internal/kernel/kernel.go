@@ -18,8 +18,9 @@ import (
 // LatestSuite is the Debian suite whose kernel is called "latest".
 const LatestSuite = "trixie-backports"
 
-// suites says where each stock kernel is, in order of preference. A backports
-// suite leaves the mirrors before the release that it borrows from.
+// suites says where each stock kernel is, in order of preference. Debian
+// drops a backports suite early, so 6.12 falls back on the release that it was
+// backported from.
 var suites = map[string][]string{
 	"6.1":    {"bookworm"},
 	"6.12":   {"bookworm-backports", "trixie"},
@@ -43,8 +44,9 @@ type Origin struct {
 // IsStock reports whether Stock knows the name.
 func IsStock(name string) bool { return suites[name] != nil }
 
-// Stock returns Debian's kernel 6.1, 6.12 or latest. The name keeps meaning
-// the release first found, with no use of the network, until refresh is set.
+// Stock returns Debian's kernel 6.1, 6.12 or latest. The first call pins the
+// name to the current release. Later calls return that release without using
+// the network, unless refresh is set.
 func Stock(c *cache.Cache, name string, refresh bool) (*Kernel, error) {
 	get := c.Get
 	if refresh {

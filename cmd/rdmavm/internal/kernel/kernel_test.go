@@ -11,9 +11,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
-
 	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/cache"
+	"github.com/rdmanl/rdmanl/internal/test"
 )
 
 // fakeModule builds by hand an ELF file with nothing but a .modinfo section.
@@ -43,14 +42,10 @@ func TestLoadOrder(t *testing.T) {
 		"later.ko":          fakeModule("depends=lost\x00"),
 		"junk.ko.xz":        []byte("junk"),
 	} {
-		if err := os.WriteFile(filepath.Join(k.ModuleDir, name), data, 0o644); err != nil {
-			t.Fatal(err)
-		}
+		test.Check(t, os.WriteFile(filepath.Join(k.ModuleDir, name), data, 0o644))
 	}
 	l, err := k.NewLoadList(&cache.Cache{Dir: t.TempDir()})
-	if err != nil {
-		t.Fatal(err)
-	}
+	test.Check(t, err)
 	for name, want := range map[string]string{"rdma-rxe": "", "ipv6": "", "later": "which later needs", "junk": "compression", "x": "no module x"} {
 		if err := l.Add(name); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("Add(%s) = %v, want %q", name, err, want)
@@ -60,18 +55,14 @@ func TestLoadOrder(t *testing.T) {
 	for _, m := range l.Modules {
 		got = append(got, m.Name)
 	}
-	if diff := cmp.Diff([]string{"crc32c_generic", "ib_core", "udp_tunnel", "crc32_generic", "rdma_rxe"}, got); diff != "" {
-		t.Error(diff)
-	}
+	test.Equal(t, "load order", got, []string{"crc32c_generic", "ib_core", "udp_tunnel", "crc32_generic", "rdma_rxe"})
 }
 
 func TestUnknownImageBootsAsItIs(t *testing.T) {
 	image := bytes.Repeat([]byte{0xff}, 0x300) // a payload far past the end
 	copy(image[0x202:], "HdrS")
 	k := &Kernel{Image: filepath.Join(t.TempDir(), "vmlinuz")}
-	if err := os.WriteFile(k.Image, image, 0o644); err != nil {
-		t.Fatal(err)
-	}
+	test.Check(t, os.WriteFile(k.Image, image, 0o644))
 	if got, err := k.BootImage(&cache.Cache{Dir: t.TempDir()}); got != k.Image || err != nil {
 		t.Errorf("got %q, %v", got, err)
 	}
@@ -94,13 +85,9 @@ func TestDecompressorInstalledLaterIsUsed(t *testing.T) {
 	dir := t.TempDir()
 	t.Setenv("PATH", dir+":"+os.Getenv("PATH"))
 	k, c := &Kernel{Image: filepath.Join(dir, "vmlinuz")}, &cache.Cache{Dir: t.TempDir()}
-	if err := os.WriteFile(k.Image, append(image, compressed...), 0o644); err != nil {
-		t.Fatal(err)
-	}
+	test.Check(t, os.WriteFile(k.Image, append(image, compressed...), 0o644))
 	for _, step := range []struct{ script, want string }{{"exit 127", "vmlinuz"}, {"tail -c +5", "vmlinux"}} {
-		if err := os.WriteFile(filepath.Join(dir, "zstd"), []byte("#!/bin/sh\n"+step.script+"\n"), 0o755); err != nil {
-			t.Fatal(err)
-		}
+		test.Check(t, os.WriteFile(filepath.Join(dir, "zstd"), []byte("#!/bin/sh\n"+step.script+"\n"), 0o755))
 		if got, err := k.BootImage(c); filepath.Base(got) != step.want || err != nil {
 			t.Errorf("%+v: got %q, %v", step, got, err)
 		}

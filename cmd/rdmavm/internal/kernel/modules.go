@@ -16,9 +16,9 @@ import (
 
 var moduleFile = regexp.MustCompile(`^(.+)\.ko(\.xz|\.zst|\.gz)?$`)
 
-// requested lists what modules ask the crypto API for at run time, which no
-// field of theirs declares. The guest has no modprobe to answer.
-var requested = map[string][]string{
+// cryptoAlgorithms lists what modules ask the crypto API for at run time without
+// declaring it in .modinfo. The guest has no modprobe to load these on demand.
+var cryptoAlgorithms = map[string][]string{
 	"rdma_rxe": {"crc32"},
 	"siw":      {"crc32c"},
 }
@@ -29,8 +29,8 @@ type Module struct {
 }
 
 // A LoadList collects modules, each after those that it needs. It reads the
-// modules themselves, so the directory needs no depmod, which takes longer
-// than the download.
+// modules themselves, because running depmod on the directory would take longer
+// than downloading it.
 type LoadList struct {
 	Modules []Module
 
@@ -100,7 +100,7 @@ func (l *LoadList) Add(name string) error {
 	if err != nil {
 		return fmt.Errorf("reading module %s: %w", l.files[name], err)
 	}
-	for _, want := range append(wants, requested[name]...) {
+	for _, want := range append(wants, cryptoAlgorithms[name]...) {
 		// An algorithm's plain implementation is a module named ALGORITHM_generic.
 		for _, candidate := range []string{want, want + "_generic"} {
 			if l.Has(candidate) {
@@ -139,8 +139,8 @@ func (l *LoadList) uncompressed(name string) (string, error) {
 	return filepath.Join(dir, name+".ko"), err
 }
 
-// readDependencies returns the modules whose symbols a module uses, and those
-// that it would like loaded first.
+// readDependencies returns the modules whose symbols a module needs (depends),
+// and the optional ones that it wants loaded first (softdep pre).
 func readDependencies(file string) (needs, wants []string, err error) {
 	f, err := elf.Open(file)
 	if err != nil {

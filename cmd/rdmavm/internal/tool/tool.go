@@ -15,8 +15,8 @@ import (
 	"syscall"
 )
 
-// Command is like exec.Command, for a program that speaks English and is
-// killed if this process dies.
+// Command is like exec.Command, but the program runs in the C locale, so that
+// its output can be parsed, and is killed if this process dies.
 func Command(name string, args ...string) *exec.Cmd {
 	cmd := exec.Command(name, args...)
 	cmd.Env = append(os.Environ(), "LC_ALL=C")

@@ -18,7 +18,7 @@ import (
 // On amd64 that is the running one.
 func agentProgram(c *cache.Cache) (string, error) {
 	if runtime.GOARCH == "amd64" {
-		// Unlike its name, this stays valid when the program is reinstalled.
+		// This path stays valid even if rdmavm's file is replaced meanwhile.
 		return fmt.Sprintf("/proc/%s/exe", selfPID()), nil
 	}
 	return buildAgent(c)

@@ -33,8 +33,9 @@ func (g *Guest) initramfs(virtio bool) (*os.File, error) {
 	}
 	f := os.NewFile(uintptr(fd), "initramfs")
 	err = g.writeInitramfs(f, virtio)
-	// The kernel holds the archive and its contents at once, and gives a file
-	// system at most half of what is left.
+	// While it unpacks, the kernel holds both the archive and the files, and
+	// tmpfs takes at most half of the free memory. So the guest needs three
+	// times the archive's size, and room for the kernel itself.
 	if size, _ := f.Seek(0, io.SeekCurrent); err == nil {
 		if need := int(size>>20)*3 + 160; need > g.MemoryMB {
 			err = fmt.Errorf("the guest's files take %d MB: give it -memory %d or more", size>>20, need)
@@ -63,7 +64,7 @@ func (g *Guest) writeInitramfs(w io.Writer, virtio bool) error {
 		return err
 	}
 	root.Copy(agent.InitPath, initFile)
-	if err := root.addNeeds(initFile, 0); err != nil {
+	if err := root.addDependencies(initFile, 0); err != nil {
 		return err
 	}
 
@@ -113,10 +114,11 @@ func (g *Guest) writeInitramfs(w io.Writer, virtio bool) error {
 	return root.Close()
 }
 
-// environment returns the program's variables, each once.
+// environment returns the program's variables. Those of g.Env replace the
+// defaults, and a later setting replaces an earlier one.
 func (g *Guest) environment() []string {
 	env := []string{"RDMAVM=1", "HOME=/root", "PWD=" + g.Dir, "PATH=" + binDir + ":/usr/sbin:/usr/bin:/sbin:/bin"}
-	// The libraries were found with it, and are where it says.
+	// Libraries keep their host paths, so the guest needs the same search path.
 	if path := os.Getenv("LD_LIBRARY_PATH"); path != "" {
 		env = append(env, "LD_LIBRARY_PATH="+path)
 	}
@@ -141,8 +143,9 @@ func checkVisible(path string) error {
 // A rootFS is the guest's file system, being written.
 type rootFS struct{ *cpio.Writer }
 
-// addTree copies a file or directory. It follows symbolic links, whose targets
-// would be missing in the guest, except those that dangle or loop.
+// addTree copies a file or directory, if it exists. It follows symbolic links,
+// because their targets would be missing in the guest. A link that dangles or
+// loops is copied as a link.
 func (r rootFS) addTree(path string, parents []fs.FileInfo) error {
 	info, err := os.Stat(path)
 	if err != nil || slices.ContainsFunc(parents, func(p fs.FileInfo) bool { return os.SameFile(p, info) }) {

@@ -25,9 +25,9 @@ func (o Output) dir() string {
 	return filepath.Dir(o.Path)
 }
 
-// A receiver stores the guest's files, one at a time. It trusts no path: a
-// file lands inside an Output, even where that holds symbolic links, and
-// appears whole or not at all.
+// A receiver stores the guest's files, one at a time. Whatever path the guest
+// sends, nothing is written outside an Output, even through a symbolic link. A
+// file appears whole or not at all.
 type receiver struct {
 	outputs []Output
 

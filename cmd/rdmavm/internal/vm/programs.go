@@ -45,7 +45,7 @@ func (r rootFS) addProgram(name string, depth int) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	// Libraries may be named relative to where the file really is.
+	// The loader resolves $ORIGIN from the real file, not from a link to it.
 	file, err := filepath.EvalSymlinks(path)
 	if err != nil {
 		return "", err
@@ -56,11 +56,11 @@ func (r rootFS) addProgram(name string, depth int) (string, error) {
 	r.Copy(file, file)
 	r.Symlink(path, file)
 	r.Symlink(filepath.Join(binDir, filepath.Base(path)), file)
-	return path, r.addNeeds(file, depth)
+	return path, r.addDependencies(file, depth)
 }
 
-// addNeeds copies what the kernel and the dynamic loader open to start a file.
-func (r rootFS) addNeeds(file string, depth int) error {
+// addDependencies copies what the kernel and the dynamic loader open to start a file.
+func (r rootFS) addDependencies(file string, depth int) error {
 	f, err := os.Open(file)
 	if err != nil {
 		return err
@@ -77,7 +77,7 @@ func (r rootFS) addNeeds(file string, depth int) error {
 			}
 		}
 		r.Copy(words[0], words[0])
-		return r.addNeeds(words[0], depth+1)
+		return r.addDependencies(words[0], depth+1)
 	}
 
 	program, err := elf.NewFile(f)
@@ -95,7 +95,7 @@ func (r rootFS) addNeeds(file string, depth int) error {
 	return r.addLibraries(strings.TrimRight(string(loader), "\x00"), file)
 }
 
-// addLibraries asks the file's own loader what it would load.
+// addLibraries copies the shared libraries that the file's own loader lists.
 func (r rootFS) addLibraries(loader, file string) error {
 	listing, err := tool.Output(tool.Command(loader, "--list", file))
 	if err != nil {
@@ -135,7 +135,8 @@ func (r rootFS) addProviders(loader, libraryDir string) error {
 			providers, _ := filepath.Glob(filepath.Join(dir, "lib"+driver+"-rdmav*.so"))
 			for _, provider := range providers {
 				r.File("/etc/libibverbs.d/"+driver+".driver", 0o644, "driver "+driver+"\n")
-				// The directory is compiled in, with or without /usr.
+				// libibverbs has this directory compiled in, and its name may or
+				// may not start with /usr.
 				r.Copy(provider, provider)
 				r.Copy(filepath.Join("/usr", strings.TrimPrefix(provider, "/usr")), provider)
 				if err := r.addLibraries(loader, provider); err != nil {

@@ -32,7 +32,7 @@ type machine struct {
 func (m machine) kernelCommandLine() string {
 	words := []string{
 		"console=ttyS0", "rdinit=" + agent.InitPath,
-		// A kernel that has gone wrong must fail the run, at once.
+		// An oops or a panic ends QEMU at once, and so fails the run.
 		"panic=-1", "oops=panic", "reboot=t",
 		// These save time, and change nothing that a program relies on.
 		"mitigations=off", "nokaslr", "cryptomgr.notests", "no_timer_check", "tsc=reliable", "edd=off",
@@ -44,7 +44,8 @@ func (m machine) kernelCommandLine() string {
 	return strings.Join(words, " ")
 }
 
-// arguments expects the link as descriptor 3 and the initramfs as 4.
+// arguments returns QEMU's arguments. They expect the link to the agent as
+// descriptor 3, and the initramfs as descriptor 4.
 func (m machine) arguments() []string {
 	args := []string{
 		"-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-nic", "none",
@@ -59,8 +60,9 @@ func (m machine) arguments() []string {
 		if m.parallelCPUs {
 			threads = "multi"
 		}
-		// x86-64-v2, which some distributions' programs need. Emulated AVX is
-		// slower than none. RDRAND seeds the kernel's generator at once.
+		// The CPU meets x86-64-v2, which some distributions' programs need. It
+		// lacks AVX, because emulating that is slower than doing without. RDRAND
+		// lets the kernel seed its random number generator at once.
 		args = append(args, "-accel", "tcg,thread="+threads, "-cpu", "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+rdrand")
 	}
 	if m.virtio {
@@ -78,7 +80,7 @@ func (m machine) arguments() []string {
 type qemu struct {
 	cmd    *exec.Cmd
 	socket *os.File
-	log    tail // the kernel's messages and QEMU's own; read it after stop
+	log    tailBuffer // the kernel's messages and QEMU's own; read it after stop
 	exited chan struct{}
 }
 
@@ -87,15 +89,15 @@ func (m machine) start() (*qemu, error) {
 	if err != nil {
 		return nil, fmt.Errorf("socketpair: %w", err)
 	}
-	theirs := os.NewFile(uintptr(fds[1]), "link")
-	defer theirs.Close()
+	qemuEnd := os.NewFile(uintptr(fds[1]), "link")
+	defer qemuEnd.Close()
 	q := &qemu{
 		cmd:    tool.Command(qemuProgram, m.arguments()...),
 		socket: os.NewFile(uintptr(fds[0]), "link"),
 		exited: make(chan struct{}),
 	}
-	q.cmd.ExtraFiles = []*os.File{theirs, m.initramfs}
-	q.cmd.SysProcAttr.Setpgid = true // the terminal's ^C is for the program
+	q.cmd.ExtraFiles = []*os.File{qemuEnd, m.initramfs}
+	q.cmd.SysProcAttr.Setpgid = true // ^C must reach the guest's program, and not kill QEMU
 	q.cmd.Stdout = &q.log
 	if m.console != nil {
 		q.cmd.Stdout = io.MultiWriter(&q.log, m.console)
@@ -109,7 +111,7 @@ func (m machine) start() (*qemu, error) {
 		return nil, err
 	}
 	go func() {
-		_ = q.cmd.Wait() // the session judges by what the agent said
+		_ = q.cmd.Wait() // the agent reports the outcome; QEMU's own status says nothing of it
 		close(q.exited)
 	}()
 	return q, nil
@@ -121,24 +123,24 @@ func (q *qemu) stop() {
 	q.socket.Close()
 }
 
-// withLastWords stops the machine and adds the end of its log to err.
-func (q *qemu) withLastWords(err error) error {
+// stopWithLog stops the machine, and returns err with the end of its log.
+func (q *qemu) stopWithLog(err error) error {
 	q.stop()
-	words := tool.LastLines(q.log.String(), 100)
-	if words == "" {
+	lines := tool.LastLines(q.log.String(), 100)
+	if lines == "" {
 		return err
 	}
-	return fmt.Errorf("%w; its last words:\n%s", err, words)
+	return fmt.Errorf("%w; its log ends with:\n%s", err, lines)
 }
 
-// A tail keeps the end of what is written to it.
-type tail struct{ text []byte }
+// A tailBuffer keeps the last 64 KiB that were written to it.
+type tailBuffer struct{ text []byte }
 
-func (t *tail) Write(p []byte) (int, error) {
+func (t *tailBuffer) Write(p []byte) (int, error) {
 	const keep = 64 << 10
 	t.text = append(t.text, p...)
 	t.text = t.text[max(0, len(t.text)-keep):]
 	return len(p), nil
 }
 
-func (t *tail) String() string { return string(t.text) }
+func (t *tailBuffer) String() string { return string(t.text) }

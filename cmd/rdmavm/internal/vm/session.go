@@ -12,9 +12,9 @@ import (
 	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/agent"
 )
 
-// grace is how long a program has to print its stacks at the time limit, which
+// gracePeriod is how long a program has to print its stacks at the time limit, which
 // an emulated guest on a busy host does slowly.
-const grace = 10 * time.Second
+const gracePeriod = 10 * time.Second
 
 // bootLimit is how long a boot may take before it counts as hung. It allows for
 // several emulated guests on one busy CPU.
@@ -25,8 +25,8 @@ var (
 	errDied   = errors.New("the guest died while the program ran")
 )
 
-// An ending is how a conversation with the agent ended.
-type ending struct {
+// An outcome is what handleFrames returned.
+type outcome struct {
 	status syscall.WaitStatus
 	err    error
 }
@@ -40,14 +40,15 @@ func (g *Guest) supervise(m machine, bootLimit time.Duration) (syscall.WaitStatu
 	}
 	defer q.stop()
 	link := agent.NewLink(q.socket)
-	// Sending blocks if the guest hangs, which must not hold up the time limit.
-	signal := func(s syscall.Signal) { go link.SendNumber(agent.Signal, uint32(s)) } //nolint:errcheck // Receive fails too
+	// A send blocks if the guest hangs. The goroutine keeps that from delaying
+	// the time limit.
+	signal := func(s syscall.Signal) { go link.SendNumber(agent.Signal, uint32(s)) } //nolint:errcheck // a broken link also fails Receive, which reports it
 
 	starting := make(chan struct{}, 1)
-	ended := make(chan ending, 1)
+	ended := make(chan outcome, 1)
 	go func() {
-		status, err := g.converse(link, starting)
-		ended <- ending{status, err}
+		status, err := g.handleFrames(link, starting)
+		ended <- outcome{status, err}
 	}()
 
 	var started, interrupted bool
@@ -62,7 +63,7 @@ func (g *Guest) supervise(m machine, bootLimit time.Duration) (syscall.WaitStatu
 				deadline = time.After(g.Timeout)
 			}
 		case <-hung:
-			return 0, q.withLastWords(errNoBoot)
+			return 0, q.stopWithLog(errNoBoot)
 		case s := <-g.Signals:
 			if !started || interrupted {
 				return syscall.WaitStatus(s.(syscall.Signal)), nil
@@ -71,25 +72,25 @@ func (g *Guest) supervise(m machine, bootLimit time.Duration) (syscall.WaitStatu
 			signal(s.(syscall.Signal))
 		case <-deadline:
 			signal(syscall.SIGQUIT)
-			graceOver = time.After(grace)
+			graceOver = time.After(gracePeriod)
 		case <-graceOver:
-			return 0, q.withLastWords(timeout)
+			return 0, q.stopWithLog(timeout)
 		case end := <-ended:
 			var failure agentError
 			switch {
 			case graceOver != nil:
 				return 0, timeout
 			case errors.As(end.err, &failure):
-				return 0, q.withLastWords(end.err)
+				return 0, q.stopWithLog(end.err)
 			case errors.Is(end.err, errDied):
 				select {
-				case <-q.exited: // its log is complete
-				case <-time.After(grace):
+				case <-q.exited: // wait, so that the log is complete
+				case <-time.After(gracePeriod):
 				}
 				if !started && len(starting) == 0 {
 					end.err = errNoBoot
 				}
-				return 0, q.withLastWords(end.err)
+				return 0, q.stopWithLog(end.err)
 			}
 			return end.status, end.err
 		}
@@ -101,8 +102,9 @@ type agentError string
 
 func (e agentError) Error() string { return "in the guest: " + string(e) }
 
-// converse handles the agent's frames until the last.
-func (g *Guest) converse(link *agent.Link, starting chan<- struct{}) (syscall.WaitStatus, error) {
+// handleFrames serves the agent until it reports the program's exit or a
+// failure, or the link breaks. It sends on starting when the boot is over.
+func (g *Guest) handleFrames(link *agent.Link, starting chan<- struct{}) (syscall.WaitStatus, error) {
 	files := receiver{outputs: g.Outputs}
 	defer files.discard()
 	for {
@@ -144,5 +146,5 @@ func sendInput(link *agent.Link, stdin io.Reader) {
 	if stdin != nil {
 		n, _ = io.ReadAtLeast(stdin, buf, 1)
 	}
-	_ = link.Send(agent.Stdin, buf[:n]) // Receive fails too
+	_ = link.Send(agent.Stdin, buf[:n]) // a broken link also fails Receive, which reports it
 }

@@ -36,7 +36,7 @@ type Guest struct {
 	// ParallelCPUs gives each emulated CPU a host thread. Otherwise they take
 	// turns on one thread, which is slower but safe: with several threads,
 	// QEMU 7.2 can run a breakpoint that the kernel has already removed from
-	// its own code (text_poke_bp), and the guest dies with "Oops: int3".
+	// its own code (see poke_int3_handler), and the guest dies with "Oops: int3".
 	// It has no effect under KVM.
 	ParallelCPUs bool
 
@@ -60,7 +60,8 @@ func (g *Guest) Run() (syscall.WaitStatus, error) {
 	if m.image, err = g.Kernel.BootImage(g.Cache); err != nil {
 		return 0, err
 	}
-	// A serial port is far slower, but every kernel has one.
+	// The link uses virtio if the kernel has it. Otherwise it uses a serial
+	// port, which is far slower.
 	if m.virtio = g.Modules.Has("virtio_pci") && g.Modules.Has("virtio_console"); m.virtio {
 		if err := errors.Join(g.Modules.Add("virtio_pci"), g.Modules.Add("virtio_console")); err != nil {
 			return 0, err

@@ -10,16 +10,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
-
 	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/cpio"
+	"github.com/rdmanl/rdmanl/internal/test"
 )
 
 func TestFilesStayInsideOutputs(t *testing.T) {
 	top := t.TempDir()
-	if err := errors.Join(os.Mkdir(top+"/out", 0o755), os.Symlink("..", top+"/out/up"), os.Symlink("../victim", top+"/out/link")); err != nil {
-		t.Fatal(err)
-	}
+	test.Check(t, os.Mkdir(top+"/out", 0o755), os.Symlink("..", top+"/out/up"), os.Symlink("../victim", top+"/out/link"))
 	r := receiver{outputs: []Output{{Path: top + "/out", IsDir: true}, {Path: top + "/profile"}}}
 	for name, allowed := range map[string]bool{
 		"/out/a/b": true, "/profile": true, "/out/link": true,
@@ -31,9 +28,7 @@ func TestFilesStayInsideOutputs(t *testing.T) {
 			t.Errorf("%s: error %v, content %q", name, err, got)
 		}
 	}
-	if err := r.start(top + "/out/a/unfinished"); err != nil {
-		t.Fatal(err)
-	}
+	test.Check(t, r.start(top+"/out/a/unfinished"))
 	r.discard()
 	for dir, want := range map[string]int{top: 2, top + "/out/a": 1} {
 		if entries, _ := os.ReadDir(dir); len(entries) != want {
@@ -44,9 +39,8 @@ func TestFilesStayInsideOutputs(t *testing.T) {
 
 func TestParseLibraries(t *testing.T) {
 	got, err := parseLibraries("\tlinux-vdso.so.1 (0x1)\n\tliba.so => /my libs/bin/../liba.so (0x2)\n\t/lib64/ld.so (0x3)\n")
-	if diff := cmp.Diff([]string{"/my libs/liba.so", "/lib64/ld.so"}, got); diff != "" || err != nil {
-		t.Error(diff, err)
-	}
+	test.Check(t, err)
+	test.Equal(t, "libraries", got, []string{"/my libs/liba.so", "/lib64/ld.so"})
 	if _, err := parseLibraries("\tlibb.so => not found\n"); err == nil {
 		t.Error("no error for a missing library")
 	}
@@ -59,9 +53,7 @@ func TestUnusablePrograms(t *testing.T) {
 		"loop": {"#!" + dir + "/loop\n", "too many levels"},
 		"env":  {"#!/usr/bin/env " + dir + "/env\n", "too many levels"},
 	} {
-		if err := os.WriteFile(filepath.Join(dir, name), []byte(c.text), 0o755); err != nil {
-			t.Fatal(err)
-		}
+		test.Check(t, os.WriteFile(filepath.Join(dir, name), []byte(c.text), 0o755))
 		_, err := rootFS{cpio.NewWriter(io.Discard)}.addProgram(filepath.Join(dir, name), 0)
 		if err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s: got %v, want %q", name, err, c.want)
