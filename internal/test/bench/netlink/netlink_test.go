@@ -15,8 +15,8 @@ import (
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
-	"github.com/rdmanl/rdmanl/internal/test/bench/race"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
+	"github.com/rdmanl/rdmanl/internal/test/race"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
