@@ -28,18 +28,28 @@ import (
 
 const nobody = 65534
 
-// TestMain lets this binary be the command, in the poorest of containers.
+// TestMain runs the command in place of the tests when commandProcess asks it
+// to. Root first gives up its privilege.
 func TestMain(m *testing.M) {
 	if os.Getenv("RDMANL_TEST_MAIN") == "" {
 		os.Exit(m.Run())
 	}
-	if err := syscall.Setuid(nobody); err != nil {
-		panic(err)
+	if os.Getuid() == 0 {
+		if err := syscall.Setuid(nobody); err != nil {
+			panic(err)
+		}
 	}
 	main()
 }
 
-// A process is the command, running as nobody with an empty PATH.
+// commandProcess returns the command as a child process with an empty PATH.
+func commandProcess(t *testing.T, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(t.Context(), test.Must(os.Executable())(t), args...)
+	cmd.Env = []string{"RDMANL_TEST_MAIN=1", "PATH="}
+	return cmd
+}
+
+// A process is a running command whose output a test reads line by line.
 type process struct {
 	t     *testing.T
 	cmd   *exec.Cmd
@@ -48,14 +58,12 @@ type process struct {
 
 // start runs the command with out as its standard output, which is read from in.
 func start(t *testing.T, in, out *os.File, args ...string) process {
-	self, err := os.Executable()
-	test.Check(t, err)
-	cmd := exec.CommandContext(t.Context(), self, args...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = []string{"RDMANL_TEST_MAIN=1", "PATH="}, out, os.Stderr
+	cmd := commandProcess(t, args...)
+	cmd.Stdout, cmd.Stderr = out, os.Stderr
 	test.Check(t, cmd.Start())
 	t.Cleanup(func() { _, _ = cmd.Wait(), in.Close() })
 	test.Check(t, out.Close())
-	test.Check(t, in.SetReadDeadline(time.Now().Add(2*time.Minute)))
+	test.Check(t, in.SetReadDeadline(time.Now().Add(test.WaitLimit)))
 	return process{t, cmd, bufio.NewScanner(in)}
 }
 
@@ -104,10 +112,7 @@ func matches(t *testing.T, text, pattern string) {
 }
 
 func rename(t *testing.T, dev *rdmatest.Device, name string) {
-	conn, err := rdmanl.Open(nil)
-	test.Check(t, err)
-	defer conn.Close()
-	test.Check(t, conn.Rename(rdmanl.RenameReq{DevIndex: dev.Index, DevName: name}))
+	test.Check(t, guest.OpenConn(t).Rename(rdmanl.RenameReq{DevIndex: dev.Index, DevName: name}))
 }
 
 func TestShow(t *testing.T) {
@@ -137,14 +142,44 @@ func TestShow(t *testing.T) {
 	test.Contains(t, stderr, `"ff:1f.7"`, dev.Name+" ("+dev.Netdev+")", `odd\x1b`)
 }
 
-type fullDisk struct{}
+// exitsWithBrokenOutput checks the command's exit status when its standard
+// output, and then its standard error too, is a closed pipe or a full disk.
+func exitsWithBrokenOutput(t *testing.T, args string, want int) {
+	t.Helper()
+	reader, closedPipe, err := os.Pipe()
+	test.Check(t, err, reader.Close())
+	defer closedPipe.Close()
+	fullDisk := test.Must(os.OpenFile("/dev/full", os.O_WRONLY, 0))(t)
+	defer fullDisk.Close()
+	for errno, out := range map[syscall.Errno]*os.File{syscall.EPIPE: closedPipe, syscall.ENOSPC: fullDisk} {
+		var message strings.Builder
+		for _, stderr := range []io.Writer{&message, out} {
+			cmd := commandProcess(t, strings.Fields(args)...)
+			cmd.Stdout, cmd.Stderr = out, stderr
+			err := cmd.Run()
+			test.Equal(t, fmt.Sprintf("%s, with %v: %v", args, errno, err), cmd.ProcessState.ExitCode(), want)
+		}
+		if want == exitFailure {
+			test.Contains(t, message.String(), errno.Error())
+		}
+	}
+}
 
-func (fullDisk) Write([]byte) (int, error) { return 0, syscall.ENOSPC }
+func TestBrokenOutputOfHelp(t *testing.T) {
+	exitsWithBrokenOutput(t, "-h", exitFailure)
+	exitsWithBrokenOutput(t, "help rates", exitFailure)
+	exitsWithBrokenOutput(t, "shwo", exitUsage)
+}
 
-func TestFailedOutputIsAFailure(t *testing.T) {
+func TestBrokenOutputOfEveryCommand(t *testing.T) {
 	rdmatest.New(t)
-	for _, args := range []string{"show", "owners -json", "watch", "rates -interval 1ms"} {
-		test.Equal(t, args, run(t.Context(), strings.Fields(args), fullDisk{}, io.Discard), exitFailure)
+	for _, cmd := range commands {
+		args := cmd.name
+		if cmd.endless {
+			args += " -interval 10ms"
+		}
+		exitsWithBrokenOutput(t, args, exitFailure)
+		exitsWithBrokenOutput(t, args+" -json", exitFailure)
 	}
 }
 

@@ -35,6 +35,9 @@ const (
 )
 
 func main() {
+	// By default a write to a closed pipe kills a Go program with SIGPIPE. With
+	// the signal ignored, it fails like any other write.
+	signal.Ignore(syscall.SIGPIPE)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// A second signal kills, should the output be blocked.
 	context.AfterFunc(ctx, stop)
@@ -54,8 +57,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	cmd, err := in.parse(args)
 	switch {
 	case errors.Is(err, flag.ErrHelp):
-		fmt.Fprint(stdout, usage(cmd))
-		return exitOK
+		return in.exitStatus(write(stdout, usage(cmd)))
 	case err != nil:
 		in.warn(err.Error())
 		fmt.Fprintln(stderr, "Run 'rdmanl -h' for usage.")
@@ -63,13 +65,18 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	}
 	in.checkRoots()
 	err = cmd.run(in, ctx)
-	switch {
-	case cmd.endless && ctx.Err() != nil:
+	if cmd.endless && ctx.Err() != nil {
 		return exitOK
-	case err != nil:
+	}
+	return in.exitStatus(err)
+}
+
+// exitStatus prints err, if there is one, and returns the status to exit with.
+func (in *invocation) exitStatus(err error) int {
+	if err != nil {
 		in.warn(err.Error())
-		return exitFailure
-	case in.failed:
+	}
+	if err != nil || in.failed {
 		return exitFailure
 	}
 	return exitOK

@@ -50,8 +50,7 @@ func writeJSON(w io.Writer, value any, indent string) error {
 			safe = fmt.Appendf(safe, `\u%04x`, unit)
 		}
 	}
-	_, err := w.Write(safe)
-	return err
+	return write(w, string(safe))
 }
 
 func writeLines(w io.Writer, lines ...string) error {
@@ -59,8 +58,15 @@ func writeLines(w io.Writer, lines ...string) error {
 	for _, line := range lines {
 		b.WriteString(escape(line) + "\n")
 	}
-	_, err := io.WriteString(w, b.String())
-	return err
+	return write(w, b.String())
+}
+
+// write sends text that is already safe for a terminal, in one piece.
+func write(w io.Writer, text string) error {
+	if _, err := io.WriteString(w, text); err != nil {
+		return fmt.Errorf("rdmanl: %w", err)
+	}
+	return nil
 }
 
 // withoutDevice shortens a device's error for a line that has its name already.

@@ -51,6 +51,5 @@ func (s *screen) draw(lines []string) error {
 	}
 	frame.WriteString(wrapOn + eraseBelow)
 	s.drawn = len(lines)
-	_, err := io.WriteString(s.out, frame.String())
-	return err
+	return write(s.out, frame.String())
 }
