@@ -22,7 +22,6 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"runtime"
 	"syscall"
 
 	"github.com/rdmanl/rdmanl/inventory"
@@ -74,7 +73,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 // exitStatus prints err, if there is one, and returns the status to exit with.
 func (in *invocation) exitStatus(err error) int {
 	if err != nil {
-		in.warn(err.Error())
+		in.printError(err)
 	}
 	if err != nil || in.failed {
 		return exitFailure
@@ -103,14 +102,14 @@ func (in *invocation) open(ctx context.Context, omit inventory.Part) (*inventory
 		}
 		config.Filter = func(name string) bool { return chosen[name] }
 	}
-	return openHost(config)
+	return inventory.Open(&config)
 }
 
 // choose returns the names of the devices that the arguments stand for.
 func (in *invocation) choose(ctx context.Context) (map[string]bool, error) {
 	config := in.config
 	config.Omit = inventory.PartCounters | inventory.PartStandardCounters | inventory.PartResources | inventory.PartNodes
-	host, err := openHost(config)
+	host, err := inventory.Open(&config)
 	if err != nil {
 		return nil, err
 	}
@@ -128,15 +127,6 @@ func (in *invocation) choose(ctx context.Context) (map[string]bool, error) {
 	return chosen, nil
 }
 
-func openHost(config inventory.Config) (*inventory.Host, error) {
-	host, err := inventory.Open(&config)
-	if errors.Is(err, errors.ErrUnsupported) && runtime.GOOS == "linux" {
-		return nil, errors.New("this kernel has no RDMA support loaded: run 'modprobe ib_core' on the host, " +
-			"or boot a kernel that has CONFIG_INFINIBAND")
-	}
-	return host, err
-}
-
 const noDevices = "no RDMA devices. Load the card's driver, or add a software device: " +
 	"rdma link add rxe0 type rxe netdev NETDEV"
 
@@ -144,7 +134,7 @@ const noDevices = "no RDMA devices. Load the card's driver, or add a software de
 // that was removed meanwhile is no failure.
 func (in *invocation) report(err error) {
 	if err != nil {
-		in.warn(err.Error())
+		in.printError(err)
 		in.failed = in.failed || !errors.Is(err, os.ErrNotExist)
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -108,10 +107,7 @@ func TestWithOrWithoutRDMA(t *testing.T) {
 	for _, cmd := range commands {
 		status, stdout, stderr := invoke(t, cmd.name, "-json")
 		test.Equal(t, cmd.name, fmt.Sprint(status, stdout), "1")
-		test.Contains(t, stderr, "rdmanl: ")
-		if runtime.GOOS == "linux" && errors.Is(err, errors.ErrUnsupported) {
-			test.Contains(t, stderr, "no RDMA support", "modprobe ib_core")
-		}
+		test.Equal(t, "the library's error, unchanged", stderr, err.Error()+"\n")
 	}
 }
 
@@ -150,8 +146,8 @@ func TestShowTable(t *testing.T) {
 
 func TestEventsOfAFailingDevice(t *testing.T) {
 	d := inventory.Device{Name: "a", Err: errors.New("inventory: a: no answer")}
-	test.Equal(t, "failing", formatEvent(inventory.Event{Type: inventory.EventFailing, Device: d}, true), "a failing: no answer")
-	test.Equal(t, "note", portRates{Device: d.Name, Error: d.Err.Error()}.note(), "no answer")
+	test.Equal(t, "failing", formatEvent(inventory.Event{Type: inventory.EventFailing, Device: d}, true), "a failing: "+d.Err.Error())
+	test.Equal(t, "note", portRates{Device: d.Name, Error: d.Err.Error()}.note(), d.Err.Error())
 	first := inventory.Event{Type: inventory.EventPortState, Device: d, Port: inventory.Port{Number: 1, State: rdmanl.PortStateDown}}
 	test.Equal(t, "states that are not reported", formatEvent(first, true), "a port 1 DOWN, was -")
 }

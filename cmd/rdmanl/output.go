@@ -37,7 +37,7 @@ func writeJSON(w io.Writer, value any, indent string) error {
 	encoder := json.NewEncoder(&encoded)
 	encoder.SetIndent("", indent)
 	if err := encoder.Encode(value); err != nil {
-		return err
+		return fmt.Errorf("rdmanl: %w", err)
 	}
 	// JSON may hold DEL and the C1 controls raw, but is read on terminals too.
 	var safe []byte
@@ -69,13 +69,13 @@ func write(w io.Writer, text string) error {
 	return nil
 }
 
-// withoutDevice shortens a device's error for a line that has its name already.
-func withoutDevice(name, message string) string {
-	return strings.TrimPrefix(strings.TrimPrefix(message, "inventory: "+name+": "), "rdmanl: ")
+// warn writes one of the command's own messages to standard error.
+func (in *invocation) warn(message string) {
+	_ = writeLines(in.stderr, "rdmanl: "+message) // there is nowhere else to report a failure
 }
 
-// warn writes a line to standard error, under this program's name alone.
-func (in *invocation) warn(message string) {
-	message = strings.TrimPrefix(strings.TrimPrefix(message, "inventory: "), "rdmanl: ")
-	_ = writeLines(in.stderr, "rdmanl: "+message) // there is nowhere else to complain
+// printError writes an error to standard error. It adds no prefix, because each
+// error already starts with the name of the package that made it.
+func (in *invocation) printError(err error) {
+	_ = writeLines(in.stderr, err.Error())
 }

@@ -83,7 +83,7 @@ func ratesTable(s sample, past history) []string {
 func (r portRates) note() string {
 	switch {
 	case r.Error != "":
-		return withoutDevice(r.Device, r.Error)
+		return r.Error
 	case r.Reset:
 		return "counters were reset"
 	case len(r.Rising) > 0:

@@ -49,7 +49,7 @@ func formatEvent(e inventory.Event, synced bool) string {
 	case inventory.EventPortState:
 		return fmt.Sprintf("%s port %d %s, was %s", name, e.Port.Number, formatState(e.Port), formatState(e.OldPort))
 	case inventory.EventFailing:
-		return fmt.Sprintf("%s failing: %s", name, withoutDevice(name, e.Device.Err.Error()))
+		return fmt.Sprintf("%s failing: %v", name, e.Device.Err)
 	default:
 		return name + " " + string(e.Type)
 	}
