@@ -168,6 +168,7 @@ func exitsWithBrokenOutput(t *testing.T, args string, want int) {
 func TestBrokenOutputOfHelp(t *testing.T) {
 	exitsWithBrokenOutput(t, "-h", exitFailure)
 	exitsWithBrokenOutput(t, "help rates", exitFailure)
+	exitsWithBrokenOutput(t, "-version", exitFailure)
 	exitsWithBrokenOutput(t, "shwo", exitUsage)
 }
 

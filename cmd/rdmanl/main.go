@@ -24,6 +24,7 @@ import (
 	"os/signal"
 	"syscall"
 
+	"github.com/rdmanl/rdmanl/cmd/internal/version"
 	"github.com/rdmanl/rdmanl/inventory"
 )
 
@@ -61,6 +62,8 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		in.warn(err.Error())
 		fmt.Fprintln(stderr, "Run 'rdmanl -h' for usage.")
 		return exitUsage
+	case in.version:
+		return in.exitStatus(writeLines(stdout, version.Line("rdmanl")))
 	}
 	in.checkRoots()
 	err = cmd.run(in, ctx)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -64,6 +65,16 @@ func TestHelp(t *testing.T) {
 		status, stdout, stderr := invoke(t, strings.Fields(args)...)
 		test.Equal(t, args, fmt.Sprint(status, stderr), "0")
 		test.Contains(t, stdout, want...)
+	}
+}
+
+// A test binary has no version. TestNewcomer in cmd/rdmavm checks a real one.
+func TestVersion(t *testing.T) {
+	want := fmt.Sprintf("rdmanl (devel) %s %s/%s\n", runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	for _, args := range []string{"-version", "--version", "rates -version", "-version show absent"} {
+		status, stdout, stderr := invoke(t, strings.Fields(args)...)
+		test.Equal(t, args, fmt.Sprint(status, stderr), "0")
+		test.Equal(t, args, stdout, want)
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 
 type options struct {
 	json     bool
+	version  bool
 	config   inventory.Config
 	interval time.Duration
 	count    uint
@@ -83,6 +84,7 @@ func (o *options) flagSet(cmd *command) *flag.FlagSet {
 	fs := flag.NewFlagSet("rdmanl", flag.ContinueOnError)
 	fs.SetOutput(io.Discard)
 	fs.BoolVar(&o.json, "json", false, "print JSON")
+	fs.BoolVar(&o.version, "version", false, "print the version and exit")
 	fs.StringVar(&o.config.SysRoot, "sys", "", "read sysfs at `DIR` (default /sys)")
 	fs.StringVar(&o.config.ProcRoot, "proc", "", "read procfs at `DIR` (default /proc)")
 	durationFlag(fs, &o.config.Timeout, "timeout", 5*time.Second, "give up on a device that is silent for `DURATION`")

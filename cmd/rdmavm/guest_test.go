@@ -269,6 +269,18 @@ func TestGuestSurvivesPatchingItsOwnCode(t *testing.T) {
 	test.Equal(t, "rounds and CPUs", stdout, "400 /sys/devices/system/cpu/cpu0 /sys/devices/system/cpu/cpu1\n")
 }
 
+func TestOwnOutput(t *testing.T) {
+	fullDisk := test.Must(os.OpenFile("/dev/full", os.O_WRONLY, 0))(t)
+	defer fullDisk.Close()
+	for flag, want := range map[string]string{"-h": "-parallel-cpus", "-version": " linux/", "-prepare": "/vmlinuz -modules "} {
+		stdout, _ := expect(t, minimalGuest(flag), "exit status 0")
+		test.Contains(t, stdout, want)
+		cmd := minimalGuest(flag)
+		cmd.Stdout = fullDisk
+		test.Equal(t, flag+" to a full disk", fmt.Sprint(cmd.Run()), "exit status 125")
+	}
+}
+
 func TestFailuresBeforeBoot(t *testing.T) {
 	big := filepath.Join(t.TempDir(), "big")
 	test.Check(t, os.WriteFile(big, append([]byte("#!/bin/sh\n"), make([]byte, 40<<20)...), 0o755))

@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/rdmanl/rdmanl/cmd/internal/version"
 	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/agent"
 	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/cache"
 	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/vm"
@@ -32,9 +33,10 @@ func main() {
 		agent.Main()
 	}
 	status, err := run(os.Args[1:])
+	if errors.Is(err, flag.ErrHelp) {
+		_, err = fmt.Print(usage())
+	}
 	switch {
-	case errors.Is(err, flag.ErrHelp):
-		printUsage(os.Stdout)
 	case err != nil:
 		fmt.Fprintln(os.Stderr, "rdmavm:", err)
 		if errors.Is(err, vm.ErrTimeout) {
@@ -53,6 +55,10 @@ func run(args []string) (syscall.WaitStatus, error) {
 	if err != nil {
 		return 0, err
 	}
+	if o.version {
+		_, err := fmt.Println(version.Line("rdmavm"))
+		return 0, err
+	}
 	g := &vm.Guest{
 		Accel: o.accel, CPUs: o.cpus, ParallelCPUs: o.parallelCPUs, MemoryMB: o.memoryMB, Timeout: o.timeout,
 		Args: o.args, Env: o.env, With: o.with,
@@ -68,8 +74,8 @@ func run(args []string) (syscall.WaitStatus, error) {
 		return 0, err
 	}
 	if len(o.args) == 0 {
-		fmt.Println(shellJoin("-kernel", g.Kernel.Image, "-modules", g.Kernel.ModuleDir))
-		return 0, nil
+		_, err := fmt.Println(shellJoin("-kernel", g.Kernel.Image, "-modules", g.Kernel.ModuleDir))
+		return 0, err
 	}
 
 	if g.Dir, err = syscall.Getwd(); err != nil {

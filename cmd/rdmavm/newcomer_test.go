@@ -42,4 +42,6 @@ func TestNewcomer(t *testing.T) {
 	test.Contains(t, stdout, "--- PASS: TestTraffic")
 	stdout, stderr := expect(t, exec.Command(dir+"/rdmanl", "-h"), "exit status 0")
 	test.Contains(t, stdout+stderr, "Usage: rdmanl")
+	stdout, _ = expect(t, exec.Command(dir+"/rdmanl", "-version"), "exit status 0")
+	test.Contains(t, stdout, "rdmanl v0.0.0 go")
 }

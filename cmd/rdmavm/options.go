@@ -36,6 +36,8 @@ type options struct {
 
 	with, env, out []string
 	args           []string
+
+	version bool
 }
 
 func (o *options) flags() *flag.FlagSet {
@@ -57,10 +59,12 @@ func (o *options) flags() *flag.FlagSet {
 	f.Func("with", "put these host `programs` on the guest's PATH, as in rdma,ip,./tool", appendEach(&o.with))
 	f.Func("env", "set `KEY=VALUE` in the guest, or pass on the host's KEY; repeatable", o.setEnv)
 	f.Func("out", "copy the files written under `directory` back to the host; repeatable", appendOne(&o.out))
+	f.BoolVar(&o.version, "version", false, "print the version and exit")
 	return f
 }
 
-func printUsage(w io.Writer) {
+func usage() string {
+	w := new(strings.Builder)
 	fmt.Fprint(w, `rdmavm runs a Linux program on a stock Debian kernel with soft RDMA, in QEMU.
 
 Usage:
@@ -77,6 +81,7 @@ Environment:
   RDMAVM_CACHE   where downloads are kept (default ~/.cache/rdmavm)
   RDMAVM_MIRROR  the URL of a Debian mirror (default: the one that apt uses)
 `)
+	return w.String()
 }
 
 func parseOptions(args []string) (*options, error) {
@@ -97,7 +102,7 @@ func parseOptions(args []string) (*options, error) {
 
 	stock := kernel.IsStock(o.kernel)
 	switch {
-	case len(o.args) == 0 && !o.prepare && !o.refresh:
+	case len(o.args) == 0 && !o.prepare && !o.refresh && !o.version:
 		return nil, errors.New("no program to run (see rdmavm -h)")
 	case len(o.args) > 0 && o.prepare:
 		return nil, errors.New("-prepare runs no program")
