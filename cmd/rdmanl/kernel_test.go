@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"os/exec"
 	"regexp"
@@ -181,6 +182,13 @@ func TestBrokenOutputOfEveryCommand(t *testing.T) {
 		}
 		exitsWithBrokenOutput(t, args, exitFailure)
 		exitsWithBrokenOutput(t, args+" -json", exitFailure)
+	}
+}
+
+func TestLongestTimeout(t *testing.T) {
+	dev := rdmatest.New(t)
+	for _, args := range []string{"show", "owners", "rates -count 1 -interval 1ms"} {
+		test.Contains(t, succeed(t, append(strings.Fields(args), "-timeout", time.Duration(math.MaxInt64).String())...), dev.Name)
 	}
 }
 

@@ -36,18 +36,21 @@ func invoke(t *testing.T, args ...string) (status int, stdout, stderr string) {
 
 func TestWrongUsage(t *testing.T) {
 	for args, hint := range map[string]string{
-		"shwo":               `unknown command "shwo"`,
-		"help shwo":          `unknown command "shwo"`,
-		"-\x1b[2J":           `\x1b[2J`,
-		"-count 1":           "-count",
-		"-count 1 show":      "-count",
-		"mlx5_0":             "name devices after it",
-		"show -count 1":      "-count",
-		"watch rxe0":         "no arguments",
-		"rates -interval 0s": "positive duration",
-		"rates -interval 5":  "such as 500ms",
-		"rates -count -1":    "-count",
-		"owners -timeout":    "needs an argument",
+		"shwo":                              `unknown command "shwo"`,
+		"help shwo":                         `unknown command "shwo"`,
+		"-\x1b[2J":                          `\x1b[2J`,
+		"-count 1":                          "-count",
+		"-count 1 show":                     "-count",
+		"mlx5_0":                            "name devices after it",
+		"show -count 1":                     "-count",
+		"watch rxe0":                        "no arguments",
+		"rates -interval 0s":                "positive duration",
+		"rates -interval 5":                 "such as 500ms",
+		"rates -count -1":                   "-count",
+		"rates -count 99999999999999999999": "out of range",
+		"watch -interval 9999999h":          "at most 292 years",
+		"-timeout 9999999h":                 "at most 292 years",
+		"owners -timeout":                   "needs an argument",
 	} {
 		status, stdout, stderr := invoke(t, strings.Fields(args)...)
 		test.Equal(t, args, fmt.Sprint(status, stdout), "2")

@@ -73,7 +73,7 @@ func durationFlag(fs *flag.FlagSet, target *time.Duration, name string, preset t
 	*target = preset
 	fs.Func(name, fmt.Sprintf("%s (default %v)", usage, preset), func(text string) (err error) {
 		if *target, err = time.ParseDuration(text); err != nil || *target <= 0 {
-			return errors.New("want a positive duration, such as 500ms or 2s")
+			return errors.New("want a positive duration of at most 292 years, such as 500ms or 2s")
 		}
 		return nil
 	})

@@ -4,6 +4,7 @@ package main
 
 import (
 	"encoding/json"
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -30,7 +31,7 @@ func extendForGoTest(limit time.Duration, args []string) time.Duration {
 	switch {
 	case err != nil:
 		return limit
-	case timeout == 0:
+	case timeout <= 0, timeout > math.MaxInt64-time.Minute: // no limit, or as good as none
 		return 0
 	}
 	return max(limit, timeout+time.Minute)

@@ -35,6 +35,7 @@ func TestBadOptions(t *testing.T) {
 	for line, want := range map[string]string{
 		"": "no program", "-prepare p": "-prepare", "-cpus 0 p": "-cpus", "-memory 1 p": "-memory", "-timeout -1s p": "-timeout",
 		"-modules d p": "-kernel FILE", "-kernel f -module d p": "latest", "-env =1 p": "KEY", "-with a,,b p": "empty", "-accel x p": "tcg",
+		"-cpus 256 p": "1 to 255", "-memory 99999999999999999999 p": "out of range",
 	} {
 		if _, err := parseOptions(strings.Fields(line)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", line, err, want)
@@ -46,6 +47,7 @@ func TestTimeLimitOutlastsGoTest(t *testing.T) {
 	for line, want := range map[string]time.Duration{
 		"p -test.timeout=10m0s": defaultTimeout, "p -test.timeout=1h": 61 * time.Minute,
 		"p -test.timeout=0s": 0, "-timeout 1s p -test.timeout=1h": time.Second,
+		"p -test.timeout=-1s": 0, "p -test.timeout=2562047h47m": 0,
 	} {
 		if got := parse(t, line).timeout; got != want {
 			t.Errorf("%q: got %v, want %v", line, got, want)

@@ -11,6 +11,7 @@ import (
 	"encoding/pem"
 	"fmt"
 	"log/slog"
+	"math"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -35,10 +36,6 @@ func TestBadOptions(t *testing.T) {
 	for arg, want := range map[string]string{
 		"--device.include=(":           "--device.include: error parsing regexp",
 		"--device.exclude=a)|(b":       "--device.exclude: error parsing regexp",
-		"--device.timeout=0s":          "--device.timeout must",
-		"--collector.timeout=-1s":      "--collector.timeout must",
-		"--collector.owners.limit=0":   "--collector.owners.limit must",
-		"--web.max-requests=0":         "--web.max-requests must",
 		"--web.telemetry-path=metrics": "--web.telemetry-path must",
 		"--path.sysfs=/no/such/dir":    "--path.sysfs: stat /no/such/dir",
 		"--path.procfs=/dev/null":      "is not a directory",
@@ -49,6 +46,50 @@ func TestBadOptions(t *testing.T) {
 			t.Errorf("%s: got %v, want an error with %q", arg, err, want)
 		}
 	}
+}
+
+// A want of 0 means that the text is refused, with an error that names the flag.
+func TestNumericFlags(t *testing.T) {
+	limits := map[string]int64{
+		"1": 1, "70": 70, "1e+06": 1e6,
+		"9223372036854775807": math.MaxInt, "99999999999999999999": math.MaxInt, "1e999": math.MaxInt,
+		"0": 0, "-1": 0, "-1e999": 0, "2.5": 0, "NaN": 0, "many": 0, "": 0,
+	}
+	timeouts := map[string]int64{
+		"1ns": 1, "1.5s": 15e8, "1d": int64(24 * time.Hour), "2562047h": int64(2562047 * time.Hour),
+		"0s": 0, "-1s": 0, "5": 0, "9999999h": 0, "99999999w": 0, "": 0,
+	}
+	for name, flag := range map[string]struct {
+		cases map[string]int64
+		value func(*options) int64
+	}{
+		"--web.max-requests":       {limits, func(o *options) int64 { return int64(o.maxRequests) }},
+		"--collector.owners.limit": {limits, func(o *options) int64 { return int64(o.collector.OwnerLimit) }},
+		"--collector.timeout":      {timeouts, func(o *options) int64 { return int64(o.collector.Timeout) }},
+		"--device.timeout":         {timeouts, func(o *options) int64 { return int64(o.collector.Inventory.Timeout) }},
+	} {
+		for text, want := range flag.cases {
+			o, err := parseOptions([]string{name + "=" + text})
+			if want == 0 {
+				test.Contains(t, fmt.Sprint(err), fmt.Sprintf("%s is %q", name, text))
+				continue
+			}
+			test.Check(t, err)
+			test.Equal(t, name+"="+text, flag.value(o), want)
+		}
+	}
+}
+
+func TestServesWithTheLargestNumbers(t *testing.T) {
+	s := startExporter(t, "--web.max-requests=1e99", "--collector.owners", "--collector.owners.limit=1e99",
+		"--collector.timeout=2562047h47m", "--device.timeout=2562047h47m")
+	got := parse(t, s.text(t, ""))
+	supported := got.values("rdma_kernel_supported")
+	if len(supported) != 1 {
+		t.Fatalf("rdma_kernel_supported = %v", supported)
+	}
+	got.want(t, supported[0], "rdma_scrape_success", "collector=devices")
+	got.want(t, supported[0], "rdma_scrape_success", "collector=owners")
 }
 
 func TestDefaultsAndOmissions(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 	"os"
 	"path"
 	"regexp"
-	"strconv"
+	"time"
 
 	"github.com/alecthomas/kingpin/v2"
 	"github.com/prometheus/common/promslog"
@@ -45,24 +45,25 @@ func (o *options) flags() *kingpin.Application {
 		PlaceHolder("REGEXP").StringsVar(&o.include)
 	app.Flag("device.exclude", "Never touch devices whose whole name matches this regular expression. Repeatable.").
 		PlaceHolder("REGEXP").StringsVar(&o.exclude)
-	app.Flag("device.timeout", "How long a device may take over one answer before it counts as hung.").
-		Default("5s").DurationVar(&c.Inventory.Timeout)
+	numberFlag(app, "device.timeout", "How long a device may take over one answer before it counts as hung.",
+		&c.Inventory.Timeout, 5*time.Second, parseTimeout)
 	app.Flag("path.sysfs", "Where sysfs is mounted.").PlaceHolder("/sys").StringVar(&c.Inventory.SysRoot)
 	app.Flag("path.procfs", "Where procfs is mounted.").PlaceHolder("/proc").StringVar(&c.Inventory.ProcRoot)
 
 	app.Flag("collector.owners", "Report QPs, MRs and registered bytes per command and container (default: off).").BoolVar(&c.Owners)
-	app.Flag("collector.owners.limit", "How many owners of each device get series of their own. The rest share one row.").
-		Default(strconv.Itoa(exporter.DefaultOwnerLimit)).IntVar(&c.OwnerLimit)
+	numberFlag(app, "collector.owners.limit", "How many owners of each device get series of their own. The rest share one row.",
+		&c.OwnerLimit, exporter.DefaultOwnerLimit, parseLimit)
 	app.Flag("collector.standard-counters", "Read the InfiniBand port counters from sysfs (default: on).").
 		Default("true").BoolVar(&o.standardCounters)
 	app.Flag("collector.qp-counters", "Report the counter sets that QPs are bound to (default: on).").
 		Default("true").BoolVar(&o.qpCounters)
-	app.Flag("collector.timeout", "Time limit for a scrape whose client states none. Prometheus states its own.").
-		Default(exporter.DefaultTimeout.String()).DurationVar(&c.Timeout)
+	numberFlag(app, "collector.timeout", "Time limit for a scrape whose client states none. Prometheus states its own.",
+		&c.Timeout, exporter.DefaultTimeout, parseTimeout)
 
 	o.web = kingpinflag.AddFlags(app, defaultAddress)
 	app.Flag("web.telemetry-path", "Path of the metrics.").Default("/metrics").StringVar(&o.metricsPath)
-	app.Flag("web.max-requests", "How many scrapes may run at once. Further ones get status 503.").Default("4").IntVar(&o.maxRequests)
+	numberFlag(app, "web.max-requests", "How many scrapes may run at once. Further ones get status 503.",
+		&o.maxRequests, 4, parseLimit)
 	app.Flag("web.disable-exporter-metrics", "Leave out the metrics of the exporter itself (go_*, process_*, promhttp_*).").BoolVar(&o.noSelf)
 	promslogflag.AddFlags(app, &o.log)
 	return app
@@ -74,16 +75,7 @@ func parseOptions(args []string) (*options, error) {
 		return nil, err
 	}
 	c := &o.collector
-	switch {
-	case c.Inventory.Timeout <= 0:
-		return nil, errors.New("--device.timeout must be more than 0")
-	case c.Timeout <= 0:
-		return nil, errors.New("--collector.timeout must be more than 0")
-	case c.OwnerLimit < 1:
-		return nil, errors.New("--collector.owners.limit must be 1 or more")
-	case o.maxRequests < 1:
-		return nil, errors.New("--web.max-requests must be 1 or more")
-	case !path.IsAbs(o.metricsPath):
+	if !path.IsAbs(o.metricsPath) {
 		return nil, errors.New("--web.telemetry-path must start with /")
 	}
 	if err := checkRoot(c.Inventory.SysRoot); err != nil {
