@@ -25,6 +25,9 @@ import (
 const programName = "rdmanl-exporter"
 
 func main() {
+	// By default a Go program dies of SIGPIPE when it writes to a closed standard
+	// error. The exporter must outlive the reader of its log.
+	signal.Ignore(syscall.SIGPIPE)
 	if info, ok := debug.ReadBuildInfo(); ok && version.Version == "" {
 		version.Version = info.Main.Version
 	}

@@ -20,6 +20,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -354,4 +355,29 @@ func TestRefusesToStart(t *testing.T) {
 			t.Errorf("%s: %v, want status %d and %q in:\n%s", c.arg, err, c.status, c.says, output)
 		}
 	}
+}
+
+func TestBrokenOutputOfHelp(t *testing.T) {
+	reader, closedPipe, err := os.Pipe()
+	test.Check(t, err, reader.Close())
+	defer closedPipe.Close()
+	fullDisk := test.Must(os.OpenFile("/dev/full", os.O_WRONLY, 0))(t)
+	defer fullDisk.Close()
+	for _, arg := range []string{"--help", "--version"} {
+		for _, out := range []*os.File{closedPipe, fullDisk} {
+			cmd := exporterCommand(t, arg)
+			cmd.Stdout = out
+			test.Equal(t, arg+" to "+out.Name(), fmt.Sprint(cmd.Run()), "exit status 1")
+		}
+	}
+}
+
+// The exporter logs "Stopping" after the pipe is closed, and must not die of it.
+func TestOutlivesTheReaderOfItsLog(t *testing.T) {
+	cmd := exporterCommand(t, "--web.listen-address=127.0.0.1:0")
+	log := test.Must(cmd.StderrPipe())(t)
+	test.Check(t, cmd.Start())
+	// The first line of the log shows that the handler for SIGTERM is in place.
+	_, err := log.Read(make([]byte, 1))
+	test.Check(t, err, log.Close(), cmd.Process.Signal(syscall.SIGTERM), cmd.Wait())
 }

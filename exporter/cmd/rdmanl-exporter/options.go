@@ -38,7 +38,7 @@ type options struct {
 
 func (o *options) flags() *kingpin.Application {
 	app := kingpin.New(programName, "Serves this host's RDMA devices as Prometheus metrics.")
-	app.Version(version.Print(programName)).UsageWriter(os.Stdout).HelpFlag.Short('h')
+	app.Version(version.Print(programName)).UsageWriter(stdoutOrExit{}).HelpFlag.Short('h')
 	c := &o.collector
 
 	app.Flag("device.include", "Read only devices whose whole name matches this regular expression. Repeatable.").
@@ -67,6 +67,18 @@ func (o *options) flags() *kingpin.Application {
 	app.Flag("web.disable-exporter-metrics", "Leave out the metrics of the exporter itself (go_*, process_*, promhttp_*).").BoolVar(&o.noSelf)
 	promslogflag.AddFlags(app, &o.log)
 	return app
+}
+
+// stdoutOrExit writes to standard output, and exits with status 1 if that fails.
+// kingpin would panic for --help, and report success for --version.
+type stdoutOrExit struct{}
+
+func (stdoutOrExit) Write(p []byte) (int, error) {
+	if _, err := os.Stdout.Write(p); err != nil {
+		fmt.Fprintf(os.Stderr, "%s: %v\n", programName, err)
+		os.Exit(1)
+	}
+	return len(p), nil
 }
 
 func parseOptions(args []string) (*options, error) {
