@@ -18,7 +18,7 @@ import (
 // The values that a zero field of [Config] stands for.
 const (
 	DefaultOwnerLimit = 20
-	DefaultTimeout    = 9 * time.Second // a little under Prometheus' default
+	DefaultTimeout    = 9 * time.Second // a little under Prometheus' default scrape timeout
 )
 
 // Config adjusts a [Collector]. The zero value collects everything but owners.
@@ -36,8 +36,9 @@ type Config struct {
 	// rest share one row. Zero means DefaultOwnerLimit.
 	OwnerLimit int
 
-	// Timeout is when a collection stops waiting and yields what it has, unless
-	// [Collector.WithContext] gives it a deadline. Zero means DefaultTimeout.
+	// Timeout is how long a collection waits before it yields what it has read.
+	// A deadline from [Collector.WithContext] replaces it. Zero means
+	// DefaultTimeout.
 	Timeout time.Duration
 
 	// Logger is told when something starts or stops failing, not at every
@@ -46,8 +47,9 @@ type Config struct {
 }
 
 // A Collector is a [prometheus.Collector] that reads the kernel afresh at each
-// collection. It never fails one: trouble shows in rdma_scrape_success and
-// rdma_device_scrape_success. It is safe for concurrent use.
+// collection. A collection never fails as a whole: rdma_scrape_success and
+// rdma_device_scrape_success show what could not be read. It is safe for
+// concurrent use.
 type Collector struct {
 	config          Config
 	opener          *opener
@@ -57,8 +59,8 @@ type Collector struct {
 // NewCollector returns a Collector. A nil config means the defaults, and a
 // negative number in it is an error that matches [os.ErrInvalid].
 //
-// A kernel without RDMA is no error: the Collector reports that, and looks
-// again at each collection. Looking can make the kernel load ib_core.
+// A kernel without RDMA is no error: the Collector reports that, and tries
+// again at each collection. Each try can make the kernel load ib_core.
 func NewCollector(config *Config) (*Collector, error) {
 	return newCollector(*cmp.Or(config, &Config{}), func(c *inventory.Config) (host, error) { return inventory.Open(c) })
 }
@@ -102,14 +104,17 @@ func (c *Collector) Collect(ch chan<- prometheus.Metric) { c.collect(context.Bac
 // WithContext returns a view of c for one scrape. At ctx's deadline it yields
 // what it has read, and marks the other devices as failed. If ctx is
 // cancelled, it gives up.
-func (c *Collector) WithContext(ctx context.Context) prometheus.Collector { return view{c, ctx} }
+func (c *Collector) WithContext(ctx context.Context) prometheus.Collector {
+	return contextCollector{c, ctx}
+}
 
-type view struct {
+// A contextCollector is what [Collector.WithContext] returns.
+type contextCollector struct {
 	*Collector
 	ctx context.Context
 }
 
-func (v view) Collect(ch chan<- prometheus.Metric) { v.collect(v.ctx, ch) }
+func (v contextCollector) Collect(ch chan<- prometheus.Metric) { v.collect(v.ctx, ch) }
 
 func (c *Collector) collect(ctx context.Context, out sink) {
 	if _, ok := ctx.Deadline(); !ok {
@@ -119,9 +124,10 @@ func (c *Collector) collect(ctx context.Context, out sink) {
 	}
 	h, err := c.opener.get(ctx)
 	if err == nil || errors.Is(err, errors.ErrUnsupported) {
-		out.add(kernelSupported, truth(err == nil))
+		out.add(kernelSupported, boolToFloat(err == nil))
 	}
-	// Side by side, so that neither uses up the other's time.
+	// Devices and owners are read concurrently, so that a slow one does not use
+	// up the other's time.
 	var wg sync.WaitGroup
 	if c.config.Owners {
 		wg.Go(func() { c.owners.collect(ctx, h, err, out) })

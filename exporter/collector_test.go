@@ -16,7 +16,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/testutil"
 	"github.com/prometheus/common/expfmt"
@@ -55,19 +54,17 @@ func (h *handBuiltHost) Close() error {
 	return nil
 }
 
-func opening(t *testing.T, config Config, open func() (host, error)) *Collector {
+func collectorWithOpen(t *testing.T, config Config, open func() (host, error)) *Collector {
 	t.Helper()
 	c, err := newCollector(config, func(*inventory.Config) (host, error) { return open() })
-	if err != nil {
-		t.Fatal(err)
-	}
+	test.Check(t, err)
 	t.Cleanup(func() { c.Close() })
 	return c
 }
 
-func collecting(t *testing.T, config Config, h host) *Collector {
+func collectorOf(t *testing.T, config Config, h host) *Collector {
 	t.Helper()
-	return opening(t, config, func() (host, error) { return h, nil })
+	return collectorWithOpen(t, config, func() (host, error) { return h, nil })
 }
 
 // series returns the lines of a scrape that start with a match of pattern,
@@ -77,14 +74,10 @@ func series(t *testing.T, c prometheus.Collector, pattern string) []string {
 	registry := prometheus.NewPedanticRegistry()
 	registry.MustRegister(c)
 	gathered, err := registry.Gather()
-	if err != nil {
-		t.Fatal(err)
-	}
+	test.Check(t, err)
 	var text bytes.Buffer
 	for _, f := range gathered {
-		if _, err := expfmt.MetricFamilyToText(&text, f); err != nil {
-			t.Fatal(err)
-		}
+		test.Check(t, test.ErrOf(expfmt.MetricFamilyToText(&text, f)))
 	}
 	short := regexp.MustCompile(`\w+="",|,\w+=""`).ReplaceAllString(text.String(), "")
 	return regexp.MustCompile(`(?m)^(?:`+pattern+`).*`).FindAllString(short, -1)
@@ -92,9 +85,7 @@ func series(t *testing.T, c prometheus.Collector, pattern string) []string {
 
 func expect(t *testing.T, c prometheus.Collector, pattern string, want ...string) {
 	t.Helper()
-	if diff := cmp.Diff(want, series(t, c, pattern)); diff != "" {
-		t.Errorf("series %s (-want +got):\n%s", pattern, diff)
-	}
+	test.Equal(t, "series "+pattern, series(t, c, pattern), want)
 }
 
 // infiniBand has every part that a Device can have.
@@ -123,7 +114,7 @@ func infiniBand() inventory.Device {
 }
 
 func TestEveryPartOfADevice(t *testing.T) {
-	c := collecting(t, Config{}, &handBuiltHost{devices: []inventory.Device{infiniBand()}})
+	c := collectorOf(t, Config{}, &handBuiltHost{devices: []inventory.Device{infiniBand()}})
 	expect(t, c, "rdma_(dev|port|qp|res|owner)",
 		`rdma_device_info{device="mlx5_0",firmware="28.39.1002",node_guid="0002:c903:00a1:b2c3",node_type="ca",parent="mlx5_9",protocol="ib",sys_image_guid="0002:c903:00a1:b2c0"} 1`,
 		`rdma_device_pci_info{device="mlx5_0",device_id="101e",driver="mlx5_core",numa_node="0",pci_address="0000:3b:00.2",pf_address="0000:3b:00.0",vendor_id="15b3"} 1`,
@@ -156,7 +147,7 @@ func TestEveryPartOfADevice(t *testing.T) {
 
 func TestUnreportedValuesHaveNoSeries(t *testing.T) {
 	bare := inventory.Device{Name: "d", NodeType: rdmanl.NodeTypeSwitch, Ports: []inventory.Port{{}}}
-	expect(t, collecting(t, Config{}, &handBuiltHost{devices: []inventory.Device{bare}}), "rdma_(.*info|port|qp|res)",
+	expect(t, collectorOf(t, Config{}, &handBuiltHost{devices: []inventory.Device{bare}}), "rdma_(.*info|port|qp|res)",
 		`rdma_device_info{device="d",node_type="switch"} 1`,
 		`rdma_port_info{device="d",port="0"} 1`)
 }
@@ -170,7 +161,7 @@ func TestFailingDevicesCostOnlyTheirOwnSeries(t *testing.T) {
 		h.devices = append(h.devices, inventory.Device{Name: name, Err: err, Ports: []inventory.Port{{Number: 1, State: rdmanl.PortStateDown}}})
 		h.owners = append(h.owners, inventory.DeviceOwners{Name: name, Err: err, Owners: []inventory.Owner{{Kind: inventory.OwnerUnknown, QPs: 2}}})
 	}
-	c := collecting(t, Config{Owners: true}, h)
+	c := collectorOf(t, Config{Owners: true}, h)
 	expect(t, c, `rdma_(device_scrape_error{collector="devices"|devices|scrape_success|owner_queue_pairs.*unknown|port_state.*(gone|broken))`,
 		`rdma_device_scrape_error{collector="devices",device="broken",reason="other"} 1`,
 		`rdma_device_scrape_error{collector="devices",device="busy",reason="incomplete"} 1`,
@@ -190,16 +181,16 @@ func TestFailingDevicesCostOnlyTheirOwnSeries(t *testing.T) {
 
 func TestFailingList(t *testing.T) {
 	const pattern = "rdma_(devices|kernel|scrape_success)"
-	expect(t, collecting(t, Config{}, &handBuiltHost{err: os.ErrDeadlineExceeded}), pattern,
+	expect(t, collectorOf(t, Config{}, &handBuiltHost{err: os.ErrDeadlineExceeded}), pattern,
 		`rdma_kernel_supported 1`, `rdma_scrape_success{collector="devices"} 0`)
-	expect(t, collecting(t, Config{}, &handBuiltHost{err: rdmanl.ErrIncomplete, devices: []inventory.Device{{Name: "d"}}}), pattern,
+	expect(t, collectorOf(t, Config{}, &handBuiltHost{err: rdmanl.ErrIncomplete, devices: []inventory.Device{{Name: "d"}}}), pattern,
 		`rdma_devices 1`, `rdma_kernel_supported 1`, `rdma_scrape_success{collector="devices"} 0`)
 }
 
 func TestRDMAArrivesLater(t *testing.T) {
 	const pattern = "rdma_(devices|kernel|scrape_success)"
 	h, opens := &handBuiltHost{}, 0
-	c := opening(t, Config{}, func() (host, error) {
+	c := collectorWithOpen(t, Config{}, func() (host, error) {
 		if opens++; opens <= 2 {
 			return nil, errors.ErrUnsupported
 		}
@@ -219,7 +210,7 @@ func TestStuckOpen(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var opens atomic.Int32
 		h, release := &handBuiltHost{}, make(chan struct{})
-		c := opening(t, Config{}, func() (host, error) {
+		c := collectorWithOpen(t, Config{}, func() (host, error) {
 			if opens.Add(1) == 1 {
 				return nil, errors.ErrUnsupported
 			}
@@ -243,9 +234,9 @@ func TestTimeLimits(t *testing.T) {
 		h := &handBuiltHost{slow: true}
 		const pattern = `rdma_scrape_(duration_seconds{collector="devices"|success{collector="owners")`
 		const ownersInTime = `rdma_scrape_success{collector="owners"} 1`
-		expect(t, collecting(t, Config{Owners: true}, h), pattern, `rdma_scrape_duration_seconds{collector="devices"} 9`, ownersInTime)
+		expect(t, collectorOf(t, Config{Owners: true}, h), pattern, `rdma_scrape_duration_seconds{collector="devices"} 9`, ownersInTime)
 
-		c := collecting(t, Config{Owners: true, Timeout: 2 * time.Second}, h)
+		c := collectorOf(t, Config{Owners: true, Timeout: 2 * time.Second}, h)
 		expect(t, c.WithContext(t.Context()), pattern, `rdma_scrape_duration_seconds{collector="devices"} 2`, ownersInTime)
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
@@ -256,7 +247,7 @@ func TestTimeLimits(t *testing.T) {
 func TestLogsChangesOnly(t *testing.T) {
 	var log bytes.Buffer
 	h := &handBuiltHost{devices: []inventory.Device{{Name: "d"}}}
-	c := collecting(t, Config{Logger: slog.New(slog.NewTextHandler(&log, nil))}, h)
+	c := collectorOf(t, Config{Logger: slog.New(slog.NewTextHandler(&log, nil))}, h)
 	for _, err := range []error{nil, os.ErrDeadlineExceeded, os.ErrDeadlineExceeded, nil, nil, os.ErrNotExist, nil} {
 		h.devices[0].Err = err
 		series(t, c, "")
@@ -265,16 +256,12 @@ func TestLogsChangesOnly(t *testing.T) {
 		`level=WARN msg="Reading failed" collector=devices device=d err="i/o timeout"`,
 		`level=INFO msg="Reading works again" collector=devices device=d`,
 	}
-	if diff := cmp.Diff(want, regexp.MustCompile(`level=.*`).FindAllString(log.String(), -1)); diff != "" {
-		t.Errorf("log (-want +got):\n%s", diff)
-	}
+	test.Equal(t, "log", regexp.MustCompile(`level=.*`).FindAllString(log.String(), -1), want)
 }
 
 func TestBadConfig(t *testing.T) {
 	for _, config := range []Config{{OwnerLimit: -1}, {Timeout: -1}, {Inventory: inventory.Config{Timeout: -1}}} {
-		if _, err := NewCollector(&config); !errors.Is(err, os.ErrInvalid) {
-			t.Errorf("NewCollector(%+v) = %v, want os.ErrInvalid", config, err)
-		}
+		test.ErrorIs(t, fmt.Sprintf("%+v", config), test.ErrOf(NewCollector(&config)), os.ErrInvalid)
 	}
 }
 
@@ -282,15 +269,15 @@ func process(command string, qps, mrs int, bytes uint64) inventory.Owner {
 	return inventory.Owner{Kind: inventory.OwnerProcess, Command: command, QPs: qps, MRs: mrs, RegisteredBytes: bytes}
 }
 
-func owning(t *testing.T, limit int, owners ...inventory.Owner) *Collector {
+func collectorOfOwners(t *testing.T, limit int, owners ...inventory.Owner) *Collector {
 	t.Helper()
-	return collecting(t, Config{Owners: true, OwnerLimit: limit}, &handBuiltHost{owners: []inventory.DeviceOwners{{Name: "d", Owners: owners}}})
+	return collectorOf(t, Config{Owners: true, OwnerLimit: limit}, &handBuiltHost{owners: []inventory.DeviceOwners{{Name: "d", Owners: owners}}})
 }
 
 func TestOwnersAreGrouped(t *testing.T) {
 	contained := process("train", 4, 0, 0)
 	contained.ContainerID, contained.PodUID = "c1", "p1"
-	c := owning(t, 0, process("train", 1, 1, math.MaxUint64), process("train", 2, 1, math.MaxUint64), contained,
+	c := collectorOfOwners(t, 0, process("train", 1, 1, math.MaxUint64), process("train", 2, 1, math.MaxUint64), contained,
 		process("other", 5, 0, 0), process("idle", 0, 0, 0), inventory.Owner{Kind: inventory.OwnerKernel, Module: "ib_core", QPs: 1})
 	expect(t, c, `rdma_owner_(queue_pairs|.* [^0])`,
 		`rdma_owner_memory_regions{command="train",device="d",kind="process"} 2`,
@@ -307,7 +294,7 @@ func TestOwnerLimitKeepsTheLargestOfEachMeasure(t *testing.T) {
 	for i := range 100 {
 		owners = append(owners, process(fmt.Sprintf("job%02d", 99-i), 10, 2, 30))
 	}
-	expect(t, owning(t, 4, owners...), `rdma_owner_(queue_pairs|.*"other")`,
+	expect(t, collectorOfOwners(t, 4, owners...), `rdma_owner_(queue_pairs|.*"other")`,
 		`rdma_owner_memory_regions{device="d",kind="other"} 198`,
 		`rdma_owner_queue_pairs{device="d",kind="other"} 990`,
 		`rdma_owner_queue_pairs{command="job00",device="d",kind="process"} 10`,
@@ -315,7 +302,7 @@ func TestOwnerLimitKeepsTheLargestOfEachMeasure(t *testing.T) {
 		`rdma_owner_queue_pairs{command="memory",device="d",kind="process"} 0`,
 		`rdma_owner_queue_pairs{command="regions",device="d",kind="process"} 0`,
 		`rdma_owner_registered_bytes{device="d",kind="other"} 2970`)
-	if got, want := len(series(t, owning(t, 0, owners...), "rdma_owner_")), 3*(DefaultOwnerLimit+1); got != want {
+	if got, want := len(series(t, collectorOfOwners(t, 0, owners...), "rdma_owner_")), 3*(DefaultOwnerLimit+1); got != want {
 		t.Errorf("%d series by default, want %d", got, want)
 	}
 }
@@ -348,15 +335,15 @@ func FuzzNames(f *testing.F) {
 			}})
 		}
 		const want = 2 * (3*2 + 4)
-		if got := series(t, collecting(t, Config{Owners: true}, h), `rdma_(\w+_stat|owner_queue_pairs)`); len(got) != want {
+		if got := series(t, collectorOf(t, Config{Owners: true}, h), `rdma_(\w+_stat|owner_queue_pairs)`); len(got) != want {
 			t.Errorf("want %d series, got %q", want, got)
 		}
 	})
 }
 
-// everything collects at least one series of each family.
-func everything(t *testing.T) *Collector {
-	return collecting(t, Config{Owners: true}, &handBuiltHost{
+// collectorOfEveryMetric yields at least one series of each family.
+func collectorOfEveryMetric(t *testing.T) *Collector {
+	return collectorOf(t, Config{Owners: true}, &handBuiltHost{
 		devices: []inventory.Device{infiniBand(), {Name: "gone", Err: os.ErrNotExist}},
 		owners:  []inventory.DeviceOwners{{Name: "mlx5_0"}},
 	})
@@ -365,7 +352,7 @@ func everything(t *testing.T) *Collector {
 func typeOf(f *family) string { return strings.ToLower(f.valueType.ToDTO().String()) }
 
 func TestLint(t *testing.T) {
-	c := everything(t)
+	c := collectorOfEveryMetric(t)
 	for _, f := range families {
 		if want := "# TYPE " + f.name + " " + typeOf(f); len(series(t, c, want)) != 1 {
 			t.Errorf("the scrape lacks %q", want)
@@ -376,17 +363,9 @@ func TestLint(t *testing.T) {
 	}
 }
 
-func readFile(t *testing.T, path string) string {
-	t.Helper()
-	text, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return string(text)
-}
-
 func TestManualAndRulesMatchTheMetrics(t *testing.T) {
-	manual := readFile(t, "../docs/exporter.md")
+	manual := string(test.Must(os.ReadFile("../docs/exporter.md"))(t))
+	rules := string(test.Must(os.ReadFile("deploy/alerts.yml"))(t))
 	known := []string{"rdma_exporter_build_info"}
 	for _, f := range families {
 		known = append(known, f.name)
@@ -394,7 +373,7 @@ func TestManualAndRulesMatchTheMetrics(t *testing.T) {
 			t.Errorf("the manual lacks the row %s", row)
 		}
 	}
-	for _, name := range regexp.MustCompile(`\brdma_\w+`).FindAllString(manual+readFile(t, "deploy/alerts.yml"), -1) {
+	for _, name := range regexp.MustCompile(`\brdma_\w+`).FindAllString(manual+rules, -1) {
 		if !slices.Contains(known, name) {
 			t.Errorf("the manual or a rule names %s, which is no metric", name)
 		}

@@ -18,7 +18,8 @@ func readDevices(ctx context.Context, h host, out sink) ([]deviceStatus, error) 
 	for i, d := range snapshot.Devices {
 		name := LabelValue(d.Name)
 		statuses[i] = deviceStatus{name, d.Duration, d.Err}
-		// What a dying device says, such as that its port is down, would mislead.
+		// A device that was removed during the read gets no series. Its last
+		// values, such as a port that is down, would look like a fault.
 		if reasonOf(d.Err) != reasonGone {
 			present++
 			out.device(name, d)
@@ -30,14 +31,14 @@ func readDevices(ctx context.Context, h host, out sink) ([]deviceStatus, error) 
 
 func (s sink) device(name string, d inventory.Device) {
 	s.add(deviceInfo, 1, name, d.NodeType.String(), LabelValue(d.Protocol), LabelValue(d.Firmware),
-		unlessZero(d.NodeGUID, rdmanl.GUID.String), unlessZero(d.SysImageGUID, rdmanl.GUID.String), LabelValue(d.Parent))
+		formatNonZero(d.NodeGUID, rdmanl.GUID.String), formatNonZero(d.SysImageGUID, rdmanl.GUID.String), LabelValue(d.Parent))
 	if pci := d.PCI; pci != nil {
 		s.add(devicePCIInfo, 1, name, LabelValue(pci.Address), LabelValue(pci.VendorID), LabelValue(pci.DeviceID),
-			LabelValue(pci.Driver), unlessNil(pci.NUMANode, decimal), LabelValue(pci.PFAddress))
+			LabelValue(pci.Driver), formatNonNil(pci.NUMANode, decimal), LabelValue(pci.PFAddress))
 	}
 	for kind, r := range d.Resources {
 		s.add(resourceUsed, float64(r.Used), name, LabelValue(kind))
-		s.addReported(resourceLimit, r.Limit, name, LabelValue(kind))
+		s.addIfReported(resourceLimit, r.Limit, name, LabelValue(kind))
 	}
 	for _, p := range d.Ports {
 		port := decimal(p.Number)
@@ -66,10 +67,10 @@ func (s sink) link(device, port string, p inventory.Port) {
 }
 
 func (s sink) counters(device, port string, p inventory.Port) {
-	s.addReported(portTxBytes, p.Traffic.TxBytes, device, port)
-	s.addReported(portRxBytes, p.Traffic.RxBytes, device, port)
-	s.addReported(portTxPackets, p.Traffic.TxPackets, device, port)
-	s.addReported(portRxPackets, p.Traffic.RxPackets, device, port)
+	s.addIfReported(portTxBytes, p.Traffic.TxBytes, device, port)
+	s.addIfReported(portRxBytes, p.Traffic.RxBytes, device, port)
+	s.addIfReported(portTxPackets, p.Traffic.TxPackets, device, port)
+	s.addIfReported(portRxPackets, p.Traffic.RxPackets, device, port)
 	for name, value := range p.Counters {
 		s.add(portHardware, float64(value), device, port, LabelValue(name))
 	}
@@ -82,22 +83,23 @@ func (s sink) counterSet(device, port string, set inventory.QPCounter) {
 	id, mode := decimal(set.ID), "auto"
 	// A QP that is unbound and bound again during the read can be listed twice.
 	qps := slices.Compact(slices.Sorted(slices.Values(set.QPs)))
-	// The kernel binds QPs without limit; an operator binds a few.
+	// Only manual sets get a series for each QP. An automatic set can hold any
+	// number of QPs, whereas an operator binds a few.
 	if !set.Auto {
 		mode = "manual"
 		for _, qp := range qps {
 			s.add(setMember, 1, device, port, id, decimal(qp))
 		}
 	}
-	s.add(setInfo, 1, device, port, id, mode, unlessNil(set.QPType, rdmanl.QPType.String), unlessZero(set.ThreadID, decimal))
+	s.add(setInfo, 1, device, port, id, mode, formatNonNil(set.QPType, rdmanl.QPType.String), formatNonZero(set.ThreadID, decimal))
 	s.add(setSize, float64(len(qps)), device, port, id)
 	for name, value := range set.Counters {
 		s.add(setHardware, float64(value), device, port, id, LabelValue(name))
 	}
 }
 
-// addReported adds a series unless the kernel does not report its value.
-func (s sink) addReported(f *family, value *uint64, labels ...string) {
+// addIfReported adds a series unless the kernel does not report its value.
+func (s sink) addIfReported(f *family, value *uint64, labels ...string) {
 	if value != nil {
 		s.add(f, float64(*value), labels...)
 	}

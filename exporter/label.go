@@ -35,8 +35,9 @@ func needsEscape(r rune) bool { return r == '\\' || unicode.IsControl(r) }
 
 func decimal[T uint8 | uint32 | int](n T) string { return strconv.FormatInt(int64(n), 10) }
 
-// unlessZero returns "", which to Prometheus is no label, for a zero value.
-func unlessZero[T comparable](value T, format func(T) string) string {
+// formatNonZero formats a label value. For zero it returns "", which Prometheus
+// treats as an absent label.
+func formatNonZero[T comparable](value T, format func(T) string) string {
 	var zero T
 	if value == zero {
 		return ""
@@ -44,8 +45,8 @@ func unlessZero[T comparable](value T, format func(T) string) string {
 	return format(value)
 }
 
-// unlessNil is like unlessZero, where zero is a real value.
-func unlessNil[T any](value *T, format func(T) string) string {
+// formatNonNil is like formatNonZero, for a field whose zero is a real value.
+func formatNonNil[T any](value *T, format func(T) string) string {
 	if value == nil {
 		return ""
 	}

@@ -32,8 +32,8 @@ var (
 	portRxPackets = counter("rdma_port_receive_packets_total", "Packets that the port has received.", perPort)
 
 	// A driver's counter names are free text ("RNR sent", "ip4InOctets"), so they
-	// go in a label. Some are levels (mana's current_rate) and the kernel does not
-	// say which, so they have no type.
+	// go in a label. Some are gauges (mana's current_rate) and the kernel does not
+	// say which, so the metric is untyped.
 	portHardware = untyped("rdma_port_hw_stat", "Hardware counter of the port, in the driver's unit. Most only rise; some are levels.", perPort, "counter")
 	portStandard = counter("rdma_port_standard_stat_total", "InfiniBand port counter, in the unit that sysfs uses.", perPort, "counter")
 

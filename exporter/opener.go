@@ -18,9 +18,10 @@ type host interface {
 
 var errClosed = fmt.Errorf("exporter: the Collector is closed: %w", os.ErrClosed)
 
-// An opener keeps trying to open a host until it has one, since ib_core can be
-// loaded long after an agent starts. An attempt can wait for modprobe, so it
-// runs on a goroutine that a scrape can walk away from, one at a time.
+// An opener opens a host on demand, and tries again after a failure, because
+// ib_core can be loaded long after an agent starts. An attempt can block in
+// modprobe, so it runs on its own goroutine and a scrape stops waiting for it
+// at its deadline. Only one attempt runs at a time.
 type opener struct {
 	open func() (host, error)
 

@@ -16,13 +16,14 @@ type ownerKey struct {
 	command, container, pod string
 }
 
-// theRest is the row of all owners beyond the limit.
-var theRest = ownerKey{kind: "other"}
+// otherOwners is the row of all owners beyond the limit.
+var otherOwners = ownerKey{kind: "other"}
 
-// ownerFamilies are what an owner is measured by, and holdings its values for
-// them. These are floats because the lengths of MRs can add up to over 64 bits.
+// ownerFamilies are the metrics that each owner has.
 var ownerFamilies = [...]*family{ownerQueuePairs, ownerRegions, ownerBytes}
 
+// holdings are one owner's values, in the order of ownerFamilies. They are
+// floats because the lengths of MRs can add up to more than 64 bits hold.
 type holdings [len(ownerFamilies)]float64
 
 func (h holdings) plus(more holdings) holdings {
@@ -43,9 +44,9 @@ func readOwners(ctx context.Context, h host, out sink, limit int) ([]deviceStatu
 		if d.Err != nil && reasonOf(d.Err) != reasonIncomplete {
 			continue
 		}
-		for who, held := range keepLargest(groupOwners(d.Owners), limit) {
+		for owner, held := range keepLargest(groupOwners(d.Owners), limit) {
 			for i, f := range ownerFamilies {
-				out.add(f, held[i], name, string(who.kind), LabelValue(who.command), LabelValue(who.container), LabelValue(who.pod))
+				out.add(f, held[i], name, string(owner.kind), LabelValue(owner.command), LabelValue(owner.container), LabelValue(owner.pod))
 			}
 		}
 	}
@@ -57,20 +58,21 @@ func groupOwners(owners []inventory.Owner) map[ownerKey]holdings {
 	rows := make(map[ownerKey]holdings)
 	for _, o := range owners {
 		if held := (holdings{float64(o.QPs), float64(o.MRs), float64(o.RegisteredBytes)}); held != (holdings{}) {
-			who := ownerKey{o.Kind, cmp.Or(o.Module, o.Command), o.ContainerID, o.PodUID}
-			rows[who] = rows[who].plus(held)
+			owner := ownerKey{o.Kind, cmp.Or(o.Module, o.Command), o.ContainerID, o.PodUID}
+			rows[owner] = rows[owner].plus(held)
 		}
 	}
 	return rows
 }
 
-// keepLargest returns at most limit of the rows, and theRest. The measures
-// take turns to choose their largest owner, so that many holders of QPs cannot
-// hide the one that holds the memory.
+// keepLargest returns at most limit of the rows, plus otherOwners with the sum
+// of the rest. It keeps the largest owner by QPs, then by MRs, then by bytes,
+// then the second largest by each, and so on. That way many holders of QPs
+// cannot crowd out the one that holds the memory.
 func keepLargest(rows map[ownerKey]holdings, limit int) map[ownerKey]holdings {
 	var rankings [len(ownerFamilies)][]ownerKey
 	for m := range rankings {
-		// Names settle ties, so that a host at rest keeps the same series.
+		// Names settle ties, so that an idle host keeps the same series.
 		rankings[m] = slices.SortedFunc(maps.Keys(rows), func(a, b ownerKey) int {
 			return cmp.Or(cmp.Compare(rows[b][m], rows[a][m]),
 				cmp.Compare(a.kind, b.kind), cmp.Compare(a.command, b.command),
@@ -80,17 +82,17 @@ func keepLargest(rows map[ownerKey]holdings, limit int) map[ownerKey]holdings {
 	kept := make(map[ownerKey]holdings)
 	for place := range len(rows) {
 		for m, ranking := range rankings {
-			if who := ranking[place]; len(kept) < limit && rows[who][m] > 0 {
-				kept[who] = rows[who]
+			if owner := ranking[place]; len(kept) < limit && rows[owner][m] > 0 {
+				kept[owner] = rows[owner]
 			}
 		}
 	}
 	var rest holdings
-	for _, who := range rankings[0] {
-		if _, ok := kept[who]; !ok {
-			rest = rest.plus(rows[who])
+	for _, owner := range rankings[0] {
+		if _, ok := kept[owner]; !ok {
+			rest = rest.plus(rows[owner])
 		}
 	}
-	kept[theRest] = rest
+	kept[otherOwners] = rest
 	return kept
 }

@@ -1,30 +1,24 @@
 package exporter
 
 import (
-	"os"
 	"strings"
 	"testing"
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/released"
-	"github.com/rdmanl/rdmanl/inventory"
 )
 
 // The metrics come from a scrape, so one that is declared but no longer served
 // counts as lost.
 func TestReleasedMetrics(t *testing.T) {
 	registry := prometheus.NewPedanticRegistry()
-	registry.MustRegister(collecting(t, Config{Owners: true}, &handBuiltHost{
-		devices: []inventory.Device{infiniBand(), {Name: "hung", Err: os.ErrDeadlineExceeded}},
-		owners:  []inventory.DeviceOwners{{Name: "mlx5_0"}},
-	}))
+	registry.MustRegister(collectorOfEveryMetric(t))
 	gathered, err := registry.Gather()
-	if err != nil {
-		t.Fatal(err)
-	}
+	test.Check(t, err)
 	if len(gathered) != len(families) {
-		t.Errorf("the scrape has %d of the %d metrics: add what is missing to this test's host", len(gathered), len(families))
+		t.Errorf("the scrape has %d of the %d metrics: add what is missing to collectorOfEveryMetric", len(gathered), len(families))
 	}
 	var lines []string
 	for _, f := range gathered {

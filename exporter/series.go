@@ -7,7 +7,7 @@ import (
 	dto "github.com/prometheus/client_model/go"
 )
 
-// A family is the series that share a name.
+// A family describes one metric: the series that share a name.
 type family struct {
 	name      string
 	labels    []string
@@ -20,12 +20,14 @@ type family struct {
 var families []*family
 
 var (
-	gauge   = declarer(prometheus.GaugeValue)
-	counter = declarer(prometheus.CounterValue)
-	untyped = declarer(prometheus.UntypedValue)
+	gauge   = familyMaker(prometheus.GaugeValue)
+	counter = familyMaker(prometheus.CounterValue)
+	untyped = familyMaker(prometheus.UntypedValue)
 )
 
-func declarer(valueType prometheus.ValueType) func(name, help string, scope []string, more ...string) *family {
+// familyMaker returns a function that declares a family of the given type and
+// adds it to families. The family's labels are scope, followed by more.
+func familyMaker(valueType prometheus.ValueType) func(name, help string, scope []string, more ...string) *family {
 	return func(name, help string, scope []string, more ...string) *family {
 		f := &family{name: name, labels: slices.Concat(scope, more), valueType: valueType}
 		f.desc = prometheus.NewDesc(name, help, f.labels, nil)
@@ -68,11 +70,11 @@ func (s *sample) Write(m *dto.Metric) error {
 // A sink takes the series of one collection.
 type sink chan<- prometheus.Metric
 
-// add sends a series, with a value for each of the family's labels. Those from
-// the system must have been through [LabelValue].
+// add sends a series, with a value for each of the family's labels. A name
+// that comes from the system must first be escaped with [LabelValue].
 func (s sink) add(f *family, value float64, labels ...string) { s <- &sample{f, value, labels} }
 
-func truth(b bool) float64 {
+func boolToFloat(b bool) float64 {
 	if b {
 		return 1
 	}

@@ -11,8 +11,8 @@ import (
 	"github.com/rdmanl/rdmanl"
 )
 
-// A source is one way of reading every device, whose success is reported
-// apart from the other's. Its name is the value of the label "collector".
+// A source is one part of a collection: devices or owners. Each reports its own
+// success, with its name as the value of the label "collector".
 type source struct {
 	name   string
 	logger *slog.Logger
@@ -22,8 +22,9 @@ type source struct {
 	failing map[string]reason // by device label, as of the last collection
 }
 
-// wholeHost stands in a device's place for a failure to list the devices.
-const wholeHost = ""
+// deviceList is the device name under which a failure to list the devices is
+// tracked. No device has an empty name.
+const deviceList = ""
 
 // A deviceStatus says how reading one device went.
 type deviceStatus struct {
@@ -57,7 +58,8 @@ func reasonOf(err error) reason {
 	return reasonOther
 }
 
-// collect reads h, unless err says why there is none.
+// collect reads h and sends its series. If err is not nil, the host could not be
+// opened, and collect only reports that failure.
 func (s *source) collect(ctx context.Context, h host, err error, out sink) {
 	start := time.Now()
 	var statuses []deviceStatus
@@ -65,18 +67,18 @@ func (s *source) collect(ctx context.Context, h host, err error, out sink) {
 		statuses, err = s.read(ctx, h, out)
 	}
 	for _, d := range statuses {
-		out.add(deviceScrapeSuccess, truth(d.err == nil), d.device, s.name)
+		out.add(deviceScrapeSuccess, boolToFloat(d.err == nil), d.device, s.name)
 		out.add(deviceScrapeDuration, d.took.Seconds(), d.device, s.name)
 		if d.err != nil {
 			out.add(deviceScrapeError, 1, d.device, s.name, string(reasonOf(d.err)))
 		}
 	}
-	out.add(scrapeSuccess, truth(err == nil), s.name)
+	out.add(scrapeSuccess, boolToFloat(err == nil), s.name)
 	out.add(scrapeDuration, time.Since(start).Seconds(), s.name)
 
-	// A client that hangs up says nothing about the devices.
+	// If the client hung up, the errors come from that and not from the devices.
 	if !errors.Is(ctx.Err(), context.Canceled) {
-		s.logChanges(append(statuses, deviceStatus{device: wholeHost, err: err}))
+		s.logChanges(append(statuses, deviceStatus{device: deviceList, err: err}))
 	}
 }
 
@@ -87,8 +89,9 @@ func (s *source) logChanges(statuses []deviceStatus) {
 	failing := make(map[string]reason)
 	for _, d := range statuses {
 		now := reasonOf(d.err)
-		// Unplugging is no fault, and the next device of that name no recovery.
-		if now == reasonGone && d.device != wholeHost {
+		// An unplugged device is not recorded as failing, so a later device of
+		// the same name is not logged as a recovery.
+		if now == reasonGone && d.device != deviceList {
 			s.logger.Debug("The device went away during a scrape", "collector", s.name, "device", d.device)
 			continue
 		}
@@ -99,7 +102,7 @@ func (s *source) logChanges(statuses []deviceStatus) {
 			continue
 		}
 		logger := s.logger.With("collector", s.name)
-		if d.device != wholeHost {
+		if d.device != deviceList {
 			logger = logger.With("device", d.device)
 		}
 		if now == "" {

@@ -88,7 +88,7 @@ func (p process) until(pattern string) string {
 	return ""
 }
 
-// stop insists that a signal ends the command with status 0.
+// stop checks that a signal ends the command with status 0.
 func (p process) stop(signal os.Signal) {
 	p.t.Helper()
 	test.Check(p.t, p.cmd.Process.Signal(signal))
@@ -213,7 +213,8 @@ func TestOwners(t *testing.T) {
 	test.Equal(t, "states", owner.QPStates, map[rdmanl.QPState]int{rdmanl.QPStateReset: 25})
 }
 
-// Each line is awaited before the next change is made, so it was flushed.
+// The test waits for each line before it makes the next change, which shows that
+// the command does not buffer its output.
 func TestWatch(t *testing.T) {
 	dev := rdmatest.New(t)
 	text, stream := startPiped(t, "watch", "-interval", "20ms"), startPiped(t, "watch", "-json", "-interval", "20ms")

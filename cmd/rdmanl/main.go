@@ -1,6 +1,6 @@
 // Rdmanl shows a host's RDMA devices, who uses them, and what they are doing.
-// It is one binary that changes nothing and needs no privilege and no other
-// tool, for the container that has none.
+// It changes nothing, and needs no privilege and no other program, so it can be
+// copied into any container.
 //
 // Usage:
 //
@@ -39,7 +39,8 @@ func main() {
 	// the signal ignored, it fails like any other write.
 	signal.Ignore(syscall.SIGPIPE)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	// A second signal kills, should the output be blocked.
+	// After the first signal, restore the default action. A second signal then
+	// kills the process even if it is blocked on its output.
 	context.AfterFunc(ctx, stop)
 	os.Exit(run(ctx, os.Args[1:], os.Stdout, os.Stderr))
 }
@@ -48,7 +49,8 @@ func main() {
 type invocation struct {
 	options
 	stdout, stderr io.Writer
-	// failed is set when a device had trouble, which does not stop a command.
+	// failed is set when a device could not be read. The command goes on with
+	// the other devices, and exits with exitFailure.
 	failed bool
 }
 
@@ -84,8 +86,8 @@ func (in *invocation) exitStatus(err error) int {
 	return exitOK
 }
 
-// checkRoots warns of a mistyped -sys or -proc, which would pass for a host
-// that reports little.
+// checkRoots warns of a mistyped -sys or -proc, which would otherwise look like
+// a host that reports few values.
 func (in *invocation) checkRoots() {
 	for _, root := range []string{in.config.SysRoot, in.config.ProcRoot} {
 		if info, err := os.Stat(root); root != "" && (err != nil || !info.IsDir()) {
@@ -99,7 +101,7 @@ func (in *invocation) open(ctx context.Context, omit inventory.Part) (*inventory
 	config := in.config
 	config.Omit = omit
 	if len(in.devices) > 0 {
-		chosen, err := in.choose(ctx)
+		chosen, err := in.resolveDevices(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -108,8 +110,8 @@ func (in *invocation) open(ctx context.Context, omit inventory.Part) (*inventory
 	return inventory.Open(&config)
 }
 
-// choose returns the names of the devices that the arguments stand for.
-func (in *invocation) choose(ctx context.Context) (map[string]bool, error) {
+// resolveDevices returns the names of the devices that the arguments stand for.
+func (in *invocation) resolveDevices(ctx context.Context) (map[string]bool, error) {
 	config := in.config
 	config.Omit = inventory.PartCounters | inventory.PartStandardCounters | inventory.PartResources | inventory.PartNodes
 	host, err := inventory.Open(&config)
@@ -133,8 +135,8 @@ func (in *invocation) choose(ctx context.Context) (map[string]bool, error) {
 const noDevices = "no RDMA devices. Load the card's driver, or add a software device: " +
 	"rdma link add rxe0 type rxe netdev NETDEV"
 
-// report tells of an error that leaves the rest of the output valid. A device
-// that was removed meanwhile is no failure.
+// report prints an error that leaves the rest of the output valid, and makes the
+// command fail. A device that was removed meanwhile does not make it fail.
 func (in *invocation) report(err error) {
 	if err != nil {
 		in.printError(err)

@@ -19,7 +19,7 @@ import (
 
 // The devices and owners in this file are built by hand.
 
-func harmless(t *testing.T, text string) {
+func checkTerminalSafe(t *testing.T, text string) {
 	t.Helper()
 	if !utf8.ValidString(text) || strings.ContainsFunc(text, func(r rune) bool { return r != '\n' && !unicode.IsPrint(r) }) {
 		t.Errorf("unsafe for a terminal: %q", text)
@@ -30,7 +30,7 @@ func invoke(t *testing.T, args ...string) (status int, stdout, stderr string) {
 	t.Helper()
 	var out, errs strings.Builder
 	status = run(t.Context(), args, &out, &errs)
-	harmless(t, out.String()+errs.String())
+	checkTerminalSafe(t, out.String()+errs.String())
 	return status, out.String(), errs.String()
 }
 
@@ -71,13 +71,14 @@ func TestHelp(t *testing.T) {
 	}
 }
 
-// A test binary has no version. TestNewcomer in cmd/rdmavm checks a real one.
+// TestNewcomer in cmd/rdmavm checks the module's version, which a test binary
+// lacks.
 func TestVersion(t *testing.T) {
-	want := fmt.Sprintf("rdmanl (devel) %s %s/%s\n", runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	want := fmt.Sprintf(" %s %s/%s\n", runtime.Version(), runtime.GOOS, runtime.GOARCH)
 	for _, args := range []string{"-version", "--version", "rates -version", "-version show absent"} {
 		status, stdout, stderr := invoke(t, strings.Fields(args)...)
 		test.Equal(t, args, fmt.Sprint(status, stderr), "0")
-		test.Equal(t, args, stdout, want)
+		test.Contains(t, stdout, "rdmanl ", want)
 	}
 }
 
@@ -108,7 +109,7 @@ func TestMistypedRoot(t *testing.T) {
 	}
 }
 
-// Both kinds of machine have a right answer, so this runs everywhere.
+// This checks whichever outcome is right for the machine, so it never skips.
 func TestWithOrWithoutRDMA(t *testing.T) {
 	conn, err := rdmanl.Open(nil)
 	if err == nil {
@@ -193,7 +194,7 @@ func FuzzNamesStayText(f *testing.F) {
 		var text, encoded strings.Builder
 		test.Check(t, writeLines(&text, name))
 		test.Check(t, writeJSON(&encoded, map[string]string{name: name}, ""))
-		harmless(t, text.String()+encoded.String())
+		checkTerminalSafe(t, text.String()+encoded.String())
 		test.Equal(t, "lines", strings.Count(text.String()+encoded.String(), "\n"), 2)
 		var decoded map[string]string
 		test.Check(t, json.Unmarshal([]byte(encoded.String()), &decoded))
@@ -202,8 +203,8 @@ func FuzzNamesStayText(f *testing.F) {
 	})
 }
 
-// counted returns a snapshot of one port, with a quarter as many packets as bytes.
-func counted(second int64, index uint32, bytes, faults uint64) *inventory.Snapshot {
+// snapshotWith returns a snapshot of one port, with a quarter as many packets as bytes.
+func snapshotWith(second int64, index uint32, bytes, faults uint64) *inventory.Snapshot {
 	return &inventory.Snapshot{Time: time.Unix(second, 0).UTC(), Devices: []inventory.Device{{
 		Index: index, Name: "rxe0",
 		Ports: []inventory.Port{{
@@ -222,15 +223,15 @@ func TestRates(t *testing.T) {
 		return b.String()
 	}
 	const head = `{"time":"1970-01-01T00:00:02Z","interval_seconds":2,"ports":[{"device":"rxe0","index":0,`
-	test.Equal(t, "rates", encode(counted(0, 0, 1000, 1), counted(2, 0, 9000, 7)), head+`"port":1,"state":"ACTIVE",`+
+	test.Equal(t, "rates", encode(snapshotWith(0, 0, 1000, 1), snapshotWith(2, 0, 9000, 7)), head+`"port":1,"state":"ACTIVE",`+
 		`"tx_bytes_per_second":4000,"rx_bytes_per_second":4000,"tx_packets_per_second":1000,`+
 		`"errors_per_second":6,"rising_errors":{"link_downed":3,"symbol_error":3}}]}`+"\n")
-	test.Equal(t, "reset", encode(counted(0, 0, 9000, 7), counted(2, 0, 1000, 0)),
+	test.Equal(t, "reset", encode(snapshotWith(0, 0, 9000, 7), snapshotWith(2, 0, 1000, 0)),
 		head+`"port":1,"state":"ACTIVE","errors_per_second":0,"reset":true}]}`+"\n")
-	test.Equal(t, "a new device of the same name", encode(counted(0, 5, 0, 0), counted(2, 0, 9000, 7)), head+`"port":1,"state":"ACTIVE"}]}`+"\n")
-	hung := counted(2, 0, 0, 0)
+	test.Equal(t, "a new device of the same name", encode(snapshotWith(0, 5, 0, 0), snapshotWith(2, 0, 9000, 7)), head+`"port":1,"state":"ACTIVE"}]}`+"\n")
+	hung := snapshotWith(2, 0, 0, 0)
 	hung.Devices[0].Ports, hung.Devices[0].Err = nil, errors.New("no answer")
-	test.Equal(t, "a hung device", encode(counted(0, 0, 0, 0), hung), head+`"error":"no answer"}]}`+"\n")
+	test.Equal(t, "a hung device", encode(snapshotWith(0, 0, 0, 0), hung), head+`"error":"no answer"}]}`+"\n")
 }
 
 func TestHistoryShowsAResetAsAGap(t *testing.T) {
@@ -238,7 +239,7 @@ func TestHistoryShowsAResetAsAGap(t *testing.T) {
 	var s sample
 	totals := []uint64{0, 0, 100, 800, 5, 705, 1005}
 	for i, total := range totals[1:] {
-		s = measure(counted(int64(i), 0, totals[i], 0), counted(int64(i+1), 0, total, 0))
+		s = measure(snapshotWith(int64(i), 0, totals[i], 0), snapshotWith(int64(i+1), 0, total, 0))
 		past = past.with(s)
 	}
 	test.Equal(t, "table", ratesTable(s, past), []string{

@@ -16,8 +16,8 @@ type sample struct {
 	Ports   []portRates `json:"ports"`
 }
 
-// portRates holds rates per second. One is nil unless its counter was read at
-// both ends of the interval and did not go back.
+// portRates holds rates per second. A rate is nil if its counter was not read at
+// both ends of the interval, or if the counter decreased.
 type portRates struct {
 	Device string `json:"device"`
 	Index  uint32 `json:"index"`
@@ -37,8 +37,8 @@ type portRates struct {
 	Error string `json:"error,omitzero"`
 }
 
-// A portKey has the device's index: it outlasts a rename, and a new device of
-// the same name starts afresh.
+// A portKey identifies a port by its device's index, not its name. So rates
+// continue across a rename, and a new device with an old name starts afresh.
 type portKey struct{ device, port uint32 }
 
 // measure returns the rates between two snapshots.
@@ -85,10 +85,10 @@ func (r *portRates) measure(before, after inventory.Port, seconds float64) {
 	r.TxPackets = rate(before.Traffic.TxPackets, after.Traffic.TxPackets)
 	r.RxPackets = rate(before.Traffic.RxPackets, after.Traffic.RxPackets)
 
-	addErrors := func(from, to, shadowing map[string]uint64) {
+	addErrors := func(from, to, alreadyAdded map[string]uint64) {
 		for name, now := range to {
 			then, known := from[name]
-			if _, shadowed := shadowing[name]; !known || shadowed || !isErrorCounter(name) {
+			if _, added := alreadyAdded[name]; !known || added || !isErrorCounter(name) {
 				continue
 			}
 			perSecond := rate(&then, &now)
@@ -107,14 +107,15 @@ func (r *portRates) measure(before, after inventory.Port, seconds float64) {
 			}
 		}
 	}
-	// rxe shows link_downed in both sets.
+	// rxe shows link_downed in both sets, and it must be counted once.
 	addErrors(before.Counters, after.Counters, nil)
 	addErrors(before.StandardCounters, after.StandardCounters, after.Counters)
 }
 
 // isErrorCounter goes by name, since the kernel does not say which counters
-// are bad news. "err" must be a word: rxe's ack_deferred counts no error.
-// EFA's retrans_bytes is bad news, but counts no events.
+// count errors. "err" must be a whole word, or rxe's ack_deferred would match.
+// Counters of bytes, such as EFA's retrans_bytes, are left out because they
+// cannot be added to counts of events.
 func isErrorCounter(name string) bool {
 	return errorPattern.MatchString(name) && !strings.Contains(name, "bytes")
 }

@@ -11,8 +11,8 @@ import (
 	"unicode/utf8"
 )
 
-// Any process can choose its own name, so no name is trusted: all text leaves
-// through escape, and all JSON through writeJSON.
+// A process can put terminal escape sequences in its own name. So every name
+// from the system is printed through escape or writeJSON.
 
 // escape spells out what a terminal would act on or hide: control characters,
 // changes of direction, and bytes that are not UTF-8.
@@ -39,7 +39,8 @@ func writeJSON(w io.Writer, value any, indent string) error {
 	if err := encoder.Encode(value); err != nil {
 		return fmt.Errorf("rdmanl: %w", err)
 	}
-	// JSON may hold DEL and the C1 controls raw, but is read on terminals too.
+	// encoding/json leaves DEL and the C1 controls unescaped, and JSON is shown
+	// on terminals too.
 	var safe []byte
 	for _, r := range encoded.String() {
 		if r == '\n' || unicode.IsPrint(r) {

@@ -79,7 +79,7 @@ func ownersTable(devices []inventory.DeviceOwners) []string {
 		{"POD", optional, func(r ownerRow) string { return r.PodUID }},
 		{"CGROUP", optional, func(r ownerRow) string {
 			if r.ContainerID != "" || r.Cgroup == "/" {
-				return "" // it would say nothing more
+				return "" // it adds nothing to the other columns
 			}
 			return r.Cgroup
 		}},

@@ -58,7 +58,8 @@ func (in *invocation) rateDisplay() func(sample) error {
 	return func(s sample) error { return writeLines(in.stdout, append(ratesTable(s, nil), "")...) }
 }
 
-// ratesTable has a column of graphs unless past is nil.
+// ratesTable returns the lines for one sample. It adds a column of graphs unless
+// past is nil.
 func ratesTable(s sample, past history) []string {
 	if len(s.Ports) == 0 {
 		return []string{"no RDMA devices"}

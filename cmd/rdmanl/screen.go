@@ -36,7 +36,8 @@ func (s *screen) draw(lines []string) error {
 		eraseLine       = "\r\x1b[K"
 		eraseBelow      = "\x1b[J"
 	)
-	// A line that wrapped or scrolled away could not be drawn over.
+	// The next frame cannot overwrite a line that wrapped or scrolled off the
+	// top, so wrapping is turned off and the table is cut to fit.
 	if room := s.rows() - 1; room > 1 && len(lines) > room {
 		hidden := len(lines) - room + 1
 		lines = append(lines[:room-1:room-1], fmt.Sprintf("and %d more: name the devices to show", hidden))

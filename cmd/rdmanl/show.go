@@ -38,7 +38,8 @@ func (in *invocation) show(ctx context.Context) error {
 	return err
 }
 
-// A portRow has a nil port if none of the device's could be read.
+// A portRow is a line of the table. Its port is nil if none of the device's ports
+// could be read.
 type portRow struct {
 	device inventory.Device
 	port   *inventory.Port
@@ -87,7 +88,7 @@ func showTable(devices []inventory.Device) []string {
 }
 
 // formatState adds the physical state when it tells why a port is not active.
-// Zero is no state.
+// A state of zero means that the kernel reported none.
 func formatState(p inventory.Port) string {
 	switch {
 	case p.State == 0:

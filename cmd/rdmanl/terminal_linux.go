@@ -6,7 +6,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// terminalRows reports false if file is no terminal. A serial line has 0 rows.
+// terminalRows returns the terminal's height, or false if file is not a terminal.
+// A serial line reports a height of 0.
 func terminalRows(file *os.File) (int, bool) {
 	size, err := unix.IoctlGetWinsize(int(file.Fd()), unix.TIOCGWINSZ)
 	if err != nil {

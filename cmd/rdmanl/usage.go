@@ -26,7 +26,7 @@ type command struct {
 	name, args string
 	summary    string
 	details    string
-	// endless commands run until a signal, which is then no failure.
+	// An endless command runs until SIGINT or SIGTERM, and then exits with 0.
 	endless bool
 	flags   func(*flag.FlagSet, *options)
 	run     func(*invocation, context.Context) error
@@ -34,7 +34,7 @@ type command struct {
 
 const deviceArgs = "[DEVICE|NETDEV|PCI ...]"
 
-// The first is the default.
+// commands lists the subcommands. The first is the default.
 var commands = []*command{
 	{
 		name: "show", args: deviceArgs, run: (*invocation).show,
@@ -79,7 +79,8 @@ func durationFlag(fs *flag.FlagSet, target *time.Duration, name string, preset t
 	})
 }
 
-// flagSet sets the defaults of o. A nil cmd gives the flags that all share.
+// flagSet returns cmd's flags, bound to o, and sets o to their defaults. A nil
+// cmd gives the flags that all commands share.
 func (o *options) flagSet(cmd *command) *flag.FlagSet {
 	fs := flag.NewFlagSet("rdmanl", flag.ContinueOnError)
 	fs.SetOutput(io.Discard)
@@ -94,8 +95,9 @@ func (o *options) flagSet(cmd *command) *flag.FlagSet {
 	return fs
 }
 
-// everyFlag returns the flags of all commands, which set nothing. It finds a
-// command's name behind flags that only that command knows.
+// everyFlag returns the flags of all commands, bound to throwaway options.
+// Parsing with it finds the command's name even when that command's own flags
+// come first, as in "-count 2 rates".
 func everyFlag() *flag.FlagSet {
 	all := new(options).flagSet(nil)
 	for _, cmd := range commands {

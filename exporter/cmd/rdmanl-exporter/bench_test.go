@@ -35,7 +35,7 @@ func BenchmarkScrape(b *testing.B) {
 		for i := range contestants {
 			c := &contestants[i]
 			start := time.Now()
-			text := c.server.text(b, ample)
+			text := c.server.text(b, longTimeout)
 			c.millis = append(c.millis, time.Since(start).Seconds()*1000)
 			// Neither may win by doing less.
 			if ports := len(parse(b, text).values(c.state)); ports != devices {

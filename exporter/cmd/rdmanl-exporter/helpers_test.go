@@ -22,7 +22,8 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test"
 )
 
-// roles are what the test binary can be in a child process, by roleVariable.
+// roles are the programs that the test binary can run as in a child process.
+// The environment variable roleVariable selects one.
 var roles = map[string]func(){"exporter": main}
 
 const roleVariable = "RDMANL_TEST_ROLE"
@@ -130,8 +131,8 @@ func get(tb testing.TB, client *http.Client, url, timeout string) (int, string) 
 	return response.StatusCode, string(body)
 }
 
-// ample is a scrape timeout that no loaded machine reaches.
-const ample = "120"
+// longTimeout is a scrape timeout that no loaded machine reaches.
+const longTimeout = "120"
 
 func (s *server) text(tb testing.TB, timeout string) string {
 	tb.Helper()
@@ -159,10 +160,11 @@ func parse(tb testing.TB, text string) scrape {
 
 func (s *server) scrape(tb testing.TB) scrape {
 	tb.Helper()
-	return parse(tb, s.text(tb, ample))
+	return parse(tb, s.text(tb, longTimeout))
 }
 
-// values returns those of the series that have the labels, each "name=value".
+// values returns the values of the metric's series that have all the labels.
+// Each label is written "name=value".
 func (s scrape) values(name string, labels ...string) []float64 {
 	var values []float64
 	for _, m := range s[name].GetMetric() {

@@ -120,7 +120,7 @@ func TestHostileNames(t *testing.T) {
 	devs[1].PortDown(t) // older kernels rename no netdev that is up
 	test.Check(t, links.Rename(devs[1].NetdevIndex, "n\xff\""))
 
-	text := startExporter(t, "--collector.owners").text(t, ample)
+	text := startExporter(t, "--collector.owners").text(t, longTimeout)
 	got := parse(t, text)
 	for i, name := range names {
 		got.want(t, 1, "rdma_device_scrape_success", "collector=devices", label("device", name[1]))
@@ -135,8 +135,8 @@ func TestHostileNames(t *testing.T) {
 	}
 }
 
-// The device is deleted after the list and before its turn is over: the test
-// holds the scrape on a pipe that stands in for one of its sysfs files.
+// The device is deleted after it was listed and before it has been read. To hold
+// the scrape at that point, one of the device's sysfs files is a named pipe.
 func TestVanishingDevice(t *testing.T) {
 	devs := rdmatest.NewDevices(t, rdmatest.RXE, 2)
 	root := publicDir(t)

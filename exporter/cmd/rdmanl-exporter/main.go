@@ -31,8 +31,8 @@ func main() {
 	if info, ok := debug.ReadBuildInfo(); ok && version.Version == "" {
 		version.Version = info.Main.Version
 	}
-	// The heap is so small that by default a single scrape of many devices sets
-	// off the garbage collector several times. A few megabytes spare it that.
+	// The heap is small, so at the default GOGC one scrape of many devices runs
+	// the garbage collector several times. A higher value trades memory for that.
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(250)
 	}
@@ -83,7 +83,7 @@ func serve(o *options, logger *slog.Logger) error {
 	case <-stopped.Done():
 	}
 
-	stop() // a second signal kills
+	stop() // restores the default action, so a second signal kills the process
 	logger.Info("Stopping")
 	grace, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 	defer cancel()

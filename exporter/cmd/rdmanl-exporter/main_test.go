@@ -228,8 +228,8 @@ func (w *deadlineRecorder) SetWriteDeadline(deadline time.Time) error {
 	return nil
 }
 
-// Otherwise a few clients that stop reading would keep every slot. The deadline
-// has to get through promhttp's wrapper, and nothing reports it if it does not.
+// Without a write deadline, a few clients that stop reading would keep every
+// slot. Setting it fails silently if promhttp's wrapper does not pass it on.
 func TestSendingHasADeadline(t *testing.T) {
 	o, err := parseOptions(nil)
 	test.Check(t, err)
@@ -251,7 +251,7 @@ func TestServesOnAnyKernel(t *testing.T) {
 	s := startExporter(t, "--collector.owners", "--web.telemetry-path=/{rdma")
 	var got scrape
 	for range 2 {
-		_, body := get(t, http.DefaultClient, s.url+"/{rdma", ample)
+		_, body := get(t, http.DefaultClient, s.url+"/{rdma", longTimeout)
 		got = parse(t, body)
 	}
 	supported, warnings := 1.0, 0
@@ -322,7 +322,7 @@ func TestTLSAndAuthentication(t *testing.T) {
 		"https://prometheus:wrong@": http.StatusUnauthorized,
 		"https://":                  http.StatusUnauthorized,
 	} {
-		status, body := get(t, client, strings.Replace(s.url, "http://", prefix, 1)+"/metrics", ample)
+		status, body := get(t, client, strings.Replace(s.url, "http://", prefix, 1)+"/metrics", longTimeout)
 		if status != want || strings.Contains(body, "rdma_kernel_supported") != (want == http.StatusOK) {
 			t.Errorf("%s: status %d, want %d: %.200s", prefix, status, want, body)
 		}

@@ -28,10 +28,10 @@ type options struct {
 	standardCounters bool
 	qpCounters       bool
 
-	web         *web.FlagConfig
-	metricsPath string
-	maxRequests int
-	noSelf      bool
+	web           *web.FlagConfig
+	metricsPath   string
+	maxRequests   int
+	noSelfMetrics bool
 
 	log promslog.Config
 }
@@ -64,7 +64,7 @@ func (o *options) flags() *kingpin.Application {
 	app.Flag("web.telemetry-path", "Path of the metrics.").Default("/metrics").StringVar(&o.metricsPath)
 	numberFlag(app, "web.max-requests", "How many scrapes may run at once. Further ones get status 503.",
 		&o.maxRequests, 4, parseLimit)
-	app.Flag("web.disable-exporter-metrics", "Leave out the metrics of the exporter itself (go_*, process_*, promhttp_*).").BoolVar(&o.noSelf)
+	app.Flag("web.disable-exporter-metrics", "Leave out the metrics of the exporter itself (go_*, process_*, promhttp_*).").BoolVar(&o.noSelfMetrics)
 	promslogflag.AddFlags(app, &o.log)
 	return app
 }
@@ -118,8 +118,8 @@ func parseOptions(args []string) (*options, error) {
 	return o, nil
 }
 
-// checkRoot refuses a mistyped mount point, which would silently cost metrics.
-// The default one may be missing.
+// checkRoot refuses a mistyped mount point, which would make metrics vanish with
+// no error. An empty dir means the default, which need not exist.
 func checkRoot(dir string) error {
 	if dir == "" {
 		return nil
@@ -131,10 +131,11 @@ func checkRoot(dir string) error {
 	return err
 }
 
-// patterns match whole names, as in PromQL: mlx5_1 does not take in mlx5_10.
+// patterns match whole names, as in PromQL: mlx5_1 does not match mlx5_10.
 type patterns []*regexp.Regexp
 
-// compilePatterns ignores empty ones, which unset variables leave behind.
+// compilePatterns ignores an empty pattern, which is what a flag gets from an
+// unset shell variable.
 func compilePatterns(texts []string) (patterns, error) {
 	var ps patterns
 	for _, text := range texts {

@@ -16,7 +16,8 @@ const (
 	timeoutHeader = "X-Prometheus-Scrape-Timeout-Seconds"
 	// longestTimeout bounds how long a client can ask to keep a slot.
 	longestTimeout = 5 * time.Minute
-	// sendTime is how long after the deadline a client may still be reading.
+	// sendTime is how long a client has to read the response, after the time
+	// for reading devices is over.
 	sendTime = 30 * time.Second
 )
 
@@ -71,8 +72,8 @@ func readingTime(header string, fallback time.Duration) (time.Duration, error) {
 	return timeout - min(max(500*time.Millisecond, timeout/10), timeout/2), nil
 }
 
-// A scrapeLog takes promhttp's errors. It drops those of a client that has
-// gone, where each metric fails in turn.
+// A scrapeLog logs promhttp's errors. It drops them once the client has hung up,
+// because every remaining metric then fails to send.
 type scrapeLog struct {
 	request context.Context
 	logger  *slog.Logger

@@ -25,7 +25,7 @@ func newSite(o *options, collector *exporter.Collector, logger *slog.Logger) (ht
 		logger:  logger,
 	}
 	var metrics http.Handler = scrapes
-	if !o.noSelf {
+	if !o.noSelfMetrics {
 		self := prometheus.NewRegistry()
 		self.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 		metrics = promhttp.InstrumentMetricHandler(self, scrapes)
@@ -42,7 +42,7 @@ func newSite(o *options, collector *exporter.Collector, logger *slog.Logger) (ht
 	if err != nil {
 		return nil, err
 	}
-	// Not a ServeMux, which would read the path as a pattern.
+	// A ServeMux would treat characters such as { in the path as a pattern.
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == o.metricsPath {
 			metrics.ServeHTTP(w, r)

@@ -69,15 +69,15 @@ func TestScrapesDuringHotPlug(t *testing.T) {
 	defer func() { stop(); <-stopped }()
 
 	var descriptors []int
-	var met, vanished int
-	for len(descriptors) < scrapes || met == 0 && !t.Failed() {
+	var listed, vanished int
+	for len(descriptors) < scrapes || listed == 0 && !t.Failed() {
 		got := s.scrape(t)
 		for _, dev := range devs {
 			got.want(t, 4, "rdma_port_state", label("device", dev.Name))
 			got.want(t, 1, "rdma_device_scrape_success", "collector=devices", label("device", dev.Name))
 			got.want(t, 1, "rdma_device_scrape_success", "collector=owners", label("device", dev.Name))
 		}
-		met += len(got.values("rdma_device_scrape_success", "collector=devices")) - lasting
+		listed += len(got.values("rdma_device_scrape_success", "collector=devices")) - lasting
 		vanished += len(got.values("rdma_device_scrape_error", "collector=devices", "reason=gone"))
 		open, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", s.cmd.Process.Pid))
 		test.Check(t, err)
@@ -88,8 +88,8 @@ func TestScrapesDuringHotPlug(t *testing.T) {
 	const pool = 4
 	early, late := slices.Max(descriptors[:scrapes/4]), slices.Max(descriptors[scrapes*3/4:])
 	memory := peakMemory(t, s.cmd.Process.Pid)
-	t.Logf("%d scrapes of %d devices met a passing one %d times, and saw it vanish %d times; peak memory %.1f MB; descriptors %d early, %d late",
-		len(descriptors), lasting, met, vanished, float64(memory)/1e6, early, late)
+	t.Logf("%d scrapes of %d devices listed a hot-plugged one %d times, and saw it vanish %d times; peak memory %.1f MB; descriptors %d early, %d late",
+		len(descriptors), lasting, listed, vanished, float64(memory)/1e6, early, late)
 	if memory >= 50e6 || late > early+pool {
 		t.Error("want under 50 MB, and flat descriptors")
 	}
