@@ -59,4 +59,4 @@ soak: tools
 	$(GUEST_TEST) -tags integration -run TestScrapesDuringHotPlug -v -timeout 60m -exec '$(GUEST) -env RDMANL_SOAK=1'
 
 bench: tools
-	$(GUEST_TEST) -tags integration -run '^$$' -bench . -benchtime 21x -exec '$(GUEST) -with $(call debian,prometheus-node-exporter)'
+	$(GUEST_TEST) -tags integration -run '^$$' -bench . -benchtime 21x -exec '$(GUEST) -parallel-cpus -with $(call debian,prometheus-node-exporter)'

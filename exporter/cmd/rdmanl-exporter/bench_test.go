@@ -4,10 +4,10 @@ package main
 
 import (
 	"os/exec"
-	"slices"
+	"strings"
 	"testing"
-	"time"
 
+	"github.com/rdmanl/rdmanl/internal/test/race"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
@@ -16,41 +16,28 @@ import (
 func BenchmarkScrape(b *testing.B) {
 	const devices = 64
 	rdmatest.NewDevices(b, rdmatest.RXE, devices)
-	contestants := []struct {
-		name, state string
-		server      *server
-		millis      []float64
+	exporters := []struct {
+		name, stateMetric string
+		server            *server
 	}{
-		{name: "rdmanl", state: "rdma_port_state", server: startExporter(b, "--web.disable-exporter-metrics")},
-		{name: "node_exporter", state: "node_infiniband_state_id", server: startServer(b, exec.Command("prometheus-node-exporter",
+		{"node_exporter", "node_infiniband_state_id", startServer(b, exec.Command("prometheus-node-exporter",
 			"--collector.disable-defaults", "--collector.infiniband", "--web.disable-exporter-metrics"))},
+		{"rdmanl", "rdma_port_state", startExporter(b, "--web.disable-exporter-metrics")},
 	}
-	series := make(map[string]int)
-	for _, c := range contestants {
-		for _, family := range c.server.scrape(b) {
-			series[c.name] += len(family.GetMetric())
+	var contestants []race.Contestant
+	for _, e := range exporters {
+		contestants = append(contestants, race.Contestant{Name: e.name, Want: devices, Run: func() (int, error) {
+			return strings.Count(e.server.text(b, longTimeout), "\n"+e.stateMetric+"{"), nil
+		}})
+	}
+	race.Run(b, contestants...)
+
+	for _, e := range exporters {
+		series := 0
+		for _, family := range e.server.scrape(b) {
+			series += len(family.GetMetric())
 		}
+		b.ReportMetric(float64(series), e.name+"-series")
+		b.ReportMetric(float64(peakMemory(b, e.server.cmd.Process.Pid))/1e6, e.name+"-peak-MB")
 	}
-	for b.Loop() {
-		for i := range contestants {
-			c := &contestants[i]
-			start := time.Now()
-			text := c.server.text(b, longTimeout)
-			c.millis = append(c.millis, time.Since(start).Seconds()*1000)
-			// Neither may win by doing less.
-			if ports := len(parse(b, text).values(c.state)); ports != devices {
-				b.Fatalf("%s reports %d ports of %d:\n%.2000s", c.name, ports, devices, text)
-			}
-		}
-	}
-	var medians []float64
-	for i, c := range contestants {
-		slices.Sort(c.millis)
-		medians = append(medians, c.millis[len(c.millis)/2])
-		b.ReportMetric(medians[i], c.name+"-ms")
-		b.ReportMetric(float64(series[c.name]), c.name+"-series")
-		b.ReportMetric(float64(peakMemory(b, c.server.cmd.Process.Pid))/1e6, c.name+"-peak-MB")
-	}
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(medians[0]/medians[1], "rdmanl/node_exporter")
 }
