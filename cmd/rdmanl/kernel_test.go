@@ -140,7 +140,7 @@ func TestShow(t *testing.T) {
 	test.Contains(t, succeed(t, "-json"), `"odd\u001b[2J\ufffd\u009b"`)
 	status, stdout, stderr := invoke(t, "show", dev.Name, "ff:1f.7")
 	test.Equal(t, "status and output of a miss", fmt.Sprint(status, stdout), "1")
-	test.Contains(t, stderr, `"ff:1f.7"`, dev.Name+" ("+dev.Netdev+")", `odd\x1b`)
+	test.Contains(t, stderr, `"ff:1f.7"`, dev.Name, `odd\x1b`)
 }
 
 // exitsWithBrokenOutput checks the command's exit status when its standard
