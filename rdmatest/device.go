@@ -178,7 +178,7 @@ func (s *deviceSet) addDevices() error {
 }
 
 // findIndices looks up the new devices by name, because NewLink does not return
-// an index.
+// an index. One list serves them all, where DeviceByName would make one for each.
 func (s *deviceSet) findIndices() error {
 	listed, err := s.list()
 	for _, d := range s.devices {

@@ -3,7 +3,6 @@ package verbs
 import (
 	"errors"
 	"fmt"
-	"os"
 	"sync"
 
 	"github.com/rdmanl/rdmanl"
@@ -29,16 +28,8 @@ type Context struct {
 // driver other than rxe, or a kernel without RDMA, [errors.ErrUnsupported].
 func Open(name string) (*Context, error) {
 	return open(fmt.Sprintf("open %q", name), func(conn *rdmanl.Conn) (uint32, error) {
-		devices, err := conn.Devices()
-		for _, device := range devices {
-			if device.Name == name {
-				return device.Index, nil
-			}
-		}
-		if err == nil {
-			err = &kindError{"no such device", os.ErrNotExist}
-		}
-		return 0, err
+		device, err := conn.DeviceByName(name)
+		return device.Index, err
 	})
 }
 

@@ -52,9 +52,9 @@ func TestBadOptions(t *testing.T) {
 // A want of 0 means that the text is refused, with an error that names the flag.
 func TestNumericFlags(t *testing.T) {
 	limits := map[string]int64{
-		"1": 1, "70": 70, "1e+06": 1e6,
+		"1": 1, "70": 70, "2.5": 2, "1e+06": 1e6,
 		"9223372036854775807": math.MaxInt, "99999999999999999999": math.MaxInt, "1e999": math.MaxInt,
-		"0": 0, "-1": 0, "-1e999": 0, "2.5": 0, "NaN": 0, "many": 0, "": 0,
+		"0": 0, "-1": 0, "-1e999": 0, "0.5": 0, "NaN": 0, "many": 0, "": 0,
 	}
 	timeouts := map[string]int64{
 		"1ns": 1, "1.5s": 15e8, "1d": int64(24 * time.Hour), "2562047h": int64(2562047 * time.Hour),

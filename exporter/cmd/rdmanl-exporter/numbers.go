@@ -12,8 +12,7 @@ import (
 )
 
 // numberFlag declares a numeric flag. kingpin's own are not used, because its
-// IntVar overflows and drops fractions in silence, and its errors do not name
-// the flag.
+// IntVar overflows in silence, and its errors do not name the flag.
 func numberFlag[T int | time.Duration](app *kingpin.Application, name, help string, target *T, preset T, parse func(string) (T, error)) {
 	app.Flag(name, help).Default(fmt.Sprint(preset)).SetValue(numberValue[T]{name, target, parse})
 }
@@ -34,14 +33,14 @@ func (v numberValue[T]) Set(text string) (err error) {
 	return nil
 }
 
-// parseLimit accepts a whole number from 1, also in the form 1e+06 that
-// templates produce. A limit too large for an int can never be reached, so it
-// becomes the largest int.
+// parseLimit accepts a number from 1, also in the form 1e+06 that templates
+// produce. It drops a fraction, as kingpin does. A limit too large for an int can
+// never be reached, so it becomes the largest int.
 func parseLimit(text string) (int, error) {
 	limit, err := strconv.ParseFloat(text, 64)
 	switch {
-	case errors.Is(err, strconv.ErrSyntax), limit < 1, limit != math.Trunc(limit):
-		return 0, errors.New("want a whole number, 1 or more")
+	case errors.Is(err, strconv.ErrSyntax), limit < 1, math.IsNaN(limit):
+		return 0, errors.New("want a number, 1 or more")
 	case limit >= math.MaxInt:
 		return math.MaxInt, nil
 	}

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -84,13 +83,7 @@ func newDevice(tb testing.TB, linkType string) *Device {
 	tb.Cleanup(func() { test.Check(tb, ignore(route.Delete(d.NetdevIndex), syscall.ENODEV)) })
 
 	test.Check(tb, rdma.NewLink(rdmanl.NewLinkReq{DevName: d.Name, LinkType: linkType, NdevName: d.Netdev}))
-	all, err := rdma.Devices()
-	test.Check(tb, err)
-	i := slices.IndexFunc(all, func(listed rdmanl.Device) bool { return listed.Name == d.Name })
-	if i < 0 {
-		tb.Fatalf("%s is not listed", d.Name)
-	}
-	d.Index = all[i].Index
+	d.Index = test.Must(rdma.DeviceByName(d.Name))(tb).Index
 	tb.Cleanup(func() { test.Check(tb, ignore(rdma.DelLink(rdmanl.DelLinkReq{DevIndex: d.Index}), os.ErrNotExist)) })
 	return d
 }
