@@ -14,7 +14,6 @@ import (
 	"iter"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -229,35 +228,58 @@ func fakeHost(t *testing.T, config Config, devices ...*fakeDevice) (*Host, *fake
 	return h, k
 }
 
-// fails insists that err matches kind and mentions each of the words.
-func fails(t testing.TB, err, kind error, words ...string) {
-	t.Helper()
-	if !errors.Is(err, kind) {
-		t.Fatalf("got error %v, want one that matches %q", err, kind)
+const (
+	pfPath = "pci0000:3a/0000:3a:00.0/0000:3b:00.0"
+	vfPath = "pci0000:3a/0000:3a:00.0/0000:3b:0a.2"
+)
+
+// mellanox is a host with a PF, a VF, a sub-function and an InfiniBand card.
+func mellanox(t *testing.T, config Config) (*Host, *fakeKernel) {
+	sys := newTree(t)
+	pf, vf, sf, ib := roce(0, "mlx5_0", "eth0"), roce(1, "mlx5_1", "eth1"), roce(2, "mlx5_2", "eth2"), roce(3, "ibp1s0", "")
+	pf.FWVersion = "22.39.1002"
+	pf.counters = map[string]uint64{"out_of_buffer": 7, "rdma_tx_bytes": 1}
+	pf.resources = []rdmanl.ResourceCount{{Name: "qp", Curr: 3, Max: 131072}, {Name: "ctx"}}
+	pf.qpCounters = []rdmanl.QPCounter{{
+		Port: 1, ID: 4, Mode: rdmanl.CounterModeAuto, QPType: pointerTo(uint8(rdmanl.QPTypeRC)), PID: 77,
+		QPs: []uint32{8, 9}, Counters: []rdmanl.Counter{{Name: "out_of_buffer", Value: 2}},
+	}}
+	sys.put("devices/"+pfPath, "vendor", "0x15b3", "device", "0x101d", "numa_node", "0",
+		"driver", "-> ../../../../bus/pci/drivers/mlx5_core", "uevent", "DRIVER=mlx5_core\nPCI_SLOT_NAME=0000:3b:00.0\nMODALIAS=pci:v000015B3")
+	sys.card(pfPath, pf, "ports/1/link_layer", "Ethernet", "ports/1/rate", "100 Gb/sec (2X HDR)",
+		"ports/1/counters/port_xmit_data", "250", "ports/1/counters/port_rcv_data", "0",
+		"ports/1/counters/port_xmit_packets", "5", "ports/1/counters/port_rcv_packets", "N/A (no PMA)",
+		"ports/1/counters/symbol_error/unreadable", "")
+	sys.put("class/infiniband_verbs", "abi_version", "6", "uverbs0/ibdev", "mlx5_0", "uverbs0/dev", "231:192",
+		"uverbs1/ibdev", "mlx5_1", "uverbs1/dev", "garbage")
+	sys.put("class/infiniband_mad", "umad0/ibdev", "mlx5_0", "umad0/port", "1", "umad0/dev", "231:0")
+	sys.put("class/misc/rdma_cm", "dev", "10:122")
+
+	vf.ports[0].State = uint8(rdmanl.PortStateDown)
+	sys.put("devices/"+vfPath, "numa_node", "-1", "physfn", "-> ../0000:3b:00.0")
+	sys.card(vfPath, vf, "ports/1/rate", "40 Gb/sec (4X QDR)")
+	sys.card(pfPath+"/mlx5_core.sf.2", sf)
+
+	ib.Protocol, ib.Ports = "ib", 2
+	ib.ports = []rdmanl.Port{
+		{Index: 1, State: uint8(rdmanl.PortStateActive), LID: 12, SMLID: 1, SubnetPrefix: 0xfe80 << 48},
+		{Index: 2, State: uint8(rdmanl.PortStateActive)},
 	}
-	for _, word := range words {
-		if !strings.Contains(err.Error(), word) {
-			t.Errorf("error %q does not mention %q", err, word)
+	sys.card("pci10000:01/10000:01:00.0", ib, "ports/1/link_layer", "InfiniBand", "ports/1/rate", "2.5 Gb/sec (1X SDR)",
+		"ports/2/link_layer", "Ethernet")
+	sys.put("devices/pci10000:01/10000:01:00.0/net",
+		"a.8001/type", "32", "a.8001/dev_port", "0", "a.8001/ifindex", "9", "a.8001/iflink", "5",
+		"ib0/type", "32", "ib0/dev_port", "0", "ib0/ifindex", "5", "ib0/iflink", "5")
+
+	config.SysRoot = sys.root
+	return fakeHost(t, config, pf, vf, sf, ib)
+}
+
+func failing(op string, device uint32) func(string, uint32) error {
+	return func(o string, d uint32) error {
+		if o == op && d == device {
+			return errDriver
 		}
+		return nil
 	}
-}
-
-func snapshot(t testing.TB, h *Host) []Device {
-	t.Helper()
-	s, err := h.Snapshot(t.Context())
-	test.Check(t, err)
-	return s.Devices
-}
-
-func names(devices []Device) []string {
-	var list []string
-	for _, d := range devices {
-		list = append(list, d.Name)
-	}
-	return list
-}
-
-func settlesAtGoroutines(t testing.TB, most int) {
-	t.Helper()
-	test.Eventually(t, fmt.Sprintf("at most %d goroutines are left", most), func() bool { return runtime.NumGoroutine() <= most })
 }

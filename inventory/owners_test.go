@@ -3,14 +3,26 @@
 package inventory
 
 import (
+	"bufio"
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"math"
+	"os"
+	"path/filepath"
+	"runtime"
 	"strings"
+	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
+	"github.com/rdmanl/rdmanl/rdmatest"
+	"github.com/rdmanl/rdmanl/verbs"
 )
 
 var (
@@ -108,38 +120,148 @@ func TestHandBuiltOwnersWithoutProcfs(t *testing.T) {
 	test.Equal(t, "kind, PID and QPs", got, []string{"process 100 5", "process 201 1", "kernel 0 1", "unknown 0 1"})
 }
 
-func TestHandBuiltForeignProcfs(t *testing.T) {
-	for self, want := range map[string]bool{"NSpid:\t7": false, "NSpid:\t4711\t7": true, "": true} {
-		proc := newTree(t)
-		proc.put(".", "self", "-> 7")
-		if self != "" {
-			proc.put("7", "status", "Name:\tx\n"+self)
+const holderMRBytes = 3 << 12
+
+// hold plays a process whose workers make QPs. Half of them exit, as does the
+// thread that opened the device.
+func hold(t *testing.T) {
+	var device, command string
+	var workers, each int
+	_, err := fmt.Sscan(role(), &device, &command, &workers, &each)
+	test.Check(t, err)
+	test.Check(t, os.WriteFile("/proc/self/comm", []byte(command), 0))
+	var pd *verbs.PD
+	var config verbs.QPConfig
+	onThread(t, true, func() error {
+		context, err := verbs.Open(device)
+		if err != nil {
+			return err
 		}
-		test.Equal(t, fmt.Sprintf("%q is foreign", self), newProcfs(proc.root).root() != proc.root, want)
+		cq, err := context.CreateCQ(1)
+		config = verbs.QPConfig{SendCQ: cq, RecvCQ: cq, MaxSend: 1, MaxRecv: 1}
+		if err == nil {
+			pd, err = context.AllocPD()
+		}
+		if err == nil {
+			_, err = pd.RegisterMR(make([]byte, holderMRBytes), verbs.AccessLocalWrite)
+		}
+		return err
+	})
+	for worker := range workers {
+		onThread(t, worker%2 == 1, func() (err error) {
+			for range each {
+				_, failure := pd.CreateQP(config)
+				err = errors.Join(err, failure)
+			}
+			return err
+		})
+	}
+	fmt.Println("ready")
+	_, err = io.Copy(io.Discard, os.Stdin)
+	test.Check(t, err)
+	runtime.KeepAlive(pd)
+}
+
+func startHolder(t *testing.T, dev *rdmatest.Device, command string, workers, each int) (pid int) {
+	cmd := again(t, fmt.Sprintln(dev.Name, command, workers, each), syscall.SysProcAttr{})
+	stdin, err := cmd.StdinPipe()
+	test.Check(t, err)
+	stdout, err := cmd.StdoutPipe()
+	test.Check(t, err)
+	cmd.Stderr = os.Stderr
+	test.Check(t, cmd.Start())
+	t.Cleanup(func() { test.Check(t, errors.Join(stdin.Close(), cmd.Wait())) })
+	if line, err := bufio.NewReader(stdout).ReadString('\n'); line != "ready\n" {
+		t.Fatalf("the holder says %q, %v", line, err)
+	}
+	return cmd.Process.Pid
+}
+
+// makeCgroup returns the directory of a new cgroup.
+func makeCgroup(t *testing.T, path string) string {
+	const root = "/sys/fs/cgroup"
+	t.Cleanup(func() {
+		for dir := root + path; dir != root; dir = filepath.Dir(dir) {
+			test.Eventually(t, dir+" is empty", func() bool { return os.Remove(dir) == nil })
+		}
+	})
+	test.Check(t, os.MkdirAll(root+path, 0o755))
+	return root + path
+}
+
+// Mooncake 1845, ceems 81: who leaks 20,000 QPs?
+func TestOwners(t *testing.T) {
+	if role() != "" {
+		hold(t)
+		return
+	}
+	guest.Require(t)
+	dev := rdmatest.New(t)
+	cgroup := "/kubepods/pod" + podUID + "/" + containerID
+	dir := makeCgroup(t, cgroup)
+	each := test.Scale(100, 5000)
+	leaker := startHolder(t, dev, "leaker\x1b[2J", 4, each)
+	test.Check(t, os.WriteFile(dir+"/cgroup.procs", fmt.Append(nil, leaker), 0))
+	modest := startHolder(t, dev, "modest", 1, 10)
+	startHolder(t, dev, "threadless", 0, 0)
+
+	h := openHost(t, Config{Filter: only(dev.Name)})
+	owners := ownersOf(t, h)
+	if len(owners) != 4 {
+		t.Fatalf("want four owners: %+v", owners)
+	}
+	holding := func(o Owner, qps int) Owner {
+		o.Contexts, o.PDs, o.CQs, o.MRs, o.RegisteredBytes = 1, 1, 1, 1, holderMRBytes
+		if qps > 0 {
+			o.addQPs(rdmanl.QPStateReset, qps)
+		}
+		return o
+	}
+	test.Equal(t, "owners", owners, []Owner{
+		holding(Owner{Kind: OwnerProcess, PID: leaker, Command: "leaker\x1b[2J", Cgroup: cgroup, ContainerID: containerID, PodUID: podUID}, 4*each),
+		holding(Owner{Kind: OwnerProcess, PID: modest, Command: "modest", Cgroup: "/"}, 10),
+		{Kind: OwnerKernel, Module: "ib_core", PDs: 1, CQs: 1, QPs: 1, QPStates: qpStates{rdmanl.QPStateRTS: 1}},
+		holding(Owner{Kind: OwnerUnknown}, 0),
+	})
+
+	var total Owner
+	for _, o := range owners {
+		total.add(o)
+	}
+	resources := snapshot(t, h)[0].Resources
+	for kind, n := range map[string]int{"ctx": total.Contexts, "pd": total.PDs, "cq": total.CQs, "qp": total.QPs, "mr": total.MRs} {
+		test.Equal(t, kind, uint64(n), resources[kind].Used)
 	}
 }
 
-func TestHandBuiltCgroups(t *testing.T) {
-	static, outer := strings.Repeat("ab", 16), strings.Repeat("f", 64)
-	slice := "kubepods-burstable-pod" + strings.ReplaceAll(podUID, "-", "_") + ".slice"
-	for path, want := range map[string][2]string{
-		"/":                          {},
-		"/system.slice/sshd.service": {},
-		"/user.slice/podman-7.scope": {},
-		"/docker/" + containerID:     {containerID},
-		"/docker/0" + containerID:    {},
-		"/system.slice/docker-" + containerID + ".scope":                                             {containerID},
-		"/machine.slice/libpod-" + containerID + ".scope/container":                                  {containerID},
-		"/kubepods/besteffort/pod" + podUID + "/" + containerID:                                      {containerID, podUID},
-		"/kubepods/pod" + static + "/" + containerID:                                                 {containerID, static},
-		"/kubepods.slice/" + slice + "/cri-containerd-" + containerID + ".scope":                     {containerID, podUID},
-		"/kubepods.slice/" + slice + "/crio-" + containerID + ".scope":                               {containerID, podUID},
-		"/kubepods.slice/" + slice + "/crio-conmon-" + containerID + ".scope":                        {"", podUID},
-		"/system.slice/containerd.service/" + slice + ":cri-containerd:" + containerID:               {containerID, podUID},
-		"/../../" + slice + "/cri-containerd-" + containerID + ".scope":                              {containerID, podUID},
-		"/docker/" + outer + "/kubelet.slice/" + slice + "/cri-containerd-" + containerID + ".scope": {containerID, podUID},
-	} {
-		container, pod := containerOf(chooseCgroup("4:rdma:/\n3:cpu,cpuacct:" + path + "\n0::/\n"))
-		test.Equal(t, path, [2]string{container, pod}, want)
-	}
+// rdma_exporter 13: a stuck call hung the scrape and leaked goroutines.
+func TestCancelDuringALargeList(t *testing.T) {
+	dev := rdmatest.New(t)
+	qps := test.Scale(600, 20_000)
+	dev.Hold(t, rdmatest.QPs, qps)
+	goroutines, files := runtime.NumGoroutine(), openFiles(t)
+	h := openHost(t, Config{Filter: only(dev.Name)})
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	returned := make(chan struct{})
+	var seen atomic.Int64
+	spyOn(h, func(op string, _ uint32) {
+		if op == "QP" && seen.Add(1) == 10 {
+			cancel()
+			<-returned // Owners must not wait for the list
+		}
+	})
+	_, err := h.Owners(ctx)
+	close(returned)
+	fails(t, err, context.Canceled)
+
+	devices, err := h.Owners(t.Context())
+	test.Check(t, err)
+	test.Check(t, devices[0].Err)
+	test.Equal(t, "QPs in the next call", devices[0].Owners[0].QPs, qps)
+	test.Equal(t, "QPs read by both calls, with the kernel's one", seen.Load(), int64(10+qps+1))
+	snapshot(t, h)
+	test.Check(t, h.Close())
+	settlesAtGoroutines(t, goroutines)
+	test.Eventually(t, "no descriptor is left", func() bool { return openFiles(t) <= files })
 }

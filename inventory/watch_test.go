@@ -7,14 +7,22 @@ import (
 	"encoding/json"
 	"fmt"
 	"iter"
+	"maps"
+	"math"
 	"os"
+	"runtime"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
+	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
 // A follower takes a Watch's events one at a time. In between, the Watch is
@@ -151,4 +159,142 @@ func TestHandBuiltWaitActive(t *testing.T) {
 	test.Check(t, h.WaitActive(t.Context(), "late", 1))
 	test.Equal(t, "looks", lists.Load(), 6)
 	fails(t, h.WaitActive(t.Context(), "late", 2), os.ErrNotExist, "no port 2")
+}
+
+// until skips events up to the one wanted, for changes that a poll can catch
+// half done.
+func (f follower) until(want string) Event {
+	f.t.Helper()
+	for {
+		if e := f.event(); summary(e) == want {
+			return e
+		}
+	}
+}
+
+func TestWatch(t *testing.T) {
+	dev := rdmatest.New(t)
+	conn, route := guest.OpenConn(t), openRoute(t)
+	goroutines := runtime.NumGoroutine()
+	t.Cleanup(func() { settlesAtGoroutines(t, goroutines) })
+	name, renamed := dev.Name, dev.Name+"\xff\n"
+	h := openHost(t, Config{PollInterval: 20 * time.Millisecond, Filter: only(name, renamed)})
+	f := follow(t, h)
+	f.expect("added "+name, "synced")
+
+	dev.PortDown(t)
+	f.expect("port_state " + name + "/1 ACTIVE>DOWN")
+	test.Check(t, route.Rename(dev.NetdevIndex, dev.Netdev+"x"))
+	f.expect(fmt.Sprintf("netdev %s/1 %s>%[2]sx", name, dev.Netdev))
+
+	active := make(chan error, 1)
+	go func() { active <- h.WaitActive(t.Context(), name, 1) }()
+	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+	defer cancel()
+	fails(t, h.WaitActive(ctx, name, 1), context.DeadlineExceeded)
+	test.Equal(t, "waits that ended while the port was down", len(active), 0)
+	dev.PortUp(t)
+	test.Check(t, <-active)
+	f.expect("port_state " + name + "/1 DOWN>ACTIVE")
+
+	test.Check(t, conn.Rename(rdmanl.RenameReq{DevIndex: dev.Index, DevName: renamed}))
+	f.expect("renamed " + renamed + " from " + name)
+	test.Equal(t, "first node under an odd name", entry(t, snapshot(t, h), dev).Nodes[0].Kind, NodeUverbs)
+	test.Check(t, conn.DelLink(rdmanl.DelLinkReq{DevIndex: dev.Index}))
+	test.Equal(t, "index of the removed", f.until("removed "+strings.TrimSpace(renamed)).Device.Index, dev.Index)
+}
+
+// announcedOnly is a PollInterval that never passes on a kernel with events.
+func announcedOnly() time.Duration {
+	if guest.KernelAtLeast(6, 12) {
+		return math.MaxInt32 * time.Second
+	}
+	return 20 * time.Millisecond
+}
+
+func TestWatchSeesWhatIsAnnounced(t *testing.T) {
+	dev := rdmatest.New(t)
+	conn, fleeting := guest.OpenConn(t), dev.Name+"_"
+	f := follow(t, openHost(t, Config{PollInterval: announcedOnly(), Filter: only(dev.Name, fleeting)}))
+	f.expect("added "+dev.Name, "synced")
+	test.Check(t, conn.DelLink(rdmanl.DelLinkReq{DevIndex: dev.Index}))
+	f.expect("removed " + dev.Name)
+
+	add := func(name string) uint32 {
+		test.Check(t, conn.NewLink(rdmanl.NewLinkReq{DevName: name, LinkType: "rxe", NdevName: dev.Netdev}))
+		found, err := openHost(t, Config{}).Find(t.Context(), name)
+		test.Check(t, err)
+		return found[0].Index
+	}
+	test.Check(t, conn.DelLink(rdmanl.DelLinkReq{DevIndex: add(fleeting)}))
+	if guest.KernelAtLeast(6, 12) {
+		f.expect("added "+fleeting, "removed "+fleeting)
+	}
+	index := add(dev.Name)
+	test.Equal(t, "index", f.until("added "+dev.Name).Device.Index, index)
+	test.Check(t, conn.DelLink(rdmanl.DelLinkReq{DevIndex: index}))
+}
+
+// huatuo 669: hot-plug was missed.
+func TestWatchConvergesAfterOverflow(t *testing.T) {
+	n := test.Scale(4, 64)
+	old := rdmatest.NewDevices(t, rdmatest.RXE, n)
+	h, conn := openHost(t, Config{PollInterval: announcedOnly()}), guest.OpenConn(t)
+	f := follow(t, h)
+	known := make(map[uint32]string)
+	apply := func(e Event) bool {
+		_, was := known[e.Device.Index]
+		if e.Type != EventSynced && was == (e.Type == EventAdded) {
+			t.Fatalf("%s does not follow from %v", summary(e), known)
+		}
+		if e.Type == EventRemoved {
+			delete(known, e.Device.Index)
+		} else if e.Type != EventSynced {
+			known[e.Device.Index] = e.Device.Name
+		}
+		return e.Type != EventSynced
+	}
+	for apply(f.event()) {
+		continue
+	}
+
+	dropped := shrinkMonitor(t)
+	for _, dev := range old[1:] {
+		test.Check(t, conn.DelLink(rdmanl.DelLinkReq{DevIndex: dev.Index}))
+	}
+	rdmatest.NewDevices(t, rdmatest.RXE, n)
+	test.Equal(t, "the kernel dropped events", dropped(), guest.KernelAtLeast(6, 12))
+
+	want := make(map[uint32]string)
+	for _, d := range snapshot(t, h) {
+		want[d.Index] = d.Name
+	}
+	for !maps.Equal(known, want) {
+		apply(f.event())
+	}
+	test.Check(t, conn.DelLink(rdmanl.DelLinkReq{DevIndex: old[0].Index}))
+	f.until("removed " + old[0].Name)
+}
+
+// shrinkMonitor leaves this process's monitor, if any, room for a few events.
+// The result tells whether the kernel has dropped some.
+func shrinkMonitor(t *testing.T) (dropped func() bool) {
+	for fd := range 1024 {
+		name, _ := unix.Getsockname(fd)
+		if netlink, ok := name.(*unix.SockaddrNetlink); !ok || netlink.Groups == 0 {
+			continue
+		}
+		test.Check(t, unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF, 0))
+		var stat unix.Stat_t
+		test.Check(t, unix.Fstat(fd, &stat))
+		return func() bool {
+			table, err := os.ReadFile("/proc/net/netlink")
+			test.Check(t, err)
+			return slices.ContainsFunc(strings.Split(string(table), "\n"), func(line string) bool {
+				columns := strings.Fields(line) // the last two are drops and inode
+				return len(columns) == 10 && columns[9] == fmt.Sprint(stat.Ino) && columns[8] != "0"
+			})
+		}
+	}
+	return func() bool { return false }
 }

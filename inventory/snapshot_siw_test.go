@@ -42,12 +42,3 @@ func TestUnsupportedIsNotGone(t *testing.T) {
 	_, err := h.RoCEv2Index(t.Context(), siw.Name, 1, siw.Addr)
 	fails(t, err, os.ErrNotExist, "no RoCE v2 addresses")
 }
-
-func TestFindTwoDevicesOnOneNetdev(t *testing.T) {
-	rxe, conn := rdmatest.New(t), guest.OpenConn(t)
-	test.Check(t, conn.NewLink(rdmanl.NewLinkReq{DevName: rxe.Name + "_siw", LinkType: "siw", NdevName: rxe.Netdev}))
-	found, err := openHost(t, Config{}).Find(t.Context(), rxe.Netdev)
-	test.Check(t, err)
-	test.Equal(t, "devices", names(found), []string{rxe.Name, rxe.Name + "_siw"})
-	test.Check(t, conn.DelLink(rdmanl.DelLinkReq{DevIndex: found[1].Index}))
-}

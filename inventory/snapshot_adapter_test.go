@@ -7,11 +7,9 @@ package inventory
 
 import (
 	"fmt"
-	"maps"
 	"net/netip"
 	"os"
 	"runtime"
-	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -89,26 +87,6 @@ func TestAdapterSwitch(t *testing.T) {
 	test.Check(t, d.Err)
 	test.Equal(t, "ports", fmt.Sprint(len(d.Ports), d.Ports[0].Number, d.Ports[0].Rate != nil), "1 0 true")
 	test.Check(t, a.host.WaitActive(t.Context(), a.name, 0))
-}
-
-func TestAdapterOptionalCounters(t *testing.T) {
-	a := newAdapter(t, "adapter", Config{})
-	set := func(on map[string]bool) error { return a.host.SetOptionalCounters(t.Context(), a.name, 1, on) }
-	expect := func(want ...string) {
-		t.Helper()
-		ports := a.read().Ports
-		test.Equal(t, "counters", slices.Sorted(maps.Keys(ports[0].Counters)), append(want, "rx_requests", "tx_requests"))
-		test.Equal(t, "counters of the other port", len(ports[1].Counters), 2)
-	}
-	test.Check(t, set(map[string]bool{"opt_b": true}))
-	test.Check(t, set(map[string]bool{"opt_a": true}))
-	expect("opt_a", "opt_b")
-	test.Check(t, set(map[string]bool{"opt_b": false}))
-	expect("opt_a")
-	fails(t, set(map[string]bool{"opt_b": true, "opt_z": true}), os.ErrNotExist, "opt_z", "opt_a, opt_b, opt_c")
-	a.set("fail_modify_stat", "4")
-	fails(t, set(map[string]bool{"opt_a": false, "opt_b": true, "opt_c": true}), syscall.EREMOTEIO)
-	expect("opt_a")
 }
 
 func TestAdapterQPCounters(t *testing.T) {

@@ -1,0 +1,65 @@
+//go:build linux
+
+package inventory
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/rdmatest"
+)
+
+func TestHandBuiltFind(t *testing.T) {
+	h, k := mellanox(t, Config{})
+	k.devices[1].ports[0].NdevName = "mlx5_2"
+	for query, want := range map[string]string{
+		"mlx5_1": "mlx5_1", "mlx5_2": "mlx5_2", "eth0": "mlx5_0", "ib0": "ibp1s0",
+		"0000:3b:00.0": "mlx5_0 mlx5_2", "3B:00.0": "mlx5_0 mlx5_2",
+		"3b:0A.2": "mlx5_1", "00000000:3B:0A.2": "mlx5_1", "pci/0000:3b:0a.2": "mlx5_1", "0:3b:a.2": "mlx5_1",
+		"01:00.0": "ibp1s0", "10000:01:00.0": "ibp1s0",
+	} {
+		found, err := h.Find(t.Context(), query)
+		test.Check(t, err)
+		test.Equal(t, query, strings.Join(names(found), " "), want)
+		test.Equal(t, query+": the last node", found[0].Nodes[len(found[0].Nodes)-1].Kind, NodeRDMACM)
+	}
+	for _, query := range []string{"", "MLX5_0", "0001:3b:00.0", "3b:00.1", "3b:00", "0000:01:00.0", "\x1b[2J"} {
+		_, err := h.Find(t.Context(), query)
+		fails(t, err, os.ErrNotExist, fmt.Sprintf("%q", query), "mlx5_0 (eth0, 0000:3b:00.0)", "ibp1s0 (ib0, 10000:01:00.0)")
+	}
+
+	k.hook = func(op string, device uint32) error {
+		if op != "Devices" && device != 1 {
+			t.Errorf("Find by name sent %s to device %d", op, device)
+		}
+		return nil
+	}
+	_, err := h.Find(t.Context(), "mlx5_1")
+	test.Check(t, err)
+
+	h, _ = fakeHost(t, Config{}, roce(0, "mlx5_0", "eth0"))
+	_, err = h.Find(t.Context(), "3b:00.0")
+	fails(t, err, os.ErrNotExist, "without sysfs", "mlx5_0 (eth0)")
+}
+
+// vishvananda/netlink 822: the netdev of a link could not be read.
+func TestFindFollowsTheNetdev(t *testing.T) {
+	dev := rdmatest.New(t)
+	h := openHost(t, Config{})
+	find := func(query string) {
+		t.Helper()
+		found, err := h.Find(t.Context(), query)
+		test.Check(t, err)
+		test.Equal(t, query, names(found), []string{dev.Name})
+	}
+	find(dev.Name)
+	find(dev.Netdev)
+	dev.PortDown(t)
+	test.Check(t, openRoute(t).Rename(dev.NetdevIndex, dev.Netdev+"x"))
+	find(dev.Netdev + "x")
+	_, err := h.Find(t.Context(), dev.Netdev)
+	fails(t, err, os.ErrNotExist, fmt.Sprintf("%s (%sx)", dev.Name, dev.Netdev))
+}

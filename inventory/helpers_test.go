@@ -1,0 +1,199 @@
+//go:build linux
+
+package inventory
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"net/netip"
+	"os"
+	"os/exec"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/rtnl"
+	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/rdmatest"
+)
+
+// openHost allows for a guest that is starved of CPU.
+func openHost(t testing.TB, config Config) *Host {
+	t.Helper()
+	if config.Timeout == 0 {
+		config.Timeout = test.WaitLimit
+	}
+	h, err := Open(&config)
+	test.Check(t, err)
+	t.Cleanup(func() { test.Check(t, h.Close()) })
+	return h
+}
+
+func openRoute(t testing.TB) *rtnl.Conn {
+	t.Helper()
+	route, err := rtnl.Open(0)
+	test.Check(t, err)
+	t.Cleanup(func() { test.Check(t, route.Close()) })
+	return route
+}
+
+func only(names ...string) func(string) bool {
+	return func(name string) bool { return slices.Contains(names, name) }
+}
+
+func entry(t testing.TB, devices []Device, d *rdmatest.Device) Device {
+	t.Helper()
+	i := slices.IndexFunc(devices, func(e Device) bool { return e.Index == d.Index })
+	if i < 0 {
+		t.Fatalf("%s is not among %v", d.Name, names(devices))
+	}
+	return devices[i]
+}
+
+func nodeKinds(d Device) []NodeKind {
+	var kinds []NodeKind
+	for _, n := range d.Nodes {
+		kinds = append(kinds, n.Kind)
+	}
+	return kinds
+}
+
+// A spy passes requests on to the real kernel, after showing them to a test.
+type spy struct {
+	kernel
+	see func(op string, device uint32)
+}
+
+func spyOn(h *Host, see func(op string, device uint32)) { h.kernel = spy{h.kernel, see} }
+
+func (s spy) Device(r rdmanl.DeviceReq) (rdmanl.Device, error) {
+	s.see("Device", r.DevIndex)
+	return s.kernel.Device(r)
+}
+
+func (s spy) Port(r rdmanl.PortReq) (rdmanl.Port, error) {
+	s.see("Port", r.DevIndex)
+	return s.kernel.Port(r)
+}
+
+func (s spy) Counters(r rdmanl.CountersReq) ([]rdmanl.Counter, error) {
+	s.see("Counters", r.DevIndex)
+	return s.kernel.Counters(r)
+}
+
+func (s spy) Resources(r rdmanl.ResourcesReq) ([]rdmanl.ResourceCount, error) {
+	s.see("Resources", r.DevIndex)
+	return s.kernel.Resources(r)
+}
+
+func (s spy) QPCounters(r rdmanl.QPCounterReq) ([]rdmanl.QPCounter, error) {
+	defer s.see("after QPCounters", r.DevIndex)
+	return s.kernel.QPCounters(r)
+}
+
+func (s spy) QPsSeq(r rdmanl.QPReq) iter.Seq2[rdmanl.QP, error] {
+	return func(yield func(rdmanl.QP, error) bool) {
+		for qp, err := range s.kernel.QPsSeq(r) {
+			if s.see("QP", r.DevIndex); !yield(qp, err) {
+				return
+			}
+		}
+	}
+}
+
+func openFiles(t *testing.T) int {
+	entries, err := os.ReadDir("/proc/self/fd")
+	test.Check(t, err)
+	return len(entries)
+}
+
+// fails insists that err matches kind and mentions each of the words.
+func fails(t testing.TB, err, kind error, words ...string) {
+	t.Helper()
+	if !errors.Is(err, kind) {
+		t.Fatalf("got error %v, want one that matches %q", err, kind)
+	}
+	for _, word := range words {
+		if !strings.Contains(err.Error(), word) {
+			t.Errorf("error %q does not mention %q", err, word)
+		}
+	}
+}
+
+func snapshot(t testing.TB, h *Host) []Device {
+	t.Helper()
+	s, err := h.Snapshot(t.Context())
+	test.Check(t, err)
+	return s.Devices
+}
+
+func names(devices []Device) []string {
+	var list []string
+	for _, d := range devices {
+		list = append(list, d.Name)
+	}
+	return list
+}
+
+func settlesAtGoroutines(t testing.TB, most int) {
+	t.Helper()
+	test.Eventually(t, fmt.Sprintf("at most %d goroutines are left", most), func() bool { return runtime.NumGoroutine() <= most })
+}
+
+// The main thread cannot exit, so keep other goroutines off it.
+func init() { runtime.LockOSThread() }
+
+// role returns what a parent test has passed to this process, or "".
+func role() string { return os.Getenv("INVENTORY_TEST_ROLE") }
+
+// again returns a command that runs the calling test in a new process, with
+// an empty PATH.
+func again(t *testing.T, role string, attr syscall.SysProcAttr) *exec.Cmd {
+	self, err := os.Executable()
+	test.Check(t, err)
+	cmd := exec.Command(self, "-test.run=^"+t.Name()+"$", "-test.timeout=10m")
+	cmd.Env, cmd.SysProcAttr = []string{"PATH=", "INVENTORY_TEST_ROLE=" + role}, &attr
+	return cmd
+}
+
+func passes(t *testing.T, cmd *exec.Cmd) {
+	t.Helper()
+	if output, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("the other process: %v\n%s", err, output)
+	}
+}
+
+// onThread runs f on a thread of its own, which then exits or idles for good.
+func onThread(t *testing.T, exit bool, f func() error) {
+	result := make(chan error)
+	var thread int
+	go func() {
+		runtime.LockOSThread()
+		thread = unix.Gettid()
+		result <- f()
+		if !exit {
+			select {}
+		}
+	}()
+	test.Check(t, <-result)
+	test.Eventually(t, "the thread has exited", func() bool {
+		_, err := os.Stat(fmt.Sprint("/proc/self/task/", thread))
+		return !exit || err != nil
+	})
+}
+
+func ownersOf(t *testing.T, h *Host) []Owner {
+	t.Helper()
+	devices, err := h.Owners(t.Context())
+	test.Check(t, err)
+	test.Check(t, devices[0].Err)
+	return devices[0].Owners
+}
+
+var address = netip.MustParseAddr

@@ -1,0 +1,156 @@
+//go:build linux
+
+package inventory
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
+	"github.com/rdmanl/rdmanl/rdmatest"
+	"github.com/rdmanl/rdmanl/verbs"
+)
+
+func TestOpenRefusesNegativeDurations(t *testing.T) {
+	for _, config := range []Config{{Timeout: -1}, {PollInterval: -1}} {
+		_, err := Open(&config)
+		fails(t, err, os.ErrInvalid)
+	}
+}
+
+func TestHandBuiltRepeatedName(t *testing.T) {
+	h, _ := fakeHost(t, Config{}, roce(0, "a", ""), roce(1, "b", ""), roce(2, "a", ""))
+	s, err := h.Snapshot(t.Context())
+	fails(t, err, rdmanl.ErrIncomplete)
+	test.Equal(t, "names", names(s.Devices), []string{"b", "a"})
+}
+
+// gpud 1164: scraping a restricted card flooded the kernel's log.
+func TestFilterComesBeforeAnyQuery(t *testing.T) {
+	devs := rdmatest.NewDevices(t, rdmatest.RXE, 2)
+	wanted, excluded := devs[0], devs[1]
+	h := openHost(t, Config{Filter: only(wanted.Name)})
+	spyOn(h, func(op string, device uint32) {
+		if device != wanted.Index {
+			t.Errorf("%s asked of device %d", op, device)
+		}
+	})
+	wantedOpened, excludedOpened := watchOpens(t, wanted), watchOpens(t, excluded)
+
+	test.Equal(t, "devices", names(snapshot(t, h)), []string{wanted.Name})
+	owners, err := h.Owners(t.Context())
+	test.Check(t, err)
+	test.Equal(t, "devices with owners", len(owners), 1)
+	follow(t, h).expect("added "+wanted.Name, "synced")
+	_, err = h.Find(t.Context(), excluded.Netdev)
+	fails(t, err, os.ErrNotExist, wanted.Name)
+	_, err = h.GIDs(t.Context(), excluded.Name, 1)
+	fails(t, err, os.ErrNotExist)
+	test.Equal(t, "sysfs opened, of the wanted and the excluded", []bool{wantedOpened(), excludedOpened()}, []bool{true, false})
+}
+
+// watchOpens returns a function that tells whether anyone has since opened a
+// device's sysfs directory, its port's, or a file in them.
+func watchOpens(t *testing.T, d *rdmatest.Device) func() bool {
+	fd, err := unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC)
+	test.Check(t, err)
+	t.Cleanup(func() { test.Check(t, unix.Close(fd)) })
+	for _, dir := range []string{"", "/ports/1", "/ports/1/hw_counters"} {
+		_, err := unix.InotifyAddWatch(fd, "/sys/class/infiniband/"+d.Name+dir, unix.IN_OPEN)
+		test.Check(t, err)
+	}
+	return func() bool {
+		n, _ := unix.Read(fd, make([]byte, 4096))
+		return n > 0
+	}
+}
+
+// spiderpool 4265: the tool needed the rdma binary.
+func TestAsNobodyWithoutSysfs(t *testing.T) {
+	if role() == "" {
+		dev := rdmatest.New(t)
+		dev.Hold(t, rdmatest.QPs, 5)
+		passes(t, again(t, dev.Netdev, syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS}))
+		return
+	}
+	const nobody = 65534
+	test.Check(t, unix.Unmount("/sys", unix.MNT_DETACH))
+	test.Check(t, errors.Join(syscall.Setgid(nobody), syscall.Setuid(nobody)))
+	found, err := openHost(t, Config{}).Find(t.Context(), role())
+	test.Check(t, err)
+	h := openHost(t, Config{Filter: only(found[0].Name)})
+	d := snapshot(t, h)[0]
+	test.Check(t, d.Err)
+	p := d.Ports[0]
+	if d.Resources["qp"].Used != 6 || p.Traffic.TxPackets == nil || p.LinkLayer != LinkLayerEthernet || p.Rate != nil || d.Nodes != nil {
+		t.Errorf("want all of netlink and none of sysfs: %+v", d)
+	}
+	owner := ownersOf(t, h)[0]
+	test.Equal(t, "PID and QPs", []int{owner.PID, owner.QPs}, []int{os.Getppid(), 5})
+	follow(t, h).expect("added "+d.Name, "synced")
+	test.Check(t, h.WaitActive(t.Context(), d.Name, 1))
+	_, err = h.GIDs(t.Context(), d.Name, 1)
+	fails(t, err, errors.ErrUnsupported, "/sys")
+}
+
+// A pod has its own network, PIDs, /sys and /proc, and the host's mounted aside.
+func TestInsideAPod(t *testing.T) {
+	if role() == "" {
+		guest.Require(t)
+		dev, spare := rdmatest.New(t), rdmatest.New(t)
+		dev.Hold(t, rdmatest.QPs, 5)
+		passes(t, again(t, fmt.Sprintln(dev.Name, spare.Name, t.TempDir()), syscall.SysProcAttr{
+			Cloneflags: syscall.CLONE_NEWPID | syscall.CLONE_NEWNET, Unshareflags: syscall.CLONE_NEWNS,
+		}))
+		return
+	}
+	var name, spare, aside string
+	_, err := fmt.Sscan(role(), &name, &spare, &aside)
+	test.Check(t, err)
+	for dir, kind := range map[string]string{"/sys": "sysfs", "/proc": "proc"} {
+		test.Check(t, os.Mkdir(aside+dir, 0o755))
+		test.Check(t, unix.Mount(dir, aside+dir, "", unix.MS_BIND, ""))
+		test.Check(t, unix.Mount(kind, dir, kind, unix.MS_NODEV, ""))
+	}
+	own := openHost(t, Config{Filter: only(name)})
+	hosts := openHost(t, Config{Filter: only(name), SysRoot: aside + "/sys", ProcRoot: aside + "/proc"})
+
+	d := snapshot(t, own)[0]
+	test.Check(t, d.Err)
+	if p := d.Ports[0]; p.Counters == nil || p.Rate == nil || p.StandardCounters != nil || p.Netdev != "" {
+		t.Errorf("want netlink's counters, no counter files and no netdev: %+v", p)
+	}
+	if guest.KernelAtLeast(7, 3) && snapshot(t, hosts)[0].Ports[0].StandardCounters == nil {
+		t.Error("no standard counters through the host's sysfs")
+	}
+
+	// This process is PID 1 here. In the host's procfs that is another.
+	context, err := verbs.Open(name)
+	test.Check(t, err)
+	comm, err := os.ReadFile("/proc/self/comm")
+	test.Check(t, err)
+	for _, h := range []*Host{own, hosts} {
+		var got []string
+		for _, o := range ownersOf(t, h) {
+			got = append(got, fmt.Sprintf("%s %d %d %s", o.Kind, o.QPs, o.PID, o.Command))
+		}
+		test.Equal(t, "kind, QPs, PID and command", got, []string{"unknown 5 0 ", "kernel 1 0 ", "process 0 1 " + strings.TrimSpace(string(comm))})
+	}
+	test.Check(t, context.Close())
+
+	// No event reaches this namespace.
+	f := follow(t, openHost(t, Config{Filter: only(spare), PollInterval: 20 * time.Millisecond}))
+	added := f.event()
+	f.expect("synced")
+	test.Check(t, guest.OpenConn(t).DelLink(rdmanl.DelLinkReq{DevIndex: added.Device.Index}))
+	f.expect("removed " + spare)
+}

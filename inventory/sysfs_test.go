@@ -1,0 +1,158 @@
+//go:build linux
+
+package inventory
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
+	"github.com/rdmanl/rdmanl/rdmatest"
+)
+
+// Two VFs without GUIDs trade names after the list was made.
+func TestHandBuiltNamesTradePlaces(t *testing.T) {
+	for _, counted := range []bool{true, false} {
+		sys := newTree(t)
+		a, b := roce(0, "a", "eth0"), roce(1, "b", "eth1")
+		a.NodeGUID, b.NodeGUID = 0, 0
+		// The tree shows the names as they are afterwards.
+		a.Name, b.Name = "b", "a"
+		sys.card(pfPath, a)
+		sys.card(vfPath, b)
+		sys.put("class/infiniband_verbs", "uverbs0/ibdev", "b", "uverbs0/dev", "231:192", "uverbs1/ibdev", "a", "uverbs1/dev", "231:193")
+		a.Name, b.Name = "a", "b"
+		count := filepath.Join(sys.root, "kernel/uevent_seqnum")
+		if !counted {
+			test.Check(t, os.Remove(count))
+		}
+		h, k := fakeHost(t, Config{SysRoot: sys.root}, a, b)
+		trade := sync.OnceValue(func() error {
+			k.change(func() { a.Name, b.Name = "b", "a" })
+			if counted {
+				return os.WriteFile(count, []byte("103\n"), 0)
+			}
+			return nil
+		})
+		k.hook = func(op string, _ uint32) error {
+			if op == "Port" {
+				return trade()
+			}
+			return nil
+		}
+		for i, d := range snapshot(t, h) {
+			test.Check(t, d.Err)
+			test.Equal(t, "PCI address", d.PCI.Address, filepath.Base([]string{pfPath, vfPath}[i]))
+			test.Equal(t, "node", d.Nodes[0].Minor, 192+d.Index)
+		}
+	}
+}
+
+func TestHandBuiltForeignSysfs(t *testing.T) {
+	h, k := mellanox(t, Config{})
+	k.devices[0].NodeGUID++
+	k.devices[1].Name, k.devices[1].NodeGUID = "../infiniband/mlx5_2", k.devices[2].NodeGUID
+	for _, d := range snapshot(t, h)[:2] {
+		if d.Err != nil || d.PCI != nil || d.Nodes != nil || len(d.Ports) != 1 {
+			t.Errorf("want the netlink part alone: %+v", d)
+		}
+	}
+}
+
+func FuzzSystemText(f *testing.F) {
+	for _, seed := range []string{"", "NaN Gb/sec", "-5 Gb/sec", "1e400 Gb/sec", "0 Gb/sec (1X)", "ffffffff:ff:1f.7", "0::/\n1:x", "\nTgid:"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		if rate := parseRate(text); rate != nil && (*rate == 0 || *rate > 1e18) {
+			t.Errorf("rate %d from %q", *rate, text)
+		}
+		_, valid := parsePCIAddress(text)
+		test.Equal(t, "an address is at itself", (&PCI{Address: text}).isAt(text), valid)
+		container, _ := containerOf(chooseCgroup(text))
+		if !strings.Contains(text, container) {
+			t.Errorf("container %q from %q", container, text)
+		}
+		if strings.ContainsAny(printable(text), "\x1b\n\u009b") {
+			t.Errorf("printable(%q) has a control character", text)
+		}
+	})
+}
+
+func TestRenamesNeverMixDevices(t *testing.T) {
+	devs := rdmatest.NewDevices(t, rdmatest.RXE, 2)
+	devs[0].Send(t, 3, 100)
+	conn, plain := guest.OpenConn(t), openHost(t, Config{})
+	truth := snapshot(t, plain)
+	holders := slices.Clone(devs) // of the two names
+	trade := func() {
+		for _, r := range []rdmanl.RenameReq{
+			{DevIndex: holders[0].Index, DevName: devs[0].Name + "_"},
+			{DevIndex: holders[1].Index, DevName: devs[0].Name},
+			{DevIndex: holders[0].Index, DevName: devs[1].Name},
+		} {
+			if err := conn.Rename(r); err != nil {
+				t.Error(err)
+			}
+		}
+		slices.Reverse(holders)
+	}
+	sysfsPart := func(d Device) []any { return []any{d.Nodes, d.Ports[0].Rate, d.Ports[0].StandardCounters} }
+
+	// Between netlink and sysfs, where it hurts most.
+	h := openHost(t, Config{})
+	once := sync.OnceFunc(trade)
+	spyOn(h, func(op string, _ uint32) {
+		if op == "Resources" {
+			once()
+		}
+	})
+	devices := snapshot(t, h)
+	for _, dev := range devs {
+		test.Check(t, entry(t, devices, dev).Err)
+		test.Equal(t, "after one trade", sysfsPart(entry(t, devices, dev)), sysfsPart(entry(t, truth, dev)))
+	}
+
+	// And at any moment. An entry may then carry an error or lack a node.
+	var done atomic.Bool
+	var trader sync.WaitGroup
+	defer trader.Wait()
+	defer done.Store(true)
+	trader.Go(func() {
+		for i := 0; !done.Load(); i++ {
+			trade()
+			time.Sleep(time.Duration(i%8) * time.Millisecond)
+		}
+	})
+	for whole, deadline := 0, time.Now().Add(10*test.WaitLimit); whole < test.Scale(60, 5000); {
+		s, err := plain.Snapshot(t.Context())
+		if !errors.Is(err, rdmanl.ErrIncomplete) {
+			test.Check(t, err)
+		}
+		for _, d := range s.Devices {
+			i := slices.IndexFunc(devs, func(dev *rdmatest.Device) bool { return dev.Index == d.Index })
+			if i < 0 || errors.Is(d.Err, errRestless) {
+				continue
+			}
+			test.Check(t, d.Err)
+			want := entry(t, truth, devs[i])
+			test.Equal(t, "under constant renames", sysfsPart(d)[1:], sysfsPart(want)[1:])
+			if slices.ContainsFunc(d.Nodes, func(n Node) bool { return !slices.Contains(want.Nodes, n) }) {
+				t.Fatalf("nodes %v, want %v", d.Nodes, want.Nodes)
+			}
+			whole++
+		}
+		if time.Now().After(deadline) {
+			t.Fatalf("only %d entries were whole", whole)
+		}
+	}
+}

@@ -1,0 +1,63 @@
+//go:build linux && integration
+
+package inventory
+
+import (
+	"errors"
+	"os"
+	"syscall"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
+	"github.com/rdmanl/rdmanl/rdmatest"
+)
+
+func TestWatchSeesAMove(t *testing.T) {
+	guest.Require(t)
+	dev, conn := rdmatest.New(t), guest.OpenConn(t)
+	setShared := func(shared bool) {
+		test.Eventually(t, "other namespaces have died", func() bool {
+			err := conn.SetNetNSMode(rdmanl.SetNetNSModeReq{NetNSShared: shared})
+			if !errors.Is(err, syscall.EBUSY) {
+				test.Check(t, err)
+			}
+			return err == nil
+		})
+	}
+	setShared(false)
+	t.Cleanup(func() { setShared(true) })
+	var pod *os.File
+	onThread(t, true, func() (err error) {
+		if err = unix.Unshare(unix.CLONE_NEWNET); err == nil {
+			pod, err = os.Open("/proc/thread-self/ns/net")
+		}
+		return err
+	})
+	defer pod.Close()
+
+	config := Config{PollInterval: 20 * time.Millisecond, Filter: only(dev.Name)}
+	outside := follow(t, openHost(t, config))
+	config.NetNS = int(pod.Fd())
+	podHost := openHost(t, config)
+	inside := follow(t, podHost)
+	outside.expect("added "+dev.Name, "synced")
+	inside.expect("synced")
+
+	err := conn.SetNetNS(rdmanl.SetNetNSReq{DevIndex: dev.Index, NetNSFD: config.NetNS})
+	if err != nil && !guest.KernelAtLeast(7, 3) {
+		fails(t, err, errors.ErrUnsupported) // rxe cannot move yet
+		return
+	}
+	test.Check(t, err)
+	outside.expect("removed " + dev.Name)
+	test.Equal(t, "index after the move", inside.until("added "+dev.Name).Device.Index, dev.Index)
+	// This process's /sys is still the host's, which no longer shows the device.
+	if d := snapshot(t, podHost)[0]; d.Err != nil || d.Ports[0].Counters == nil || d.Ports[0].Rate != nil {
+		t.Errorf("want the netlink part alone: %+v", d)
+	}
+}
