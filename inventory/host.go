@@ -4,10 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"iter"
 	"os"
-	"slices"
 	"sync"
 	"time"
 
@@ -73,25 +70,6 @@ type Host struct {
 	closeOnce sync.Once
 }
 
-// kernel is what this package uses of [rdmanl.Conn].
-type kernel interface {
-	Devices() ([]rdmanl.Device, error)
-	Device(rdmanl.DeviceReq) (rdmanl.Device, error)
-	Port(rdmanl.PortReq) (rdmanl.Port, error)
-	Counters(rdmanl.CountersReq) ([]rdmanl.Counter, error)
-	CounterStatus(rdmanl.CounterStatusReq) ([]rdmanl.CounterStatus, error)
-	EnableCounters(rdmanl.EnableCountersReq) error
-	QPCounters(rdmanl.QPCounterReq) ([]rdmanl.QPCounter, error)
-	Resources(rdmanl.ResourcesReq) ([]rdmanl.ResourceCount, error)
-	ContextsSeq(rdmanl.ContextReq) iter.Seq2[rdmanl.Context, error]
-	PDsSeq(rdmanl.PDReq) iter.Seq2[rdmanl.PD, error]
-	CQsSeq(rdmanl.CQReq) iter.Seq2[rdmanl.CQ, error]
-	QPsSeq(rdmanl.QPReq) iter.Seq2[rdmanl.QP, error]
-	MRsSeq(rdmanl.MRReq) iter.Seq2[rdmanl.MR, error]
-	Monitor() (*rdmanl.Monitor, error)
-	Close() error
-}
-
 // Open returns a Host. A nil config means the defaults. On a kernel without
 // RDMA the error matches [errors.ErrUnsupported]. Like [rdmanl.Open], it can
 // make the kernel load ib_core; nothing else in this package loads a module.
@@ -141,120 +119,4 @@ func (h *Host) aborted(ctx context.Context) error {
 		return err
 	}
 	return nil
-}
-
-// listTries bounds how often a list that changes spoil is fetched.
-const listTries = 8
-
-// list returns the devices that pass the filter, in index order and with
-// distinct names. With [rdmanl.ErrIncomplete] it returns those it is sure of.
-func (h *Host) list(ctx context.Context) ([]rdmanl.Device, error) {
-	// A visit, because the list hangs too while a stuck driver holds its lock.
-	devices, err := visitOne(ctx, h, jobList, rdmanl.Device{}, func(v *visit, _ rdmanl.Device) ([]rdmanl.Device, error) {
-		for try := 1; ; try++ {
-			devices, err := h.kernel.Devices()
-			devices, clash := distinctNames(devices)
-			err = cmp.Or(err, clash)
-			if !errors.Is(err, rdmanl.ErrIncomplete) || try == listTries || v.step() != nil {
-				return devices, err
-			}
-		}
-	})
-	if err != nil {
-		err = fmt.Errorf("inventory: list devices: %w", err)
-	}
-	if h.config.Filter != nil {
-		devices = slices.DeleteFunc(devices, func(d rdmanl.Device) bool { return !h.config.Filter(d.Name) })
-	}
-	return devices, err
-}
-
-// distinctNames drops a device whose name a later one has taken over: the
-// kernel lists one device at a time, and renames can fall between them.
-func distinctNames(devices []rdmanl.Device) ([]rdmanl.Device, error) {
-	holder := make(map[string]uint32, len(devices))
-	for _, d := range devices {
-		holder[d.Name] = d.Index
-	}
-	if len(holder) == len(devices) {
-		return devices, nil
-	}
-	return slices.DeleteFunc(devices, func(d rdmanl.Device) bool { return holder[d.Name] != d.Index }),
-		fmt.Errorf("devices keep being renamed: %w", rdmanl.ErrIncomplete)
-}
-
-// unusable reports whether an error of list leaves nothing to go on with.
-func unusable(listErr error) bool {
-	return listErr != nil && !errors.Is(listErr, rdmanl.ErrIncomplete)
-}
-
-// lookup returns the device of that name.
-func (h *Host) lookup(ctx context.Context, name string) (rdmanl.Device, error) {
-	devices, err := h.list(ctx)
-	names := make([]string, len(devices))
-	for i, d := range devices {
-		if d.Name == name {
-			return d, nil
-		}
-		names[i] = printable(d.Name)
-	}
-	if err != nil {
-		return rdmanl.Device{}, err
-	}
-	return rdmanl.Device{}, errorOf(os.ErrNotExist, "inventory: no RDMA device is named %q; %s", name, present("devices", names))
-}
-
-// portNumbers returns the numbers of a device's ports. A switch reports no
-// ports and has one, numbered 0.
-func portNumbers(d rdmanl.Device) iter.Seq[uint32] {
-	return func(yield func(uint32) bool) {
-		if d.Ports == 0 {
-			yield(0)
-		}
-		for i := range d.Ports {
-			if !yield(i + 1) {
-				return
-			}
-		}
-	}
-}
-
-func checkPort(d rdmanl.Device, port uint32) error {
-	if first := min(d.Ports, 1); port < first || port > d.Ports {
-		return errorOf(os.ErrNotExist, "inventory: %s has no port %d; its ports are %v", printable(d.Name), port, slices.Collect(portNumbers(d)))
-	}
-	return nil
-}
-
-// visitPort runs read for a port of the named device.
-func visitPort[T any](ctx context.Context, h *Host, j job, name string, port uint32, read func(*visit, rdmanl.Device) (T, error)) (T, error) {
-	d, err := h.lookup(ctx, name)
-	if err == nil {
-		err = checkPort(d, port)
-	}
-	if err != nil {
-		var none T
-		return none, err
-	}
-	value, err := visitOne(ctx, h, j, d, read)
-	if err != nil {
-		err = fmt.Errorf("inventory: %s port %d: %w", printable(name), port, err)
-	}
-	return value, err
-}
-
-// explain returns errGone if the device is no longer there, and otherwise
-// err. The requests of a dying device fail in many ways, and its files just
-// go missing. The result matches [os.ErrNotExist] only if the device is gone.
-func (h *Host) explain(d rdmanl.Device, err error) error {
-	if errors.Is(err, errAbandoned) {
-		return err
-	}
-	if _, probe := h.kernel.Device(rdmanl.DeviceReq{DevIndex: d.Index}); errors.Is(probe, os.ErrNotExist) {
-		return errGone
-	}
-	if errors.Is(err, os.ErrNotExist) {
-		return errors.New(err.Error()) // a driver's ENOENT
-	}
-	return err
 }

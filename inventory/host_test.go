@@ -27,13 +27,6 @@ func TestOpenRefusesNegativeDurations(t *testing.T) {
 	}
 }
 
-func TestHandBuiltRepeatedName(t *testing.T) {
-	h, _ := fakeHost(t, Config{}, roce(0, "a", ""), roce(1, "b", ""), roce(2, "a", ""))
-	s, err := h.Snapshot(t.Context())
-	fails(t, err, rdmanl.ErrIncomplete)
-	test.Equal(t, "names", names(s.Devices), []string{"b", "a"})
-}
-
 // gpud 1164: scraping a restricted card flooded the kernel's log.
 func TestFilterComesBeforeAnyQuery(t *testing.T) {
 	devs := rdmatest.NewDevices(t, rdmatest.RXE, 2)

@@ -2,6 +2,8 @@ package inventory
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"os"
 	"runtime"
 	"sync"
@@ -292,4 +294,37 @@ func (r *round[T]) abandon(err error) {
 	for i := range r.visits {
 		r.finish(i, err)
 	}
+}
+
+// visitPort runs read for a port of the named device.
+func visitPort[T any](ctx context.Context, h *Host, j job, name string, port uint32, read func(*visit, rdmanl.Device) (T, error)) (T, error) {
+	d, err := h.lookup(ctx, name)
+	if err == nil {
+		err = checkPort(d, port)
+	}
+	if err != nil {
+		var none T
+		return none, err
+	}
+	value, err := visitOne(ctx, h, j, d, read)
+	if err != nil {
+		err = fmt.Errorf("inventory: %s port %d: %w", printable(name), port, err)
+	}
+	return value, err
+}
+
+// explain returns errGone if the device is no longer there, and otherwise
+// err. The requests of a dying device fail in many ways, and its files just
+// go missing. The result matches [os.ErrNotExist] only if the device is gone.
+func (h *Host) explain(d rdmanl.Device, err error) error {
+	if errors.Is(err, errAbandoned) {
+		return err
+	}
+	if _, probe := h.kernel.Device(rdmanl.DeviceReq{DevIndex: d.Index}); errors.Is(probe, os.ErrNotExist) {
+		return errGone
+	}
+	if errors.Is(err, os.ErrNotExist) {
+		return errors.New(err.Error()) // a driver's ENOENT
+	}
+	return err
 }
