@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/inventory/internal/sysfs"
 )
 
 // Find returns the devices that query names, read as for [Host.Snapshot]. It
@@ -84,7 +85,7 @@ func miss(query string, devices []Device, withSysfs bool) error {
 			items[i] += fmt.Sprintf(" (%s)", strings.Join(aliases, ", "))
 		}
 	}
-	if _, isAddress := parsePCIAddress(query); isAddress && !withSysfs {
+	if _, isAddress := sysfs.ParsePCIAddress(query); isAddress && !withSysfs {
 		return errorOf(os.ErrNotExist, "inventory: cannot find the PCI address %q without sysfs; %s", query, present("devices", items))
 	}
 	return errorOf(os.ErrNotExist, "inventory: no RDMA device has the name, netdev or PCI address %q; %s", query, present("devices", items))

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"net/netip"
 	"os"
-	"strconv"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/inventory/internal/sysfs"
 )
 
 // A GID is an entry of a port's GID table.
@@ -76,60 +76,39 @@ func (h *Host) RoCEv2Index(ctx context.Context, device string, port uint32, addr
 		printable(device), port, printable(addr.String()), present("RoCE v2 addresses", others))
 }
 
-func (h *Host) readGIDs(v *visit, sys *sysfs, d rdmanl.Device, port uint32) ([]GID, error) {
-	var files *dir
+func (h *Host) readGIDs(v *visit, sys *sysfsJoin, d rdmanl.Device, port uint32) ([]GID, error) {
+	var files *sysfs.Dir
 	if sys != nil {
 		home, _, err := sys.open(v, d)
 		if err != nil {
 			return nil, err
 		}
 		if home != nil {
-			files = home.open(portPath(port))
-			home.close()
+			files = home.Open(sysfs.PortPath(port))
+			home.Close()
 		}
 	}
 	if files == nil {
 		return nil, errorOf(errors.ErrUnsupported, "GIDs need sysfs, and %s does not show the port", printable(h.config.SysRoot))
 	}
-	defer files.close()
+	defer files.Close()
 
 	// sysfs has one name for two types.
-	types := map[string]GIDType{"RoCE v2": GIDTypeRoCEv2}
+	types := map[string]string{"RoCE v2": string(GIDTypeRoCEv2)}
 	switch {
-	case files.text("link_layer") == "InfiniBand":
-		types["IB/RoCE v1"] = GIDTypeInfiniBand
+	case files.Text("link_layer") == "InfiniBand":
+		types["IB/RoCE v1"] = string(GIDTypeInfiniBand)
 	case d.Protocol == "roce" || d.Protocol == "ib":
-		types["IB/RoCE v1"] = GIDTypeRoCEv1
+		types["IB/RoCE v1"] = string(GIDTypeRoCEv1)
 	}
 	var gids []GID
-	for index := range len(files.list("gids")) {
+	for index := range len(files.List("gids")) {
 		if err := v.step(); err != nil {
 			return nil, err
 		}
-		if gid, ok := readGID(files, index, types); ok {
-			gids = append(gids, gid)
+		if gid, ok := sysfs.ReadGID(files, index, types); ok {
+			gids = append(gids, GID{gid.Index, gid.Addr, GIDType(gid.Type), gid.Netdev})
 		}
 	}
 	return gids, nil
-}
-
-// unassignedGID is what some InfiniBand drivers show for an empty entry.
-var unassignedGID = netip.MustParseAddr("fe80::")
-
-// readGID reports false for an empty entry, and for one that changed between
-// its three files.
-func readGID(files *dir, index int, types map[string]GIDType) (GID, bool) {
-	name := strconv.Itoa(index)
-	text := files.text("gids/" + name)
-	addr, err := netip.ParseAddr(text)
-	if err != nil || addr.IsUnspecified() || addr == unassignedGID {
-		return GID{}, false
-	}
-	gid := GID{
-		Index:  index,
-		Addr:   addr,
-		Type:   types[files.text("gid_attrs/types/"+name)],
-		Netdev: files.text("gid_attrs/ndevs/" + name),
-	}
-	return gid, files.text("gids/"+name) == text
 }

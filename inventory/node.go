@@ -1,10 +1,6 @@
 package inventory
 
-import (
-	"path"
-	"strconv"
-	"strings"
-)
+import "github.com/rdmanl/rdmanl/inventory/internal/sysfs"
 
 // A Node is a character device through which programs use an RDMA device. A
 // container needs the path, and its device cgroup the numbers.
@@ -37,12 +33,12 @@ type nodeIndex struct {
 	shared   []Node
 }
 
-func (s *sysfs) indexNodes() nodeIndex {
+func (s *sysfsJoin) indexNodes() nodeIndex {
 	index := nodeIndex{byDevice: make(map[string][]string)}
 	for _, class := range []string{"/class/infiniband_verbs/", "/class/infiniband_mad/"} {
-		for _, name := range anywhere.list(s.root + class) {
+		for _, name := range sysfs.Anywhere.List(s.root + class) {
 			node := s.root + class + name
-			if owner := nodeOwner(node); owner != "" {
+			if owner := sysfs.NodeOwner(node); owner != "" {
 				index.byDevice[owner] = append(index.byDevice[owner], node)
 			}
 		}
@@ -53,9 +49,7 @@ func (s *sysfs) indexNodes() nodeIndex {
 	return index
 }
 
-func nodeOwner(node string) string { return anywhere.text(node + "/ibdev") }
-
-func (s *sysfs) describeNodes(paths []string) []Node {
+func (s *sysfsJoin) describeNodes(paths []string) []Node {
 	if s.nodes == nil {
 		return nil
 	}
@@ -68,20 +62,7 @@ func (s *sysfs) describeNodes(paths []string) []Node {
 	return append(nodes, s.nodes().shared...)
 }
 
-func readNode(sysPath string) (Node, bool) {
-	majorText, minorText, _ := strings.Cut(anywhere.text(sysPath+"/dev"), ":")
-	major, majorErr := strconv.ParseUint(majorText, 10, 32)
-	minor, minorErr := strconv.ParseUint(minorText, 10, 32)
-	name := path.Base(sysPath)
-	node := Node{
-		Kind:  NodeKind(strings.TrimRight(name, "0123456789")),
-		Path:  "/dev/infiniband/" + name,
-		Major: uint32(major),
-		Minor: uint32(minor),
-	}
-	if node.Kind == NodeUMAD || node.Kind == NodeISSM {
-		port, _ := anywhere.number(sysPath + "/port")
-		node.Port = uint32(port)
-	}
-	return node, majorErr == nil && minorErr == nil
+func readNode(path string) (Node, bool) {
+	n, ok := sysfs.ReadNode(path)
+	return Node{NodeKind(n.Kind), n.Path, n.Major, n.Minor, n.Port}, ok
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/inventory/internal/procfs"
 )
 
 // DeviceOwners says who holds the objects of one device.
@@ -86,7 +87,7 @@ func (h *Host) Owners(ctx context.Context) ([]DeviceOwners, error) {
 	if unusable(listErr) {
 		return nil, listErr
 	}
-	procs := newProcfs(h.config.ProcRoot)
+	procs := procfs.New(h.config.ProcRoot)
 	outcomes := visitAll(ctx, h, jobOwners, listed, func(v *visit, d rdmanl.Device, _ func([]Owner)) ([]Owner, error) {
 		c := census{visit: v, batches: make(map[origin]*batch), pds: make(map[uint32]origin)}
 		c.take(h.kernel, d.Index)

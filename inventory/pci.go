@@ -1,10 +1,6 @@
 package inventory
 
-import (
-	"regexp"
-	"strconv"
-	"strings"
-)
+import "github.com/rdmanl/rdmanl/inventory/internal/sysfs"
 
 // PCI describes the PCI function behind a device. Several devices can share
 // one: sub-devices, sub-functions, and the ports of some cards.
@@ -26,71 +22,15 @@ type PCI struct {
 	PFAddress string `json:"pf_address,omitzero"`
 }
 
-func readPCI(home *dir) *PCI {
-	function := "device/"
-	address := lastElement(home.link("device"))
-	if address == "" {
-		return nil
-	}
-	if _, ok := parsePCIAddress(address); !ok {
-		// A sub-function is an auxiliary device below its PCI function.
-		function = "device/../"
-		_, address, _ = strings.Cut(home.text(function+"uevent"), "PCI_SLOT_NAME=")
-		address, _, _ = strings.Cut(address, "\n")
-		if _, ok := parsePCIAddress(address); !ok {
-			return nil
-		}
-	}
-	pci := &PCI{
-		Address:   address,
-		VendorID:  strings.TrimPrefix(home.text(function+"vendor"), "0x"),
-		DeviceID:  strings.TrimPrefix(home.text(function+"device"), "0x"),
-		Driver:    lastElement(home.link(function + "driver")),
-		PFAddress: lastElement(home.link(function + "physfn")),
-	}
-	pci.VF = pci.PFAddress != ""
-	if node, err := strconv.Atoi(home.text(function + "numa_node")); err == nil && node >= 0 {
-		pci.NUMANode = &node
-	}
-	return pci
-}
-
-func lastElement(path string) string { return path[strings.LastIndexByte(path, '/')+1:] }
-
-type pciAddress struct {
-	domain              int64 // anyDomain if it was left out
-	bus, slot, function int64
-}
-
-const anyDomain = -1
-
-// pciPattern takes the spellings of sysfs, lspci, devlink and nvidia-smi.
-var pciPattern = regexp.MustCompile(`^(?:pci/)?(?:([[:xdigit:]]{1,8}):)?([[:xdigit:]]{1,2}):([[:xdigit:]]{1,2})\.([0-7])$`)
-
-func parsePCIAddress(text string) (pciAddress, bool) {
-	parts := pciPattern.FindStringSubmatch(text)
-	if parts == nil {
-		return pciAddress{}, false
-	}
-	hex := func(digits string) int64 {
-		n, err := strconv.ParseInt(digits, 16, 64)
-		if err != nil {
-			return anyDomain // only the domain can be empty
-		}
-		return n
-	}
-	return pciAddress{hex(parts[1]), hex(parts[2]), hex(parts[3]), hex(parts[4])}, true
-}
-
 // isAt reports whether p, which may be nil, has the address that someone typed.
 func (p *PCI) isAt(typed string) bool {
-	want, ok := parsePCIAddress(typed)
+	want, ok := sysfs.ParsePCIAddress(typed)
 	if p == nil || !ok {
 		return false
 	}
-	have, _ := parsePCIAddress(p.Address)
-	if want.domain == anyDomain {
-		have.domain = anyDomain
+	have, _ := sysfs.ParsePCIAddress(p.Address)
+	if want.Domain == sysfs.AnyDomain {
+		have.Domain = sysfs.AnyDomain
 	}
 	return have == want
 }

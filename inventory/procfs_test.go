@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/inventory/internal/procfs"
 )
 
 func TestHandBuiltForeignProcfs(t *testing.T) {
@@ -17,7 +18,7 @@ func TestHandBuiltForeignProcfs(t *testing.T) {
 		if self != "" {
 			proc.put("7", "status", "Name:\tx\n"+self)
 		}
-		test.Equal(t, fmt.Sprintf("%q is foreign", self), newProcfs(proc.root).root() != proc.root, want)
+		test.Equal(t, fmt.Sprintf("%q is foreign", self), procfs.New(proc.root).Root() != proc.root, want)
 	}
 }
 
@@ -41,7 +42,7 @@ func TestHandBuiltCgroups(t *testing.T) {
 		"/../../" + slice + "/cri-containerd-" + containerID + ".scope":                              {containerID, podUID},
 		"/docker/" + outer + "/kubelet.slice/" + slice + "/cri-containerd-" + containerID + ".scope": {containerID, podUID},
 	} {
-		container, pod := containerOf(chooseCgroup("4:rdma:/\n3:cpu,cpuacct:" + path + "\n0::/\n"))
+		container, pod := procfs.ContainerOf(procfs.ChooseCgroup("4:rdma:/\n3:cpu,cpuacct:" + path + "\n0::/\n"))
 		test.Equal(t, path, [2]string{container, pod}, want)
 	}
 }

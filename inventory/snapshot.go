@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/inventory/internal/sysfs"
 )
 
 // A Snapshot is every device at about one moment.
@@ -41,7 +42,7 @@ func (h *Host) Snapshot(ctx context.Context) (*Snapshot, error) {
 }
 
 // describe reads the listed devices. With a nil sys it asks netlink alone.
-func (h *Host) describe(ctx context.Context, j job, listed []rdmanl.Device, sys *sysfs, omit Part) []Device {
+func (h *Host) describe(ctx context.Context, j job, listed []rdmanl.Device, sys *sysfsJoin, omit Part) []Device {
 	outcomes := visitAll(ctx, h, j, listed, func(v *visit, d rdmanl.Device, save func(Device)) (Device, error) {
 		r := deviceReader{kernel: h.kernel, visit: v, omit: omit, listed: d, device: newDevice(d)}
 		r.readNetlink()
@@ -168,7 +169,7 @@ func (r *deviceReader) readQPCounters() {
 	}
 }
 
-func (r *deviceReader) readSysfs(sys *sysfs) {
+func (r *deviceReader) readSysfs(sys *sysfsJoin) {
 	if !r.wants(PartSysfs) {
 		return
 	}
@@ -176,8 +177,8 @@ func (r *deviceReader) readSysfs(sys *sysfs) {
 	if !r.ok(err) || home == nil {
 		return
 	}
-	defer home.close()
-	r.device.PCI = readPCI(home)
+	defer home.Close()
+	r.device.PCI = (*PCI)(sysfs.ReadPCI(home))
 	r.device.Nodes = sys.describeNodes(nodes)
 	for i := range r.device.Ports {
 		port := &r.device.Ports[i]
@@ -185,7 +186,7 @@ func (r *deviceReader) readSysfs(sys *sysfs) {
 			readLink(home, port)
 		}
 		if r.wants(PartStandardCounters) {
-			port.StandardCounters = readStandardCounters(r.visit, home, port.Number)
+			port.StandardCounters = sysfs.ReadStandardCounters(r.visit.step, home, port.Number)
 		}
 		// Were sysfs to stand in whenever netlink fails, totals would jump
 		// between two sources.

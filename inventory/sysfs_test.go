@@ -16,6 +16,8 @@ import (
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
+	"github.com/rdmanl/rdmanl/inventory/internal/procfs"
+	"github.com/rdmanl/rdmanl/inventory/internal/sysfs"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
@@ -73,12 +75,12 @@ func FuzzSystemText(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		if rate := parseRate(text); rate != nil && (*rate == 0 || *rate > 1e18) {
+		if rate := sysfs.ParseRate(text); rate != nil && (*rate == 0 || *rate > 1e18) {
 			t.Errorf("rate %d from %q", *rate, text)
 		}
-		_, valid := parsePCIAddress(text)
+		_, valid := sysfs.ParsePCIAddress(text)
 		test.Equal(t, "an address is at itself", (&PCI{Address: text}).isAt(text), valid)
-		container, _ := containerOf(chooseCgroup(text))
+		container, _ := procfs.ContainerOf(procfs.ChooseCgroup(text))
 		if !strings.Contains(text, container) {
 			t.Errorf("container %q from %q", container, text)
 		}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/inventory/internal/procfs"
 )
 
 // An origin is all that an object tells of its owner.
@@ -123,7 +124,7 @@ func (c *census) lineage(o origin) (pdThread uint32, context objectID) {
 // owners folds the batches into rows. An object goes to the process of the
 // thread that made it; if that is gone, of its PD's; and then of any thread
 // that made something in its context, starting with the context itself.
-func (c *census) owners(procs *procfs) []Owner {
+func (c *census) owners(procs *procfs.Reader) []Owner {
 	witness := make(map[objectID]uint32) // a thread for each context
 	for _, b := range c.order {
 		_, context := c.lineage(b.origin)
@@ -131,7 +132,7 @@ func (c *census) owners(procs *procfs) []Owner {
 		if context == noObject || thread == 0 || c.visit.step() != nil {
 			continue
 		}
-		if known := witness[context]; known == 0 || procs.process(known) == nil && procs.process(thread) != nil {
+		if known := witness[context]; known == 0 || procs.Process(known) == nil && procs.Process(thread) != nil {
 			witness[context] = thread
 		}
 	}
@@ -161,13 +162,13 @@ func (c *census) owners(procs *procfs) []Owner {
 }
 
 // identify returns an Owner that holds nothing yet.
-func identify(procs *procfs, module string, own, ofPD, ofContext uint32) Owner {
+func identify(procs *procfs.Reader, module string, own, ofPD, ofContext uint32) Owner {
 	if module != "" {
 		return Owner{Kind: OwnerKernel, Module: module}
 	}
 	for _, thread := range []uint32{own, ofPD, ofContext} {
-		if process := procs.process(thread); process != nil {
-			return *process
+		if process := procs.Process(thread); process != nil {
+			return Owner{Kind: OwnerProcess, PID: process.PID, Command: process.Command, Cgroup: process.Cgroup, ContainerID: process.ContainerID, PodUID: process.PodUID}
 		}
 	}
 	// Without procfs, the context is all that ties threads together.

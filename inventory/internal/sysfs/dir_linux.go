@@ -1,4 +1,4 @@
-package inventory
+package sysfs
 
 import (
 	"strings"
@@ -6,13 +6,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A dir is an open sysfs directory. It stays with its device through renames,
+// A Dir is an open sysfs directory. It stays with its device through renames,
 // and reads an attribute in three system calls where os.ReadFile takes eight.
 // Its methods report failure as absence: sysfs has many errnos for that.
-type dir struct{ fd int }
+type Dir struct{ fd int }
 
-// anywhere resolves paths as the process does.
-var anywhere = &dir{unix.AT_FDCWD}
+// Anywhere resolves paths as the process does.
+var Anywhere = &Dir{unix.AT_FDCWD}
 
 // attributeSize exceeds every attribute that this package reads.
 const attributeSize = 512
@@ -25,23 +25,23 @@ func uninterrupted(call func() (int, error)) (int, bool) {
 	}
 }
 
-func (d *dir) openat(path string, flags int) (int, bool) {
+func (d *Dir) openat(path string, flags int) (int, bool) {
 	return uninterrupted(func() (int, error) { return unix.Openat(d.fd, path, unix.O_RDONLY|unix.O_CLOEXEC|flags, 0) })
 }
 
-// open returns a subdirectory, or nil.
-func (d *dir) open(path string) *dir {
+// Open returns a subdirectory, or nil.
+func (d *Dir) Open(path string) *Dir {
 	fd, ok := d.openat(path, unix.O_DIRECTORY)
 	if !ok {
 		return nil
 	}
-	return &dir{fd}
+	return &Dir{fd}
 }
 
-func (d *dir) close() { _ = unix.Close(d.fd) }
+func (d *Dir) Close() { _ = unix.Close(d.fd) }
 
-// text returns an attribute without its newline, or "".
-func (d *dir) text(path string) string {
+// Text returns an attribute without its newline, or "".
+func (d *Dir) Text(path string) string {
 	fd, ok := d.openat(path, 0)
 	if !ok {
 		return ""
@@ -55,8 +55,8 @@ func (d *dir) text(path string) string {
 	return strings.TrimSuffix(string(buf[:n]), "\n")
 }
 
-// link returns the target of a symbolic link, or "".
-func (d *dir) link(path string) string {
+// Link returns the target of a symbolic link, or "".
+func (d *Dir) Link(path string) string {
 	var buf [attributeSize]byte
 	n, ok := uninterrupted(func() (int, error) { return unix.Readlinkat(d.fd, path, buf[:]) })
 	if !ok {
@@ -65,8 +65,8 @@ func (d *dir) link(path string) string {
 	return string(buf[:n])
 }
 
-// names lists the directory, in no order. It works once.
-func (d *dir) names() []string {
+// Names lists the directory, in no order. It works once.
+func (d *Dir) Names() []string {
 	var names []string
 	var buf [4096]byte
 	for {
