@@ -1,12 +1,18 @@
 package inventory
 
 import (
+	"context"
 	"iter"
+	"time"
 
 	"github.com/rdmanl/rdmanl"
 )
 
 // kernel is what this package uses of [rdmanl.Conn].
+//
+// Requests are never given the caller's context. A Conn would return when that
+// ends, and the watchdog would let the next read at a device whose driver still
+// holds the last request.
 type kernel interface {
 	Devices() ([]rdmanl.Device, error)
 	Device(rdmanl.DeviceReq) (rdmanl.Device, error)
@@ -21,6 +27,37 @@ type kernel interface {
 	CQsSeq(rdmanl.CQReq) iter.Seq2[rdmanl.CQ, error]
 	QPsSeq(rdmanl.QPReq) iter.Seq2[rdmanl.QP, error]
 	MRsSeq(rdmanl.MRReq) iter.Seq2[rdmanl.MR, error]
-	Monitor() (*rdmanl.Monitor, error)
+	Close() error
+
+	// withStep returns a view whose lists call step before each datagram and each
+	// object, and end with its error. A list can take several passes, of which
+	// the later ones yield next to nothing, so its caller cannot do this itself.
+	withStep(step stepFunc) kernel
+	subscribe() (monitor, error)
+}
+
+// monitor is what this package uses of [rdmanl.Monitor].
+type monitor interface {
+	Receive() (rdmanl.Event, error)
+	SetDeadline(time.Time) error
 	Close() error
 }
+
+// conn is the real kernel.
+type conn struct{ *rdmanl.Conn }
+
+func (c conn) withStep(step stepFunc) kernel {
+	return conn{c.WithContext(stepContext{context.Background(), step})}
+}
+
+func (c conn) subscribe() (monitor, error) { return c.Monitor() }
+
+// A stepContext can end a Conn's call between two system calls, but not during
+// one. It has no Done channel, so the Conn waits for each system call, and it
+// relies on the Conn to call Err before each datagram.
+type stepContext struct {
+	context.Context
+	step stepFunc
+}
+
+func (c stepContext) Err() error { return c.step() }

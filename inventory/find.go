@@ -22,14 +22,14 @@ import (
 func (h *Host) Find(ctx context.Context, query string) ([]Device, error) {
 	sys := h.sysfs(h.config.Omit)
 	listed, listErr := h.list(ctx)
-	if unusable(listErr) {
+	if listFailed(listErr) {
 		return nil, listErr
 	}
 	var found []rdmanl.Device
 	if i := slices.IndexFunc(listed, func(d rdmanl.Device) bool { return d.Name == query }); i >= 0 {
 		found = listed[i : i+1]
 	} else {
-		all := h.describe(ctx, jobFind, listed, sys.withoutNodes(), partDetails)
+		all := h.describe(ctx, jobFindNetdev, listed, sys.withoutNodes(), partDetails)
 		found = matching(listed, all, query)
 		switch {
 		case len(found) > 0:
@@ -42,7 +42,7 @@ func (h *Host) Find(ctx context.Context, query string) ([]Device, error) {
 		}
 	}
 	devices := h.describe(ctx, jobSnapshot, found, sys, h.config.Omit)
-	if err := h.aborted(ctx); err != nil {
+	if err := h.cancelled(ctx); err != nil {
 		return nil, err
 	}
 	return devices, nil
@@ -86,7 +86,7 @@ func miss(query string, devices []Device, withSysfs bool) error {
 		}
 	}
 	if _, isAddress := sysfs.ParsePCIAddress(query); isAddress && !withSysfs {
-		return errorOf(os.ErrNotExist, "inventory: cannot find the PCI address %q without sysfs; %s", query, present("devices", items))
+		return errorOf(os.ErrNotExist, "inventory: cannot find the PCI address %q without sysfs; %s", query, listChoices("devices", items))
 	}
-	return errorOf(os.ErrNotExist, "inventory: no RDMA device has the name, netdev or PCI address %q; %s", query, present("devices", items))
+	return errorOf(os.ErrNotExist, "inventory: no RDMA device has the name, netdev or PCI address %q; %s", query, listChoices("devices", items))
 }

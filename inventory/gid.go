@@ -40,9 +40,9 @@ const (
 // A missing device or port matches [os.ErrNotExist].
 func (h *Host) GIDs(ctx context.Context, device string, port uint32) ([]GID, error) {
 	sys := h.sysfs(PartNodes)
-	return visitPort(ctx, h, jobGIDs, device, port, func(v *visit, d rdmanl.Device) ([]GID, error) {
-		gids, err := h.readGIDs(v, sys, d, port)
-		if err = h.explain(d, err); err != nil {
+	return readPort(ctx, h, jobGIDs, device, port, func(step stepFunc, d rdmanl.Device) ([]GID, error) {
+		gids, err := h.readGIDs(step, sys, d, port)
+		if err = h.checkGone(d, err); err != nil {
 			return nil, err
 		}
 		return gids, nil
@@ -73,13 +73,13 @@ func (h *Host) RoCEv2Index(ctx context.Context, device string, port uint32, addr
 		others = append(others, gid.Addr.Unmap().String())
 	}
 	return 0, errorOf(os.ErrNotExist, "inventory: %s port %d has no RoCE v2 GID for %s; %s",
-		printable(device), port, printable(addr.String()), present("RoCE v2 addresses", others))
+		printable(device), port, printable(addr.String()), listChoices("RoCE v2 addresses", others))
 }
 
-func (h *Host) readGIDs(v *visit, sys *sysfsJoin, d rdmanl.Device, port uint32) ([]GID, error) {
+func (h *Host) readGIDs(step stepFunc, sys *sysfsJoin, d rdmanl.Device, port uint32) ([]GID, error) {
 	var files *sysfs.Dir
 	if sys != nil {
-		home, _, err := sys.open(v, d)
+		home, _, err := sys.open(step, d)
 		if err != nil {
 			return nil, err
 		}
@@ -103,7 +103,7 @@ func (h *Host) readGIDs(v *visit, sys *sysfsJoin, d rdmanl.Device, port uint32) 
 	}
 	var gids []GID
 	for index := range len(files.List("gids")) {
-		if err := v.step(); err != nil {
+		if err := step(); err != nil {
 			return nil, err
 		}
 		if gid, ok := sysfs.ReadGID(files, index, types); ok {

@@ -50,6 +50,10 @@ type fakeKernel struct {
 	devices []*fakeDevice
 	// hook runs before each request. It can block, change devices, or fail it.
 	hook func(op string, device uint32) error
+	// laterPass, if set, plays a pass over the QPs that finds no new one.
+	laterPass func(stepFunc) error
+	// monitors opens a monitor. If it is nil, the kernel has no events.
+	monitors func() (monitor, error)
 }
 
 func (k *fakeKernel) change(f func()) {
@@ -129,15 +133,16 @@ func (k *fakeKernel) CounterStatus(r rdmanl.CounterStatusReq) ([]rdmanl.CounterS
 	return ask(k, "CounterStatus", r.DevIndex, func(d *fakeDevice) ([]rdmanl.CounterStatus, error) { return slices.Clone(d.status), nil })
 }
 
-// EnableCounters fails midway, as the kernel does, at a counter named "broken".
+// EnableCounters refuses a counter named "broken", and then changes nothing.
 func (k *fakeKernel) EnableCounters(r rdmanl.EnableCountersReq) error {
 	_, err := ask(k, "EnableCounters", r.DevIndex, func(d *fakeDevice) (bool, error) {
-		for i, c := range d.status {
-			on := slices.Contains(r.Indices, c.Index)
-			if on && c.Name == "broken" {
+		for _, c := range d.status {
+			if c.Name == "broken" && slices.Contains(r.Indices, c.Index) {
 				return false, errDriver
 			}
-			d.status[i].Enabled = on || !c.Optional
+		}
+		for i, c := range d.status {
+			d.status[i].Enabled = slices.Contains(r.Indices, c.Index) || !c.Optional
 		}
 		return true, nil
 	})
@@ -172,8 +177,36 @@ func (k *fakeKernel) MRsSeq(r rdmanl.MRReq) iter.Seq2[rdmanl.MR, error] {
 	return askList(k, "MRs", r.DevIndex, func(d *fakeDevice) []rdmanl.MR { return d.mrs })
 }
 
-func (*fakeKernel) Monitor() (*rdmanl.Monitor, error) { return nil, errors.ErrUnsupported }
-func (*fakeKernel) Close() error                      { return nil }
+func (k *fakeKernel) withStep(step stepFunc) kernel { return steppingKernel{k, step} }
+
+type steppingKernel struct {
+	*fakeKernel
+	step stepFunc
+}
+
+func (k steppingKernel) QPsSeq(r rdmanl.QPReq) iter.Seq2[rdmanl.QP, error] {
+	return func(yield func(rdmanl.QP, error) bool) {
+		for qp, err := range k.fakeKernel.QPsSeq(r) {
+			if !yield(qp, err) {
+				return
+			}
+		}
+		if k.laterPass != nil {
+			if err := k.laterPass(k.step); err != nil {
+				yield(rdmanl.QP{}, err)
+			}
+		}
+	}
+}
+
+func (k *fakeKernel) subscribe() (monitor, error) {
+	if k.monitors == nil {
+		return nil, errors.ErrUnsupported
+	}
+	return k.monitors()
+}
+
+func (*fakeKernel) Close() error { return nil }
 
 var errDriver = errors.New("the driver failed")
 

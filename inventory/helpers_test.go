@@ -72,6 +72,8 @@ type spy struct {
 
 func spyOn(h *Host, see func(op string, device uint32)) { h.kernel = spy{h.kernel, see} }
 
+func (s spy) withStep(step stepFunc) kernel { return spy{s.kernel.withStep(step), s.see} }
+
 func (s spy) Device(r rdmanl.DeviceReq) (rdmanl.Device, error) {
 	s.see("Device", r.DevIndex)
 	return s.kernel.Device(r)

@@ -5,10 +5,10 @@ import (
 	"context"
 	"errors"
 	"os"
-	"sync"
 	"time"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/inventory/internal/watchdog"
 )
 
 // Config adjusts a [Host]. The zero value reads everything about every device
@@ -31,8 +31,8 @@ type Config struct {
 	Omit Part
 
 	// Timeout is how long a device may take over a single answer before it
-	// counts as hung. It does not limit a long list that keeps coming. Zero
-	// means 5 seconds.
+	// counts as hung. It does not limit a long list whose parts keep coming; a
+	// context does. Zero means 5 seconds.
 	Timeout time.Duration
 
 	// PollInterval is how often Watch looks for changes that the kernel does
@@ -60,14 +60,16 @@ const (
 
 // A Host reads the RDMA devices of one network namespace. It is safe for
 // concurrent use and meant to be kept: it remembers which devices hang, so
-// that asking again neither waits for them nor piles up goroutines.
+// that asking again neither waits for them nor piles up goroutines. The zero
+// Host behaves as a closed one.
 type Host struct {
-	kernel kernel
-	config Config
-	gates  gates
+	kernel   kernel
+	config   Config
+	watchdog watchdog.Watchdog[readKey]
 
-	closed    chan struct{}
-	closeOnce sync.Once
+	// lifetime ends when the Host is closed. It is nil in the zero Host.
+	lifetime context.Context
+	cancel   context.CancelFunc
 }
 
 // Open returns a Host. A nil config means the defaults. On a kernel without
@@ -80,11 +82,11 @@ func Open(config *Config) (*Host, error) {
 	if config.Timeout < 0 || config.PollInterval < 0 {
 		return nil, errorOf(os.ErrInvalid, "inventory: Timeout and PollInterval must not be negative")
 	}
-	conn, err := rdmanl.Open(&rdmanl.Config{NetNS: config.NetNS})
+	c, err := rdmanl.Open(&rdmanl.Config{NetNS: config.NetNS})
 	if err != nil {
 		return nil, err
 	}
-	return newHost(conn, *config), nil
+	return newHost(conn{c}, *config), nil
 }
 
 func newHost(k kernel, config Config) *Host {
@@ -92,31 +94,62 @@ func newHost(k kernel, config Config) *Host {
 	config.ProcRoot = cmp.Or(config.ProcRoot, "/proc")
 	config.Timeout = cmp.Or(config.Timeout, 5*time.Second)
 	config.PollInterval = cmp.Or(config.PollInterval, 2*time.Second)
-	return &Host{kernel: k, config: config, closed: make(chan struct{})}
+	h := &Host{kernel: k, config: config}
+	h.watchdog.Timeout = config.Timeout
+	h.lifetime, h.cancel = context.WithCancel(context.Background())
+	return h
 }
 
 // Close releases the Host. Calls in progress and later ones fail with
-// [os.ErrClosed].
+// [os.ErrClosed]. A request that is stuck in a driver keeps its goroutine and
+// descriptors until the driver answers. Closing again does nothing.
 func (h *Host) Close() error {
-	h.closeOnce.Do(func() { close(h.closed) })
+	if h.lifetime == nil {
+		return nil
+	}
+	h.cancel()
 	return h.kernel.Close()
+}
+
+func (h *Host) isClosed() bool { return h.lifetime == nil || h.lifetime.Err() != nil }
+
+// untilClosed returns a context that ends with ctx or when the Host is closed.
+func (h *Host) untilClosed(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	if h.isClosed() {
+		cancel()
+		return ctx, cancel
+	}
+	stop := context.AfterFunc(h.lifetime, cancel)
+	return ctx, func() {
+		stop()
+		cancel()
+	}
 }
 
 // ended returns the reason why a call has to stop, or nil.
 func (h *Host) ended(ctx context.Context) error {
-	select {
-	case <-h.closed:
+	if h.isClosed() {
 		return errClosed
-	default:
-		return ctx.Err()
 	}
+	return ctx.Err()
 }
 
-// aborted is ended, except that a deadline is no failure of the whole call:
-// the caller wants what there is.
-func (h *Host) aborted(ctx context.Context) error {
+// cancelled is like ended, but ignores ctx's deadline. At a deadline the caller
+// still wants what has been read.
+func (h *Host) cancelled(ctx context.Context) error {
 	if err := h.ended(ctx); !errors.Is(err, context.DeadlineExceeded) {
 		return err
 	}
 	return nil
+}
+
+// sleep ends early with ctx or the Host.
+func (h *Host) sleep(ctx context.Context, d time.Duration) {
+	ctx, cancel := h.untilClosed(ctx)
+	defer cancel()
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
 }

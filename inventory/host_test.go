@@ -147,3 +147,28 @@ func TestInsideAPod(t *testing.T) {
 	test.Check(t, guest.OpenConn(t).DelLink(rdmanl.DelLinkReq{DevIndex: added.Device.Index}))
 	f.expect("removed " + spare)
 }
+
+func TestZeroAndClosedHost(t *testing.T) {
+	closed, _ := fakeHost(t, Config{}, roce(0, "a", "eth0"))
+	test.Check(t, closed.Close())
+	for _, h := range []*Host{{}, closed} {
+		ctx := t.Context()
+		var watchErr error
+		for _, watchErr = range h.Watch(ctx) {
+			continue
+		}
+		for method, err := range map[string]error{
+			"Find":                test.ErrOf(h.Find(ctx, "a")),
+			"GIDs":                test.ErrOf(h.GIDs(ctx, "a", 1)),
+			"Owners":              test.ErrOf(h.Owners(ctx)),
+			"RoCEv2Index":         test.ErrOf(h.RoCEv2Index(ctx, "a", 1, address("192.0.2.1"))),
+			"SetOptionalCounters": h.SetOptionalCounters(ctx, "a", 1, nil),
+			"Snapshot":            test.ErrOf(h.Snapshot(ctx)),
+			"WaitActive":          h.WaitActive(ctx, "a", 1),
+			"Watch":               watchErr,
+		} {
+			test.ErrorIs(t, method, err, os.ErrClosed)
+		}
+		test.Check(t, h.Close())
+	}
+}

@@ -12,19 +12,20 @@ import (
 	"github.com/rdmanl/rdmanl"
 )
 
-// listTries bounds how often a list that changes spoil is fetched.
+// listTries limits how often an incomplete list of devices is fetched.
 const listTries = 8
 
 // list returns the devices that pass the filter, in index order and with
 // distinct names. With [rdmanl.ErrIncomplete] it returns those it is sure of.
 func (h *Host) list(ctx context.Context) ([]rdmanl.Device, error) {
-	// A visit, because the list hangs too while a stuck driver holds its lock.
-	devices, err := visitOne(ctx, h, jobList, rdmanl.Device{}, func(v *visit, _ rdmanl.Device) ([]rdmanl.Device, error) {
+	// The list needs the watchdog too: ib_enum_all_devs waits for devices_rwsem,
+	// which a stuck driver can hold.
+	devices, err := readDevice(ctx, h, jobList, rdmanl.Device{}, func(step stepFunc, _ rdmanl.Device) ([]rdmanl.Device, error) {
 		for try := 1; ; try++ {
-			devices, err := h.kernel.Devices()
+			devices, err := h.kernel.withStep(step).Devices()
 			devices, clash := distinctNames(devices)
 			err = cmp.Or(err, clash)
-			if !errors.Is(err, rdmanl.ErrIncomplete) || try == listTries || v.step() != nil {
+			if !errors.Is(err, rdmanl.ErrIncomplete) || try == listTries {
 				return devices, err
 			}
 		}
@@ -38,8 +39,8 @@ func (h *Host) list(ctx context.Context) ([]rdmanl.Device, error) {
 	return devices, err
 }
 
-// distinctNames drops a device whose name a later one has taken over: the
-// kernel lists one device at a time, and renames can fall between them.
+// distinctNames drops a device whose name a later one in the list also has. The
+// kernel lists one device at a time, so a name can pass from one to the next.
 func distinctNames(devices []rdmanl.Device) ([]rdmanl.Device, error) {
 	holder := make(map[string]uint32, len(devices))
 	for _, d := range devices {
@@ -52,8 +53,8 @@ func distinctNames(devices []rdmanl.Device) ([]rdmanl.Device, error) {
 		fmt.Errorf("devices keep being renamed: %w", rdmanl.ErrIncomplete)
 }
 
-// unusable reports whether an error of list leaves nothing to go on with.
-func unusable(listErr error) bool {
+// listFailed reports whether an error of list comes without a usable result.
+func listFailed(listErr error) bool {
 	return listErr != nil && !errors.Is(listErr, rdmanl.ErrIncomplete)
 }
 
@@ -70,7 +71,7 @@ func (h *Host) lookup(ctx context.Context, name string) (rdmanl.Device, error) {
 	if err != nil {
 		return rdmanl.Device{}, err
 	}
-	return rdmanl.Device{}, errorOf(os.ErrNotExist, "inventory: no RDMA device is named %q; %s", name, present("devices", names))
+	return rdmanl.Device{}, errorOf(os.ErrNotExist, "inventory: no RDMA device is named %q; %s", name, listChoices("devices", names))
 }
 
 // portNumbers returns the numbers of a device's ports. A switch reports no

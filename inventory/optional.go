@@ -19,14 +19,14 @@ import (
 // that another process makes to the port at the same moment can be lost. If ctx
 // ends or the device hangs, a request already sent can still take effect.
 func (h *Host) SetOptionalCounters(ctx context.Context, device string, port uint32, on map[string]bool) error {
-	on = maps.Clone(on) // the visit can outlive this call
-	_, err := visitPort(ctx, h, jobOptionalCounters, device, port, func(v *visit, d rdmanl.Device) (struct{}, error) {
-		return struct{}{}, h.setOptionalCounters(v, d, port, on)
+	on = maps.Clone(on) // the read can outlive this call
+	_, err := readPort(ctx, h, jobOptionalCounters, device, port, func(step stepFunc, d rdmanl.Device) (struct{}, error) {
+		return struct{}{}, h.setOptionalCounters(step, d, port, on)
 	})
 	return err
 }
 
-func (h *Host) setOptionalCounters(v *visit, d rdmanl.Device, port uint32, on map[string]bool) error {
+func (h *Host) setOptionalCounters(step stepFunc, d rdmanl.Device, port uint32, on map[string]bool) error {
 	counters, err := h.kernel.CounterStatus(rdmanl.CounterStatusReq{DevIndex: d.Index, PortIndex: port})
 	if err != nil {
 		return err
@@ -51,17 +51,12 @@ func (h *Host) setOptionalCounters(v *visit, d rdmanl.Device, port uint32, on ma
 	}
 	for _, name := range slices.Sorted(maps.Keys(on)) {
 		if !slices.ContainsFunc(counters, func(c rdmanl.CounterStatus) bool { return c.Name == name }) {
-			return errorOf(os.ErrNotExist, "no counter is named %q; %s", name, present("optional counters", optional))
+			return errorOf(os.ErrNotExist, "no counter is named %q; %s", name, listChoices("optional counters", optional))
 		}
 	}
-	if err := v.step(); err != nil || slices.Equal(before, after) {
+	if err := step(); err != nil || slices.Equal(before, after) {
 		return err
 	}
-	req := rdmanl.EnableCountersReq{DevIndex: d.Index, PortIndex: port, Indices: after}
-	if err = h.kernel.EnableCounters(req); err != nil {
-		// A driver that refuses one counter has already switched those before it.
-		req.Indices = before
-		_ = h.kernel.EnableCounters(req)
-	}
-	return err
+	// If the driver refuses a counter, EnableCounters restores the others.
+	return h.kernel.EnableCounters(rdmanl.EnableCountersReq{DevIndex: d.Index, PortIndex: port, Indices: after})
 }

@@ -56,3 +56,19 @@ func TestOptionalCountersThatRXELacks(t *testing.T) {
 	fails(t, set("sent_pkts", false), os.ErrInvalid, "not optional")
 	fails(t, set("cc_rx_ce_pkts", true), os.ErrNotExist, "no optional counters")
 }
+
+func TestHandBuiltRefusedChangeIsSentOnce(t *testing.T) {
+	d := roce(0, "mlx5_0", "eth0")
+	d.status = []rdmanl.CounterStatus{{Name: "a", Optional: true}}
+	h, k := fakeHost(t, Config{}, d)
+	sent := 0
+	k.hook = func(op string, _ uint32) error {
+		if op != "EnableCounters" {
+			return nil
+		}
+		sent++
+		return os.ErrPermission
+	}
+	fails(t, h.SetOptionalCounters(t.Context(), "mlx5_0", 1, map[string]bool{"a": true}), os.ErrPermission)
+	test.Equal(t, "changes sent", sent, 1)
+}

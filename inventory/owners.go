@@ -84,25 +84,25 @@ func CompareOwners(a, b Owner) int {
 // of the caller's PID namespace. Errors and ctx work as in [Host.Snapshot].
 func (h *Host) Owners(ctx context.Context) ([]DeviceOwners, error) {
 	listed, listErr := h.list(ctx)
-	if unusable(listErr) {
+	if listFailed(listErr) {
 		return nil, listErr
 	}
 	procs := procfs.New(h.config.ProcRoot)
-	outcomes := visitAll(ctx, h, jobOwners, listed, func(v *visit, d rdmanl.Device, _ func([]Owner)) ([]Owner, error) {
-		c := census{visit: v, batches: make(map[origin]*batch), pds: make(map[uint32]origin)}
-		c.take(h.kernel, d.Index)
+	outcomes := readDevices(ctx, h, jobOwners, listed, func(step stepFunc, d rdmanl.Device, _ func([]Owner)) ([]Owner, error) {
+		c := census{step: step, batches: make(map[origin]*batch), pds: make(map[uint32]origin)}
+		c.take(h.kernel.withStep(step), d.Index)
 		if c.err != nil {
-			c.err = h.explain(d, c.err)
+			c.err = h.checkGone(d, c.err)
 		}
 		return c.owners(procs), c.err
 	})
-	if err := h.aborted(ctx); err != nil {
+	if err := h.cancelled(ctx); err != nil {
 		return nil, err
 	}
 	devices := make([]DeviceOwners, len(listed))
 	for i, o := range outcomes {
 		d := listed[i]
-		devices[i] = DeviceOwners{Index: d.Index, Name: d.Name, Owners: o.value, Duration: o.took, Err: deviceError(d, o.err)}
+		devices[i] = DeviceOwners{Index: d.Index, Name: d.Name, Owners: o.value, Duration: o.Duration, Err: deviceError(d, o.Err)}
 	}
 	return devices, listErr
 }

@@ -17,6 +17,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
@@ -264,4 +266,43 @@ func TestCancelDuringALargeList(t *testing.T) {
 	test.Check(t, h.Close())
 	settlesAtGoroutines(t, goroutines)
 	test.Eventually(t, "no descriptor is left", func() bool { return openFiles(t) <= files })
+}
+
+// slowPass reads datagrams that take 10 ms each, and counts them.
+func slowPass(step stepFunc, datagrams int, count *atomic.Int32) error {
+	for range datagrams {
+		if err := step(); err != nil {
+			return err
+		}
+		count.Add(1)
+		time.Sleep(10 * time.Millisecond)
+	}
+	return nil
+}
+
+func TestHandBuiltOwnersTimeout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h, k := fakeHost(t, Config{Timeout: 200 * time.Millisecond}, busy())
+		k.laterPass = func(step stepFunc) error { return slowPass(step, 90, new(atomic.Int32)) }
+		ownersOf(t, h) // A pass that yields nothing for longer than Timeout is no hang.
+
+		hang := hanging(t, "", 0)
+		k.laterPass = func(step stepFunc) error { return errors.Join(slowPass(step, 90, new(atomic.Int32)), hang("", 0)) }
+		d := test.Must(h.Owners(t.Context()))(t)[0]
+		fails(t, d.Err, os.ErrDeadlineExceeded)
+		test.Equal(t, "time to notice a hang after 900 ms of progress", d.Duration.Round(100*time.Millisecond), 1100*time.Millisecond)
+	})
+}
+
+func TestHandBuiltCancelledOwnersStops(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h, k := fakeHost(t, Config{}, busy())
+		var datagrams atomic.Int32
+		k.laterPass = func(step stepFunc) error { return slowPass(step, 1000, &datagrams) }
+		ctx, cancel := context.WithCancel(t.Context())
+		time.AfterFunc(35*time.Millisecond, cancel)
+		fails(t, test.ErrOf(h.Owners(ctx)), context.Canceled)
+		time.Sleep(time.Minute)
+		test.Equal(t, "datagrams read", datagrams.Load(), 4)
+	})
 }

@@ -31,11 +31,11 @@ func (h *Host) Snapshot(ctx context.Context) (*Snapshot, error) {
 	start := time.Now()
 	sys := h.sysfs(h.config.Omit)
 	listed, listErr := h.list(ctx)
-	if unusable(listErr) {
+	if listFailed(listErr) {
 		return nil, listErr
 	}
 	devices := h.describe(ctx, jobSnapshot, listed, sys, h.config.Omit)
-	if err := h.aborted(ctx); err != nil {
+	if err := h.cancelled(ctx); err != nil {
 		return nil, err
 	}
 	return &Snapshot{Time: start, Devices: devices}, listErr
@@ -43,8 +43,8 @@ func (h *Host) Snapshot(ctx context.Context) (*Snapshot, error) {
 
 // describe reads the listed devices. With a nil sys it asks netlink alone.
 func (h *Host) describe(ctx context.Context, j job, listed []rdmanl.Device, sys *sysfsJoin, omit Part) []Device {
-	outcomes := visitAll(ctx, h, j, listed, func(v *visit, d rdmanl.Device, save func(Device)) (Device, error) {
-		r := deviceReader{kernel: h.kernel, visit: v, omit: omit, listed: d, device: newDevice(d)}
+	outcomes := readDevices(ctx, h, j, listed, func(step stepFunc, d rdmanl.Device, save func(Device)) (Device, error) {
+		r := deviceReader{kernel: h.kernel, step: step, omit: omit, listed: d, device: newDevice(d)}
 		r.readNetlink()
 		if sys != nil {
 			// A hung counter file shall not cost what netlink has said.
@@ -53,7 +53,7 @@ func (h *Host) describe(ctx context.Context, j job, listed []rdmanl.Device, sys 
 			r.readSysfs(sys)
 		}
 		if sys != nil || r.err != nil {
-			r.err = h.explain(d, r.err)
+			r.err = h.checkGone(d, r.err)
 		}
 		return r.device, r.err
 	})
@@ -63,7 +63,7 @@ func (h *Host) describe(ctx context.Context, j job, listed []rdmanl.Device, sys 
 		if o.value.Name == "" {
 			devices[i] = newDevice(listed[i])
 		}
-		devices[i].Duration, devices[i].Err = o.took, deviceError(listed[i], o.err)
+		devices[i].Duration, devices[i].Err = o.Duration, deviceError(listed[i], o.Err)
 	}
 	return devices
 }
@@ -79,7 +79,7 @@ func deviceError(d rdmanl.Device, err error) error {
 // next part may well be readable, and keeps the first error.
 type deviceReader struct {
 	kernel kernel
-	visit  *visit
+	step   stepFunc
 	omit   Part
 	listed rdmanl.Device
 	device Device
@@ -91,7 +91,7 @@ type deviceReader struct {
 
 // wants reports whether to go on and read a part.
 func (r *deviceReader) wants(part Part) bool {
-	return r.omit&part == 0 && r.ok(r.visit.step())
+	return r.omit&part == 0 && r.ok(r.step())
 }
 
 // ok reports whether err is nil, and notes it unless it only says that the
@@ -157,7 +157,7 @@ func (r *deviceReader) readResources() {
 }
 
 func (r *deviceReader) readQPCounters() {
-	sets, err := r.kernel.QPCounters(rdmanl.QPCounterReq{DevIndex: r.listed.Index})
+	sets, err := r.kernel.withStep(r.step).QPCounters(rdmanl.QPCounterReq{DevIndex: r.listed.Index})
 	r.ok(err) // an incomplete list still holds true sets
 	for i := range r.device.Ports {
 		port := &r.device.Ports[i]
@@ -173,7 +173,7 @@ func (r *deviceReader) readSysfs(sys *sysfsJoin) {
 	if !r.wants(PartSysfs) {
 		return
 	}
-	home, nodes, err := sys.open(r.visit, r.listed)
+	home, nodes, err := sys.open(r.step, r.listed)
 	if !r.ok(err) || home == nil {
 		return
 	}
@@ -186,7 +186,7 @@ func (r *deviceReader) readSysfs(sys *sysfsJoin) {
 			readLink(home, port)
 		}
 		if r.wants(PartStandardCounters) {
-			port.StandardCounters = sysfs.ReadStandardCounters(r.visit.step, home, port.Number)
+			port.StandardCounters = sysfs.ReadStandardCounters(r.step, home, port.Number)
 		}
 		// Were sysfs to stand in whenever netlink fails, totals would jump
 		// between two sources.

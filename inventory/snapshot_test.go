@@ -3,7 +3,6 @@
 package inventory
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -78,23 +77,6 @@ func TestHandBuiltFailureCostsLittle(t *testing.T) {
 	k.hook = failing("Devices", ^uint32(0))
 	_, err := h.Snapshot(t.Context())
 	fails(t, err, errDriver, "list devices")
-}
-
-func TestHandBuiltDriverErrnoIsNotGone(t *testing.T) {
-	h, k := fakeHost(t, Config{}, roce(0, "dev0", "eth0"))
-	k.hook = func(op string, _ uint32) error {
-		if op == "Counters" || op == "QPs" {
-			return unix.ENOENT
-		}
-		return nil
-	}
-	owners, err := h.Owners(t.Context())
-	test.Check(t, err)
-	for _, err := range []error{snapshot(t, h)[0].Err, owners[0].Err} {
-		if err == nil || errors.Is(err, os.ErrNotExist) {
-			t.Errorf("got %v, want an error that does not say gone", err)
-		}
-	}
 }
 
 func TestHandBuiltHungCounterFile(t *testing.T) {

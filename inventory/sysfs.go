@@ -53,7 +53,7 @@ var errRestless = errors.New("devices change too fast to tell which sysfs direct
 
 // open returns a device's directory, or nil if this sysfs does not show the
 // device, and the paths of its nodes.
-func (s *sysfsJoin) open(v *visit, d rdmanl.Device) (*sysfs.Dir, []string, error) {
+func (s *sysfsJoin) open(step stepFunc, d rdmanl.Device) (*sysfs.Dir, []string, error) {
 	var nodes []string
 	if s.nodes != nil {
 		nodes = s.nodes().byDevice[d.Name]
@@ -69,7 +69,7 @@ func (s *sysfsJoin) open(v *visit, d rdmanl.Device) (*sysfs.Dir, []string, error
 		if home != nil {
 			home.Close()
 		}
-		if err := v.step(); err != nil {
+		if err := step(); err != nil {
 			return nil, nil, err
 		}
 		epoch := s.uevents()

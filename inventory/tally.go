@@ -37,7 +37,7 @@ type batch struct {
 // A census counts a device's objects as they arrive, so that its size depends
 // on the number of origins and not of objects.
 type census struct {
-	visit   *visit
+	step    stepFunc
 	batches map[origin]*batch
 	order   []*batch // as first seen: contexts, PDs, then the rest
 	last    *batch
@@ -78,13 +78,7 @@ func (c *census) take(k kernel, device uint32) {
 
 // count feeds a list to note. A list that fails does not stop the next.
 func count[T any](c *census, list iter.Seq2[T, error], note func(T)) {
-	if c.visit.step() != nil {
-		return
-	}
 	for object, err := range list {
-		if err == nil {
-			err = c.visit.step()
-		}
 		if err != nil {
 			c.err = cmp.Or(c.err, err)
 			return
@@ -129,7 +123,7 @@ func (c *census) owners(procs *procfs.Reader) []Owner {
 	for _, b := range c.order {
 		_, context := c.lineage(b.origin)
 		thread := b.origin.thread
-		if context == noObject || thread == 0 || c.visit.step() != nil {
+		if context == noObject || thread == 0 || c.step() != nil {
 			continue
 		}
 		if known := witness[context]; known == 0 || procs.Process(known) == nil && procs.Process(thread) != nil {
@@ -144,7 +138,7 @@ func (c *census) owners(procs *procfs.Reader) []Owner {
 	var rows []Owner
 	rowOf := make(map[rowKey]int)
 	for _, b := range c.order {
-		if c.visit.step() != nil {
+		if c.step() != nil {
 			return nil
 		}
 		pdThread, context := c.lineage(b.origin)

@@ -24,7 +24,7 @@ func (h *Host) WaitActive(ctx context.Context, device string, port uint32) error
 			if err := checkPort(d, port); err != nil {
 				return err
 			}
-			p, err = visitOne(ctx, h, jobState, d, func(*visit, rdmanl.Device) (rdmanl.Port, error) {
+			p, err = readDevice(ctx, h, jobPortStates, d, func(stepFunc, rdmanl.Device) (rdmanl.Port, error) {
 				return h.kernel.Port(rdmanl.PortReq{DevIndex: d.Index, PortIndex: port})
 			})
 		}

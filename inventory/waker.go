@@ -15,13 +15,16 @@ type alarm struct {
 	host    *Host
 	ctx     context.Context
 	stop    context.CancelFunc
-	monitor *rdmanl.Monitor // nil where the kernel has no events
+	monitor monitor // nil where the kernel has no events
 }
 
 func (h *Host) newAlarm(ctx context.Context) *alarm {
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := h.untilClosed(ctx)
 	a := &alarm{host: h, ctx: ctx, stop: cancel}
-	monitor, err := h.kernel.Monitor()
+	if ctx.Err() != nil {
+		return a
+	}
+	monitor, err := h.kernel.subscribe()
 	if err != nil {
 		return a // polling finds everything, only later
 	}
@@ -29,10 +32,7 @@ func (h *Host) newAlarm(ctx context.Context) *alarm {
 	released := make(chan struct{})
 	go func() {
 		defer close(released)
-		select {
-		case <-ctx.Done():
-		case <-h.closed:
-		}
+		<-ctx.Done()
 		_ = monitor.Close()
 	}()
 	a.stop = func() {
@@ -69,15 +69,4 @@ func (a *alarm) wait(most time.Duration) (registered []rdmanl.Event) {
 		a.monitor = nil
 	}
 	return registered
-}
-
-// sleep ends early with ctx or the Host.
-func (h *Host) sleep(ctx context.Context, d time.Duration) {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-ctx.Done():
-	case <-h.closed:
-	}
 }

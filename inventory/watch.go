@@ -98,13 +98,13 @@ type watcher struct {
 func (w *watcher) look(ctx context.Context, registered []rdmanl.Event) ([]Event, error) {
 	h := w.host
 	listed, listErr := h.list(ctx)
-	devices := h.describe(ctx, jobState, listed, nil, partDetails)
+	devices := h.describe(ctx, jobPortStates, listed, nil, partDetails)
 	if err := h.ended(ctx); err != nil {
 		return nil, err
 	}
 	first := w.known == nil
 	// Once running, outlast a list that hangs for a while.
-	if unusable(listErr) && (first || !errors.Is(listErr, os.ErrDeadlineExceeded)) {
+	if listFailed(listErr) && (first || !errors.Is(listErr, os.ErrDeadlineExceeded)) {
 		return nil, listErr
 	}
 

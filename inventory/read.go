@@ -1,0 +1,113 @@
+package inventory
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync/atomic"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/inventory/internal/watchdog"
+)
+
+// A job is a reason to read a device. The watchdog lets one read of each job at
+// a device at a time, so a long list of QPs does not delay a snapshot.
+type job uint8
+
+const (
+	jobList job = iota
+	jobSnapshot
+	jobFindNetdev
+	jobFindPCI
+	jobPortStates
+	jobOwners
+	jobGIDs
+	jobOptionalCounters
+)
+
+type readKey struct {
+	job    job
+	device uint32
+}
+
+// A stepFunc tells the watchdog that a read makes progress. It fails once nobody
+// waits for the read, which should then return.
+type stepFunc = func() error
+
+// A readFunc reads one device. If it hangs, the value that it last passed to
+// save is its result, so it must not change that value afterwards.
+type readFunc[T any] func(step stepFunc, d rdmanl.Device, save func(T)) (T, error)
+
+type readResult[T any] struct {
+	value T
+	watchdog.Result
+}
+
+// readDevices runs read for each device, under the watchdog. It returns as soon
+// as ctx ends or the Host is closed, with that error for unfinished devices.
+func readDevices[T any](ctx context.Context, h *Host, j job, devices []rdmanl.Device, read readFunc[T]) []readResult[T] {
+	keys := make([]readKey, len(devices))
+	for i, d := range devices {
+		keys[i] = readKey{j, d.Index}
+	}
+	bounded, cancel := h.untilClosed(ctx)
+	defer cancel()
+	values := make([]atomic.Pointer[T], len(devices))
+	results := make([]readResult[T], len(devices))
+	for i, result := range h.watchdog.Run(bounded, keys, func(i int, step stepFunc) error {
+		value, err := read(step, devices[i], func(partial T) { values[i].Store(&partial) })
+		values[i].Store(&value)
+		return err
+	}) {
+		if errors.Is(result.Err, watchdog.ErrAbandoned) {
+			result.Err = cmp.Or(h.ended(ctx), result.Err)
+		}
+		results[i].Result = result
+		if value := values[i].Load(); value != nil {
+			results[i].value = *value
+		}
+	}
+	return results
+}
+
+// readDevice is readDevices for one device, with no partial result.
+func readDevice[T any](ctx context.Context, h *Host, j job, d rdmanl.Device, read func(stepFunc, rdmanl.Device) (T, error)) (T, error) {
+	result := readDevices(ctx, h, j, []rdmanl.Device{d}, func(step stepFunc, d rdmanl.Device, _ func(T)) (T, error) {
+		return read(step, d)
+	})[0]
+	return result.value, result.Err
+}
+
+// readPort is readDevice for the device of that name, if it has the port.
+func readPort[T any](ctx context.Context, h *Host, j job, name string, port uint32, read func(stepFunc, rdmanl.Device) (T, error)) (T, error) {
+	d, err := h.lookup(ctx, name)
+	if err == nil {
+		err = checkPort(d, port)
+	}
+	if err != nil {
+		var none T
+		return none, err
+	}
+	value, err := readDevice(ctx, h, j, d, read)
+	if err != nil {
+		err = fmt.Errorf("inventory: %s port %d: %w", printable(name), port, err)
+	}
+	return value, err
+}
+
+// checkGone returns errGone if the device is no longer there, and otherwise err,
+// the result of reading it. It asks even if err is nil, because the files of a
+// dying device go missing without an error. The result matches [os.ErrNotExist]
+// only if the device is gone.
+func (h *Host) checkGone(d rdmanl.Device, err error) error {
+	if errors.Is(err, watchdog.ErrAbandoned) {
+		return err
+	}
+	_, probeErr := h.kernel.Device(rdmanl.DeviceReq{DevIndex: d.Index})
+	if errors.Is(probeErr, os.ErrNotExist) {
+		return errGone
+	}
+	return asFailure(cmp.Or(err, probeErr))
+}
