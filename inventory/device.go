@@ -43,7 +43,8 @@ type Device struct {
 	// Err is nil if the device was read whole. Otherwise the other fields hold
 	// what could be read. It matches [os.ErrNotExist] if the device vanished,
 	// [os.ErrDeadlineExceeded] if it hangs, and the context's error if that
-	// ended first. A feature that the driver lacks is absent, and no error.
+	// ended first. Any other failure, of netlink or of a file in sysfs, matches its
+	// errno. A feature that the driver lacks is absent, and no error.
 	Err error `json:"-"`
 }
 
@@ -150,7 +151,7 @@ func newPort(d rdmanl.Device, p rdmanl.Port) Port {
 		Netdev:      p.NdevName,
 		NetdevIndex: p.NdevIndex,
 	}
-	// The protocol speaks for the first port only: a card can mix them.
+	// The device's protocol is that of its first port. Other ports can differ.
 	protocol := ""
 	if p.Index <= 1 {
 		protocol = d.Protocol

@@ -6,9 +6,10 @@
 // netdev or PCI address, [Host.Snapshot] reads every device, [Host.Owners]
 // tells which process holds what, and [Host.Watch] follows changes.
 //
-// Whatever the kernel does not report is absent: a nil pointer, a missing map
-// key or an empty string, never a zero. A device that fails, vanishes or hangs
-// costs only its own entry, which carries the error.
+// A value is absent only when the system says that there is none. It is then a
+// nil pointer, a missing map key or an empty string, never a zero. A value that
+// could not be read is an error. A device that fails, vanishes or hangs costs only
+// its own entry, which carries the error and keeps what could be read.
 //
 // Names come as the system has them and can hold any bytes. Escape them before
 // they reach a terminal.

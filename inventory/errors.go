@@ -6,6 +6,8 @@ import (
 	"os"
 	"strconv"
 	"strings"
+
+	"github.com/rdmanl/rdmanl"
 )
 
 var (
@@ -13,18 +15,18 @@ var (
 	errGone   = errorOf(os.ErrNotExist, "the device is gone")
 )
 
-// kindError matches a standard sentinel without repeating its text, which
-// speaks of files.
+// A kindError matches other errors without repeating their text. That of the
+// standard sentinels speaks of files.
 type kindError struct {
-	kind error
-	text string
+	kinds []error
+	text  string
 }
 
-func (e *kindError) Error() string { return e.text }
-func (e *kindError) Unwrap() error { return e.kind }
+func (e *kindError) Error() string   { return e.text }
+func (e *kindError) Unwrap() []error { return e.kinds }
 
 func errorOf(kind error, format string, args ...any) error {
-	return &kindError{kind, fmt.Sprintf(format, args...)}
+	return &kindError{[]error{kind}, fmt.Sprintf(format, args...)}
 }
 
 // A failureError is an error that does not match os.ErrNotExist, which this
@@ -43,6 +45,16 @@ func asFailure(err error) error {
 		return failureError{err}
 	}
 	return err
+}
+
+// worse returns the error to report of two that a device gave. That is the first,
+// unless it only says that a list is incomplete: callers take the rest of such a
+// result as sound.
+func worse(first, second error) error {
+	if first == nil || second != nil && errors.Is(first, rdmanl.ErrIncomplete) && !errors.Is(second, rdmanl.ErrIncomplete) {
+		return second
+	}
+	return first
 }
 
 // printable returns a name as it is, or quoted if it would garble a message.

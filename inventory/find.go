@@ -1,7 +1,9 @@
 package inventory
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -11,61 +13,116 @@ import (
 	"github.com/rdmanl/rdmanl/inventory/internal/sysfs"
 )
 
-// Find returns the devices that query names, read as for [Host.Snapshot]. It
-// takes query for a device's name, failing that for the name of a port's
-// netdev, and failing that for a PCI address, in either case and with or
-// without the domain. A netdev or a PCI address can have several devices.
+// Find returns the devices that query names, read as for [Host.Snapshot]. The
+// query is the name of a device, or else the name of a port's netdev or a PCI
+// address. An address can be in upper or lower case, with or without the domain.
+// A netdev or an address can have several devices. A device found by its name is
+// the only one queried.
 //
-// Without an error there is at least one device. A miss matches
-// [os.ErrNotExist] and lists the devices that there are. A device found by
-// its name is the only one queried.
+// Without an error there is at least one device. The error matches
+// [os.ErrNotExist], and lists the devices that there are, only if every device was
+// ruled out. If one that might match could not be listed or read, the error
+// matches [rdmanl.ErrIncomplete] and the cause, and comes with the devices that do
+// match.
 func (h *Host) Find(ctx context.Context, query string) ([]Device, error) {
-	sys := h.sysfs(h.config.Omit)
+	sys := h.joinSysfs(h.config.Omit)
 	listed, listErr := h.list(ctx)
 	if listFailed(listErr) {
 		return nil, listErr
 	}
 	var found []rdmanl.Device
+	var err error
 	if i := slices.IndexFunc(listed, func(d rdmanl.Device) bool { return d.Name == query }); i >= 0 {
 		found = listed[i : i+1]
 	} else {
-		all := h.describe(ctx, jobFindNetdev, listed, sys.withoutNodes(), partDetails)
-		found = matching(listed, all, query)
-		switch {
-		case len(found) > 0:
-		case h.ended(ctx) != nil:
-			return nil, h.ended(ctx)
-		case listErr != nil:
-			return nil, listErr
-		default:
-			return nil, miss(query, all, sys != nil)
+		var s search
+		// dev_valid_name refuses a colon, so an address is never a netdev's name.
+		if sysfs.IsPCIAddress(query) {
+			s = h.searchPCI(ctx, listed, sys, query)
+		} else {
+			s = h.searchNetdev(ctx, listed, sys, query)
+		}
+		found, err = s.found, cmp.Or(s.err(query), listErr)
+		if len(found) == 0 {
+			return nil, cmp.Or(h.ended(ctx), err, notFound(query, s.read, sys != nil))
 		}
 	}
 	devices := h.describe(ctx, jobSnapshot, found, sys, h.config.Omit)
 	if err := h.cancelled(ctx); err != nil {
 		return nil, err
 	}
-	return devices, nil
+	return devices, err
 }
 
-// matching returns the listed devices with that netdev, or else that PCI address.
-func matching(listed []rdmanl.Device, described []Device, query string) []rdmanl.Device {
-	var byNetdev, byPCI []rdmanl.Device
-	for i, d := range described {
-		if query != "" && slices.ContainsFunc(d.Ports, func(p Port) bool { return p.Netdev == query }) {
-			byNetdev = append(byNetdev, listed[i])
-		}
-		if d.PCI.isAt(query) {
-			byPCI = append(byPCI, listed[i])
-		}
-	}
-	if byNetdev != nil {
-		return byNetdev
-	}
-	return byPCI
+// A search is the result of looking at every device for a netdev or an address.
+type search struct {
+	read    []Device // what was read of each device
+	found   []rdmanl.Device
+	unknown []Device // those that may match, but could not be read
 }
 
-func miss(query string, devices []Device, withSysfs bool) error {
+// add files the device, as listed and as read, by whether it matches.
+func (s *search) add(listed rdmanl.Device, d Device, matches bool) {
+	if errors.Is(d.Err, errGone) {
+		return
+	}
+	s.read = append(s.read, d)
+	if matches {
+		s.found = append(s.found, listed)
+	} else if d.Err != nil {
+		s.unknown = append(s.unknown, d)
+	}
+}
+
+func (s *search) err(query string) error {
+	if len(s.unknown) == 0 {
+		return nil
+	}
+	d := s.unknown[0]
+	return &kindError{
+		kinds: []error{rdmanl.ErrIncomplete, d.Err},
+		text:  fmt.Sprintf("inventory: cannot tell whether %q names %s: %v", query, printable(d.Name), errors.Unwrap(d.Err)),
+	}
+}
+
+// readPCI reads only what does not reach the devices' drivers.
+func (h *Host) readPCI(ctx context.Context, listed []rdmanl.Device, sys *sysfsJoin) []Device {
+	return h.describe(ctx, jobFindPCI, listed, sys, partDetails|PartLink)
+}
+
+func (h *Host) searchPCI(ctx context.Context, listed []rdmanl.Device, sys *sysfsJoin, address string) (s search) {
+	for i, d := range h.readPCI(ctx, listed, sys) {
+		s.add(listed[i], d, d.PCI != nil && sysfs.MatchPCIAddress(d.PCI.Address, address))
+	}
+	return s
+}
+
+func (h *Host) searchNetdev(ctx context.Context, listed []rdmanl.Device, sys *sysfsJoin, netdev string) (s search) {
+	for i, d := range h.describe(ctx, jobFindNetdev, listed, sys, partDetails) {
+		s.add(listed[i], d, netdev != "" && slices.ContainsFunc(d.Ports, func(p Port) bool { return p.Netdev == netdev }))
+	}
+	if len(s.found) == 0 || len(s.unknown) == 0 {
+		return s
+	}
+	// A netdev belongs to one PCI function, so a failing device on another function
+	// need not fail the search. A software device can sit on any netdev.
+	functions := make(map[uint32]string)
+	for _, d := range h.readPCI(ctx, listed, sys) {
+		if d.PCI != nil {
+			functions[d.Index] = d.PCI.Address
+		}
+	}
+	s.unknown = slices.DeleteFunc(s.unknown, func(d Device) bool {
+		return slices.ContainsFunc(s.found, func(match rdmanl.Device) bool {
+			a, b := functions[d.Index], functions[match.Index]
+			return a != "" && b != "" && a != b
+		})
+	})
+	return s
+}
+
+// notFound lists each device with what else was seen to name it.
+func notFound(query string, devices []Device, withSysfs bool) error {
 	items := make([]string, len(devices))
 	for i, d := range devices {
 		var aliases []string
@@ -77,15 +134,12 @@ func miss(query string, devices []Device, withSysfs bool) error {
 		if d.PCI != nil {
 			aliases = append(aliases, d.PCI.Address)
 		}
-		if d.Err != nil {
-			aliases = append(aliases, "could not be read")
-		}
 		items[i] = printable(d.Name)
 		if aliases != nil {
 			items[i] += fmt.Sprintf(" (%s)", strings.Join(aliases, ", "))
 		}
 	}
-	if _, isAddress := sysfs.ParsePCIAddress(query); isAddress && !withSysfs {
+	if sysfs.IsPCIAddress(query) && !withSysfs {
 		return errorOf(os.ErrNotExist, "inventory: cannot find the PCI address %q without sysfs; %s", query, listChoices("devices", items))
 	}
 	return errorOf(os.ErrNotExist, "inventory: no RDMA device has the name, netdev or PCI address %q; %s", query, listChoices("devices", items))

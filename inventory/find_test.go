@@ -3,11 +3,15 @@
 package inventory
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strings"
+	"syscall"
 	"testing"
+	"testing/synctest"
 
+	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
@@ -26,7 +30,10 @@ func TestHandBuiltFind(t *testing.T) {
 		test.Equal(t, query, strings.Join(names(found), " "), want)
 		test.Equal(t, query+": the last node", found[0].Nodes[len(found[0].Nodes)-1].Kind, NodeRDMACM)
 	}
-	for _, query := range []string{"", "MLX5_0", "0001:3b:00.0", "3b:00.1", "3b:00", "0000:01:00.0", "\x1b[2J"} {
+	for _, query := range []string{"0001:3b:00.0", "3b:00.1", "0000:01:00.0"} {
+		fails(t, test.ErrOf(h.Find(t.Context(), query)), os.ErrNotExist, query, "mlx5_0 (0000:3b:00.0)")
+	}
+	for _, query := range []string{"", "MLX5_0", "3b:00", "\x1b[2J"} {
 		_, err := h.Find(t.Context(), query)
 		fails(t, err, os.ErrNotExist, fmt.Sprintf("%q", query), "mlx5_0 (eth0, 0000:3b:00.0)", "ibp1s0 (ib0, 10000:01:00.0)")
 	}
@@ -42,7 +49,7 @@ func TestHandBuiltFind(t *testing.T) {
 
 	h, _ = fakeHost(t, Config{}, roce(0, "mlx5_0", "eth0"))
 	_, err = h.Find(t.Context(), "3b:00.0")
-	fails(t, err, os.ErrNotExist, "without sysfs", "mlx5_0 (eth0)")
+	fails(t, err, os.ErrNotExist, "without sysfs", "mlx5_0")
 }
 
 // vishvananda/netlink 822: the netdev of a link could not be read.
@@ -62,4 +69,46 @@ func TestFindFollowsTheNetdev(t *testing.T) {
 	find(dev.Netdev + "x")
 	_, err := h.Find(t.Context(), dev.Netdev)
 	fails(t, err, os.ErrNotExist, fmt.Sprintf("%s (%sx)", dev.Name, dev.Netdev))
+}
+
+func TestHandBuiltFindBesideAFailingDevice(t *testing.T) {
+	h, k := mellanox(t, Config{})
+	find := func(query string, want ...string) error {
+		t.Helper()
+		found, err := h.Find(t.Context(), query)
+		test.Equal(t, query, names(found), want)
+		if errors.Is(err, os.ErrNotExist) {
+			t.Errorf("%s: a failure reads as a miss: %v", query, err)
+		}
+		return err
+	}
+	// ENOENT is the errno that most easily passes for a miss.
+	k.hook = func(op string, device uint32) error {
+		if op == "Port" && device == 0 {
+			return syscall.ENOENT
+		}
+		return nil
+	}
+	fails(t, find("eth0"), syscall.ENOENT, "mlx5_0")
+	// mlx5_2 is on the failing device's PCI function, and mlx5_1 is on another.
+	fails(t, find("eth2", "mlx5_2"), rdmanl.ErrIncomplete)
+	test.Check(t, find("eth1", "mlx5_1"), find("3b:00.0", "mlx5_0", "mlx5_2"))
+	fails(t, test.ErrOf(h.Find(t.Context(), "3b:00.7")), os.ErrNotExist)
+
+	k.hook = func(op string, device uint32) error {
+		if op != "Devices" && device == 0 {
+			return os.ErrNotExist
+		}
+		return nil
+	}
+	fails(t, test.ErrOf(h.Find(t.Context(), "eth0")), os.ErrNotExist) // It is gone.
+}
+
+func TestHandBuiltFindBesideAHungDevice(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h, k := mellanox(t, Config{})
+		k.hook = hanging(t, "Port", 3)
+		fails(t, test.ErrOf(h.Find(t.Context(), "ib0")), os.ErrDeadlineExceeded)
+		test.Equal(t, "devices", names(test.Must(h.Find(t.Context(), "eth0"))(t)), []string{"mlx5_0"})
+	})
 }

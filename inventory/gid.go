@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/netip"
@@ -36,10 +37,11 @@ const (
 )
 
 // GIDs returns the entries in use of a port's GID table, in index order. Only
-// sysfs has the table: without it the error matches [errors.ErrUnsupported].
-// A missing device or port matches [os.ErrNotExist].
+// sysfs has the table: if that is missing or does not show the port, the error
+// matches [errors.ErrUnsupported]. A missing device or port matches
+// [os.ErrNotExist]. If any entry cannot be read, no entry is returned.
 func (h *Host) GIDs(ctx context.Context, device string, port uint32) ([]GID, error) {
-	sys := h.sysfs(PartNodes)
+	sys := h.joinSysfs(0)
 	return readPort(ctx, h, jobGIDs, device, port, func(step stepFunc, d rdmanl.Device) ([]GID, error) {
 		gids, err := h.readGIDs(step, sys, d, port)
 		if err = h.checkGone(d, err); err != nil {
@@ -51,9 +53,9 @@ func (h *Host) GIDs(ctx context.Context, device string, port uint32) ([]GID, err
 
 // RoCEv2Index returns the index of the RoCE v2 GID for an IPv4 or IPv6 address
 // of a port. If several netdevs have the address, an IPv6 zone chooses among
-// them by name; otherwise the lowest index wins. A miss matches
-// [os.ErrNotExist] and lists the addresses that there are. The kernel adds a
-// GID a moment after the address.
+// them by name; otherwise the lowest index wins. If the port has no such GID,
+// the error matches [os.ErrNotExist] and lists the addresses that it has. The
+// kernel adds a GID a moment after the address.
 func (h *Host) RoCEv2Index(ctx context.Context, device string, port uint32, addr netip.Addr) (int, error) {
 	if !addr.IsValid() {
 		return 0, errorOf(os.ErrInvalid, "inventory: RoCEv2Index needs an address")
@@ -76,39 +78,36 @@ func (h *Host) RoCEv2Index(ctx context.Context, device string, port uint32, addr
 		printable(device), port, printable(addr.String()), listChoices("RoCE v2 addresses", others))
 }
 
+// readGIDs takes a nil sys for a missing sysfs.
 func (h *Host) readGIDs(step stepFunc, sys *sysfsJoin, d rdmanl.Device, port uint32) ([]GID, error) {
-	var files *sysfs.Dir
-	if sys != nil {
-		home, _, err := sys.open(step, d)
-		if err != nil {
-			return nil, err
-		}
-		if home != nil {
-			files = home.Open(sysfs.PortPath(port))
-			home.Close()
-		}
+	errNotShown := errorOf(errors.ErrUnsupported, "GIDs need sysfs, and %s does not show the port", printable(h.config.SysRoot))
+	if sys == nil {
+		return nil, errNotShown
 	}
-	if files == nil {
-		return nil, errorOf(errors.ErrUnsupported, "GIDs need sysfs, and %s does not show the port", printable(h.config.SysRoot))
+	entry, err := sys.open(step, d, false)
+	if entry.dir == nil {
+		return nil, cmp.Or(err, errNotShown)
 	}
-	defer files.Close()
-
-	// sysfs has one name for two types.
-	types := map[string]string{"RoCE v2": string(GIDTypeRoCEv2)}
+	defer entry.dir.Close()
+	if shown, err := entry.dir.HasPort(port); !shown {
+		return nil, cmp.Or(err, errNotShown)
+	}
+	linkLayer, err := entry.dir.LinkLayer(port)
+	if err != nil {
+		return nil, err
+	}
+	// sysfs has one name for two types, and uses it on iWARP too.
+	types := map[sysfs.GIDType]GIDType{sysfs.GIDTypeRoCEv2: GIDTypeRoCEv2}
 	switch {
-	case files.Text("link_layer") == "InfiniBand":
-		types["IB/RoCE v1"] = string(GIDTypeInfiniBand)
+	case linkLayer == sysfs.InfiniBand:
+		types[sysfs.GIDTypeIBOrRoCEv1] = GIDTypeInfiniBand
 	case d.Protocol == "roce" || d.Protocol == "ib":
-		types["IB/RoCE v1"] = string(GIDTypeRoCEv1)
+		types[sysfs.GIDTypeIBOrRoCEv1] = GIDTypeRoCEv1
 	}
+	table, err := entry.dir.GIDs(port, step)
 	var gids []GID
-	for index := range len(files.List("gids")) {
-		if err := step(); err != nil {
-			return nil, err
-		}
-		if gid, ok := sysfs.ReadGID(files, index, types); ok {
-			gids = append(gids, GID{gid.Index, gid.Addr, GIDType(gid.Type), gid.Netdev})
-		}
+	for _, g := range table {
+		gids = append(gids, GID{Index: g.Index, Addr: g.Addr, Type: types[g.Type], Netdev: g.Netdev})
 	}
-	return gids, nil
+	return gids, err
 }

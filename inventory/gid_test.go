@@ -10,12 +10,13 @@ import (
 	"testing"
 
 	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/filetree"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
 func TestHandBuiltGIDs(t *testing.T) {
-	sys, d := newTree(t), roce(0, "mlx5_0", "eth0")
-	port := sys.card(pfPath, d) + "/ports/1"
+	sys, d := filetree.New(t), roce(0, "mlx5_0", "eth0")
+	port := addCard(sys, pfPath, d) + "/ports/1"
 	const linkLocal, mapped = "fe80:0000:0000:0000:0000:0000:0000:0001", "0000:0000:0000:0000:0000:ffff:c000:0201"
 	for i, entry := range [][3]string{
 		{linkLocal, "IB/RoCE v1", "eth0"},
@@ -26,9 +27,9 @@ func TestHandBuiltGIDs(t *testing.T) {
 		{mapped, "RoCE v2", "eth0"},
 		{linkLocal, "RoCE v2", "eth0.7"},
 	} {
-		sys.put(port, fmt.Sprint("gids/", i), entry[0], fmt.Sprint("gid_attrs/types/", i), entry[1], fmt.Sprint("gid_attrs/ndevs/", i), entry[2])
+		sys.Put(port, fmt.Sprint("gids/", i), entry[0], fmt.Sprint("gid_attrs/types/", i), entry[1], fmt.Sprint("gid_attrs/ndevs/", i), entry[2])
 	}
-	h, _ := fakeHost(t, Config{SysRoot: sys.root}, d)
+	h, _ := fakeHost(t, Config{SysRoot: sys.Root}, d)
 	gids, err := h.GIDs(t.Context(), "mlx5_0", 1)
 	test.Check(t, err)
 	test.Equal(t, "GIDs", fmt.Sprint(gids), "[{0 fe80::1 roce_v1 eth0} {1 fe80::1 roce_v2 eth0} {4 ::ffff:192.0.2.1 roce_v1 eth0} "+
@@ -52,7 +53,7 @@ func TestHandBuiltGIDs(t *testing.T) {
 func TestGIDTableWithHoles(t *testing.T) {
 	dev := rdmatest.New(t)
 	h, route, verbs := openHost(t, Config{}), openRoute(t), dev.Open(t)
-	// The truth is what verbs say.
+	// Verbs give the expected index.
 	slot := func(addr string) int {
 		gids, err := verbs.GIDs()
 		test.Check(t, err)

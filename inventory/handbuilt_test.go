@@ -15,12 +15,12 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/filetree"
 )
 
 type fakeDevice struct {
@@ -210,42 +210,21 @@ func (*fakeKernel) Close() error { return nil }
 
 var errDriver = errors.New("the driver failed")
 
-// A tree is a directory that stands for /sys or /proc.
-type tree struct {
-	t    *testing.T
-	root string
-}
-
-func newTree(t *testing.T) tree { return tree{t, t.TempDir()} }
-
-// put makes files below dir from pairs of name and content. Content that
-// starts with "-> " makes a symbolic link.
-func (tr tree) put(dir string, pairs ...string) {
-	tr.t.Helper()
-	for pair := range slices.Chunk(pairs, 2) {
-		path := filepath.Join(tr.root, dir, pair[0])
-		test.Check(tr.t, os.MkdirAll(filepath.Dir(path), 0o755))
-		if target, isLink := strings.CutPrefix(pair[1], "-> "); isLink {
-			test.Check(tr.t, os.Symlink(target, path))
-		} else {
-			test.Check(tr.t, os.WriteFile(path, []byte(pair[1]+"\n"), 0o644))
-		}
-	}
-}
-
-// card adds d below a parent such as "pci0000:3a/0000:3b:00.0", and returns
+// addCard adds d below a parent such as "pci0000:3a/0000:3b:00.0", and returns
 // its directory.
-func (tr tree) card(parent string, d *fakeDevice, pairs ...string) string {
-	tr.t.Helper()
+func addCard(tr filetree.Tree, parent string, d *fakeDevice, pairs ...string) string {
 	dir := "devices/" + parent + "/infiniband/" + d.Name
 	guid := d.NodeGUID
-	tr.put(dir, "device", "-> ../../../"+filepath.Base(parent),
+	tr.Put(dir, "device", "-> ../../../"+filepath.Base(parent),
 		"node_guid", fmt.Sprintf("%04x:%04x:%04x:%04x", guid>>48, guid>>32&0xffff, guid>>16&0xffff, guid&0xffff))
-	tr.put(dir, pairs...)
-	tr.put("class/infiniband", d.Name, "-> ../../"+dir)
-	tr.put("kernel", "uevent_seqnum", "100")
+	tr.Put(dir, pairs...)
+	tr.Put("class/infiniband", d.Name, "-> ../../"+dir)
+	tr.Put("kernel", "uevent_seqnum", "100")
 	return dir
 }
+
+// exitedThread is the one thread that netlink names and that no longer exists.
+const exitedThread = 999
 
 // fakeHost returns a Host over the devices. Roots that config leaves empty do
 // not exist.
@@ -257,6 +236,7 @@ func fakeHost(t *testing.T, config Config, devices ...*fakeDevice) (*Host, *fake
 	}
 	k := &fakeKernel{devices: devices}
 	h := newHost(k, config)
+	h.threadExists = func(thread uint32) bool { return thread != exitedThread }
 	t.Cleanup(func() { test.Check(t, h.Close()) })
 	return h, k
 }
@@ -268,43 +248,42 @@ const (
 
 // mellanox is a host with a PF, a VF, a sub-function and an InfiniBand card.
 func mellanox(t *testing.T, config Config) (*Host, *fakeKernel) {
-	sys := newTree(t)
+	sys := filetree.New(t)
 	pf, vf, sf, ib := roce(0, "mlx5_0", "eth0"), roce(1, "mlx5_1", "eth1"), roce(2, "mlx5_2", "eth2"), roce(3, "ibp1s0", "")
 	pf.FWVersion = "22.39.1002"
 	pf.counters = map[string]uint64{"out_of_buffer": 7, "rdma_tx_bytes": 1}
 	pf.resources = []rdmanl.ResourceCount{{Name: "qp", Curr: 3, Max: 131072}, {Name: "ctx"}}
 	pf.qpCounters = []rdmanl.QPCounter{{
-		Port: 1, ID: 4, Mode: rdmanl.CounterModeAuto, QPType: pointerTo(uint8(rdmanl.QPTypeRC)), PID: 77,
+		Port: 1, ID: 4, Mode: rdmanl.CounterModeAuto, QPType: test.Ptr(uint8(rdmanl.QPTypeRC)), PID: 77,
 		QPs: []uint32{8, 9}, Counters: []rdmanl.Counter{{Name: "out_of_buffer", Value: 2}},
 	}}
-	sys.put("devices/"+pfPath, "vendor", "0x15b3", "device", "0x101d", "numa_node", "0",
+	sys.Put("devices/"+pfPath, "vendor", "0x15b3", "device", "0x101d", "numa_node", "0",
 		"driver", "-> ../../../../bus/pci/drivers/mlx5_core", "uevent", "DRIVER=mlx5_core\nPCI_SLOT_NAME=0000:3b:00.0\nMODALIAS=pci:v000015B3")
-	sys.card(pfPath, pf, "ports/1/link_layer", "Ethernet", "ports/1/rate", "100 Gb/sec (2X HDR)",
+	addCard(sys, pfPath, pf, "ports/1/link_layer", "Ethernet", "ports/1/rate", "100 Gb/sec (2X HDR)",
 		"ports/1/counters/port_xmit_data", "250", "ports/1/counters/port_rcv_data", "0",
 		"ports/1/counters/port_xmit_packets", "5", "ports/1/counters/port_rcv_packets", "N/A (no PMA)",
-		"ports/1/counters/symbol_error/unreadable", "")
-	sys.put("class/infiniband_verbs", "abi_version", "6", "uverbs0/ibdev", "mlx5_0", "uverbs0/dev", "231:192",
-		"uverbs1/ibdev", "mlx5_1", "uverbs1/dev", "garbage")
-	sys.put("class/infiniband_mad", "umad0/ibdev", "mlx5_0", "umad0/port", "1", "umad0/dev", "231:0")
-	sys.put("class/misc/rdma_cm", "dev", "10:122")
+		"ports/1/counters/symbol_error", filetree.FailsEINVAL)
+	sys.Put("class/infiniband_verbs", "abi_version", "6", "uverbs0/ibdev", "mlx5_0", "uverbs0/dev", "231:192")
+	sys.Put("class/infiniband_mad", "umad0/ibdev", "mlx5_0", "umad0/port", "1", "umad0/dev", "231:0")
+	sys.Put("class/misc/rdma_cm", "dev", "10:122")
 
 	vf.ports[0].State = uint8(rdmanl.PortStateDown)
-	sys.put("devices/"+vfPath, "numa_node", "-1", "physfn", "-> ../0000:3b:00.0")
-	sys.card(vfPath, vf, "ports/1/rate", "40 Gb/sec (4X QDR)")
-	sys.card(pfPath+"/mlx5_core.sf.2", sf)
+	sys.Put("devices/"+vfPath, "numa_node", "-1", "physfn", "-> ../0000:3b:00.0")
+	addCard(sys, vfPath, vf, "ports/1/rate", "40 Gb/sec (4X QDR)")
+	addCard(sys, pfPath+"/mlx5_core.sf.2", sf)
 
 	ib.Protocol, ib.Ports = "ib", 2
 	ib.ports = []rdmanl.Port{
 		{Index: 1, State: uint8(rdmanl.PortStateActive), LID: 12, SMLID: 1, SubnetPrefix: 0xfe80 << 48},
 		{Index: 2, State: uint8(rdmanl.PortStateActive)},
 	}
-	sys.card("pci10000:01/10000:01:00.0", ib, "ports/1/link_layer", "InfiniBand", "ports/1/rate", "2.5 Gb/sec (1X SDR)",
+	addCard(sys, "pci10000:01/10000:01:00.0", ib, "ports/1/link_layer", "InfiniBand", "ports/1/rate", "2.5 Gb/sec (1X SDR)",
 		"ports/2/link_layer", "Ethernet")
-	sys.put("devices/pci10000:01/10000:01:00.0/net",
+	sys.Put("devices/pci10000:01/10000:01:00.0/net",
 		"a.8001/type", "32", "a.8001/dev_port", "0", "a.8001/ifindex", "9", "a.8001/iflink", "5",
 		"ib0/type", "32", "ib0/dev_port", "0", "ib0/ifindex", "5", "ib0/iflink", "5")
 
-	config.SysRoot = sys.root
+	config.SysRoot = sys.Root
 	return fakeHost(t, config, pf, vf, sf, ib)
 }
 

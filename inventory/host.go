@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/inventory/internal/procfs"
 	"github.com/rdmanl/rdmanl/inventory/internal/watchdog"
 )
 
@@ -20,6 +21,7 @@ type Config struct {
 
 	// SysRoot and ProcRoot are where sysfs and procfs are mounted. Empty means
 	// /sys and /proc. Neither has to exist: what they would add is then absent.
+	// A file in them that exists but cannot be read is an error.
 	SysRoot, ProcRoot string
 
 	// Filter chooses devices by name. The Host treats the others as missing: no
@@ -66,6 +68,8 @@ type Host struct {
 	kernel   kernel
 	config   Config
 	watchdog watchdog.Watchdog[readKey]
+	// threadExists asks the kernel about a thread that netlink has named.
+	threadExists func(thread uint32) bool
 
 	// lifetime ends when the Host is closed. It is nil in the zero Host.
 	lifetime context.Context
@@ -94,7 +98,7 @@ func newHost(k kernel, config Config) *Host {
 	config.ProcRoot = cmp.Or(config.ProcRoot, "/proc")
 	config.Timeout = cmp.Or(config.Timeout, 5*time.Second)
 	config.PollInterval = cmp.Or(config.PollInterval, 2*time.Second)
-	h := &Host{kernel: k, config: config}
+	h := &Host{kernel: k, config: config, threadExists: procfs.ThreadExists}
 	h.watchdog.Timeout = config.Timeout
 	h.lifetime, h.cancel = context.WithCancel(context.Background())
 	return h

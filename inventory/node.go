@@ -1,6 +1,11 @@
 package inventory
 
-import "github.com/rdmanl/rdmanl/inventory/internal/sysfs"
+import (
+	"cmp"
+	"strings"
+
+	"github.com/rdmanl/rdmanl/inventory/internal/sysfs"
+)
 
 // A Node is a character device through which programs use an RDMA device. A
 // container needs the path, and its device cgroup the numbers.
@@ -26,43 +31,23 @@ const (
 	NodeRDMACM NodeKind = "rdma_cm" // the connection manager; from rdma_ucm
 )
 
-// A nodeIndex says which nodes there are. It comes from sysfs because asking
-// netlink for a node makes the kernel load its module.
-type nodeIndex struct {
-	byDevice map[string][]string // sysfs paths, by device name
-	shared   []Node
-}
-
-func (s *sysfsJoin) indexNodes() nodeIndex {
-	index := nodeIndex{byDevice: make(map[string][]string)}
-	for _, class := range []string{"/class/infiniband_verbs/", "/class/infiniband_mad/"} {
-		for _, name := range sysfs.Anywhere.List(s.root + class) {
-			node := s.root + class + name
-			if owner := sysfs.NodeOwner(node); owner != "" {
-				index.byDevice[owner] = append(index.byDevice[owner], node)
-			}
-		}
-	}
-	if node, ok := readNode(s.root + "/class/misc/rdma_cm"); ok {
-		index.shared = append(index.shared, node)
-	}
-	return index
-}
-
-func (s *sysfsJoin) describeNodes(paths []string) []Node {
-	if s.nodes == nil {
-		return nil
-	}
+// readNodes describes a device's own nodes, and then the one that all devices
+// share. With an error it returns those that it could read.
+//
+// Nodes come from sysfs because asking netlink for one makes the kernel load its
+// module.
+func (s *sysfsJoin) readNodes(e sysfsEntry) ([]Node, error) {
 	var nodes []Node
-	for _, p := range paths {
-		if node, ok := readNode(p); ok {
-			nodes = append(nodes, node)
+	firstErr := e.nodesErr
+	add := func(n *sysfs.Node, err error) {
+		if firstErr = cmp.Or(firstErr, err); n != nil {
+			kind := NodeKind(strings.TrimRight(n.Name, "0123456789"))
+			nodes = append(nodes, Node{Kind: kind, Path: "/dev/infiniband/" + n.Name, Major: n.Major, Minor: n.Minor, Port: n.Port})
 		}
 	}
-	return append(nodes, s.nodes().shared...)
-}
-
-func readNode(path string) (Node, bool) {
-	n, ok := sysfs.ReadNode(path)
-	return Node{NodeKind(n.Kind), n.Path, n.Major, n.Minor, n.Port}, ok
+	for _, dir := range e.nodeDirs {
+		add(dir.Read())
+	}
+	add(s.rdmaCM())
+	return nodes, firstErr
 }

@@ -19,7 +19,8 @@ type DeviceOwners struct {
 	Owners []Owner `json:"owners,omitzero"`
 
 	// Duration and Err are as in [Device]. With an error, Owners can count too
-	// few; [rdmanl.ErrIncomplete] says that objects came and went too fast.
+	// few or lack the names of processes. [rdmanl.ErrIncomplete] says that objects
+	// came and went too fast.
 	Duration time.Duration `json:"-"`
 	Err      error         `json:"-"`
 }
@@ -32,19 +33,20 @@ const (
 	OwnerProcess OwnerKind = "process"
 	OwnerKernel  OwnerKind = "kernel"
 	// OwnerUnknown holds the objects of processes outside the caller's PID
-	// namespace, and those of a context in which no creating thread is left.
+	// namespace, and those of a context in which every thread that made something
+	// has exited, even if that happened during the call.
 	OwnerUnknown OwnerKind = "unknown"
 )
 
-// An Owner is a process, a kernel module or the unknown rest, with what it
-// holds on one device.
+// An Owner is a process, a kernel module or all unknown owners together, with
+// what it holds on one device.
 type Owner struct {
 	Kind OwnerKind `json:"kind"`
 	// Module is set for OwnerKernel.
 	Module string `json:"module,omitzero"`
 	// PID is set for OwnerProcess, in the caller's PID namespace. If procfs
-	// does not show the process, it is the ID of one of its threads, and
-	// Command and the fields after it are empty.
+	// is missing or hides the process, it is the ID of one of its threads, and
+	// Command, Cgroup, ContainerID and PodUID are empty.
 	PID int `json:"pid,omitzero"`
 	// Command is the process's name, which it can set to any 15 bytes.
 	Command string `json:"command,omitzero"`
@@ -87,22 +89,23 @@ func (h *Host) Owners(ctx context.Context) ([]DeviceOwners, error) {
 	if listFailed(listErr) {
 		return nil, listErr
 	}
-	procs := procfs.New(h.config.ProcRoot)
-	outcomes := readDevices(ctx, h, jobOwners, listed, func(step stepFunc, d rdmanl.Device, _ func([]Owner)) ([]Owner, error) {
-		c := census{step: step, batches: make(map[origin]*batch), pds: make(map[uint32]origin)}
-		c.take(h.kernel.withStep(step), d.Index)
-		if c.err != nil {
-			c.err = h.checkGone(d, c.err)
+	procs := procfs.NewReader(h.config.ProcRoot)
+	results := readDevices(ctx, h, jobOwners, listed, func(step stepFunc, d rdmanl.Device, _ func([]Owner)) ([]Owner, error) {
+		t := tally{step: step, procs: procs, threadExists: h.threadExists}
+		t.countObjects(h.kernel, d.Index)
+		owners := t.owners()
+		if t.err != nil {
+			return owners, h.checkGone(d, t.err)
 		}
-		return c.owners(procs), c.err
+		return owners, nil
 	})
 	if err := h.cancelled(ctx); err != nil {
 		return nil, err
 	}
 	devices := make([]DeviceOwners, len(listed))
-	for i, o := range outcomes {
+	for i, r := range results {
 		d := listed[i]
-		devices[i] = DeviceOwners{Index: d.Index, Name: d.Name, Owners: o.value, Duration: o.Duration, Err: deviceError(d, o.Err)}
+		devices[i] = DeviceOwners{Index: d.Index, Name: d.Name, Owners: r.value, Duration: r.Duration, Err: deviceError(d, r.Err)}
 	}
 	return devices, listErr
 }

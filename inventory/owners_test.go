@@ -22,6 +22,7 @@ import (
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/filetree"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/rdmatest"
 	"github.com/rdmanl/rdmanl/verbs"
@@ -30,13 +31,14 @@ import (
 var (
 	containerID = strings.Repeat("0123abcd", 8)
 	podUID      = "11111111-2222-3333-4444-555555555555"
+	cgroup      = "/kubepods/pod" + podUID + "/" + containerID
 )
 
 type qpStates = map[rdmanl.QPState]int
 
 // busy is a device used by processes 100 (with thread 101) and 200 (with 201).
 func busy() *fakeDevice {
-	id := pointerTo[uint32]
+	id := test.Ptr[uint32]
 	rts, reset := uint8(rdmanl.QPStateRTS), uint8(0)
 	d := roce(0, "dev0", "eth0")
 	d.contexts = []rdmanl.Context{
@@ -56,7 +58,7 @@ func busy() *fakeDevice {
 		{PDN: id(0), PID: 100, State: rts},
 		{PDN: id(0), PID: 101, State: rts},
 		{PDN: id(0), State: reset},
-		{PDN: id(0), PID: 999, State: reset}, // exited after the list was made
+		{PDN: id(0), PID: exitedThread, State: reset}, // exited after the list was made
 		{PDN: id(1), State: rts},
 		{PDN: id(4), State: rts},
 		{PDN: id(2), State: rts},
@@ -71,15 +73,19 @@ func busy() *fakeDevice {
 	return d
 }
 
-func TestHandBuiltOwners(t *testing.T) {
-	proc := newTree(t)
-	cgroup := "/kubepods/pod" + podUID + "/" + containerID
+// busyProcfs shows the processes that use the device of busy.
+func busyProcfs(t *testing.T) filetree.Tree {
+	proc := filetree.New(t)
 	for thread, pid := range map[int]int{100: 100, 101: 100, 200: 200, 201: 200} {
-		proc.put(fmt.Sprint(thread), "status", fmt.Sprintf("Name:\tTgid:\\n7\nUmask:\t0022\nTgid:\t%d\nPid:\t%d", pid, thread), "comm", "worker")
+		proc.Put(fmt.Sprint(thread), "status", fmt.Sprintf("Name:\tTgid:\\n7\nUmask:\t0022\nTgid:\t%d\nPid:\t%d", pid, thread), "comm", "worker")
 	}
-	proc.put("100", "comm", "train\x1b\xff", "cgroup", "0::"+cgroup)
-	proc.put("200", "comm", "store", "cgroup", "3:rdma:/\n2:memory:/store\n0::/")
-	h, k := fakeHost(t, Config{ProcRoot: proc.root}, busy())
+	proc.Put("100", "comm", "train\x1b\xff", "cgroup", "0::"+cgroup)
+	proc.Put("200", "comm", "store", "cgroup", "3:rdma:/\n2:memory:/store\n0::/")
+	return proc
+}
+
+func TestHandBuiltOwners(t *testing.T) {
+	h, k := fakeHost(t, Config{ProcRoot: busyProcfs(t).Root}, busy())
 
 	devices, err := h.Owners(t.Context())
 	test.Check(t, err)
@@ -199,7 +205,6 @@ func TestOwners(t *testing.T) {
 	}
 	guest.Require(t)
 	dev := rdmatest.New(t)
-	cgroup := "/kubepods/pod" + podUID + "/" + containerID
 	dir := makeCgroup(t, cgroup)
 	each := test.Scale(100, 5000)
 	leaker := startHolder(t, dev, "leaker\x1b[2J", 4, each)
@@ -305,4 +310,27 @@ func TestHandBuiltCancelledOwnersStops(t *testing.T) {
 		time.Sleep(time.Minute)
 		test.Equal(t, "datagrams read", datagrams.Load(), 4)
 	})
+}
+
+func TestHandBuiltProcessExitsDuringOwners(t *testing.T) {
+	d := roce(0, "dev0", "eth0")
+	d.contexts = []rdmanl.Context{{PID: exitedThread}}
+	d.qps = []rdmanl.QP{{PID: exitedThread}}
+	before, midway := filetree.New(t), filetree.New(t)
+	midway.Put(fmt.Sprint(exitedThread), "status", fmt.Sprint("Name:\tx\nTgid:\t", exitedThread))
+	for _, proc := range []filetree.Tree{before, midway} {
+		h, _ := fakeHost(t, Config{ProcRoot: proc.Root}, d)
+		test.Equal(t, "owners", ownersOf(t, h), []Owner{{Kind: OwnerUnknown, Contexts: 1, QPs: 1, QPStates: qpStates{0: 1}}})
+	}
+}
+
+// The exporter publishes the rows of a list that is only incomplete.
+func TestHandBuiltIncompleteListHidesNoFailure(t *testing.T) {
+	h, k := fakeHost(t, Config{}, busy())
+	k.hook = func(op string, _ uint32) error {
+		return map[string]error{"CQs": rdmanl.ErrIncomplete, "QPs": errDriver}[op]
+	}
+	err := test.Must(h.Owners(t.Context()))(t)[0].Err
+	fails(t, err, errDriver)
+	test.Equal(t, "only incomplete", errors.Is(err, rdmanl.ErrIncomplete), false)
 }

@@ -1,7 +1,5 @@
 package inventory
 
-import "github.com/rdmanl/rdmanl/inventory/internal/sysfs"
-
 // PCI describes the PCI function behind a device. Several devices can share
 // one: sub-devices, sub-functions, and the ports of some cards.
 type PCI struct {
@@ -20,17 +18,4 @@ type PCI struct {
 	VF bool `json:"vf"`
 	// PFAddress is the address of a VF's physical function, and otherwise empty.
 	PFAddress string `json:"pf_address,omitzero"`
-}
-
-// isAt reports whether p, which may be nil, has the address that someone typed.
-func (p *PCI) isAt(typed string) bool {
-	want, ok := sysfs.ParsePCIAddress(typed)
-	if p == nil || !ok {
-		return false
-	}
-	have, _ := sysfs.ParsePCIAddress(p.Address)
-	if want.Domain == sysfs.AnyDomain {
-		have.Domain = sysfs.AnyDomain
-	}
-	return have == want
 }

@@ -109,5 +109,5 @@ func (h *Host) checkGone(d rdmanl.Device, err error) error {
 	if errors.Is(probeErr, os.ErrNotExist) {
 		return errGone
 	}
-	return asFailure(cmp.Or(err, probeErr))
+	return asFailure(worse(err, probeErr))
 }

@@ -1,7 +1,6 @@
 package inventory
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,14 +21,14 @@ type Snapshot struct {
 
 // Snapshot reads every device that passes the filter.
 //
-// Trouble with a device goes into that [Device]'s Err. So does ctx's deadline:
-// Snapshot then returns at once with what it has, and no error. It fails if
-// ctx is cancelled, the Host is closed, or the devices cannot be listed. Only
-// [rdmanl.ErrIncomplete], which says that so many devices come and go that one
-// may be missing, comes with a Snapshot.
+// A failure to read a device goes into that [Device]'s Err. At ctx's deadline,
+// Snapshot returns at once with a nil error, and each unfinished device has the
+// deadline as its Err. Snapshot fails if ctx is cancelled, the Host is closed, or
+// the devices cannot be listed. The only error that comes with a Snapshot is
+// [rdmanl.ErrIncomplete]: so many devices came and went that one may be missing.
 func (h *Host) Snapshot(ctx context.Context) (*Snapshot, error) {
 	start := time.Now()
-	sys := h.sysfs(h.config.Omit)
+	sys := h.joinSysfs(h.config.Omit)
 	listed, listErr := h.list(ctx)
 	if listFailed(listErr) {
 		return nil, listErr
@@ -43,11 +42,11 @@ func (h *Host) Snapshot(ctx context.Context) (*Snapshot, error) {
 
 // describe reads the listed devices. With a nil sys it asks netlink alone.
 func (h *Host) describe(ctx context.Context, j job, listed []rdmanl.Device, sys *sysfsJoin, omit Part) []Device {
-	outcomes := readDevices(ctx, h, j, listed, func(step stepFunc, d rdmanl.Device, save func(Device)) (Device, error) {
+	results := readDevices(ctx, h, j, listed, func(step stepFunc, d rdmanl.Device, save func(Device)) (Device, error) {
 		r := deviceReader{kernel: h.kernel, step: step, omit: omit, listed: d, device: newDevice(d)}
 		r.readNetlink()
 		if sys != nil {
-			// A hung counter file shall not cost what netlink has said.
+			// If a counter file hangs, the device keeps what netlink has said.
 			save(r.device)
 			r.device.Ports = slices.Clone(r.device.Ports)
 			r.readSysfs(sys)
@@ -58,7 +57,7 @@ func (h *Host) describe(ctx context.Context, j job, listed []rdmanl.Device, sys 
 		return r.device, r.err
 	})
 	devices := make([]Device, len(listed))
-	for i, o := range outcomes {
+	for i, o := range results {
 		devices[i] = o.value
 		if o.value.Name == "" {
 			devices[i] = newDevice(listed[i])
@@ -76,7 +75,7 @@ func deviceError(d rdmanl.Device, err error) error {
 }
 
 // A deviceReader fills in one Device. It goes on after a failure, since the
-// next part may well be readable, and keeps the first error.
+// next part may well be readable, and keeps one error.
 type deviceReader struct {
 	kernel kernel
 	step   stepFunc
@@ -85,8 +84,8 @@ type deviceReader struct {
 	device Device
 	err    error
 
-	// uncounted holds the ports whose hardware counters are unknown.
-	uncounted []uint32
+	// unknownCounters holds the ports whose hardware counters failed or were omitted.
+	unknownCounters []uint32
 }
 
 // wants reports whether to go on and read a part.
@@ -94,37 +93,42 @@ func (r *deviceReader) wants(part Part) bool {
 	return r.omit&part == 0 && r.ok(r.step())
 }
 
-// ok reports whether err is nil, and notes it unless it only says that the
-// driver lacks a feature.
+// ok reports whether err is nil, and otherwise keeps it as the device's error.
 func (r *deviceReader) ok(err error) bool {
-	if !errors.Is(err, errors.ErrUnsupported) {
-		r.err = cmp.Or(r.err, err)
-	}
+	r.err = worse(r.err, err)
 	return err == nil
 }
 
+// unlessUnsupported returns nil if netlink says that the driver lacks a feature.
+func unlessUnsupported(err error) error {
+	if errors.Is(err, errors.ErrUnsupported) {
+		return nil
+	}
+	return err
+}
+
 func (r *deviceReader) readNetlink() {
-	counted := false
+	hasCounters := false
 	for number := range portNumbers(r.listed) {
 		port := Port{Number: number}
 		if r.wants(PartLink) {
-			// Port by port, because the kernel's list of ports hides errors.
+			// Port by port, because nldev_port_get_dumpit ends its list at a port that
+			// fails, and reports no error.
 			p, err := r.kernel.Port(rdmanl.PortReq{DevIndex: r.listed.Index, PortIndex: number})
-			if err != nil {
-				r.err = cmp.Or(r.err, err)
+			if !r.ok(err) {
 				continue
 			}
 			port = newPort(r.listed, p)
 		}
 		r.readCounters(&port)
-		counted = counted || port.Counters != nil
+		hasCounters = hasCounters || port.Counters != nil
 		r.device.Ports = append(r.device.Ports, port)
 	}
 	if r.wants(PartResources) {
 		r.readResources()
 	}
 	// Only a port with counters can have them for its QPs.
-	if counted && r.wants(PartQPCounters) {
+	if hasCounters && r.wants(PartQPCounters) {
 		r.readQPCounters()
 	}
 }
@@ -132,18 +136,18 @@ func (r *deviceReader) readNetlink() {
 func (r *deviceReader) readCounters(port *Port) {
 	if r.wants(PartCounters) {
 		counters, err := r.kernel.Counters(rdmanl.CountersReq{DevIndex: r.listed.Index, PortIndex: port.Number})
-		if r.ok(err) || errors.Is(err, errors.ErrUnsupported) {
+		if r.ok(unlessUnsupported(err)) {
 			port.Counters = byName(counters)
 			port.Traffic = hardwareTraffic(port.Counters)
 			return
 		}
 	}
-	r.uncounted = append(r.uncounted, port.Number)
+	r.unknownCounters = append(r.unknownCounters, port.Number)
 }
 
 func (r *deviceReader) readResources() {
 	counts, err := r.kernel.Resources(rdmanl.ResourcesReq{DevIndex: r.listed.Index})
-	if !r.ok(err) {
+	if r.ok(unlessUnsupported(err)); err != nil {
 		return
 	}
 	r.device.Resources = make(map[string]Resource, len(counts))
@@ -158,7 +162,7 @@ func (r *deviceReader) readResources() {
 
 func (r *deviceReader) readQPCounters() {
 	sets, err := r.kernel.withStep(r.step).QPCounters(rdmanl.QPCounterReq{DevIndex: r.listed.Index})
-	r.ok(err) // an incomplete list still holds true sets
+	r.ok(unlessUnsupported(err)) // The sets in an incomplete list are right, so go on.
 	for i := range r.device.Ports {
 		port := &r.device.Ports[i]
 		for _, set := range sets {
@@ -173,25 +177,53 @@ func (r *deviceReader) readSysfs(sys *sysfsJoin) {
 	if !r.wants(PartSysfs) {
 		return
 	}
-	home, nodes, err := sys.open(r.step, r.listed)
-	if !r.ok(err) || home == nil {
+	withNodes := r.omit&PartNodes == 0
+	entry, err := sys.open(r.step, r.listed, withNodes)
+	if !r.ok(err) || entry.dir == nil {
 		return
 	}
-	defer home.Close()
-	r.device.PCI = (*PCI)(sysfs.ReadPCI(home))
-	r.device.Nodes = sys.describeNodes(nodes)
+	defer entry.dir.Close()
+	pci, err := entry.dir.PCI()
+	r.ok(err)
+	r.device.PCI = (*PCI)(pci)
+	if withNodes {
+		r.device.Nodes, err = sys.readNodes(entry)
+		r.ok(err)
+	}
 	for i := range r.device.Ports {
 		port := &r.device.Ports[i]
 		if r.wants(PartLink) {
-			readLink(home, port)
+			r.readLink(entry.dir, port)
 		}
 		if r.wants(PartStandardCounters) {
-			port.StandardCounters = sysfs.ReadStandardCounters(r.step, home, port.Number)
+			port.StandardCounters, err = entry.dir.Counters(port.Number, r.step)
+			r.ok(err)
 		}
-		// Were sysfs to stand in whenever netlink fails, totals would jump
+		// sysfs must not stand in when netlink fails, or the totals would jump
 		// between two sources.
-		if port.Traffic == (Traffic{}) && !slices.Contains(r.uncounted, port.Number) {
+		if port.Traffic == (Traffic{}) && !slices.Contains(r.unknownCounters, port.Number) {
 			port.Traffic = standardTraffic(port.StandardCounters)
 		}
+	}
+}
+
+// readLink adds a port's link layer, rate and IPoIB interface.
+func (r *deviceReader) readLink(dir *sysfs.Device, port *Port) {
+	linkLayer, err := dir.LinkLayer(port.Number)
+	r.ok(err)
+	switch linkLayer {
+	case sysfs.InfiniBand:
+		port.LinkLayer = LinkLayerInfiniBand
+	case sysfs.Ethernet:
+		port.LinkLayer = LinkLayerEthernet
+	}
+	if port.State > rdmanl.PortStateDown {
+		if rate, err := dir.Rate(port.Number); r.ok(err) && rate != 0 {
+			port.Rate = &rate
+		}
+	}
+	if port.LinkLayer == LinkLayerInfiniBand && port.Netdev == "" {
+		port.Netdev, port.NetdevIndex, err = dir.IPoIB(port.Number)
+		r.ok(err)
 	}
 }

@@ -60,7 +60,7 @@ func TestAdapterInfiniBandPorts(t *testing.T) {
 	test.Equal(t, "subnet", p.Subnet, &Subnet{Prefix: 0xfec0000000abcd02, LID: 0x1120, SMLID: 0x2202, LMC: 4})
 	test.Equal(t, "counters", p.Counters, map[string]uint64{"rx_requests": 20_000_000_000, "tx_requests": 20_000_000_001})
 	// As with mlx5, only sysfs has the traffic, in words.
-	count := pointerTo[uint64]
+	count := test.Ptr[uint64]
 	test.Equal(t, "traffic", p.Traffic, Traffic{count(4 * 10_000_000_002), count(4 * 20_000_000_002), count(30002), count(40002)})
 	var limit *uint64
 	if guest.KernelAtLeast(7, 3) {

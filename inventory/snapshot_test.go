@@ -27,11 +27,11 @@ func TestHandBuiltCards(t *testing.T) {
 	}
 	test.Equal(t, "VF", vf.PCI, &PCI{Address: "0000:3b:0a.2", VF: true, PFAddress: "0000:3b:00.0"})
 	test.Equal(t, "rate of a down port", vf.Ports[0].Rate, nil)
-	test.Equal(t, "nodes beside a garbled one", vf.Nodes, pf.Nodes[2:])
+	test.Equal(t, "nodes of a device that has none of its own", vf.Nodes, pf.Nodes[2:])
 	test.Equal(t, "sub-function", sf.PCI, pf.PCI)
 	test.Equal(t, "ports of a mixed card", ib.Ports, []Port{
 		{
-			Number: 1, State: rdmanl.PortStateActive, LinkLayer: LinkLayerInfiniBand, Rate: pointerTo[uint64](2.5e9),
+			Number: 1, State: rdmanl.PortStateActive, LinkLayer: LinkLayerInfiniBand, Rate: test.Ptr[uint64](2.5e9),
 			Netdev: "ib0", NetdevIndex: 5, Subnet: &Subnet{Prefix: 0xfe80 << 48, LID: 12, SMLID: 1},
 		},
 		{Number: 2, State: rdmanl.PortStateActive, LinkLayer: LinkLayerEthernet},

@@ -1,141 +1,131 @@
 package inventory
 
 import (
+	"cmp"
 	"errors"
-	"slices"
-	"strconv"
-	"strings"
 	"sync"
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/inventory/internal/sysfs"
 )
 
-// A sysfsJoin joins one list of devices with their sysfs directories.
+// A sysfsJoin finds the sysfs directories of the devices in one list.
 //
-// Netlink knows a device by index and sysfs by name alone, and names can
-// change hands at any time, even there and back. But each rename raises a
-// uevent, and the kernel counts those: names that were read while that count
-// stood still all speak of the same devices.
+// Netlink knows a device by index and sysfs by name alone, and two devices can
+// swap names at any time, even twice. But each rename raises a uevent, and the
+// kernel numbers those. While that number stays the same, so does the device that
+// each name stands for.
 type sysfsJoin struct {
 	kernel kernel
-	root   string
-	// epoch is the count of uevents from before the devices were listed.
-	epoch string
-	// nodes is nil if they are not wanted.
-	nodes func() nodeIndex
+	root   sysfs.Root
+	// seqnum is the number of the last uevent before the list was made, or "" if
+	// it is not known. Each device's name is then checked on its own.
+	seqnum string
+	// nodeDirs and rdmaCM are read once for all devices, when first needed.
+	nodeDirs func() (map[string][]sysfs.NodeDir, error)
+	rdmaCM   func() (*sysfs.Node, error)
 }
 
-// sysfs returns nil if sysfs is missing or not wanted. Call it before list.
-func (h *Host) sysfs(omit Part) *sysfsJoin {
+// joinSysfs returns nil if sysfs is missing or not wanted. Call it before list.
+//
+// It reports no error. Whatever keeps it from reading is met again by open, which
+// reports it for each device.
+func (h *Host) joinSysfs(omit Part) *sysfsJoin {
 	if omit&PartSysfs != 0 {
 		return nil
 	}
-	class := sysfs.Anywhere.Open(h.config.SysRoot + "/class/infiniband")
-	if class == nil {
+	root := sysfs.Root(h.config.SysRoot)
+	if found, err := root.HasRDMA(); !found && err == nil {
 		return nil
 	}
-	class.Close()
-	s := &sysfsJoin{kernel: h.kernel, root: h.config.SysRoot}
-	s.epoch = s.uevents()
-	if omit&PartNodes == 0 {
-		s.nodes = sync.OnceValue(s.indexNodes)
+	seqnum, _ := root.UeventSeqnum()
+	return &sysfsJoin{
+		kernel: h.kernel, root: root, seqnum: seqnum,
+		nodeDirs: sync.OnceValues(root.NodeDirs),
+		rdmaCM:   sync.OnceValues(root.RDMACM().Read),
 	}
-	return s
 }
 
-func (s *sysfsJoin) uevents() string { return sysfs.Anywhere.Text(s.root + "/kernel/uevent_seqnum") }
+// A sysfsEntry is where sysfs has a device.
+type sysfsEntry struct {
+	dir *sysfs.Device // nil if this sysfs does not show the device
+	// nodeDirs can lack some if nodesErr is set. That costs the device nothing else.
+	nodeDirs []sysfs.NodeDir
+	nodesErr error
+}
 
-// openTries bounds the attempts to find a moment without uevents.
+// openTries limits the attempts to open a directory between two uevents.
 const openTries = 32
 
-var errRestless = errors.New("devices change too fast to tell which sysfs directory is this one's")
+var errTooManyUevents = errors.New("devices change too fast to tell which sysfs directory is this one's")
 
-// open returns a device's directory, or nil if this sysfs does not show the
-// device, and the paths of its nodes.
-func (s *sysfsJoin) open(step stepFunc, d rdmanl.Device) (*sysfs.Dir, []string, error) {
-	var nodes []string
-	if s.nodes != nil {
-		nodes = s.nodes().byDevice[d.Name]
+// open finds a device's directory, which the caller must close, and if asked the
+// directories of its nodes.
+func (s *sysfsJoin) open(step stepFunc, d rdmanl.Device, withNodes bool) (e sysfsEntry, err error) {
+	if withNodes {
+		var all map[string][]sysfs.NodeDir
+		all, e.nodesErr = s.nodeDirs()
+		e.nodeDirs = all[d.Name]
 	}
-	home := s.openNamed(d.Name, d.NodeGUID)
-	if home != nil && s.epoch != "" && s.uevents() == s.epoch {
-		return home, nodes, nil
-	}
-
-	// Something has changed, if only a netdev, or a rename is under way and not
-	// yet counted: look again, in as short a time as possible.
-	for range openTries {
-		if home != nil {
-			home.Close()
-		}
-		if err := step(); err != nil {
-			return nil, nil, err
-		}
-		epoch := s.uevents()
-		before, err := s.kernel.Device(rdmanl.DeviceReq{DevIndex: d.Index})
-		if err != nil {
-			return nil, nil, err
-		}
-		home = s.openNamed(before.Name, d.NodeGUID)
-		stale := slices.ContainsFunc(nodes, func(path string) bool { return sysfs.NodeOwner(path) != before.Name })
-		if home != nil && s.nodes != nil && (stale || len(nodes) == 0) {
-			nodes = s.indexNodes().byDevice[before.Name]
-		}
-		// This request waits for a rename that is under way. The name is all
-		// there is to go by in a sysfs that is mounted without the count.
-		after, err := s.kernel.Device(rdmanl.DeviceReq{DevIndex: d.Index})
-		if err == nil && after.Name == before.Name && s.uevents() == epoch {
-			return home, nodes, nil
+	if e.dir, err = s.root.OpenDevice(d.Name, d.NodeGUID); e.dir != nil && s.seqnum != "" {
+		var seqnum string
+		if seqnum, err = s.root.UeventSeqnum(); seqnum == s.seqnum {
+			return e, nil
 		}
 	}
-	if home != nil {
-		home.Close()
-	}
-	return nil, nil, errRestless
-}
-
-// openNamed checks the GUID because the sysfs of another namespace can have
-// another device of the same name.
-func (s *sysfsJoin) openNamed(name string, guid uint64) *sysfs.Dir {
-	if strings.Contains(name, "/") || name == "." || name == ".." {
-		return nil // a rename allows these, but no path leads there
-	}
-	home := sysfs.Anywhere.Open(s.root + "/class/infiniband/" + name)
-	if home == nil {
-		return nil
-	}
-	shown, err := strconv.ParseUint(strings.ReplaceAll(home.Text("node_guid"), ":", ""), 16, 64)
-	if err == nil && shown != guid {
-		home.Close()
-		return nil
-	}
-	return home
-}
-
-// readLink adds a port's link layer, rate and IPoIB interface.
-func readLink(home *sysfs.Dir, port *Port) {
-	path := sysfs.PortPath(port.Number)
-	switch home.Text(path + "link_layer") {
-	case "InfiniBand":
-		port.LinkLayer = LinkLayerInfiniBand
-	case "Ethernet":
-		port.LinkLayer = LinkLayerEthernet
-	}
-	if port.State > rdmanl.PortStateDown {
-		port.Rate = sysfs.ParseRate(home.Text(path + "rate"))
-	}
-	if port.LinkLayer == LinkLayerInfiniBand && port.Netdev == "" {
-		port.Netdev, port.NetdevIndex = sysfs.FindIPoIB(home, port.Number)
+	// Something has changed, if only a netdev, or a rename has moved the directory
+	// and not yet raised its uevent.
+	for try := 0; ; try++ {
+		e.dir.Close()
+		if try == openTries {
+			err = cmp.Or(err, errTooManyUevents)
+		}
+		if err = cmp.Or(err, step()); err != nil {
+			return sysfsEntry{}, err
+		}
+		var sure bool
+		if sure, err = s.reopen(&e, d.Index, withNodes); sure {
+			return e, nil
+		}
 	}
 }
 
-// withoutNodes returns a view of s, which may be nil, that ignores device nodes.
-func (s *sysfsJoin) withoutNodes() *sysfsJoin {
-	if s == nil {
-		return nil
+// reopen fills in e under the name that the device has now. It reports whether no
+// rename can have happened meanwhile, and does little so that this is likely.
+func (s *sysfsJoin) reopen(e *sysfsEntry, index uint32, withNodes bool) (sure bool, err error) {
+	e.dir = nil
+	seqnumBefore, err := s.root.UeventSeqnum()
+	if err != nil {
+		return false, err
 	}
-	view := *s
-	view.nodes = nil
-	return &view
+	before, err := s.kernel.Device(rdmanl.DeviceReq{DevIndex: index})
+	if err != nil {
+		return false, err
+	}
+	if e.dir, err = s.root.OpenDevice(before.Name, before.NodeGUID); err != nil {
+		return false, err
+	}
+	if withNodes && e.dir != nil && !allBelongTo(e.nodeDirs, before.Name) {
+		var all map[string][]sysfs.NodeDir
+		all, e.nodesErr = s.root.NodeDirs()
+		e.nodeDirs = all[before.Name]
+	}
+	// This request waits for devices_rwsem, and so for an ib_device_rename that is
+	// under way. If sysfs does not show the number, only the names are compared.
+	after, err := s.kernel.Device(rdmanl.DeviceReq{DevIndex: index})
+	if err != nil {
+		return false, err
+	}
+	seqnumAfter, err := s.root.UeventSeqnum()
+	return err == nil && after.Name == before.Name && seqnumAfter == seqnumBefore, err
+}
+
+// allBelongTo reports whether there are nodes, and each is known to be the device's.
+func allBelongTo(dirs []sysfs.NodeDir, device string) bool {
+	for _, dir := range dirs {
+		if name, err := dir.DeviceName(); err != nil || name != device {
+			return false
+		}
+	}
+	return len(dirs) > 0
 }

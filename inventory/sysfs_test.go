@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -15,29 +14,28 @@ import (
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/filetree"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
-	"github.com/rdmanl/rdmanl/inventory/internal/procfs"
-	"github.com/rdmanl/rdmanl/inventory/internal/sysfs"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
 // Two VFs without GUIDs trade names after the list was made.
 func TestHandBuiltNamesTradePlaces(t *testing.T) {
 	for _, counted := range []bool{true, false} {
-		sys := newTree(t)
+		sys := filetree.New(t)
 		a, b := roce(0, "a", "eth0"), roce(1, "b", "eth1")
 		a.NodeGUID, b.NodeGUID = 0, 0
 		// The tree shows the names as they are afterwards.
 		a.Name, b.Name = "b", "a"
-		sys.card(pfPath, a)
-		sys.card(vfPath, b)
-		sys.put("class/infiniband_verbs", "uverbs0/ibdev", "b", "uverbs0/dev", "231:192", "uverbs1/ibdev", "a", "uverbs1/dev", "231:193")
+		addCard(sys, pfPath, a)
+		addCard(sys, vfPath, b)
+		sys.Put("class/infiniband_verbs", "uverbs0/ibdev", "b", "uverbs0/dev", "231:192", "uverbs1/ibdev", "a", "uverbs1/dev", "231:193")
 		a.Name, b.Name = "a", "b"
-		count := filepath.Join(sys.root, "kernel/uevent_seqnum")
+		count := filepath.Join(sys.Root, "kernel/uevent_seqnum")
 		if !counted {
 			test.Check(t, os.Remove(count))
 		}
-		h, k := fakeHost(t, Config{SysRoot: sys.root}, a, b)
+		h, k := fakeHost(t, Config{SysRoot: sys.Root}, a, b)
 		trade := sync.OnceValue(func() error {
 			k.change(func() { a.Name, b.Name = "b", "a" })
 			if counted {
@@ -70,31 +68,11 @@ func TestHandBuiltForeignSysfs(t *testing.T) {
 	}
 }
 
-func FuzzSystemText(f *testing.F) {
-	for _, seed := range []string{"", "NaN Gb/sec", "-5 Gb/sec", "1e400 Gb/sec", "0 Gb/sec (1X)", "ffffffff:ff:1f.7", "0::/\n1:x", "\nTgid:"} {
-		f.Add(seed)
-	}
-	f.Fuzz(func(t *testing.T, text string) {
-		if rate := sysfs.ParseRate(text); rate != nil && (*rate == 0 || *rate > 1e18) {
-			t.Errorf("rate %d from %q", *rate, text)
-		}
-		_, valid := sysfs.ParsePCIAddress(text)
-		test.Equal(t, "an address is at itself", (&PCI{Address: text}).isAt(text), valid)
-		container, _ := procfs.ContainerOf(procfs.ChooseCgroup(text))
-		if !strings.Contains(text, container) {
-			t.Errorf("container %q from %q", container, text)
-		}
-		if strings.ContainsAny(printable(text), "\x1b\n\u009b") {
-			t.Errorf("printable(%q) has a control character", text)
-		}
-	})
-}
-
 func TestRenamesNeverMixDevices(t *testing.T) {
 	devs := rdmatest.NewDevices(t, rdmatest.RXE, 2)
 	devs[0].Send(t, 3, 100)
 	conn, plain := guest.OpenConn(t), openHost(t, Config{})
-	truth := snapshot(t, plain)
+	atRest := snapshot(t, plain)
 	holders := slices.Clone(devs) // of the two names
 	trade := func() {
 		for _, r := range []rdmanl.RenameReq{
@@ -121,7 +99,7 @@ func TestRenamesNeverMixDevices(t *testing.T) {
 	devices := snapshot(t, h)
 	for _, dev := range devs {
 		test.Check(t, entry(t, devices, dev).Err)
-		test.Equal(t, "after one trade", sysfsPart(entry(t, devices, dev)), sysfsPart(entry(t, truth, dev)))
+		test.Equal(t, "after one trade", sysfsPart(entry(t, devices, dev)), sysfsPart(entry(t, atRest, dev)))
 	}
 
 	// And at any moment. An entry may then carry an error or lack a node.
@@ -142,11 +120,11 @@ func TestRenamesNeverMixDevices(t *testing.T) {
 		}
 		for _, d := range s.Devices {
 			i := slices.IndexFunc(devs, func(dev *rdmatest.Device) bool { return dev.Index == d.Index })
-			if i < 0 || errors.Is(d.Err, errRestless) {
+			if i < 0 || errors.Is(d.Err, errTooManyUevents) {
 				continue
 			}
 			test.Check(t, d.Err)
-			want := entry(t, truth, devs[i])
+			want := entry(t, atRest, devs[i])
 			test.Equal(t, "under constant renames", sysfsPart(d)[1:], sysfsPart(want)[1:])
 			if slices.ContainsFunc(d.Nodes, func(n Node) bool { return !slices.Contains(want.Nodes, n) }) {
 				t.Fatalf("nodes %v, want %v", d.Nodes, want.Nodes)

@@ -1,7 +1,6 @@
 package inventory
 
 import (
-	"cmp"
 	"iter"
 	"slices"
 
@@ -9,7 +8,7 @@ import (
 	"github.com/rdmanl/rdmanl/inventory/internal/procfs"
 )
 
-// An origin is all that an object tells of its owner.
+// An origin is all that netlink says about who made an object.
 type origin struct {
 	module      string
 	thread      uint32 // 0 once it has exited, or if it is in another PID namespace
@@ -28,62 +27,70 @@ func idOf(id *uint32) objectID {
 	return objectID(*id)
 }
 
-// A batch counts the objects of one origin.
-type batch struct {
+// A group counts the objects of one origin.
+type group struct {
 	origin origin
 	counts Owner
 }
 
-// A census counts a device's objects as they arrive, so that its size depends
-// on the number of origins and not of objects.
-type census struct {
-	step    stepFunc
-	batches map[origin]*batch
-	order   []*batch // as first seen: contexts, PDs, then the rest
-	last    *batch
-	pds     map[uint32]origin
-	err     error
+// A tally counts a device's objects as they arrive, so that its size depends on
+// the number of origins and not of objects. It goes on after a failure.
+type tally struct {
+	step         stepFunc
+	procs        *procfs.Reader
+	threadExists func(uint32) bool
+
+	groups map[origin]*group
+	order  []*group // as first seen: contexts, PDs, then the rest
+	last   *group
+	pds    map[objectID]origin
+	err    error
 }
 
-// of returns the counts of an origin. Neighbours mostly share theirs.
-func (c *census) of(o origin) *Owner {
-	if c.last == nil || c.last.origin != o {
-		if c.last = c.batches[o]; c.last == nil {
-			c.last = &batch{origin: o}
-			c.batches[o] = c.last
-			c.order = append(c.order, c.last)
+// countsOf returns the counts of an origin. Most objects have the origin of the
+// one before them, which saves the lookup.
+func (t *tally) countsOf(o origin) *Owner {
+	if t.last == nil || t.last.origin != o {
+		if t.last = t.groups[o]; t.last == nil {
+			t.last = &group{origin: o}
+			t.groups[o] = t.last
+			t.order = append(t.order, t.last)
 		}
 	}
-	return &c.last.counts
+	return &t.last.counts
 }
 
-func (c *census) take(k kernel, device uint32) {
-	count(c, k.ContextsSeq(rdmanl.ContextReq{DevIndex: device}), func(ctx rdmanl.Context) {
-		c.of(origin{ctx.KernName, ctx.PID, noObject, objectID(ctx.ID)}).Contexts++
+// countObjects lists the objects of a device.
+func (t *tally) countObjects(k kernel, device uint32) {
+	t.groups, t.pds = make(map[origin]*group), make(map[objectID]origin)
+	k = k.withStep(t.step)
+	forEach(t, k.ContextsSeq(rdmanl.ContextReq{DevIndex: device}), func(ctx rdmanl.Context) {
+		t.countsOf(origin{ctx.KernName, ctx.PID, noObject, objectID(ctx.ID)}).Contexts++
 	})
-	count(c, k.PDsSeq(rdmanl.PDReq{DevIndex: device}), func(pd rdmanl.PD) {
-		c.pds[pd.ID] = origin{pd.KernName, pd.PID, noObject, idOf(pd.CtxN)}
-		c.of(c.pds[pd.ID]).PDs++
+	forEach(t, k.PDsSeq(rdmanl.PDReq{DevIndex: device}), func(pd rdmanl.PD) {
+		o := origin{pd.KernName, pd.PID, noObject, idOf(pd.CtxN)}
+		t.pds[objectID(pd.ID)] = o
+		t.countsOf(o).PDs++
 	})
-	count(c, k.CQsSeq(rdmanl.CQReq{DevIndex: device}), func(cq rdmanl.CQ) {
-		c.of(origin{cq.KernName, cq.PID, noObject, idOf(cq.CtxN)}).CQs++
+	forEach(t, k.CQsSeq(rdmanl.CQReq{DevIndex: device}), func(cq rdmanl.CQ) {
+		t.countsOf(origin{cq.KernName, cq.PID, noObject, idOf(cq.CtxN)}).CQs++
 	})
-	count(c, k.MRsSeq(rdmanl.MRReq{DevIndex: device}), func(mr rdmanl.MR) {
-		c.of(origin{mr.KernName, mr.PID, idOf(mr.PDN), noObject}).add(Owner{MRs: 1, RegisteredBytes: mr.Length})
+	forEach(t, k.MRsSeq(rdmanl.MRReq{DevIndex: device}), func(mr rdmanl.MR) {
+		t.countsOf(origin{mr.KernName, mr.PID, idOf(mr.PDN), noObject}).add(Owner{MRs: 1, RegisteredBytes: mr.Length})
 	})
-	count(c, k.QPsSeq(rdmanl.QPReq{DevIndex: device}), func(qp rdmanl.QP) {
-		c.of(origin{qp.KernName, qp.PID, idOf(qp.PDN), noObject}).addQPs(rdmanl.QPState(qp.State), 1)
+	forEach(t, k.QPsSeq(rdmanl.QPReq{DevIndex: device}), func(qp rdmanl.QP) {
+		t.countsOf(origin{qp.KernName, qp.PID, idOf(qp.PDN), noObject}).addQPs(rdmanl.QPState(qp.State), 1)
 	})
 }
 
-// count feeds a list to note. A list that fails does not stop the next.
-func count[T any](c *census, list iter.Seq2[T, error], note func(T)) {
+// forEach passes each object of a list to count, and keeps the list's error.
+func forEach[T any](t *tally, list iter.Seq2[T, error], count func(T)) {
 	for object, err := range list {
 		if err != nil {
-			c.err = cmp.Or(c.err, err)
+			t.err = worse(t.err, err)
 			return
 		}
-		note(object)
+		count(object)
 	}
 }
 
@@ -100,74 +107,99 @@ func (o *Owner) add(more Owner) {
 	o.PDs += more.PDs
 	o.CQs += more.CQs
 	o.MRs += more.MRs
-	// One implicit on-demand MR covers the whole address space.
+	// The sum must not wrap: one implicit on-demand MR covers the whole address space.
 	o.RegisteredBytes += min(more.RegisteredBytes, ^o.RegisteredBytes)
 	for state, n := range more.QPStates {
 		o.addQPs(state, n)
 	}
 }
 
-// lineage returns the thread that made an object's PD, and its context.
-func (c *census) lineage(o origin) (pdThread uint32, context objectID) {
-	if pd, ok := c.pds[uint32(o.pd)]; ok && o.pd != noObject {
+// parents returns the thread that made an object's PD, and the object's context.
+func (t *tally) parents(o origin) (pdThread uint32, context objectID) {
+	if pd, ok := t.pds[o.pd]; ok {
 		return pd.thread, pd.context
 	}
 	return 0, o.context
 }
 
-// owners folds the batches into rows. An object goes to the process of the
-// thread that made it; if that is gone, of its PD's; and then of any thread
-// that made something in its context, starting with the context itself.
-func (c *census) owners(procs *procfs.Reader) []Owner {
-	witness := make(map[objectID]uint32) // a thread for each context
-	for _, b := range c.order {
-		_, context := c.lineage(b.origin)
-		thread := b.origin.thread
-		if context == noObject || thread == 0 || c.step() != nil {
-			continue
-		}
-		if known := witness[context]; known == 0 || procs.Process(known) == nil && procs.Process(thread) != nil {
-			witness[context] = thread
-		}
-	}
-
+// owners adds the groups up into one row for each owner. It returns nil if the
+// read is abandoned.
+func (t *tally) owners() []Owner {
+	contextThreads := t.contextThreads()
 	type rowKey struct {
 		module string
 		pid    int
 	}
 	var rows []Owner
 	rowOf := make(map[rowKey]int)
-	for _, b := range c.order {
-		if c.step() != nil {
+	for _, g := range t.order {
+		if err := t.step(); err != nil {
+			t.err = worse(t.err, err)
 			return nil
 		}
-		pdThread, context := c.lineage(b.origin)
-		who := identify(procs, b.origin.module, b.origin.thread, pdThread, witness[context])
-		key := rowKey{who.Module, who.PID}
+		pdThread, context := t.parents(g.origin)
+		owner := t.identify(g.origin.module, g.origin.thread, pdThread, contextThreads[context])
+		key := rowKey{owner.Module, owner.PID}
 		i, ok := rowOf[key]
 		if !ok {
 			i, rowOf[key] = len(rows), len(rows)
-			rows = append(rows, who)
+			rows = append(rows, owner)
 		}
-		rows[i].add(b.counts)
+		rows[i].add(g.counts)
 	}
 	slices.SortFunc(rows, CompareOwners)
 	return rows
 }
 
-// identify returns an Owner that holds nothing yet.
-func identify(procs *procfs.Reader, module string, own, ofPD, ofContext uint32) Owner {
+// contextThreads chooses a thread to stand for each context, among those that
+// made something in it: the first that procfs shows, or else the first that is
+// alive. The thread that opened the context comes first.
+func (t *tally) contextThreads() map[objectID]uint32 {
+	threads := make(map[objectID]uint32)
+	for _, g := range t.order {
+		_, context := t.parents(g.origin)
+		thread, chosen := g.origin.thread, threads[context]
+		if context == noObject || t.step() != nil || t.process(chosen) != nil {
+			continue
+		}
+		if t.process(thread) != nil || chosen == 0 && t.alive(thread) {
+			threads[context] = thread
+		}
+	}
+	return threads
+}
+
+// identify returns an Owner that holds nothing yet. An object goes to the process
+// of the thread that made it, or failing that of its PD's or its context's thread.
+func (t *tally) identify(module string, own, ofPD, ofContext uint32) Owner {
 	if module != "" {
 		return Owner{Kind: OwnerKernel, Module: module}
 	}
 	for _, thread := range []uint32{own, ofPD, ofContext} {
-		if process := procs.Process(thread); process != nil {
-			return Owner{Kind: OwnerProcess, PID: process.PID, Command: process.Command, Cgroup: process.Cgroup, ContainerID: process.ContainerID, PodUID: process.PodUID}
+		if p := t.process(thread); p != nil {
+			return Owner{Kind: OwnerProcess, PID: p.PID, Command: p.Command, Cgroup: p.Cgroup, ContainerID: p.ContainerID, PodUID: p.PodUID}
 		}
 	}
-	// Without procfs, the context is all that ties threads together.
-	if thread := cmp.Or(ofContext, ofPD, own); thread != 0 {
-		return Owner{Kind: OwnerProcess, PID: int(thread)}
+	// Without procfs, only a shared context shows that threads are of one process,
+	// so the context's thread comes first.
+	for _, thread := range []uint32{ofContext, ofPD, own} {
+		if t.alive(thread) {
+			return Owner{Kind: OwnerProcess, PID: int(thread)}
+		}
 	}
 	return Owner{Kind: OwnerUnknown}
 }
+
+// process returns nil for thread 0, for one that procfs does not show, and after
+// a failure, which it keeps.
+func (t *tally) process(thread uint32) *procfs.Process {
+	if thread == 0 {
+		return nil
+	}
+	p, err := t.procs.Process(thread)
+	t.err = worse(t.err, err)
+	return p
+}
+
+// alive reports false for a thread that has exited since its objects were listed.
+func (t *tally) alive(thread uint32) bool { return thread != 0 && t.threadExists(thread) }

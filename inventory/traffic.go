@@ -19,7 +19,7 @@ type trafficNames struct {
 
 // driverTraffic holds the drivers' names for their hardware counters. mlx5 is
 // not here: its rdma_tx_bytes and the like are optional and start anew when
-// turned on, so the standard counters speak for it.
+// turned on, so its traffic comes from the standard counters.
 var driverTraffic = []trafficNames{
 	// sw/rxe/rxe_hw_counters.c. Linux 6.12 and earlier count packets only.
 	{[]string{"sent_bytes"}, []string{"rcvd_bytes"}, []string{"sent_pkts"}, []string{"rcvd_pkts"}},
@@ -52,7 +52,7 @@ func hardwareTraffic(counters map[string]uint64) Traffic {
 }
 
 func standardTraffic(counters map[string]uint64) Traffic {
-	const word = 4
+	const word = 4 // The two data counters count in words of four bytes.
 	return Traffic{
 		TxBytes:   total(counters, word, "port_xmit_data"),
 		RxBytes:   total(counters, word, "port_rcv_data"),
@@ -75,7 +75,6 @@ func total(counters map[string]uint64, unit uint64, names ...string) *uint64 {
 		}
 		sum += value
 	}
-	return pointerTo(sum * unit)
+	sum *= unit
+	return &sum
 }
-
-func pointerTo[T any](value T) *T { return &value }

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/filetree"
 )
 
 func TestHandBuiltVendorTraffic(t *testing.T) {
@@ -13,7 +14,7 @@ func TestHandBuiltVendorTraffic(t *testing.T) {
 		"ports/1/counters/port_xmit_data", "1000", "ports/1/counters/port_rcv_data", "2000",
 		"ports/1/counters/port_xmit_packets", "30", "ports/1/counters/port_rcv_packets", "40",
 	}
-	all := Traffic{pointerTo[uint64](4000), pointerTo[uint64](8000), pointerTo[uint64](30), pointerTo[uint64](40)}
+	all := Traffic{test.Ptr[uint64](4000), test.Ptr[uint64](8000), test.Ptr[uint64](30), test.Ptr[uint64](40)}
 	type counters = map[string]uint64
 	for driver, tt := range map[string]struct {
 		counters counters
@@ -35,10 +36,10 @@ func TestHandBuiltVendorTraffic(t *testing.T) {
 		"rxe 6.12": {counters{"sent_pkts": 30, "rcvd_pkts": 40}, nil, Traffic{TxPackets: all.TxPackets, RxPackets: all.RxPackets}},
 		"siw":      {},
 	} {
-		sys, d := newTree(t), roce(0, "dev0", "eth0")
+		sys, d := filetree.New(t), roce(0, "dev0", "eth0")
 		d.counters = tt.counters
-		sys.card(pfPath, d, tt.files...)
-		h, k := fakeHost(t, Config{SysRoot: sys.root}, d)
+		addCard(sys, pfPath, d, tt.files...)
+		h, k := fakeHost(t, Config{SysRoot: sys.Root}, d)
 		got := snapshot(t, h)[0]
 		test.Check(t, got.Err)
 		test.Equal(t, driver, got.Ports[0].Traffic, tt.want)

@@ -5,9 +5,10 @@ import (
 	"strings"
 )
 
-// ChooseCgroup picks the most telling path of /proc/PID/cgroup. With cgroup v1
-// there is one for each controller, and those not in use are at the root.
-func ChooseCgroup(file string) string {
+// chooseCgroup picks one path from /proc/PID/cgroup. With cgroup v1 there is one
+// for each controller, and those not in use are at the root. It prefers a path
+// that names a container, then one that is not the root, then that of cgroup v2.
+func chooseCgroup(file string) string {
 	best, bestRank := "", 0
 	for line := range strings.Lines(file) {
 		fields := strings.SplitN(strings.TrimSuffix(line, "\n"), ":", 3)
@@ -22,7 +23,7 @@ func ChooseCgroup(file string) string {
 		if path != "/" {
 			rank += 2
 		}
-		if container, _ := ContainerOf(path); container != "" {
+		if container, _ := containerOf(path); container != "" {
 			rank += 4
 		}
 		if rank > bestRank {
@@ -33,21 +34,21 @@ func ChooseCgroup(file string) string {
 }
 
 var (
-	// Docker, containerd, CRI-O and Podman name a cgroup ID, or with systemd
-	// RUNTIME-ID.scope or SLICE:RUNTIME:ID.
+	// Docker, containerd, CRI-O and Podman name a container's cgroup ID, or under
+	// systemd RUNTIME-ID.scope or SLICE:RUNTIME:ID.
 	containerPattern = regexp.MustCompile(`(?:^|[-:])([0-9a-f]{64})(?:\.scope)?$`)
-	// The kubelet names one podUID, with underscores for systemd. The UID of a
-	// static pod has no dashes.
+	// The kubelet names a pod's cgroup podUID, under systemd with underscores for
+	// dashes. The UID of a static pod has no dashes.
 	podPattern = regexp.MustCompile(`(?:^|-)pod([0-9a-f]{8}(?:[-_][0-9a-f]{4}){3}[-_][0-9a-f]{12}|[0-9a-f]{32})(?:$|\.slice)`)
 )
 
-// ContainerOf returns the innermost container and pod in a cgroup's path.
-func ContainerOf(cgroup string) (container, pod string) {
+// containerOf returns the innermost container and pod in a cgroup's path.
+func containerOf(cgroup string) (container, pod string) {
 	for element := range strings.SplitSeq(cgroup, "/") {
 		if m := podPattern.FindStringSubmatch(element); m != nil {
 			container, pod = "", strings.ReplaceAll(m[1], "_", "-")
 		}
-		// conmon watches a container from outside.
+		// conmon's cgroup bears the ID of a container that it is not part of.
 		if m := containerPattern.FindStringSubmatch(element); m != nil && !strings.Contains(element, "conmon-") {
 			container = m[1]
 		}

@@ -1,85 +1,134 @@
+// Package procfs finds the process that a thread belongs to.
+//
+// A process is absent only when the kernel says that it has exited, or hides it
+// from the caller. Every other failure is an error that names the file.
 package procfs
 
 import (
+	"errors"
+	"fmt"
+	"io/fs"
 	"os"
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 )
 
-// A Reader turns thread IDs into processes, for the length of one call.
-type Reader struct {
-	root func() string // "" if no procfs can be trusted
-	// known maps a thread ID to its *Process, which is nil for a hidden thread.
-	known sync.Map
+// A Process is what /proc/PID says about a process.
+type Process struct {
+	PID     int    // Tgid in status
+	Command string // comm
+	Cgroup  string // one of the paths in cgroup
+	// ContainerID and PodUID are empty unless Cgroup shows them.
+	ContainerID, PodUID string
 }
 
-func New(root string) *Reader {
-	return &Reader{root: sync.OnceValue(func() string {
-		// The kernel gives thread IDs as the caller's PID namespace numbers
-		// them. In the procfs of another, they are other processes.
+// A Reader looks up threads, and remembers each answer. Thread IDs are reused, so
+// it should not outlive one task. It is safe for concurrent use.
+type Reader struct {
+	root    func() (string, error) // "" if no procfs belongs to the caller's PID namespace
+	threads sync.Map               // from uint32 to lookup
+}
+
+type lookup struct {
+	process *Process
+	err     error
+}
+
+// NewReader returns a Reader for the procfs at root, which need not exist.
+//
+// Netlink gives thread IDs as the caller's PID namespace numbers them. In the
+// procfs of another namespace they name other processes, so the Reader then uses
+// /proc instead, or nothing if that is another namespace's too.
+func NewReader(root string) *Reader {
+	return &Reader{root: sync.OnceValues(func() (string, error) {
 		for _, root := range []string{root, "/proc"} {
-			if !foreignProcfs(root) {
-				return root
+			switch foreign, err := isForeign(root); {
+			case err != nil:
+				return "", err
+			case !foreign:
+				return root, nil
 			}
 		}
-		return ""
+		return "", nil
 	})}
 }
 
-// foreignProcfs reports whether root is the procfs of another PID namespace.
-// There the caller has several PIDs, or its link "self" leads nowhere.
-func foreignProcfs(root string) bool {
+// isForeign reports whether root is the procfs of another PID namespace. There
+// the caller has several PIDs, or the link "self" leads nowhere.
+func isForeign(root string) (bool, error) {
 	if _, err := os.Lstat(root + "/self"); err != nil {
-		return false
+		return false, unlessAbsent(err)
 	}
 	status, err := os.ReadFile(root + "/self/status")
-	return err != nil || len(strings.Fields(statusField(string(status), "NSpid"))) > 1
+	if err != nil {
+		return true, unlessAbsent(err)
+	}
+	return len(strings.Fields(statusField(status, "NSpid"))) > 1, nil
 }
 
-// statusField cannot be misled by the process's name, which is on the first
-// line with its newlines escaped.
-func statusField(status, name string) string {
-	_, rest, _ := strings.Cut(status, "\n"+name+":")
+// unlessAbsent returns nil for the errors by which procfs says that it shows no
+// such task. Beside a missing path, these are ESRCH for a task that was reaped
+// after the lookup (proc_single_show), and EPERM for one that hidepid=1 hides
+// (proc_pid_permission).
+func unlessAbsent(err error) error {
+	for _, errno := range []error{syscall.ENOENT, syscall.ENOTDIR, syscall.ESRCH, syscall.EPERM} {
+		if errors.Is(err, errno) {
+			return nil
+		}
+	}
+	return err
+}
+
+// statusField returns a field of /proc/PID/status other than the first. The
+// process's name cannot mislead it: that is first, and its newlines are escaped.
+func statusField(status []byte, name string) string {
+	_, rest, _ := strings.Cut(string(status), "\n"+name+":")
 	value, _, _ := strings.Cut(rest, "\n")
 	return strings.TrimSpace(value)
 }
 
-// Process returns a thread's process, holding nothing, or nil.
-func (p *Reader) Process(thread uint32) *Process {
-	if thread == 0 || p.root() == "" {
-		return nil
+// Process returns a thread's process, or nil if procfs does not show the thread.
+// [ThreadExists] then tells whether it has exited or is hidden.
+func (r *Reader) Process(thread uint32) (*Process, error) {
+	root, err := r.root()
+	if root == "" {
+		return nil, err
 	}
-	owner, ok := p.known.Load(thread)
+	known, ok := r.threads.Load(thread)
 	if !ok {
-		owner, _ = p.known.LoadOrStore(thread, p.read(thread))
+		process, err := readProcess(root, thread)
+		known, _ = r.threads.LoadOrStore(thread, lookup{process, unlessAbsent(err)})
 	}
-	return owner.(*Process)
+	return known.(lookup).process, known.(lookup).err
 }
 
-func (p *Reader) read(thread uint32) *Process {
-	file := func(name string) string {
-		content, _ := os.ReadFile(p.root() + "/" + strconv.FormatUint(uint64(thread), 10) + "/" + name)
-		return string(content)
+func readProcess(root string, thread uint32) (*Process, error) {
+	statusPath := fmt.Sprintf("%s/%d/status", root, thread)
+	status, err := os.ReadFile(statusPath)
+	if err != nil {
+		return nil, err
 	}
-	pid, err := strconv.ParseUint(statusField(file("status"), "Tgid"), 10, 31)
-	if err != nil || pid == 0 {
-		return nil
+	pid, err := strconv.ParseUint(statusField(status, "Tgid"), 10, 31)
+	if err != nil {
+		return nil, &fs.PathError{Op: "parse", Path: statusPath, Err: err}
 	}
-	// Threads can have names and cgroups of their own.
-	thread = uint32(pid)
-	owner := &Process{
-		PID:     int(pid),
-		Command: strings.TrimSuffix(file("comm"), "\n"),
-		Cgroup:  ChooseCgroup(file("cgroup")),
+	if pid == 0 {
+		return nil, nil // task_state shows this for a task that has just been reaped.
 	}
-	owner.ContainerID, owner.PodUID = ContainerOf(owner.Cgroup)
-	return owner
+	// Threads can have names and cgroups of their own, so read the process's. A
+	// kernel without cgroups has no such file, but neither has a process that has
+	// just exited. comm is read last to tell the two apart.
+	cgroups, err := os.ReadFile(fmt.Sprintf("%s/%d/cgroup", root, pid))
+	if unlessAbsent(err) != nil {
+		return nil, err
+	}
+	comm, err := os.ReadFile(fmt.Sprintf("%s/%d/comm", root, pid))
+	if err != nil {
+		return nil, err
+	}
+	p := &Process{PID: int(pid), Command: strings.TrimSuffix(string(comm), "\n"), Cgroup: chooseCgroup(string(cgroups))}
+	p.ContainerID, p.PodUID = containerOf(p.Cgroup)
+	return p, nil
 }
-
-type Process struct {
-	PID                                  int
-	Command, Cgroup, ContainerID, PodUID string
-}
-
-func (p *Reader) Root() string { return p.root() }

@@ -1,78 +1,65 @@
 package sysfs
 
-import (
-	"strings"
+import "golang.org/x/sys/unix"
 
-	"golang.org/x/sys/unix"
-)
+const atCWD = unix.AT_FDCWD
 
-// A Dir is an open sysfs directory. It stays with its device through renames,
-// and reads an attribute in three system calls where os.ReadFile takes eight.
-// Its methods report failure as absence: sysfs has many errnos for that.
-type Dir struct{ fd int }
+// bufferSize is what sysfs allows an attribute where pages have 4 KiB.
+const bufferSize = 4096
 
-// Anywhere resolves paths as the process does.
-var Anywhere = &Dir{unix.AT_FDCWD}
-
-// attributeSize exceeds every attribute that this package reads.
-const attributeSize = 512
-
-func uninterrupted(call func() (int, error)) (int, bool) {
+func retryEINTR(call func() (int, error)) (int, error) {
 	for {
 		if n, err := call(); err != unix.EINTR { //nolint:errorlint // a bare errno
-			return n, err == nil
+			return n, err
 		}
 	}
 }
 
-func (d *Dir) openat(path string, flags int) (int, bool) {
-	return uninterrupted(func() (int, error) { return unix.Openat(d.fd, path, unix.O_RDONLY|unix.O_CLOEXEC|flags, 0) })
+func openAt(dirFD int, path string, flags int) (int, error) {
+	return retryEINTR(func() (int, error) { return unix.Openat(dirFD, path, unix.O_RDONLY|unix.O_CLOEXEC|flags, 0) })
 }
 
-// Open returns a subdirectory, or nil.
-func (d *Dir) Open(path string) *Dir {
-	fd, ok := d.openat(path, unix.O_DIRECTORY)
-	if !ok {
-		return nil
-	}
-	return &Dir{fd}
+func openDirAt(dirFD int, path string) (int, error) { return openAt(dirFD, path, unix.O_DIRECTORY) }
+
+// closeFD ignores the error, since nothing was written.
+func closeFD(fd int) { _ = unix.Close(fd) }
+
+func statAt(dirFD int, path string) error {
+	_, err := retryEINTR(func() (int, error) { return 0, unix.Fstatat(dirFD, path, new(unix.Stat_t), 0) })
+	return err
 }
 
-func (d *Dir) Close() { _ = unix.Close(d.fd) }
-
-// Text returns an attribute without its newline, or "".
-func (d *Dir) Text(path string) string {
-	fd, ok := d.openat(path, 0)
-	if !ok {
-		return ""
+// readFileAt reads once: sysfs gives a whole attribute to the first read.
+func readFileAt(dirFD int, path string) (string, error) {
+	fd, err := openAt(dirFD, path, 0)
+	if err != nil {
+		return "", err
 	}
-	defer unix.Close(fd)
-	var buf [attributeSize]byte
-	n, ok := uninterrupted(func() (int, error) { return unix.Read(fd, buf[:]) })
-	if !ok {
-		return ""
+	defer closeFD(fd)
+	var buf [bufferSize]byte
+	n, err := retryEINTR(func() (int, error) { return unix.Read(fd, buf[:]) })
+	if err != nil {
+		return "", err
 	}
-	return strings.TrimSuffix(string(buf[:n]), "\n")
+	return string(buf[:n]), nil
 }
 
-// Link returns the target of a symbolic link, or "".
-func (d *Dir) Link(path string) string {
-	var buf [attributeSize]byte
-	n, ok := uninterrupted(func() (int, error) { return unix.Readlinkat(d.fd, path, buf[:]) })
-	if !ok {
-		return ""
+func readLinkAt(dirFD int, path string) (string, error) {
+	var buf [bufferSize]byte
+	n, err := retryEINTR(func() (int, error) { return unix.Readlinkat(dirFD, path, buf[:]) })
+	if err != nil {
+		return "", err
 	}
-	return string(buf[:n])
+	return string(buf[:n]), nil
 }
 
-// Names lists the directory, in no order. It works once.
-func (d *Dir) Names() []string {
+func readNames(fd int) ([]string, error) {
 	var names []string
-	var buf [4096]byte
+	var buf [bufferSize]byte
 	for {
-		n, ok := uninterrupted(func() (int, error) { return unix.ReadDirent(d.fd, buf[:]) })
-		if !ok || n == 0 {
-			return names
+		n, err := retryEINTR(func() (int, error) { return unix.ReadDirent(fd, buf[:]) })
+		if err != nil || n == 0 {
+			return names, err
 		}
 		_, _, names = unix.ParseDirent(buf[:n], -1, names)
 	}

@@ -2,13 +2,15 @@
 
 package sysfs
 
-// Only Linux has sysfs, and Open fails elsewhere.
-type Dir struct{}
+import "errors"
 
-var Anywhere = &Dir{}
+// Only Linux has sysfs.
 
-func (*Dir) Open(string) *Dir   { return nil }
-func (*Dir) Close()             {}
-func (*Dir) Text(string) string { return "" }
-func (*Dir) Link(string) string { return "" }
-func (*Dir) Names() []string    { return nil }
+const atCWD = -1
+
+func openDirAt(int, string) (int, error)     { return 0, errors.ErrUnsupported }
+func closeFD(int)                            {}
+func statAt(int, string) error               { return errors.ErrUnsupported }
+func readFileAt(int, string) (string, error) { return "", errors.ErrUnsupported }
+func readLinkAt(int, string) (string, error) { return "", errors.ErrUnsupported }
+func readNames(int) ([]string, error)        { return nil, errors.ErrUnsupported }

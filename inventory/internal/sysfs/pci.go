@@ -1,70 +1,91 @@
 package sysfs
 
 import (
+	"cmp"
 	"regexp"
 	"strconv"
 	"strings"
 )
 
-func ReadPCI(home *Dir) *PCI {
-	function := "device/"
-	address := lastElement(home.Link("device"))
+// PCI describes a PCI function. Package inventory's type of the same name has the
+// same fields, and explains them.
+type PCI struct {
+	Address   string // the directory's name
+	VendorID  string // vendor
+	DeviceID  string // device
+	Driver    string // the link driver
+	NUMANode  *int   // numa_node
+	VF        bool   // whether the link physfn exists
+	PFAddress string // the link physfn
+}
+
+// PCI returns the function behind the device, or nil if there is none. It returns
+// no part of one with an error, since a VF would then pass for a physical function.
+func (d *Device) PCI() (*PCI, error) {
+	address, path, err := d.findFunction()
 	if address == "" {
-		return nil
+		return nil, err
 	}
-	if _, ok := ParsePCIAddress(address); !ok {
-		// A sub-function is an auxiliary device below its PCI function.
-		function = "device/../"
-		_, address, _ = strings.Cut(home.Text(function+"uevent"), "PCI_SLOT_NAME=")
-		address, _, _ = strings.Cut(address, "\n")
-		if _, ok := ParsePCIAddress(address); !ok {
-			return nil
-		}
+	read := func(text string, failure error) string {
+		err = cmp.Or(err, failure)
+		return text
 	}
 	pci := &PCI{
 		Address:   address,
-		VendorID:  strings.TrimPrefix(home.Text(function+"vendor"), "0x"),
-		DeviceID:  strings.TrimPrefix(home.Text(function+"device"), "0x"),
-		Driver:    lastElement(home.Link(function + "driver")),
-		PFAddress: lastElement(home.Link(function + "physfn")),
+		VendorID:  strings.TrimPrefix(read(d.dir.text(path+"vendor")), "0x"),
+		DeviceID:  strings.TrimPrefix(read(d.dir.text(path+"device")), "0x"),
+		Driver:    read(d.dir.linkName(path + "driver")),
+		PFAddress: read(d.dir.linkName(path + "physfn")),
 	}
 	pci.VF = pci.PFAddress != ""
-	if node, err := strconv.Atoi(home.Text(function + "numa_node")); err == nil && node >= 0 {
+	// The node is -1 if the platform does not say.
+	if text := read(d.dir.text(path + "numa_node")); text != "" && text != "-1" {
+		node, parseErr := strconv.Atoi(text)
+		if parseErr != nil {
+			return nil, d.dir.malformed(path+"numa_node", text)
+		}
 		pci.NUMANode = &node
 	}
-	return pci
+	if err != nil {
+		return nil, err
+	}
+	return pci, nil
 }
 
-func lastElement(path string) string { return path[strings.LastIndexByte(path, '/')+1:] }
-
-type PCIAddress struct {
-	Domain              int64 // AnyDomain if it was left out
-	bus, slot, function int64
+// findFunction returns the address and directory of the device's PCI function.
+// The address is "" if there is none.
+func (d *Device) findFunction() (address, path string, _ error) {
+	parent, err := d.dir.linkName("device")
+	if parent == "" || IsPCIAddress(parent) {
+		return parent, "device/", err
+	}
+	// A sub-function is an auxiliary device below its PCI function.
+	uevent, err := d.dir.text("device/../uevent")
+	_, address, _ = strings.Cut(uevent, "PCI_SLOT_NAME=")
+	if address, _, _ = strings.Cut(address, "\n"); !IsPCIAddress(address) {
+		return "", "", err
+	}
+	return address, "device/../", nil
 }
 
-const AnyDomain = -1
-
-// pciPattern takes the spellings of sysfs, lspci, devlink and nvidia-smi.
+// pciPattern takes the spellings of sysfs, lspci, devlink and nvidia-smi. Its
+// groups are the domain, which can be left out, the bus, slot and function.
 var pciPattern = regexp.MustCompile(`^(?:pci/)?(?:([[:xdigit:]]{1,8}):)?([[:xdigit:]]{1,2}):([[:xdigit:]]{1,2})\.([0-7])$`)
 
-func ParsePCIAddress(text string) (PCIAddress, bool) {
-	parts := pciPattern.FindStringSubmatch(text)
-	if parts == nil {
-		return PCIAddress{}, false
-	}
-	hex := func(digits string) int64 {
-		n, err := strconv.ParseInt(digits, 16, 64)
-		if err != nil {
-			return AnyDomain // only the domain can be empty
-		}
-		return n
-	}
-	return PCIAddress{hex(parts[1]), hex(parts[2]), hex(parts[3]), hex(parts[4])}, true
-}
+// IsPCIAddress reports whether text is a PCI address in any usual spelling.
+func IsPCIAddress(text string) bool { return pciPattern.MatchString(text) }
 
-type PCI struct {
-	Address, VendorID, DeviceID, Driver string
-	NUMANode                            *int
-	VF                                  bool
-	PFAddress                           string
+// MatchPCIAddress reports whether query is a spelling of address. A query without
+// a domain matches in any domain.
+func MatchPCIAddress(address, query string) bool {
+	have, want := pciPattern.FindStringSubmatch(address), pciPattern.FindStringSubmatch(query)
+	if have == nil || want == nil {
+		return false
+	}
+	for i := 1; i < len(want); i++ {
+		if want[i] != "" && !strings.EqualFold(strings.TrimLeft(have[i], "0"), strings.TrimLeft(want[i], "0")) {
+			return false
+		}
+	}
+	return true
 }

@@ -1,62 +1,119 @@
 package sysfs
 
 import (
+	"cmp"
 	"math"
 	"strconv"
 	"strings"
+	"syscall"
 )
 
-func PortPath(port uint32) string { return "ports/" + strconv.FormatUint(uint64(port), 10) + "/" }
+func portPath(port uint32, file string) string {
+	return "ports/" + strconv.FormatUint(uint64(port), 10) + "/" + file
+}
 
-// ParseRate turns "2.5 Gb/sec (1X SDR)" into bits per second.
-func ParseRate(text string) *uint64 {
+// A LinkLayer is the text of a port's link_layer file.
+type LinkLayer string
+
+// The link layers that link_layer_show knows. For any other it says "Unknown".
+const (
+	InfiniBand LinkLayer = "InfiniBand"
+	Ethernet   LinkLayer = "Ethernet"
+)
+
+// LinkLayer reads ports/N/link_layer.
+func (d *Device) LinkLayer(port uint32) (LinkLayer, error) {
+	text, err := d.dir.text(portPath(port, "link_layer"))
+	return LinkLayer(text), err
+}
+
+// Rate reads ports/N/rate, in bits per second. Zero means that there is none.
+func (d *Device) Rate(port uint32) (uint64, error) {
+	path := portPath(port, "rate")
+	// rate_show gives EINVAL if the driver reports no link width.
+	text, err := d.dir.text(path, syscall.EINVAL)
+	if text == "" {
+		return 0, err
+	}
+	rate, ok := parseRate(text)
+	if !ok {
+		return 0, d.dir.malformed(path, text)
+	}
+	return rate, nil
+}
+
+// parseRate turns "2.5 Gb/sec (1X SDR)" into bits per second.
+func parseRate(text string) (uint64, bool) {
 	number, _, found := strings.Cut(text, " Gb/sec")
 	gigabits, err := strconv.ParseFloat(number, 64)
-	if plausible := gigabits >= 0.001 && gigabits < 1e9; !found || err != nil || !plausible {
-		return nil
+	if inRange := gigabits >= 0 && gigabits < 1e9; !found || err != nil || !inRange {
+		return 0, false
 	}
-	return &[]uint64{uint64(math.Round(gigabits * 1e9))}[0]
+	return uint64(math.Round(gigabits * 1e9)), true
 }
 
-// FindIPoIB looks among the netdevs of the same card, since netlink does not
-// tie IPoIB interfaces to ports.
-func FindIPoIB(home *Dir, port uint32) (name string, index uint32) {
-	const arphrdInfiniBand = "32"
-	for _, name := range home.List("device/net") {
-		path := "device/net/" + name + "/"
-		fromZero, ok := home.Number(path + "dev_port")
-		if !ok || fromZero+1 != uint64(port) || home.Text(path+"type") != arphrdInfiniBand {
+// IPoIB returns a port's IPoIB interface, or "" if it has none. Netlink does not
+// tie those to ports, so it looks among the netdevs of the same card.
+func (d *Device) IPoIB(port uint32) (name string, index uint32, _ error) {
+	const arphrdInfiniBand = 32
+	names, err := d.dir.list("device/net")
+	for _, name := range names {
+		var failure error
+		complete := true
+		attribute := func(file string) uint64 {
+			// For a netdev that is being removed, netdev_show gives EINVAL and kernfs ENODEV.
+			n, found, err := d.dir.number("device/net/"+name+"/"+file, 32, syscall.EINVAL, syscall.ENODEV)
+			complete, failure = complete && found, cmp.Or(failure, err)
+			return n
+		}
+		// dev_port counts from 0. The iflink of a partition's interface is its parent.
+		if attribute("type") == arphrdInfiniBand && attribute("dev_port")+1 == uint64(port) {
+			if index := attribute("ifindex"); index == attribute("iflink") && complete {
+				return name, uint32(index), nil
+			}
+		}
+		err = cmp.Or(err, failure)
+	}
+	return "", 0, err
+}
+
+// Counters reads the files in ports/N/counters, or returns nil if there are none.
+// Each can be a firmware command, so it calls step before each and stops if that
+// fails. With an error it returns the counters that it could read.
+func (d *Device) Counters(port uint32, step func() error) (map[string]uint64, error) {
+	files, err := d.dir.open(portPath(port, "counters"))
+	if files == nil {
+		return nil, err
+	}
+	defer files.close()
+	names, err := files.names()
+	var counters map[string]uint64
+	for _, name := range names {
+		if stop := step(); stop != nil {
+			return counters, cmp.Or(err, stop)
+		}
+		value, found, failure := readCounter(files, name)
+		if err = cmp.Or(err, failure); !found {
 			continue
 		}
-		// The child interface of a partition links to its parent.
-		index, ok := home.Number(path + "ifindex")
-		if parent, _ := home.Number(path + "iflink"); ok && parent == index {
-			return name, uint32(index)
+		if counters == nil {
+			counters = make(map[string]uint64, len(names))
 		}
+		counters[name] = value
 	}
-	return "", 0
+	return counters, err
 }
 
-// ReadStandardCounters leaves out files that fail or hold text, such as
-// "N/A (no PMA)": drivers answer so for what they do not count.
-func ReadStandardCounters(step func() error, home *Dir, port uint32) map[string]uint64 {
-	files := home.Open(PortPath(port) + "counters")
-	if files == nil {
-		return nil
+// readCounter knows the two ways in which show_pma_counter says that the driver
+// does not keep a counter: EINVAL, and on older kernels a text. get_perf_mad also
+// turns a failed firmware command into EINVAL, which nothing here can tell apart.
+func readCounter(files *dir, name string) (value uint64, found bool, _ error) {
+	text, err := files.text(name, syscall.EINVAL)
+	if text == "" || text == "N/A (no PMA)" {
+		return 0, false, err
 	}
-	defer files.Close()
-	names := files.Names()
-	counters := make(map[string]uint64, len(names))
-	for _, name := range names {
-		if step() != nil {
-			return nil
-		}
-		if value, ok := files.Number(name); ok {
-			counters[name] = value
-		}
+	if value, err = strconv.ParseUint(text, 10, 64); err != nil {
+		return 0, false, files.malformed(name, text)
 	}
-	if len(counters) == 0 {
-		return nil
-	}
-	return counters
+	return value, true, nil
 }

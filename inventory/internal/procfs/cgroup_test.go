@@ -1,28 +1,15 @@
-//go:build linux
-
-package inventory
+package procfs
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 
 	"github.com/rdmanl/rdmanl/internal/test"
-	"github.com/rdmanl/rdmanl/inventory/internal/procfs"
 )
 
-func TestHandBuiltForeignProcfs(t *testing.T) {
-	for self, want := range map[string]bool{"NSpid:\t7": false, "NSpid:\t4711\t7": true, "": true} {
-		proc := newTree(t)
-		proc.put(".", "self", "-> 7")
-		if self != "" {
-			proc.put("7", "status", "Name:\tx\n"+self)
-		}
-		test.Equal(t, fmt.Sprintf("%q is foreign", self), procfs.New(proc.root).Root() != proc.root, want)
-	}
-}
-
 func TestHandBuiltCgroups(t *testing.T) {
+	const podUID = "11111111-2222-3333-4444-555555555555"
+	containerID := strings.Repeat("0123abcd", 8)
 	static, outer := strings.Repeat("ab", 16), strings.Repeat("f", 64)
 	slice := "kubepods-burstable-pod" + strings.ReplaceAll(podUID, "-", "_") + ".slice"
 	for path, want := range map[string][2]string{
@@ -42,7 +29,16 @@ func TestHandBuiltCgroups(t *testing.T) {
 		"/../../" + slice + "/cri-containerd-" + containerID + ".scope":                              {containerID, podUID},
 		"/docker/" + outer + "/kubelet.slice/" + slice + "/cri-containerd-" + containerID + ".scope": {containerID, podUID},
 	} {
-		container, pod := procfs.ContainerOf(procfs.ChooseCgroup("4:rdma:/\n3:cpu,cpuacct:" + path + "\n0::/\n"))
+		container, pod := containerOf(chooseCgroup("4:rdma:/\n3:cpu,cpuacct:" + path + "\n0::/\n"))
 		test.Equal(t, path, [2]string{container, pod}, want)
 	}
+}
+
+func FuzzCgroup(f *testing.F) {
+	f.Add("0::/\n1:x")
+	f.Fuzz(func(t *testing.T, text string) {
+		if container, _ := containerOf(chooseCgroup(text)); !strings.Contains(text, container) {
+			t.Errorf("container %q from %q", container, text)
+		}
+	})
 }

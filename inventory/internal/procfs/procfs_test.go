@@ -1,0 +1,75 @@
+//go:build linux
+
+package procfs
+
+import (
+	"io/fs"
+	"os"
+	"os/exec"
+	"strconv"
+	"syscall"
+	"testing"
+
+	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/filetree"
+)
+
+func TestHandBuiltProcess(t *testing.T) {
+	const missing = "-> nowhere"
+	for name, tt := range map[string]struct {
+		file, content string
+		want          *Process
+		err           error
+	}{
+		"whole":                      {"8/comm", "worker", &Process{PID: 7, Command: "train", Cgroup: "/job"}, nil},
+		"a kernel without cgroups":   {"7/cgroup", missing, &Process{PID: 7, Command: "train"}, nil},
+		"the thread has exited":      {"8/status", missing, nil, nil},
+		"the thread was just reaped": {"8/status", "Name:\tx\nTgid:\t0", nil, nil},
+		"the process exits midway":   {"7", missing, nil, nil},
+		"status fails":               {"8/status", filetree.FailsEIO, nil, syscall.EIO},
+		"status is garbled":          {"8/status", "Name:\tx", nil, strconv.ErrSyntax},
+		"cgroup fails":               {"7/cgroup", filetree.FailsEIO, nil, syscall.EIO},
+		"comm fails":                 {"7/comm", filetree.FailsEIO, nil, syscall.EIO},
+		"the reader's status fails":  {"self/status", filetree.FailsEIO, nil, syscall.EIO},
+	} {
+		proc := filetree.New(t)
+		proc.Put(".", "8/status", "Name:\tTgid:\\n1\nTgid:\t7", "7/comm", "train", "7/cgroup", "0::/job", tt.file, tt.content)
+		got, err := NewReader(proc.Root).Process(8)
+		test.Equal(t, name, got, tt.want)
+		if test.ErrorIs(t, name, err, tt.err); err != nil {
+			test.Contains(t, err.Error(), proc.Root+"/"+tt.file)
+		}
+	}
+}
+
+func TestWhichErrnosMeanAbsent(t *testing.T) {
+	for errno, want := range map[syscall.Errno]bool{
+		syscall.ENOENT: true, syscall.ESRCH: true, syscall.EPERM: true,
+		syscall.EACCES: false, syscall.EMFILE: false, syscall.ENFILE: false, syscall.ENOMEM: false,
+	} {
+		test.Equal(t, errno.Error(), unlessAbsent(&fs.PathError{Err: errno}) == nil, want)
+	}
+}
+
+func TestHandBuiltForeignProcfs(t *testing.T) {
+	for self, want := range map[string]bool{"NSpid:\t7": false, "NSpid:\t4711\t7": true, "": true} {
+		proc := filetree.New(t)
+		proc.Put(".", "self", "-> 7")
+		if self != "" {
+			proc.Put("7", "status", "Name:\tx\n"+self)
+		}
+		test.Equal(t, strconv.Quote(self)+" is foreign", test.Must(NewReader(proc.Root).root())(t) != proc.Root, want)
+	}
+}
+
+func TestLiveAndExitedThreads(t *testing.T) {
+	thread := uint32(syscall.Gettid())
+	test.Equal(t, "this thread exists", ThreadExists(thread), true)
+	test.Equal(t, "its process", test.Must(NewReader("/proc").Process(thread))(t).PID, os.Getpid())
+
+	child := exec.Command(test.Must(os.Executable())(t), "-test.run=^$")
+	test.Check(t, child.Run())
+	exited := uint32(child.Process.Pid)
+	test.Equal(t, "an exited thread exists", ThreadExists(exited), false)
+	test.Equal(t, "its process", test.Must(NewReader("/proc").Process(exited))(t), nil)
+}

@@ -1,0 +1,53 @@
+//go:build linux
+
+package sysfs
+
+import (
+	"syscall"
+	"testing"
+
+	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/filetree"
+)
+
+func TestHandBuiltRate(t *testing.T) {
+	rate := func(content string) (uint64, error) { return openDevice(t, "ports/1/rate", content).Rate(1) }
+	for content, want := range map[string]uint64{"2.5 Gb/sec (1X SDR)": 2.5e9, "0 Gb/sec (1X)": 0, filetree.FailsEINVAL: 0, "-> nowhere": 0} {
+		test.Equal(t, content, test.Must(rate(content))(t), want)
+	}
+	for _, content := range []string{"fast", "NaN Gb/sec", "-5 Gb/sec", "1e400 Gb/sec", filetree.FailsEIO} {
+		failsAt(t, test.ErrOf(rate(content)), "dev0/ports/1/rate")
+	}
+}
+
+func TestHandBuiltCounters(t *testing.T) {
+	const dir = "ports/1/counters/"
+	files := []string{dir + "b", "0", dir + "refused", filetree.FailsEINVAL, dir + "unkept", "N/A (no PMA)"}
+	want := map[string]uint64{"b": 0}
+	test.Equal(t, "counters", test.Must(openDevice(t, files...).Counters(1, noStep))(t), want)
+	test.Equal(t, "counters of a port without any", test.Must(openDevice(t).Counters(1, noStep))(t), nil)
+	for _, content := range []string{filetree.FailsEIO, "-1"} {
+		got, err := openDevice(t, append(files, dir+"a", content)...).Counters(1, noStep)
+		failsAt(t, err, dir+"a")
+		test.Equal(t, "counters beside one that fails", got, want)
+	}
+	_, err := openDevice(t, files...).Counters(1, func() error { return syscall.ECANCELED })
+	test.ErrorIs(t, "a step that fails", err, syscall.ECANCELED)
+}
+
+func TestHandBuiltIPoIBThatIsBeingRemoved(t *testing.T) {
+	const dir = "device/net/ib0/"
+	d := openDevice(t, dir+"type", "32", dir+"dev_port", "0", dir+"ifindex", filetree.FailsEINVAL, dir+"iflink", filetree.FailsEINVAL)
+	name, _, err := d.IPoIB(1)
+	test.Check(t, err)
+	test.Equal(t, "interface", name, "")
+}
+
+func FuzzParseRate(f *testing.F) {
+	f.Add("2.5 Gb/sec (1X SDR)")
+	f.Fuzz(func(t *testing.T, text string) {
+		if rate, _ := parseRate(text); rate > 1e18 {
+			t.Errorf("rate %d from %q", rate, text)
+		}
+	})
+}
