@@ -9,7 +9,7 @@ import (
 )
 
 // WaitActive returns nil once a port of the named device is active. It also
-// waits for the device to appear, and outlasts its failures. When ctx ends
+// waits for the device to appear, and goes on if it cannot be read. When ctx ends
 // first, the error matches ctx's and says what was last seen. A port that the
 // device does not have matches [os.ErrNotExist] at once.
 func (h *Host) WaitActive(ctx context.Context, device string, port uint32) error {

@@ -9,64 +9,83 @@ import (
 	"github.com/rdmanl/rdmanl"
 )
 
-// An alarm tells a Watch when to look again. The kernel's events only wake
-// it: they are too few, too terse and too easily lost to build a state from.
-type alarm struct {
-	host    *Host
-	ctx     context.Context
-	stop    context.CancelFunc
-	monitor monitor // nil where the kernel has no events
+const (
+	// burstTime is how long to gather further events after one, so that they
+	// share a poll.
+	burstTime = 10 * time.Millisecond
+	// resubscribePause is the time between attempts to open a monitor.
+	resubscribePause = time.Second
+)
+
+// A waker tells a Watch when to poll. The kernel's events only bring the next poll
+// forward: they say too little, and are too easily lost, to build a state from. So
+// a monitor that fails is no error. It delays changes until a new one is open.
+type waker struct {
+	host *Host
+	ctx  context.Context // ends with the Watch or the Host
+
+	monitor     monitor // nil while there is none
+	stopClosing func() bool
+	unsupported bool // the kernel sends no events
 }
 
-func (h *Host) newAlarm(ctx context.Context) *alarm {
-	ctx, cancel := h.untilClosed(ctx)
-	a := &alarm{host: h, ctx: ctx, stop: cancel}
-	if ctx.Err() != nil {
-		return a
+// subscribe tries to open a monitor.
+func (w *waker) subscribe() {
+	if w.ctx.Err() != nil {
+		return
 	}
-	monitor, err := h.kernel.subscribe()
+	m, err := w.host.kernel.subscribe()
 	if err != nil {
-		return a // polling finds everything, only later
+		w.unsupported = errors.Is(err, errors.ErrUnsupported)
+		return
 	}
-	a.monitor = monitor
-	released := make(chan struct{})
-	go func() {
-		defer close(released)
-		<-ctx.Done()
-		_ = monitor.Close()
-	}()
-	a.stop = func() {
-		cancel()
-		<-released
-	}
-	return a
+	// Closing the monitor ends a Receive that waits.
+	w.monitor, w.stopClosing = m, context.AfterFunc(w.ctx, func() { _ = m.Close() })
 }
 
-// burst is how long to gather events after the first, for a single look.
-const burst = 10 * time.Millisecond
+func (w *waker) unsubscribe() {
+	if w.monitor != nil {
+		w.stopClosing()
+		_ = w.monitor.Close() // Nothing was written, so nothing is lost.
+		w.monitor = nil
+	}
+}
 
-// wait returns after an event, or after at most the given time, with the
-// announcements of new devices.
-func (a *alarm) wait(most time.Duration) (registered []rdmanl.Event) {
-	if a.monitor == nil {
-		a.host.sleep(a.ctx, most)
+// wait returns when something may have changed, and at the latest after limit.
+// It returns the events that announced new devices.
+func (w *waker) wait(limit time.Duration) (registered []rdmanl.Event) {
+	if w.monitor == nil {
+		w.sleepUntilSubscribed(limit)
 		return nil
 	}
-	err := a.monitor.SetDeadline(time.Now().Add(most))
-	for woken := false; err == nil; woken = true {
+	err := w.monitor.SetDeadline(time.Now().Add(limit))
+	for first := true; err == nil; first = false {
 		var event rdmanl.Event
-		if event, err = a.monitor.Receive(); err != nil {
+		if event, err = w.monitor.Receive(); err != nil {
 			break
 		}
 		if event.Type == rdmanl.EventRegister {
 			registered = append(registered, event)
 		}
-		if !woken {
-			err = a.monitor.SetDeadline(time.Now().Add(burst))
+		if first {
+			err = w.monitor.SetDeadline(time.Now().Add(burstTime))
 		}
 	}
 	if !errors.Is(err, os.ErrDeadlineExceeded) && !errors.Is(err, rdmanl.ErrEventsLost) {
-		a.monitor = nil
+		w.unsubscribe()
 	}
 	return registered
+}
+
+// sleepUntilSubscribed returns after limit, or as soon as it has opened a monitor.
+// The poll that follows then finds what happened while there was none.
+func (w *waker) sleepUntilSubscribed(limit time.Duration) {
+	if w.unsupported {
+		w.host.sleep(w.ctx, limit)
+		return
+	}
+	for ; limit > 0 && w.monitor == nil && w.ctx.Err() == nil; limit -= resubscribePause {
+		w.host.sleep(w.ctx, min(limit, resubscribePause))
+		w.subscribe()
+	}
 }

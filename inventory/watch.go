@@ -19,10 +19,10 @@ type EventType string
 // The types of event. A device that moves to another network namespace is
 // removed in one and added in the other, with the same index: the kernel does
 // not announce a move, and answers for a moved device as for a deleted one. A
-// device that a rename takes across the filter is removed or added too.
+// device that starts or stops passing the filter by a rename is added or removed too.
 const (
 	EventAdded     EventType = "added"      // the device is there
-	EventSynced    EventType = "synced"     // the events so far were the state at the start
+	EventSynced    EventType = "synced"     // every device that is there has been added
 	EventRemoved   EventType = "removed"    // the device is gone
 	EventRenamed   EventType = "renamed"    // OldName became Device.Name
 	EventNetdev    EventType = "netdev"     // Port's netdev came, went or was renamed
@@ -49,7 +49,8 @@ type Event struct {
 }
 
 // Watch yields an [EventAdded] for each device that passes the filter, then
-// [EventSynced], then every change. Storing each event's Device under its
+// [EventSynced], then every change. If devices come and go too fast to be listed,
+// EventSynced waits until they can be, and changes can precede it. Storing each event's Device under its
 // Index, and deleting it on [EventRemoved], keeps a map of devices current in
 // their names, netdevs and port states. Other fields, such as a LID or a GUID,
 // change without an event.
@@ -57,22 +58,24 @@ type Event struct {
 // Changes that the kernel announces come at once. The others come within
 // [Config.PollInterval]: port states, moves between namespaces, renames on
 // Linux 6.12, and everything on 6.1 or in a namespace that only shares the
-// devices. Watch reports the difference between two looks, so a slow consumer
-// misses nothing that lasts, but a change that is undone before the next look
+// devices. Watch reports the difference between two polls, so a slow consumer
+// misses nothing that lasts, but a change that is undone before the next poll
 // can go unseen.
 //
 // The sequence ends with an error: ctx's, [os.ErrClosed], or the reason why
 // the devices cannot be listed. Leaving the loop releases everything.
 func (h *Host) Watch(ctx context.Context) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
-		// The monitor comes first, so that no change falls before it and after
-		// the first look.
-		alarm := h.newAlarm(ctx)
-		defer alarm.stop()
+		bounded, cancel := h.untilClosed(ctx)
+		defer cancel()
+		// Subscribe before the first poll, so that no change falls between them.
+		waker := waker{host: h, ctx: bounded}
+		waker.subscribe()
+		defer waker.unsubscribe()
 		w := watcher{host: h, highest: -1}
 		var registered []rdmanl.Event
 		for {
-			events, err := w.look(ctx, registered)
+			events, err := w.poll(ctx, registered)
 			if err != nil {
 				yield(Event{}, err)
 				return
@@ -82,7 +85,7 @@ func (h *Host) Watch(ctx context.Context) iter.Seq2[Event, error] {
 					return
 				}
 			}
-			registered = alarm.wait(h.config.PollInterval)
+			registered = waker.wait(h.config.PollInterval)
 		}
 	}
 }
@@ -90,27 +93,27 @@ func (h *Host) Watch(ctx context.Context) iter.Seq2[Event, error] {
 // A watcher holds what a Watch has reported.
 type watcher struct {
 	host    *Host
-	known   map[uint32]Device // nil before the first look
-	highest int64             // the highest index that a look has dealt with
+	known   map[uint32]Device // nil before the first poll
+	highest int64             // the highest index that a poll has seen
+	synced  bool              // EventSynced has been sent
 }
 
-// look reads the devices and returns what has changed.
-func (w *watcher) look(ctx context.Context, registered []rdmanl.Event) ([]Event, error) {
+// poll reads the devices and returns what has changed.
+func (w *watcher) poll(ctx context.Context, registered []rdmanl.Event) ([]Event, error) {
 	h := w.host
 	listed, listErr := h.list(ctx)
 	devices := h.describe(ctx, jobPortStates, listed, nil, partDetails)
 	if err := h.ended(ctx); err != nil {
 		return nil, err
 	}
-	first := w.known == nil
-	// Once running, outlast a list that hangs for a while.
-	if listFailed(listErr) && (first || !errors.Is(listErr, os.ErrDeadlineExceeded)) {
+	// After the first poll, a list that hangs is tried again at the next.
+	if listFailed(listErr) && (w.known == nil || !errors.Is(listErr, os.ErrDeadlineExceeded)) {
 		return nil, listErr
 	}
 
 	current := make(map[uint32]Device, len(devices))
 	if listErr != nil {
-		maps.Copy(current, w.known) // absence proves nothing
+		maps.Copy(current, w.known) // A device that the list lacks may still be there.
 	}
 	for _, d := range devices {
 		if errors.Is(d.Err, errGone) {
@@ -122,12 +125,15 @@ func (w *watcher) look(ctx context.Context, registered []rdmanl.Event) ([]Event,
 		current[d.Index] = d
 	}
 	// Additions come last, so that a name is freed before a new device takes it.
-	events := departuresAndChanges(w.known, current)
+	events := removalsAndChanges(w.known, current)
 	if listErr == nil {
-		events = append(events, w.fleeting(registered, current)...)
+		events = append(events, w.shortLived(registered, current)...)
 	}
-	events = append(events, arrivals(w.known, current)...)
-	if first {
+	events = append(events, additions(w.known, current)...)
+	// A consumer drops the devices that it has not heard of by EventSynced, so that
+	// must wait for a whole list.
+	if listErr == nil && !w.synced {
+		w.synced = true
 		events = append(events, Event{Type: EventSynced})
 	}
 	w.known = current
@@ -137,7 +143,7 @@ func (w *watcher) look(ctx context.Context, registered []rdmanl.Event) ([]Event,
 	now := time.Now()
 	for i := range events {
 		events[i].Time = now
-		events[i].Device.Ports = slices.Clone(events[i].Device.Ports) // the consumer's own
+		events[i].Device.Ports = slices.Clone(events[i].Device.Ports) // The consumer may change its copy.
 	}
 	return events, nil
 }
@@ -156,9 +162,10 @@ func searchPort(ports []Port, number uint32) (int, bool) {
 	return slices.BinarySearchFunc(ports, number, func(p Port, n uint32) int { return cmp.Compare(p.Number, n) })
 }
 
-// fleeting reports the devices that were announced but gone again before any
-// look saw them. Indices only rise, which tells them from old news.
-func (w *watcher) fleeting(registered []rdmanl.Event, current map[uint32]Device) []Event {
+// shortLived reports the devices that were announced, but gone again before any
+// poll saw them. The kernel gives each new device a higher index, so an event for
+// an index up to w.highest is about a device that has been dealt with.
+func (w *watcher) shortLived(registered []rdmanl.Event, current map[uint32]Device) []Event {
 	var events []Event
 	filter := w.host.config.Filter
 	for _, r := range registered {
@@ -171,15 +178,15 @@ func (w *watcher) fleeting(registered []rdmanl.Event, current map[uint32]Device)
 	return events
 }
 
-func departuresAndChanges(before, after map[uint32]Device) []Event {
+func removalsAndChanges(before, after map[uint32]Device) []Event {
 	var events []Event
-	kept := slices.Sorted(maps.Keys(before))
-	for _, index := range kept {
+	indices := slices.Sorted(maps.Keys(before))
+	for _, index := range indices {
 		if _, ok := after[index]; !ok {
 			events = append(events, Event{Type: EventRemoved, Device: before[index]})
 		}
 	}
-	for _, index := range kept {
+	for _, index := range indices {
 		if d, ok := after[index]; ok {
 			events = append(events, changes(before[index], d)...)
 		}
@@ -187,7 +194,7 @@ func departuresAndChanges(before, after map[uint32]Device) []Event {
 	return events
 }
 
-func arrivals(before, after map[uint32]Device) []Event {
+func additions(before, after map[uint32]Device) []Event {
 	var events []Event
 	for _, index := range slices.Sorted(maps.Keys(after)) {
 		if _, ok := before[index]; ok {

@@ -99,14 +99,14 @@ func TestHandBuiltWatch(t *testing.T) {
 	}
 }
 
-// Between two looks, the name "a" passes through three devices.
-func TestHandBuiltFleetingDevice(t *testing.T) {
+// Between two polls, the name "a" passes through three devices.
+func TestHandBuiltShortLivedDevice(t *testing.T) {
 	h, k := fakeHost(t, Config{}, roce(0, "a", "eth0"))
 	w := watcher{host: h, highest: -1}
-	_, err := w.look(t.Context(), nil)
+	_, err := w.poll(t.Context(), nil)
 	test.Check(t, err)
 	k.devices = []*fakeDevice{roce(2, "a", "eth0")}
-	events, err := w.look(t.Context(), []rdmanl.Event{{DevIndex: 0, DevName: "a"}, {DevIndex: 1, DevName: "a"}, {DevIndex: 2, DevName: "a"}})
+	events, err := w.poll(t.Context(), []rdmanl.Event{{DevIndex: 0, DevName: "a"}, {DevIndex: 1, DevName: "a"}, {DevIndex: 2, DevName: "a"}})
 	test.Check(t, err)
 	var got []string
 	for _, e := range events {
@@ -118,7 +118,7 @@ func TestHandBuiltFleetingDevice(t *testing.T) {
 	test.Equal(t, "a device that was never read", string(encoded), `{"index":1,"name":"a"}`)
 }
 
-func TestHandBuiltWatchOutlastsIncompleteLists(t *testing.T) {
+func TestHandBuiltWatchSurvivesIncompleteLists(t *testing.T) {
 	a := roce(0, "a", "eth0")
 	h, k := fakeHost(t, Config{PollInterval: time.Millisecond}, a)
 	f := follow(t, h)
@@ -187,8 +187,8 @@ func announcedOnly() time.Duration {
 
 func TestWatchSeesWhatIsAnnounced(t *testing.T) {
 	dev := rdmatest.New(t)
-	conn, fleeting := guest.OpenConn(t), dev.Name+"_"
-	f := follow(t, openHost(t, Config{PollInterval: announcedOnly(), Filter: only(dev.Name, fleeting)}))
+	conn, brief := guest.OpenConn(t), dev.Name+"_"
+	f := follow(t, openHost(t, Config{PollInterval: announcedOnly(), Filter: only(dev.Name, brief)}))
 	f.expect("added "+dev.Name, "synced")
 	test.Check(t, conn.DelLink(rdmanl.DelLinkReq{DevIndex: dev.Index}))
 	f.expect("removed " + dev.Name)
@@ -199,9 +199,9 @@ func TestWatchSeesWhatIsAnnounced(t *testing.T) {
 		test.Check(t, err)
 		return found[0].Index
 	}
-	test.Check(t, conn.DelLink(rdmanl.DelLinkReq{DevIndex: add(fleeting)}))
+	test.Check(t, conn.DelLink(rdmanl.DelLinkReq{DevIndex: add(brief)}))
 	if guest.KernelAtLeast(6, 12) {
-		f.expect("added "+fleeting, "removed "+fleeting)
+		f.expect("added "+brief, "removed "+brief)
 	}
 	index := add(dev.Name)
 	test.Equal(t, "index", f.until("added "+dev.Name).Device.Index, index)
@@ -270,4 +270,19 @@ func shrinkMonitor(t *testing.T) (dropped func() bool) {
 		}
 	}
 	return func() bool { return false }
+}
+
+func TestHandBuiltSyncedWaitsForAWholeList(t *testing.T) {
+	h, k := fakeHost(t, Config{PollInterval: time.Millisecond}, roce(0, "a", "eth0"), roce(1, "b", "eth1"))
+	// A list with a name twice is incomplete, and lacks the first of the two.
+	k.devices[0].Name = "b"
+	f := follow(t, h)
+	f.expect("added b")
+	k.change(func() { k.devices[0].Name = "a" })
+	f.expect("added a", "synced")
+	k.change(func() { k.devices[0].Name = "c" })
+	f.expect("renamed c from a")
+	test.Check(t, h.Close())
+	_, err, _ := f.next()
+	fails(t, err, os.ErrClosed) // There is no second EventSynced.
 }
