@@ -3,11 +3,20 @@
 package inventory
 
 import (
+	"context"
+	_ "embed"
 	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
 	"slices"
+	"syscall"
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/released"
 )
@@ -45,10 +54,114 @@ func TestHandBuiltSnapshotAsJSON(t *testing.T) {
 }
 
 func TestReleasedJSON(t *testing.T) {
+	failure := errors.Join(errGone, os.ErrDeadlineExceeded, syscall.EIO) // sets every key of an error
 	released.Check(t, "inventory", slices.Concat(
-		released.JSONKeys[Snapshot](t, "Snapshot", errGone),
-		released.JSONKeys[DeviceOwners](t, "DeviceOwners", errGone),
-		released.JSONKeys[Event](t, "Event", errGone),
+		released.JSONKeys[Snapshot](t, "Snapshot", failure),
+		released.JSONKeys[DeviceOwners](t, "DeviceOwners", failure),
+		released.JSONKeys[Event](t, "Event", failure),
 		released.JSONKeys[GID](t, "GID", nil),
 	))
+}
+
+// readBack encodes and decodes a value, and insists that the copy encodes the same.
+func readBack[T any](t *testing.T, value T) (decoded T) {
+	t.Helper()
+	encoded := test.Must(json.Marshal(value))(t)
+	test.Check(t, json.Unmarshal(encoded, &decoded))
+	test.Equal(t, "JSON of the copy", string(test.Must(json.Marshal(decoded))(t)), string(encoded))
+	return decoded
+}
+
+// sameError compares errors by their text and by what they match.
+var sameError = cmp.Comparer(func(a, b error) bool {
+	if a == nil || b == nil {
+		return a == nil && b == nil
+	}
+	return a.Error() == b.Error() && !slices.ContainsFunc([]error{
+		os.ErrNotExist, os.ErrDeadlineExceeded, os.ErrPermission, context.DeadlineExceeded, rdmanl.ErrIncomplete,
+		syscall.EMFILE, syscall.ENOENT, syscall.EMSGSIZE,
+	}, func(kind error) bool { return errors.Is(a, kind) != errors.Is(b, kind) })
+})
+
+func TestHandBuiltJSONReadsBack(t *testing.T) {
+	h, k := mellanox(t, Config{})
+	k.devices[0].qps = busy().qps
+	s, owners := test.Must(h.Snapshot(t.Context()))(t), test.Must(h.Owners(t.Context()))(t)
+	for _, cause := range []error{
+		nil, errGone, errDriver, os.ErrDeadlineExceeded, context.DeadlineExceeded, syscall.EMFILE, syscall.EACCES,
+		asFailure(syscall.ENOENT), errors.Join(rdmanl.ErrIncomplete, syscall.EMSGSIZE),
+	} {
+		err := deviceError(k.devices[0].Device, cause)
+		s.Devices[0].Err, owners[0].Err = err, err
+		event := Event{Type: EventFailing, Time: s.Time, Device: s.Devices[0], Port: s.Devices[0].Ports[0]}
+		test.Equal(t, fmt.Sprint("Snapshot with ", err), readBack(t, s), s, sameError)
+		test.Equal(t, fmt.Sprint("owners with ", err), readBack(t, owners), owners, sameError)
+		test.Equal(t, fmt.Sprint("Event with ", err), readBack(t, event), event, sameError)
+	}
+	for _, took := range []time.Duration{0, 1, 5*time.Second + 4599103, 24*time.Hour - 1} {
+		test.Equal(t, "Duration", readBack(t, Device{Duration: took}).Duration, took)
+	}
+}
+
+func TestUnmarshalJSON(t *testing.T) {
+	d := Device{Name: "old", Duration: 1, Err: errDriver}
+	test.Check(t, json.Unmarshal([]byte(`null`), &d))
+	test.ErrorIs(t, "after null", d.Err, errDriver)
+	test.Check(t, json.Unmarshal([]byte(`{"name":"new"}`), &d))
+	test.Equal(t, "a Device that is used again", d, Device{Name: "new"})
+
+	const later = `{"index":0,"name":"a","error":"odd","error_kind":"of a later release"}`
+	test.Check(t, json.Unmarshal([]byte(later), &d))
+	test.Equal(t, "an unknown kind", string(test.Must(json.Marshal(d))(t)), later)
+
+	test.ErrorIs(t, "a huge duration", json.Unmarshal([]byte(`{"duration_seconds":1e10}`), &d), os.ErrInvalid)
+}
+
+// These texts are copied from the source of the first release.
+func TestKindsOfReleasedErrorTexts(t *testing.T) {
+	for text, want := range map[string]error{
+		"still no answer to an earlier request": os.ErrDeadlineExceeded,
+		"context deadline exceeded":             context.DeadlineExceeded,
+		"rdmanl: list QPs of device 1: QPs came and went too fast to be sure of the list after 8 passes (try again)":                             rdmanl.ErrIncomplete,
+		"rdmanl: list QPs of device 1: one QP is too large for any netlink message, and the kernel cannot list past it (fetch the others by ID)": rdmanl.ErrIncomplete,
+	} {
+		var d Device
+		test.Check(t, json.Unmarshal(fmt.Appendf(nil, `{"error":"inventory: a: %s"}`, text), &d))
+		test.ErrorIs(t, text, d.Err, want)
+	}
+}
+
+// openSample decodes what the first release wrote, and insists that it
+// encodes to the same bytes. testdata/e97acda/README.md says how it was recorded.
+func openSample[T any](t *testing.T, sample []byte) (decoded T) {
+	t.Helper()
+	test.Check(t, json.Unmarshal(sample, &decoded))
+	test.Equal(t, "the sample, encoded again", string(test.Must(json.MarshalIndent(decoded, "", "  "))(t))+"\n", string(sample))
+	return decoded
+}
+
+// The samples are embedded because a guest has no checkout.
+var (
+	//go:embed testdata/e97acda/show.json
+	releasedShow []byte
+	//go:embed testdata/e97acda/owners.json
+	releasedOwners []byte
+)
+
+func TestOutputOfTheFirstReleaseOpensWhole(t *testing.T) {
+	devices := openSample[Snapshot](t, releasedShow).Devices
+	test.Equal(t, "devices", names(devices), []string{"rxe0", "whole0", "failing0", "hung0"})
+	test.Check(t, devices[0].Err, devices[1].Err)
+	test.Equal(t, "bytes sent", *devices[1].Ports[0].Traffic.TxBytes, 4*10_000_000_001)
+	test.Contains(t, devices[2].Err.Error(), "remote I/O error")
+	test.Equal(t, "the failing device hangs", errors.Is(devices[2].Err, os.ErrDeadlineExceeded), false)
+	test.ErrorIs(t, "the hung device", devices[3].Err, os.ErrDeadlineExceeded)
+	test.Equal(t, "its Duration", devices[3].Duration, 5_004_599_103)
+
+	owners := openSample[struct {
+		Time    time.Time      `json:"time"`
+		Devices []DeviceOwners `json:"devices"`
+	}](t, releasedOwners).Devices
+	test.Contains(t, owners[2].Err.Error(), "remote I/O error")
+	test.Equal(t, "Duration", owners[2].Duration, 7_318_492)
 }
