@@ -15,8 +15,6 @@ import (
 	"syscall"
 	"testing"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/rtnl"
 	"github.com/rdmanl/rdmanl/internal/test"
@@ -102,7 +100,10 @@ func (s spy) QPCounters(r rdmanl.QPCounterReq) ([]rdmanl.QPCounter, error) {
 func (s spy) QPsSeq(r rdmanl.QPReq) iter.Seq2[rdmanl.QP, error] {
 	return func(yield func(rdmanl.QP, error) bool) {
 		for qp, err := range s.kernel.QPsSeq(r) {
-			if s.see("QP", r.DevIndex); !yield(qp, err) {
+			if err == nil {
+				s.see("QP", r.DevIndex)
+			}
+			if !yield(qp, err) {
 				return
 			}
 		}
@@ -148,8 +149,17 @@ func settlesAtGoroutines(t testing.TB, most int) {
 	test.Eventually(t, fmt.Sprintf("at most %d goroutines are left", most), func() bool { return runtime.NumGoroutine() <= most })
 }
 
-// The main thread cannot exit, so keep other goroutines off it.
-func init() { runtime.LockOSThread() }
+func ownersOf(t *testing.T, h *Host) []Owner {
+	t.Helper()
+	devices, err := h.Owners(t.Context())
+	test.Check(t, err)
+	test.Check(t, devices[0].Err)
+	return devices[0].Owners
+}
+
+var address = netip.MustParseAddr
+
+const nobody = 65534
 
 // role returns what a parent test has passed to this process, or "".
 func role() string { return os.Getenv("INVENTORY_TEST_ROLE") }
@@ -170,32 +180,3 @@ func passes(t *testing.T, cmd *exec.Cmd) {
 		t.Fatalf("the other process: %v\n%s", err, output)
 	}
 }
-
-// onThread runs f on a thread of its own, which then exits or idles for good.
-func onThread(t *testing.T, exit bool, f func() error) {
-	result := make(chan error)
-	var thread int
-	go func() {
-		runtime.LockOSThread()
-		thread = unix.Gettid()
-		result <- f()
-		if !exit {
-			select {}
-		}
-	}()
-	test.Check(t, <-result)
-	test.Eventually(t, "the thread has exited", func() bool {
-		_, err := os.Stat(fmt.Sprint("/proc/self/task/", thread))
-		return !exit || err != nil
-	})
-}
-
-func ownersOf(t *testing.T, h *Host) []Owner {
-	t.Helper()
-	devices, err := h.Owners(t.Context())
-	test.Check(t, err)
-	test.Check(t, devices[0].Err)
-	return devices[0].Owners
-}
-
-var address = netip.MustParseAddr

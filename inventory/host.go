@@ -37,7 +37,7 @@ type Config struct {
 	// context does. Zero means 5 seconds.
 	Timeout time.Duration
 
-	// PollInterval is how often Watch looks for changes that the kernel does
+	// PollInterval is how often Watch polls for changes that the kernel does
 	// not announce. Zero means 2 seconds.
 	PollInterval time.Duration
 }
@@ -56,7 +56,7 @@ const (
 	PartLink                              // all else about a Port: its states, link layer, rate, netdev and subnet
 	PartSysfs                             // all that comes from sysfs
 
-	// partDetails is all that does not help to tell which device is which.
+	// partDetails is what neither a search nor Watch needs.
 	partDetails = PartCounters | PartStandardCounters | PartQPCounters | PartResources | PartNodes
 )
 

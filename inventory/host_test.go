@@ -75,7 +75,6 @@ func TestAsNobodyWithoutSysfs(t *testing.T) {
 		passes(t, again(t, dev.Netdev, syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS}))
 		return
 	}
-	const nobody = 65534
 	test.Check(t, unix.Unmount("/sys", unix.MNT_DETACH))
 	test.Check(t, errors.Join(syscall.Setgid(nobody), syscall.Setuid(nobody)))
 	found, err := openHost(t, Config{}).Find(t.Context(), role())

@@ -6,15 +6,15 @@ import (
 	"maps"
 	"os"
 	"slices"
-	"syscall"
 	"testing"
 
 	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
 )
 
 func TestAdapterOptionalCounters(t *testing.T) {
-	a := newAdapter(t, "adapter", Config{})
-	set := func(on map[string]bool) error { return a.host.SetOptionalCounters(t.Context(), a.name, 1, on) }
+	a := newAdapter(t, adaptertest.New, Config{})
+	set := func(on map[string]bool) error { return a.host.SetOptionalCounters(t.Context(), a.Name, 1, on) }
 	expect := func(want ...string) {
 		t.Helper()
 		ports := a.read().Ports
@@ -27,7 +27,7 @@ func TestAdapterOptionalCounters(t *testing.T) {
 	test.Check(t, set(map[string]bool{"opt_b": false}))
 	expect("opt_a")
 	fails(t, set(map[string]bool{"opt_b": true, "opt_z": true}), os.ErrNotExist, "opt_z", "opt_a, opt_b, opt_c")
-	a.set("fail_modify_stat", "4")
-	fails(t, set(map[string]bool{"opt_a": false, "opt_b": true, "opt_c": true}), syscall.EREMOTEIO)
+	a.Inject(t, adaptertest.FailModifyStat, 4)
+	fails(t, set(map[string]bool{"opt_a": false, "opt_b": true, "opt_c": true}), adaptertest.Errno)
 	expect("opt_a")
 }

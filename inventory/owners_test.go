@@ -3,16 +3,15 @@
 package inventory
 
 import (
-	"bufio"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -24,8 +23,8 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/filetree"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
+	"github.com/rdmanl/rdmanl/internal/test/holder"
 	"github.com/rdmanl/rdmanl/rdmatest"
-	"github.com/rdmanl/rdmanl/verbs"
 )
 
 var (
@@ -128,63 +127,6 @@ func TestHandBuiltOwnersWithoutProcfs(t *testing.T) {
 	test.Equal(t, "kind, PID and QPs", got, []string{"process 100 5", "process 201 1", "kernel 0 1", "unknown 0 1"})
 }
 
-const holderMRBytes = 3 << 12
-
-// hold plays a process whose workers make QPs. Half of them exit, as does the
-// thread that opened the device.
-func hold(t *testing.T) {
-	var device, command string
-	var workers, each int
-	_, err := fmt.Sscan(role(), &device, &command, &workers, &each)
-	test.Check(t, err)
-	test.Check(t, os.WriteFile("/proc/self/comm", []byte(command), 0))
-	var pd *verbs.PD
-	var config verbs.QPConfig
-	onThread(t, true, func() error {
-		context, err := verbs.Open(device)
-		if err != nil {
-			return err
-		}
-		cq, err := context.CreateCQ(1)
-		config = verbs.QPConfig{SendCQ: cq, RecvCQ: cq, MaxSend: 1, MaxRecv: 1}
-		if err == nil {
-			pd, err = context.AllocPD()
-		}
-		if err == nil {
-			_, err = pd.RegisterMR(make([]byte, holderMRBytes), verbs.AccessLocalWrite)
-		}
-		return err
-	})
-	for worker := range workers {
-		onThread(t, worker%2 == 1, func() (err error) {
-			for range each {
-				_, failure := pd.CreateQP(config)
-				err = errors.Join(err, failure)
-			}
-			return err
-		})
-	}
-	fmt.Println("ready")
-	_, err = io.Copy(io.Discard, os.Stdin)
-	test.Check(t, err)
-	runtime.KeepAlive(pd)
-}
-
-func startHolder(t *testing.T, dev *rdmatest.Device, command string, workers, each int) (pid int) {
-	cmd := again(t, fmt.Sprintln(dev.Name, command, workers, each), syscall.SysProcAttr{})
-	stdin, err := cmd.StdinPipe()
-	test.Check(t, err)
-	stdout, err := cmd.StdoutPipe()
-	test.Check(t, err)
-	cmd.Stderr = os.Stderr
-	test.Check(t, cmd.Start())
-	t.Cleanup(func() { test.Check(t, errors.Join(stdin.Close(), cmd.Wait())) })
-	if line, err := bufio.NewReader(stdout).ReadString('\n'); line != "ready\n" {
-		t.Fatalf("the holder says %q, %v", line, err)
-	}
-	return cmd.Process.Pid
-}
-
 // makeCgroup returns the directory of a new cgroup.
 func makeCgroup(t *testing.T, path string) string {
 	const root = "/sys/fs/cgroup"
@@ -199,18 +141,17 @@ func makeCgroup(t *testing.T, path string) string {
 
 // Mooncake 1845, ceems 81: who leaks 20,000 QPs?
 func TestOwners(t *testing.T) {
-	if role() != "" {
-		hold(t)
-		return
-	}
 	guest.Require(t)
 	dev := rdmatest.New(t)
 	dir := makeCgroup(t, cgroup)
 	each := test.Scale(100, 5000)
-	leaker := startHolder(t, dev, "leaker\x1b[2J", 4, each)
-	test.Check(t, os.WriteFile(dir+"/cgroup.procs", fmt.Append(nil, leaker), 0))
-	modest := startHolder(t, dev, "modest", 1, 10)
-	startHolder(t, dev, "threadless", 0, 0)
+	leaker := holder.Start(t, dev, "leaker\x1b[2J", each, 0)
+	leaker.AddOrphans(t, each, 1)
+	leaker.Add(t, each, 0)
+	leaker.AddOrphans(t, each, 0)
+	test.Check(t, os.WriteFile(dir+"/cgroup.procs", fmt.Append(nil, leaker.PID), 0))
+	modest := holder.Start(t, dev, "modest", 10, 1)
+	holder.Start(t, dev, "threadless", 0, 0).AddOrphans(t, 0, 1)
 
 	h := openHost(t, Config{Filter: only(dev.Name)})
 	owners := ownersOf(t, h)
@@ -218,15 +159,15 @@ func TestOwners(t *testing.T) {
 		t.Fatalf("want four owners: %+v", owners)
 	}
 	holding := func(o Owner, qps int) Owner {
-		o.Contexts, o.PDs, o.CQs, o.MRs, o.RegisteredBytes = 1, 1, 1, 1, holderMRBytes
+		o.Contexts, o.PDs, o.CQs, o.MRs, o.RegisteredBytes = 1, 1, 1, 1, holder.MRSize
 		if qps > 0 {
 			o.addQPs(rdmanl.QPStateReset, qps)
 		}
 		return o
 	}
 	test.Equal(t, "owners", owners, []Owner{
-		holding(Owner{Kind: OwnerProcess, PID: leaker, Command: "leaker\x1b[2J", Cgroup: cgroup, ContainerID: containerID, PodUID: podUID}, 4*each),
-		holding(Owner{Kind: OwnerProcess, PID: modest, Command: "modest", Cgroup: "/"}, 10),
+		holding(Owner{Kind: OwnerProcess, PID: leaker.PID, Command: "leaker\x1b[2J", Cgroup: cgroup, ContainerID: containerID, PodUID: podUID}, 4*each),
+		holding(Owner{Kind: OwnerProcess, PID: modest.PID, Command: "modest", Cgroup: "/"}, 10),
 		{Kind: OwnerKernel, Module: "ib_core", PDs: 1, CQs: 1, QPs: 1, QPStates: qpStates{rdmanl.QPStateRTS: 1}},
 		holding(Owner{Kind: OwnerUnknown}, 0),
 	})
@@ -333,4 +274,40 @@ func TestHandBuiltIncompleteListHidesNoFailure(t *testing.T) {
 	err := test.Must(h.Owners(t.Context()))(t)[0].Err
 	fails(t, err, errDriver)
 	test.Equal(t, "only incomplete", errors.Is(err, rdmanl.ErrIncomplete), false)
+}
+
+func TestProcessExitsDuringOwners(t *testing.T) {
+	dev := rdmatest.New(t)
+	process := holder.Start(t, dev, "brief", 2, 0)
+	h := openHost(t, Config{Filter: only(dev.Name)})
+	spyOn(h, func(op string, _ uint32) {
+		if op == "QP" {
+			process.Kill()
+		}
+	})
+	var kinds []OwnerKind
+	for _, o := range ownersOf(t, h) {
+		kinds = append(kinds, o.Kind)
+	}
+	slices.Sort(kinds)
+	test.Equal(t, "kinds of owner", kinds, []OwnerKind{OwnerKernel, OwnerUnknown})
+}
+
+// A process that hidepid hides is neither an error nor taken for one that exited.
+func TestOwnersUnderHidepid(t *testing.T) {
+	if role() == "" {
+		guest.Require(t)
+		dev := rdmatest.New(t)
+		holder.Start(t, dev, "hidden", 5, 0)
+		for _, mode := range []string{"hidepid=1", "hidepid=2"} {
+			passes(t, again(t, fmt.Sprintln(dev.Name, mode), syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS}))
+		}
+		return
+	}
+	name, mode, _ := strings.Cut(strings.TrimSpace(role()), " ")
+	test.Check(t, syscall.Mount("proc", "/proc", "proc", 0, mode), syscall.Setgroups(nil), syscall.Setgid(nobody), syscall.Setuid(nobody))
+	o := ownersOf(t, openHost(t, Config{Filter: only(name)}))[0]
+	if o.Kind != OwnerProcess || o.PID == 0 || o.Command != "" || o.QPs != 5 {
+		t.Errorf("with %s, want a thread's ID and no command: %+v", mode, o)
+	}
 }

@@ -6,52 +6,38 @@ package inventory
 // which has what rxe lacks. Its figures are constants of that driver.
 
 import (
+	"errors"
 	"fmt"
 	"net/netip"
 	"os"
 	"runtime"
-	"syscall"
 	"testing"
 	"time"
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
 )
 
 // An adapter is a device of the test driver, and a Host that sees it alone.
 type adapter struct {
-	t     *testing.T
-	name  string
-	index uint32
-	host  *Host
-	conn  *rdmanl.Conn
+	*adaptertest.Device
+	t    *testing.T
+	host *Host
 }
 
-func newAdapter(t *testing.T, linkType string, config Config) adapter {
+func newAdapter(t *testing.T, create func(testing.TB) *adaptertest.Device, config Config) adapter {
 	guest.Require(t)
-	const name, netdev = "inv0", "invnet0"
-	conn, route := guest.OpenConn(t), openRoute(t)
-	netdevIndex, err := route.AddDummy(netdev, 0)
-	test.Check(t, err)
-	t.Cleanup(func() { test.Check(t, route.Delete(netdevIndex)) })
-	test.Check(t, conn.NewLink(rdmanl.NewLinkReq{DevName: name, LinkType: linkType, NdevName: netdev}))
-	config.Filter = only(name)
-	a := adapter{t: t, name: name, host: openHost(t, config), conn: conn}
-	a.index = a.read().Index
-	t.Cleanup(func() { test.Check(t, conn.DelLink(rdmanl.DelLinkReq{DevIndex: a.index})) })
-	return a
+	d := create(t)
+	config.Filter = only(d.Name)
+	return adapter{d, t, openHost(t, config)}
 }
 
 func (a adapter) read() Device { return snapshot(a.t, a.host)[0] }
 
-// set writes one of the driver's parameters for this device.
-func (a adapter) set(parameter, value string) {
-	test.Check(a.t, os.WriteFile("/sys/module/rdmanl_adapter/parameters/"+parameter, fmt.Appendf(nil, "%d %s", a.index, value), 0))
-}
-
 func TestAdapterInfiniBandPorts(t *testing.T) {
-	a := newAdapter(t, "adapter", Config{})
+	a := newAdapter(t, adaptertest.New, Config{})
 	d := a.read()
 	test.Check(t, d.Err)
 	test.Equal(t, "device", fmt.Sprintln(d.Protocol, d.Firmware, len(d.Ports)), "ib 12.34.5678 2\n")
@@ -68,31 +54,34 @@ func TestAdapterInfiniBandPorts(t *testing.T) {
 	}
 	test.Equal(t, "limit of QPs", d.Resources["qp"].Limit, limit)
 
-	gids, err := a.host.GIDs(t.Context(), a.name, 2)
+	gids, err := a.host.GIDs(t.Context(), a.Name, 2)
 	test.Check(t, err)
 	if len(gids) != 1 || gids[0].Type != GIDTypeInfiniBand || !netip.MustParsePrefix("fec0:0:ab:cd02::/64").Contains(gids[0].Addr) {
 		t.Errorf("GIDs %v", gids)
 	}
 
-	a.set("fail_query_port", "1")
+	repair := a.Inject(t, adaptertest.FailQueryPort, 1)
 	d = a.read()
-	a.set("fail_query_port", "0")
-	fails(t, d.Err, syscall.EREMOTEIO)
+	_, findErr := a.host.Find(t.Context(), a.Netdev)
+	repair()
+	fails(t, findErr, adaptertest.Errno)
+	test.Equal(t, "Find takes the failure for a miss", errors.Is(findErr, os.ErrNotExist), false)
+	fails(t, d.Err, adaptertest.Errno)
 	test.Equal(t, "the port that answers", d.Ports, []Port{p})
 }
 
 func TestAdapterSwitch(t *testing.T) {
-	a := newAdapter(t, "adapter_switch", Config{})
+	a := newAdapter(t, adaptertest.NewSwitch, Config{})
 	d := a.read()
 	test.Check(t, d.Err)
 	test.Equal(t, "ports", fmt.Sprint(len(d.Ports), d.Ports[0].Number, d.Ports[0].Rate != nil), "1 0 true")
-	test.Check(t, a.host.WaitActive(t.Context(), a.name, 0))
+	test.Check(t, a.host.WaitActive(t.Context(), a.Name, 0))
 }
 
 func TestAdapterQPCounters(t *testing.T) {
-	a := newAdapter(t, "adapter", Config{})
-	a.set("add_qps", fmt.Sprintf("5000 1 1 %d 2 0", rdmanl.QPTypeRC))
-	id, err := a.conn.BindQP(rdmanl.BindQPReq{DevIndex: a.index, PortIndex: 2, LQPN: 5000})
+	a := newAdapter(t, adaptertest.New, Config{})
+	a.AddQPs(t, adaptertest.QPs{First: 5000, Count: 1, Stride: 1, Port: 2})
+	id, err := guest.OpenConn(t).BindQP(rdmanl.BindQPReq{DevIndex: a.Index, PortIndex: 2, LQPN: 5000})
 	test.Check(t, err)
 	ports, base := a.read().Ports, 1000*uint64(id+1)
 	test.Equal(t, "port 1", ports[0].QPCounters, nil)
@@ -103,19 +92,16 @@ func TestAdapterQPCounters(t *testing.T) {
 
 // rdma_exporter 13: a stuck call hung the scrape and leaked goroutines.
 func TestAdapterStuckInTheDriver(t *testing.T) {
-	a := newAdapter(t, "adapter", Config{Timeout: 2 * time.Second})
+	a := newAdapter(t, adaptertest.New, Config{Timeout: 2 * time.Second})
 	goroutines := runtime.NumGoroutine()
-	a.set("block_get_stats", "1")
-	defer a.set("block_get_stats", "0")
+	unblock := a.Inject(t, adaptertest.BlockGetStats, 1)
 	for range 20 {
 		fails(t, a.read().Err, os.ErrDeadlineExceeded)
 	}
-	blocked, err := os.ReadFile("/sys/module/rdmanl_adapter/parameters/blocked")
-	test.Check(t, err)
-	test.Equal(t, "requests stuck in the driver", string(blocked), "1\n")
-	test.Check(t, a.host.WaitActive(t.Context(), a.name, 1))
+	test.Equal(t, "requests stuck in the driver", adaptertest.Blocked(t), 1)
+	test.Check(t, a.host.WaitActive(t.Context(), a.Name, 1))
 
-	a.set("block_get_stats", "0")
+	unblock()
 	settlesAtGoroutines(t, goroutines)
 	test.Check(t, a.read().Err)
 }

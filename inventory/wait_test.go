@@ -35,6 +35,6 @@ func TestHandBuiltWaitActive(t *testing.T) {
 	}
 	fails(t, h.WaitActive(ctx, "late", 1), context.Canceled, "late port 1", "DOWN")
 	test.Check(t, h.WaitActive(t.Context(), "late", 1))
-	test.Equal(t, "looks", lists.Load(), 6)
+	test.Equal(t, "polls", lists.Load(), 6)
 	fails(t, h.WaitActive(t.Context(), "late", 2), os.ErrNotExist, "no port 2")
 }

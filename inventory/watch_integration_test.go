@@ -5,6 +5,7 @@ package inventory
 import (
 	"errors"
 	"os"
+	"runtime"
 	"syscall"
 	"testing"
 	"time"
@@ -32,12 +33,16 @@ func TestWatchSeesAMove(t *testing.T) {
 	setShared(false)
 	t.Cleanup(func() { setShared(true) })
 	var pod *os.File
-	onThread(t, true, func() (err error) {
-		if err = unix.Unshare(unix.CLONE_NEWNET); err == nil {
+	made := make(chan error)
+	go func() {
+		runtime.LockOSThread() // The thread exits with this goroutine.
+		err := unix.Unshare(unix.CLONE_NEWNET)
+		if err == nil {
 			pod, err = os.Open("/proc/thread-self/ns/net")
 		}
-		return err
-	})
+		made <- err
+	}()
+	test.Check(t, <-made)
 	defer pod.Close()
 
 	config := Config{PollInterval: 20 * time.Millisecond, Filter: only(dev.Name)}
@@ -61,3 +66,7 @@ func TestWatchSeesAMove(t *testing.T) {
 		t.Errorf("want the netlink part alone: %+v", d)
 	}
 }
+
+// The main thread cannot exit, so it must not be the one that enters another
+// namespace. This keeps other goroutines off it.
+func init() { runtime.LockOSThread() }
