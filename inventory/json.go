@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -28,18 +29,8 @@ func (d Device) MarshalJSON() ([]byte, error) {
 // Err gets its text back, and matches the errors that [Device] lists and the errno.
 // The first release did not write the errno.
 func (d *Device) UnmarshalJSON(data []byte) error {
-	if string(data) == "null" {
-		return nil
-	}
 	type fields Device
-	v := struct {
-		*fields
-		status
-	}{fields: (*fields)(d)}
-	if err := json.Unmarshal(data, &v); err != nil {
-		return err
-	}
-	return v.restore(&d.Duration, &d.Err)
+	return unmarshalEntry(data, (*fields)(d), &d.Duration, &d.Err)
 }
 
 // MarshalJSON treats Duration and Err as [Device.MarshalJSON] does.
@@ -53,18 +44,8 @@ func (d DeviceOwners) MarshalJSON() ([]byte, error) {
 
 // UnmarshalJSON treats Duration and Err as [Device.UnmarshalJSON] does.
 func (d *DeviceOwners) UnmarshalJSON(data []byte) error {
-	if string(data) == "null" {
-		return nil
-	}
 	type fields DeviceOwners
-	v := struct {
-		*fields
-		status
-	}{fields: (*fields)(d)}
-	if err := json.Unmarshal(data, &v); err != nil {
-		return err
-	}
-	return v.restore(&d.Duration, &d.Err)
+	return unmarshalEntry(data, (*fields)(d), &d.Duration, &d.Err)
 }
 
 // status is the JSON form of an entry's Duration and Err.
@@ -110,7 +91,12 @@ func newStatus(took time.Duration, err error) status {
 	return s
 }
 
-func (s status) restore(took *time.Duration, err *error) error {
+// unmarshalEntry decodes the tagged fields of an entry, and then its status.
+func unmarshalEntry[F any](data []byte, fields *F, took *time.Duration, err *error) error {
+	var s *status // stays nil for null, which changes nothing
+	if failure := cmp.Or(json.Unmarshal(data, fields), json.Unmarshal(data, &s)); failure != nil || s == nil {
+		return failure
+	}
 	nanoseconds := math.Round(s.Seconds * float64(time.Second))
 	if math.Abs(nanoseconds) >= math.MaxInt64 {
 		return errorOf(os.ErrInvalid, "inventory: duration_seconds is out of range: %v", s.Seconds)

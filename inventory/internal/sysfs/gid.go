@@ -36,7 +36,7 @@ func (d *Device) GIDs(port uint32, step func() error) ([]GID, error) {
 		return nil, err
 	}
 	var gids []GID
-	for index := range len(files) {
+	for index := range files { // They are named 0, 1, 2 and so on.
 		if err := step(); err != nil {
 			return nil, err
 		}
