@@ -94,6 +94,10 @@ func (h *Host) searchPCI(ctx context.Context, listed []rdmanl.Device, sys *sysfs
 	for i, d := range h.readPCI(ctx, listed, sys) {
 		s.add(listed[i], d, d.PCI != nil && sysfs.MatchPCIAddress(d.PCI.Address, address))
 	}
+	if len(s.found) == 0 && len(s.unknown) == 0 {
+		// The error will list each device with its netdevs.
+		s.read = h.describe(ctx, jobFindNetdev, listed, sys, partDetails)
+	}
 	return s
 }
 

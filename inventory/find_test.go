@@ -30,10 +30,7 @@ func TestHandBuiltFind(t *testing.T) {
 		test.Equal(t, query, strings.Join(names(found), " "), want)
 		test.Equal(t, query+": the last node", found[0].Nodes[len(found[0].Nodes)-1].Kind, NodeRDMACM)
 	}
-	for _, query := range []string{"0001:3b:00.0", "3b:00.1", "0000:01:00.0"} {
-		fails(t, test.ErrOf(h.Find(t.Context(), query)), os.ErrNotExist, query, "mlx5_0 (0000:3b:00.0)")
-	}
-	for _, query := range []string{"", "MLX5_0", "3b:00", "\x1b[2J"} {
+	for _, query := range []string{"", "MLX5_0", "0001:3b:00.0", "3b:00.1", "3b:00", "0000:01:00.0", "\x1b[2J"} {
 		_, err := h.Find(t.Context(), query)
 		fails(t, err, os.ErrNotExist, fmt.Sprintf("%q", query), "mlx5_0 (eth0, 0000:3b:00.0)", "ibp1s0 (ib0, 10000:01:00.0)")
 	}
@@ -49,7 +46,7 @@ func TestHandBuiltFind(t *testing.T) {
 
 	h, _ = fakeHost(t, Config{}, roce(0, "mlx5_0", "eth0"))
 	_, err = h.Find(t.Context(), "3b:00.0")
-	fails(t, err, os.ErrNotExist, "without sysfs", "mlx5_0")
+	fails(t, err, os.ErrNotExist, "without sysfs", "mlx5_0 (eth0)")
 }
 
 // vishvananda/netlink 822: the netdev of a link could not be read.
