@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,12 +18,12 @@ import (
 const (
 	// maxInFlight limits the reads of one Run, apart from those that count as hung.
 	maxInFlight = 32
-	// maxActive limits those among them that have never stalled. A read stalls
-	// when it makes no step for stallTicks, and then lets another begin.
+	// maxActive limits those among them that have not stalled. A read stalls when
+	// it makes no step for stallTicks, or has to wait for an earlier one of its key.
 	maxActive = 4
 	// Time is counted in ticks and not by the clock, so that a process that was
 	// stopped or starved does not take its reads for hung.
-	stallTicks, timeoutTicks = 5, 100
+	stallTicks, timeoutTicks = 2, 40
 )
 
 // ErrAbandoned says that nobody waits for a read any more.
@@ -51,86 +52,113 @@ type Result struct {
 // order. It returns as soon as ctx ends, so f can outlive it. f must call step
 // between operations that can block, and return once step gives ErrAbandoned.
 func (w *Watchdog[K]) Run(ctx context.Context, keys []K, f func(i int, step func() error) error) []Result {
-	inFlight, active := make(chan struct{}, maxInFlight), make(chan struct{}, maxActive)
 	reads := make([]*read, len(keys))
-	for i, key := range keys {
-		r := &read{ctx: ctx, inFlight: slot{pool: inFlight}, active: slot{pool: active}, done: make(chan struct{})}
-		reads[i] = r
-		go func() {
-			r.result = r.resultOf(w.supervise(key, r, func() error { return f(i, r.step) }))
-			r.active.release()
-			r.inFlight.release()
-			close(r.done)
-		}()
+	for i := range reads {
+		reads[i] = &read{ctx: ctx, done: make(chan struct{})}
+	}
+	// Each worker takes the next key until there is none. When its read stalls, a
+	// new worker takes its place, and it exits once that read returns.
+	var next atomic.Int64
+	var work func()
+	inFlight := make(chan struct{}, maxInFlight)
+	work = func() {
+		select {
+		case inFlight <- struct{}{}:
+		case <-ctx.Done():
+			return
+		}
+		release := sync.OnceFunc(func() { <-inFlight })
+		defer release()
+		for i := int(next.Add(1) - 1); i < len(keys) && ctx.Err() == nil; i = int(next.Add(1) - 1) {
+			r := reads[i]
+			r.newWorker, r.onHang = work, release
+			if w.run(keys[i], r, func() error { return f(i, r.step) }); r.handedOver.Swap(true) {
+				return
+			}
+		}
+	}
+	for range min(len(keys), maxActive) {
+		go work()
 	}
 	results := make([]Result, len(keys))
-	for i, r := range reads {
+	for i, r := range slices.Backward(reads) { // Starting with the last saves wake-ups.
 		results[i] = r.wait(ctx)
 	}
 	return results
 }
 
-// supervise waits for r's turn at key, and then until f returns or hangs. Once f
-// runs it ignores the context, so that a hang is noticed even if every caller's
-// deadline is shorter than the timeout.
-func (w *Watchdog[K]) supervise(key K, r *read, f func() error) error {
-	for {
-		r.inFlight.acquire(r.ctx)
-		r.active.acquire(r.ctx)
-		if r.ctx.Err() != nil {
-			return ErrAbandoned
-		}
-		now := time.Now()
-		r.start.CompareAndSwap(nil, &now)
-		earlier, busy := w.running.LoadOrStore(key, r)
-		if !busy {
-			break
-		}
-		r.active.release()
-		r.inFlight.release()
+// run calls f once no other read has the key.
+func (w *Watchdog[K]) run(key K, r *read, f func() error) {
+	start := time.Now()
+	r.start.Store(&start)
+	for earlier, busy := w.running.LoadOrStore(key, r); busy; earlier, busy = w.running.LoadOrStore(key, r) {
+		r.stall()
 		if errors.As(earlier.(*read).wait(r.ctx).Err, new(hungError)) {
-			return hungError("still no answer to an earlier request")
+			r.finish(hungError("still no answer to an earlier request"))
+			return
+		}
+		if r.ctx.Err() != nil {
+			return
 		}
 	}
-	returned := make(chan error, 1)
-	go func() {
-		err := f()
-		w.running.Delete(key)
-		returned <- err
-	}()
-	ticker := time.NewTicker(max(w.Timeout/timeoutTicks, 1))
-	defer ticker.Stop()
-	for idle := 0; idle < timeoutTicks; {
-		select {
-		case err := <-returned:
-			return err
-		case <-ticker.C:
-		}
-		if idle++; r.stepped.Swap(false) {
-			idle = 0
-		} else if idle == stallTicks {
-			r.active.release()
-		}
-	}
-	r.hung.Store(true)
-	return hungError(fmt.Sprint("no answer in ", w.Timeout))
+	r.scheduleTick(w.Timeout, 0)
+	err := f()
+	w.running.Delete(key)
+	r.finish(err)
+	r.timer.Load().Stop()
 }
 
 // A read is one call of Run's function.
 type read struct {
-	ctx              context.Context
-	inFlight, active slot
-	stepped, hung    atomic.Bool
-	start            atomic.Pointer[time.Time]
-	done             chan struct{} // closed once result is set
-	result           Result
+	ctx               context.Context
+	newWorker, onHang func()
+	handedOver        atomic.Bool // it is settled which worker takes the next key
+	stepped, finished atomic.Bool
+	start             atomic.Pointer[time.Time]
+	timer             atomic.Pointer[time.Timer]
+	done              chan struct{} // closed once result is set
+	result            Result
+}
+
+// scheduleTick goes on after the context ends, so that a hang is noticed even if
+// every caller's deadline is shorter than the timeout. idle counts the ticks since
+// the last step.
+func (r *read) scheduleTick(timeout time.Duration, idle int) {
+	r.timer.Store(time.AfterFunc(timeout/timeoutTicks, func() {
+		if idle++; r.stepped.Swap(false) {
+			idle = 0
+		}
+		if idle == stallTicks {
+			r.stall()
+		}
+		if idle == timeoutTicks {
+			r.finish(hungError(fmt.Sprint("no answer in ", timeout)))
+			r.onHang()
+		} else if !r.finished.Load() {
+			r.scheduleTick(timeout, idle)
+		}
+	}))
 }
 
 func (r *read) step() error {
-	if r.stepped.Store(true); r.hung.Load() || r.ctx.Err() != nil {
+	if r.stepped.Store(true); r.finished.Load() || r.ctx.Err() != nil {
 		return ErrAbandoned
 	}
 	return nil
+}
+
+func (r *read) stall() {
+	if !r.handedOver.Swap(true) {
+		go r.newWorker()
+	}
+}
+
+// finish sets the result, unless it is set.
+func (r *read) finish(err error) {
+	if !r.finished.Swap(true) {
+		r.result = r.resultOf(err)
+		close(r.done)
+	}
 }
 
 func (r *read) resultOf(err error) Result {
@@ -150,26 +178,5 @@ func (r *read) wait(ctx context.Context) Result {
 		return r.result
 	default:
 		return r.resultOf(ErrAbandoned)
-	}
-}
-
-// A slot is one read's share of a semaphore. Releasing it again does nothing.
-type slot struct {
-	pool chan struct{}
-	held bool
-}
-
-func (s *slot) acquire(ctx context.Context) {
-	select {
-	case s.pool <- struct{}{}:
-		s.held = true
-	case <-ctx.Done():
-	}
-}
-
-func (s *slot) release() {
-	if s.held {
-		s.held = false
-		<-s.pool
 	}
 }
