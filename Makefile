@@ -11,7 +11,7 @@ KERNELS := 6.1 6.12 latest
 PLATFORMS := linux/arm64 linux/386 linux/s390x darwin/arm64 windows/amd64
 ALL_TAGS := integration,siw,adapter,bare,uapi,qemu,apidiff
 
-# What each kernel's guests get beside rxe.
+# The build tags and extra modules of each kernel's guests. All have rxe.
 TAGS_6.1 := integration
 TAGS_6.12 := integration,adapter
 TAGS_latest := integration,adapter,siw
@@ -82,7 +82,7 @@ test-host: test-tools
 	GOARCH=386 $(STRICT_TEST) . ./internal/nlsock ./internal/wholelist $(STRICT)
 	$(STRICT_TEST) -tags uapi -run TestConstants . -headers $$($(BUILD)/debfetch latest linux-libc-dev)/usr/include $(STRICT)
 
-# The proofs run on what has just been recorded, not only on the fixtures.
+# TestReplay and TestProof* also run on what the guests have just recorded.
 test-guests: $(KERNELS:%=test-library-%) $(KERNELS:%=test-packages-%)
 	$(STRICT_TEST) -run 'TestReplay|TestProof' . -fixtures $(RECORDED) $(STRICT)
 

@@ -200,8 +200,8 @@ func (w *walker) string() string {
 	return text
 }
 
-// require returns a walker that stands at an attribute which b must contain, or
-// at an empty one.
+// require returns a walker that stands at an attribute which b must contain. If
+// b lacks it, require sets d.err and the walker's value is empty.
 func (d *decoder) require(b []byte, typ attr) walker {
 	for w := d.walk(b); w.next(); {
 		if w.typ() == typ {

@@ -21,9 +21,11 @@ type Config struct {
 // A Conn is a connection to the kernel's RDMA subsystem. It stays in the
 // network namespace that it was opened in, whichever thread calls it.
 //
-// A Conn is safe for concurrent use. A call that is stuck in the kernel does not
-// stop the others, and no error, cancellation or abandoned loop leaves the Conn
-// unusable. The zero Conn behaves as a closed one.
+// A Conn is safe for concurrent use. It makes no call wait for one that is stuck
+// in the kernel, though both may need the same lock there. No error, cancellation
+// or abandoned loop leaves the Conn unusable.
+//
+// The zero Conn behaves as a closed one.
 type Conn struct {
 	pool *nlsock.Pool
 	ctx  context.Context

@@ -139,7 +139,7 @@ func (req SetAutoCounterModeReq) explain(_ *Conn, refusal *nlsock.KernelError) c
 	case syscall.EBUSY:
 		return because(nil, "a QP is bound to a counter (unbind or destroy it first)")
 	case syscall.EINVAL:
-		// Only the parser explains itself, and this is all it can object to.
+		// Only attribute validation sends a text, and only Opcounters can fail it.
 		if req.Opcounters && refusal.Text != "" {
 			return because(errors.ErrUnsupported, "this kernel cannot bind optional counters (leave Opcounters false, or upgrade it)")
 		}

@@ -31,7 +31,8 @@
 // that a later call writes. States and kinds are plain integers; convert them to
 // get their names, as in QPState(qp.State).
 //
-// Every error is an [*Error], to be tested with [errors.Is].
+// Every error from Open, a Conn or a Monitor is an [*Error], to be tested with
+// [errors.Is].
 //
 // # Whole lists
 //

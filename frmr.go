@@ -125,8 +125,8 @@ type SetFRMRPinnedHandlesReq struct {
 }
 
 // SetFRMRPinnedHandles makes a pool keep some handles ready, and makes the pool
-// if there is none. If the driver runs out of handles, the pool and its target
-// remain. It needs CAP_NET_ADMIN, Linux 7.3 and mlx5.
+// if there is none. If the driver runs out of handles, the pool remains, with
+// PinnedHandles set. It needs CAP_NET_ADMIN, Linux 7.3 and mlx5.
 func (c *Conn) SetFRMRPinnedHandles(req SetFRMRPinnedHandlesReq) error {
 	key := attrs{}.
 		bool(attrFRMRPoolKeyATS, req.Key.ATS).

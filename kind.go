@@ -124,8 +124,8 @@ func (k *kind[T]) decodeReply(d *decoder, b []byte) T {
 	return k.decode(d, b)
 }
 
-// search finds an object that is too large for a single reply in the list,
-// whose messages are eight times larger.
+// search looks in the list for an object that is too large for a single reply.
+// A dump's messages are eight times larger.
 func (k *kind[T]) search(c *Conn, s selector) (v T, err error) {
 	found := false
 	err = k.scan(c, s, func(d *decoder, key uint32, entry []byte) bool {

@@ -86,8 +86,8 @@ type DelLinkReq struct {
 // DelLink removes a device made by [Conn.NewLink]. It needs CAP_NET_ADMIN.
 //
 // With siw, and with rxe before Linux 7.3, it waits until every process has
-// closed the device. Use [Conn.WithContext] to limit the wait; the device still
-// goes once it is closed.
+// closed the device. Use [Conn.WithContext] to limit the wait; the device is still
+// removed once it is closed.
 func (c *Conn) DelLink(req DelLinkReq) error {
 	return c.write(&request{op: "delete link", cmd: cmdDelLink, attrs: onDevice(req.DevIndex), explain: causes{
 		syscall.EINVAL: because(errors.ErrUnsupported, "only software devices, such as rxe and siw, can be deleted"),

@@ -48,7 +48,7 @@ const monitorBuffer = 512 << 10
 
 // Monitor starts to receive the events of devices that belong to the Conn's
 // namespace. In shared mode they all belong to the initial one, so that a
-// Monitor anywhere else hears nothing. Events are queued from its return: call
+// Monitor anywhere else gets no events. Queueing starts before it returns: call
 // it first, then list what exists.
 //
 // The Monitor outlives the Conn, but not the context of a view made by

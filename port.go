@@ -156,7 +156,8 @@ func (v PortState) MarshalText() ([]byte, error) { return []byte(v.String()), ni
 // UnmarshalText accepts a name in either case, or a number.
 func (v *PortState) UnmarshalText(text []byte) error { return portStateNames.parse(v, text) }
 
-// A PhysState names the values of [Port.PhysState]. Zero is not reported.
+// A PhysState names the values of [Port.PhysState]. Zero means that the
+// driver reports none.
 type PhysState uint8
 
 // The values of [PhysState].

@@ -96,8 +96,8 @@ func decodeQP(d *decoder, b []byte) (v QP) {
 	return v
 }
 
-// qpnBits is the width of a QP's number. The kernel files SMI and GSI QPs with
-// their port above it.
+// qpnBits is the width of a QP's number. The kernel's ID for an SMI or GSI QP
+// has the port in the bits above.
 const qpnBits = 24
 
 // qpKey returns the ID that the kernel files a QP under, given a walker at its

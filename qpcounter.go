@@ -121,8 +121,8 @@ type UnbindQPReq struct {
 	LQPN uint32
 }
 
-// UnbindQP undoes [Conn.BindQP]. A counter goes with its last QP. It needs
-// CAP_NET_ADMIN.
+// UnbindQP undoes [Conn.BindQP]. The kernel frees a counter when its last QP is
+// unbound. It needs CAP_NET_ADMIN.
 func (c *Conn) UnbindQP(req UnbindQPReq) error {
 	_, err := binding{
 		op: "unbind", cmd: cmdStatDel, counter: &req.CounterID,

@@ -18,7 +18,7 @@ type entryFunc func(d *decoder, key uint32, entry []byte) bool
 var errStopped = errors.New("stopped")
 
 // scan gives f every object that lives through the call exactly once, or says
-// why it could not. Package wholelist has the argument.
+// why it could not. Package wholelist explains how.
 func (l *layout) scan(c *Conn, s selector, f entryFunc) error {
 	src := &listSource{layout: l, conn: c, selector: s, take: f}
 	if l.isDevice() {

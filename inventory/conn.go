@@ -11,8 +11,8 @@ import (
 // kernel is what this package uses of [rdmanl.Conn].
 //
 // Requests are never given the caller's context. A Conn would return when that
-// ends, and the watchdog would let the next read at a device whose driver still
-// holds the last request.
+// ends, and the watchdog would then start another read of a device whose driver
+// is still blocked in the last request.
 type kernel interface {
 	Devices() ([]rdmanl.Device, error)
 	Device(rdmanl.DeviceReq) (rdmanl.Device, error)

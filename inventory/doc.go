@@ -8,8 +8,11 @@
 //
 // A value is absent only when the system says that there is none. It is then a
 // nil pointer, a missing map key or an empty string, never a zero. A value that
-// could not be read is an error. A device that fails, vanishes or hangs costs only
-// its own entry, which carries the error and keeps what could be read.
+// could not be read is an error, except for a standard counter whose firmware
+// command failed: the kernel reports that as it does a missing one.
+//
+// A device that fails, vanishes or hangs affects only its own entry, which
+// carries the error and keeps what could be read.
 //
 // Names come as the system has them and can hold any bytes. Escape them before
 // they reach a terminal.

@@ -15,8 +15,8 @@ var (
 	errGone   = errorOf(os.ErrNotExist, "the device is gone")
 )
 
-// A kindError matches other errors without repeating their text. That of the
-// standard sentinels speaks of files.
+// A kindError matches other errors without repeating their text. The text of
+// os.ErrNotExist and the like speaks of files, which would mislead here.
 type kindError struct {
 	kinds []error
 	text  string

@@ -12,8 +12,8 @@ import (
 	"github.com/rdmanl/rdmanl/inventory/internal/watchdog"
 )
 
-// A job is a reason to read a device. The watchdog lets one read of each job at
-// a device at a time, so a long list of QPs does not delay a snapshot.
+// A job is a reason to read a device. The watchdog runs one read at a time for
+// each pair of job and device, so a long list of QPs does not delay a snapshot.
 type job uint8
 
 const (

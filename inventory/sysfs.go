@@ -49,7 +49,7 @@ func (h *Host) joinSysfs(omit Part) *sysfsJoin {
 // A sysfsEntry is where sysfs has a device.
 type sysfsEntry struct {
 	dir *sysfs.Device // nil if this sysfs does not show the device
-	// nodeDirs can lack some if nodesErr is set. That costs the device nothing else.
+	// nodeDirs can lack some if nodesErr is set. The rest of the entry is still valid.
 	nodeDirs []sysfs.NodeDir
 	nodesErr error
 }
@@ -73,7 +73,7 @@ func (s *sysfsJoin) open(step stepFunc, d rdmanl.Device, withNodes bool) (e sysf
 			return e, nil
 		}
 	}
-	// Something has changed, if only a netdev, or a rename has moved the directory
+	// Either there was a uevent, perhaps only a netdev's, or a rename has moved the directory
 	// and not yet raised its uevent.
 	for try := 0; ; try++ {
 		e.dir.Close()
@@ -91,7 +91,8 @@ func (s *sysfsJoin) open(step stepFunc, d rdmanl.Device, withNodes bool) (e sysf
 }
 
 // reopen fills in e under the name that the device has now. It reports whether no
-// rename can have happened meanwhile, and does little so that this is likely.
+// rename can have happened meanwhile. It reads as little as it can, to leave
+// little time for an unrelated uevent.
 func (s *sysfsJoin) reopen(e *sysfsEntry, index uint32, withNodes bool) (sure bool, err error) {
 	e.dir = nil
 	seqnumBefore, err := s.root.UeventSeqnum()

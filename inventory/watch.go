@@ -50,8 +50,10 @@ type Event struct {
 
 // Watch yields an [EventAdded] for each device that passes the filter, then
 // [EventSynced], then every change. If devices come and go too fast to be listed,
-// EventSynced waits until they can be, and changes can precede it. Storing each event's Device under its
-// Index, and deleting it on [EventRemoved], keeps a map of devices current in
+// EventSynced waits until they can be, and changes can precede it.
+//
+// Storing the Device of every event but EventSynced under its Index, and
+// deleting it on [EventRemoved], keeps a map of devices current in
 // their names, netdevs and port states. Other fields, such as a LID or a GUID,
 // change without an event.
 //

@@ -157,7 +157,7 @@ func dupNamespace(fd int) (*os.File, error) {
 	if err := unix.Fstatfs(fd, &fs); err != nil {
 		return nil, &NamespaceError{Err: err}
 	}
-	// The file system comes first: to another file the ioctl may mean anything.
+	// Check the file system first: to another kind of file the ioctl may mean anything.
 	if fs.Type != unix.NSFS_MAGIC {
 		return nil, &NamespaceError{Err: unix.EINVAL}
 	}

@@ -110,7 +110,7 @@ func (e *Exchange) Next() bool {
 		case e.answer == Ack: // Only the acknowledgement is wanted.
 		default:
 			if e.answer == Reply {
-				e.socket.dirty = e.socket.stuck
+				e.socket.dirty = e.socket.undrained
 				e.end(nil)
 			}
 			e.payload = m.payload
@@ -128,7 +128,7 @@ func (e *Exchange) finish(m message) {
 		e.end(fmt.Errorf("%w: success with no data", ErrMalformed))
 		return
 	}
-	e.socket.dirty = e.socket.stuck
+	e.socket.dirty = e.socket.undrained
 	e.end(err)
 }
 

@@ -8,7 +8,7 @@ import (
 	"syscall"
 )
 
-// The framing of linux/netlink.d. Package x/sys/unix has these only on Linux.
+// The framing of linux/netlink.h. Package x/sys/unix has these only on Linux.
 const (
 	headerLen     = 16
 	attrHeaderLen = 4

@@ -34,7 +34,7 @@ func NewPool(dialer Dialer) (*Pool, error) {
 	return p, nil
 }
 
-// Dialer returns the Dialer that the Pool dials, or os.ErrClosed.
+// Dialer returns the Pool's Dialer, or os.ErrClosed.
 func (p *Pool) Dialer() (Dialer, error) {
 	if err := p.Interrupted(context.Background()); err != nil {
 		return nil, err

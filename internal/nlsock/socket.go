@@ -19,7 +19,7 @@ const (
 var smallDatagram = min(os.Getpagesize(), 8<<10)
 
 // maxDrain bounds the datagrams read to finish an interrupted dump, since some
-// dumps never end. It covers a million QPs.
+// dumps never end. It is enough for a million QPs.
 const maxDrain = 4096
 
 // A socket is a Transport and its buffers. It has one user at a time.
@@ -29,8 +29,8 @@ type socket struct {
 	seq       uint32
 	// dirty is set while an answer may be queued or a dump running.
 	dirty bool
-	// stuck is set while a dump that would not drain is running.
-	stuck bool
+	// undrained is set while a dump that drain could not finish is running.
+	undrained bool
 	// singleUse sockets are closed after one exchange.
 	singleUse bool
 
@@ -157,11 +157,11 @@ func (s *socket) drain(ctx context.Context) error {
 			return pool.Interrupted(ctx)
 		}
 		if errors.Is(s.err, ErrEmpty) {
-			s.dirty, s.stuck = false, false
+			s.dirty, s.undrained = false, false
 			return nil
 		}
 	}
-	s.stuck = true
+	s.undrained = true
 	return nil
 }
 

@@ -40,7 +40,7 @@
 // The table holds 10, 11, 12, 15, 16 and 20, and a message holds three entries.
 //
 //	pass 1   message: 10 11 12     covers 0-12
-//	         11 is destroyed, and position 3 is now 16
+//	         11 is destroyed, so resuming after three objects starts at 16
 //	         message: 16 20        had room for more, so covers 16 and above
 //	         the gap is 13-15
 //	probes   13 and 14 do not exist, and 15 does: it was skipped

@@ -45,8 +45,8 @@ func (e *IncompleteError) Error() string {
 	return fmt.Sprintf("gaps were left after %d passes", e.Passes)
 }
 
-// A scan gives up after minPasses. It goes on to maxPasses as long as it has
-// read fewer than cheapEntries in all.
+// A scan may make minPasses passes, or up to maxPasses as long as it has read
+// fewer than cheapEntries entries in all. Then it gives up.
 const (
 	minPasses    = 8
 	maxPasses    = 64

@@ -12,7 +12,7 @@ import (
 )
 
 // numberFlag declares a numeric flag. kingpin's own are not used, because its
-// IntVar overflows in silence, and its errors do not name the flag.
+// IntVar overflows silently, and its errors do not name the flag.
 func numberFlag[T int | time.Duration](app *kingpin.Application, name, help string, target *T, preset T, parse func(string) (T, error)) {
 	app.Flag(name, help).Default(fmt.Sprint(preset)).SetValue(numberValue[T]{name, target, parse})
 }

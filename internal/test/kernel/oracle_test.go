@@ -15,7 +15,7 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test"
 )
 
-// iproute2's rdma command is the independent witness of what the kernel says.
+// iproute2's rdma command is the independent check of what the kernel says.
 
 // run runs a host tool and returns its output.
 func run(tb testing.TB, name string, args ...string) []byte {

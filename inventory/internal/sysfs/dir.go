@@ -27,7 +27,8 @@ func (e pathError) Error() string { return fmt.Sprintf("%s %q: %v", e.Op, e.Path
 func (e pathError) Unwrap() error { return e.PathError }
 
 // failure returns err with its path, or nil if err says that there is no value.
-// That is so for a path that does not exist, and for the errors in none.
+// That is so for a path that does not exist, and for the errors listed in the
+// argument none.
 func (d *dir) failure(op, path string, err error, none ...error) error {
 	if err == nil || errors.Is(err, syscall.ENOENT) || errors.Is(err, syscall.ENOTDIR) || slices.Contains(none, err) {
 		return nil
@@ -40,7 +41,7 @@ func (d *dir) malformed(path, text string) error {
 	return d.failure("parse", path, fmt.Errorf("unexpected content %q", text))
 }
 
-// exists needs no descriptor.
+// exists reports whether a path exists, without opening a descriptor.
 func (d *dir) exists(path string) (bool, error) {
 	err := statAt(d.fd, path)
 	return err == nil, d.failure("stat", path, err)

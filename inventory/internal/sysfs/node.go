@@ -50,7 +50,8 @@ func (n NodeDir) DeviceName() (string, error) { return cwd.text(string(n)+"/ibde
 // Read returns the node, or nil if it does not exist.
 func (n NodeDir) Read() (*Node, error) {
 	node := &Node{Name: path.Base(string(n))}
-	// The port comes first, so that a node that goes away in between has no dev.
+	// Read port before dev. A node that goes away in between then lacks dev and
+	// counts as absent, instead of being returned without its port.
 	if strings.HasPrefix(node.Name, "umad") || strings.HasPrefix(node.Name, "issm") {
 		port, _, err := cwd.number(string(n)+"/port", 32, syscall.ENODEV)
 		if err != nil {

@@ -19,8 +19,8 @@ type PCI struct {
 	PFAddress string // the link physfn
 }
 
-// PCI returns the function behind the device, or nil if there is none. It returns
-// no part of one with an error, since a VF would then pass for a physical function.
+// PCI returns the function behind the device, or nil if there is none. On an error
+// it returns nil too, since a partly read VF would look like a physical function.
 func (d *Device) PCI() (*PCI, error) {
 	address, path, err := d.findFunction()
 	if address == "" {

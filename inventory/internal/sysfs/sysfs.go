@@ -2,7 +2,7 @@
 //
 // A value is absent, which is a zero result with a nil error, only when the
 // kernel says that there is none: the file does not exist, or its show function
-// gives the errno that it keeps for that case. Every other failure is an error
+// gives the errno that it uses for that case. Every other failure is an error
 // that wraps an [io/fs.PathError].
 //
 // The files of a device that is being removed stop existing too. Only netlink

@@ -22,7 +22,7 @@ const (
 	// it makes no step for stallTicks, or has to wait for an earlier one of its key.
 	maxActive = 4
 	// Time is counted in ticks and not by the clock, so that a process that was
-	// stopped or starved does not take its reads for hung.
+	// stopped or starved does not conclude that its reads hang.
 	stallTicks, timeoutTicks = 2, 40
 )
 
