@@ -16,14 +16,13 @@ import (
 )
 
 const (
-	// maxInFlight limits the reads of one Run, apart from those that count as hung.
-	maxInFlight = 32
-	// maxActive limits those among them that have not stalled. A read stalls when
-	// it makes no step for stallTicks, or has to wait for an earlier one of its key.
-	maxActive = 4
-	// Time is counted in ticks and not by the clock, so that a process that was
-	// stopped or starved does not conclude that its reads hang.
-	stallTicks, timeoutTicks = 2, 40
+	// A Run starts with a batch of workers, each making one read at a time. While
+	// reads take longer than slowRead, it adds a batch that often, up to maxWorkers.
+	batch, maxWorkers = 4, 32
+	slowRead          = 25 * time.Millisecond
+	// The timeout is counted in ticks and not by the clock, so that a process that
+	// was stopped or starved does not conclude that its reads hang.
+	timeoutTicks = 40
 )
 
 // ErrAbandoned says that nobody waits for a read any more.
@@ -56,30 +55,31 @@ func (w *Watchdog[K]) Run(ctx context.Context, keys []K, f func(i int, step func
 	for i := range reads {
 		reads[i] = &read{ctx: ctx, done: make(chan struct{})}
 	}
-	// Each worker takes the next key until there is none. When its read stalls, a
-	// new worker takes its place, and it exits once that read returns.
-	var next atomic.Int64
+	var begun, ended atomic.Int64
 	var work func()
-	inFlight := make(chan struct{}, maxInFlight)
 	work = func() {
-		select {
-		case inFlight <- struct{}{}:
-		case <-ctx.Done():
-			return
-		}
-		release := sync.OnceFunc(func() { <-inFlight })
-		defer release()
-		for i := int(next.Add(1) - 1); i < len(keys) && ctx.Err() == nil; i = int(next.Add(1) - 1) {
-			r := reads[i]
-			r.newWorker, r.onHang = work, release
-			if w.run(keys[i], r, func() error { return f(i, r.step) }); r.handedOver.Swap(true) {
+		for i := int(begun.Add(1) - 1); i < len(keys) && ctx.Err() == nil; i = int(begun.Add(1) - 1) {
+			// If the read hangs, a new worker takes this one's place.
+			if hung := w.run(keys[i], reads[i], func() error { return f(i, reads[i].step) }, work); hung {
 				return
 			}
+			ended.Add(1)
 		}
 	}
-	for range min(len(keys), maxActive) {
-		go work()
+	var grow func(workers int64)
+	grow = func(workers int64) {
+		if workers == maxWorkers || int(begun.Load()) >= len(keys) || ctx.Err() != nil {
+			return
+		}
+		if ended.Swap(0) <= workers {
+			workers += batch
+			for range min(batch, len(keys)) {
+				go work()
+			}
+		}
+		time.AfterFunc(slowRead, func() { grow(workers) })
 	}
+	grow(0)
 	results := make([]Result, len(keys))
 	for i, r := range slices.Backward(reads) { // Starting with the last saves wake-ups.
 		results[i] = r.wait(ctx)
@@ -87,32 +87,30 @@ func (w *Watchdog[K]) Run(ctx context.Context, keys []K, f func(i int, step func
 	return results
 }
 
-// run calls f once no other read has the key.
-func (w *Watchdog[K]) run(key K, r *read, f func() error) {
+// run calls f once no other read has the key. If f hangs, onHang is called from
+// another goroutine, and run reports that when f returns at last.
+func (w *Watchdog[K]) run(key K, r *read, f func() error, onHang func()) (hung bool) {
 	start := time.Now()
 	r.start.Store(&start)
 	for earlier, busy := w.running.LoadOrStore(key, r); busy; earlier, busy = w.running.LoadOrStore(key, r) {
-		r.stall()
 		if errors.As(earlier.(*read).wait(r.ctx).Err, new(hungError)) {
 			r.finish(hungError("still no answer to an earlier request"))
-			return
+			return false
 		}
 		if r.ctx.Err() != nil {
-			return
+			return false
 		}
 	}
-	r.scheduleTick(w.Timeout, 0)
+	r.watch(w.Timeout, 0, onHang)
 	err := f()
 	w.running.Delete(key)
-	r.finish(err)
 	r.timer.Load().Stop()
+	return !r.finish(err)
 }
 
 // A read is one call of Run's function.
 type read struct {
 	ctx               context.Context
-	newWorker, onHang func()
-	handedOver        atomic.Bool // it is settled which worker takes the next key
 	stepped, finished atomic.Bool
 	start             atomic.Pointer[time.Time]
 	timer             atomic.Pointer[time.Timer]
@@ -120,22 +118,18 @@ type read struct {
 	result            Result
 }
 
-// scheduleTick goes on after the context ends, so that a hang is noticed even if
-// every caller's deadline is shorter than the timeout. idle counts the ticks since
-// the last step.
-func (r *read) scheduleTick(timeout time.Duration, idle int) {
+// watch counts the ticks since the last step, in idle. It goes on after the
+// context ends, so that a hang is noticed even if every caller's deadline is
+// shorter than the timeout.
+func (r *read) watch(timeout time.Duration, idle int, onHang func()) {
 	r.timer.Store(time.AfterFunc(timeout/timeoutTicks, func() {
 		if idle++; r.stepped.Swap(false) {
 			idle = 0
 		}
-		if idle == stallTicks {
-			r.stall()
-		}
-		if idle == timeoutTicks {
-			r.finish(hungError(fmt.Sprint("no answer in ", timeout)))
-			r.onHang()
+		if idle == timeoutTicks && r.finish(hungError(fmt.Sprint("no answer in ", timeout))) {
+			onHang()
 		} else if !r.finished.Load() {
-			r.scheduleTick(timeout, idle)
+			r.watch(timeout, idle, onHang)
 		}
 	}))
 }
@@ -147,18 +141,14 @@ func (r *read) step() error {
 	return nil
 }
 
-func (r *read) stall() {
-	if !r.handedOver.Swap(true) {
-		go r.newWorker()
+// finish sets the result, and reports false if it was set already.
+func (r *read) finish(err error) bool {
+	if r.finished.Swap(true) {
+		return false
 	}
-}
-
-// finish sets the result, unless it is set.
-func (r *read) finish(err error) {
-	if !r.finished.Swap(true) {
-		r.result = r.resultOf(err)
-		close(r.done)
-	}
+	r.result = r.resultOf(err)
+	close(r.done)
+	return true
 }
 
 func (r *read) resultOf(err error) Result {

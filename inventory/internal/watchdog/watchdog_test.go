@@ -48,8 +48,8 @@ func (g *gauge) add(n int) {
 	g.most = max(g.most, g.now)
 }
 
-// slowRead returns a read that makes 30 requests, each of the given length.
-func (g *gauge) slowRead(request time.Duration) func(int, func() error) error {
+// requests returns a read that makes 30 requests, each of the given length.
+func (g *gauge) requests(request time.Duration) func(int, func() error) error {
 	return func(_ int, step func() error) error {
 		g.add(1)
 		defer g.add(-1)
@@ -80,13 +80,14 @@ func TestResultsAreInOrder(t *testing.T) {
 
 func TestLimitsHold(t *testing.T) {
 	for request, want := range map[time.Duration]int{
-		100 * time.Millisecond: maxActive,
-		time.Second:            maxInFlight,
-		timeout - 2*tick:       maxInFlight,
+		100 * time.Microsecond: batch,
+		100 * time.Millisecond: maxWorkers,
+		time.Second:            maxWorkers,
+		timeout - 2*tick:       maxWorkers,
 	} {
 		run(t, func(t *testing.T, w *Watchdog[int]) {
 			var g gauge
-			for _, result := range w.Run(t.Context(), keys(256), g.slowRead(request)) {
+			for _, result := range w.Run(t.Context(), keys(256), g.requests(request)) {
 				test.Check(t, result.Err)
 			}
 			test.Equal(t, fmt.Sprint("most reads in flight at ", request, " a request"), g.most, want)
@@ -101,7 +102,7 @@ func TestOneReadOfAKeyAtATime(t *testing.T) {
 		for range 5 {
 			// Each read takes far longer than the timeout, and those that wait for
 			// it must not count as hung.
-			calls.Go(func() { test.ErrorIs(t, "read", w.Run(t.Context(), keys(1), g.slowRead(time.Second))[0].Err, nil) })
+			calls.Go(func() { test.ErrorIs(t, "read", w.Run(t.Context(), keys(1), g.requests(time.Second))[0].Err, nil) })
 		}
 		calls.Wait()
 		test.Equal(t, "most reads in flight", g.most, 1)
@@ -114,7 +115,7 @@ func TestProgressEarnsNoExtraTime(t *testing.T) {
 		release, lastStep := make(chan struct{}), make(chan error)
 		result := w.Run(t.Context(), keys(1), func(i int, step func() error) error {
 			time.Sleep(tick / 2)
-			err := errors.Join(new(gauge).slowRead(time.Second)(i, step), step())
+			err := errors.Join(new(gauge).requests(time.Second)(i, step), step())
 			<-release
 			lastStep <- step()
 			return err
@@ -128,7 +129,7 @@ func TestProgressEarnsNoExtraTime(t *testing.T) {
 
 func TestHungReadsDoNotHoldUpOthers(t *testing.T) {
 	run(t, func(t *testing.T, w *Watchdog[int]) {
-		const hung = 3 * maxActive
+		const hung = 3 * batch
 		release := make(chan struct{})
 		var began atomic.Int32
 		read := func(int, func() error) error {
@@ -146,7 +147,7 @@ func TestHungReadsDoNotHoldUpOthers(t *testing.T) {
 			}
 			return n
 		}
-		ctx, cancel := context.WithTimeout(t.Context(), (3*stallTicks+1)*tick)
+		ctx, cancel := context.WithTimeout(t.Context(), 3*slowRead+time.Millisecond)
 		defer cancel()
 		test.Equal(t, "reads unfinished at an early deadline", failures(ctx, ErrAbandoned), hung)
 		test.Equal(t, "hung reads", failures(t.Context(), os.ErrDeadlineExceeded), hung)
@@ -166,7 +167,7 @@ func TestMoreHungReadsThanTheLimit(t *testing.T) {
 	run(t, func(t *testing.T, w *Watchdog[int]) {
 		release := make(chan struct{})
 		defer close(release)
-		for _, result := range w.Run(t.Context(), keys(3*maxInFlight), func(int, func() error) error {
+		for _, result := range w.Run(t.Context(), keys(3*maxWorkers), func(int, func() error) error {
 			<-release
 			return nil
 		}) {
@@ -194,19 +195,19 @@ func TestHangIsNoticedAcrossShortCalls(t *testing.T) {
 
 func TestCancel(t *testing.T) {
 	run(t, func(t *testing.T, w *Watchdog[int]) {
-		const request, limit = 100 * time.Millisecond, 250 * time.Millisecond
+		const request, limit = 4 * time.Millisecond, 10 * time.Millisecond
 		var g gauge
 		ctx, cancel := context.WithTimeout(t.Context(), limit)
 		defer cancel()
 		var total time.Duration
-		for _, result := range w.Run(ctx, keys(64), g.slowRead(request)) {
+		for _, result := range w.Run(ctx, keys(64), g.requests(request)) {
 			test.ErrorIs(t, "read", result.Err, ErrAbandoned)
 			total += result.Duration
 		}
-		test.Equal(t, "sum of the durations", total, maxActive*limit)
+		test.Equal(t, "sum of the durations", total, batch*limit)
 		time.Sleep(request)
 		synctest.Wait()
 		test.Equal(t, "reads in flight one request later", g.now, 0)
-		test.Equal(t, "most reads in flight", g.most, maxActive)
+		test.Equal(t, "most reads in flight", g.most, batch)
 	})
 }
