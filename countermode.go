@@ -43,17 +43,18 @@ func (c *Conn) CounterMode(req CounterModeReq) (CounterConfig, error) {
 		// The kernel wants a mode in the request, and ignores its value.
 		attrs: onQPCounters(req.DevIndex, req.PortIndex).u32(attrStatMode, uint32(CounterModeNone)),
 	}
+	if err := c.pool.Acquire(c.ctx, counterModeTurn); err != nil {
+		return CounterConfig{}, c.diagnose(r, err)
+	}
+	// The turn lasts while the request is in the kernel, even if the caller stops
+	// waiting. The timer also ends the turn of a request that is never sent.
+	endTurn := sync.OnceFunc(func() { <-counterModeTurn })
+	timer := time.AfterFunc(maxCounterModeTurn, endTurn)
 	var config CounterConfig
-	// The turn must last as long as the request is in the kernel, even if the
-	// caller stops waiting.
-	err := c.runToEnd(r, func(leased *Conn) (err error) {
-		if err := c.pool.Acquire(c.ctx, counterModeTurn); err != nil {
-			return err
-		}
-		endTurn := sync.OnceFunc(func() { <-counterModeTurn })
-		defer endTurn()
-		defer time.AfterFunc(maxCounterModeTurn, endTurn).Stop()
-		config, err = readCounterMode(leased, r)
+	err := c.runToEnd(r, func(c *Conn) (err error) {
+		config, err = readCounterMode(c, r)
+		timer.Stop()
+		endTurn()
 		return err
 	})
 	if err != nil {
