@@ -103,6 +103,9 @@ func (h *Host) searchPCI(ctx context.Context, listed []rdmanl.Device, sys *sysfs
 
 func (h *Host) searchNetdev(ctx context.Context, listed []rdmanl.Device, sys *sysfsJoin, netdev string) (s search) {
 	for i, d := range h.describe(ctx, jobFindNetdev, listed, sys, partDetails) {
+		if knowsEveryNetdev(listed[i], d) && !errors.Is(d.Err, errGone) {
+			d.Err = nil // Whatever else failed cannot change the answer.
+		}
 		s.add(listed[i], d, netdev != "" && slices.ContainsFunc(d.Ports, func(p Port) bool { return p.Netdev == netdev }))
 	}
 	if len(s.found) == 0 || len(s.unknown) == 0 {
@@ -123,6 +126,11 @@ func (h *Host) searchNetdev(ctx context.Context, listed []rdmanl.Device, sys *sy
 		})
 	})
 	return s
+}
+
+// knowsEveryNetdev reports whether each port of a device was read, and has a netdev.
+func knowsEveryNetdev(listed rdmanl.Device, d Device) bool {
+	return len(d.Ports) == int(max(listed.Ports, 1)) && !slices.ContainsFunc(d.Ports, func(p Port) bool { return p.Netdev == "" })
 }
 
 // notFound lists each device with what else was seen to name it.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/filetree"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
@@ -108,4 +109,11 @@ func TestHandBuiltFindBesideAHungDevice(t *testing.T) {
 		fails(t, test.ErrOf(h.Find(t.Context(), "ib0")), os.ErrDeadlineExceeded)
 		test.Equal(t, "devices", names(test.Must(h.Find(t.Context(), "eth0"))(t)), []string{"mlx5_0"})
 	})
+}
+
+func TestHandBuiltFindBesideAnUnreadableFile(t *testing.T) {
+	h, _ := mellanox(t, Config{})
+	filetree.At(t, h.config.SysRoot).Put("class/infiniband/mlx5_0", "ports/1/rate", filetree.FailsEIO)
+	test.Equal(t, "devices", names(test.Must(h.Find(t.Context(), "eth2"))(t)), []string{"mlx5_2"})
+	fails(t, test.ErrOf(h.Find(t.Context(), "eth9")), os.ErrNotExist)
 }

@@ -28,6 +28,9 @@ func (d Device) MarshalJSON() ([]byte, error) {
 // UnmarshalJSON reads what MarshalJSON writes, in this release or any earlier one.
 // Err gets its text back, and matches the errors that [Device] lists and the errno.
 // The first release did not write the errno.
+//
+// A struct that embeds Device inherits this method, as it does MarshalJSON, so its
+// own fields are neither written nor read. Give it a named field instead.
 func (d *Device) UnmarshalJSON(data []byte) error {
 	type fields Device
 	return unmarshalEntry(data, (*fields)(d), &d.Duration, &d.Err)
@@ -71,6 +74,7 @@ var errorKinds = []struct {
 }{
 	{"hung", os.ErrDeadlineExceeded, regexp.MustCompile(`: (no answer in \S+|still no answer to an earlier request)$`)},
 	{"deadline", context.DeadlineExceeded, regexp.MustCompile(`: context deadline exceeded$`)},
+	{"malformed", rdmanl.ErrMalformed, regexp.MustCompile(`: malformed message: `)},
 	{"incomplete", rdmanl.ErrIncomplete, regexp.MustCompile(` (passes \(try again\)|\(fetch the others by ID\))$`)},
 }
 

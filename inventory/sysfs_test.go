@@ -57,6 +57,14 @@ func TestHandBuiltNamesTradePlaces(t *testing.T) {
 	}
 }
 
+func TestHandBuiltSandboxHidesTheUeventCount(t *testing.T) {
+	h, _ := mellanox(t, Config{})
+	filetree.At(t, h.config.SysRoot).Put("kernel", "uevent_seqnum", filetree.FailsEACCES)
+	d := snapshot(t, h)[0]
+	test.Check(t, d.Err)
+	test.Equal(t, "PCI address", d.PCI.Address, filepath.Base(pfPath))
+}
+
 func TestHandBuiltForeignSysfs(t *testing.T) {
 	h, k := mellanox(t, Config{})
 	k.devices[0].NodeGUID++

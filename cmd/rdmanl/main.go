@@ -122,9 +122,10 @@ func (in *invocation) resolveDevices(ctx context.Context) (map[string]bool, erro
 	chosen := make(map[string]bool)
 	for _, query := range in.devices {
 		devices, err := host.Find(ctx, query)
-		if err != nil {
+		if len(devices) == 0 {
 			return nil, err
 		}
+		in.report(err) // A device that could not be read may match too.
 		for _, d := range devices {
 			chosen[d.Name] = true
 		}

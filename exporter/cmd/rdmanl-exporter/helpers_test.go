@@ -22,30 +22,23 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test"
 )
 
-// roles are the programs that the test binary can run as in a child process.
-// The environment variable roleVariable selects one.
-var roles = map[string]func(){"exporter": main}
-
-const roleVariable = "RDMANL_TEST_ROLE"
+// beExporter, when set in the environment, makes the test binary run as the exporter.
+const beExporter = "RDMANL_TEST_EXPORTER"
 
 func TestMain(m *testing.M) {
-	if role := roles[os.Getenv(roleVariable)]; role != nil {
-		role()
+	if os.Getenv(beExporter) != "" {
+		main()
 		return
 	}
 	m.Run()
 }
 
-func inRole(tb testing.TB, role string, args ...string) *exec.Cmd {
-	self, err := os.Executable()
-	test.Check(tb, err)
-	cmd := exec.Command(self, args...)
-	cmd.Env = append(os.Environ(), roleVariable+"="+role)
+// exporterCommand is replaced in integration tests, which run the real binary.
+var exporterCommand = func(tb testing.TB, args ...string) *exec.Cmd {
+	cmd := exec.Command(test.Must(os.Executable())(tb), args...)
+	cmd.Env = append(os.Environ(), beExporter+"=1")
 	return cmd
 }
-
-// exporterCommand is replaced in integration tests, which run the real binary.
-var exporterCommand = func(tb testing.TB, args ...string) *exec.Cmd { return inRole(tb, "exporter", args...) }
 
 // A server is a child process that listens on a port of its own choice.
 type server struct {

@@ -14,8 +14,9 @@ import (
 // Contents for [Tree.Put] that make a file fail as a driver's can. They are links
 // to files of Linux's own procfs.
 const (
-	FailsEINVAL = "-> /proc/self/ns/net" // has no read operation
-	FailsEIO    = "-> /proc/self/mem"    // address 0 is not mapped
+	FailsEINVAL = "-> /proc/self/ns/net"        // has no read operation
+	FailsEACCES = "-> /proc/sys/vm/drop_caches" // not even root may read it
+	FailsEIO    = "-> /proc/self/mem"           // address 0 is not mapped
 )
 
 // A Tree is a directory that a test fills.

@@ -389,8 +389,8 @@ func TestOversizedSRQs(t *testing.T) {
 	test.Equal(t, "CQs, on the same Conn", len(all), 2)
 }
 
-// TestLongLists records lists of several messages, with and without seams that
-// are in doubt.
+// TestLongLists records lists of several messages, with and without gaps in the
+// IDs between them.
 func TestLongLists(t *testing.T) {
 	dev := rdmatest.New(t)
 	held := dev.Hold(t, rdmatest.QPs, 120)

@@ -24,6 +24,9 @@ type Node struct {
 
 // NodeDirs returns the directories of the uverbs, umad and issm nodes, by the
 // name of their device. With an error it returns those that it could read.
+//
+// The error of a node whose device cannot be read applies to every device, since
+// any of them may lack that node.
 func (r Root) NodeDirs() (map[string][]NodeDir, error) {
 	byDevice := make(map[string][]NodeDir)
 	var firstErr error

@@ -2,6 +2,7 @@ package sysfs
 
 import (
 	"cmp"
+	"errors"
 	"math"
 	"strconv"
 	"strings"
@@ -88,11 +89,16 @@ func (d *Device) Counters(port uint32, step func() error) (map[string]uint64, er
 	defer files.close()
 	names, err := files.names()
 	var counters map[string]uint64
+	var refused []string
 	for _, name := range names {
 		if stop := step(); stop != nil {
 			return counters, cmp.Or(err, stop)
 		}
 		value, found, failure := readCounter(files, name)
+		if errors.Is(failure, syscall.EINVAL) {
+			refused = append(refused, name)
+			continue
+		}
 		if err = cmp.Or(err, failure); !found {
 			continue
 		}
@@ -101,14 +107,13 @@ func (d *Device) Counters(port uint32, step func() error) (map[string]uint64, er
 		}
 		counters[name] = value
 	}
-	return counters, err
+	return counters, cmp.Or(err, checkRefusals(files, refused, counters))
 }
 
-// readCounter knows the two ways in which show_pma_counter says that the driver
-// does not keep a counter: EINVAL, and on older kernels a text. get_perf_mad also
-// turns a failed firmware command into EINVAL, which nothing here can tell apart.
+// readCounter takes the text that older kernels show for a driver without standard
+// counters as absence.
 func readCounter(files *dir, name string) (value uint64, found bool, _ error) {
-	text, err := files.text(name, syscall.EINVAL)
+	text, err := files.text(name)
 	if text == "" || text == "N/A (no PMA)" {
 		return 0, false, err
 	}

@@ -12,6 +12,7 @@ package sysfs
 import (
 	"strconv"
 	"strings"
+	"syscall"
 )
 
 // A Root is the directory where sysfs is mounted.
@@ -22,8 +23,11 @@ func (r Root) classDir(class string) string { return string(r) + "/class/" + cla
 // HasRDMA reports whether r is a sysfs that has the class of RDMA devices.
 func (r Root) HasRDMA() (bool, error) { return cwd.exists(r.classDir("infiniband")) }
 
-// UeventSeqnum returns the number of the last uevent, or "" if r does not show it.
-func (r Root) UeventSeqnum() (string, error) { return cwd.text(string(r) + "/kernel/uevent_seqnum") }
+// UeventSeqnum returns the number of the last uevent, or "" if r does not show it or
+// a sandbox forbids reading it.
+func (r Root) UeventSeqnum() (string, error) {
+	return cwd.text(string(r)+"/kernel/uevent_seqnum", syscall.EACCES, syscall.EPERM)
+}
 
 // A Device is the open directory of an RDMA device. It stays with that device
 // through renames.
