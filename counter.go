@@ -27,6 +27,14 @@ type CountersReq struct {
 // Counters returns a port's hardware counters, less the optional ones that are
 // off. They include what QP counters have counted. It needs no privilege, and a
 // driver that has counters: rxe and most hardware, but not siw.
+//
+// Without them the error matches [errors.ErrUnsupported], from Linux 5.16. An
+// older kernel gives the same EINVAL as for a failure to read them. A driver with
+// some 200 counters overflows the kernel's reply, which gives EMSGSIZE. Package
+// inventory turns to sysfs in both cases.
+//
+// On a port with N [QPCounter]s, the kernel queries each of the N once for every
+// counter in the result. On hardware each query is a firmware command.
 func (c *Conn) Counters(req CountersReq) ([]Counter, error) {
 	counters, err := readBare(c, req.request(), decodeCounters)
 	if err != nil {
@@ -49,6 +57,8 @@ func (req CountersReq) explain(c *Conn, refusal *nlsock.KernelError) cause {
 	switch _, err := c.CounterStatus(CounterStatusReq(req)); {
 	case err == nil:
 		return because(nil, "the driver failed to read its counters (see the kernel's log)")
+	case errors.Is(err, errOldKernel):
+		return because(nil, "the driver has no counters or failed to read them (before Linux 5.16 the kernel does not say which)")
 	case errors.Is(err, errors.ErrUnsupported):
 		return lacks(portCounters)
 	case errors.Is(err, os.ErrNotExist):
@@ -96,7 +106,7 @@ type CounterStatusReq struct {
 }
 
 // CounterStatus lists all of a port's counters, on or off. It needs no
-// privilege, and a driver that has counters.
+// privilege, Linux 5.16, and a driver that has counters.
 func (c *Conn) CounterStatus(req CounterStatusReq) ([]CounterStatus, error) {
 	return read(c, req.request(), decodeCounterStatuses)
 }
@@ -142,7 +152,7 @@ const maxIndices = (1<<16 - 1 - attrHeaderLen) / (attrHeaderLen + 4)
 
 // EnableCounters turns the given optional counters on, and all others off. If
 // the driver fails part of the way, the previous set is restored. It needs
-// CAP_NET_ADMIN, and a driver with optional counters: mlx5.
+// CAP_NET_ADMIN, Linux 5.16, and a driver with optional counters: mlx5.
 func (c *Conn) EnableCounters(req EnableCountersReq) error {
 	if len(req.Indices) > maxIndices {
 		return req.request(nil).refuse("Indices has %d entries (a request holds at most %d)", len(req.Indices), maxIndices)

@@ -36,8 +36,11 @@ func lacks(feature string) cause {
 var (
 	noDevice   = because(os.ErrNotExist, "no such device in this network namespace")
 	noNetAdmin = because(os.ErrPermission, "needs CAP_NET_ADMIN in the initial user namespace (run as root on the host)")
-	oldKernel  = because(errors.ErrUnsupported, "this kernel is too old for the operation (upgrade it)")
+	oldKernel  = because(errOldKernel, "this kernel is too old for the operation (upgrade it)")
 )
+
+// errOldKernel tells a kernel that lacks a feature from a driver that does.
+var errOldKernel = fmt.Errorf("old kernel: %w", errors.ErrUnsupported)
 
 // diagnose turns the bare error of request r into an *Error. It returns nil, or
 // an error that has been diagnosed already, as it is.
@@ -109,10 +112,21 @@ func (c *Conn) findMissing(r *request, refusal *nlsock.KernelError) (cause, erro
 	return oldKernel, nil
 }
 
-// knows reports whether the kernel has a handler for cmd. It sends a name that
-// is too long to pass validation, and nothing else. A handler refuses that with
-// an explanation; for an unknown command there is a bare EINVAL.
+// knows reports whether the kernel may have a handler for cmd. A handler explains
+// why it refuses a request, whereas an unknown command gets a bare EINVAL.
 func (c *Conn) knows(cmd command) (bool, error) {
+	if known, err := c.answersProbe(cmd); known || err != nil {
+		return known, err
+	}
+	// Every kernel has cmdGet. If that is not explained either, the socket has no
+	// extended acknowledgements, and the probe shows nothing.
+	explains, err := c.answersProbe(cmdGet)
+	return !explains, err
+}
+
+// answersProbe sends cmd with a name that is too long to pass validation, and
+// nothing else. It reports whether the answer is anything but a bare EINVAL.
+func (c *Conn) answersProbe(cmd command) (bool, error) {
 	probe := request{cmd: cmd, attrs: attrs{}.string(attrDevName, strings.Repeat("?", maxDevName+2))}
 	err := c.roundTrip(&probe, nlsock.Ack, nil)
 	var refusal *nlsock.KernelError

@@ -94,3 +94,10 @@ func TestCancelledDiagnosis(t *testing.T) {
 	conntest.WantError(t, err, context.Canceled, "port 1")
 	test.ErrorIs(t, "the kernel's errno", err, syscall.EINVAL)
 }
+
+// Without extended acknowledgements every command looks unknown.
+func TestNoExplanationsIsNoOldKernel(t *testing.T) {
+	einval, device := refusal(syscall.EINVAL), reply(wire.U32(1, 0), wire.U32(3, 1))
+	_, err := answering(t, einval, device, einval, einval).Port(rdmanl.PortReq{PortIndex: 1})
+	conntest.WantError(t, err, syscall.EINVAL, syscall.EINVAL.Error())
+}

@@ -62,10 +62,28 @@ func (k *kind[T]) plainList(c *Conn, s selector) ([]T, error) {
 	r := k.listRequest(a, s.details)
 	var found []T
 	err := k.dump(c, r, 0, func(int) {}, func(d *decoder, entry []byte) { found = append(found, k.decode(d, entry)) })
-	if err != nil && !errors.Is(err, ErrIncomplete) {
-		return nil, c.diagnose(r, err)
+	if err = k.diagnoseDump(c, r, err); err != nil && !errors.Is(err, ErrIncomplete) {
+		return nil, err
 	}
 	return found, err
+}
+
+// failedInDump reports whether a bare error ended a dump that had started.
+func failedInDump(err error) bool {
+	var refusal *nlsock.KernelError
+	return errors.As(err, &refusal) && refusal.InDump
+}
+
+// diagnoseDump is Conn.diagnose for a dump. If the kernel ended the dump for no
+// cause that can be found, the driver failed to report an object. What was
+// listed before that is still good, so the list is incomplete.
+func (l *layout) diagnoseDump(c *Conn, r *request, bare error) error {
+	err := c.diagnose(r, bare)
+	var failure *Error
+	if failedInDump(bare) && errors.As(err, &failure) && failure.cause == (cause{}) {
+		failure.cause = because(ErrIncomplete, "the driver cannot report one of the %ss, and the kernel cannot list past it: %v", l.noun, failure.Errno)
+	}
+	return err
 }
 
 // maxEmptyMessages is how many messages without entries may come in a row. A few

@@ -173,8 +173,9 @@ func TestErrorAfterGoodMessages(t *testing.T) {
 	dump := append(reply(wire.Nest(cqTable, wire.Nest(cqEntry, wire.U32(cqn, 7)))),
 		wire.Message{Type: wire.TypeDone, Flags: ackTLVs, Payload: append(wire.ErrorCode(syscall.EIO), wire.JoinAttrs(wire.U32(2, 0), wire.String(1, "no\nluck"))...)})
 	all, err := answering(t, dump).CQs(rdmanl.CQReq{})
-	conntest.WantError(t, err, syscall.EIO, `(the kernel says "no\nluck")`)
-	test.Equal(t, "the CQs", all, nil)
+	conntest.WantError(t, err, rdmanl.ErrIncomplete, `(the kernel says "no\nluck")`)
+	test.ErrorIs(t, "the driver's errno", err, syscall.EIO)
+	test.Equal(t, "the CQs", all, []rdmanl.CQ{{ID: 7}})
 }
 
 func TestEndlessRawDump(t *testing.T) {

@@ -57,6 +57,11 @@ var qps = kind[QP]{
 
 // QPs returns the whole list of a device's QPs, by number, with QP 0 and 1 last.
 // It needs no privilege.
+//
+// The kernel ends the list at a QP that the driver cannot query, and drops up to
+// a few hundred before it. The rest come with an error that matches
+// [ErrIncomplete] and the driver's errno. A list for one port is not affected by
+// the QPs of another.
 func (c *Conn) QPs(req QPReq) ([]QP, error) { return qps.list(c, req.selector()) }
 
 // QPsSeq is [Conn.QPs] as an iterator, in any order. An error comes last.

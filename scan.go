@@ -40,7 +40,7 @@ func (l *layout) scan(c *Conn, s selector, f entryFunc) error {
 		return &Error{Op: src.request.describe(), cause: because(ErrIncomplete,
 			"%ss came and went too fast to be sure of the list after %d passes (try again)", l.noun, incomplete.Passes)}
 	}
-	return c.diagnose(src.request, err)
+	return l.diagnoseDump(c, src.request, err)
 }
 
 // A listSource is the wholelist.Source for one kind of object on one device.
@@ -50,6 +50,8 @@ type listSource struct {
 	selector selector
 	request  *request
 	take     entryFunc
+	// kernelFilters is set once request names the selector's port.
+	kernelFilters bool
 }
 
 // checkPort refuses to filter by a port that does not exist.
@@ -67,7 +69,16 @@ func (s *listSource) checkPort() error {
 }
 
 func (s *listSource) Dump(p *wholelist.Pass) error {
-	return s.dump(s.conn, s.request, p.SeamVariant, p.EndMessage, func(d *decoder, entry []byte) {
+	hasEntries := false
+	endMessage := func(room int) {
+		// If the kernel filters and has found nothing, the port has no QP. That
+		// is an empty dump, though it comes with a message.
+		if hasEntries || !s.kernelFilters {
+			p.EndMessage(room)
+		}
+	}
+	err := s.dump(s.conn, s.request, p.SeamVariant, endMessage, func(d *decoder, entry []byte) {
+		hasEntries = true
 		key, certain := s.key(d, entry)
 		if d.err != nil {
 			return
@@ -82,6 +93,14 @@ func (s *listSource) Dump(p *wholelist.Pass) error {
 			d.err = cmp.Or(d.err, errStopped)
 		}
 	})
+	if failedInDump(err) && s.isQP() && s.selector.port != 0 && !s.kernelFilters {
+		// The QP that the driver cannot query may be on another port. Given the
+		// port, fill_res_qp_entry passes over such a QP without querying it. It
+		// then acts as a hidden QP, which package wholelist allows for.
+		s.request.attrs, s.kernelFilters = s.request.attrs.u32(attrPortIndex, s.selector.port), true
+		return wholelist.ErrRestart
+	}
+	return err
 }
 
 func (s *listSource) isOnPort(d *decoder, entry []byte) bool {
@@ -93,9 +112,10 @@ func (s *listSource) isOnPort(d *decoder, entry []byte) bool {
 }
 
 func (s *listSource) Probe(id uint32) (wholelist.Presence, error) {
-	// Any valid port will do: for an object on another, the kernel says EAGAIN.
-	switch err := s.conn.roundTrip(s.getRequest(selector{dev: s.selector.dev, port: 1, id: id}), nlsock.Reply, nil); {
-	case errors.Is(err, syscall.ENOENT):
+	// A single get needs a port, and says EAGAIN for an object on another.
+	get := s.getRequest(selector{dev: s.selector.dev, port: max(s.selector.port, 1), id: id})
+	switch err := s.conn.roundTrip(get, nlsock.Reply, nil); {
+	case errors.Is(err, syscall.ENOENT), errors.Is(err, syscall.EAGAIN) && s.kernelFilters:
 		return wholelist.Absent, nil
 	case err == nil, errors.Is(err, syscall.EAGAIN), errors.Is(err, syscall.EMSGSIZE):
 		return wholelist.Present, nil

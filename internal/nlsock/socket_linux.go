@@ -46,10 +46,8 @@ func (d *linuxDialer) Dial() (Transport, error) {
 		return nil, err
 	}
 	defer conn.Close()
-	// The kernel's text is also how a known command is told from an unknown one.
-	if err := conn.SetOption(netlink.ExtendedAcknowledge, true); err != nil {
-		return nil, err
-	}
+	// A sandbox such as gVisor may refuse this. Errors then only say less.
+	_ = conn.SetOption(netlink.ExtendedAcknowledge, true)
 	t := new(transport)
 	controlErr := raw.Control(func(fd uintptr) { t.fd, err = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 3) })
 	if err := cmp.Or(controlErr, os.NewSyscallError("fcntl", err)); err != nil {

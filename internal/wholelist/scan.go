@@ -1,8 +1,12 @@
 package wholelist
 
-import "fmt"
+import (
+	"errors"
+	"fmt"
+)
 
-// A Source reads one table of objects. Any error from it ends the scan.
+// A Source reads one table of objects. Any error from it but [ErrRestart] ends
+// the scan.
 type Source interface {
 	// Dump makes one pass over the table. It gives p each entry and the end of
 	// each message, and keeps the entries that p calls new.
@@ -13,6 +17,10 @@ type Source interface {
 	// for a table with [Traits.Hidden].
 	Count() (uint64, error)
 }
+
+// ErrRestart is returned by a [Source.Dump] that stopped between two messages and
+// wants another pass. What its messages have covered stays covered.
+var ErrRestart = errors.New("restart the dump")
 
 // Presence is the answer to a probe.
 type Presence uint8
@@ -74,10 +82,14 @@ func Scan(source Source, traits Traits) error {
 	n := 0
 	for entries := 0; n < minPasses || n < maxPasses && entries < cheapEntries; n++ {
 		current := &Pass{SeamVariant: s.seamVariant(n, previous), scan: s}
-		if err := source.Dump(current); err != nil {
+		err := source.Dump(current)
+		entries += len(current.ids)
+		if errors.Is(err, ErrRestart) {
+			previousCanBeConfirmed = false
+			continue
+		} else if err != nil {
 			return err
 		}
-		entries += len(current.ids)
 		s.coverEnd(current)
 		skipped, err := s.probeGaps(probeBudget(n, current))
 		if err != nil || s.covered.gapSize() == 0 {

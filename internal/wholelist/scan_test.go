@@ -162,3 +162,22 @@ func TestSourceErrorsEndTheScan(t *testing.T) {
 		test.Equal(t, "passes", f.passes, 1)
 	}
 }
+
+// restarting stops its first pass after a message that has room to spare.
+type restarting struct{ table }
+
+func (r *restarting) Dump(p *wholelist.Pass) error {
+	if r.listed != nil {
+		return r.table.Dump(p)
+	}
+	p.Add(r.ids[0], entrySize)
+	p.EndMessage(spareRoom)
+	r.listed = []uint32{r.ids[0]}
+	return wholelist.ErrRestart
+}
+
+func TestRestart(t *testing.T) {
+	r := &restarting{table{ids: spaced(25, 1), perMessage: 10}}
+	test.Check(t, wholelist.Scan(r, wholelist.Traits{}))
+	test.Equal(t, "the list", r.listed, r.ids)
+}

@@ -49,7 +49,10 @@ static int change_qps(const char *text, const struct kernel_param *param)
 
 	if (sscanf(text, "%u %u %u %u %u %u %u", &index, &first, &count, &stride, &type, &port, &user) != (add ? 7 : 4))
 		return -EINVAL;
-	if (first <= 1 || !count || first + (u64)(count - 1) * stride > MAX_QPN || type == IB_QPT_SMI || port > PORTS)
+	if (!count || type == IB_QPT_SMI || port > PORTS)
+		return -EINVAL;
+	/* QP 0 and 1 can be destroyed, by their qp_key, but not made. */
+	if (add && (first <= 1 || first + (u64)(count - 1) * stride > MAX_QPN))
 		return -EINVAL;
 	a = adapter_get(index);
 	if (!a)

@@ -5,6 +5,7 @@ package kernel
 import (
 	"context"
 	"os"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -50,32 +51,51 @@ func TestAdapterFailingEnable(t *testing.T) {
 
 func TestAdapterFailingQP(t *testing.T) {
 	dev, c := adaptertest.New(t), guest.OpenConn(t)
-	req := rdmanl.QPReq{DevIndex: dev.Index, PortIndex: 2, LQPN: adapterUD}
+	onPort := func(port uint32) rdmanl.QPReq {
+		return rdmanl.QPReq{DevIndex: dev.Index, PortIndex: port, LQPN: adapterUD}
+	}
+	wantIncomplete := func(err error) {
+		t.Helper()
+		conntest.WantError(t, err, rdmanl.ErrIncomplete, "cannot report one of the QPs")
+		test.ErrorIs(t, "the driver's errno", err, adaptertest.Errno)
+	}
 	dev.Inject(t, adaptertest.FailQueryQP, adapterUD)
-	refused(t, (*rdmanl.Conn).QPs, req, adaptertest.Errno, "list QPs")
-	refused(t, (*rdmanl.Conn).QP, req, adaptertest.Errno, "get QP 259")
+	refused(t, (*rdmanl.Conn).QP, onPort(2), adaptertest.Errno, "get QP 259")
+	wantIncomplete(test.ErrOf(attempt(t, (*rdmanl.Conn).QPs, onPort(0))))
+	wantIncomplete(test.ErrOf(attempt(t, (*rdmanl.Conn).QPs, onPort(2))))
+	adapterWantQPs(t, "the other port's QPs", fetch(t, (*rdmanl.Conn).QPs, onPort(1)), adapterOnPort(adapterQPs(false), 1))
 
-	// Now the error follows good messages.
-	dev.AddQPs(t, adaptertest.QPs{First: 0x1000, Count: 300, Stride: 1, Port: 2})
-	end := dev.Inject(t, adaptertest.FailQueryQP, 0x1000+299)
-	qps, err := c.QPs(req)
-	conntest.WantError(t, err, adaptertest.Errno, "list QPs")
-	test.Equal(t, "QPs beside the error", len(qps), 0)
-	var good int
-	for _, err = range c.QPsSeq(req) {
-		if err == nil {
-			good++
-		}
+	// Now the failure follows good messages, and the ports' QPs alternate.
+	const first, each, failing = 0x1000, 600, 0x1000 + 901
+	dev.AddQPs(t, adaptertest.QPs{First: first, Count: each, Stride: 2, Port: 1})
+	dev.AddQPs(t, adaptertest.QPs{First: first + 1, Count: each, Stride: 2, Port: 2})
+	end := dev.Inject(t, adaptertest.FailQueryQP, failing)
+	var found [][]uint32
+	for _, list := range []conntest.Lister{conntest.ListQPs((*rdmanl.Conn).QPs), conntest.ListQPs(conntest.Collected((*rdmanl.Conn).QPsSeq))} {
+		qpns, err := list(guest.OpenConn(t), dev.Index)
+		wantIncomplete(err)
+		found = append(found, qpns)
 	}
-	conntest.WantError(t, err, adaptertest.Errno, "list QPs")
-	if good == 0 {
-		t.Error("the iterator gave no QP before its error")
+	if len(found[0]) < each || !slices.Equal(found[0], found[1]) {
+		t.Errorf("the list and the iterator found %d and %d QPs before the failure", len(found[0]), len(found[1]))
 	}
-
+	other := test.Must(c.QPs(onPort(1)))(t)
 	end()
-	qps, err = c.QPs(req)
-	test.Check(t, err)
-	test.Equal(t, "QPs afterwards", len(qps), 300+len(adapterOnPort(adapterQPs(false), 2)))
+	test.Equal(t, "the other port's QPs", other, test.Must(c.QPs(onPort(1)))(t))
+	test.Equal(t, "QPs afterwards", len(test.Must(c.QPs(onPort(2)))(t)), each+len(adapterOnPort(adapterQPs(false), 2)))
+}
+
+func TestAdapterFailingQPBesideAnEmptyPort(t *testing.T) {
+	dev := adaptertest.New(t)
+	for _, qp := range adapterOnPort(adapterQPs(false), 1) {
+		key := qp.QPN
+		if key <= 1 {
+			key |= qp.Port << 24
+		}
+		dev.DeleteQPs(t, adaptertest.QPs{First: key, Count: 1})
+	}
+	dev.Inject(t, adaptertest.FailQueryQP, adapterUD)
+	test.Equal(t, "the QPs", fetch(t, (*rdmanl.Conn).QPs, rdmanl.QPReq{DevIndex: dev.Index, PortIndex: 1}), nil)
 }
 
 // adapterStuckCall starts to read port 1's counters, and returns once the driver
