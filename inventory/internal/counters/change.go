@@ -1,0 +1,154 @@
+package counters
+
+// An Outcome says what became of a counter between two readings.
+type Outcome uint8
+
+const (
+	// Rose means that the counter rose or stayed as it was.
+	Rose Outcome = iota
+	// Wrapped means that it passed its largest value and went on from zero.
+	Wrapped
+	// Reset means that it fell, and a wrap does not explain that.
+	Reset
+	// Stopped means that it is at its largest value and counts no more.
+	Stopped
+)
+
+// HasRise reports whether it is known how much the counter counted.
+func (o Outcome) HasRise() bool { return o == Rose || o == Wrapped }
+
+// String returns a word that is fit for JSON and for a metric's label.
+func (o Outcome) String() string { return word(o, "rose", "wrapped", "reset", "stopped") }
+
+// A Change is what one counter did between two readings.
+type Change struct {
+	// Counter is as the later reading has it.
+	Counter
+	Outcome Outcome
+	// Rise is how much it counted. It is zero unless Outcome.HasRise.
+	Rise uint64
+	// Faults is Rise less the rises of the counters that it includes, so that
+	// a port's Faults add up with no flush among them and no event twice. It is
+	// nil if the counter is no fault, or if one of those rises is not known.
+	Faults *uint64
+}
+
+// An Interval is what a port or device did between two readings.
+type Interval struct {
+	// Changes is in the order of Describe. It leaves out gauges, copies, and
+	// counters that only one reading has.
+	Changes []Change
+	// Traffic is what was sent and received. A total is nil unless the rise of
+	// each of its counters is known.
+	Traffic Totals
+}
+
+// Faults returns the sum of the changes' Faults, or nil if none has any. It is
+// too low if a fault counter has stopped or was reset.
+func (v Interval) Faults() *uint64 {
+	var sum *uint64
+	for _, c := range v.Changes {
+		if c.Faults == nil {
+			continue
+		}
+		if sum == nil {
+			sum = new(uint64)
+		}
+		*sum += *c.Faults
+	}
+	return sum
+}
+
+// Between compares two readings. Both must be of the same port or device under
+// the same device index: a driver that is reloaded gives the device a new
+// index, and its counters have nothing to do with the old ones.
+func Between(before, after Reading) Interval {
+	changes := compare(before, after)
+	hardwareRises, standardRises := make(map[string]uint64), make(map[string]uint64)
+	for _, c := range changes {
+		switch {
+		case !c.Outcome.HasRise():
+		case c.Standard:
+			standardRises[c.Name] = c.Rise
+		default:
+			hardwareRises[c.Name] = c.Rise
+		}
+	}
+	for i, c := range changes {
+		if c.Class.IsFault() && c.Outcome.HasRise() {
+			changes[i].Faults = withoutIncluded(c, hardwareRises)
+		}
+	}
+	if HardwareTraffic(before.Hardware) == (Totals{}) && HardwareTraffic(after.Hardware) == (Totals{}) {
+		return Interval{changes, StandardTraffic(standardRises)}
+	}
+	return Interval{changes, HardwareTraffic(hardwareRises)}
+}
+
+// withoutIncluded returns what c counted that the counters within it did not.
+// They can rise by more than c does, for they are not all read at one instant.
+func withoutIncluded(c Change, rises map[string]uint64) *uint64 {
+	own := c.Rise
+	for _, name := range c.Includes {
+		rise, ok := rises[name]
+		if !ok {
+			return nil
+		}
+		own -= min(own, rise)
+	}
+	return &own
+}
+
+// compare returns the changes without their Faults.
+func compare(before, after Reading) []Change {
+	var changes []Change
+	var sawReset bool
+	for _, c := range after.Describe() {
+		earlier := before.Hardware
+		if c.Standard {
+			earlier = before.Standard
+		}
+		if from, ok := earlier[c.Name]; ok && c.Kind != Gauge && c.CopyOf == "" {
+			change := changeOf(c, from)
+			changes = append(changes, change)
+			// The fall of a counter of unknown kind shows nothing: it may be a gauge.
+			sawReset = sawReset || change.Outcome == Reset && c.Kind != Unknown
+		}
+	}
+	// Whatever reset one counter may well have reset those that seem to have wrapped.
+	for i, c := range changes {
+		if sawReset && c.Outcome == Wrapped {
+			changes[i] = Change{Counter: c.Counter, Outcome: Reset}
+		}
+	}
+	return changes
+}
+
+// changeOf judges one counter by its two values alone.
+func changeOf(c Counter, from uint64) Change {
+	switch {
+	case c.Stopped():
+		return Change{Counter: c, Outcome: Stopped}
+	case c.Value >= from:
+		return Change{Counter: c, Outcome: Rose, Rise: c.Value - from}
+	// No counter of 64 bits lives to wrap. One of 32 can show more than it
+	// holds, because rdma_counter_get_hwstat_value adds the counters of bound
+	// QPs to the port's, and then the fall cannot be accounted for.
+	case c.Kind == Wrapping && c.Bits == 32 && from <= largest(32):
+		if rise := largest(32) - from + 1 + c.Value; rise <= largestWrap(c.Class) {
+			return Change{Counter: c, Outcome: Wrapped, Rise: rise}
+		}
+	}
+	return Change{Counter: c, Outcome: Reset}
+}
+
+// largestWrap is the greatest rise that a fall of a 32-bit counter is believed
+// to stand for. A reset is mistaken for a wrap only if the counter was within
+// this of its largest value. Requests can come by tens of millions a second and
+// need room. Faults get much less, because false ones do more harm.
+func largestWrap(class Class) uint64 {
+	if class == Traffic {
+		return 1 << 30
+	}
+	return 1 << 24
+}

@@ -1,0 +1,104 @@
+// Package counters says what the counters of an RDMA port or device mean, and
+// how they changed between two readings. The kernel gives only names and
+// values. The rest comes from the table in drivers.go and standard.go, which
+// goes by name because vendors' own drivers reuse the kernel's names.
+package counters
+
+import (
+	"math"
+	"strconv"
+)
+
+// A Class says what kind of thing a counter counts.
+type Class uint8
+
+const (
+	// Other is all that fits no class below: flushed work requests,
+	// retransmitted bytes, a driver's housekeeping.
+	Other Class = iota
+	// Traffic is bytes, packets or requests that were sent or received.
+	Traffic
+	// Congestion is the work of flow and congestion control, which loses nothing.
+	Congestion
+	// LinkFault is a link that failed, or a packet that the port found damaged
+	// or discarded.
+	LinkFault
+	// TransportFault is a retransmission, a timeout, a packet out of order, or
+	// a work request that failed.
+	TransportFault
+	// NotReady is the fault of a message for which the receiver had no buffer.
+	NotReady
+)
+
+// IsFault reports whether c is one of the three classes of fault.
+func (c Class) IsFault() bool { return c == LinkFault || c == TransportFault || c == NotReady }
+
+// String returns a word that is fit for JSON and for a metric's label.
+func (c Class) String() string {
+	return word(c, "other", "traffic", "congestion", "link_fault", "transport_fault", "not_ready")
+}
+
+// A Kind says how a counter's value moves.
+type Kind uint8
+
+const (
+	// Unknown is the kind of a counter that is taken to rise until it is reset.
+	Unknown Kind = iota
+	// Wrapping counters go on from zero after their largest value.
+	Wrapping
+	// Stopping counters stay at their largest value until they are reset.
+	Stopping
+	// Gauge is a level that rises and falls, and so has no rate.
+	Gauge
+)
+
+// String returns a word that is fit for JSON and for a metric's label.
+func (k Kind) String() string { return word(k, "unknown", "wrapping", "stopping", "gauge") }
+
+func word[T ~uint8](value T, words ...string) string {
+	if int(value) >= len(words) {
+		return strconv.Itoa(int(value))
+	}
+	return words[value]
+}
+
+// An ID names a counter of one port or device. The name alone is not enough,
+// because rxe has a link_downed in both sets.
+type ID struct {
+	Name string
+	// Standard is true for a file in sysfs' counters folder, and false for one
+	// of the driver's hardware counters.
+	Standard bool
+}
+
+// A Counter is one counter of a Reading, with what is known of it.
+type Counter struct {
+	ID
+	Value uint64
+	Class Class
+	Kind  Kind
+	// Bits is the counter's width, or zero if that is not known.
+	Bits int
+	// Includes names the hardware counters of the same reading whose events
+	// this counter also counts. Only faults have any.
+	Includes []string
+	// CopyOf names the hardware counter of the same reading from which the
+	// driver fills this standard counter. It is empty if there is none.
+	CopyOf string
+	// Guess is true if the table does not have the name, so that Class and
+	// Includes come from its words.
+	Guess bool
+}
+
+// Stopped reports whether the counter has reached its largest value and counts
+// no more. A copy is never said to have, since its original counts on.
+func (c Counter) Stopped() bool {
+	if c.CopyOf != "" || c.Kind == Gauge {
+		return false
+	}
+	// No counter gets to 2^64-1 by counting, but ionic_v1_stat_val gives that
+	// for one that it cannot read.
+	return c.Value == math.MaxUint64 || c.Kind == Stopping && c.Value == largest(c.Bits)
+}
+
+func largest(bits int) uint64 { return 1<<bits - 1 }

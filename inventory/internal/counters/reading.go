@@ -1,0 +1,114 @@
+package counters
+
+import (
+	"maps"
+	"slices"
+)
+
+// A Reading holds the counters of one port, or those of a whole device, at one
+// time. Either map may be nil. Each should hold all that the driver has,
+// because the other names decide what a shared name means.
+type Reading struct {
+	Hardware map[string]uint64
+	Standard map[string]uint64
+}
+
+// Describe returns the hardware counters and then the standard ones, each in
+// the order of their names.
+func (r Reading) Describe() []Counter {
+	all := make([]Counter, 0, len(r.Hardware)+len(r.Standard))
+	hardware := slices.Sorted(maps.Keys(r.Hardware))
+	fit := fitOf(hardware)
+	flushes := flushesByStem(hardware)
+	for _, name := range hardware {
+		c := Counter{ID: ID{Name: name}, Value: r.Hardware[name]}
+		var parts []string
+		if e, ok := fit.bestEntry(name); ok {
+			c.Class, c.Kind, c.Bits = e.class, e.width.kind, e.width.bits
+			parts = e.driver.includes[name]
+		} else if !fit.best().restIsInternal {
+			c.Class, c.Guess = guessClass(name), true
+		}
+		if c.Class.IsFault() {
+			c.Includes = r.present(slices.Concat(parts, flushes.within(name)))
+		}
+		all = append(all, c)
+	}
+
+	wide := hasWideTraffic(r.Standard)
+	for _, name := range slices.Sorted(maps.Keys(r.Standard)) {
+		c := Counter{ID: ID{Name: name, Standard: true}, Value: r.Standard[name]}
+		if entries := standardEntries[name]; entries != nil {
+			e := entries[0]
+			c.Class, c.Kind, c.Bits = e.class, e.width.kind, e.width.bits
+			if wide && c.Class == Traffic {
+				c.Bits = 64
+			}
+		} else {
+			c.Class, c.Guess = guessClass(name), true
+		}
+		c.CopyOf = r.originalOf(name)
+		all = append(all, c)
+	}
+	return all
+}
+
+// present returns those of names that r has as hardware counters, sorted and
+// each once.
+func (r Reading) present(names []string) []string {
+	var found []string
+	for _, name := range names {
+		if _, ok := r.Hardware[name]; ok {
+			found = append(found, name)
+		}
+	}
+	slices.Sort(found)
+	return slices.Compact(found)
+}
+
+// originalOf returns the hardware counter of r from which a standard counter
+// is filled, or "".
+func (r Reading) originalOf(standardName string) string {
+	for i := range drivers {
+		if original, ok := drivers[i].copies[standardName]; ok {
+			if _, ok := r.Hardware[original]; ok {
+				return original
+			}
+		}
+	}
+	return ""
+}
+
+// A fit holds how many of a reading's names each driver has.
+type fit map[*driver]int
+
+func fitOf(names []string) fit {
+	f := make(fit)
+	for _, name := range names {
+		for _, e := range hardwareEntries[name] {
+			f[e.driver]++
+		}
+	}
+	return f
+}
+
+// bestEntry returns what name means to the driver that fits best among those
+// that have it.
+func (f fit) bestEntry(name string) (entry, bool) {
+	entries := hardwareEntries[name]
+	if entries == nil {
+		return entry{}, false
+	}
+	return slices.MaxFunc(entries, func(a, b entry) int { return f[a.driver] - f[b.driver] }), true
+}
+
+// best returns the driver that fits best, or the first if none fits at all.
+func (f fit) best() *driver {
+	best := &drivers[0]
+	for i := range drivers {
+		if d := &drivers[i]; f[d] > f[best] {
+			best = d
+		}
+	}
+	return best
+}

@@ -1,0 +1,52 @@
+package counters
+
+import "time"
+
+// A Tally adds up the faults of one port or device over a series of readings,
+// for a monitoring system that takes rates itself. Its totals never fall.
+//
+// Subtracting the included counters from each reading's values would not do.
+// That difference falls when one of them wraps or is read a moment later than
+// the sum, and Prometheus takes any fall for a reset followed by as many new
+// faults as the whole value.
+//
+// The zero Tally is ready for use. It is not safe for concurrent use.
+type Tally struct {
+	last   Reading
+	time   time.Time
+	faults map[ID]uint64
+}
+
+// A Fault is a fault counter with its total.
+type Fault struct {
+	Counter
+	// Total is the sum of its Change.Faults since the Tally's first reading.
+	Total uint64
+}
+
+// Add takes a reading that was made at the given time, and returns its fault
+// counters, without copies, in the order of Describe. It keeps r's maps, which
+// must not be changed afterwards.
+//
+// A reading that is no later than the last one adds nothing. Otherwise, when
+// two scrapes overtake each other, the same faults would be counted again.
+func (t *Tally) Add(r Reading, at time.Time) []Fault {
+	if t.faults == nil {
+		t.last, t.time, t.faults = r, at, make(map[ID]uint64)
+	}
+	if at.After(t.time) {
+		for _, c := range Between(t.last, r).Changes {
+			if c.Faults != nil {
+				t.faults[c.ID] += *c.Faults
+			}
+		}
+		t.last, t.time = r, at
+	}
+	var faults []Fault
+	for _, c := range r.Describe() {
+		if c.Class.IsFault() && c.CopyOf == "" {
+			faults = append(faults, Fault{c, t.faults[c.ID]})
+		}
+	}
+	return faults
+}
