@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/inventory/internal/sysfs"
 )
 
 // A Snapshot is every device at about one moment.
@@ -133,18 +132,6 @@ func (r *deviceReader) readNetlink() {
 	}
 }
 
-func (r *deviceReader) readCounters(port *Port) {
-	if r.wants(PartCounters) {
-		counters, err := r.kernel.Counters(rdmanl.CountersReq{DevIndex: r.listed.Index, PortIndex: port.Number})
-		if r.ok(unlessUnsupported(err)) {
-			port.Counters = byName(counters)
-			port.Traffic = hardwareTraffic(port.Counters)
-			return
-		}
-	}
-	r.unknownCounters = append(r.unknownCounters, port.Number)
-}
-
 func (r *deviceReader) readResources() {
 	counts, err := r.kernel.Resources(rdmanl.ResourcesReq{DevIndex: r.listed.Index})
 	if r.ok(unlessUnsupported(err)); err != nil {
@@ -157,19 +144,6 @@ func (r *deviceReader) readResources() {
 			resource.Limit = &counts[i].Max
 		}
 		r.device.Resources[c.Name] = resource
-	}
-}
-
-func (r *deviceReader) readQPCounters() {
-	sets, err := r.kernel.withStep(r.step).QPCounters(rdmanl.QPCounterReq{DevIndex: r.listed.Index})
-	r.ok(unlessUnsupported(err)) // The sets in an incomplete list are right, so go on.
-	for i := range r.device.Ports {
-		port := &r.device.Ports[i]
-		for _, set := range sets {
-			if set.Port == port.Number {
-				port.QPCounters = append(port.QPCounters, newQPCounter(set))
-			}
-		}
 	}
 }
 
@@ -204,26 +178,5 @@ func (r *deviceReader) readSysfs(sys *sysfsJoin) {
 		if port.Traffic == (Traffic{}) && !slices.Contains(r.unknownCounters, port.Number) {
 			port.Traffic = standardTraffic(port.StandardCounters)
 		}
-	}
-}
-
-// readLink adds a port's link layer, rate and IPoIB interface.
-func (r *deviceReader) readLink(dir *sysfs.Device, port *Port) {
-	linkLayer, err := dir.LinkLayer(port.Number)
-	r.ok(err)
-	switch linkLayer {
-	case sysfs.InfiniBand:
-		port.LinkLayer = LinkLayerInfiniBand
-	case sysfs.Ethernet:
-		port.LinkLayer = LinkLayerEthernet
-	}
-	if port.State > rdmanl.PortStateDown {
-		if rate, err := dir.Rate(port.Number); r.ok(err) && rate != 0 {
-			port.Rate = &rate
-		}
-	}
-	if port.LinkLayer == LinkLayerInfiniBand && port.Netdev == "" {
-		port.Netdev, port.NetdevIndex, err = dir.IPoIB(port.Number)
-		r.ok(err)
 	}
 }
