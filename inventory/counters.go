@@ -26,3 +26,6 @@ func (r *deviceReader) readQPCounters() {
 		}
 	}
 }
+
+// refusals remembers the counter files that drivers have refused.
+type refusals struct{}

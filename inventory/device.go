@@ -27,6 +27,17 @@ type Device struct {
 	// Parent names the device of which this is a sub-device, or is empty.
 	Parent string `json:"parent,omitzero"`
 
+	// BoardID and AdapterType are the card's model as ibstat shows it, such as
+	// "MT_0000000838" and "MT4129". NodeDescription is the text by which the fabric
+	// knows it. Each is empty without sysfs, or if the driver has none.
+	BoardID         string `json:"board_id,omitzero"`
+	AdapterType     string `json:"adapter_type,omitzero"`
+	NodeDescription string `json:"node_description,omitzero"`
+	// SubFunction names the sub-function that the device is on, such as
+	// "mlx5_core.sf.4". It is empty for a device on the PCI function itself, and
+	// without sysfs.
+	SubFunction string `json:"sub_function,omitzero"`
+
 	// PCI is nil for a software device, and without sysfs.
 	PCI *PCI `json:"pci,omitzero"`
 	// Nodes are the device nodes that the kernel offers for this device,
@@ -70,6 +81,11 @@ type Port struct {
 	// Rate is the link's speed in bits per second. It is nil without sysfs, and
 	// while the port is down, when the kernel shows a placeholder.
 	Rate *uint64 `json:"rate_bits_per_second,omitzero"`
+	// Width is the link's number of lanes, and Speed the name of each lane's speed,
+	// such as "NDR". They are zero whenever Rate is nil. On Ethernet the kernel
+	// makes them up to fit the rate.
+	Width int    `json:"width,omitzero"`
+	Speed string `json:"speed,omitzero"`
 
 	// Netdev and NetdevIndex identify the port's network interface; on
 	// InfiniBand, where sysfs shows it, the IPoIB interface. They are zero if
@@ -90,6 +106,10 @@ type Port struct {
 	// port_xmit_data and port_rcv_data count four-byte words. Nil if the driver
 	// has none, without sysfs, and in a namespace that only shares the device.
 	StandardCounters map[string]uint64 `json:"standard_counters,omitzero"`
+	// NetdevCounters holds the ethtool counters of an Ethernet port's netdev, under
+	// their driver's names. It is nil unless [Config.NetdevCounters] asks for them
+	// and the netdev has some.
+	NetdevCounters map[string]uint64 `json:"netdev_counters,omitzero"`
 	// QPCounters holds the counter sets that QPs are bound to, or is nil.
 	QPCounters []QPCounter `json:"qp_counters,omitzero"`
 }

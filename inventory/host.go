@@ -68,6 +68,7 @@ type Host struct {
 	kernel   kernel
 	config   Config
 	watchdog watchdog.Watchdog[readKey]
+	refusals refusals
 	// threadExists asks the kernel about a thread that netlink has named.
 	threadExists func(thread uint32) bool
 

@@ -42,7 +42,7 @@ func (h *Host) Snapshot(ctx context.Context) (*Snapshot, error) {
 // describe reads the listed devices. With a nil sys it asks netlink alone.
 func (h *Host) describe(ctx context.Context, j job, listed []rdmanl.Device, sys *sysfsJoin, omit Part) []Device {
 	results := readDevices(ctx, h, j, listed, func(step stepFunc, d rdmanl.Device, save func(Device)) (Device, error) {
-		r := deviceReader{kernel: h.kernel, step: step, omit: omit, listed: d, device: newDevice(d)}
+		r := deviceReader{host: h, kernel: h.kernel, step: step, omit: omit, listed: d, device: newDevice(d)}
 		r.readNetlink()
 		if sys != nil {
 			// If a counter file hangs, the device keeps what netlink has said.
@@ -50,6 +50,7 @@ func (h *Host) describe(ctx context.Context, j job, listed []rdmanl.Device, sys 
 			r.device.Ports = slices.Clone(r.device.Ports)
 			r.readSysfs(sys)
 		}
+		r.readNetdevCounters(j, save)
 		if sys != nil || r.err != nil {
 			r.err = h.checkGone(d, r.err)
 		}
@@ -76,6 +77,7 @@ func deviceError(d rdmanl.Device, err error) error {
 // A deviceReader fills in one Device. It goes on after a failure, since the
 // next part may well be readable, and keeps one error.
 type deviceReader struct {
+	host   *Host
 	kernel kernel
 	step   stepFunc
 	omit   Part
@@ -157,9 +159,7 @@ func (r *deviceReader) readSysfs(sys *sysfsJoin) {
 		return
 	}
 	defer entry.dir.Close()
-	pci, err := entry.dir.PCI()
-	r.ok(err)
-	r.device.PCI = (*PCI)(pci)
+	r.readCard(entry.dir)
 	if withNodes {
 		r.device.Nodes, err = sys.readNodes(entry)
 		r.ok(err)
