@@ -7,11 +7,12 @@ SHELL := bash
 BUILD := $(CURDIR)/.build
 RDMAVM := $(BUILD)/rdmavm
 MODULES := . exporter internal/test/bench
-KERNELS := 6.1 6.12 latest
+KERNELS := 5.10 6.1 6.12 latest
 PLATFORMS := linux/arm64 linux/386 linux/s390x darwin/arm64 windows/amd64
 ALL_TAGS := integration,siw,adapter,bare,uapi,qemu,apidiff
 
-# The build tags and extra modules of each kernel's guests. All have rxe.
+# What each kernel's guests get beside rxe.
+TAGS_5.10 := integration
 TAGS_6.1 := integration
 TAGS_6.12 := integration,adapter
 TAGS_latest := integration,adapter,siw

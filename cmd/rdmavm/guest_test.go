@@ -285,14 +285,14 @@ func TestFailuresBeforeBoot(t *testing.T) {
 	big := filepath.Join(t.TempDir(), "big")
 	test.Check(t, os.WriteFile(big, append([]byte("#!/bin/sh\n"), make([]byte, 40<<20)...), 0o755))
 	for want, args := range map[string][]string{
-		"give it -memory":           {"-memory", "256", big},
-		"no program absent":         {"absent"},
-		"no program missing":        {"-with", "missing", "true"},
-		"no module absent":          {"-load", "absent", "true"},
-		"6.1, 6.12, latest or a":    {"-kernel", "5.4", "true"},
-		"is not a directory":        {"-out", "main.go", "true"},
-		"has no Kbuild file":        {"-module", t.TempDir(), "true"},
-		"the guest has its own /sy": {"-out", "/sys/x", "true"},
+		"give it -memory":              {"-memory", "256", big},
+		"no program absent":            {"absent"},
+		"no program missing":           {"-with", "missing", "true"},
+		"no module absent":             {"-load", "absent", "true"},
+		"5.10, 6.1, 6.12, latest or a": {"-kernel", "5.4", "true"},
+		"is not a directory":           {"-out", "main.go", "true"},
+		"has no Kbuild file":           {"-module", t.TempDir(), "true"},
+		"the guest has its own /sy":    {"-out", "/sys/x", "true"},
 	} {
 		_, stderr := expect(t, exec.Command(binary, args...), "exit status 125")
 		test.Contains(t, stderr, want)

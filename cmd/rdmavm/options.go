@@ -43,7 +43,7 @@ type options struct {
 func (o *options) flags() *flag.FlagSet {
 	f := flag.NewFlagSet("rdmavm", flag.ContinueOnError)
 	f.SetOutput(io.Discard)
-	f.StringVar(&o.kernel, "kernel", "latest", "the `kernel`: 6.1, 6.12, latest or an image file")
+	f.StringVar(&o.kernel, "kernel", "latest", "the `kernel`: 5.10, 6.1, 6.12, latest or an image file")
 	f.StringVar(&o.moduleDir, "modules", "", "the modules of an image file: a `directory` like /lib/modules/RELEASE")
 	f.Func("load", "load these `modules`, or none, in place of "+strings.Join(defaultModules, ","), appendEach(&o.load))
 	f.BoolVar(&o.siw, "siw", false, "build and load siw, the soft iWARP driver")
@@ -115,7 +115,7 @@ func parseOptions(args []string) (*options, error) {
 	case stock && o.moduleDir != "":
 		return nil, errors.New("-modules goes with -kernel FILE")
 	case !stock && (o.refresh || len(o.moduleSources) > 0):
-		return nil, errors.New("-refresh and -module go with -kernel 6.1, 6.12 or latest")
+		return nil, errors.New("-refresh and -module go with -kernel 5.10, 6.1, 6.12 or latest")
 	}
 	return o, nil
 }

@@ -22,6 +22,7 @@ const LatestSuite = "trixie-backports"
 // drops a backports suite early, so 6.12 falls back on the release that it was
 // backported from.
 var suites = map[string][]string{
+	"5.10":   {"bullseye"},
 	"6.1":    {"bookworm"},
 	"6.12":   {"bookworm-backports", "trixie"},
 	"latest": {LatestSuite},
@@ -44,7 +45,7 @@ type Origin struct {
 // IsStock reports whether Stock knows the name.
 func IsStock(name string) bool { return suites[name] != nil }
 
-// Stock returns Debian's kernel 6.1, 6.12 or latest. The first call pins the
+// Stock returns Debian's kernel 5.10, 6.1, 6.12 or latest. The first call pins the
 // name to the current release. Later calls return that release without using
 // the network, unless refresh is set.
 func Stock(c *cache.Cache, name string, refresh bool) (*Kernel, error) {
@@ -152,7 +153,7 @@ func download(apt *debian.Apt, dir, release string) error {
 func Supplied(image, moduleDir string) (*Kernel, error) {
 	info, err := os.Stat(image)
 	if err != nil || !info.Mode().IsRegular() {
-		return nil, fmt.Errorf("kernel %q is not 6.1, 6.12, latest or a file", image)
+		return nil, fmt.Errorf("kernel %q is not 5.10, 6.1, 6.12, latest or a file", image)
 	}
 	k := new(Kernel)
 	if k.Image, err = filepath.Abs(image); err != nil || moduleDir == "" {
