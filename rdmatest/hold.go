@@ -34,7 +34,8 @@ const (
 type Held struct {
 	// IDs has each object's number as rdmanl lists it: QP.QPN, or the ID field of
 	// the other kinds. They are in the order made, which is ascending until the
-	// kernel's numbers wrap.
+	// kernel's numbers wrap. IDs is nil for contexts and SRQs before Linux 5.13,
+	// which cannot list them.
 	IDs []uint32
 
 	mu      sync.Mutex
@@ -75,7 +76,8 @@ func (d *Device) hold(h *Held, kind Kind, n int) error {
 		return err
 	}
 	before, err := d.ids(kind)
-	if err != nil {
+	cannotList := errors.Is(err, errors.ErrUnsupported)
+	if err != nil && !cannotList {
 		return err
 	}
 	for range n {
@@ -88,7 +90,7 @@ func (d *Device) hold(h *Held, kind Kind, n int) error {
 			h.IDs = append(h.IDs, qp.QPN())
 		}
 	}
-	if kind == QPs {
+	if kind == QPs || cannotList {
 		return nil
 	}
 	after, err := d.ids(kind)

@@ -1,6 +1,7 @@
 package rdmatest_test
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -213,6 +214,13 @@ func TestHold(t *testing.T) {
 			other := dev.Hold(t, tc.kind, 2)
 			base := resources(t, dev)[tc.counter]
 			held := dev.Hold(t, tc.kind, n)
+			if (tc.kind == rdmatest.Contexts || tc.kind == rdmatest.SRQs) && !guest.KernelAtLeast(5, 13) {
+				test.ErrorIs(t, "fetching one", tc.get(0), errors.ErrUnsupported)
+				test.Equal(t, "the IDs", held.IDs, nil)
+				test.Check(t, held.Release(n-1), held.Close(), other.Close())
+				test.Equal(t, "the objects after Close", resources(t, dev), before)
+				return
+			}
 			if got := resources(t, dev)[tc.counter] - base; got != n || len(held.IDs) != n {
 				t.Fatalf("the kernel counts %d more and there are %d IDs, want %d", got, len(held.IDs), n)
 			}

@@ -82,7 +82,7 @@ func (d *Device) unused() (bool, error) {
 
 // removeWhileInUse removes a device without waiting for its users.
 //
-// With siw, and with rxe on Linux 6.1 and 6.12, deleting an open device or its
+// With siw, and with rxe up to Linux 6.12, deleting an open device or its
 // netdev sleeps in the kernel until the device is closed, and not even SIGKILL
 // ends that sleep. So this moves the netdev to a new network namespace instead,
 // which makes the kernel remove the RDMA device in the background. It then closes

@@ -32,7 +32,7 @@ func TestOpen(t *testing.T) {
 	test.ErrorIs(r, "an unknown index", test.ErrOf(verbs.OpenIndex(1<<30)), os.ErrNotExist)
 }
 
-// everything is one object of each kind, all in use.
+// everything is one object of each kind that the kernel has, all in use.
 type everything struct {
 	*rig
 	a, b, ud *verbs.QP
@@ -51,12 +51,17 @@ func makeEverything(r *rig) everything {
 		cq:  test.Must(r.ctx.CreateCQ(8))(r),
 		srq: test.Must(r.pd.CreateSRQ(verbs.SRQAttr{}))(r),
 		mr:  r.region(readWrite | verbs.AccessBind),
-		ah:  test.Must(r.pd.CreateAH(verbs.Route{Dst: r.dev.Addr}))(r),
 		ud:  r.udQP(),
 	}
 	e.a, e.b = r.pair(verbs.QPConfig{SendCQ: e.cq, SRQ: e.srq})
-	e.mw = test.Must(r.pd.AllocMW(verbs.MWType2))(r)
+	if !r.lacksAHs() {
+		e.ah = test.Must(r.pd.CreateAH(verbs.Route{Dst: r.dev.Addr}))(r)
+	}
 	test.Check(r, e.ud.AttachMulticast(testGroup), e.ud.PostRecv(0), e.srq.PostRecv(0))
+	if r.lacksWindows() {
+		return e
+	}
+	e.mw = test.Must(r.pd.AllocMW(verbs.MWType2))(r)
 	test.Check(r, e.a.Start().Bind(1, e.mw, e.mr.SGE(0, 8), verbs.AccessRemoteRead).Send(2).Complete())
 	r.sent(e.a, 2)
 	return e
@@ -101,7 +106,8 @@ func (e everything) wantClosed() {
 }
 
 func (e everything) inClosingOrder() []io.Closer {
-	return []io.Closer{e.mw, e.a, e.b, e.ud, e.cq, e.srq, e.mr, e.ah, e.pd}
+	all := []io.Closer{e.mw, e.a, e.b, e.ud, e.cq, e.srq, e.mr, e.ah, e.pd}
+	return slices.DeleteFunc(all, func(c io.Closer) bool { return c == (*verbs.MW)(nil) || c == (*verbs.AH)(nil) })
 }
 
 // countResources counts the device's objects, and the process's files and rings.
@@ -122,10 +128,15 @@ func TestClose(t *testing.T) {
 	before := r.countResources(conn)
 
 	r.run("the context", func(r *rig) {
-		older := test.Must(r.pd.AllocMW(verbs.MWType2))(r) // older than its QP, so the kernel would free the QP first
+		var older *verbs.MW
+		if !r.lacksWindows() {
+			older = test.Must(r.pd.AllocMW(verbs.MWType2))(r) // older than its QP, so the kernel would free the QP first
+		}
 		e := makeEverything(r)
-		test.Check(r, e.a.Start().Bind(3, older, e.mr.SGE(0, 8), 0).Complete())
-		r.sent(e.a, 3)
+		if older != nil {
+			test.Check(r, e.a.Start().Bind(3, older, e.mr.SGE(0, 8), 0).Complete())
+			r.sent(e.a, 3)
+		}
 		test.Check(r, r.ctx.Close())
 		test.Equal(r, "what is left", r.countResources(conn), before)
 		e.wantClosed()
@@ -146,7 +157,11 @@ func TestClose(t *testing.T) {
 		test.Check(r, test.Must(r.ctx.CreateCQ(1))(r).Close()) // opens the completion channel
 		want := r.countResources(conn)
 		e := makeEverything(r)
-		for _, object := range []io.Closer{e.pd, e.cq, e.srq, e.mr, e.a, e.ud} {
+		inUse := []io.Closer{e.pd, e.cq, e.srq, e.ud}
+		if e.mw != nil {
+			inUse = append(inUse, e.mr, e.a)
+		}
+		for _, object := range inUse {
 			test.ErrorIs(r, "closing what is in use", object.Close(), errBusy)
 		}
 		test.Check(r, e.ud.DetachMulticast(testGroup))

@@ -12,10 +12,14 @@
 //
 // # Requirements
 //
-// The package is tested on Linux 6.1 and later. It needs the ib_uverbs module
-// and permission to open the device's node in /dev/infiniband, but no
-// capability. Without CAP_IPC_LOCK, registered memory counts against
-// RLIMIT_MEMLOCK.
+// The package is tested on Linux 5.10 and later. Memory windows need 5.14, and
+// sending datagrams 5.16. It needs the ib_uverbs module and permission to open
+// the device's node in /dev/infiniband, but no capability. Without CAP_IPC_LOCK,
+// registered memory counts against RLIMIT_MEMLOCK.
+//
+// Linux 5.10's rxe has two faults. An RC send to a QP on the same device spins in
+// the kernel, and its call does not return, until that QP has a receive: post the
+// receive first. And a write that the peer refuses never completes.
 //
 // # Safety
 //

@@ -82,6 +82,9 @@ func TestRegister(t *testing.T) {
 
 func TestWindows(t *testing.T) {
 	r := newRig(t)
+	if r.lacksWindows() {
+		return
+	}
 	test.ErrorIs(r, "type 3", test.ErrOf(r.pd.AllocMW(3)), os.ErrInvalid)
 
 	// A windowRig has a window that owner binds to 100 bytes of mr, for peer to write.

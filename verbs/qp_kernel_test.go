@@ -174,10 +174,14 @@ func TestDeviceAndPort(t *testing.T) {
 	conn := guest.OpenConn(r)
 	attr, listed := test.Must(r.ctx.QueryDevice())(r), test.Must(conn.Device(rdmanl.DeviceReq{DevIndex: r.dev.Index}))(r)
 	test.Equal(r, "the GUIDs", [2]uint64{uint64(attr.NodeGUID), uint64(attr.SysImageGUID)}, [2]uint64{listed.NodeGUID, listed.SysImageGUID})
+	maxAH := 32767
+	if !guest.KernelAtLeast(5, 16) {
+		maxAH = 100
+	}
 	// These are constants of the driver, spread over the kernel's reply.
 	test.Equal(r, "the limits",
 		[6]int{attr.MaxSGE, attr.MaxCQE, attr.MaxRdAtomic, attr.MaxMulticastGroups, attr.MaxAH, attr.MaxSRQSGE},
-		[6]int{32, 32767, 128, 8192, 32767, 27})
+		[6]int{32, 32767, 128, 8192, maxAH, 27})
 	test.Equal(r, "the port", test.Must(r.ctx.QueryPort())(r), verbs.PortAttr{
 		State: rdmanl.PortStateActive, PhysState: rdmanl.PhysStateLinkUp, MTU: 1024, MaxMTU: 4096, GIDTableLen: 1024,
 		MaxMessage: max(1<<23, test.Must(r.ctx.QueryPort())(r).MaxMessage), // it differs between kernels

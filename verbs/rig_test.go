@@ -156,3 +156,24 @@ func (r *rig) addIPv6() netip.Addr {
 	})
 	return addr
 }
+
+// lacksWindows reports whether the kernel is too old for memory windows, and
+// then checks the error.
+func (r *rig) lacksWindows() bool {
+	r.Helper()
+	if guest.KernelAtLeast(5, 14) {
+		return false
+	}
+	test.ErrorIs(r, "AllocMW", test.ErrOf(r.pd.AllocMW(verbs.MWType2)), errors.ErrUnsupported)
+	return true
+}
+
+// lacksAHs is lacksWindows for address handles.
+func (r *rig) lacksAHs() bool {
+	r.Helper()
+	if guest.KernelAtLeast(5, 16) {
+		return false
+	}
+	test.ErrorIs(r, "CreateAH", test.ErrOf(r.pd.CreateAH(verbs.Route{Dst: r.dev.Addr})), errors.ErrUnsupported)
+	return true
+}

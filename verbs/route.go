@@ -2,6 +2,7 @@ package verbs
 
 import (
 	"cmp"
+	"errors"
 	"math"
 	"net/netip"
 	"slices"
@@ -74,7 +75,7 @@ type AH struct {
 
 // CreateAH makes an address handle. The kernel looks up the destination's MAC
 // address now, which fails after a second if nothing answers. The Context's
-// other calls wait meanwhile.
+// other calls wait meanwhile. It needs Linux 5.16.
 func (pd *PD) CreateAH(route Route) (*AH, error) {
 	ah := &AH{pd: pd}
 	return create(&pd.object, "AH", ah, func() error {
@@ -92,7 +93,11 @@ func (pd *PD) CreateAH(route Route) (*AH, error) {
 		}
 		var resp rxeCreateAHResp
 		err = pd.ctx.command(cmdCreateAH, buffers{in: bytesOf(&cmd), out: bytesOf(&ah.handle), driverOut: bytesOf(&resp)})
-		ah.number = resp.number
+		if ah.number = resp.number; err == nil && ah.number == 0 {
+			// An older rxe wants the whole address in each request, and would
+			// silently lose a datagram that names a handle.
+			return errors.Join(unsupported("numbered address handles, which datagrams need"), ah.destroy())
+		}
 		return err
 	})
 }

@@ -113,6 +113,9 @@ func TestReadAtomicsAndFlush(t *testing.T) {
 
 func TestDatagrams(t *testing.T) {
 	r := newRig(t)
+	if r.lacksAHs() {
+		return
+	}
 	v6 := r.addIPv6()
 	for _, addr := range []netip.Addr{r.dev.Addr, v6} {
 		r.run("to "+addr.String(), func(r *rig) {
@@ -188,6 +191,17 @@ func TestFullQueuesAndStats(t *testing.T) {
 	r := newRig(t)
 	a, b := r.pair(verbs.QPConfig{MaxSend: 3, MaxRecv: 3})
 
+	if !guest.KernelAtLeast(6, 1) {
+		// Here rxe_requester resends with no pause while the peer has no receive, so
+		// a send cannot be left in its queue: the call that posts it would not return.
+		test.Check(r, b.PostRecv(1), b.PostRecv(2), b.PostRecv(3))
+		test.ErrorIs(r, "one more receive", b.PostRecv(0), verbs.ErrQueueFull)
+		test.ErrorIs(r, "four sends", a.Start().Send(0).Send(0).Send(0).Send(0).Complete(), verbs.ErrQueueFull)
+		test.Check(r, a.Start().Send(1).Unsignaled().Send(2).Complete(), a.PostSend(3))
+		r.wantDrained(a, b)
+		return
+	}
+
 	// With no receive posted, the sends stay in their queue.
 	test.Check(r, a.Start().Send(1).Unsignaled().Send(2).Complete())
 	test.ErrorIs(r, "two more sends", a.Start().Send(0).Send(0).Complete(), verbs.ErrQueueFull)
@@ -200,10 +214,29 @@ func TestFullQueuesAndStats(t *testing.T) {
 	test.Equal(r, "the full receive queue", r.stats(a).Recv, verbs.QueueStats{Posted: 3, Rung: 3})
 
 	test.Check(r, b.PostRecv(1), b.PostRecv(2), b.PostRecv(3))
+	r.wantDrained(a, b)
+}
+
+// wantDrained checks the end of TestFullQueuesAndStats's three messages.
+func (r *rig) wantDrained(a, b *verbs.QP) {
+	r.Helper()
 	test.Equal(r, "the completions", r.poll(a.SendCQ(), 2), []uint64{2, 3})
 	test.Equal(r, "the completions", r.poll(b.RecvCQ(), 3), []uint64{1, 2, 3})
 	test.Equal(r, "the drained send queue", r.stats(a).Send, verbs.QueueStats{Posted: 3, Rung: 3, Completed: 3, Doorbells: 2})
 	test.Equal(r, "the drained receive queue", r.stats(b).Recv, verbs.QueueStats{Posted: 3, Rung: 3, Completed: 3})
+}
+
+// refusedWrite returns the status that a's write ends with, once the peer refuses it.
+// In Linux 5.10 the responder's do_complete sends no NAK, so the write stays
+// pending until a is moved to the error state.
+func (r *rig) refusedWrite(a *verbs.QP) verbs.Status {
+	r.Helper()
+	if guest.KernelAtLeast(6, 1) {
+		return verbs.StatusRemoteAccess
+	}
+	r.wantEmpty(a.SendCQ())
+	test.Check(r, a.Modify(verbs.QPAttr{State: rdmanl.QPStateErr}))
+	return verbs.StatusFlushed
 }
 
 func TestFailureFlushesTheRest(t *testing.T) {
@@ -213,9 +246,10 @@ func TestFailureFlushesTheRest(t *testing.T) {
 	before := slices.Clone(guarded.Bytes())
 
 	test.Check(r, a.PostRecv(1), a.Start().Write(2, guarded.Remote()).Inline([]byte("no")).Unsignaled().Send(3).Complete())
+	status := r.refusedWrite(a)
 	got, err := a.SendCQ().Wait(verbs.Deadline(r), 2)
-	test.ErrorIs(r, "the write", err, verbs.StatusRemoteAccess)
-	test.Equal(r, "its completion", got, verbs.Completion{ID: 2, QPN: a.QPN(), Status: verbs.StatusRemoteAccess})
+	test.ErrorIs(r, "the write", err, status)
+	test.Equal(r, "its completion", got, verbs.Completion{ID: 2, QPN: a.QPN(), Status: status})
 	r.sameBytes(guarded.Bytes(), before)
 	test.ErrorIs(r, "the send behind it", test.ErrOf(a.SendCQ().Wait(verbs.Deadline(r), 3)), verbs.StatusFlushed)
 	test.ErrorIs(r, "the receive", test.ErrOf(a.RecvCQ().Wait(verbs.Deadline(r), 1)), verbs.StatusFlushed)
@@ -237,9 +271,10 @@ func TestReceiveBeforeFailureIsKnown(t *testing.T) {
 	r.run("a request failed", func(r *rig) {
 		a, _ := r.pair(verbs.QPConfig{})
 		test.Check(r, a.PostRecv(1), a.Start().Write(2, r.region(0).Remote()).Inline([]byte("no")).Complete())
+		status := r.refusedWrite(a)
 		test.Eventually(r, "the kernel's flush", func() bool { return r.stats(a).Recv.Completed == 1 })
 		test.Check(r, a.PostRecv(3))
-		test.ErrorIs(r, "the write", test.ErrOf(a.SendCQ().Wait(verbs.Deadline(r), 2)), verbs.StatusRemoteAccess)
+		test.ErrorIs(r, "the write", test.ErrOf(a.SendCQ().Wait(verbs.Deadline(r), 2)), status)
 		test.ErrorIs(r, "the receive", test.ErrOf(a.RecvCQ().Wait(verbs.Deadline(r), 3)), verbs.StatusFlushed)
 	})
 
