@@ -122,8 +122,11 @@ type SetAutoCounterModeReq struct {
 // SetAutoCounterMode makes a port bind each new QP of a process to a counter.
 // Setting a mask fails with EBUSY while a QP is bound. It needs CAP_NET_ADMIN
 // and a driver with port counters; rxe keeps the mode but never binds.
+//
+// Linux 5.10 says EINVAL for EBUSY. It also cannot replace one mask with another,
+// which gives [errors.ErrUnsupported]: turn automatic binding off in between.
 func (c *Conn) SetAutoCounterMode(req SetAutoCounterModeReq) error {
-	return c.write(&request{
+	err := c.write(&request{
 		op: "set counter mode of", cmd: cmdStatSet, explain: req.explain,
 		// Off is auto mode with no mask. Any other mode means "bind a QP".
 		attrs: onQPCounters(req.DevIndex, req.PortIndex).
@@ -131,20 +134,49 @@ func (c *Conn) SetAutoCounterMode(req SetAutoCounterModeReq) error {
 			u32(attrStatAutoModeMask, uint32(req.Mask)).
 			option(attrStatOpcounterEnabled, req.Opcounters && req.Mask != 0),
 	}, nlsock.Reply)
+	if errors.Is(err, errModeIsSet) {
+		return nil
+	}
+	return err
 }
 
-func (req SetAutoCounterModeReq) explain(_ *Conn, refusal *nlsock.KernelError) cause {
+// errModeIsSet is the cause when the kernel refuses the mode that a port already has.
+var errModeIsSet = errors.New("the mode is already set")
+
+var qpIsBound = because(nil, "a QP is bound to a counter (unbind or destroy it first)")
+
+func (req SetAutoCounterModeReq) explain(c *Conn, refusal *nlsock.KernelError) cause {
 	switch refusal.Errno {
 	case syscall.EOPNOTSUPP:
 		return lacks(portCounters)
 	case syscall.EBUSY:
-		return because(nil, "a QP is bound to a counter (unbind or destroy it first)")
+		return qpIsBound
 	case syscall.EINVAL:
 		// Only attribute validation sends a text, and only Opcounters can fail it.
 		if req.Opcounters && refusal.Text != "" {
 			return because(errors.ErrUnsupported, "this kernel cannot bind optional counters (leave Opcounters false, or upgrade it)")
 		}
-		return because(os.ErrInvalid, "the kernel does not know every bit of mask %#x", uint32(req.Mask))
+		if req.Mask&^(CounterMaskQPType|CounterMaskPID) != 0 {
+			return because(os.ErrInvalid, "the kernel does not know every bit of mask %#x", uint32(req.Mask))
+		}
+		return req.explainByMode(c)
+	}
+	return cause{}
+}
+
+// explainByMode covers Linux 5.10, whose rdma_counter_set_auto_mode sets a mask
+// only on a port that has no mode, and clears it only in auto mode.
+func (req SetAutoCounterModeReq) explainByMode(c *Conn) cause {
+	config, err := c.CounterMode(CounterModeReq{DevIndex: req.DevIndex, PortIndex: req.PortIndex})
+	switch {
+	case err != nil:
+		return cause{}
+	case config.Mask == req.Mask && config.Opcounters == (req.Opcounters && req.Mask != 0):
+		return cause{kind: errModeIsSet}
+	case config.Mode == CounterModeManual:
+		return qpIsBound
+	case config.Mode == CounterModeAuto && req.Mask != 0 && !req.Opcounters:
+		return because(errOldKernel, "this kernel cannot replace one mask with another (set a zero Mask first)")
 	}
 	return cause{}
 }

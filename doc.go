@@ -15,7 +15,7 @@
 //
 // # Kernels and privilege
 //
-// Everything works on Linux 6.1 unless its documentation names a later kernel.
+// Everything works on Linux 5.10 unless its documentation names a later kernel.
 // The package never looks at the version: it asks, and reports a missing
 // feature as [errors.ErrUnsupported]. On other systems it compiles, and [Open]
 // fails in the same way.

@@ -161,6 +161,9 @@ func (l *layout) diagnoseGet(c *Conn, s selector, err error) error {
 	r := l.getRequest(s)
 	r.op = fmt.Sprintf("get %s %d of", l.noun, s.id)
 	r.explain = func(c *Conn, refusal *nlsock.KernelError) cause {
+		if l.isQP() && refusal.Errno == syscall.EAGAIN && c.listsSpecialWithoutPort(s) {
+			return because(errOldKernel, "this kernel is too old to fetch QP 0 or 1 (the device's list shows them)")
+		}
 		if why := l.absent(refusal); why.kind != nil || l.explain == nil {
 			return why
 		}

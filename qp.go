@@ -1,10 +1,14 @@
 package rdmanl
 
-import "iter"
+import (
+	"iter"
+	"slices"
+)
 
 // A QP is a queue pair.
 type QP struct {
-	// Port is 0 until the QP is bound to one.
+	// Port is 0 until the QP is bound to one. Before Linux 5.11 it is always 0
+	// for QP 0 and QP 1.
 	Port uint32
 	// QPN is the QP's number. Each port has a QP 0 and a QP 1 of its own.
 	QPN uint32
@@ -62,13 +66,49 @@ var qps = kind[QP]{
 // a few hundred before it. The rest come with an error that matches
 // [ErrIncomplete] and the driver's errno. A list for one port is not affected by
 // the QPs of another.
-func (c *Conn) QPs(req QPReq) ([]QP, error) { return qps.list(c, req.selector()) }
+//
+// Before Linux 5.11 the kernel tracks no XRC QP, and only one QP 0 and one QP 1
+// for the whole device. Those two have no port, so a port's list lacks them.
+func (c *Conn) QPs(req QPReq) ([]QP, error) {
+	list, err := qps.list(c, req.selector())
+	// Before Linux 5.11 rdma_restrack_add files QP 0 and 1 by number, so they come first.
+	n := 0
+	for n < len(list) && list[n].isSpecialWithoutPort() {
+		n++
+	}
+	if n > 0 {
+		list = slices.Concat(list[n:], list[:n])
+	}
+	return list, err
+}
+
+// isSpecialWithoutPort reports whether qp is QP 0 or 1 as a kernel before Linux
+// 5.11 reports it. There only ib_modify_qp sets a QP's port, and ib_mad never
+// passes one.
+func (qp QP) isSpecialWithoutPort() bool {
+	return qp.Port == 0 && qp.QPN <= 1 && (QPType(qp.Type) == QPTypeSMI || QPType(qp.Type) == QPTypeGSI)
+}
+
+// listsSpecialWithoutPort reports whether the QP that s selects is known to be
+// such a QP.
+func (c *Conn) listsSpecialWithoutPort(s selector) bool {
+	if s.id > 1 {
+		return false
+	}
+	for qp, err := range c.QPsSeq(QPReq{DevIndex: s.dev}) {
+		if err != nil || qp.QPN == s.id {
+			return err == nil && qp.isSpecialWithoutPort()
+		}
+	}
+	return false
+}
 
 // QPsSeq is [Conn.QPs] as an iterator, in any order. An error comes last.
 func (c *Conn) QPsSeq(req QPReq) iter.Seq2[QP, error] { return qps.seq(c, req.selector()) }
 
 // QP returns one QP. It needs no privilege.
 // A QP that has no port yet is in the list, but cannot be fetched.
+// Fetching QP 0 or 1 needs Linux 5.11.
 func (c *Conn) QP(req QPReq) (QP, error) { return qps.get(c, req.selector()) }
 
 func decodeQP(d *decoder, b []byte) (v QP) {
@@ -101,8 +141,9 @@ func decodeQP(d *decoder, b []byte) (v QP) {
 	return v
 }
 
-// qpnBits is the width of a QP's number. The kernel's ID for an SMI or GSI QP
-// has the port in the bits above.
+// qpnBits is the width of a QP's number. The kernel files SMI and GSI QPs with
+// their port above it. Before Linux 5.11 it files them by number, but also
+// reports no port, so the same rule gives their IDs.
 const qpnBits = 24
 
 // qpKey returns the ID that the kernel files a QP under, given a walker at its

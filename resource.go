@@ -3,7 +3,7 @@ package rdmanl
 // A ResourceCount is how many objects of one kind a device has.
 type ResourceCount struct {
 	// Name is the kind: "pd", "cq", "qp", "cm_id", "mr", "ctx", "srq", or one
-	// that a later kernel adds.
+	// that a later kernel adds. "srq" needs Linux 5.13.
 	Name string
 	// Curr is the number that exist.
 	Curr uint64

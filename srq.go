@@ -43,13 +43,13 @@ var srqs = kind[SRQ]{
 }
 
 // SRQs returns the whole list of a device's SRQs, by ID.
-// It needs no privilege.
+// It needs Linux 5.13, and no privilege.
 func (c *Conn) SRQs(req SRQReq) ([]SRQ, error) { return srqs.list(c, req.selector()) }
 
 // SRQsSeq is [Conn.SRQs] as an iterator, in any order. An error comes last.
 func (c *Conn) SRQsSeq(req SRQReq) iter.Seq2[SRQ, error] { return srqs.seq(c, req.selector()) }
 
-// SRQ returns one SRQ. It needs no privilege.
+// SRQ returns one SRQ. It needs Linux 5.13, and no privilege.
 func (c *Conn) SRQ(req SRQReq) (SRQ, error) { return srqs.get(c, req.selector()) }
 
 func decodeSRQ(d *decoder, b []byte) (v SRQ) {

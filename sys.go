@@ -18,7 +18,7 @@ type Sys struct {
 	// Monitor reports whether the kernel sends events (Linux 6.12).
 	Monitor bool
 	// CopyOnFork reports whether fork copies pinned pages, which makes
-	// ibv_fork_init unnecessary.
+	// ibv_fork_init unnecessary. The kernel reports it from Linux 5.13.
 	CopyOnFork bool
 }
 

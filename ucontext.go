@@ -33,7 +33,7 @@ var contexts = kind[Context]{
 }
 
 // Contexts returns the whole list of a device's contexts, by ID.
-// It needs no privilege.
+// It needs Linux 5.13, and no privilege.
 func (c *Conn) Contexts(req ContextReq) ([]Context, error) { return contexts.list(c, req.selector()) }
 
 // ContextsSeq is [Conn.Contexts] as an iterator, in any order. An error comes last.
@@ -41,7 +41,7 @@ func (c *Conn) ContextsSeq(req ContextReq) iter.Seq2[Context, error] {
 	return contexts.seq(c, req.selector())
 }
 
-// Context returns one context. It needs no privilege.
+// Context returns one context. It needs Linux 5.13, and no privilege.
 func (c *Conn) Context(req ContextReq) (Context, error) { return contexts.get(c, req.selector()) }
 
 func decodeContext(d *decoder, b []byte) (v Context) {

@@ -30,9 +30,14 @@ func TestCounters(t *testing.T) {
 	}
 	test.Equal[any](t, "rdma_sends", values["rdma_sends"], uint64(messages))
 	agree(t, []row{values}, func(r row) row { return r }, rdmaRows(t, "stat", "show", "link", dev.Name+"/1"))
+	enable := rdmanl.EnableCountersReq{DevIndex: dev.Index, PortIndex: 1}
+	if !guest.KernelAtLeast(5, 16) {
+		tooOld(t, (*rdmanl.Conn).CounterStatus, rdmanl.CounterStatusReq{DevIndex: dev.Index, PortIndex: 1})
+		tooOld(t, (*rdmanl.Conn).EnableCounters, enable)
+		return
+	}
 	test.Equal(t, "the status", fetch(t, (*rdmanl.Conn).CounterStatus, rdmanl.CounterStatusReq{DevIndex: dev.Index, PortIndex: 1}), want)
 
-	enable := rdmanl.EnableCountersReq{DevIndex: dev.Index, PortIndex: 1}
 	do(t, (*rdmanl.Conn).EnableCounters, enable)
 	enable.Indices = []uint32{0}
 	refused(t, (*rdmanl.Conn).EnableCounters, enable, errors.ErrUnsupported, "no optional counters")
@@ -51,9 +56,18 @@ func TestCounterMode(t *testing.T) {
 	both := rdmanl.CounterMaskQPType | rdmanl.CounterMaskPID
 	req := rdmanl.SetAutoCounterModeReq{DevIndex: dev.Index, PortIndex: 1, Mask: both}
 	verify(rdmanl.CounterConfig{}, "qp auto off")
+	do(t, set, rdmanl.SetAutoCounterModeReq{DevIndex: dev.Index, PortIndex: 1}) // It is off already.
 	do(t, set, req)
+	do(t, set, req) // It is on already.
 	verify(rdmanl.CounterConfig{Mode: rdmanl.CounterModeAuto, Mask: both}, "qp auto "+both.String()+" on")
 	refused(t, (*rdmanl.Conn).BindQP, rdmanl.BindQPReq{DevIndex: dev.Index, PortIndex: 1, LQPN: 1}, syscall.EINVAL, "binds QPs automatically")
+
+	if req.Mask = rdmanl.CounterMaskQPType; guest.KernelAtLeast(6, 1) {
+		do(t, set, req)
+		verify(rdmanl.CounterConfig{Mode: rdmanl.CounterModeAuto, Mask: req.Mask}, "qp auto type on")
+	} else {
+		refused(t, set, req, errors.ErrUnsupported, "cannot replace one mask")
+	}
 
 	req.Mask, req.Opcounters = rdmanl.CounterMaskPID, true
 	if guest.KernelAtLeast(7, 3) {

@@ -147,7 +147,7 @@ func TestSetDim(t *testing.T) {
 
 func TestSys(t *testing.T) {
 	guest.Require(t)
-	want := rdmanl.Sys{NetNSShared: true, Monitor: guest.KernelAtLeast(6, 12), CopyOnFork: true}
+	want := rdmanl.Sys{NetNSShared: true, Monitor: guest.KernelAtLeast(6, 12), CopyOnFork: guest.KernelAtLeast(5, 13)}
 	// Point releases of 6.1 differ, so there the kernel's own report decides.
 	hasQKeyMode := guest.KernelAtLeast(6, 12) || strings.Contains(string(run(t, "rdma", "sys")), "privileged-qkey")
 	verify := func() {
@@ -158,7 +158,7 @@ func TestSys(t *testing.T) {
 		if hasQKeyMode {
 			words = append(words, "privileged-qkey", onOff[want.PrivilegedQKey])
 		}
-		words = append(words, "monitor", onOff[want.Monitor], "copy-on-fork", "on")
+		words = append(words, "monitor", onOff[want.Monitor], "copy-on-fork", onOff[want.CopyOnFork])
 		test.Equal(t, "rdma sys", strings.Fields(string(run(t, "rdma", "sys"))), words)
 	}
 	verify()

@@ -47,8 +47,10 @@ func TestMissingObjects(t *testing.T) {
 	refused(t, C.CQ, rdmanl.CQReq{DevIndex: d, CQN: noSuchIndex}, os.ErrNotExist, "no such CQ")
 	refused(t, C.MR, rdmanl.MRReq{DevIndex: d, MRN: noSuchIndex}, os.ErrNotExist, "no such MR")
 	refused(t, C.PD, rdmanl.PDReq{DevIndex: d, PDN: noSuchIndex}, os.ErrNotExist, "no such PD")
-	refused(t, C.SRQ, rdmanl.SRQReq{DevIndex: d}, os.ErrNotExist, "no such SRQ")
-	refused(t, C.Context, rdmanl.ContextReq{DevIndex: d, CtxN: noSuchIndex}, os.ErrNotExist, "no such context")
+	if guest.KernelAtLeast(5, 13) { // TestUnprivileged has the older kernels' answer.
+		refused(t, C.SRQ, rdmanl.SRQReq{DevIndex: d}, os.ErrNotExist, "no such SRQ")
+		refused(t, C.Context, rdmanl.ContextReq{DevIndex: d, CtxN: noSuchIndex}, os.ErrNotExist, "no such context")
+	}
 	refused(t, C.QPCounter, rdmanl.QPCounterReq{DevIndex: d, PortIndex: 1}, os.ErrNotExist, "no such QP counter")
 	refused(t, C.MRCounter, rdmanl.MRCounterReq{DevIndex: d, MRN: noSuchIndex}, os.ErrNotExist, "no such MR")
 	refused(t, C.RawCQ, rdmanl.CQReq{DevIndex: d, CQN: noSuchIndex}, os.ErrNotExist, "no such raw CQ")
@@ -58,18 +60,22 @@ func TestMissingObjects(t *testing.T) {
 func TestUnsupported(t *testing.T) {
 	type C = *rdmanl.Conn
 	dev := rdmatest.New(t)
-	d, mr, srq := dev.Index, dev.Hold(t, rdmatest.MRs, 1).IDs[0], dev.Hold(t, rdmatest.SRQs, 1).IDs[0]
+	d, mr := dev.Index, dev.Hold(t, rdmatest.MRs, 1).IDs[0]
+	var srq uint32
+	if guest.KernelAtLeast(5, 13) {
+		srq = dev.Hold(t, rdmatest.SRQs, 1).IDs[0]
+	}
 	for _, tt := range []struct {
 		method, req  any
 		major, minor int
 		words        string
 	}{
-		{C.RawQPs, rdmanl.QPReq{DevIndex: d, PortIndex: 1}, 6, 1, "no raw form of QPs"},
-		{C.RawQP, rdmanl.QPReq{DevIndex: d, PortIndex: 1, LQPN: 1}, 6, 1, "no raw form of QPs"},
-		{C.RawCQs, rdmanl.CQReq{DevIndex: d}, 6, 1, "no raw form of CQs"},
-		{C.RawCQ, rdmanl.CQReq{DevIndex: d}, 6, 1, "no raw form of CQs"},
-		{C.RawMRs, rdmanl.MRReq{DevIndex: d}, 6, 1, "no raw form of MRs"},
-		{C.RawMR, rdmanl.MRReq{DevIndex: d, MRN: mr}, 6, 1, "no raw form of MRs"},
+		{C.RawQPs, rdmanl.QPReq{DevIndex: d, PortIndex: gsiPort()}, 5, 10, "no raw form of QPs"},
+		{C.RawQP, rdmanl.QPReq{DevIndex: d, PortIndex: 1, LQPN: 1}, 5, 11, "no raw form of QPs"},
+		{C.RawCQs, rdmanl.CQReq{DevIndex: d}, 5, 10, "no raw form of CQs"},
+		{C.RawCQ, rdmanl.CQReq{DevIndex: d}, 5, 10, "no raw form of CQs"},
+		{C.RawMRs, rdmanl.MRReq{DevIndex: d}, 5, 10, "no raw form of MRs"},
+		{C.RawMR, rdmanl.MRReq{DevIndex: d, MRN: mr}, 5, 10, "no raw form of MRs"},
 		{C.RawSRQs, rdmanl.SRQReq{DevIndex: d}, 6, 12, "no raw form of SRQs"},
 		{C.RawSRQ, rdmanl.SRQReq{DevIndex: d, SRQN: srq}, 6, 12, "no raw form of SRQs"},
 		{C.NewDev, rdmanl.NewDevReq{DevIndex: d, DevName: "smi0", DevType: rdmanl.DevTypeSMI}, 6, 12, "no sub-devices of type SMI"},
@@ -85,7 +91,7 @@ func TestUnsupported(t *testing.T) {
 	if pools := (rdmanl.FRMRPoolsReq{DevIndex: d}); guest.KernelAtLeast(7, 3) {
 		test.Equal(t, "FRMR pools", fetch(t, C.FRMRPools, pools), nil)
 	} else {
-		refused(t, C.FRMRPools, pools, errors.ErrUnsupported, "this kernel is too old")
+		tooOld(t, C.FRMRPools, pools)
 	}
 }
 
@@ -101,6 +107,7 @@ func TestUnprivileged(t *testing.T) {
 	dev.Hold(t, rdmatest.MRs, 1)
 	here := openFile(t, "/proc/self/ns/net")
 	since := map[string][2]int{
+		"Context": {5, 13}, "Contexts": {5, 13}, "SRQ": {5, 13}, "SRQs": {5, 13}, "CounterStatus": {5, 16}, "EnableCounters": {5, 16},
 		"RawSRQ": {6, 12}, "RawSRQs": {6, 12}, "NewDev": {6, 12}, "DelDev": {6, 12},
 		"FRMRPools": {7, 3}, "SetFRMRAgingPeriod": {7, 3}, "SetFRMRPinnedHandles": {7, 3},
 	}

@@ -28,13 +28,13 @@ import (
 // A knownDevice is a device whose answers are known in advance.
 type knownDevice struct {
 	dev *rdmatest.Device
-	qps []uint32
+	qps []uint32 // ascending
 }
 
 func newKnownDevice(t *testing.T) knownDevice {
 	dev := rdmatest.New(t)
 	// Enough for a dump of three messages.
-	return knownDevice{dev, append(slices.Clone(dev.Hold(t, rdmatest.QPs, 500).IDs), 1)}
+	return knownDevice{dev, append([]uint32{1}, dev.Hold(t, rdmatest.QPs, 500).IDs...)}
 }
 
 var errWrong = errors.New("wrong answer")
@@ -51,7 +51,7 @@ func (known knownDevice) calls() []func(*rdmanl.Conn) error {
 	list := func(l conntest.Lister) func(*rdmanl.Conn) error {
 		return func(c *rdmanl.Conn) error {
 			ids, err := l(c, d)
-			return outcome(slices.Equal(ids, known.qps), ids, err)
+			return outcome(slices.Equal(slices.Sorted(slices.Values(ids)), known.qps), ids, err)
 		}
 	}
 	return []func(*rdmanl.Conn) error{
@@ -67,6 +67,9 @@ func (known knownDevice) calls() []func(*rdmanl.Conn) error {
 		},
 		func(c *rdmanl.Conn) error {
 			qp, err := c.QP(rdmanl.QPReq{DevIndex: d, PortIndex: 1, LQPN: 1})
+			if errors.Is(err, errors.ErrUnsupported) && !guest.KernelAtLeast(5, 11) {
+				return nil
+			}
 			return outcome(qp.KernName == "ib_core", qp, err)
 		},
 		func(c *rdmanl.Conn) error {

@@ -5,6 +5,7 @@ package kernel
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"flag"
 	"path/filepath"
 	"reflect"
@@ -56,6 +57,12 @@ func refused(t *testing.T, method, req any, kind error, words string) {
 	t.Helper()
 	_, err := attempt(t, method, req)
 	conntest.WantError(t, err, kind, words)
+}
+
+// tooOld makes a call that the running kernel must lack.
+func tooOld(t *testing.T, method, req any) {
+	t.Helper()
+	refused(t, method, req, errors.ErrUnsupported, "this kernel is too old")
 }
 
 // attempt makes a call that may fail.

@@ -203,13 +203,21 @@ func verifyKind[Req, T any](
 ) []T {
 	t.Helper()
 	listed := fetch(t, list, all)
-	theirs := rdmaRows(t, "res", "show", noun)
-	agree(t, listed, toRow, slices.DeleteFunc(theirs, func(r row) bool { return r["ifname"] != dev.Name }))
+	theirs := slices.DeleteFunc(rdmaRows(t, "res", "show", noun), func(r row) bool { return r["ifname"] != dev.Name })
 
 	iterated, err := attempt(t, seq, all)
 	test.Check(t, err)
-	test.Equal(t, noun+" iterator", iterated.([]T), listed)
+	agree(t, iterated.([]T), toRow, theirs)
+	inKernelOrder := listed
+	if last := len(listed) - 1; noun == "qp" && !guest.KernelAtLeast(5, 11) {
+		inKernelOrder = slices.Concat(listed[last:], listed[:last]) // The kernel sends QP 1 first.
+	}
+	test.Equal(t, noun+" iterator", iterated.([]T), inKernelOrder)
 	for _, v := range listed {
+		if qp, ok := any(v).(rdmanl.QP); ok && qp.QPN == 1 && !guest.KernelAtLeast(5, 11) {
+			tooOld(t, get, rdmanl.QPReq{DevIndex: dev.Index, PortIndex: 1, LQPN: 1})
+			continue
+		}
 		test.Equal(t, "one "+noun, fetch(t, get, one(v)), v)
 	}
 	return listed
@@ -229,12 +237,16 @@ func verifyResources(t *testing.T, dev *rdmatest.Device) ([]rdmanl.CMID, []rdman
 		func(v rdmanl.MR) rdmanl.MRReq { return rdmanl.MRReq{DevIndex: d, MRN: v.ID} })
 	pds := verifyKind(t, dev, "pd", rows.pd, C.PDs, C.PDsSeq, C.PD, rdmanl.PDReq{DevIndex: d},
 		func(v rdmanl.PD) rdmanl.PDReq { return rdmanl.PDReq{DevIndex: d, PDN: v.ID} })
-	contexts := verifyKind(t, dev, "ctx", rows.context, C.Contexts, C.ContextsSeq, C.Context, rdmanl.ContextReq{DevIndex: d},
-		func(v rdmanl.Context) rdmanl.ContextReq { return rdmanl.ContextReq{DevIndex: d, CtxN: v.ID} })
+	lengths := map[string]int{"qp": len(qps), "cm_id": len(ids), "cq": len(cqs), "mr": len(mrs), "pd": len(pds)}
+	if guest.KernelAtLeast(5, 13) {
+		lengths["ctx"] = len(verifyKind(t, dev, "ctx", rows.context, C.Contexts, C.ContextsSeq, C.Context, rdmanl.ContextReq{DevIndex: d},
+			func(v rdmanl.Context) rdmanl.ContextReq { return rdmanl.ContextReq{DevIndex: d, CtxN: v.ID} }))
+	} else {
+		tooOld(t, C.ContextsSeq, rdmanl.ContextReq{DevIndex: d})
+	}
 
 	counts := fetch(t, C.Resources, rdmanl.ResourcesReq{DevIndex: d, DriverDetails: true})
 	summary := row{"ifindex": d, "ifname": dev.Name}
-	lengths := map[string]int{"qp": len(qps), "cm_id": len(ids), "cq": len(cqs), "mr": len(mrs), "pd": len(pds), "ctx": len(contexts)}
 	for _, c := range counts {
 		summary[c.Name] = c.Curr
 		if n, ok := lengths[c.Name]; ok {
@@ -245,6 +257,14 @@ func verifyResources(t *testing.T, dev *rdmatest.Device) ([]rdmanl.CMID, []rdman
 	return ids, qps
 }
 
+// gsiPort returns the port that the kernel reports for rxe's QP 1.
+func gsiPort() uint32 {
+	if guest.KernelAtLeast(5, 11) {
+		return 1
+	}
+	return 0
+}
+
 func TestResources(t *testing.T) {
 	dev := rdmatest.New(t)
 	c := guest.OpenConn(t)
@@ -253,7 +273,7 @@ func TestResources(t *testing.T) {
 	test.Eventually(t, "ibv_rc_pingpong's QP", func() bool {
 		qps, err := c.QPs(rdmanl.QPReq{DevIndex: dev.Index, PortIndex: 1})
 		test.Check(t, err)
-		return len(qps) == 2
+		return slices.ContainsFunc(qps, func(qp rdmanl.QP) bool { return qp.QPN != 1 })
 	})
 	server := connectRping(t, dev, dev.Addr)
 	test.Eventually(t, "the last packet", func() bool {
@@ -266,7 +286,7 @@ func TestResources(t *testing.T) {
 	test.Equal(t, "ibv_rc_pingpong's PID", qps[0].PID, uint32(pingpong.Pid))
 	gsi := qps[len(qps)-1]
 	test.Equal(t, "the last QP", gsi, rdmanl.QP{
-		Port: 1, QPN: 1, Type: uint8(rdmanl.QPTypeGSI), State: uint8(rdmanl.QPStateRTS), SQPSN: gsi.SQPSN, KernName: "ib_core",
+		Port: gsiPort(), QPN: 1, Type: uint8(rdmanl.QPTypeGSI), State: uint8(rdmanl.QPStateRTS), SQPSN: gsi.SQPSN, KernName: "ib_core",
 	})
 
 	var want []rdmanl.MRCounters
@@ -315,7 +335,11 @@ func TestQPWithoutPort(t *testing.T) {
 	qpn := dev.Hold(t, rdmatest.QPs, 1).IDs[0]
 	all := fetch(t, (*rdmanl.Conn).QPs, rdmanl.QPReq{DevIndex: dev.Index})
 	test.Equal(t, "port and number", [2]uint32{all[0].Port, all[0].QPN}, [2]uint32{0, qpn})
-	test.Equal(t, "the QPs of port 1", fetch(t, (*rdmanl.Conn).QPs, rdmanl.QPReq{DevIndex: dev.Index, PortIndex: 1}), all[1:])
+	var want []rdmanl.QP
+	if gsiPort() == 1 {
+		want = all[1:]
+	}
+	test.Equal(t, "the QPs of port 1", fetch(t, (*rdmanl.Conn).QPs, rdmanl.QPReq{DevIndex: dev.Index, PortIndex: 1}), want)
 	refused(t, (*rdmanl.Conn).QP, rdmanl.QPReq{DevIndex: dev.Index, PortIndex: 1, LQPN: qpn}, os.ErrNotExist, "or on none yet")
 }
 
@@ -357,6 +381,10 @@ func TestSRQs(t *testing.T) {
 	dev.Hold(t, rdmatest.SRQs, 1)
 	pd, cq := newPDAndCQ(t, dev)
 	want := shareSRQ(t, pd, cq, 7)
+	if !guest.KernelAtLeast(5, 13) {
+		tooOld(t, C.SRQsSeq, rdmanl.SRQReq{DevIndex: dev.Index})
+		return
+	}
 	srqs := verifyKind(t, dev, "srq", resourceRows{t, dev}.srq, C.SRQs, C.SRQsSeq, C.SRQ, rdmanl.SRQReq{DevIndex: dev.Index},
 		func(v rdmanl.SRQ) rdmanl.SRQReq { return rdmanl.SRQReq{DevIndex: dev.Index, SRQN: v.ID} })
 	test.Equal(t, "the QPs of the unused SRQ", srqs[0].QPs, nil)
@@ -370,6 +398,10 @@ func TestOversizedSRQs(t *testing.T) {
 
 	// Too large for a single reply, and for a new socket's first message.
 	want := shareSRQ(t, pd, cq, 660)
+	if !guest.KernelAtLeast(5, 13) {
+		tooOld(t, (*rdmanl.Conn).SRQ, req)
+		return
+	}
 	test.Equal(t, "one SRQ's QPs", fetch(t, (*rdmanl.Conn).SRQ, req).QPs, want)
 
 	// Too large for any message: the kernel's dump would never end.
