@@ -46,6 +46,10 @@ type Device struct {
 	// Resources counts objects by the kernel's name for their kind: "ctx",
 	// "pd", "cq", "qp", "mr", "srq", "cm_id" and any that it adds.
 	Resources map[string]Resource `json:"resources,omitzero"`
+	// Counters holds the hardware counters that the driver keeps for the whole
+	// device, as EFA, cxgb4, mana and mlx5 in switchdev mode do. Nil if it has none,
+	// without sysfs, and in a namespace that only shares the device.
+	Counters map[string]uint64 `json:"counters,omitzero"`
 	// Ports holds the ports in order. One is missing only if Err is set.
 	Ports []Port `json:"ports,omitzero"`
 
@@ -75,6 +79,10 @@ type Port struct {
 	// the driver has none.
 	State     rdmanl.PortState `json:"state,omitzero"`
 	PhysState rdmanl.PhysState `json:"phys_state,omitzero"`
+	// Unused is true for a port that a card in switchdev mode keeps for a function
+	// that does not exist. It is down, has no netdev, and its counters are not read.
+	// It is false for an ordinary port that is down, and if [PartLink] is omitted.
+	Unused bool `json:"unused,omitzero"`
 
 	// LinkLayer is empty if the port has neither of the known ones, as on EFA.
 	LinkLayer LinkLayer `json:"link_layer,omitzero"`
@@ -97,7 +105,8 @@ type Port struct {
 	Subnet *Subnet `json:"subnet,omitzero"`
 
 	// Traffic is drawn from the counters below, in the same units for every
-	// driver.
+	// driver. A host's ports add up with no byte twice, so it is absent where they
+	// would repeat another's: on a sub-device, and in switchdev mode on all but one.
 	Traffic Traffic `json:"traffic,omitzero"`
 	// Counters holds the driver's hardware counters under their kernel names,
 	// without optional counters that are off. Nil if the driver has none.

@@ -82,8 +82,8 @@ type Counter struct {
 	// Includes names the hardware counters of the same reading whose events
 	// this counter also counts. Only faults have any.
 	Includes []string
-	// CopyOf names the hardware counter of the same reading from which the
-	// driver fills this standard counter. It is empty if there is none.
+	// CopyOf names the port's hardware counter from which the driver fills this
+	// one, which is a standard counter or the device's. It is empty if there is none.
 	CopyOf string
 	// Guess is true if the table does not have the name, so that Class and
 	// Includes come from its words.

@@ -11,6 +11,9 @@ import (
 type Reading struct {
 	Hardware map[string]uint64
 	Standard map[string]uint64
+	// OnlyPort is set in the reading of a device with one port, to that port's
+	// hardware counters. On Linux 5.10 efa and i40iw show the same ones for both.
+	OnlyPort map[string]uint64
 }
 
 // Describe returns the hardware counters and then the standard ones, each in
@@ -20,6 +23,8 @@ func (r Reading) Describe() []Counter {
 	hardware := slices.Sorted(maps.Keys(r.Hardware))
 	fit := fitOf(hardware)
 	flushes := flushesByStem(hardware)
+	// One shared name is not enough: mana has two counters called rate_inc_events.
+	repeatsPort := slices.Equal(hardware, slices.Sorted(maps.Keys(r.OnlyPort)))
 	for _, name := range hardware {
 		c := Counter{ID: ID{Name: name}, Value: r.Hardware[name]}
 		var parts []string
@@ -31,6 +36,9 @@ func (r Reading) Describe() []Counter {
 		}
 		if c.Class.IsFault() {
 			c.Includes = r.present(slices.Concat(parts, flushes.within(name)))
+		}
+		if repeatsPort {
+			c.CopyOf = name
 		}
 		all = append(all, c)
 	}

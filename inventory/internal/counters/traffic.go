@@ -12,6 +12,12 @@ type trafficNames struct {
 	txBytes, rxBytes, txPackets, rxPackets names
 }
 
+// Traffic returns the totals of the hardware counters, or if they give none, those
+// of the standard counters.
+func (r Reading) Traffic() Totals {
+	return cmp.Or(HardwareTraffic(r.Hardware), StandardTraffic(r.Standard))
+}
+
 // HardwareTraffic returns the totals that a driver's hardware counters give.
 // It is the zero Totals for a driver, such as mlx5, that leaves them to the
 // standard counters.

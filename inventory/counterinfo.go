@@ -1,0 +1,98 @@
+package inventory
+
+import "github.com/rdmanl/rdmanl/inventory/internal/counters"
+
+// A CounterInfo is a counter's value with what is known of its meaning. That comes
+// from a table of names, so it needs no kernel and no privilege.
+type CounterInfo struct {
+	Name string
+	// Standard is true for one of [Port.StandardCounters], and false for a hardware
+	// counter. A port can have one name in both sets.
+	Standard bool
+	Value    uint64
+
+	Class CounterClass
+	Kind  CounterKind
+	// Bits is the counter's width, or zero if that is not known.
+	Bits int
+	// Stopped is true if the counter is at its largest value, where it stays until
+	// it is reset.
+	Stopped bool
+	// Includes names the hardware counters beside this one whose events it also
+	// counts. It is nil except for a fault that is a sum.
+	Includes []string
+	// CopyOf names the port's hardware counter that this one repeats, or is empty.
+	CopyOf string
+	// Guess is true if the table lacks the name, so that Class and Includes come
+	// from its words.
+	Guess bool
+}
+
+// A CounterClass says what a counter counts. Its values are fit for a metric's label.
+type CounterClass string
+
+// The classes of counter.
+const (
+	ClassTraffic        CounterClass = "traffic"         // bytes, packets or requests
+	ClassCongestion     CounterClass = "congestion"      // flow and congestion control, which lose nothing
+	ClassLinkFault      CounterClass = "link_fault"      // a failed link, or a damaged or discarded packet
+	ClassTransportFault CounterClass = "transport_fault" // a retransmission, a timeout or a failed work request
+	ClassNotReady       CounterClass = "not_ready"       // a message for which the receiver had no buffer
+	ClassOther          CounterClass = "other"           // all else, such as flushed work requests
+)
+
+// IsFault reports whether c is [ClassLinkFault], [ClassTransportFault] or [ClassNotReady].
+func (c CounterClass) IsFault() bool {
+	return c == ClassLinkFault || c == ClassTransportFault || c == ClassNotReady
+}
+
+// A CounterKind says how a counter's value moves.
+type CounterKind string
+
+// The kinds of counter.
+const (
+	CounterUnknown  CounterKind = "unknown"  // taken to rise until it is reset
+	CounterWrapping CounterKind = "wrapping" // goes on from zero after its largest value
+	CounterStopping CounterKind = "stopping" // stays at its largest value
+	CounterGauge    CounterKind = "gauge"    // a level that rises and falls
+)
+
+// DescribeCounters returns the port's Counters and then its StandardCounters, each
+// in the order of their names. It is empty if the port has neither.
+func (p Port) DescribeCounters() []CounterInfo { return describeCounters(p.reading()) }
+
+// DescribeCounters returns the Counters of the whole device, without its ports', in
+// the order of their names. It is empty if the device has none.
+func (d Device) DescribeCounters() []CounterInfo { return describeCounters(d.reading()) }
+
+func describeCounters(r counters.Reading) []CounterInfo {
+	var infos []CounterInfo
+	for _, c := range r.Describe() {
+		infos = append(infos, newCounterInfo(c))
+	}
+	return infos
+}
+
+func newCounterInfo(c counters.Counter) CounterInfo {
+	return CounterInfo{
+		Name: c.Name, Standard: c.Standard, Value: c.Value,
+		Class: CounterClass(c.Class.String()), Kind: CounterKind(c.Kind.String()), Bits: c.Bits,
+		Stopped: c.Stopped(), Includes: c.Includes, CopyOf: c.CopyOf, Guess: c.Guess,
+	}
+}
+
+func (p Port) reading() counters.Reading {
+	return counters.Reading{Hardware: p.Counters, Standard: p.StandardCounters}
+}
+
+func (d Device) reading() counters.Reading {
+	r := counters.Reading{Hardware: d.Counters}
+	if len(d.Ports) == 1 {
+		r.OnlyPort = d.Ports[0].Counters
+	}
+	return r
+}
+
+// repeatsParent reports whether the device's ports count what another device's do.
+// An SMI sub-device has a port for each plane of its parent's port.
+func (d Device) repeatsParent() bool { return d.Parent != "" }

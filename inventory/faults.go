@@ -1,0 +1,92 @@
+package inventory
+
+import (
+	"sync"
+	"time"
+
+	"github.com/rdmanl/rdmanl/inventory/internal/counters"
+)
+
+// A FaultTally adds up faults over a series of snapshots, for a monitoring system
+// that takes rates itself. Unlike the counters, its totals hold no flush and no fault
+// twice, and do not fall at a wrap or a reset.
+//
+// The zero FaultTally is ready for use. It is safe for concurrent use, and must not
+// be copied.
+type FaultTally struct {
+	mu      sync.Mutex
+	latest  time.Time
+	tallies map[faultSource]*counters.Tally
+}
+
+// A faultSource is a port, or a device as a whole.
+type faultSource struct {
+	device, port uint32
+	isPort       bool
+}
+
+// A FaultTotal is how many faults one counter has added to a [FaultTally].
+type FaultTotal struct {
+	DeviceIndex uint32
+	DeviceName  string
+	// Port is the port's number, or nil for one of [Device.Counters].
+	Port *uint32
+	// CounterInfo is as last read.
+	CounterInfo
+	// Total is zero when the tally first sees the counter, and then rises as
+	// [CounterRate.Faults] says.
+	Total uint64
+}
+
+// Add takes the next snapshot, and returns a total for each fault counter of its
+// devices and ports. Copies and sub-devices are left out, since they repeat others.
+//
+// A counter that could not be read keeps its total, and catches up later. A device
+// that the snapshot lacks is forgotten. A snapshot that is nil, or no later than the
+// last one, adds nothing.
+func (t *FaultTally) Add(s *Snapshot) []FaultTotal {
+	if s == nil {
+		return nil
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	var totals []FaultTotal
+	kept := make(map[faultSource]*counters.Tally, len(t.tallies))
+	add := func(d Device, source faultSource, r counters.Reading) {
+		tally := t.tallies[source]
+		if tally == nil {
+			tally = new(counters.Tally)
+		}
+		kept[source] = tally
+		var port *uint32
+		if source.isPort {
+			port = &source.port
+		}
+		for _, f := range tally.Add(r, s.Time) {
+			totals = append(totals, FaultTotal{d.Index, d.Name, port, newCounterInfo(f.Counter), f.Total})
+		}
+	}
+	failed := make(map[uint32]bool)
+	for _, d := range s.Devices {
+		if d.repeatsParent() {
+			continue
+		}
+		failed[d.Index] = d.Err != nil
+		add(d, faultSource{device: d.Index}, d.reading())
+		for _, p := range d.Ports {
+			if !p.Unused {
+				add(d, faultSource{d.Index, p.Number, true}, p.reading())
+			}
+		}
+	}
+	// A device that failed can lack ports that are still there.
+	for source, tally := range t.tallies {
+		if failed[source.device] {
+			kept[source] = tally
+		}
+	}
+	if t.tallies == nil || s.Time.After(t.latest) {
+		t.tallies, t.latest = kept, s.Time
+	}
+	return totals
+}

@@ -1,0 +1,163 @@
+package inventory
+
+import (
+	"time"
+
+	"github.com/rdmanl/rdmanl/inventory/internal/counters"
+)
+
+// Rates is what every device did between two snapshots. All its rates are per second.
+type Rates struct {
+	// Interval is the time from one snapshot to the other. Unless it is positive,
+	// no rate is known.
+	Interval time.Duration
+	// Devices has an entry for each of the later snapshot's Devices, in their order.
+	Devices []DeviceRates
+}
+
+// DeviceRates is what one device did.
+type DeviceRates struct {
+	// Index and Name are the device's in the later snapshot.
+	Index uint32
+	Name  string
+	// CounterRates is of [Device.Counters], and does not include the ports'.
+	CounterRates
+	// Ports has an entry for each of the device's Ports, in their order.
+	Ports []PortRates
+}
+
+// PortRates is what one port did.
+type PortRates struct {
+	Number uint32
+	// These are the rates of [Port.Traffic]. Each is nil if either snapshot lacks
+	// the total, or if its counter was reset or has stopped.
+	TxBytes, RxBytes, TxPackets, RxPackets *float64
+	CounterRates
+}
+
+// CounterRates is what the counters of a port or a device did.
+type CounterRates struct {
+	// Faults is the sum of the Counters' Faults, or nil if none has any. It can be
+	// too low if a fault counter was reset or has stopped.
+	Faults *float64
+	// Reset is true if a counter of traffic or of faults was reset.
+	Reset bool
+	// Counters is in the order of DescribeCounters. It leaves out gauges, copies,
+	// and counters that only one snapshot has.
+	Counters []CounterRate
+}
+
+// A CounterRate is what one counter did.
+type CounterRate struct {
+	// CounterInfo is as in the later snapshot.
+	CounterInfo
+	// Rate is in the counter's own unit, and right across a wrap. It is nil if the
+	// counter has stopped or was reset.
+	Rate *float64
+	// Faults is Rate less the rates of the counters that this one includes, so that
+	// sums have no flush and no fault twice. It is nil if the counter is no fault,
+	// if one of those rates is nil, and on a sub-device, whose parent counts the same.
+	Faults *float64
+	// Reset is true if the counter fell, and a wrap does not explain that.
+	Reset bool
+}
+
+// RatesBetween compares two snapshots that one host took since it last booted. They
+// may have been read back from JSON, and nil stands for one without devices.
+//
+// Devices are matched by index. So rates go on across a rename, and a new device
+// with an old name has none.
+func RatesBetween(before, after *Snapshot) Rates {
+	if after == nil {
+		return Rates{}
+	}
+	var rates Rates
+	earlier := make(map[uint32]Device)
+	if before != nil {
+		rates.Interval = after.Time.Sub(before.Time)
+	}
+	if rates.Interval > 0 {
+		for _, d := range before.Devices {
+			earlier[d.Index] = d
+		}
+	}
+	for _, d := range after.Devices {
+		m := meter{seconds: rates.Interval.Seconds(), noFaults: d.repeatsParent()}
+		rates.Devices = append(rates.Devices, m.device(earlier[d.Index], d))
+	}
+	return rates
+}
+
+// A meter turns the rises of one device's counters into rates.
+type meter struct {
+	seconds  float64
+	noFaults bool
+}
+
+func (m meter) perSecond(rise *uint64) *float64 {
+	if rise == nil {
+		return nil
+	}
+	rate := float64(*rise) / m.seconds
+	return &rate
+}
+
+func (m meter) device(before, after Device) DeviceRates {
+	rates := DeviceRates{
+		Index: after.Index, Name: after.Name,
+		CounterRates: m.counters(counters.Between(before.reading(), after.reading())),
+	}
+	earlier := make(map[uint32]Port, len(before.Ports))
+	for _, p := range before.Ports {
+		earlier[p.Number] = p
+	}
+	for _, p := range after.Ports {
+		rates.Ports = append(rates.Ports, m.port(earlier[p.Number], p))
+	}
+	return rates
+}
+
+func (m meter) port(before, after Port) PortRates {
+	interval := counters.Between(before.reading(), after.reading())
+	rates := PortRates{Number: after.Number, CounterRates: m.counters(interval)}
+	// The totals say whether the port has traffic of its own. Where they come from
+	// the port's counters, those have the last word, since one may have stopped.
+	traffic := func(from, to, ofCounters, riseOfCounters *uint64) *float64 {
+		switch {
+		case from == nil || to == nil:
+			return nil
+		case *to < *from:
+			rates.Reset = true
+			return nil
+		case ofCounters != nil:
+			return m.perSecond(riseOfCounters)
+		}
+		rise := *to - *from
+		return m.perSecond(&rise)
+	}
+	from, to, own, rise := before.Traffic, after.Traffic, after.reading().Traffic(), interval.Traffic
+	rates.TxBytes = traffic(from.TxBytes, to.TxBytes, own.TxBytes, rise.TxBytes)
+	rates.RxBytes = traffic(from.RxBytes, to.RxBytes, own.RxBytes, rise.RxBytes)
+	rates.TxPackets = traffic(from.TxPackets, to.TxPackets, own.TxPackets, rise.TxPackets)
+	rates.RxPackets = traffic(from.RxPackets, to.RxPackets, own.RxPackets, rise.RxPackets)
+	return rates
+}
+
+func (m meter) counters(interval counters.Interval) CounterRates {
+	var rates CounterRates
+	if !m.noFaults {
+		rates.Faults = m.perSecond(interval.Faults())
+	}
+	for _, c := range interval.Changes {
+		rate := CounterRate{CounterInfo: newCounterInfo(c.Counter), Reset: c.Outcome == counters.Reset}
+		if c.Outcome.HasRise() {
+			rate.Rate = m.perSecond(&c.Rise)
+		}
+		if !m.noFaults {
+			rate.Faults = m.perSecond(c.Faults)
+		}
+		rates.Reset = rates.Reset || rate.Reset && (c.Class.IsFault() || c.Class == counters.Traffic)
+		rates.Counters = append(rates.Counters, rate)
+	}
+	return rates
+}
