@@ -33,7 +33,7 @@ func TestTally(t *testing.T) {
 }
 
 func TestTallyLeavesOutCopies(t *testing.T) {
-	faults := new(Tally).Add(Reading{values{"link_downed": 1}, values{"link_downed": 1}}, time.Time{})
+	faults := new(Tally).Add(Reading{Hardware: values{"link_downed": 1}, Standard: values{"link_downed": 1}}, time.Time{})
 	test.Equal(t, "faults", faults, []Fault{{Counter: Counter{
 		ID: ID{Name: "link_downed"}, Value: 1, Class: LinkFault, Kind: Wrapping, Bits: 64,
 	}}})
