@@ -26,15 +26,21 @@ void wake_readers(void)
 	wake_up_all(&readers);
 }
 
-static struct rdma_hw_stats *alloc_stats(struct ib_device *ib, u32 port)
+/* The optional counters start off. */
+struct rdma_hw_stats *alloc_hw_stats(const struct rdma_stat_desc *descs, int count, unsigned long lifespan)
 {
-	/* A lifespan of 0 keeps sysfs from caching. */
-	struct rdma_hw_stats *stats = rdma_alloc_hw_stats_struct(descs, ARRAY_SIZE(descs), 0);
+	struct rdma_hw_stats *stats = rdma_alloc_hw_stats_struct(descs, count, lifespan);
 
-	for (int i = 0; stats && i < ARRAY_SIZE(descs); i++)
+	for (int i = 0; stats && i < count; i++)
 		if (descs[i].flags & IB_STAT_FLAG_OPTIONAL)
 			set_bit(i, stats->is_disabled);
 	return stats;
+}
+
+static struct rdma_hw_stats *alloc_stats(struct ib_device *ib, u32 port)
+{
+	/* A lifespan of 0 keeps sysfs from caching. */
+	return alloc_hw_stats(descs, ARRAY_SIZE(descs), 0);
 }
 
 static void fill_stats(struct rdma_hw_stats *stats, u64 base)
@@ -43,19 +49,27 @@ static void fill_stats(struct rdma_hw_stats *stats, u64 base)
 		stats->value[i] = base + i;
 }
 
-static int get_stats(struct ib_device *ib, struct rdma_hw_stats *stats, u32 port, int index)
+/* Blocks or fails, if a fault says that reading these counters should. */
+int stats_fault(struct ib_device *ib, u32 subject)
 {
-	if (has_fault(ib, BLOCK_GET_STATS, port)) {
+	if (has_fault(ib, BLOCK_GET_STATS, subject)) {
 		int err;
 
 		atomic_inc(&blocked_readers);
-		err = wait_event_killable(readers, !has_fault(ib, BLOCK_GET_STATS, port));
+		err = wait_event_killable(readers, !has_fault(ib, BLOCK_GET_STATS, subject));
 		atomic_dec(&blocked_readers);
 		if (err)
 			return err;
 	}
-	if (has_fault(ib, FAIL_GET_STATS, port))
-		return FAULT;
+	return has_fault(ib, FAIL_GET_STATS, subject) ? FAULT : 0;
+}
+
+static int get_stats(struct ib_device *ib, struct rdma_hw_stats *stats, u32 port, int index)
+{
+	int err = stats_fault(ib, port);
+
+	if (err)
+		return err;
 	fill_stats(stats, 10000000000ULL * port);
 	return stats->num_counters;
 }

@@ -13,7 +13,28 @@
 
 static LIST_HEAD(adapters);
 static DEFINE_MUTEX(adapters_lock);
-static DEFINE_MUTEX(sub_lock);
+DEFINE_MUTEX(sub_lock);
+
+void init_adapter(struct adapter *a)
+{
+	INIT_LIST_HEAD(&a->node);
+	INIT_LIST_HEAD(&a->process_objects);
+	xa_init(&a->qps);
+	a->ib.num_comp_vectors = 1;
+}
+
+/* The knobs reach only the adapters that are in the list. */
+void list_adapter(struct adapter *a)
+{
+	guard(mutex)(&adapters_lock);
+	list_add(&a->node, &adapters);
+}
+
+void unlist_adapter(struct adapter *a)
+{
+	guard(mutex)(&adapters_lock);
+	list_del(&a->node);
+}
 
 /* The caller releases the result with ib_device_put. */
 struct adapter *adapter_get(u32 index)
@@ -81,7 +102,7 @@ static int query_gid(struct ib_device *ib, u32 port, int index, union ib_gid *gi
 	return 0;
 }
 
-static int query_pkey(struct ib_device *ib, u32 port, u16 index, u16 *pkey)
+int query_default_pkey(struct ib_device *ib, u32 port, u16 index, u16 *pkey)
 {
 	*pkey = IB_DEFAULT_PKEY_FULL;
 	return 0;
@@ -118,7 +139,7 @@ static const struct ib_device_ops port_ops = {
 	.query_port = query_port,
 	.get_port_immutable = get_port_immutable,
 	.query_gid = query_gid,
-	.query_pkey = query_pkey,
+	.query_pkey = query_default_pkey,
 };
 
 static struct adapter *alloc_adapter(__be64 guid)
@@ -127,12 +148,10 @@ static struct adapter *alloc_adapter(__be64 guid)
 
 	if (!a)
 		return NULL;
-	INIT_LIST_HEAD(&a->node);
-	xa_init(&a->qps);
+	init_adapter(a);
 	a->ib.node_type = RDMA_NODE_IB_CA;
 	a->ib.node_guid = guid;
 	a->ib.phys_port_cnt = PORTS;
-	a->ib.num_comp_vectors = 1;
 	ib_set_device_ops(&a->ib, &port_ops);
 	return a;
 }
@@ -186,8 +205,7 @@ static void dealloc_driver(struct ib_device *ib)
 {
 	struct adapter *a = to_adapter(ib);
 
-	scoped_guard(mutex, &adapters_lock)
-		list_del(&a->node);
+	unlist_adapter(a);
 	free_objects(a);
 	free_pools(ib);
 }
@@ -226,8 +244,7 @@ static int new_adapter(const char *name, struct net_device *netdev)
 	err = register_or_free(a, name);
 	if (!err && ib_device_try_get(&a->ib)) {
 		err = make_objects(a);
-		scoped_guard(mutex, &adapters_lock)
-			list_add(&a->node, &adapters);
+		list_adapter(a);
 		if (err)
 			ib_unregister_device_and_put(&a->ib);
 		else

@@ -7,8 +7,6 @@
 
 #define MAX_QPN 0xffffff
 
-DEFINE_FREE(adapter, struct adapter *, if (_T) ib_device_put(&_T->ib))
-
 static int set_fault(const char *text, const struct kernel_param *param)
 {
 	struct adapter *a __free(adapter) = NULL;
@@ -20,6 +18,8 @@ static int set_fault(const char *text, const struct kernel_param *param)
 	if (!a)
 		return -ENODEV;
 	WRITE_ONCE(a->faults[(uintptr_t)param->arg], subject);
+	if (a->is_card)
+		expire_counters(a);
 	wake_readers();
 	return 0;
 }
@@ -31,6 +31,8 @@ module_param_cb(block_get_stats, &fault_ops, (void *)BLOCK_GET_STATS, 0200);
 module_param_cb(fail_modify_stat, &fault_ops, (void *)FAIL_MODIFY_STAT, 0200);
 module_param_cb(fail_new_counter, &fault_ops, (void *)FAIL_NEW_COUNTER, 0200);
 module_param_cb(fail_query_qp, &fault_ops, (void *)FAIL_QUERY_QP, 0200);
+module_param_cb(refuse_error_counters, &fault_ops, (void *)REFUSE_ERROR_COUNTERS, 0200);
+module_param_cb(refuse_traffic_counters, &fault_ops, (void *)REFUSE_TRAFFIC_COUNTERS, 0200);
 
 static int get_blocked(char *text, const struct kernel_param *param)
 {
@@ -49,7 +51,7 @@ static int change_qps(const char *text, const struct kernel_param *param)
 
 	if (sscanf(text, "%u %u %u %u %u %u %u", &index, &first, &count, &stride, &type, &port, &user) != (add ? 7 : 4))
 		return -EINVAL;
-	if (!count || type == IB_QPT_SMI || port > PORTS)
+	if (!count || type == IB_QPT_SMI)
 		return -EINVAL;
 	/* QP 0 and 1 can be destroyed, by their qp_key, but not made. */
 	if (add && (first <= 1 || first + (u64)(count - 1) * stride > MAX_QPN))
@@ -57,6 +59,8 @@ static int change_qps(const char *text, const struct kernel_param *param)
 	a = adapter_get(index);
 	if (!a)
 		return -ENODEV;
+	if (port > a->ib.phys_port_cnt)
+		return -EINVAL;
 	for (u32 i = 0; !err && i < count; i++) {
 		struct qp_spec spec = { .qpn = first + i * stride, .type = type, .port = port, .user = user };
 

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* PDs, CQs, MRs, SRQs and QPs: hooks that do next to nothing, and a fixed set of each. */
 
-#include <linux/sched/task.h>
-
 #include "adapter.h"
 
 struct fake_pd { struct ib_pd ib; };
@@ -91,7 +89,9 @@ static int create_qp(struct ib_qp *qp, struct ib_qp_init_attr *attr, struct ib_u
 	qp->qp_num = spec->qpn;
 	to_fake_qp(qp)->state = qp->port ? IB_QPS_RTS : IB_QPS_RESET;
 	if (spec->user) {
-		qp->res.task = get_task_struct(current); /* The core puts it. */
+		qp->res.task = get_owner(spec->user); /* The core puts it. */
+		if (!qp->res.task)
+			return -ESRCH;
 		qp->res.user = true;
 	}
 	return 0;
@@ -105,6 +105,7 @@ static int modify_qp(struct ib_qp *qp, struct ib_qp_attr *attr, int mask, struct
 
 static int query_qp(struct ib_qp *qp, struct ib_qp_attr *attr, int mask, struct ib_qp_init_attr *init)
 {
+	count_query(qp->device, QUERY_QP);
 	if (has_fault(qp->device, FAIL_QUERY_QP, qp->qp_num))
 		return FAULT;
 	*attr = (struct ib_qp_attr){
@@ -230,8 +231,7 @@ int make_objects(struct adapter *a)
 	return err;
 }
 
-/* Frees as much as make_objects and add_qp have made. */
-void free_objects(struct adapter *a)
+void free_qps(struct adapter *a)
 {
 	unsigned long key;
 	struct ib_qp *qp;
@@ -239,6 +239,12 @@ void free_objects(struct adapter *a)
 	xa_for_each(&a->qps, key, qp)
 		ib_destroy_qp(qp);
 	xa_destroy(&a->qps);
+}
+
+/* Frees as much as make_objects and add_qp have made. */
+void free_objects(struct adapter *a)
+{
+	free_qps(a);
 	for (int i = 0; i < PAIR; i++) {
 		if (a->srqs[i])
 			ib_destroy_srq(a->srqs[i]);

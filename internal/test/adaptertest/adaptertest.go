@@ -60,7 +60,9 @@ func NewSwitch(tb testing.TB) *Device {
 
 var deviceCount atomic.Int32
 
-func newDevice(tb testing.TB, linkType string) *Device {
+// requireModule ends the test unless the module is loaded, and makes it fail if
+// the kernel logs a warning.
+func requireModule(tb testing.TB) {
 	tb.Helper()
 	if _, err := os.Stat(parameters); err != nil {
 		tb.Fatalf("the test adapter is not loaded (run under rdmavm -module internal/test/adapter): %v", err)
@@ -72,6 +74,11 @@ func newDevice(tb testing.TB, linkType string) *Device {
 			}
 		})
 	}
+}
+
+func newDevice(tb testing.TB, linkType string) *Device {
+	tb.Helper()
+	requireModule(tb)
 	rdma := guest.OpenConn(tb)
 	route := test.Must(rtnl.Open(0))(tb)
 	tb.Cleanup(func() { test.Check(tb, route.Close()) })
@@ -100,7 +107,17 @@ const (
 	FailModifyStat Fault = "fail_modify_stat" // an optional counter's index; it cannot be switched
 	FailNewCounter Fault = "fail_new_counter" // a port; it can have no further QP counter
 	FailQueryQP    Fault = "fail_query_qp"    // a QP's number; its state cannot be read
+
+	// The subject of these two is a port of a [Card]. Reading one of the files
+	// in its counters folder gives EINVAL. One query serves each group of files,
+	// so a driver cannot refuse a single file.
+	RefuseErrorCounters   Fault = "refuse_error_counters"   // the 12 error counters and port_xmit_wait
+	RefuseTrafficCounters Fault = "refuse_traffic_counters" // the 8 counters of data and packets
 )
+
+// DeviceCounters takes the place of a port in [FailGetStats] and [BlockGetStats],
+// and means the counters that a [Card] keeps for the whole device.
+const DeviceCounters = 256
 
 // Inject starts a fault, which lasts until end is called or the test ends. A
 // device has one subject for each fault at a time.
@@ -140,10 +157,12 @@ type QPs struct {
 	First, Count, Stride uint32
 	// Type is RC if zero. QPTypeDriver makes QPs that only DriverDetails lists.
 	Type rdmanl.QPType
-	// Port is 0, 1 or 2.
+	// Port is one of the device's ports, or 0 for none.
 	Port uint32
 	// User makes the calling thread their owner, and lets auto mode bind them.
 	User bool
+	// PID, if above 1, is like User, with that process as the owner.
+	PID int
 }
 
 // AddQPs makes QPs, which last until DeleteQPs or until the device is deleted.
@@ -152,8 +171,8 @@ func (d *Device) AddQPs(tb testing.TB, q QPs) {
 	if q.Type == 0 {
 		q.Type = rdmanl.QPTypeRC
 	}
-	user := 0
-	if q.User {
+	user := q.PID
+	if q.User && q.PID == 0 {
 		user = 1
 	}
 	setKnob(tb, "add_qps", d.Index, q.First, q.Count, q.Stride, uint8(q.Type), q.Port, user)

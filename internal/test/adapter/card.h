@@ -1,0 +1,137 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+#ifndef CARD_H
+#define CARD_H
+
+#include <linux/auxiliary_bus.h>
+#include <linux/netdevice.h>
+#include <linux/pci.h>
+
+#include "adapter.h"
+
+#define MAX_COUNTERS 200
+#define MAX_NETDEVS 8
+#define STANDARD_COUNTERS 21
+#define GID_PREFIX 0xfe80000000000000ULL
+
+/* Where a card's RDMA device and netdevs hang in sysfs. */
+enum place {
+	ON_PF,
+	ON_TWO_PFS, /* a bond: the second netdev has a PCI function of its own */
+	ON_VF, /* of another card */
+	ON_SF, /* an auxiliary device below another card's PCI function */
+	ON_PARENT, /* a sub-device shares its parent's place */
+};
+
+/* Hardware counters, in the order that the driver lists them. Spaces separate the names. */
+struct counter_names {
+	const char *narrow; /* these have 32 bits, and wrap */
+	const char *wide;
+	const char *optional;
+	int pad_to; /* invented names bring their number up to this */
+};
+
+/* What a real driver shows of one kind of card. */
+struct model {
+	const char *name;
+	const char *device_name; /* a format for ib_register_device */
+	enum rdma_driver_id driver_id;
+	enum place place;
+	u16 vendor, device;
+	const char *firmware, *node_desc;
+	const char *board_id; /* with it come hca_type and hw_rev, in mlx5's formats */
+	u8 node_type;
+	enum rdma_link_layer link_layer;
+	u32 caps; /* of each port: RDMA_CORE_* */
+	u32 ports, gids;
+	u8 width;
+	u16 speed;
+	u32 netdevs;
+	bool idle; /* the netdevs start down */
+	bool standard_counters, refuses_error_counters, no_query_qp;
+	struct counter_names port_counters, device_counters;
+	const struct model *smi; /* the sub-device that it can have */
+};
+
+struct counter_set {
+	struct rdma_stat_desc descs[MAX_COUNTERS];
+	int count, narrow;
+};
+
+struct card_port {
+	enum ib_port_state state;
+	u8 width;
+	u16 speed;
+	u64 counters[MAX_COUNTERS];
+	struct rdma_hw_stats *cached; /* the core's copy of counters */
+};
+
+struct card {
+	struct adapter a;
+	const struct model *model;
+	struct card *parent;
+	int children; /* VFs and sub-functions */
+	bool removing;
+
+	struct pci_dev *functions[2]; /* those that it made */
+	struct auxiliary_device *sub_function;
+	struct net_device *netdevs[MAX_NETDEVS];
+	int netdev_count;
+
+	struct card_port *ports; /* by number; entry 0 holds the device's counters */
+	struct counter_set port_set, device_set;
+	u64 standard[STANDARD_COUNTERS];
+
+	/* The core wants a PD and a CQ for each QP. These two are in no list. */
+	struct ib_pd pd;
+	struct ib_cq cq;
+};
+
+static inline struct card *to_card(struct ib_device *ib)
+{
+	return container_of(ib, struct card, a.ib);
+}
+
+/* The PCI function that the card is on, or below. */
+static inline struct pci_dev *card_function(struct card *c)
+{
+	return c->functions[0] ?: card_function(c->parent);
+}
+
+/* In switchdev mode, mlx5_esw_vports_init puts the uplink last, and the VFs from port 2 on. */
+static inline u32 port_of_netdev(struct card *c, int number)
+{
+	return number && c->model->ports > 1 ? number + 1 : c->model->ports;
+}
+
+/* models.c */
+const struct model *find_model(const char *name);
+
+/* card.c */
+struct card *add_card(const struct model *model, struct card *parent, u32 sfnum);
+void remove_card(struct card *c);
+
+/* card_port.c */
+extern const struct ib_device_ops card_port_ops;
+int init_ports(struct card *c);
+void set_port_state(struct card *c, u32 port, enum ib_port_state state);
+
+/* card_counters.c */
+int init_counters(struct card *c);
+void free_counters(struct card *c);
+int set_hw_counter(struct card *c, u32 port, const char *name, u64 value);
+int set_standard_counter(struct card *c, const char *name, u64 value);
+
+/* pci.c */
+int register_pci(void);
+int plug(struct card *c, u32 sfnum);
+void unplug(struct card *c);
+void set_pcie_link(struct pci_dev *pdev, u8 generation, u8 lanes);
+
+/* netdev.c */
+int register_ipoib(void);
+int add_netdevs(struct card *c);
+int add_partition(struct card *c, u16 pkey);
+void remove_netdevs(struct card *c);
+int set_ethtool_counter(struct net_device *netdev, const char *name, u64 value);
+
+#endif

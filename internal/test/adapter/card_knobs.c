@@ -1,0 +1,219 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+/* The module's parameters for cards. README.md gives their formats. The kernel runs one read or write at a time. */
+
+#include <linux/moduleparam.h>
+
+#include "card.h"
+
+/* Some writes have an answer, which the parameter "answer" holds until the next. */
+static char answer[256];
+module_param_string(answer, answer, sizeof(answer), 0444);
+
+#define append(...) snprintf(answer + strlen(answer), sizeof(answer) - strlen(answer), __VA_ARGS__)
+
+static void describe(struct card *c)
+{
+	answer[0] = 0;
+	append("%u %s %s", c->a.ib.index, pci_name(card_function(c)), dev_name(c->a.ib.dev.parent));
+	for (int i = 0; i < c->netdev_count; i++)
+		append(" %s", c->netdevs[i]->name);
+}
+
+static int make(const char *text, struct card *parent)
+{
+	const struct model *model;
+	struct card *c;
+	char name[32];
+	u32 sfnum = 0;
+
+	if (sscanf(text, "%31s %u", name, &sfnum) < 1)
+		return -EINVAL;
+	model = find_model(name);
+	if (!model)
+		return -ENOENT;
+	if (!!parent != (model->place == ON_SF || model->place == ON_VF) || (parent && parent->parent))
+		return -EINVAL;
+	c = add_card(model, parent, sfnum);
+	if (IS_ERR(c))
+		return PTR_ERR(c);
+	if (parent)
+		parent->children++;
+	describe(c);
+	return 0;
+}
+
+static int on_add_card(const char *text, const struct kernel_param *param)
+{
+	return make(text, NULL);
+}
+
+module_param_call(add_card, on_add_card, NULL, NULL, 0200);
+
+/* The caller releases the result with ib_device_put. */
+static struct adapter *find_card(const char **text)
+{
+	struct adapter *a;
+	u32 index;
+	int length;
+
+	if (sscanf(*text, "%u%n", &index, &length) != 1)
+		return NULL;
+	*text += length;
+	a = adapter_get(index);
+	if (a && (!a->is_card || to_card(&a->ib)->removing)) {
+		ib_device_put(&a->ib);
+		return NULL;
+	}
+	return a;
+}
+
+static int on_del_card(const char *text, const struct kernel_param *param)
+{
+	struct adapter *a = find_card(&text);
+	struct card *c, *parent;
+
+	if (!a)
+		return -ENODEV;
+	c = to_card(&a->ib);
+	parent = c->parent;
+	/* The core removes an SMI device, when asked or with its parent. */
+	c->removing = !c->children && c->model->place != ON_PARENT;
+	if (!c->removing) {
+		ib_device_put(&a->ib);
+		return -EBUSY;
+	}
+	ib_device_put(&a->ib);
+	/* Removal waits for blocked readers, and only another write can release them. */
+	kernel_param_unlock(THIS_MODULE);
+	remove_card(c);
+	kernel_param_lock(THIS_MODULE);
+	if (parent)
+		parent->children--;
+	return 0;
+}
+
+module_param_call(del_card, on_del_card, NULL, NULL, 0200);
+
+/* The other knobs take a card's index first. Their handlers get the rest of the text. */
+static int on_card(const char *text, const struct kernel_param *param)
+{
+	struct adapter *a __free(adapter) = find_card(&text);
+	int (*handler)(struct card *c, const char *text) = param->arg;
+
+	return a ? handler(to_card(&a->ib), text) : -ENODEV;
+}
+
+#define KNOB(name) \
+	static int on_##name(struct card *c, const char *text); \
+	module_param_call(name, on_card, NULL, on_##name, 0200); \
+	static int on_##name(struct card *c, const char *text)
+
+static bool has_port(struct card *c, u32 port)
+{
+	return port && port <= c->model->ports;
+}
+
+KNOB(add_child)
+{
+	return make(text, c);
+}
+
+KNOB(add_partition)
+{
+	u16 pkey;
+	int err = sscanf(text, "%hu", &pkey) == 1 ? add_partition(c, pkey) : -EINVAL;
+
+	if (!err)
+		strscpy(answer, c->netdevs[c->netdev_count - 1]->name, sizeof(answer));
+	return err;
+}
+
+KNOB(hw_counter)
+{
+	char name[64];
+	u64 value;
+	u32 port;
+
+	if (sscanf(text, "%u %63s %llu", &port, name, &value) != 3 || port > c->model->ports)
+		return -EINVAL;
+	return set_hw_counter(c, port, name, value);
+}
+
+KNOB(standard_counter)
+{
+	char name[64];
+	u64 value;
+
+	return sscanf(text, "%63s %llu", name, &value) == 2 ? set_standard_counter(c, name, value) : -EINVAL;
+}
+
+KNOB(ethtool_counter)
+{
+	char name[64];
+	u32 number;
+	u64 value;
+
+	if (sscanf(text, "%u %63s %llu", &number, name, &value) != 3 || number >= c->netdev_count)
+		return -EINVAL;
+	return set_ethtool_counter(c->netdevs[number], name, value);
+}
+
+KNOB(port_state)
+{
+	u32 port, state;
+
+	if (sscanf(text, "%u %u", &port, &state) != 2 || !has_port(c, port) || state > IB_PORT_ACTIVE_DEFER)
+		return -EINVAL;
+	set_port_state(c, port, state);
+	return 0;
+}
+
+KNOB(port_link)
+{
+	u32 port;
+	u16 speed;
+	u8 width;
+
+	if (sscanf(text, "%u %hhu %hu", &port, &width, &speed) != 3 || !has_port(c, port))
+		return -EINVAL;
+	WRITE_ONCE(c->ports[port].width, width);
+	WRITE_ONCE(c->ports[port].speed, speed);
+	return 0;
+}
+
+KNOB(pcie_link)
+{
+	u8 generation, lanes;
+
+	if (sscanf(text, "%hhu %hhu", &generation, &lanes) != 2 || generation > 6 || lanes > 32)
+		return -EINVAL;
+	set_pcie_link(card_function(c), generation, lanes);
+	return 0;
+}
+
+KNOB(add_process)
+{
+	struct process_spec spec;
+
+	if (sscanf(text, "%u %u %u %u %llu", &spec.owner, &spec.pds, &spec.cqs, &spec.mrs, &spec.mr_bytes) != 5)
+		return -EINVAL;
+	return add_process(&c->a, &spec);
+}
+
+KNOB(del_process)
+{
+	u32 owner;
+
+	if (sscanf(text, "%u", &owner) != 1)
+		return -EINVAL;
+	del_process(&c->a, owner);
+	return 0;
+}
+
+KNOB(queries)
+{
+	answer[0] = 0;
+	for (int i = 0; i < QUERIES; i++)
+		append("%d ", atomic_xchg(&c->a.queries[i], 0));
+	return 0;
+}
