@@ -238,7 +238,7 @@ func TestFaultAbandonedLoops(t *testing.T) {
 			known.verify(t, c)
 		}
 	}
-	test.Equal(t, "a loop that calls the Conn", outer, known.qps)
+	test.Equal(t, "a loop that calls the Conn", slices.Sorted(slices.Values(outer)), known.qps)
 }
 
 func TestFaultBlockedDelLink(t *testing.T) {
