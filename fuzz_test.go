@@ -253,7 +253,7 @@ func TestTruncatedAttributes(t *testing.T) {
 		for _, i := range r.received() {
 			for range 4 {
 				messages := wire.SplitMessages(r.Steps[i].Received)
-				if m := &messages[0]; m.HasAttrs() {
+				if m := &messages[0]; m.HasAttrs() && len(m.Payload) > 0 { // Linux 5.10 answers SetAutoCounterMode with none.
 					m.Payload = cutInside(random, m.Payload)
 					if wantNoPartialResult(t, r, r.with(i, wire.JoinMessages(messages...)), "an attribute was cut") {
 						errors++
