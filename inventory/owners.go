@@ -3,6 +3,7 @@ package inventory
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/rdmanl/rdmanl"
@@ -27,7 +28,7 @@ type DeviceOwners struct {
 
 	// Duration and Err are as in [Device]. With an error, Owners can count too
 	// few or lack the names of processes. [rdmanl.ErrIncomplete] says that objects
-	// came and went too fast.
+	// came and went too fast, or that the driver cannot report one.
 	Duration time.Duration `json:"-"`
 	Err      error         `json:"-"`
 }
@@ -97,22 +98,26 @@ func (h *Host) Owners(ctx context.Context) ([]DeviceOwners, error) {
 		return nil, listErr
 	}
 	procs := procfs.NewReader(h.config.ProcRoot)
-	results := readDevices(ctx, h, jobOwners, listed, func(step stepFunc, d rdmanl.Device, _ func([]Owner)) ([]Owner, error) {
+	results := readDevices(ctx, h, jobOwners, listed, func(step stepFunc, d rdmanl.Device, _ func(DeviceOwners)) (DeviceOwners, error) {
 		t := tally{step: step, procs: procs, threadExists: h.threadExists}
 		t.countObjects(h.kernel, d.Index)
-		owners := t.owners()
-		if t.err != nil {
-			return owners, h.checkGone(d, t.err)
+		found := DeviceOwners{Owners: t.owners(), ContextsInferred: t.contextsInferred}
+		found.OnlyQPsShort = t.shortQPs != nil && t.err == nil
+		if err := worse(t.err, t.shortQPs); err != nil {
+			return found, h.checkGone(d, err)
 		}
-		return owners, nil
+		return found, nil
 	})
 	if err := h.cancelled(ctx); err != nil {
 		return nil, err
 	}
 	devices := make([]DeviceOwners, len(listed))
 	for i, r := range results {
-		d := listed[i]
-		devices[i] = DeviceOwners{Index: d.Index, Name: d.Name, Owners: r.value, Duration: r.Duration, Err: deviceError(d, r.Err)}
+		d := r.value
+		d.Index, d.Name, d.Duration, d.Err = listed[i].Index, listed[i].Name, r.Duration, deviceError(listed[i], r.Err)
+		// The device can have gone or hung since its QPs were listed.
+		d.OnlyQPsShort = d.OnlyQPsShort && errors.Is(d.Err, rdmanl.ErrIncomplete)
+		devices[i] = d
 	}
 	return devices, listErr
 }

@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"errors"
 	"iter"
 	"slices"
 
@@ -44,7 +45,10 @@ type tally struct {
 	order  []*group // as first seen: contexts, PDs, then the rest
 	last   *group
 	pds    map[objectID]origin
-	err    error
+
+	contextsInferred bool
+	// shortQPs is the error of a list of QPs that is incomplete, and err any other.
+	shortQPs, err error
 }
 
 // countsOf returns the counts of an origin. Most objects have the origin of the
@@ -64,34 +68,58 @@ func (t *tally) countsOf(o origin) *Owner {
 func (t *tally) countObjects(k kernel, device uint32) {
 	t.groups, t.pds = make(map[origin]*group), make(map[objectID]origin)
 	k = k.withStep(t.step)
-	forEach(t, k.ContextsSeq(rdmanl.ContextReq{DevIndex: device}), func(ctx rdmanl.Context) {
+	err := forEach(k.ContextsSeq(rdmanl.ContextReq{DevIndex: device}), func(ctx rdmanl.Context) {
 		t.countsOf(origin{ctx.KernName, ctx.PID, noObject, objectID(ctx.ID)}).Contexts++
 	})
-	forEach(t, k.PDsSeq(rdmanl.PDReq{DevIndex: device}), func(pd rdmanl.PD) {
+	t.contextsInferred = errors.Is(err, errors.ErrUnsupported)
+	t.keep(unlessUnsupported(err))
+	t.keep(forEach(k.PDsSeq(rdmanl.PDReq{DevIndex: device}), func(pd rdmanl.PD) {
 		o := origin{pd.KernName, pd.PID, noObject, idOf(pd.CtxN)}
 		t.pds[objectID(pd.ID)] = o
 		t.countsOf(o).PDs++
-	})
-	forEach(t, k.CQsSeq(rdmanl.CQReq{DevIndex: device}), func(cq rdmanl.CQ) {
+	}))
+	t.keep(forEach(k.CQsSeq(rdmanl.CQReq{DevIndex: device}), func(cq rdmanl.CQ) {
 		t.countsOf(origin{cq.KernName, cq.PID, noObject, idOf(cq.CtxN)}).CQs++
-	})
-	forEach(t, k.MRsSeq(rdmanl.MRReq{DevIndex: device}), func(mr rdmanl.MR) {
+	}))
+	if t.contextsInferred {
+		t.inferContexts()
+	}
+	t.keep(forEach(k.MRsSeq(rdmanl.MRReq{DevIndex: device}), func(mr rdmanl.MR) {
 		t.countsOf(origin{mr.KernName, mr.PID, idOf(mr.PDN), noObject}).add(Owner{MRs: 1, RegisteredBytes: mr.Length})
-	})
-	forEach(t, k.QPsSeq(rdmanl.QPReq{DevIndex: device}), func(qp rdmanl.QP) {
+	}))
+	err = forEach(k.QPsSeq(rdmanl.QPReq{DevIndex: device, DriverDetails: true}), func(qp rdmanl.QP) {
 		t.countsOf(origin{qp.KernName, qp.PID, idOf(qp.PDN), noObject}).addQPs(rdmanl.QPState(qp.State), 1)
 	})
+	if errors.Is(err, rdmanl.ErrIncomplete) {
+		t.shortQPs = err
+	} else {
+		t.keep(err)
+	}
 }
 
-// forEach passes each object of a list to count, and keeps the list's error.
-func forEach[T any](t *tally, list iter.Seq2[T, error], count func(T)) {
+// inferContexts counts the contexts that the PDs and CQs name. Each goes to the
+// owner of the first of them.
+func (t *tally) inferContexts() {
+	seen := map[objectID]bool{noObject: true}
+	for _, g := range t.order {
+		if !seen[g.origin.context] {
+			seen[g.origin.context] = true
+			g.counts.Contexts++
+		}
+	}
+}
+
+func (t *tally) keep(err error) { t.err = worse(t.err, err) }
+
+// forEach passes each object of a list to count, and returns the list's error.
+func forEach[T any](list iter.Seq2[T, error], count func(T)) error {
 	for object, err := range list {
 		if err != nil {
-			t.err = worse(t.err, err)
-			return
+			return err
 		}
 		count(object)
 	}
+	return nil
 }
 
 func (o *Owner) addQPs(state rdmanl.QPState, n int) {
@@ -134,7 +162,7 @@ func (t *tally) owners() []Owner {
 	rowOf := make(map[rowKey]int)
 	for _, g := range t.order {
 		if err := t.step(); err != nil {
-			t.err = worse(t.err, err)
+			t.keep(err)
 			return nil
 		}
 		pdThread, context := t.parents(g.origin)
@@ -197,7 +225,7 @@ func (t *tally) process(thread uint32) *procfs.Process {
 		return nil
 	}
 	p, err := t.procs.Process(thread)
-	t.err = worse(t.err, err)
+	t.keep(err)
 	return p
 }
 
