@@ -44,7 +44,8 @@ type Device struct {
 	// including rdma_cm, which all devices share. Nil without sysfs.
 	Nodes []Node `json:"nodes,omitzero"`
 	// Resources counts objects by the kernel's name for their kind: "ctx",
-	// "pd", "cq", "qp", "mr", "srq", "cm_id" and any that it adds.
+	// "pd", "cq", "qp", "mr", "srq", "cm_id" and any that it adds. QPs
+	// include those of a driver's own types, such as EFA's SRD and mlx5's DC.
 	Resources map[string]Resource `json:"resources,omitzero"`
 	// Counters holds the hardware counters that the driver keeps for the whole
 	// device, as EFA, cxgb4, mana and mlx5 in switchdev mode do. Nil if it has none,
@@ -113,7 +114,8 @@ type Port struct {
 	Counters map[string]uint64 `json:"counters,omitzero"`
 	// StandardCounters holds the InfiniBand port counters as sysfs shows them:
 	// port_xmit_data and port_rcv_data count four-byte words. Nil if the driver
-	// has none, without sysfs, and in a namespace that only shares the device.
+	// has none, without sysfs, and in a namespace that only shares the device. In
+	// switchdev mode they are the whole function's, and only one port has them.
 	StandardCounters map[string]uint64 `json:"standard_counters,omitzero"`
 	// NetdevCounters holds the ethtool counters of an Ethernet port's netdev, under
 	// their driver's names. It is nil unless [Config.NetdevCounters] asks for them
@@ -177,6 +179,7 @@ func newPort(d rdmanl.Device, p rdmanl.Port) Port {
 		Number:      p.Index,
 		State:       rdmanl.PortState(p.State),
 		PhysState:   rdmanl.PhysState(p.PhysState),
+		Unused:      isUnused(d, p),
 		Netdev:      p.NdevName,
 		NetdevIndex: p.NdevIndex,
 	}

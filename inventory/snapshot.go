@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/rdmanl/rdmanl"
@@ -46,10 +47,12 @@ func (h *Host) describe(ctx context.Context, j job, listed []rdmanl.Device, sys 
 		r.readNetlink()
 		if sys != nil {
 			// If a counter file hangs, the device keeps what netlink has said.
+			r.addTraffic()
 			save(r.device)
 			r.device.Ports = slices.Clone(r.device.Ports)
 			r.readSysfs(sys)
 		}
+		r.finishCounters()
 		r.readNetdevCounters(j, save)
 		if sys != nil || r.err != nil {
 			r.err = h.checkGone(d, r.err)
@@ -85,8 +88,8 @@ type deviceReader struct {
 	device Device
 	err    error
 
-	// unknownCounters holds the ports whose hardware counters failed or were omitted.
-	unknownCounters []uint32
+	counterStates []counterState  // one for each of device.Ports
+	unused        map[uint32]bool // by the port's number
 }
 
 // wants reports whether to go on and read a part.
@@ -110,6 +113,7 @@ func unlessUnsupported(err error) error {
 
 func (r *deviceReader) readNetlink() {
 	hasCounters := false
+	r.unused = make(map[uint32]bool)
 	for number := range portNumbers(r.listed) {
 		port := Port{Number: number}
 		if r.wants(PartLink) {
@@ -120,10 +124,11 @@ func (r *deviceReader) readNetlink() {
 				continue
 			}
 			port = newPort(r.listed, p)
+			r.unused[number] = port.Unused
 		}
-		r.readCounters(&port)
-		hasCounters = hasCounters || port.Counters != nil
-		r.device.Ports = append(r.device.Ports, port)
+		state := r.readCounters(&port)
+		hasCounters = hasCounters || port.Counters != nil || errors.Is(state.pending, syscall.EMSGSIZE)
+		r.device.Ports, r.counterStates = append(r.device.Ports, port), append(r.counterStates, state)
 	}
 	if r.wants(PartResources) {
 		r.readResources()
@@ -135,7 +140,7 @@ func (r *deviceReader) readNetlink() {
 }
 
 func (r *deviceReader) readResources() {
-	counts, err := r.kernel.Resources(rdmanl.ResourcesReq{DevIndex: r.listed.Index})
+	counts, err := r.kernel.Resources(rdmanl.ResourcesReq{DevIndex: r.listed.Index, DriverDetails: true})
 	if r.ok(unlessUnsupported(err)); err != nil {
 		return
 	}
@@ -169,14 +174,6 @@ func (r *deviceReader) readSysfs(sys *sysfsJoin) {
 		if r.wants(PartLink) {
 			r.readLink(entry.dir, port)
 		}
-		if r.wants(PartStandardCounters) {
-			port.StandardCounters, err = entry.dir.Counters(port.Number, r.step)
-			r.ok(err)
-		}
-		// sysfs must not stand in when netlink fails, or the totals would jump
-		// between two sources.
-		if port.Traffic == (Traffic{}) && !slices.Contains(r.unknownCounters, port.Number) {
-			port.Traffic = standardTraffic(port.StandardCounters)
-		}
 	}
+	r.readSysfsCounters(entry.dir)
 }

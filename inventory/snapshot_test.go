@@ -15,6 +15,7 @@ import (
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
+	"github.com/rdmanl/rdmanl/inventory/internal/counters"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
@@ -115,7 +116,7 @@ func TestSnapshot(t *testing.T) {
 		if sent := p.Traffic.TxBytes; sent == nil || *sent < messages*size || *sent > 2*messages*size {
 			t.Fatalf("bytes are wrong: %+v", p.Counters)
 		}
-		fromSysfs := standardTraffic(p.StandardCounters)
+		fromSysfs := counters.StandardTraffic(p.StandardCounters)
 		test.Equal(t, "bytes by sysfs", *fromSysfs.TxBytes, *p.Traffic.TxBytes&^3)
 		test.Equal(t, "packets by sysfs", fromSysfs.RxPackets, p.Traffic.RxPackets)
 		test.Equal(t, "QPs have a limit", d.Resources["qp"].Limit != nil, true)

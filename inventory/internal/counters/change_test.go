@@ -114,8 +114,8 @@ func TestFaultsCountOnce(t *testing.T) {
 		"both sets":        {mlx5, values{"out_of_buffer": 1}, values{"symbol_error": 2, "link_downed": 255}, 3},
 		"EFA's bytes":      {driver: efa, want: 2, hardware: values{"retrans_pkts": 2, "retrans_bytes": 8000}},
 	} {
-		after := Reading{card(c.driver, c.hardware), card(standard, c.standard)}
-		before := Reading{card(c.driver, nil), card(standard, nil)}
+		after := Reading{Hardware: card(c.driver, c.hardware), Standard: card(standard, c.standard)}
+		before := Reading{Hardware: card(c.driver, nil), Standard: card(standard, nil)}
 		for counter := range c.hardware {
 			before.Hardware[counter] = 0
 		}

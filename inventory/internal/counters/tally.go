@@ -1,6 +1,9 @@
 package counters
 
-import "time"
+import (
+	"maps"
+	"time"
+)
 
 // A Tally adds up the faults of one port or device over a series of readings,
 // for a monitoring system that takes rates itself. Its totals never fall.
@@ -25,12 +28,13 @@ type Fault struct {
 }
 
 // Add takes a reading that was made at the given time, and returns its fault
-// counters, without copies, in the order of Describe. It keeps r's maps, which
-// must not be changed afterwards.
+// counters, without copies, in the order of Describe. A counter that r lacks is
+// taken to be unchanged, so the faults of a failed reading are counted at the next.
 //
 // A reading that is no later than the last one adds nothing. Otherwise, when
 // two scrapes overtake each other, the same faults would be counted again.
 func (t *Tally) Add(r Reading, at time.Time) []Fault {
+	r = Reading{overlay(t.last.Hardware, r.Hardware), overlay(t.last.Standard, r.Standard), overlay(t.last.OnlyPort, r.OnlyPort)}
 	if t.faults == nil {
 		t.last, t.time, t.faults = r, at, make(map[ID]uint64)
 	}
@@ -49,4 +53,12 @@ func (t *Tally) Add(r Reading, at time.Time) []Fault {
 		}
 	}
 	return faults
+}
+
+// overlay returns a new map with the later values, and the earlier ones that it lacks.
+func overlay(earlier, later map[string]uint64) map[string]uint64 {
+	values := make(map[string]uint64, len(later))
+	maps.Copy(values, earlier)
+	maps.Copy(values, later)
+	return values
 }

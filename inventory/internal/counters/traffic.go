@@ -1,6 +1,9 @@
 package counters
 
-import "cmp"
+import (
+	"cmp"
+	"math"
+)
 
 // Totals is what a port has sent and received. A field is nil if it is not known.
 type Totals struct {
@@ -48,7 +51,7 @@ func (n trafficNames) totals(values map[string]uint64, dataUnit uint64) Totals {
 }
 
 // total returns unit times the sum of the named counters, or nil if there are
-// no names or one is missing.
+// no names, or one is missing or has no real value: see Counter.Stopped.
 func total(values map[string]uint64, parts names, unit uint64) *uint64 {
 	if len(parts) == 0 {
 		return nil
@@ -56,7 +59,7 @@ func total(values map[string]uint64, parts names, unit uint64) *uint64 {
 	var sum uint64
 	for _, name := range parts {
 		value, ok := values[name]
-		if !ok {
+		if !ok || value == math.MaxUint64 {
 			return nil
 		}
 		sum += value * unit

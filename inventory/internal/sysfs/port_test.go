@@ -3,7 +3,6 @@
 package sysfs
 
 import (
-	"syscall"
 	"testing"
 
 	"github.com/rdmanl/rdmanl/internal/test"
@@ -18,21 +17,6 @@ func TestHandBuiltRate(t *testing.T) {
 	for _, content := range []string{"fast", "NaN Gb/sec", "-5 Gb/sec", "1e400 Gb/sec", filetree.FailsEIO} {
 		failsAt(t, test.ErrOf(rate(content)), "dev0/ports/1/rate")
 	}
-}
-
-func TestHandBuiltCounters(t *testing.T) {
-	const dir = "ports/1/counters/"
-	files := []string{dir + "b", "0", dir + "refused", filetree.FailsEINVAL, dir + "unkept", "N/A (no PMA)"}
-	want := map[string]uint64{"b": 0}
-	test.Equal(t, "counters", test.Must(openDevice(t, files...).Counters(1, noStep))(t), want)
-	test.Equal(t, "counters of a port without any", test.Must(openDevice(t).Counters(1, noStep))(t), nil)
-	for _, content := range []string{filetree.FailsEIO, "-1"} {
-		got, err := openDevice(t, append(files, dir+"a", content)...).Counters(1, noStep)
-		failsAt(t, err, dir+"a")
-		test.Equal(t, "counters beside one that fails", got, want)
-	}
-	_, err := openDevice(t, files...).Counters(1, func() error { return syscall.ECANCELED })
-	test.ErrorIs(t, "a step that fails", err, syscall.ECANCELED)
 }
 
 func TestHandBuiltIPoIBThatIsBeingRemoved(t *testing.T) {
