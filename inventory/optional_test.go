@@ -3,6 +3,7 @@
 package inventory
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
@@ -51,6 +53,10 @@ func TestOptionalCountersThatRXELacks(t *testing.T) {
 	h := openHost(t, Config{})
 	set := func(name string, on bool) error {
 		return h.SetOptionalCounters(t.Context(), dev.Name, 1, map[string]bool{name: on})
+	}
+	if !guest.KernelAtLeast(5, 16) {
+		fails(t, set("sent_pkts", true), errors.ErrUnsupported)
+		return
 	}
 	test.Check(t, set("sent_pkts", true))
 	fails(t, set("sent_pkts", false), os.ErrInvalid, "not optional")

@@ -311,3 +311,29 @@ func TestOwnersUnderHidepid(t *testing.T) {
 		t.Errorf("with %s, want a thread's ID and no command: %+v", mode, o)
 	}
 }
+
+func TestHandBuiltOnlyQPsShort(t *testing.T) {
+	for what, c := range map[string]struct {
+		errs map[string]error
+		want bool
+	}{
+		"whole":              {nil, false},
+		"short QPs":          {map[string]error{"QPs": rdmanl.ErrIncomplete}, true},
+		"failed QPs":         {map[string]error{"QPs": errDriver}, false},
+		"short QPs and MRs":  {map[string]error{"QPs": rdmanl.ErrIncomplete, "MRs": rdmanl.ErrIncomplete}, false},
+		"short QPs and gone": {map[string]error{"QPs": rdmanl.ErrIncomplete, "Device": os.ErrNotExist}, false},
+	} {
+		h, k := fakeHost(t, Config{}, busy())
+		k.hook = func(op string, _ uint32) error { return c.errs[op] }
+		test.Equal(t, what, test.Must(h.Owners(t.Context()))(t)[0].OnlyQPsShort, c.want)
+	}
+}
+
+func TestOwnersContexts(t *testing.T) {
+	dev := rdmatest.New(t)
+	holder.Start(t, dev, "holder", 2, 0)
+	d := test.Must(openHost(t, Config{Filter: only(dev.Name)}).Owners(t.Context()))(t)[0]
+	test.Check(t, d.Err)
+	test.Equal(t, "contexts", d.Owners[0].Contexts, 1)
+	test.Equal(t, "inferred", d.ContextsInferred, !guest.KernelAtLeast(5, 13))
+}

@@ -1,0 +1,248 @@
+//go:build linux && adapter
+
+package inventory
+
+// These tests run on a real kernel, with the test driver's imitations of real cards.
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"syscall"
+	"testing"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
+)
+
+// A countedCard is an imitation of a card, and a Host that sees it alone.
+type countedCard struct {
+	*adaptertest.Card
+	t    *testing.T
+	host *Host
+}
+
+func newCountedCard(t *testing.T, model adaptertest.Model) countedCard {
+	guest.Require(t)
+	c := adaptertest.NewCard(t, model)
+	return countedCard{c, t, openHost(t, Config{Filter: only(c.Name)})}
+}
+
+func (c countedCard) snapshot() *Snapshot { return test.Must(c.host.Snapshot(c.t.Context()))(c.t) }
+
+// whole returns the card's entry, which must have no error.
+func (c countedCard) whole() Device {
+	c.t.Helper()
+	d := c.snapshot().Devices[0]
+	test.Check(c.t, d.Err)
+	return d
+}
+
+func (c countedCard) set(port uint32, values counterValues) {
+	for name, value := range values {
+		c.SetCounter(c.t, port, name, value)
+	}
+}
+
+// rises returns the rates of a change to the card, as if it took one second.
+func (c countedCard) rises(change func()) DeviceRates {
+	before := c.snapshot()
+	change()
+	after := c.snapshot()
+	test.Check(c.t, before.Devices[0].Err, after.Devices[0].Err)
+	return RatesBetween(at(0, readBack(c.t, before).Devices...), at(1, readBack(c.t, after).Devices...)).Devices[0]
+}
+
+func TestAdapterVendorTraffic(t *testing.T) {
+	for model, values := range map[adaptertest.Model]counterValues{
+		adaptertest.Ionic: {
+			"tx_rdma_ucast_bytes": 90, "tx_rdma_mcast_bytes": 10, "rx_rdma_ucast_bytes": 150, "rx_rdma_mcast_bytes": 50,
+			"tx_rdma_ucast_pkts": 2, "tx_rdma_mcast_pkts": 1, "rx_rdma_ucast_pkts": 3, "rx_rdma_mcast_pkts": 1,
+		},
+		adaptertest.ERDMA:        {"hw_tx_bytes_cnt": 100, "hw_rx_bytes_cnt": 200, "hw_tx_packets_cnt": 3, "hw_rx_packets_cnt": 4},
+		adaptertest.Mana:         {"tx_bytes": 100, "rx_bytes": 200, "tx_packets": 3, "rx_packets": 4},
+		adaptertest.EFA:          {"tx_bytes": 100, "rx_bytes": 200, "tx_pkts": 3, "rx_pkts": 4},
+		adaptertest.ManyCounters: {"tx_bytes": 100, "rx_bytes": 200, "tx_pkts": 3, "rx_pkts": 4},
+	} {
+		c, count := newCountedCard(t, model), test.Ptr[uint64]
+		c.set(1, values)
+		test.Equal(t, string(model), c.whole().Ports[0].Traffic, Traffic{count(100), count(200), count(3), count(4)})
+	}
+}
+
+func TestAdapterVendorFaults(t *testing.T) {
+	for model, names := range map[adaptertest.Model][]string{
+		adaptertest.MLX5RoCE: {"rx_icrc_encapsulated", "req_remote_invalid_request", "roce_adp_retrans"},
+		adaptertest.EFA:      {"unresponsive_remote_events", "impaired_remote_conn_events"},
+		adaptertest.Ionic:    {"resp_rx_outouf_seq", "resp_rx_outof_buf", "tx_rdma_retx_pkts", "resp_rx_dup_request", "req_rx_inval_pkts"},
+	} {
+		c, values, want := newCountedCard(t, model), make(counterValues), make(map[string]float64)
+		for _, name := range names {
+			values[name], want[name] = 1, 1
+		}
+		test.Equal(t, string(model), risingFaults(c.rises(func() { c.set(1, values) }).Ports[0].CounterRates), want)
+	}
+}
+
+func TestAdapterFlushesWrapsAndStops(t *testing.T) {
+	c := newCountedCard(t, adaptertest.MLX5InfiniBand)
+	c.set(1, counterValues{"out_of_buffer": 1<<32 - 100})
+	c.SetStandardCounter(t, "link_downed", 255)
+	var tally FaultTally
+	tally.Add(c.snapshot())
+	port := c.rises(func() {
+		c.set(1, counterValues{"out_of_buffer": 1<<32 + 50, "req_cqe_error": 12, "req_cqe_flush_error": 9, "req_remote_access_errors": 2})
+		c.SetStandardCounter(t, "port_xmit_data", 25)
+	}).Ports[0]
+	test.Equal(t, "faults", risingFaults(port.CounterRates), map[string]float64{"out_of_buffer": 150, "req_cqe_error": 1, "req_remote_access_errors": 2})
+	test.Equal(t, "bytes, faults and reset", fmt.Sprint(*port.TxBytes, *port.Faults, port.Reset), "100 153 false")
+	stopped := slices.DeleteFunc(port.Counters, func(c CounterRate) bool { return !c.Stopped })
+	test.Equal(t, "stopped counters", fmt.Sprint(len(stopped), " ", stopped[0].Name, " ", stopped[0].Rate), "1 link_downed <nil>")
+	test.Equal(t, "total of faults", sumOf(tally.Add(c.snapshot())), 153)
+}
+
+func TestAdapterCountersOverflowNetlink(t *testing.T) {
+	c := newCountedCard(t, adaptertest.ManyCounters)
+	fails(t, test.ErrOf(guest.OpenConn(t).Counters(rdmanl.CountersReq{DevIndex: c.Index, PortIndex: 1})), syscall.EMSGSIZE)
+	test.Equal(t, "counters", len(c.whole().Ports[0].Counters), 200)
+
+	d := snapshot(t, openHost(t, Config{Filter: only(c.Name), Omit: PartSysfs}))[0]
+	fails(t, d.Err, syscall.EMSGSIZE)
+	test.Equal(t, "traffic without sysfs", d.Ports[0].Traffic, Traffic{})
+}
+
+func TestAdapterDeviceCounters(t *testing.T) {
+	for model, name := range map[adaptertest.Model]string{
+		adaptertest.EFA: "keep_alive_rcvd", adaptertest.Mana: "sent_cnps", adaptertest.MLX5SwitchdevNoVport: "out_of_buffer",
+	} {
+		c := newCountedCard(t, model)
+		c.SetCounter(t, 0, name, 7)
+		values := c.whole().Counters
+		test.Equal(t, name, values[name], 7)
+		if _, ok := values["lifespan"]; ok {
+			t.Errorf("%s: lifespan is taken for a counter", model)
+		}
+
+		repair := c.Inject(t, adaptertest.FailGetStats, adaptertest.DeviceCounters)
+		c.SetCounter(t, 0, name, 8) // This ends the kernel's reuse of the values.
+		d := c.snapshot().Devices[0]
+		repair()
+		fails(t, d.Err, adaptertest.Errno)
+		test.Equal(t, "counters that failed", d.Counters, nil)
+	}
+}
+
+func TestAdapterRefusalsAreRemembered(t *testing.T) {
+	c := newCountedCard(t, adaptertest.NVSwitch)
+	c.TakeQueries(t)
+	c.whole()
+	test.Equal(t, "files read at first", c.TakeQueries(t).StandardCounters, 21)
+	test.Equal(t, "counters", len(c.whole().Ports[0].StandardCounters), 8)
+	test.Equal(t, "files read the next time", c.TakeQueries(t).StandardCounters, 8)
+}
+
+func TestAdapterBriefRefusal(t *testing.T) {
+	c := newCountedCard(t, adaptertest.MLX5RoCE)
+	c.SetStandardCounter(t, "port_xmit_data", 25)
+	want := c.whole().Ports[0].Traffic
+	repair := c.Inject(t, adaptertest.RefuseTrafficCounters, 1)
+	d := c.snapshot().Devices[0]
+	repair()
+	fails(t, d.Err, syscall.EINVAL)
+	test.Equal(t, "traffic while refused", d.Ports[0].Traffic, Traffic{})
+	test.Equal(t, "traffic afterwards", c.whole().Ports[0].Traffic, want)
+}
+
+func TestAdapterSwitchdev(t *testing.T) {
+	for model, portQueries := range map[adaptertest.Model]int{adaptertest.MLX5Switchdev: 3, adaptertest.MLX5SwitchdevNoVport: 0} {
+		c := newCountedCard(t, model)
+		c.SetStandardCounter(t, "port_xmit_data", 25)
+		c.TakeQueries(t)
+		d := c.whole()
+		queries := c.TakeQueries(t)
+		var used []uint32
+		for _, p := range d.Ports {
+			if !p.Unused {
+				used = append(used, p.Number)
+			} else if p.Counters != nil || p.StandardCounters != nil {
+				t.Errorf("unused port %d has counters", p.Number)
+			}
+		}
+		test.Equal(t, "ports", len(d.Ports), 255)
+		test.Equal(t, "ports in use", used, []uint32{2, 3, adaptertest.UplinkPort})
+		test.Equal(t, "bytes sent", bytesSent(d), map[string]uint64{c.Name + "/255": 100})
+		test.Equal(t, "queries of standard counters", queries.StandardCounters, 21)
+		// The device's files share a query only while they are read within 10 ms.
+		if queries.HWCounters > portQueries+len(d.Counters) || queries.Port > 255+2*len(used) {
+			t.Errorf("%s: too many queries: %+v", model, queries)
+		}
+		t.Logf("%s: %+v", model, queries)
+
+		rates := c.rises(func() {
+			c.SetCounter(t, 0, "out_of_buffer", 5)
+			c.SetStandardCounter(t, "port_rcv_errors", 2)
+		})
+		faults := *rates.Faults
+		for _, p := range rates.Ports {
+			if p.Faults != nil {
+				faults += *p.Faults
+			}
+		}
+		test.Equal(t, "faults of the device and its ports", faults, 7)
+
+		c.SetPortState(t, adaptertest.UplinkPort, rdmanl.PortStateDown)
+		test.Equal(t, "bytes sent with the uplink down", bytesSent(c.whole()), bytesSent(d))
+	}
+}
+
+func TestAdapterOrdinaryDownPortKeepsItsCounters(t *testing.T) {
+	c := newCountedCard(t, adaptertest.MLX5InfiniBand)
+	c.SetPortState(t, 1, rdmanl.PortStateDown)
+	if p := c.whole().Ports[0]; p.Unused || p.Counters == nil || p.Traffic.TxBytes == nil {
+		t.Errorf("the port lacks its counters: %+v", p)
+	}
+}
+
+func TestAdapterSMIRepeatsNothing(t *testing.T) {
+	c := newCountedCard(t, adaptertest.MLX5InfiniBand)
+	smi := c.AddSMI(t, "smi0")
+	c.host = openHost(t, Config{Filter: only(c.Name, smi.Name)})
+	var tally FaultTally
+	before := c.snapshot()
+	tally.Add(before)
+	c.SetStandardCounter(t, "port_xmit_data", 100)
+	c.SetStandardCounter(t, "symbol_error", 3)
+	after := c.snapshot()
+	test.Equal(t, "bytes sent", bytesSent(after.Devices...), map[string]uint64{c.Name + "/1": 400})
+	test.Equal(t, "a plane's own counter", after.Devices[1].Ports[3].StandardCounters["port_xmit_data"], 25)
+	test.Equal(t, "faults", sumOf(tally.Add(after)), 3)
+	plane := RatesBetween(before, after).Devices[1].Ports[0]
+	test.Equal(t, "a plane's rates of bytes and faults", []*float64{plane.TxBytes, plane.Faults}, []*float64{nil, nil})
+}
+
+func TestAdapterOwnersCountDriverQPs(t *testing.T) {
+	c := newCountedCard(t, adaptertest.EFA)
+	c.AddProcess(t, adaptertest.Process{PDs: 1, CQs: 1})
+	c.AddQPs(t, adaptertest.QPs{First: 100, Count: 5, Stride: 1, Type: rdmanl.QPTypeDriver, Port: 1, PID: os.Getpid()})
+	// mlx5 keeps QPs of its own types for itself too.
+	c.AddQPs(t, adaptertest.QPs{First: 200, Count: 2, Stride: 1, Type: rdmanl.QPTypeDriver, Port: 1})
+	qps := make(map[OwnerKind]int)
+	for _, o := range ownersOf(t, c.host) {
+		qps[o.Kind] += o.QPs
+	}
+	test.Equal(t, "QPs of the owners", qps, map[OwnerKind]int{OwnerProcess: 5, OwnerKernel: 2})
+	test.Equal(t, "QPs of the device", c.whole().Resources["qp"].Used, 7)
+}
+
+func TestAdapterOnlyQPsShort(t *testing.T) {
+	c := newCountedCard(t, adaptertest.Mana)
+	c.AddProcess(t, adaptertest.Process{PDs: 1, CQs: 2, MRs: 3, MRBytes: 10})
+	c.AddQPs(t, adaptertest.QPs{First: 100, Count: 5, Stride: 1, Port: 1, PID: os.Getpid()})
+	d := readBack(t, test.Must(c.host.Owners(t.Context()))(t)[0])
+	fails(t, d.Err, rdmanl.ErrIncomplete)
+	fails(t, d.Err, syscall.EOPNOTSUPP)
+	o := d.Owners[0]
+	test.Equal(t, "flag and counts", fmt.Sprint(d.OnlyQPsShort, o.Contexts, o.PDs, o.CQs, o.MRs, o.RegisteredBytes), "true 1 1 2 3 30")
+}
