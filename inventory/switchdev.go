@@ -8,9 +8,10 @@ const mostPhysicalPorts = 8
 // isSwitchdev reports whether a device has a port for each function that its card
 // could have, as mlx5_ib_vport_rep_load makes. The kernel has no flag for that. Such
 // ports carry only raw packets, so the device has no protocol. In case a vendor's
-// own driver gives it RoCE, the number of ports counts too.
+// own driver gives it RoCE, the number of ports counts too. An SMI sub-device has
+// several ports and no protocol as well, but it has a parent.
 func isSwitchdev(d rdmanl.Device) bool {
-	return d.Protocol == "" && d.Ports > 1 || d.Protocol == "roce" && d.Ports > mostPhysicalPorts
+	return d.Protocol == "" && d.Ports > 1 && d.ParentName == "" || d.Protocol == "roce" && d.Ports > mostPhysicalPorts
 }
 
 func isUnused(d rdmanl.Device, p rdmanl.Port) bool {
