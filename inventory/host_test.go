@@ -130,12 +130,16 @@ func TestInsideAPod(t *testing.T) {
 	test.Check(t, err)
 	comm, err := os.ReadFile("/proc/self/comm")
 	test.Check(t, err)
+	want := []string{"unknown 5 0 ", "kernel 1 0 "}
+	if guest.KernelAtLeast(5, 13) { // Before that, a context without objects cannot be seen.
+		want = append(want, "process 0 1 "+strings.TrimSpace(string(comm)))
+	}
 	for _, h := range []*Host{own, hosts} {
 		var got []string
 		for _, o := range ownersOf(t, h) {
 			got = append(got, fmt.Sprintf("%s %d %d %s", o.Kind, o.QPs, o.PID, o.Command))
 		}
-		test.Equal(t, "kind, QPs, PID and command", got, []string{"unknown 5 0 ", "kernel 1 0 ", "process 0 1 " + strings.TrimSpace(string(comm))})
+		test.Equal(t, "kind, QPs, PID and command", got, want)
 	}
 	test.Check(t, context.Close())
 

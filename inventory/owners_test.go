@@ -146,8 +146,13 @@ func TestOwners(t *testing.T) {
 	dir := makeCgroup(t, cgroup)
 	each := test.Scale(100, 5000)
 	leaker := holder.Start(t, dev, "leaker\x1b[2J", each, 0)
-	leaker.AddOrphans(t, each, 1)
-	leaker.Add(t, each, 0)
+	// On Linux 5.10 a QP has the thread of its PD, so only an MR can show a live one.
+	orphanMRs := 1
+	if !guest.KernelAtLeast(6, 1) {
+		orphanMRs = 0
+	}
+	leaker.AddOrphans(t, each, orphanMRs)
+	leaker.Add(t, each, 1-orphanMRs)
 	leaker.AddOrphans(t, each, 0)
 	test.Check(t, os.WriteFile(dir+"/cgroup.procs", fmt.Append(nil, leaker.PID), 0))
 	modest := holder.Start(t, dev, "modest", 10, 1)
@@ -298,7 +303,7 @@ func TestOwnersUnderHidepid(t *testing.T) {
 	if role() == "" {
 		guest.Require(t)
 		dev := rdmatest.New(t)
-		holder.Start(t, dev, "hidden", 5, 0)
+		holder.Start(t, dev, "hidden", 5, 1)
 		for _, mode := range []string{"hidepid=1", "hidepid=2"} {
 			passes(t, again(t, fmt.Sprintln(dev.Name, mode), syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS}))
 		}
@@ -331,9 +336,9 @@ func TestHandBuiltOnlyQPsShort(t *testing.T) {
 
 func TestOwnersContexts(t *testing.T) {
 	dev := rdmatest.New(t)
-	holder.Start(t, dev, "holder", 2, 0)
+	holder.Start(t, dev, "holder", 2, 1)
 	d := test.Must(openHost(t, Config{Filter: only(dev.Name)}).Owners(t.Context()))(t)[0]
 	test.Check(t, d.Err)
-	test.Equal(t, "contexts", d.Owners[0].Contexts, 1)
+	test.Equal(t, "command and contexts", fmt.Sprintln(d.Owners[0].Command, d.Owners[0].Contexts), "holder 1\n")
 	test.Equal(t, "inferred", d.ContextsInferred, !guest.KernelAtLeast(5, 13))
 }
