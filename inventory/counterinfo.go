@@ -93,6 +93,8 @@ func (d Device) reading() counters.Reading {
 	return r
 }
 
-// repeatsParent reports whether the device's ports count what another device's do.
-// An SMI sub-device has a port for each plane of its parent's port.
-func (d Device) repeatsParent() bool { return d.Parent != "" }
+// repeatsAnother reports whether a port of d counts what another port does. An SMI
+// sub-device has a port for each plane of its parent's port.
+func (d Device) repeatsAnother(p Port) bool {
+	return d.Parent != "" || p.Number > 1 && p.reading().SharedByPorts()
+}

@@ -180,3 +180,20 @@ func TestRefusalsForgetOldDevices(t *testing.T) {
 		t.Errorf("%d ports are remembered", len(r.ports))
 	}
 }
+
+func TestHandBuiltManaPortsShareCounters(t *testing.T) {
+	card := roce(0, "mana_0", "eth0")
+	card.Ports, card.ports = 2, append(card.ports, rdmanl.Port{Index: 2, State: uint8(rdmanl.PortStateActive)})
+	h, _ := fakeHost(t, Config{}, card)
+	card.counters = counterValues{"tx_bytes": 0, "requester_oos_nak": 0}
+	before := at(0, snapshot(t, h)...)
+	card.counters = counterValues{"tx_bytes": 9, "requester_oos_nak": 3}
+	after := at(1, snapshot(t, h)...)
+
+	test.Equal(t, "bytes sent", bytesSent(after.Devices...), counterValues{"mana_0/1": 9})
+	ports := RatesBetween(before, after).Devices[0].Ports
+	test.Equal(t, "faults", []*float64{ports[0].Faults, ports[1].Faults}, []*float64{test.Ptr(3.0), nil})
+	var tally FaultTally
+	tally.Add(before)
+	test.Equal(t, "total of faults", sumOf(tally.Add(after)), 3)
+}

@@ -106,8 +106,9 @@ type Port struct {
 	Subnet *Subnet `json:"subnet,omitzero"`
 
 	// Traffic is drawn from the counters below, in the same units for every
-	// driver. A host's ports add up with no byte twice, so it is absent where they
-	// would repeat another's: on a sub-device, and in switchdev mode on all but one.
+	// driver. A host's ports add up with no byte twice, so it is absent on a port
+	// that repeats another: a sub-device's, and all but one of mana's or of a card
+	// in switchdev mode.
 	Traffic Traffic `json:"traffic,omitzero"`
 	// Counters holds the driver's hardware counters under their kernel names,
 	// without optional counters that are off. Nil if the driver has none.

@@ -39,7 +39,7 @@ type FaultTotal struct {
 }
 
 // Add takes the next snapshot, and returns a total for each fault counter of its
-// devices and ports. Copies and sub-devices are left out, since they repeat others.
+// devices and ports. Copies are left out, and so are ports that repeat another.
 //
 // A counter that could not be read keeps its total, and catches up later. A device
 // that the snapshot lacks is forgotten. A snapshot that is nil, or no later than the
@@ -68,13 +68,10 @@ func (t *FaultTally) Add(s *Snapshot) []FaultTotal {
 	}
 	failed := make(map[uint32]bool)
 	for _, d := range s.Devices {
-		if d.repeatsParent() {
-			continue
-		}
 		failed[d.Index] = d.Err != nil
 		add(d, faultSource{device: d.Index}, d.reading())
 		for _, p := range d.Ports {
-			if !p.Unused {
+			if !p.Unused && !d.repeatsAnother(p) {
 				add(d, faultSource{d.Index, p.Number, true}, p.reading())
 			}
 		}

@@ -56,7 +56,8 @@ type CounterRate struct {
 	Rate *float64
 	// Faults is Rate less the rates of the counters that this one includes, so that
 	// sums have no flush and no fault twice. It is nil if the counter is no fault,
-	// if one of those rates is nil, and on a sub-device, whose parent counts the same.
+	// if one of those rates is nil, and on a port that repeats another, as a
+	// sub-device's do.
 	Faults *float64
 	// Reset is true if the counter fell, and a wrap does not explain that.
 	Reset bool
@@ -81,14 +82,14 @@ func RatesBetween(before, after *Snapshot) Rates {
 			earlier[d.Index] = d
 		}
 	}
+	m := meter{seconds: rates.Interval.Seconds()}
 	for _, d := range after.Devices {
-		m := meter{seconds: rates.Interval.Seconds(), noFaults: d.repeatsParent()}
 		rates.Devices = append(rates.Devices, m.device(earlier[d.Index], d))
 	}
 	return rates
 }
 
-// A meter turns the rises of one device's counters into rates.
+// A meter turns the rises of counters into rates.
 type meter struct {
 	seconds  float64
 	noFaults bool
@@ -112,6 +113,7 @@ func (m meter) device(before, after Device) DeviceRates {
 		earlier[p.Number] = p
 	}
 	for _, p := range after.Ports {
+		m.noFaults = after.repeatsAnother(p)
 		rates.Ports = append(rates.Ports, m.port(earlier[p.Number], p))
 	}
 	return rates

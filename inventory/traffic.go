@@ -14,15 +14,12 @@ type Traffic struct {
 
 // addTraffic sets each port's Traffic from the counters that have been read.
 func (r *deviceReader) addTraffic() {
-	if r.device.repeatsParent() {
-		return
-	}
 	for i, state := range r.counterStates {
+		port := &r.device.Ports[i]
 		// One source must not stand in while another fails, or the totals would jump.
-		if !state.hardwareKnown {
+		if !state.hardwareKnown || r.device.repeatsAnother(*port) {
 			continue
 		}
-		port := &r.device.Ports[i]
 		totals := port.reading().Traffic()
 		if totals == (counters.Totals{}) && !state.hasStandard && r.listed.Ports == 1 {
 			totals = counters.HardwareTraffic(r.device.Counters)

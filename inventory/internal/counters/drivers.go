@@ -176,6 +176,8 @@ var efa = driver{
 // hw/mana/counters.c.
 var mana = driver{
 	name: "mana",
+	// mana_ib_get_hw_port_stats asks for the function's counters, whatever the port.
+	sharedPortsSign: "requester_oos_nak",
 	rows: []row{
 		{Traffic, u64, names{
 			"tx_bytes", "tx_packets", "rx_bytes", "rx_packets", "rx_send_requests", "rx_write_requests", "rx_read_requests",

@@ -61,6 +61,17 @@ func (r Reading) Describe() []Counter {
 	return all
 }
 
+// SharedByPorts reports whether the driver shows the same hardware counters on every
+// port of the device.
+func (r Reading) SharedByPorts() bool {
+	for i := range drivers {
+		if _, ok := r.Hardware[drivers[i].sharedPortsSign]; ok && drivers[i].sharedPortsSign != "" {
+			return true
+		}
+	}
+	return false
+}
+
 // present returns those of names that r has as hardware counters, sorted and
 // each once.
 func (r Reading) present(names []string) []string {

@@ -13,6 +13,9 @@ type driver struct {
 	copies map[string]string
 	// traffic is the zero value if the standard counters speak for the driver.
 	traffic trafficNames
+	// sharedPortsSign is set for a driver that shows one set of hardware counters on
+	// all ports. It is a name that no other driver is likely to have.
+	sharedPortsSign string
 	// restIsInternal makes every name that no row has a known counter of the
 	// class Other.
 	restIsInternal bool

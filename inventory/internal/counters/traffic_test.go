@@ -63,3 +63,8 @@ func TestTrafficBetween(t *testing.T) {
 		Reading{Hardware: card(rxe, values{"sent_bytes": 60}), Standard: values{"port_xmit_data": 15}}).Traffic
 	test.Equal(t, "the hardware counters were missed once", got, Totals{})
 }
+
+func TestUnreadableTrafficIsAbsent(t *testing.T) {
+	got := HardwareTraffic(card(ionic, values{"tx_rdma_ucast_bytes": 1<<64 - 1, "tx_rdma_mcast_bytes": 5}))
+	test.Equal(t, "bytes sent", got.TxBytes, nil)
+}
