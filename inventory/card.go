@@ -4,7 +4,21 @@ import "github.com/rdmanl/rdmanl/inventory/internal/sysfs"
 
 // readCard adds what sysfs says about the card and its place on the bus.
 func (r *deviceReader) readCard(dir *sysfs.Device) {
-	pci, err := dir.PCI()
+	function, err := dir.PCI()
 	r.ok(err)
-	r.device.PCI = (*PCI)(pci)
+	r.device.PCI = newPCI(function)
+	r.device.SubFunction, err = dir.SubFunction()
+	r.ok(err)
+	if !r.wants(partAudit) {
+		return
+	}
+	card, err := dir.Card()
+	r.ok(err)
+	r.device.BoardID, r.device.AdapterType, r.device.NodeDescription = card.BoardID, card.AdapterType, card.NodeDescription
+	// A VF has no link of its own.
+	if pci := r.device.PCI; pci != nil && !pci.VF && r.wants(partAudit) {
+		link, err := dir.PCIeLink()
+		r.ok(err)
+		pci.LinkSpeed, pci.MaxLinkSpeed, pci.LinkWidth, pci.MaxLinkWidth = link.Speed, link.MaxSpeed, link.Width, link.MaxWidth
+	}
 }

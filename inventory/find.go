@@ -10,14 +10,24 @@ import (
 	"strings"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/inventory/internal/netdev"
 	"github.com/rdmanl/rdmanl/inventory/internal/sysfs"
 )
 
 // Find returns the devices that query names, read as for [Host.Snapshot]. The
-// query is the name of a device, or else the name of a port's netdev or a PCI
-// address. An address can be in upper or lower case, with or without the domain.
-// A netdev or an address can have several devices. A device found by its name is
-// the only one queried.
+// query is the first of these that has a device:
+//
+//   - The name of a device, which is then the only one queried.
+//   - A PCI address, in upper or lower case, with or without the domain. It also names
+//     the devices of the function's sub-functions; see [Device.SubFunction].
+//   - The name of a sub-function, such as "mlx5_core.sf.4".
+//   - A name or alternative name of a network interface in the Host's namespace: a
+//     port's netdev, an IPoIB partition, a bond or one of its members, or whatever is
+//     stacked above those, such as a VLAN, a macvlan or a bridge.
+//
+// An interface can be stacked on one in another namespace, as in a pod. Find then
+// needs sysfs. Without CAP_NET_ADMIN over that namespace it goes by the interface's
+// MAC and IP addresses, and gives an error if those do not settle it.
 //
 // Without an error there is at least one device. The error matches
 // [os.ErrNotExist], and lists the devices that there are, only if every device was
@@ -35,11 +45,9 @@ func (h *Host) Find(ctx context.Context, query string) ([]Device, error) {
 	if i := slices.IndexFunc(listed, func(d rdmanl.Device) bool { return d.Name == query }); i >= 0 {
 		found = listed[i : i+1]
 	} else {
-		var s search
-		// dev_valid_name refuses a colon, so an address is never a netdev's name.
-		if sysfs.IsPCIAddress(query) {
-			s = h.searchPCI(ctx, listed, sys, query)
-		} else {
+		s := h.searchBus(ctx, listed, sys, query)
+		if len(s.found) == 0 && len(s.unknown) == 0 {
+			// An alternative name can look like a PCI address.
 			s = h.searchNetdev(ctx, listed, sys, query)
 		}
 		found, err = s.found, cmp.Or(s.err(query), listErr)
@@ -59,6 +67,8 @@ type search struct {
 	read    []Device // what was read of each device
 	found   []rdmanl.Device
 	unknown []Device // those that may match, but could not be read
+	// stackErr is the failure to read the network interfaces.
+	stackErr error
 }
 
 // add files the device, as listed and as read, by whether it matches.
@@ -75,6 +85,12 @@ func (s *search) add(listed rdmanl.Device, d Device, matches bool) {
 }
 
 func (s *search) err(query string) error {
+	if s.stackErr != nil {
+		return &kindError{
+			kinds: []error{rdmanl.ErrIncomplete, s.stackErr},
+			text:  fmt.Sprintf("inventory: cannot tell which interfaces are below %q: %v", query, s.stackErr),
+		}
+	}
 	if len(s.unknown) == 0 {
 		return nil
 	}
@@ -90,25 +106,37 @@ func (h *Host) readPCI(ctx context.Context, listed []rdmanl.Device, sys *sysfsJo
 	return h.describe(ctx, jobFindPCI, listed, sys, partDetails|PartLink)
 }
 
-func (h *Host) searchPCI(ctx context.Context, listed []rdmanl.Device, sys *sysfsJoin, address string) (s search) {
-	for i, d := range h.readPCI(ctx, listed, sys) {
-		s.add(listed[i], d, d.PCI != nil && sysfs.MatchPCIAddress(d.PCI.Address, address))
+// searchBus looks for a PCI address or a sub-function, if the query has the form of one.
+func (h *Host) searchBus(ctx context.Context, listed []rdmanl.Device, sys *sysfsJoin, query string) (s search) {
+	if !namesBusDevice(query) {
+		return s
 	}
-	if len(s.found) == 0 && len(s.unknown) == 0 {
-		// The error will list each device with its netdevs.
-		s.read = h.describe(ctx, jobFindNetdev, listed, sys, partDetails)
+	for i, d := range h.readPCI(ctx, listed, sys) {
+		s.add(listed[i], d, d.SubFunction == query || d.PCI != nil && sysfs.MatchPCIAddress(d.PCI.Address, query))
 	}
 	return s
 }
 
-func (h *Host) searchNetdev(ctx context.Context, listed []rdmanl.Device, sys *sysfsJoin, netdev string) (s search) {
-	for i, d := range h.describe(ctx, jobFindNetdev, listed, sys, partDetails) {
-		if knowsEveryNetdev(listed[i], d) && !errors.Is(d.Err, errGone) {
-			d.Err = nil // Whatever else failed cannot change the answer.
+func namesBusDevice(query string) bool {
+	return sysfs.IsPCIAddress(query) || sysfs.IsSubFunction(query)
+}
+
+func (h *Host) searchNetdev(ctx context.Context, listed []rdmanl.Device, sys *sysfsJoin, name string) (s search) {
+	stack, err := readNetdevs(ctx, h, func(step stepFunc) (netdev.Stack, error) { return h.netdevs.Stack(name, step) })
+	s.stackErr = err
+	candidates := h.readCandidates(ctx, listed, sys, stack)
+	for i, matches := range matchStack(stack, candidates) {
+		d := candidates[i].Device
+		if len(stack.Links) == 0 {
+			// There is no stack to go by, but a port can still have a netdev of this name.
+			matches = name != "" && slices.ContainsFunc(d.Ports, func(p Port) bool { return p.Netdev == name })
 		}
-		s.add(listed[i], d, netdev != "" && slices.ContainsFunc(d.Ports, func(p Port) bool { return p.Netdev == netdev }))
+		s.add(listed[i], d, matches)
 	}
-	if len(s.found) == 0 || len(s.unknown) == 0 {
+	if len(stack.Links) == 0 && namesBusDevice(name) {
+		s.unknown = nil // searchBus has ruled them out.
+	}
+	if len(s.found) == 0 || len(s.unknown) == 0 || stack.Branches() {
 		return s
 	}
 	// A netdev belongs to one PCI function, so a failing device on another function
@@ -146,6 +174,9 @@ func notFound(query string, devices []Device, withSysfs bool) error {
 		if d.PCI != nil {
 			aliases = append(aliases, d.PCI.Address)
 		}
+		if d.SubFunction != "" {
+			aliases = append(aliases, d.SubFunction)
+		}
 		items[i] = printable(d.Name)
 		if aliases != nil {
 			items[i] += fmt.Sprintf(" (%s)", strings.Join(aliases, ", "))
@@ -153,6 +184,9 @@ func notFound(query string, devices []Device, withSysfs bool) error {
 	}
 	if sysfs.IsPCIAddress(query) && !withSysfs {
 		return errorOf(os.ErrNotExist, "inventory: cannot find the PCI address %q without sysfs; %s", query, listChoices("devices", items))
+	}
+	if sysfs.IsSubFunction(query) && !withSysfs {
+		return errorOf(os.ErrNotExist, "inventory: cannot find the sub-function %q without sysfs; %s", query, listChoices("devices", items))
 	}
 	return errorOf(os.ErrNotExist, "inventory: no RDMA device has the name, netdev or PCI address %q; %s", query, listChoices("devices", items))
 }

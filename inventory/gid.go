@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net/netip"
 	"os"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/inventory/internal/netdev"
 	"github.com/rdmanl/rdmanl/inventory/internal/sysfs"
 )
 
@@ -53,7 +55,7 @@ func (h *Host) GIDs(ctx context.Context, device string, port uint32) ([]GID, err
 
 // RoCEv2Index returns the index of the RoCE v2 GID for an IPv4 or IPv6 address
 // of a port. If several netdevs have the address, an IPv6 zone chooses among
-// them by name; otherwise the lowest index wins. If the port has no such GID,
+// them, by any of its names; otherwise the lowest index wins. If the port has no such GID,
 // the error matches [os.ErrNotExist] and lists the addresses that it has. The
 // kernel adds a GID a moment after the address.
 func (h *Host) RoCEv2Index(ctx context.Context, device string, port uint32, addr netip.Addr) (int, error) {
@@ -64,12 +66,23 @@ func (h *Host) RoCEv2Index(ctx context.Context, device string, port uint32, addr
 	if err != nil {
 		return 0, err
 	}
+	zone := addr.Zone()
+	if zone != "" {
+		// The table has each netdev's main name, and also netdevs of other namespaces.
+		link, err := readNetdevs(ctx, h, func(stepFunc) (*netdev.Link, error) { return h.netdevs.Lookup(addr.Zone()) })
+		if err != nil {
+			return 0, fmt.Errorf("inventory: look up %s: %w", printable(zone), err)
+		}
+		if link != nil {
+			zone = link.Name
+		}
+	}
 	var others []string
 	for _, gid := range gids {
 		if gid.Type != GIDTypeRoCEv2 {
 			continue
 		}
-		if gid.Addr.As16() == addr.As16() && (addr.Zone() == "" || addr.Zone() == gid.Netdev) {
+		if gid.Addr.As16() == addr.As16() && (zone == "" || zone == gid.Netdev) {
 			return gid.Index, nil
 		}
 		others = append(others, gid.Addr.Unmap().String())

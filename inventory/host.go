@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"time"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/inventory/internal/netdev"
 	"github.com/rdmanl/rdmanl/inventory/internal/procfs"
 	"github.com/rdmanl/rdmanl/inventory/internal/watchdog"
 )
@@ -31,6 +33,11 @@ type Config struct {
 
 	// Omit names the parts of a [Device] that Snapshot and Find leave unread.
 	Omit Part
+
+	// NetdevCounters makes Snapshot and Find fill in [Port.NetdevCounters], unless
+	// [PartLink] is omitted. It needs no privilege. On hardware it costs several
+	// firmware commands for each port, under a lock that all netdevs share.
+	NetdevCounters bool
 
 	// Timeout is how long a device may take over a single answer before it
 	// counts as hung. It does not limit a long list whose parts keep coming; a
@@ -56,8 +63,10 @@ const (
 	PartLink                              // all else about a Port: its states, link layer, rate, netdev and subnet
 	PartSysfs                             // all that comes from sysfs
 
+	// partAudit is the card's model, its node description and its PCIe link.
+	partAudit Part = 1 << 31
 	// partDetails is what neither a search nor Watch needs.
-	partDetails = PartCounters | PartStandardCounters | PartQPCounters | PartResources | PartNodes
+	partDetails = PartCounters | PartStandardCounters | PartQPCounters | PartResources | PartNodes | partAudit
 )
 
 // A Host reads the RDMA devices of one network namespace. It is safe for
@@ -66,6 +75,7 @@ const (
 // Host behaves as a closed one.
 type Host struct {
 	kernel   kernel
+	netdevs  netdevs
 	config   Config
 	watchdog watchdog.Watchdog[readKey]
 	refusals refusals
@@ -91,15 +101,19 @@ func Open(config *Config) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newHost(conn{c}, *config), nil
+	links, err := netdev.Open(config.NetNS)
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("inventory: open rtnetlink: %w", err), c.Close())
+	}
+	return newHost(conn{c}, links, *config), nil
 }
 
-func newHost(k kernel, config Config) *Host {
+func newHost(k kernel, links netdevs, config Config) *Host {
 	config.SysRoot = cmp.Or(config.SysRoot, "/sys")
 	config.ProcRoot = cmp.Or(config.ProcRoot, "/proc")
 	config.Timeout = cmp.Or(config.Timeout, 5*time.Second)
 	config.PollInterval = cmp.Or(config.PollInterval, 2*time.Second)
-	h := &Host{kernel: k, config: config, threadExists: procfs.ThreadExists}
+	h := &Host{kernel: k, netdevs: links, config: config, threadExists: procfs.ThreadExists}
 	h.watchdog.Timeout = config.Timeout
 	h.lifetime, h.cancel = context.WithCancel(context.Background())
 	return h
@@ -113,7 +127,7 @@ func (h *Host) Close() error {
 		return nil
 	}
 	h.cancel()
-	return h.kernel.Close()
+	return errors.Join(h.kernel.Close(), h.netdevs.Close())
 }
 
 func (h *Host) isClosed() bool { return h.lifetime == nil || h.lifetime.Err() != nil }

@@ -44,7 +44,7 @@ func TestHandBuiltSnapshotAsJSON(t *testing.T) {
 		"resources": {"qp": {"used": 3, "limit": 131072}, "ctx": {"used": 0}},
 		"ports": [{
 			"number": 1, "state": "ACTIVE", "phys_state": "LINK_UP", "link_layer": "ethernet",
-			"rate_bits_per_second": 100000000000, "netdev": "eth0",
+			"rate_bits_per_second": 100000000000, "width": 2, "speed": "HDR", "netdev": "eth0",
 			"traffic": {"tx_bytes": 1000, "rx_bytes": 0, "tx_packets": 5},
 			"counters": {"out_of_buffer": 7, "rdma_tx_bytes": 1},
 			"standard_counters": {"port_xmit_data": 250, "port_rcv_data": 0, "port_xmit_packets": 5},

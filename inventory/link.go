@@ -5,7 +5,7 @@ import (
 	"github.com/rdmanl/rdmanl/inventory/internal/sysfs"
 )
 
-// readLink adds a port's link layer, rate and IPoIB interface.
+// readLink adds a port's link layer, rate, width, speed and IPoIB interface.
 func (r *deviceReader) readLink(dir *sysfs.Device, port *Port) {
 	linkLayer, err := dir.LinkLayer(port.Number)
 	r.ok(err)
@@ -16,15 +16,18 @@ func (r *deviceReader) readLink(dir *sysfs.Device, port *Port) {
 		port.LinkLayer = LinkLayerEthernet
 	}
 	if port.State > rdmanl.PortStateDown {
-		if rate, err := dir.Rate(port.Number); r.ok(err) && rate != 0 {
-			port.Rate = &rate
+		if rate, err := dir.Rate(port.Number); r.ok(err) && rate.BitsPerSecond != 0 {
+			port.Rate, port.Width, port.Speed = &rate.BitsPerSecond, rate.Width, rate.Speed
 		}
 	}
-	if port.LinkLayer == LinkLayerInfiniBand && port.Netdev == "" {
-		port.Netdev, port.NetdevIndex, err = dir.IPoIB(port.Number)
-		r.ok(err)
+	if port.Netdev == "" && canHaveIPoIB(r.device, *port) {
+		interfaces, err := dir.IPoIB(port.Number)
+		if r.ok(err) && len(interfaces) > 0 {
+			port.Netdev, port.NetdevIndex = interfaces[0].Name, interfaces[0].Index
+		}
 	}
 }
 
-// readNetdevCounters adds the ethtool counters of the ports' netdevs, if they are asked for.
-func (r *deviceReader) readNetdevCounters(job, func(Device)) {}
+// canHaveIPoIB is false for a sub-device. It shares its parent's PCI function, but
+// the interfaces there are the parent's.
+func canHaveIPoIB(d Device, p Port) bool { return p.LinkLayer == LinkLayerInfiniBand && d.Parent == "" }

@@ -1,5 +1,7 @@
 package inventory
 
+import "github.com/rdmanl/rdmanl/inventory/internal/sysfs"
+
 // PCI describes the PCI function behind a device. Several devices can share
 // one: sub-devices, sub-functions, and the ports of some cards.
 type PCI struct {
@@ -18,4 +20,23 @@ type PCI struct {
 	VF bool `json:"vf"`
 	// PFAddress is the address of a VF's physical function, and otherwise empty.
 	PFAddress string `json:"pf_address,omitzero"`
+
+	// LinkSpeed is the present speed of each lane of the PCIe link, in transfers per
+	// second: 32e9 for PCIe 5. LinkWidth is the present number of lanes. MaxLinkSpeed
+	// and MaxLinkWidth are the most that the card can do, in any slot. Each is zero
+	// for a VF, and if the function does not say.
+	LinkSpeed    uint64 `json:"link_transfers_per_second,omitzero"`
+	MaxLinkSpeed uint64 `json:"max_link_transfers_per_second,omitzero"`
+	LinkWidth    int    `json:"link_width,omitzero"`
+	MaxLinkWidth int    `json:"max_link_width,omitzero"`
+}
+
+func newPCI(f *sysfs.PCI) *PCI {
+	if f == nil {
+		return nil
+	}
+	return &PCI{
+		Address: f.Address, VendorID: f.VendorID, DeviceID: f.DeviceID, Driver: f.Driver,
+		NUMANode: f.NUMANode, VF: f.VF, PFAddress: f.PFAddress,
+	}
 }

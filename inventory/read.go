@@ -21,6 +21,7 @@ const (
 	jobSnapshot
 	jobFindNetdev
 	jobFindPCI
+	jobNetdevs
 	jobPortStates
 	jobOwners
 	jobGIDs

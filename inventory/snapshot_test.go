@@ -32,7 +32,7 @@ func TestHandBuiltCards(t *testing.T) {
 	test.Equal(t, "sub-function", sf.PCI, pf.PCI)
 	test.Equal(t, "ports of a mixed card", ib.Ports, []Port{
 		{
-			Number: 1, State: rdmanl.PortStateActive, LinkLayer: LinkLayerInfiniBand, Rate: test.Ptr[uint64](2.5e9),
+			Number: 1, State: rdmanl.PortStateActive, LinkLayer: LinkLayerInfiniBand, Rate: test.Ptr[uint64](2.5e9), Width: 1, Speed: "SDR",
 			Netdev: "ib0", NetdevIndex: 5, Subnet: &Subnet{Prefix: 0xfe80 << 48, LID: 12, SMLID: 1},
 		},
 		{Number: 2, State: rdmanl.PortStateActive, LinkLayer: LinkLayerEthernet},
@@ -48,10 +48,11 @@ func TestHandBuiltOmit(t *testing.T) {
 		PartResources:        func(d *Device, _ *Port) { d.Resources = nil },
 		PartNodes:            func(d *Device, _ *Port) { d.Nodes = nil },
 		PartLink: func(_ *Device, p *Port) {
-			p.State, p.PhysState, p.LinkLayer, p.Rate, p.Netdev = 0, 0, "", nil, ""
+			p.State, p.PhysState, p.LinkLayer, p.Rate, p.Width, p.Speed, p.Netdev = 0, 0, "", nil, 0, "", ""
 		},
 		PartSysfs: func(d *Device, p *Port) {
 			d.PCI, d.Nodes, p.Rate, p.StandardCounters, p.Traffic = nil, nil, nil, nil, Traffic{}
+			p.Width, p.Speed = 0, ""
 		},
 	} {
 		h, _ := mellanox(t, Config{Omit: part})

@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// PCI describes a PCI function. Package inventory's type of the same name has the
-// same fields, and explains them.
+// PCI describes a PCI function. Package inventory's type of the same name explains
+// the fields.
 type PCI struct {
 	Address   string // the directory's name
 	VendorID  string // vendor
@@ -88,4 +88,11 @@ func MatchPCIAddress(address, query string) bool {
 		}
 	}
 	return true
+}
+
+// SameSlot reports whether two addresses, spelt as in sysfs, differ at most in their function.
+func SameSlot(a, b string) bool {
+	slotA, _, _ := strings.Cut(a, ".")
+	slotB, _, _ := strings.Cut(b, ".")
+	return slotA == slotB
 }

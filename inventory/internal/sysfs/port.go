@@ -28,52 +28,88 @@ func (d *Device) LinkLayer(port uint32) (LinkLayer, error) {
 	return LinkLayer(text), err
 }
 
-// Rate reads ports/N/rate, in bits per second. Zero means that there is none.
-func (d *Device) Rate(port uint32) (uint64, error) {
+// A Rate is the content of a port's rate file, such as "400 Gb/sec (4X NDR)".
+type Rate struct {
+	BitsPerSecond uint64
+	Width         int
+	Speed         string
+}
+
+// Rate reads ports/N/rate. Zero means that there is none.
+func (d *Device) Rate(port uint32) (Rate, error) {
 	path := portPath(port, "rate")
 	// rate_show gives EINVAL if the driver reports no link width.
 	text, err := d.dir.text(path, syscall.EINVAL)
 	if text == "" {
-		return 0, err
+		return Rate{}, err
 	}
 	rate, ok := parseRate(text)
 	if !ok {
-		return 0, d.dir.malformed(path, text)
+		return Rate{}, d.dir.malformed(path, text)
 	}
 	return rate, nil
 }
 
-// parseRate turns "2.5 Gb/sec (1X SDR)" into bits per second.
-func parseRate(text string) (uint64, bool) {
-	number, _, found := strings.Cut(text, " Gb/sec")
-	gigabits, err := strconv.ParseFloat(number, 64)
-	if inRange := gigabits >= 0 && gigabits < 1e9; !found || err != nil || !inRange {
-		return 0, false
+func parseRate(text string) (rate Rate, ok bool) {
+	if rate.BitsPerSecond, ok = parseGiga(text, " Gb/sec"); !ok {
+		return Rate{}, false
 	}
-	return uint64(math.Round(gigabits * 1e9)), true
+	_, lanes, found := strings.Cut(text, " (")
+	if !found {
+		return rate, true
+	}
+	width, speed, _ := strings.Cut(strings.TrimSuffix(lanes, ")"), "X")
+	n, err := strconv.ParseUint(width, 10, 8)
+	rate.Width, rate.Speed = int(n), strings.TrimSpace(speed)
+	return rate, err == nil
 }
 
-// IPoIB returns a port's IPoIB interface, or "" if it has none. Netlink does not
-// tie those to ports, so it looks among the netdevs of the same card.
-func (d *Device) IPoIB(port uint32) (name string, index uint32, _ error) {
+// parseGiga returns the number before a unit, times 10⁹.
+func parseGiga(text, unit string) (uint64, bool) {
+	number, _, found := strings.Cut(text, unit)
+	giga, err := strconv.ParseFloat(number, 64)
+	if inRange := giga >= 0 && giga < 1e9; !found || err != nil || !inRange {
+		return 0, false
+	}
+	return uint64(math.Round(giga * 1e9)), true
+}
+
+// A Netdev is a network interface in the namespace that sysfs was mounted in.
+type Netdev struct {
+	Name  string
+	Index uint32
+}
+
+// IPoIB returns a port's IPoIB interfaces: its main one, and then its partitions by
+// name. Netlink does not tie those to ports, so it looks among the netdevs of the
+// same card.
+func (d *Device) IPoIB(port uint32) ([]Netdev, error) {
 	const arphrdInfiniBand = 32
 	names, err := d.dir.list("device/net")
+	var main, partitions []Netdev
 	for _, name := range names {
-		var failure error
 		complete := true
 		attribute := func(file string) uint64 {
 			// For a netdev that is being removed, netdev_show gives EINVAL and kernfs ENODEV.
-			n, found, err := d.dir.number("device/net/"+name+"/"+file, 32, syscall.EINVAL, syscall.ENODEV)
-			complete, failure = complete && found, cmp.Or(failure, err)
+			n, found, failure := d.dir.number("device/net/"+name+"/"+file, 32, syscall.EINVAL, syscall.ENODEV)
+			complete, err = complete && found, cmp.Or(err, failure)
 			return n
 		}
-		// dev_port counts from 0. The iflink of a partition's interface is its parent.
-		if attribute("type") == arphrdInfiniBand && attribute("dev_port")+1 == uint64(port) {
-			if index := attribute("ifindex"); index == attribute("iflink") && complete {
-				return name, uint32(index), nil
-			}
+		// dev_port counts from 0.
+		if attribute("type") != arphrdInfiniBand || attribute("dev_port")+1 != uint64(port) {
+			continue
 		}
-		err = cmp.Or(err, failure)
+		// The iflink of a partition is its parent's index.
+		switch index, iflink := attribute("ifindex"), attribute("iflink"); {
+		case !complete:
+		case index == iflink:
+			main = append(main, Netdev{name, uint32(index)})
+		default:
+			partitions = append(partitions, Netdev{name, uint32(index)})
+		}
 	}
-	return "", 0, err
+	if err != nil {
+		return nil, err
+	}
+	return append(main, partitions...), nil
 }

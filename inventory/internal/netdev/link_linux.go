@@ -1,0 +1,170 @@
+package netdev
+
+import (
+	"encoding/binary"
+	"errors"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/mdlayher/netlink"
+	"golang.org/x/sys/unix"
+)
+
+const (
+	maxAltName = 127 // ALTIFNAMSIZ, less the NUL
+	skipStats  = 8   // RTEXT_FILTER_SKIP_STATS
+)
+
+// stackedKinds are those whose IFLA_LINK is the interface below. For veth and netkit
+// it is the peer, and for an IP tunnel a hint for routing. For an IPoIB partition it
+// is the parent's index, with nothing to say which namespace the parent is in.
+var stackedKinds = []string{"vlan", "macvlan", "macvtap", "ipvlan", "ipvtap", "macsec", "dsa", "virt_wifi"}
+
+// Lookup returns the interface with a name or alternative name, or nil if there is none.
+func (c *Conn) Lookup(name string) (*Link, error) {
+	if name == "" || len(name) > maxAltName || strings.Contains(name, "\x00") {
+		return nil, nil
+	}
+	// The kernel looks for either attribute among both kinds of name.
+	attrs := netlink.NewAttributeEncoder()
+	if len(name) < unix.IFNAMSIZ {
+		attrs.String(unix.IFLA_IFNAME, name)
+	} else {
+		attrs.String(unix.IFLA_ALT_IFNAME, name)
+	}
+	return first(c.getLinks(id{namespace: ownNamespace}, 0, attrs))
+}
+
+// link returns nil if there is no such interface. In another namespace it needs
+// CAP_NET_ADMIN there, and otherwise rtnl_get_net_ns_capable gives EACCES.
+func (c *Conn) link(target id) (*Link, error) {
+	return first(c.getLinks(target, 0, netlink.NewAttributeEncoder()))
+}
+
+func first(links []Link, err error) (*Link, error) {
+	switch {
+	case errors.Is(err, unix.ENODEV):
+		return nil, nil
+	case err != nil:
+		return nil, err
+	case len(links) == 0:
+		return nil, errShortMessage
+	}
+	return &links[0], nil
+}
+
+// members returns the interfaces that have the given master.
+func (c *Conn) members(master id) ([]Link, error) {
+	attrs := netlink.NewAttributeEncoder()
+	attrs.Uint32(unix.IFLA_MASTER, master.index)
+	return c.getLinks(id{namespace: master.namespace}, netlink.Dump, attrs)
+}
+
+func (c *Conn) getLinks(target id, flags netlink.HeaderFlags, attrs *netlink.AttributeEncoder) ([]Link, error) {
+	header := make([]byte, unix.SizeofIfInfomsg)
+	binary.NativeEndian.PutUint32(header[4:], target.index)
+	attrs.Uint32(unix.IFLA_EXT_MASK, skipStats)
+	if target.namespace != ownNamespace {
+		attrs.Int32(unix.IFLA_TARGET_NETNSID, int32(target.namespace))
+	}
+	replies, err := c.request(unix.RTM_GETLINK, flags, header, attrs)
+	if err != nil {
+		return nil, err
+	}
+	links := make([]Link, len(replies))
+	for i, m := range replies {
+		if links[i], err = decodeLink(m.Data, target.namespace); err != nil {
+			return nil, err
+		}
+	}
+	return links, nil
+}
+
+// decodeLink decodes an RTM_NEWLINK about an interface of the given namespace.
+func decodeLink(data []byte, in namespace) (Link, error) {
+	attrs, err := attributes(data, unix.SizeofIfInfomsg)
+	if err != nil {
+		return Link{}, err
+	}
+	l := Link{id: id{in, binary.NativeEndian.Uint32(data[4:])}, lower: id{namespace: in}}
+	var iflink uint32
+	for attrs.Next() {
+		switch attrs.Type() {
+		case unix.IFLA_IFNAME:
+			l.Name = attrs.String()
+		case unix.IFLA_ADDRESS:
+			l.HardwareAddr = attrs.Bytes()
+		case unix.IFLA_MASTER:
+			l.master = id{in, attrs.Uint32()}
+		case unix.IFLA_LINK:
+			iflink = attrs.Uint32()
+		case unix.IFLA_LINK_NETNSID:
+			// rtnl_fill_link_netnsid gives the ID that the asking socket's namespace uses.
+			l.lower.namespace = namespace(attrs.Int32())
+		case unix.IFLA_LINKINFO:
+			attrs.Nested(l.decodeInfo)
+		}
+	}
+	if slices.Contains(stackedKinds, l.kind) {
+		l.lower.index = iflink
+	}
+	l.IPoIB = binary.NativeEndian.Uint16(data[2:]) == unix.ARPHRD_INFINIBAND && !isBond(l.kind)
+	return l, attrs.Err()
+}
+
+func isBond(kind string) bool { return kind == "bond" || kind == "team" }
+
+// decodeInfo relies on rtnl_link_info_fill to put the kind before its data.
+func (l *Link) decodeInfo(info *netlink.AttributeDecoder) error {
+	for info.Next() {
+		switch {
+		case info.Type() == unix.IFLA_INFO_KIND:
+			l.kind = info.String()
+		case info.Type() == unix.IFLA_INFO_SLAVE_KIND:
+			l.bonded = isBond(info.String())
+		case info.Type() == unix.IFLA_INFO_DATA && l.kind == "vxlan":
+			info.Nested(l.decodeVXLAN)
+		}
+	}
+	return nil
+}
+
+// decodeVXLAN finds the interface that a VXLAN was stacked on, if any.
+func (l *Link) decodeVXLAN(data *netlink.AttributeDecoder) error {
+	for data.Next() {
+		if data.Type() == unix.IFLA_VXLAN_LINK {
+			l.lower.index = data.Uint32()
+		}
+	}
+	return nil
+}
+
+// addrs returns the IP addresses of the Conn's namespace, by the index of their interface.
+func (c *Conn) addrs() (map[uint32][]netip.Addr, error) {
+	replies, err := c.request(unix.RTM_GETADDR, netlink.Dump, make([]byte, unix.SizeofIfAddrmsg), netlink.NewAttributeEncoder())
+	if err != nil {
+		return nil, err
+	}
+	addrs := make(map[uint32][]netip.Addr)
+	for _, m := range replies {
+		attrs, err := attributes(m.Data, unix.SizeofIfAddrmsg)
+		if err != nil {
+			return nil, err
+		}
+		var addr netip.Addr
+		for attrs.Next() {
+			// Where both are given, IFA_ADDRESS is the far end of a point-to-point link.
+			if attrs.Type() == unix.IFA_LOCAL || attrs.Type() == unix.IFA_ADDRESS && !addr.IsValid() {
+				addr, _ = netip.AddrFromSlice(attrs.Bytes())
+			}
+		}
+		if err := attrs.Err(); err != nil {
+			return nil, err
+		}
+		if index := binary.NativeEndian.Uint32(m.Data[4:]); addr.IsValid() {
+			addrs[index] = append(addrs[index], addr)
+		}
+	}
+	return addrs, nil
+}

@@ -1,0 +1,88 @@
+// Package netdev reads how network interfaces are stacked, over rtnetlink, and
+// their ethtool counters. It changes nothing and loads no module.
+package netdev
+
+import (
+	"errors"
+	"net"
+	"net/netip"
+)
+
+// ErrUnsettled means that the interfaces changed during each of several attempts
+// to read them.
+var ErrUnsettled = errors.New("the network interfaces keep changing")
+
+// tries limits those attempts.
+const tries = 8
+
+// A namespace is the ID by which the Conn's network namespace knows another one.
+type namespace int64
+
+// ownNamespace is no ID, since those have 32 bits.
+const ownNamespace namespace = 1 << 32
+
+// An id identifies an interface. An index means nothing outside its namespace.
+type id struct {
+	namespace namespace
+	index     uint32
+}
+
+// A Link is a network interface.
+type Link struct {
+	Name         string
+	HardwareAddr net.HardwareAddr
+	// IPoIB is true for an IPoIB interface or partition, but not for a bond of them.
+	IPoIB bool
+
+	id     id
+	kind   string // IFLA_INFO_KIND; empty for most hardware
+	lower  id     // what a VLAN or the like is on; the index is 0 for other kinds
+	master id     // the index is 0 if there is none
+	bonded bool   // the master is a bond or a team
+}
+
+// Index returns the interface's index, and whether that is an index of the Conn's
+// namespace.
+func (l Link) Index() (index uint32, local bool) { return l.id.index, l.id.namespace == ownNamespace }
+
+// A Stack is an interface and those that its traffic can pass through.
+type Stack struct {
+	// Links starts with the interface itself, which is followed by all below it.
+	// It is empty if there is no such interface.
+	Links []Link
+	// Bonds holds the bonds and teams that are not in Links, but have a member there.
+	Bonds []Bond
+	// Hidden is nil unless the stack goes on in a namespace that may not be read.
+	Hidden *Hidden
+}
+
+// Branches reports whether the stack can end in more than one interface.
+func (s Stack) Branches() bool {
+	ends := 0
+	for _, l := range s.Links {
+		if l.lower.index == 0 { // A bond or a bridge counts beside its members.
+			ends++
+		}
+	}
+	return ends > 1 || len(s.Bonds) > 0 || s.Hidden != nil
+}
+
+// A Bond is a bond or team, seen from one of its members.
+type Bond struct {
+	Link
+	// MemberBus is that member's bus address as ethtool gives it, such as
+	// "0000:3b:00.1". It is empty if there is none, or the member is in another namespace.
+	MemberBus string
+	// Others holds the other members, and all below them.
+	Others []Link
+}
+
+// Hidden holds the clues to a part of a [Stack] that may not be read.
+type Hidden struct {
+	// Err is the kernel's refusal.
+	Err error
+	// Above holds the interfaces that are directly above that part.
+	Above []Link
+	// Addrs holds the IP addresses of the Stack's Links in the Conn's namespace, by name.
+	Addrs map[string][]netip.Addr
+}

@@ -1,0 +1,23 @@
+//go:build !linux
+
+package netdev
+
+import "errors"
+
+// A Conn exists only on Linux.
+type Conn struct{}
+
+// Open fails.
+func Open(int) (*Conn, error) { return nil, errors.ErrUnsupported }
+
+// Close does nothing.
+func (*Conn) Close() error { return nil }
+
+// Lookup fails.
+func (*Conn) Lookup(string) (*Link, error) { return nil, errors.ErrUnsupported }
+
+// Stack fails.
+func (*Conn) Stack(string, func() error) (Stack, error) { return Stack{}, errors.ErrUnsupported }
+
+// Counters fails.
+func (*Conn) Counters(uint32) (map[string]uint64, error) { return nil, errors.ErrUnsupported }

@@ -1,0 +1,224 @@
+package inventory
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/inventory/internal/netdev"
+	"github.com/rdmanl/rdmanl/inventory/internal/sysfs"
+)
+
+// This file decides which devices a stack of network interfaces leads to.
+
+// netdevs is what this package uses of [netdev.Conn].
+type netdevs interface {
+	Lookup(name string) (*netdev.Link, error)
+	Stack(name string, step stepFunc) (netdev.Stack, error)
+	Counters(index uint32) (map[string]uint64, error)
+	Close() error
+}
+
+// readNetdevs runs read under the watchdog, because a stuck driver can hold the
+// rtnl lock.
+func readNetdevs[T any](ctx context.Context, h *Host, read func(stepFunc) (T, error)) (T, error) {
+	value, err := readDevice(ctx, h, jobNetdevs, rdmanl.Device{}, func(step stepFunc, _ rdmanl.Device) (T, error) { return read(step) })
+	return value, asFailure(err)
+}
+
+// A candidate is a device with the clues to which interfaces are its own.
+type candidate struct {
+	Device
+	clues
+}
+
+// clues tie a device to interfaces that netlink does not name: IPoIB, and those of
+// other namespaces.
+type clues struct {
+	gids  []GID
+	ipoib []sysfs.Netdev
+}
+
+var errNeedsGIDs = errorOf(errors.ErrUnsupported, "the interface is stacked on one in another namespace, and sysfs does not show the GID table")
+
+// readCandidates reads the devices' ports, and the clues that the stack calls for.
+func (h *Host) readCandidates(ctx context.Context, listed []rdmanl.Device, sys *sysfsJoin, stack netdev.Stack) []candidate {
+	candidates := make([]candidate, len(listed))
+	ports := make(map[uint32][]Port)
+	links := slices.Clone(stack.Links)
+	for _, bond := range stack.Bonds {
+		links = append(links, bond.Others...)
+	}
+	hasIPoIB := sys != nil && slices.ContainsFunc(links, func(l netdev.Link) bool { return l.IPoIB })
+	hasForeign := stack.Hidden != nil || slices.ContainsFunc(links, isForeign)
+	for i, d := range h.describe(ctx, jobFindNetdev, listed, sys, partDetails) {
+		candidates[i].Device = d
+		for _, p := range d.Ports {
+			if hasIPoIB && canHaveIPoIB(d, p) || hasForeign && p.LinkLayer == LinkLayerEthernet && (p.Netdev == "" || sys != nil) {
+				ports[d.Index] = append(ports[d.Index], p)
+			}
+		}
+	}
+	if len(ports) == 0 {
+		return candidates
+	}
+	for i, result := range readDevices(ctx, h, jobGIDs, listed, func(step stepFunc, d rdmanl.Device, _ func(clues)) (clues, error) {
+		if ports[d.Index] == nil {
+			return clues{}, nil
+		}
+		c, err := readClues(step, sys, d, ports[d.Index])
+		return c, h.checkGone(d, err)
+	}) {
+		candidates[i].clues = result.value
+		if ports[listed[i].Index] != nil {
+			candidates[i].Err = cmp.Or(candidates[i].Err, deviceError(listed[i], result.Err))
+		}
+	}
+	return candidates
+}
+
+func readClues(step stepFunc, sys *sysfsJoin, d rdmanl.Device, ports []Port) (c clues, err error) {
+	var entry sysfsEntry
+	if sys != nil {
+		entry, err = sys.open(step, d, false)
+	}
+	if entry.dir == nil {
+		if slices.ContainsFunc(ports, func(p Port) bool { return p.LinkLayer == LinkLayerEthernet && p.Netdev == "" }) {
+			err = cmp.Or(err, errNeedsGIDs)
+		}
+		return c, err
+	}
+	defer entry.dir.Close()
+	for _, p := range ports {
+		table, err := entry.dir.GIDs(p.Number, step)
+		if err != nil {
+			return c, err
+		}
+		for _, g := range table {
+			c.gids = append(c.gids, GID{Addr: g.Addr, Netdev: g.Netdev})
+		}
+		if p.LinkLayer == LinkLayerInfiniBand {
+			interfaces, err := entry.dir.IPoIB(p.Number)
+			if err != nil {
+				return c, err
+			}
+			c.ipoib = append(c.ipoib, interfaces...)
+		}
+	}
+	return c, nil
+}
+
+func isForeign(l netdev.Link) bool {
+	_, local := l.Index()
+	return !local
+}
+
+// isOn reports whether one of the device's ports is directly on the interface.
+func (c candidate) isOn(l netdev.Link) bool {
+	index, local := l.Index()
+	// Indices from sysfs count only with the name, since it may be another namespace's sysfs.
+	if local && (slices.Contains(c.ipoib, sysfs.Netdev{Name: l.Name, Index: index}) || slices.ContainsFunc(c.Ports, func(p Port) bool {
+		return p.NetdevIndex == index && (p.LinkLayer != LinkLayerInfiniBand || p.Netdev == l.Name)
+	})) {
+		return true
+	}
+	return slices.ContainsFunc(c.gids, func(g GID) bool {
+		return (l.IPoIB || !local && g.Netdev == l.Name) && madeFrom(g.Addr, l.HardwareAddr)
+	})
+}
+
+// madeFrom reports whether a GID and a hardware address belong to the same port.
+func madeFrom(gid netip.Addr, hardware net.HardwareAddr) bool {
+	g := gid.As16()
+	switch len(hardware) {
+	case 20: // An IPoIB address ends with the port's GUID.
+		return bytes.Equal(g[8:], hardware[12:])
+	case 6:
+		// RoCE's default GID is the link-local address that addrconf_ifid_eui48 makes,
+		// with its two middle bytes left open. iWARP's only GID starts with the MAC.
+		roce := gid.IsLinkLocalUnicast() && bytes.Equal([]byte{g[8] ^ 2, g[9], g[10], g[13], g[14], g[15]}, hardware)
+		return roce || [10]byte(g[6:]) == [10]byte{} && bytes.Equal(g[:6], hardware)
+	}
+	return false
+}
+
+// sharesBond reports whether the device is on another member of the bond, and can send
+// through this one. A software device sends through the bond, and so through any
+// member. A card can only use its own ports.
+func (c candidate) sharesBond(bond netdev.Bond) bool {
+	otherCard := c.PCI != nil && sysfs.IsPCIAddress(bond.MemberBus) && !sysfs.SameSlot(c.PCI.Address, bond.MemberBus)
+	return !otherCard && slices.ContainsFunc(bond.Others, c.isOn)
+}
+
+// matchStack reports for each candidate whether the stack leads to it. It sets the Err
+// of those for which it cannot tell.
+func matchStack(stack netdev.Stack, candidates []candidate) []bool {
+	matches := make([]bool, len(candidates))
+	if stack.Hidden != nil {
+		matches = matchHidden(stack, candidates)
+	}
+	mayHaveOwn := false
+	for i, c := range candidates {
+		matches[i] = matches[i] || slices.ContainsFunc(stack.Links, c.isOn)
+		mayHaveOwn = mayHaveOwn || matches[i] || c.Err != nil && !errors.Is(c.Err, errGone)
+	}
+	for i, c := range candidates {
+		for _, bond := range stack.Bonds {
+			// A member that has a device of its own does not name the other members' devices.
+			matches[i] = matches[i] || c.isOn(bond.Link) || !mayHaveOwn && c.sharesBond(bond)
+		}
+	}
+	return matches
+}
+
+// matchHidden is matchStack for the part of a stack that may not be read. It has two
+// clues. A VLAN or an ipvlan has the MAC of the interface below it. And the kernel
+// gives a RoCE port a GID for each address of each interface above it, in any namespace.
+func matchHidden(stack netdev.Stack, candidates []candidate) []bool {
+	hidden := stack.Hidden
+	// Pods often repeat a name and an address, but a link-local one comes from the MAC.
+	linkLocal := func(a netip.Addr) bool { return a.Is6() && a.IsLinkLocalUnicast() }
+	hasAddress := func(g GID) bool {
+		addrs := hidden.Addrs[g.Netdev]
+		return slices.Contains(addrs, g.Addr.Unmap()) && (linkLocal(g.Addr) || !slices.ContainsFunc(addrs, linkLocal))
+	}
+	matches := make([]bool, len(candidates))
+	holders := make(map[GID][]int) // for each address that another pod may have too
+	for i, c := range candidates {
+		for _, g := range c.gids {
+			switch {
+			case slices.ContainsFunc(hidden.Above, func(l netdev.Link) bool { return madeFrom(g.Addr, l.HardwareAddr) }),
+				hasAddress(g) && linkLocal(g.Addr):
+				matches[i] = true
+			case hasAddress(g) && !slices.Contains(holders[g], i):
+				holders[g] = append(holders[g], i)
+			}
+		}
+	}
+	inDoubt := make([]bool, len(candidates))
+	foundByMAC := slices.Contains(matches, true) && len(hidden.Above) == 1
+	for _, devices := range holders {
+		for _, i := range devices {
+			matches[i] = matches[i] || len(devices) == 1 && !foundByMAC
+			inDoubt[i] = !foundByMAC
+		}
+	}
+	// A RoCE device that lacks the GIDs is ruled out, if there is an address to make them from.
+	addressed := hidden.Addrs[stack.Links[0].Name] != nil ||
+		!slices.ContainsFunc(hidden.Above, func(l netdev.Link) bool { return isForeign(l) || hidden.Addrs[l.Name] == nil })
+	for i, c := range candidates {
+		elsewhere := len(c.gids) > 0 && slices.ContainsFunc(c.Ports, func(p Port) bool { return p.LinkLayer == LinkLayerEthernet && p.Netdev == "" })
+		noClue := elsewhere && !foundByMAC && (!addressed || c.Protocol == "iw")
+		if !matches[i] && c.Err == nil && (inDoubt[i] || noClue) {
+			candidates[i].Err = fmt.Errorf("inventory: %s: %w", printable(c.Name), errorOf(hidden.Err,
+				"the interface is stacked on one in another namespace, which takes CAP_NET_ADMIN to read, and its addresses do not settle it"))
+		}
+	}
+	return matches
+}
