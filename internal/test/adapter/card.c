@@ -24,7 +24,7 @@ static void get_fw_str(struct ib_device *ib, char *str)
 
 static struct card *card_of(struct device *dev)
 {
-	return to_card(container_of(dev, struct ib_device, dev));
+	return to_card(rdma_device_to_ibdev(dev));
 }
 
 static ssize_t board_id_show(struct device *dev, struct device_attribute *attr, char *text)
