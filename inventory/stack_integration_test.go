@@ -1,0 +1,285 @@
+//go:build linux && integration
+
+package inventory
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
+)
+
+// ip runs commands of the ip program in the calling thread's namespace.
+func ip(t *testing.T, commands ...string) {
+	t.Helper()
+	cmd := exec.Command("ip", "-batch", "-")
+	cmd.Stdin = strings.NewReader(strings.Join(commands, "\n") + "\n")
+	if output, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("ip %q: %v: %s", commands, err, output)
+	}
+}
+
+// addLinks takes arguments of ip link add that start with a name. The interfaces
+// last until the test ends.
+func addLinks(t *testing.T, links ...string) {
+	t.Helper()
+	guest.Require(t)
+	const group = 4242
+	var commands []string
+	for _, link := range links {
+		name, rest, _ := strings.Cut(link, " ")
+		commands = append(commands, fmt.Sprintf("link add name %s group %d %s", name, group, rest))
+	}
+	route := openRoute(t)
+	t.Cleanup(func() {
+		if err := route.DeleteGroup(group); !errors.Is(err, syscall.ENODEV) {
+			test.Check(t, err)
+		}
+	})
+	ip(t, commands...)
+}
+
+// addRXE adds a device named "on_" and the netdev's name for each netdev.
+func addRXE(t *testing.T, netdevs ...string) {
+	t.Helper()
+	c := guest.OpenConn(t)
+	for _, netdev := range netdevs {
+		test.Check(t, c.NewLink(rdmanl.NewLinkReq{DevName: "on_" + netdev, LinkType: "rxe", NdevName: netdev}))
+		index := test.Must(c.DeviceByName("on_" + netdev))(t).Index
+		t.Cleanup(func() { test.Check(t, c.DelLink(rdmanl.DelLinkReq{DevIndex: index})) })
+	}
+}
+
+// A pod is a network namespace with a sysfs of its own.
+type pod struct {
+	t       *testing.T
+	ns      *os.File
+	path    string // for ip's netns argument
+	sysRoot string
+}
+
+const threadNamespace = "/proc/thread-self/ns/net"
+
+func newPod(t *testing.T) *pod {
+	guest.Require(t)
+	p := &pod{t: t, sysRoot: t.TempDir()}
+	p.switchThread(func() {
+		test.Check(t, unix.Unshare(unix.CLONE_NEWNET), unix.Mount("sysfs", p.sysRoot, "sysfs", 0, ""))
+		p.ns = test.Must(os.Open(threadNamespace))(t)
+	})
+	p.path = fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), p.ns.Fd())
+	t.Cleanup(func() { test.Check(t, unix.Unmount(p.sysRoot, 0), p.ns.Close()) })
+	return p
+}
+
+// switchThread lets f change the thread's namespace.
+func (p *pod) switchThread(f func()) {
+	runtime.LockOSThread()
+	home := test.Must(os.Open(threadNamespace))(p.t)
+	defer func() {
+		test.Check(p.t, unix.Setns(int(home.Fd()), unix.CLONE_NEWNET), home.Close())
+		runtime.UnlockOSThread()
+	}()
+	f()
+}
+
+func (p *pod) run(f func()) {
+	p.switchThread(func() {
+		test.Check(p.t, unix.Setns(int(p.ns.Fd()), unix.CLONE_NEWNET))
+		f()
+	})
+}
+
+func (p *pod) ip(commands ...string) { p.run(func() { ip(p.t, commands...) }) }
+
+// add makes an interface in the pod, from ip link add's arguments in the test's namespace.
+func (p *pod) add(name, arguments string) {
+	ip(p.t, "link add name "+name+" netns "+p.path+" "+arguments)
+}
+
+func (p *pod) config() Config { return Config{NetNS: int(p.ns.Fd()), SysRoot: p.sysRoot} }
+
+// answers maps queries to the names of their devices, or to one of two errors.
+type answers map[string]string
+
+const (
+	miss    = "(no device)"
+	refused = "(not without privilege)"
+)
+
+func (want answers) check(t *testing.T, h *Host) {
+	t.Helper()
+	got := make(answers)
+	for query := range want {
+		found, err := h.Find(t.Context(), query)
+		words := names(found)
+		switch {
+		case errors.Is(err, os.ErrNotExist):
+			words = append(words, miss)
+		case errors.Is(err, rdmanl.ErrIncomplete) && errors.Is(err, os.ErrPermission):
+			words = append(words, refused)
+		case err != nil:
+			words = append(words, err.Error())
+		}
+		got[query] = strings.Join(words, " ")
+	}
+	test.Equal(t, "Find", got, want)
+}
+
+// checkAsNobody runs the calling test again, in the pod and without privilege. That
+// test must start with checkedForParent.
+func (want answers) checkAsNobody(p *pod) {
+	p.t.Helper()
+	role := test.Must(json.Marshal(want))(p.t)
+	p.run(func() {
+		passes(p.t, again(p.t, string(role), syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}))
+	})
+}
+
+func checkedForParent(t *testing.T) bool {
+	if role() == "" {
+		return false
+	}
+	var want answers
+	test.Check(t, json.Unmarshal([]byte(role()), &want))
+	want.check(t, openHost(t, Config{}))
+	return true
+}
+
+func awaitGID(t *testing.T, h *Host, device, netdev, addr string) {
+	t.Helper()
+	test.Eventually(t, device+" has a GID for "+addr, func() bool {
+		return slices.ContainsFunc(test.Must(h.GIDs(t.Context(), device, 1))(t), func(g GID) bool {
+			return g.Netdev == netdev && g.Addr.Unmap() == address(addr)
+		})
+	})
+}
+
+func TestFindStackedInterfaces(t *testing.T) {
+	addLinks(t, "d0 type dummy", "d1 type dummy", "plain type dummy", "beside type dummy",
+		"vlan link d0 type vlan id 10 proto 802.1ad", "qinq link vlan type vlan id 20",
+		"mac link qinq type macvlan", "ipv link d0 type ipvlan", "vx type vxlan id 5 dev d0 dstport 4789",
+		"plain.7 link plain type vlan id 7", "vxplain type vxlan id 6 dstport 4789",
+		"br type bridge", "br.5 link br type vlan id 5", "outer type veth peer name inner", "emptybr type bridge")
+	long := strings.Repeat("x", 127)
+	ip(t, "link set d1 master br", "link set beside master br", "link set inner master br",
+		"link property add dev d0 altname short altname "+long, "link property add dev mac altname a:b altname 3b:00.0")
+	addRXE(t, "d0", "d1")
+	answers{
+		"d0": "on_d0", "vlan": "on_d0", "qinq": "on_d0", "mac": "on_d0", "ipv": "on_d0", "vx": "on_d0",
+		"short": "on_d0", long: "on_d0", "a:b": "on_d0", "3b:00.0": "on_d0",
+		"br": "on_d1", "br.5": "on_d1",
+		"beside": miss, "inner": miss, "outer": miss, "plain": miss, "plain.7": miss, "vxplain": miss, "emptybr": miss, "lo": miss,
+		long + "x": miss, "d0\x00": miss, "d0:1": miss, "": miss,
+	}.check(t, openHost(t, Config{}))
+}
+
+func TestFindBonds(t *testing.T) {
+	var links, enslave []string
+	for bond, members := range map[string][]string{"one": {"a0", "a1"}, "both": {"b0", "b1"}, "none": {"c0"}, "under": {"e0", "e1"}} {
+		links = append(links, bond+" type bond mode active-backup")
+		for _, member := range members {
+			links = append(links, member+" type dummy")
+			enslave = append(enslave, "link set "+member+" master "+bond)
+		}
+	}
+	addLinks(t, append(links, "f0 up type dummy", "f1 up type dummy", "f0.3 link f0 type vlan id 3", "f1.3 link f1 type vlan id 3", "ofvlans type bond")...)
+	ip(t, append(enslave, "link set f0.3 master ofvlans", "link set f1.3 master ofvlans")...)
+	addLinks(t, "one.9 link one type vlan id 9", "a1.4 link a1 type vlan id 4")
+	addRXE(t, "a0", "b0", "b1", "under", "f0")
+	answers{
+		"one": "on_a0", "a0": "on_a0", "a1": "on_a0", "one.9": "on_a0", "a1.4": "on_a0",
+		"both": "on_b0 on_b1", "b0": "on_b0", "b1": "on_b1",
+		"none": miss, "c0": miss,
+		"under": "on_under", "e0": "on_under", "e1": "on_under",
+		"ofvlans": "on_f0", "f1.3": "on_f0",
+	}.check(t, openHost(t, Config{}))
+}
+
+func TestFindFromAPod(t *testing.T) {
+	if checkedForParent(t) {
+		return
+	}
+	addLinks(t, "d0 index 700 up type dummy", "d1 up type dummy", "plain index 701 up type dummy",
+		"m0 type dummy", "m1 type dummy", "bond up type bond mode active-backup")
+	ip(t, "link set m0 master bond", "link set m1 master bond")
+	addRXE(t, "d0", "d1", "m0")
+	p, twin, h := newPod(t), newPod(t), openHost(t, Config{})
+	for name, arguments := range map[string]string{
+		"vlan": "link d0 type vlan id 10", "mac": "link d0 type macvlan", "bare": "link d0 type macvlan",
+		"net1": "link d1 type macvlan", "net2": "link d1 type macvlan", "overbond": "link bond type vlan id 11",
+		"other": "link plain type macvlan", "eth0": "type veth peer name hostside",
+	} {
+		p.add(name, arguments)
+	}
+	// These have the index of d0, and the name and index that "other" is stacked on.
+	p.ip("link add name impostor index 700 type dummy", "link add name d0 index 701 type dummy",
+		"link add name qinq link vlan type vlan id 20", "link add name local link impostor type vlan id 1",
+		"address add 192.0.2.1/32 dev mac", "address add 192.0.2.2/32 dev other",
+		"address add 192.0.2.3/32 dev net1", "address add 192.0.2.4/32 dev net2", "address add fe80::4/64 dev net2")
+	// Another pod has the same names and addresses, on another device.
+	twin.add("net1", "link d0 type macvlan")
+	twin.add("net2", "link d0 type macvlan")
+	twin.ip("address add 192.0.2.3/32 dev net1", "address add 192.0.2.4/32 dev net2")
+	for _, gid := range [][3]string{
+		{"on_d0", "mac", "192.0.2.1"}, {"on_d0", "net1", "192.0.2.3"}, {"on_d1", "net1", "192.0.2.3"},
+		{"on_d0", "net2", "192.0.2.4"}, {"on_d1", "net2", "fe80::4"},
+	} {
+		awaitGID(t, h, gid[0], gid[1], gid[2])
+	}
+
+	want := answers{
+		"vlan": "on_d0", "qinq": "on_d0", "mac": "on_d0", "bare": "on_d0", "net1": "on_d1", "net2": "on_d1", "overbond": "on_m0",
+		"other": miss, "eth0": miss, "impostor": miss, "d0": miss, "local": miss, "bond": miss,
+	}
+	want.check(t, openHost(t, p.config()))
+	want.check(t, openHost(t, Config{NetNS: int(p.ns.Fd())}))
+	answers{"mac": miss, "hostside": miss}.check(t, h)
+	want["bare"], want["net1"] = refused, refused
+	want.checkAsNobody(p)
+
+	_, err := openHost(t, Config{NetNS: int(p.ns.Fd()), Omit: PartSysfs}).Find(t.Context(), "vlan")
+	fails(t, err, rdmanl.ErrIncomplete)
+	fails(t, err, errors.ErrUnsupported)
+}
+
+// The GID table is at its emptiest for a standby member and for a netdev that is down.
+func TestFindIdlePortsFromAPod(t *testing.T) {
+	addLinks(t, "active type dummy", "standby type dummy", "bond up type bond mode active-backup",
+		"off type dummy", "changed type dummy", "member up type dummy", "br up type bridge")
+	addRXE(t, "active", "standby", "off", "changed", "member")
+	ip(t, "link set active master bond", "link set standby master bond", "link set member master br",
+		"link set changed address 02:00:00:00:00:07", "address add 192.0.2.9/32 dev member")
+	awaitGID(t, openHost(t, Config{}), "on_member", "member", "192.0.2.9") // The kernel handles changes in order.
+	p := newPod(t)
+	for _, lower := range []string{"bond", "off", "changed", "br"} {
+		p.add(lower+".1", "link "+lower+" type vlan id 1")
+	}
+	answers{"bond.1": "on_active on_standby", "off.1": "on_off", "changed.1": "on_changed", "br.1": "on_member"}.check(t, openHost(t, p.config()))
+}
+
+func TestRoCEv2IndexByAlternativeName(t *testing.T) {
+	addLinks(t, "d0 up type dummy", "d0.1 link d0 type vlan id 1")
+	addRXE(t, "d0")
+	h := openHost(t, Config{})
+	ip(t, "link property add dev d0.1 altname storage", "address add fe80::9/64 dev d0", "address add fe80::9/64 dev d0.1")
+	awaitGID(t, h, "on_d0", "d0", "fe80::9")
+	awaitGID(t, h, "on_d0", "d0.1", "fe80::9")
+	index := func(zone string) int {
+		return test.Must(h.RoCEv2Index(t.Context(), "on_d0", 1, address("fe80::9%"+zone)))(t)
+	}
+	test.Equal(t, "index", index("storage"), index("d0.1"))
+	test.Equal(t, "it is the parent's index", index("storage") == index("d0"), false)
+}
