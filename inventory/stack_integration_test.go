@@ -36,19 +36,14 @@ func ip(t *testing.T, commands ...string) {
 func addLinks(t *testing.T, links ...string) {
 	t.Helper()
 	guest.Require(t)
-	const group = 4242
-	var commands []string
-	for _, link := range links {
-		name, rest, _ := strings.Cut(link, " ")
-		commands = append(commands, fmt.Sprintf("link add name %s group %d %s", name, group, rest))
-	}
 	route := openRoute(t)
-	t.Cleanup(func() {
-		if err := route.DeleteGroup(group); !errors.Is(err, syscall.ENODEV) {
-			test.Check(t, err)
-		}
-	})
-	ip(t, commands...)
+	for _, link := range links {
+		ip(t, "link add name "+link)
+		name, _, _ := strings.Cut(link, " ")
+		index := test.Must(route.Index(name))(t)
+		// One at a time, from the top: on Linux 5.10, deleting a stack as a group can hang.
+		t.Cleanup(func() { test.Check(t, route.Delete(index)) })
+	}
 }
 
 // addRXE adds a device named "on_" and the netdev's name for each netdev.

@@ -33,10 +33,10 @@ func ip(t *testing.T, args ...string) {
 }
 
 // openWithVeth makes the pair v0 and v1, with the indices 500 and 501. Each counts the
-// other's index as peer_ifindex.
+// other's index as peer_ifindex. v0 has enough counters to fill more than a page.
 func openWithVeth(t *testing.T) *Conn {
 	guest.Require(t)
-	ip(t, "link", "add", "name", "v0", "index", "500", "group", "7", "type", "veth", "peer", "name", "v1", "index", "501")
+	ip(t, "link", "add", "name", "v0", "index", "500", "group", "7", "numrxqueues", "128", "type", "veth", "peer", "name", "v1", "index", "501")
 	c := test.Must(Open(0))(t)
 	t.Cleanup(func() {
 		ip(t, "link", "delete", "group", "7")
@@ -63,6 +63,7 @@ func TestCountersThroughATradeOfNames(t *testing.T) {
 func TestAStaleCountIsNoticed(t *testing.T) {
 	c := openWithVeth(t)
 	count := uint32(len(test.Must(c.Counters(500))(t)))
+	test.Equal(t, "the values fill more than a page", int(count)*valueSize > os.Getpagesize(), true)
 	for _, stale := range []uint32{1, count - 1, count + 1} {
 		test.ErrorIs(t, "names", test.ErrOf(c.readTable("v0", nameSize, unix.ETHTOOL_GSTRINGS, statsSet, stale)), errChanged)
 		test.ErrorIs(t, "values", test.ErrOf(c.readTable("v0", valueSize, unix.ETHTOOL_GSTATS, stale)), errChanged)
