@@ -76,12 +76,23 @@ baseline: go-tool-apidiff
 	for module in . exporter; do PATH="$(BUILD):$$PATH" RDMANL_BASELINE=$(CURDIR)/internal/test/released/baseline \
 		go -C $$module test -count=1 -tags apidiff -run '^TestReleased' ./...; done
 
+# The version of the latest kernel, such as 7.3, and the source of its RDMA drivers.
+LATEST = $(shell awk '/MAJOR|PATCHLEVEL/ { printf "%s%s", dot, $$3; dot = "." }' \
+	$$($(BUILD)/debfetch latest linux-libc-dev)/usr/include/linux/version.h)
+
+$(BUILD)/linux-source-%:
+	rm -rf $@.part && mkdir -p $@.part
+	tar -xf $$($(BUILD)/debfetch latest $(@F))/usr/src/$(@F).tar.xz -C $@.part --strip-components=1 $(@F)/drivers/infiniband
+	mv $@.part $@
+
 test-host: test-tools
 	go test -race ./...
 	go test -count=1 -coverprofile $(BUILD)/cover.out .
 	go tool cover -func $(BUILD)/cover.out | awk 'END { if ($$NF + 0 < 90) { print "coverage is below 90%"; exit 1 } }'
 	GOARCH=386 $(STRICT_TEST) . ./internal/nlsock ./internal/wholelist $(STRICT)
 	$(STRICT_TEST) -tags uapi -run TestConstants . -headers $$($(BUILD)/debfetch latest linux-libc-dev)/usr/include $(STRICT)
+	$(MAKE) $(BUILD)/linux-source-$(LATEST)
+	$(STRICT_TEST) -tags uapi -run TestSource ./inventory/internal/counters -source $(BUILD)/linux-source-$(LATEST) $(STRICT)
 
 # TestReplay and TestProof* also run on what the guests have just recorded.
 test-guests: $(KERNELS:%=test-library-%) $(KERNELS:%=test-packages-%)
@@ -113,7 +124,7 @@ test-exporter: test-tools
 	$(MAKE) -C exporter test RDMAVM=$(RDMAVM)
 
 soak: test-tools
-	RDMANL_SOAK=1 go test -count=1 -run 'TestModel|TestChurn' . ./internal/wholelist
+	RDMANL_SOAK=1 go test -count=1 -run 'TestModel|TestChurn' . ./internal/wholelist ./inventory/internal/counters
 	$(MAKE) test-guests SOAK=1 TIMEOUT=60m
 	$(MAKE) -C exporter soak RDMAVM=$(RDMAVM)
 

@@ -55,7 +55,7 @@ type Part uint
 // The parts that can be omitted. A device's identity and the numbers of its
 // ports are always read.
 const (
-	PartCounters         Part = 1 << iota // Port.Counters, and with them Port.Traffic and Port.QPCounters
+	PartCounters         Part = 1 << iota // Port.Counters and Device.Counters, and with them Port.Traffic and Port.QPCounters
 	PartStandardCounters                  // Port.StandardCounters: on hardware, a firmware query each
 	PartQPCounters                        // Port.QPCounters
 	PartResources                         // Device.Resources

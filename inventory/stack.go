@@ -58,6 +58,9 @@ func (h *Host) readCandidates(ctx context.Context, listed []rdmanl.Device, sys *
 	hasIPoIB := sys != nil && slices.ContainsFunc(links, func(l netdev.Link) bool { return l.IPoIB })
 	hasForeign := stack.Hidden != nil || slices.ContainsFunc(links, isForeign)
 	for i, d := range h.describe(ctx, jobFindNetdev, listed, sys, partDetails) {
+		if knowsEveryNetdev(listed[i], d) && !errors.Is(d.Err, errGone) {
+			d.Err = nil // Whatever else failed cannot change the answer.
+		}
 		candidates[i].Device = d
 		for _, p := range d.Ports {
 			if hasIPoIB && canHaveIPoIB(d, p) || hasForeign && p.LinkLayer == LinkLayerEthernet && (p.Netdev == "" || sys != nil) {

@@ -2,6 +2,7 @@ package sysfs
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"strconv"
 	"syscall"
@@ -25,6 +26,7 @@ func (d *Device) StandardCounters(port uint32, skip []string, step func() error)
 	}
 	defer files.close()
 	names, err := files.names()
+	var invalid []string // the files that gave EINVAL
 	for _, name := range names {
 		if slices.Contains(skip, name) {
 			continue
@@ -33,6 +35,8 @@ func (d *Device) StandardCounters(port uint32, skip []string, step func() error)
 			return c, cmp.Or(err, stop)
 		}
 		switch value, found, failure := readCounter(files, name); {
+		case errors.Is(failure, syscall.EINVAL):
+			invalid = append(invalid, name)
 		case failure != nil:
 			err = cmp.Or(err, failure)
 		case !found:
@@ -44,14 +48,21 @@ func (d *Device) StandardCounters(port uint32, skip []string, step func() error)
 			c.Values[name] = value
 		}
 	}
+	for _, name := range invalid {
+		if queryWasAnswered(name, c.Values) {
+			err = cmp.Or(err, files.failure("read", name, syscall.EINVAL))
+		} else {
+			c.Refused = append(c.Refused, name)
+		}
+	}
+	slices.Sort(c.Refused)
 	return c, err
 }
 
-// readCounter knows the two ways in which show_pma_counter says that the driver
-// does not keep a counter: EINVAL, and on older kernels a text. get_perf_mad also
-// turns a failed firmware command into EINVAL, which nothing here can tell apart.
+// readCounter takes the text that older kernels show for a driver without standard
+// counters as absence.
 func readCounter(files *dir, name string) (value uint64, found bool, _ error) {
-	text, err := files.text(name, syscall.EINVAL)
+	text, err := files.text(name)
 	if text == "" || text == "N/A (no PMA)" {
 		return 0, false, err
 	}

@@ -43,3 +43,12 @@ func TestHandBuiltHardwareCounters(t *testing.T) {
 	_, err := openDevice(t, files...).PortCounters(1, cancelledStep)
 	test.ErrorIs(t, "a step that fails", err, syscall.ECANCELED)
 }
+
+func TestHandBuiltRefusalOfAnAnsweredQuery(t *testing.T) {
+	const dir = "ports/1/counters/"
+	files := []string{dir + "port_rcv_data", "5", dir + "symbol_error", filetree.FailsEINVAL}
+	test.Must(openDevice(t, files...).StandardCounters(1, nil, noStep))(t)
+	got, err := openDevice(t, append(files, dir+"port_xmit_data", filetree.FailsEINVAL)...).StandardCounters(1, nil, noStep)
+	failsAt(t, err, dir+"port_xmit_data")
+	test.Equal(t, "the other counters", got.Values, map[string]uint64{"port_rcv_data": 5})
+}

@@ -2,7 +2,6 @@ package sysfs
 
 import (
 	"slices"
-	"syscall"
 )
 
 // pmaQueries groups the standard counters that show_pma_counter reads with the
@@ -19,20 +18,15 @@ var pmaQueries = [][]string{
 	},
 }
 
-// checkRefusals returns an error if one of the files that gave EINVAL has failed,
-// and is not just absent.
+// queryWasAnswered reports whether a counter that gave EINVAL has failed, and is
+// not just absent.
 //
 // get_perf_mad gives EINVAL both for a query that the driver does not support and
 // for a firmware command that failed. But the driver is not told which counter is
 // wanted, so it supports the query if it has answered it for another.
-func checkRefusals(files *dir, refused []string, answered map[string]uint64) error {
+func queryWasAnswered(name string, answered map[string]uint64) bool {
 	isAnswered := func(name string) bool { _, ok := answered[name]; return ok }
-	for _, name := range refused {
-		for _, query := range pmaQueries {
-			if slices.Contains(query, name) && slices.ContainsFunc(query, isAnswered) {
-				return files.failure("read", name, syscall.EINVAL)
-			}
-		}
-	}
-	return nil
+	return slices.ContainsFunc(pmaQueries, func(query []string) bool {
+		return slices.Contains(query, name) && slices.ContainsFunc(query, isAnswered)
+	})
 }

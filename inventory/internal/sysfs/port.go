@@ -2,7 +2,6 @@ package sysfs
 
 import (
 	"cmp"
-	"errors"
 	"math"
 	"strconv"
 	"strings"

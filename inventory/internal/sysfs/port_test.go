@@ -38,12 +38,3 @@ func FuzzParseRate(f *testing.F) {
 		}
 	})
 }
-
-func TestHandBuiltRefusalOfAnAnsweredQuery(t *testing.T) {
-	const dir = "ports/1/counters/"
-	files := []string{dir + "port_rcv_data", "5", dir + "symbol_error", filetree.FailsEINVAL}
-	test.Must(openDevice(t, files...).Counters(1, noStep))(t)
-	got, err := openDevice(t, append(files, dir+"port_xmit_data", filetree.FailsEINVAL)...).Counters(1, noStep)
-	failsAt(t, err, dir+"port_xmit_data")
-	test.Equal(t, "the other counters", got, map[string]uint64{"port_rcv_data": 5})
-}
