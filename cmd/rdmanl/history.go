@@ -8,6 +8,10 @@ import (
 // historyLength keeps the table within 80 columns for the usual names.
 const historyLength = 12
 
+// A portKey identifies a port by its device's index, not its name. So a graph
+// continues across a rename, and a new device with an old name starts afresh.
+type portKey struct{ device, port uint32 }
+
 // A history holds each port's latest rates, oldest first.
 type history map[portKey][]portRates
 

@@ -112,6 +112,13 @@ func matches(t *testing.T, text, pattern string) {
 	}
 }
 
+// decode runs the command with -json.
+func decode[T any](t *testing.T, args ...string) (result T) {
+	t.Helper()
+	test.Check(t, json.Unmarshal([]byte(succeed(t, append(args, "-json")...)), &result))
+	return result
+}
+
 func rename(t *testing.T, dev *rdmatest.Device, name string) {
 	test.Check(t, guest.OpenConn(t).Rename(rdmanl.RenameReq{DevIndex: dev.Index, DevName: name}))
 }
@@ -130,13 +137,15 @@ func TestShow(t *testing.T) {
 		`^DEVICE .*\n`+dev.Name+` +1  ACTIVE  ethernet +[\d.]+ Gb/s  `+dev.Netdev+` +1 +`+sent+` +`+sent+`\n$`)
 	matches(t, succeed(t, "show", "-sys", t.TempDir(), dev.Name), `ethernet +-  `+dev.Netdev)
 
-	var snapshot inventory.Snapshot
-	test.Check(t, json.Unmarshal([]byte(succeed(t, "show", dev.Name, "-json")), &snapshot))
+	snapshot := decode[inventory.Snapshot](t, "show", dev.Name)
 	test.Equal(t, "sends", snapshot.Devices[0].Ports[0].Counters["rdma_sends"], 10)
 	test.Equal(t, "first node", snapshot.Devices[0].Nodes[0].Kind, inventory.NodeUverbs)
 
 	rename(t, other, "odd\x1b[2J\xff\u009b")
 	test.Contains(t, succeed(t), `odd\x1b[2J\xff\u009b`)
+	test.Contains(t, succeed(t, "-details"), `odd\x1b[2J\xff\u009b`)
+	test.Contains(t, succeed(t, "gids"), `odd\x1b[2J\xff\u009b`)
+	test.Contains(t, succeed(t, "gids", "-json"), `"odd\u001b[2J\ufffd\u009b"`)
 	test.Contains(t, succeed(t, "-json"), `"odd\u001b[2J\ufffd\u009b"`)
 	status, stdout, stderr := invoke(t, "show", dev.Name, "ff:1f.7")
 	test.Equal(t, "status and output of a miss", fmt.Sprint(status, stdout), "1")
@@ -187,7 +196,7 @@ func TestBrokenOutputOfEveryCommand(t *testing.T) {
 
 func TestLongestTimeout(t *testing.T) {
 	dev := rdmatest.New(t)
-	for _, args := range []string{"show", "owners", "rates -count 1 -interval 1ms"} {
+	for _, args := range []string{"show", "owners", "gids", "rates -count 1 -interval 1ms"} {
 		test.Contains(t, succeed(t, append(strings.Fields(args), "-timeout", time.Duration(math.MaxInt64).String())...), dev.Name)
 	}
 }
@@ -206,8 +215,8 @@ func TestOwners(t *testing.T) {
 	matches(t, p.until(dev.Name), `-  \[ib_core] +1 `)
 	test.Check(t, p.cmd.Wait())
 
-	var report struct{ Devices []inventory.DeviceOwners }
-	test.Check(t, json.Unmarshal([]byte(succeed(t, "owners", "-json", dev.Name)), &report))
+	report := decode[ownersReport](t, "owners", dev.Name)
+	test.Equal(t, "contexts inferred", report.Devices[0].ContextsInferred, !guest.KernelAtLeast(5, 13))
 	owner := report.Devices[0].Owners[0]
 	test.Equal(t, "command", owner.Command, "a\x1b]0;b\a\n\ufffd")
 	test.Equal(t, "states", owner.QPStates, map[rdmanl.QPState]int{rdmanl.QPStateReset: 25})

@@ -8,10 +8,12 @@
 //	rdmanl owners [DEVICE...]    who holds what, largest first
 //	rdmanl watch                 the current state, then changes as they happen
 //	rdmanl rates [DEVICE...]     live throughput and error rates
+//	rdmanl gids [DEVICE...]      the GID table of each port
 //
-// A DEVICE is a device's name, a netdev or a PCI address. Every command takes
-// -json. The exit status is 0, 1 for a failure, or 2 for wrong usage. The
-// columns and JSON keys are described in docs/command.md.
+// A DEVICE is a device's name, a PCI address, a sub-function's name, or a network
+// interface that carries the device's traffic, such as a bond or a VLAN. Every
+// command takes -json. The exit status is 0, 1 for a failure, or 2 for wrong
+// usage. The columns and JSON keys are described in docs/command.md.
 package main
 
 import (
@@ -96,6 +98,9 @@ func (in *invocation) checkRoots() {
 	}
 }
 
+// partsBeyondPorts is what a command omits if it needs only devices and their ports.
+const partsBeyondPorts = inventory.PartCounters | inventory.PartStandardCounters | inventory.PartResources | inventory.PartNodes
+
 // open returns a Host that sees the devices named on the command line, or all.
 func (in *invocation) open(ctx context.Context, omit inventory.Part) (*inventory.Host, error) {
 	config := in.config
@@ -113,7 +118,7 @@ func (in *invocation) open(ctx context.Context, omit inventory.Part) (*inventory
 // resolveDevices returns the names of the devices that the arguments stand for.
 func (in *invocation) resolveDevices(ctx context.Context) (map[string]bool, error) {
 	config := in.config
-	config.Omit = inventory.PartCounters | inventory.PartStandardCounters | inventory.PartResources | inventory.PartNodes
+	config.Omit = partsBeyondPorts | inventory.PartLink
 	host, err := inventory.Open(&config)
 	if err != nil {
 		return nil, err
@@ -135,6 +140,18 @@ func (in *invocation) resolveDevices(ctx context.Context) (map[string]bool, erro
 
 const noDevices = "no RDMA devices. Load the card's driver, or add a software device: " +
 	"rdma link add rxe0 type rxe netdev NETDEV"
+
+// print writes a command's result, as JSON or as the lines that text returns.
+func (in *invocation) print(result any, devices int, text func() []string) error {
+	switch {
+	case in.json:
+		return writeJSON(in.stdout, result, "  ")
+	case devices == 0:
+		in.warn(noDevices)
+		return nil
+	}
+	return writeLines(in.stdout, text()...)
+}
 
 // report prints an error that leaves the rest of the output valid, and makes the
 // command fail. A device that was removed meanwhile does not make it fail.

@@ -1,9 +1,12 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/netip"
+	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
@@ -60,7 +63,8 @@ func TestWrongUsage(t *testing.T) {
 
 func TestHelp(t *testing.T) {
 	for args, want := range map[string][]string{
-		"-h":          {"show", "owners", "watch", "rates", "-json", "Exit status"},
+		"-h":          {"show", "owners", "watch", "rates", "gids", "-json", "Exit status", deviceHelp},
+		"help gids":   {"Usage: rdmanl gids [FLAGS] [DEVICE ...]", deviceHelp},
 		"help":        {"Commands:"},
 		"help rates":  {"Usage: rdmanl rates", "-interval DURATION", "(default 1s)", "-count N"},
 		"watch -help": {"Usage: rdmanl watch [FLAGS]\n", "(default 2s)"},
@@ -210,7 +214,7 @@ func snapshotWith(second int64, index uint32, bytes, faults uint64) *inventory.S
 		Ports: []inventory.Port{{
 			Number: 1, State: rdmanl.PortStateActive,
 			Traffic:          inventory.Traffic{TxBytes: &bytes, RxBytes: &bytes, TxPackets: test.Ptr(bytes / 4)},
-			Counters:         map[string]uint64{"link_downed": faults, "ack_deferred": bytes, "retrans_bytes": bytes, "send_err": 0},
+			Counters:         map[string]uint64{"link_downed": faults, "rcvd_seq_err": 0, "ack_deferred": bytes, "retrans_bytes": bytes, "send_err": 0},
 			StandardCounters: map[string]uint64{"link_downed": faults, "symbol_error": faults},
 		}},
 	}}}
@@ -232,6 +236,49 @@ func TestRates(t *testing.T) {
 	hung := snapshotWith(2, 0, 0, 0)
 	hung.Devices[0].Ports, hung.Devices[0].Err = nil, errors.New("no answer")
 	test.Equal(t, "a hung device", encode(snapshotWith(0, 0, 0, 0), hung), head+`"error":"no answer"}]}`+"\n")
+}
+
+func TestRatesSayWhenTheListWasIncomplete(t *testing.T) {
+	for marker, asJSON := range map[string]bool{`"incomplete":true`: true, incompleteList: false} {
+		var out strings.Builder
+		in := invocation{options: options{json: asJSON, count: 3, interval: time.Nanosecond}, stdout: &out}
+		var second int64
+		test.Check(t, in.printRates(t.Context(), func(context.Context) (*inventory.Snapshot, error) {
+			if second++; second == 2 {
+				return &inventory.Snapshot{Time: time.Unix(second, 0)}, rdmanl.ErrIncomplete
+			}
+			return snapshotWith(second, 0, 0, 0), nil
+		}))
+		test.Equal(t, "intervals that begin or end with the short list", strings.Count(out.String(), marker), 2)
+		test.Equal(t, "claims that there are no devices", strings.Count(out.String(), "no RDMA devices"), 0)
+	}
+}
+
+func TestOwnersMarkCountsThatMayBeLow(t *testing.T) {
+	owners := []inventory.Owner{{Kind: inventory.OwnerUnknown, QPs: 2, MRs: 1, RegisteredBytes: 8}}
+	test.Equal(t, "table", ownersTable([]inventory.DeviceOwners{
+		{Name: "a", Owners: owners, Err: rdmanl.ErrIncomplete, OnlyQPsShort: true},
+		{Name: "b", Owners: owners, Err: os.ErrDeadlineExceeded},
+	}), []string{
+		`DEVICE  PID  COMMAND    QPS  MRS  REGISTERED  CQS  PDS  CTXS  QP STATES`,
+		`a         -  (unknown)   2+    1         8 B    0    0     0  -`,
+		`b         -  (unknown)   2+   1+        8 B+    ?    ?     ?  -`,
+	})
+}
+
+func TestGIDsTable(t *testing.T) {
+	test.Equal(t, "table", gidsTable([]deviceGIDs{{Name: "a\n", Ports: []portGIDs{
+		{Number: 1, GIDs: newGIDEntries([]inventory.GID{{Addr: netip.MustParseAddr("fe80::1"), Type: inventory.GIDTypeInfiniBand}})},
+		{Number: 2, GIDs: newGIDEntries([]inventory.GID{
+			{Index: 2, Addr: netip.MustParseAddr("::ffff:192.0.2.1"), Type: inventory.GIDTypeRoCEv1, Netdev: "\x1b"},
+			{Index: 5, Addr: netip.MustParseAddr("2001:db8::1"), Type: inventory.GIDTypeRoCEv2, Netdev: "eth0"},
+		})},
+	}}}), []string{
+		`DEVICE  PORT  INDEX  GID                                      IP           TYPE     NETDEV`,
+		`a\n        1      0  fe80:0000:0000:0000:0000:0000:0000:0001  -            ib       -`,
+		`a\n        2      2  0000:0000:0000:0000:0000:ffff:c000:0201  192.0.2.1    roce_v1  \x1b`,
+		`a\n        2      5  2001:0db8:0000:0000:0000:0000:0000:0001  2001:db8::1  roce_v2  eth0`,
+	})
 }
 
 func TestHistoryShowsAResetAsAGap(t *testing.T) {

@@ -31,17 +31,13 @@ func (in *invocation) owners(ctx context.Context) error {
 	if devices == nil {
 		return listErr
 	}
-	switch {
-	case in.json:
-		err = writeJSON(in.stdout, ownersReport{start, devices}, "  ")
-	case len(devices) == 0:
-		in.warn(noDevices)
-	default:
-		err = writeLines(in.stdout, ownersTable(devices)...)
-	}
+	err = in.print(ownersReport{start, devices}, len(devices), func() []string { return ownersTable(devices) })
 	in.report(listErr)
 	for _, d := range devices {
 		in.report(d.Err)
+		if d.OnlyQPsShort {
+			in.warn(d.Name + ": some QPs may be missing; the other counts are complete")
+		}
 	}
 	return err
 }
@@ -49,13 +45,15 @@ func (in *invocation) owners(ctx context.Context) error {
 type ownerRow struct {
 	device string
 	inventory.Owner
+	// These say which counts may be too low.
+	qpsShort, othersShort bool
 }
 
 func ownersTable(devices []inventory.DeviceOwners) []string {
 	var rows []ownerRow
 	for _, d := range devices {
 		for _, o := range d.Owners {
-			rows = append(rows, ownerRow{d.Name, o})
+			rows = append(rows, ownerRow{d.Name, o, d.Err != nil, d.Err != nil && !d.OnlyQPsShort})
 		}
 	}
 	slices.SortStableFunc(rows, func(a, b ownerRow) int { return inventory.CompareOwners(a.Owner, b.Owner) })
@@ -68,12 +66,12 @@ func ownersTable(devices []inventory.DeviceOwners) []string {
 			return strconv.Itoa(r.PID)
 		}},
 		{"COMMAND", left, ownerRow.name},
-		{"QPS", right, func(r ownerRow) string { return strconv.Itoa(r.QPs) }},
-		{"MRS", right, func(r ownerRow) string { return strconv.Itoa(r.MRs) }},
-		{"REGISTERED", right, func(r ownerRow) string { return formatBytes(r.RegisteredBytes) }},
-		{"CQS", right, func(r ownerRow) string { return strconv.Itoa(r.CQs) }},
-		{"PDS", right, func(r ownerRow) string { return strconv.Itoa(r.PDs) }},
-		{"CTXS", right, func(r ownerRow) string { return strconv.Itoa(r.Contexts) }},
+		{"QPS", right, func(r ownerRow) string { return formatHeld(r.QPs, strconv.Itoa, r.qpsShort) }},
+		{"MRS", right, func(r ownerRow) string { return formatHeld(r.MRs, strconv.Itoa, r.othersShort) }},
+		{"REGISTERED", right, func(r ownerRow) string { return formatHeld(r.RegisteredBytes, formatBytes, r.othersShort) }},
+		{"CQS", right, func(r ownerRow) string { return formatHeld(r.CQs, strconv.Itoa, r.othersShort) }},
+		{"PDS", right, func(r ownerRow) string { return formatHeld(r.PDs, strconv.Itoa, r.othersShort) }},
+		{"CTXS", right, func(r ownerRow) string { return formatHeld(r.Contexts, strconv.Itoa, r.othersShort) }},
 		{"QP STATES", left, func(r ownerRow) string { return formatQPStates(r.QPStates) }},
 		{"CONTAINER", optional, func(r ownerRow) string { return fmt.Sprintf("%.12s", r.ContainerID) }},
 		{"POD", optional, func(r ownerRow) string { return r.PodUID }},
@@ -84,6 +82,17 @@ func ownersTable(devices []inventory.DeviceOwners) []string {
 			return r.Cgroup
 		}},
 	}, rows)
+}
+
+// formatHeld marks an amount that may be too low: "5+", or "?" if nothing was seen.
+func formatHeld[T int | uint64](amount T, format func(T) string, short bool) string {
+	switch {
+	case !short:
+		return format(amount)
+	case amount == 0:
+		return "?"
+	}
+	return format(amount) + "+"
 }
 
 // name puts a kernel module in brackets, as ps does with kernel threads.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/rdmanl/rdmanl"
@@ -18,9 +19,14 @@ func (in *invocation) rates(ctx context.Context) error {
 		return err
 	}
 	defer host.Close()
-	before, err := host.Snapshot(ctx)
+	return in.printRates(ctx, host.Snapshot)
+}
+
+// printRates takes a snapshot at every interval, and prints the rates since the last.
+func (in *invocation) printRates(ctx context.Context, snapshot func(context.Context) (*inventory.Snapshot, error)) error {
+	before, beforeErr := snapshot(ctx)
 	if before == nil {
-		return err
+		return beforeErr
 	}
 	display := in.rateDisplay()
 	ticker := time.NewTicker(in.interval)
@@ -31,14 +37,17 @@ func (in *invocation) rates(ctx context.Context) error {
 			return ctx.Err()
 		case <-ticker.C:
 		}
-		after, err := host.Snapshot(ctx)
+		after, afterErr := snapshot(ctx)
 		if after == nil {
+			return afterErr
+		}
+		s := measure(before, after)
+		// The only error that comes with a snapshot says that it may lack a device.
+		s.Incomplete = beforeErr != nil || afterErr != nil
+		if err := display(s); err != nil {
 			return err
 		}
-		if err := display(measure(before, after)); err != nil {
-			return err
-		}
-		before = after
+		before, beforeErr = after, afterErr
 	}
 	return nil
 }
@@ -58,39 +67,81 @@ func (in *invocation) rateDisplay() func(sample) error {
 	return func(s sample) error { return writeLines(in.stdout, append(ratesTable(s, nil), "")...) }
 }
 
+// A ratesRow is a line of the table: a port, a device's unused ports, or its
+// device-wide counters.
+type ratesRow struct {
+	portRates
+	port, state string
+}
+
+// ratesRows puts each device's lines together.
+func ratesRows(s sample) []ratesRow {
+	var rows []ratesRow
+	unused := 0
+	for i, r := range s.Ports {
+		if r.Unused {
+			unused++
+		} else {
+			rows = append(rows, ratesRow{r, ifPresent(r.Port, func(n uint32) string { return fmt.Sprint(n) }), ifPresent(r.State, rdmanl.PortState.String)})
+		}
+		if i+1 < len(s.Ports) && s.Ports[i+1].Index == r.Index {
+			continue
+		}
+		if unused > 0 {
+			rows = append(rows, ratesRow{portRates{Device: r.Device, Error: r.Error}, "", formatUnused(unused)})
+			unused = 0
+		}
+		if j := slices.IndexFunc(s.Devices, func(d portRates) bool { return d.Index == r.Index }); j >= 0 {
+			rows = append(rows, ratesRow{s.Devices[j], "", "device-wide"})
+		}
+	}
+	return rows
+}
+
+const incompleteList = "a device may be missing: devices came and went too fast to be listed"
+
 // ratesTable returns the lines for one sample. It adds a column of graphs unless
 // past is nil.
 func ratesTable(s sample, past history) []string {
-	if len(s.Ports) == 0 {
+	var lines []string
+	switch {
+	case s.Incomplete:
+		lines = []string{incompleteList} // First, because a short screen cuts the end.
+	case len(s.Ports) == 0:
 		return []string{"no RDMA devices"}
 	}
 	bits := func(bytesPerSecond float64) string { return formatBitRate(8 * bytesPerSecond) }
-	return table([]column[portRates]{
-		{"DEVICE", left, func(r portRates) string { return r.Device }},
-		{"PORT", right, func(r portRates) string { return ifPresent(r.Port, func(n uint32) string { return fmt.Sprint(n) }) }},
-		{"STATE", left, func(r portRates) string { return ifPresent(r.State, rdmanl.PortState.String) }},
+	return append(lines, table([]column[ratesRow]{
+		{"DEVICE", left, func(r ratesRow) string { return r.Device }},
+		{"PORT", right, func(r ratesRow) string { return r.port }},
+		{"STATE", left, func(r ratesRow) string { return r.state }},
 		// The titles are padded so that columns do not jump as figures change.
-		{"       TX", right, func(r portRates) string { return ifPresent(r.TxBytes, bits) }},
-		{"       RX", right, func(r portRates) string { return ifPresent(r.RxBytes, bits) }},
-		{"TX PKT/S", right, func(r portRates) string { return ifPresent(r.TxPackets, formatCount) }},
-		{"RX PKT/S", right, func(r portRates) string { return ifPresent(r.RxPackets, formatCount) }},
-		{"ERR/S", right, func(r portRates) string { return ifPresent(r.Errors, formatCount) }},
-		{"HISTORY", optional, past.graph},
-		{"NOTE", optional, portRates.note},
-	}, s.Ports)
+		{"       TX", right, func(r ratesRow) string { return ifPresent(r.TxBytes, bits) }},
+		{"       RX", right, func(r ratesRow) string { return ifPresent(r.RxBytes, bits) }},
+		{"TX PKT/S", right, func(r ratesRow) string { return ifPresent(r.TxPackets, formatCount) }},
+		{"RX PKT/S", right, func(r ratesRow) string { return ifPresent(r.RxPackets, formatCount) }},
+		{"ERR/S", right, func(r ratesRow) string { return ifPresent(r.Errors, formatCount) }},
+		{"HISTORY", optional, func(r ratesRow) string { return past.graph(r.portRates) }},
+		{"NOTE", optional, ratesRow.note},
+	}, ratesRows(s))...)
 }
 
-// note says why rates are missing, or which error counter rises fastest.
+// note says which fault counter rises fastest, and why rates are missing or too low.
 func (r portRates) note() string {
-	switch {
-	case r.Error != "":
-		return r.Error
-	case r.Reset:
-		return "counters were reset"
-	case len(r.Rising) > 0:
-		return slices.MinFunc(slices.Collect(maps.Keys(r.Rising)), func(a, b string) int {
+	var notes []string
+	if len(r.Rising) > 0 {
+		notes = append(notes, slices.MinFunc(slices.Collect(maps.Keys(r.Rising)), func(a, b string) int {
 			return cmp.Or(cmp.Compare(r.Rising[b], r.Rising[a]), cmp.Compare(a, b))
-		})
+		}))
 	}
-	return ""
+	if len(r.Stopped) > 0 {
+		notes = append(notes, "stopped: "+strings.Join(r.Stopped, ", "))
+	}
+	if r.Reset {
+		notes = append(notes, "counters were reset")
+	}
+	if r.Error != "" {
+		notes = append(notes, r.Error)
+	}
+	return strings.Join(notes, "; ")
 }

@@ -13,6 +13,7 @@ func TestReleasedFlagsAndJSON(t *testing.T) {
 	lines := slices.Concat(
 		released.JSONKeys[ownersReport](t, "owners", os.ErrInvalid),
 		released.JSONKeys[sample](t, "rates", nil),
+		released.JSONKeys[gidsReport](t, "gids", nil),
 	)
 	for _, cmd := range commands {
 		lines = append(lines, released.Flags("rdmanl "+cmd.name, new(options).flagSet(cmd))...)

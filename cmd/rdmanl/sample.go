@@ -1,124 +1,92 @@
 package main
 
 import (
-	"regexp"
-	"strings"
 	"time"
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/inventory"
 )
 
-// A sample is what all ports did in one interval. It is the JSON of `rates`.
+// A sample is what all devices did in one interval. It is the JSON of `rates`.
 type sample struct {
 	Time    time.Time   `json:"time"`
 	Seconds float64     `json:"interval_seconds"`
 	Ports   []portRates `json:"ports"`
+	// Devices has the faults that drivers count for a whole device. Its entries
+	// have no port, state or traffic.
+	Devices []portRates `json:"devices,omitzero"`
+	// Incomplete is true if a snapshot at either end may lack a device.
+	Incomplete bool `json:"incomplete,omitzero"`
 }
 
-// portRates holds rates per second. A rate is nil if its counter was not read at
-// both ends of the interval, or if the counter decreased.
+// portRates holds rates per second. A nil rate is not known.
 type portRates struct {
 	Device string `json:"device"`
 	Index  uint32 `json:"index"`
 	// Port and State are nil if no port of the device could be read.
-	Port  *uint32           `json:"port,omitzero"`
-	State *rdmanl.PortState `json:"state,omitzero"`
+	Port   *uint32           `json:"port,omitzero"`
+	State  *rdmanl.PortState `json:"state,omitzero"`
+	Unused bool              `json:"unused,omitzero"`
 
 	TxBytes   *float64 `json:"tx_bytes_per_second,omitzero"`
 	RxBytes   *float64 `json:"rx_bytes_per_second,omitzero"`
 	TxPackets *float64 `json:"tx_packets_per_second,omitzero"`
 	RxPackets *float64 `json:"rx_packets_per_second,omitzero"`
 	Errors    *float64 `json:"errors_per_second,omitzero"`
-	// Rising holds the rates of the error counters that rose.
-	Rising map[string]float64 `json:"rising_errors,omitzero"`
+	// Rising splits Errors among the counters that rose.
+	Rising  map[string]float64 `json:"rising_errors,omitzero"`
+	Stopped []string           `json:"stopped_counters,omitzero"`
 
 	Reset bool   `json:"reset,omitzero"`
 	Error string `json:"error,omitzero"`
 }
 
-// A portKey identifies a port by its device's index, not its name. So rates
-// continue across a rename, and a new device with an old name starts afresh.
-type portKey struct{ device, port uint32 }
-
 // measure returns the rates between two snapshots.
 func measure(before, after *inventory.Snapshot) sample {
-	earlier := make(map[portKey]inventory.Port)
-	for _, d := range before.Devices {
-		for _, p := range d.Ports {
-			earlier[portKey{d.Index, p.Number}] = p
-		}
-	}
-	s := sample{Time: after.Time, Seconds: after.Time.Sub(before.Time).Seconds(), Ports: []portRates{}}
-	for _, d := range after.Devices {
-		blank := portRates{Device: d.Name, Index: d.Index}
-		if d.Err != nil {
-			blank.Error = d.Err.Error()
-		}
+	rates := inventory.RatesBetween(before, after)
+	s := sample{Time: after.Time, Seconds: rates.Interval.Seconds(), Ports: []portRates{}}
+	for i, d := range after.Devices {
+		blank := portRates{Device: d.Name, Index: d.Index, Error: errorText(d.Err)}
 		if len(d.Ports) == 0 {
 			s.Ports = append(s.Ports, blank)
 		}
-		for _, p := range d.Ports {
-			rates := blank
-			rates.Port, rates.State = &p.Number, &p.State
-			rates.measure(earlier[portKey{d.Index, p.Number}], p, s.Seconds)
-			s.Ports = append(s.Ports, rates)
+		for j, p := range d.Ports {
+			port := rates.Devices[i].Ports[j]
+			r := blank.withFaults(port.CounterRates, p.DescribeCounters())
+			r.Port, r.State, r.Unused = &p.Number, &p.State, p.Unused
+			r.TxBytes, r.RxBytes, r.TxPackets, r.RxPackets = port.TxBytes, port.RxBytes, port.TxPackets, port.RxPackets
+			s.Ports = append(s.Ports, r)
+		}
+		whole := blank.withFaults(rates.Devices[i].CounterRates, d.DescribeCounters())
+		if whole.Errors != nil || whole.Stopped != nil || whole.Reset {
+			s.Devices = append(s.Devices, whole)
 		}
 	}
 	return s
 }
 
-func (r *portRates) measure(before, after inventory.Port, seconds float64) {
-	rate := func(from, to *uint64) *float64 {
-		if from == nil || to == nil || seconds <= 0 {
-			return nil
+func (r portRates) withFaults(rates inventory.CounterRates, counters []inventory.CounterInfo) portRates {
+	r.Errors, r.Reset, r.Stopped = rates.Faults, rates.Reset, stoppedCounters(counters)
+	for _, c := range rates.Counters {
+		if c.Faults == nil || *c.Faults == 0 {
+			continue
 		}
-		if *to < *from {
-			r.Reset = true
-			return nil
+		if r.Rising == nil {
+			r.Rising = make(map[string]float64)
 		}
-		perSecond := float64(*to-*from) / seconds
-		return &perSecond
+		r.Rising[c.Name] += *c.Faults // A hardware and a standard counter can share a name.
 	}
-	r.TxBytes = rate(before.Traffic.TxBytes, after.Traffic.TxBytes)
-	r.RxBytes = rate(before.Traffic.RxBytes, after.Traffic.RxBytes)
-	r.TxPackets = rate(before.Traffic.TxPackets, after.Traffic.TxPackets)
-	r.RxPackets = rate(before.Traffic.RxPackets, after.Traffic.RxPackets)
-
-	addErrors := func(from, to, alreadyAdded map[string]uint64) {
-		for name, now := range to {
-			then, known := from[name]
-			if _, added := alreadyAdded[name]; !known || added || !isErrorCounter(name) {
-				continue
-			}
-			perSecond := rate(&then, &now)
-			if perSecond == nil {
-				continue
-			}
-			if r.Errors == nil {
-				r.Errors = new(float64)
-			}
-			*r.Errors += *perSecond
-			if *perSecond > 0 {
-				if r.Rising == nil {
-					r.Rising = make(map[string]float64)
-				}
-				r.Rising[name] = *perSecond
-			}
-		}
-	}
-	// rxe shows link_downed in both sets, and it must be counted once.
-	addErrors(before.Counters, after.Counters, nil)
-	addErrors(before.StandardCounters, after.StandardCounters, after.Counters)
+	return r
 }
 
-// isErrorCounter goes by name, since the kernel does not say which counters
-// count errors. "err" must be a whole word, or rxe's ack_deferred would match.
-// Counters of bytes, such as EFA's retrans_bytes, are left out because they
-// cannot be added to counts of events.
-func isErrorCounter(name string) bool {
-	return errorPattern.MatchString(name) && !strings.Contains(name, "bytes")
+// stoppedCounters returns the names of the counters that have stopped. It leaves
+// out a copy, because the counter that it repeats still counts.
+func stoppedCounters(counters []inventory.CounterInfo) []string {
+	var names []string
+	for _, c := range counters {
+		if c.Stopped && c.CopyOf == "" {
+			names = append(names, c.Name)
+		}
+	}
+	return names
 }
-
-var errorPattern = regexp.MustCompile(
-	`(?i)error|(^|_)err($|_)|discard|drop|retrans|timeout|exceed|duplicate|out_of_(seq|buffer)|link_downed`)

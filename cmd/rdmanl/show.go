@@ -1,9 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/inventory"
@@ -23,14 +25,11 @@ func (in *invocation) show(ctx context.Context) error {
 	if snapshot == nil {
 		return listErr
 	}
-	switch {
-	case in.json:
-		err = writeJSON(in.stdout, snapshot, "  ")
-	case len(snapshot.Devices) == 0:
-		in.warn(noDevices)
-	default:
-		err = writeLines(in.stdout, showTable(snapshot.Devices)...)
+	text := showTable
+	if in.details || in.config.NetdevCounters {
+		text = showDetails
 	}
+	err = in.print(snapshot, len(snapshot.Devices), func() []string { return text(snapshot.Devices) })
 	in.report(listErr)
 	for _, d := range snapshot.Devices {
 		in.report(d.Err)
@@ -39,10 +38,11 @@ func (in *invocation) show(ctx context.Context) error {
 }
 
 // A portRow is a line of the table. Its port is nil if none of the device's ports
-// could be read.
+// could be read, or if the line stands for all the unused ones.
 type portRow struct {
 	device inventory.Device
 	port   *inventory.Port
+	unused int
 }
 
 func showTable(devices []inventory.Device) []string {
@@ -51,8 +51,13 @@ func showTable(devices []inventory.Device) []string {
 		if len(d.Ports) == 0 {
 			rows = append(rows, portRow{device: d})
 		}
-		for i := range d.Ports {
-			rows = append(rows, portRow{d, &d.Ports[i]})
+		for _, p := range d.Ports {
+			if !p.Unused {
+				rows = append(rows, portRow{device: d, port: &p})
+			}
+		}
+		if unused := countUnused(d.Ports); unused > 0 {
+			rows = append(rows, portRow{device: d, unused: unused})
 		}
 	}
 	ofPort := func(cell func(inventory.Port) string) func(portRow) string {
@@ -64,16 +69,13 @@ func showTable(devices []inventory.Device) []string {
 	return table([]column[portRow]{
 		{"DEVICE", left, func(r portRow) string { return r.device.Name }},
 		{"PORT", right, ofPort(func(p inventory.Port) string { return fmt.Sprint(p.Number) })},
-		{"STATE", left, ofPort(formatState)},
+		{"STATE", left, func(r portRow) string { return cmp.Or(formatUnused(r.unused), ifPresent(r.port, formatState)) }},
 		{"LINK", left, ofPort(func(p inventory.Port) string { return string(p.LinkLayer) })},
-		{"RATE", right, ofPort(func(p inventory.Port) string {
-			return ifPresent(p.Rate, func(rate uint64) string { return formatBitRate(float64(rate)) })
-		})},
+		{"RATE", right, ofPort(formatLinkRate)},
 		{"NETDEV", left, ofPort(func(p inventory.Port) string { return p.Netdev })},
-		{"LID", right | optional, ofPort(func(p inventory.Port) string {
-			return ifPresent(p.Subnet, func(s inventory.Subnet) string { return fmt.Sprint(s.LID) })
-		})},
+		{"LID", right | optional, ofPort(formatLID)},
 		{"PCI", optional, ofPCI(func(p inventory.PCI) string { return p.Address })},
+		{"SUB-FUNCTION", optional, func(r portRow) string { return r.device.SubFunction }},
 		{"VF OF", optional, ofPCI(func(p inventory.PCI) string { return p.PFAddress })},
 		{"NUMA", right | optional, ofPCI(func(p inventory.PCI) string { return ifPresent(p.NUMANode, strconv.Itoa) })},
 		{"QPS", right, func(r portRow) string {
@@ -84,7 +86,31 @@ func showTable(devices []inventory.Device) []string {
 		}},
 		{"SENT", right, ofPort(func(p inventory.Port) string { return formatTotal(p.Traffic.TxBytes, p.Traffic.TxPackets) })},
 		{"RECEIVED", right, ofPort(func(p inventory.Port) string { return formatTotal(p.Traffic.RxBytes, p.Traffic.RxPackets) })},
+		{"STOPPED COUNTERS", optional, ofPort(func(p inventory.Port) string {
+			return strings.Join(stoppedCounters(p.DescribeCounters()), ", ")
+		})},
 	}, rows)
+}
+
+func countUnused(ports []inventory.Port) int {
+	n := 0
+	for _, p := range ports {
+		if p.Unused {
+			n++
+		}
+	}
+	return n
+}
+
+// formatUnused gives the state in the one line that stands for a device's unused ports.
+func formatUnused(ports int) string { return unlessZero("%d unused", ports) }
+
+func formatLinkRate(p inventory.Port) string {
+	return ifPresent(p.Rate, func(rate uint64) string { return formatBitRate(float64(rate)) })
+}
+
+func formatLID(p inventory.Port) string {
+	return ifPresent(p.Subnet, func(s inventory.Subnet) string { return fmt.Sprint(s.LID) })
 }
 
 // formatState adds the physical state when it tells why a port is not active.

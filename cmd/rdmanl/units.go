@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
 )
@@ -46,6 +47,18 @@ func formatCount(n float64) string {
 	digits, prefix := scaled(n, 1000, decimalPrefixes...)
 	return digits + prefix
 }
+
+// unlessZero formats a value, and gives "" for its type's zero.
+func unlessZero[T comparable](format string, value T) string {
+	var zero T
+	if value == zero {
+		return ""
+	}
+	return fmt.Sprintf(format, value)
+}
+
+// errorText gives "" for nil.
+func errorText(err error) string { return unlessZero("%v", err) }
 
 // ifPresent formats what p points to, and gives "" for nil.
 func ifPresent[T any](p *T, format func(T) string) string {

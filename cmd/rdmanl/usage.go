@@ -16,6 +16,7 @@ import (
 type options struct {
 	json     bool
 	version  bool
+	details  bool
 	config   inventory.Config
 	interval time.Duration
 	count    uint
@@ -32,21 +33,31 @@ type command struct {
 	run     func(*invocation, context.Context) error
 }
 
-const deviceArgs = "[DEVICE|NETDEV|PCI ...]"
+const (
+	deviceArgs = "[DEVICE ...]"
+	deviceHelp = "A DEVICE is a device's name (mlx5_0), a PCI address (3b:00.1), a sub-function\n" +
+		"(mlx5_core.sf.4), or a network interface that carries the device's traffic:\n" +
+		"its netdev, a bond (bond0), a VLAN (eth0.10) or anything else above it.\n"
+)
 
 // commands lists the subcommands. The first is the default.
 var commands = []*command{
 	{
 		name: "show", args: deviceArgs, run: (*invocation).show,
 		summary: "devices and ports at a glance (the default)",
-		details: "Prints a line for each port. With -json, prints the whole snapshot, with\n" +
+		details: "Prints a line for each port in use. With -json, prints the whole snapshot, with\n" +
 			"hardware counters under their kernel names. A dash means not reported.",
+		flags: func(fs *flag.FlagSet, o *options) {
+			fs.BoolVar(&o.details, "details", false, "print each card's model, links and counters")
+			fs.BoolVar(&o.config.NetdevCounters, "netdev-counters", false, "also read ethtool counters; implies -details")
+		},
 	},
 	{
 		name: "owners", args: deviceArgs, run: (*invocation).owners,
 		summary: "who holds what, largest first",
 		details: "Prints the QPs, MRs and other objects of each process and kernel module.\n" +
-			"Processes outside this PID namespace are counted together as (unknown).",
+			"Processes outside this PID namespace are counted together as (unknown).\n" +
+			"A count that may be too low is shown as 5+, or as ? if none was seen.",
 	},
 	{
 		name: "watch", run: (*invocation).watch, endless: true,
@@ -66,6 +77,12 @@ var commands = []*command{
 			durationFlag(fs, &o.interval, "interval", time.Second, "measure over `DURATION`")
 			fs.UintVar(&o.count, "count", 0, "stop after `N` intervals (default: when interrupted)")
 		},
+	},
+	{
+		name: "gids", args: deviceArgs, run: (*invocation).gids,
+		summary: "the GID table of each port",
+		details: "Prints each GID in use, with its index, IP address, type and netdev.\n" +
+			"It needs sysfs.",
 	},
 }
 
@@ -126,7 +143,7 @@ func (o *options) parse(args []string) (*command, error) {
 	}
 	i := slices.IndexFunc(commands, func(c *command) bool { return c.name == words[0] })
 	if i < 0 {
-		return nil, fmt.Errorf("unknown command %q: use show, owners, watch or rates, and name devices after it", words[0])
+		return nil, fmt.Errorf("unknown command %q: use show, owners, watch, rates or gids, and name devices after it", words[0])
 	}
 	cmd := commands[i]
 
@@ -164,6 +181,9 @@ func usage(cmd *command) string {
 	} else {
 		fmt.Fprintf(&b, "%s\n\n%s\n", strings.TrimSpace("Usage: rdmanl "+cmd.name+" [FLAGS] "+cmd.args), cmd.details)
 	}
+	if cmd == nil || cmd.args != "" {
+		b.WriteString("\n" + deviceHelp)
+	}
 	b.WriteString("\nFlags:\n")
 	new(options).flagSet(cmd).VisitAll(func(f *flag.Flag) {
 		value, text := flag.UnquoteUsage(f)
@@ -172,6 +192,7 @@ func usage(cmd *command) string {
 	if cmd == nil {
 		b.WriteString("\nExamples:\n" +
 			"  rdmanl show eth0 3b:00.1\n" +
+			"  rdmanl show -details bond0\n" +
 			"  rdmanl owners -json\n" +
 			"  rdmanl rates -interval 500ms mlx5_0\n" +
 			"\nRun 'rdmanl COMMAND -h' for more. Exit status: 0, 1 on failure, 2 on wrong usage.\n")

@@ -58,10 +58,13 @@ func formatEvent(e inventory.Event, synced bool) string {
 func formatPorts(ports []inventory.Port) string {
 	var text string
 	for _, p := range ports {
+		if p.Unused {
+			continue
+		}
 		text += fmt.Sprintf(", port %d %s", p.Number, formatState(p))
 		if p.Netdev != "" {
 			text += " on " + p.Netdev
 		}
 	}
-	return text
+	return text + unlessZero(", %d unused", countUnused(ports))
 }
