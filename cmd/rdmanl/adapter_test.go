@@ -77,7 +77,6 @@ func TestAdapterDetails(t *testing.T) {
 	card.SetPCIeLink(t, 1, 8)
 	card.SetStandardCounter(t, "link_downed", 255)
 	details := succeed(t, "show", "-details", card.Name)
-	t.Log(details)
 	for _, line := range []string{
 		"Adapter type +MT4129", "Board ID +MT_0000000838", "Node description +node1 HCA-1", "PCIe link +2.5 GT/s x8",
 		"Greatest PCIe link +32 GT/s x16", "Rate +100 Gb/s", "Width +2X", "Speed +HDR", "Stopped counters +link_downed",
@@ -136,4 +135,7 @@ func TestAdapterGIDsOutlastAFailingPort(t *testing.T) {
 	const entry = ` +0  [0-9a-f:]{39}  - +ib +-\n`
 	matches(t, stdout, `^DEVICE.*\n`+failing.Name+` +2`+entry+sound.Name+` +1`+entry+sound.Name+` +2`+entry+`$`)
 	test.Contains(t, stderr, failing.Name, adaptertest.Errno.Error())
+
+	_, stdout, _ = invoke(t, "gids", "-json", "-sys", t.TempDir(), sound.Name)
+	matches(t, stdout, `(?s)"number": 1,\s+"error": .*"number": 2,\s+"error": `)
 }

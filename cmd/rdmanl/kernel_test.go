@@ -139,6 +139,8 @@ func TestShow(t *testing.T) {
 
 	snapshot := decode[inventory.Snapshot](t, "show", dev.Name)
 	test.Equal(t, "sends", snapshot.Devices[0].Ports[0].Counters["rdma_sends"], 10)
+	_, countsSRQs := snapshot.Devices[0].Resources["srq"]
+	test.Equal(t, "SRQs are counted", countsSRQs, guest.KernelAtLeast(5, 13))
 	test.Equal(t, "first node", snapshot.Devices[0].Nodes[0].Kind, inventory.NodeUverbs)
 
 	rename(t, other, "odd\x1b[2J\xff\u009b")

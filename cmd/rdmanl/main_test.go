@@ -163,6 +163,20 @@ func TestShowTable(t *testing.T) {
 	})
 }
 
+func TestDetailsOfLittleKnownDevices(t *testing.T) {
+	test.Equal(t, "details", showDetails([]inventory.Device{
+		{Name: "a"},
+		{Name: "b", NodeDescription: "\x1b", PCI: &inventory.PCI{LinkWidth: 8}, Counters: map[string]uint64{"x": 0, "y": 0}},
+	}), []string{
+		`a`,
+		``,
+		`b`,
+		`  Node description  \x1b`,
+		`  PCIe link         x8`,
+		`  Device-wide counters (2 at zero)`,
+	})
+}
+
 func TestEventsOfAFailingDevice(t *testing.T) {
 	d := inventory.Device{Name: "a", Err: errors.New("inventory: a: no answer")}
 	test.Equal(t, "failing", formatEvent(inventory.Event{Type: inventory.EventFailing, Device: d}, true), "a failing: "+d.Err.Error())

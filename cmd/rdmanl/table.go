@@ -33,7 +33,7 @@ func table[R any](columns []column[R], rows []R) []string {
 		if c.style&optional != 0 && !slices.ContainsFunc(cells[1:], func(cell string) bool { return cell != "" }) {
 			continue
 		}
-		widest := 0
+		widest := len("-")
 		for _, cell := range cells {
 			widest = max(widest, width(cell))
 		}
