@@ -14,6 +14,7 @@ debian = $(or $(shell $(BUILD)/debfetch trixie $(1)),$(error cannot fetch $(1)))
 PROMTOOL = $(call debian,promtool)
 
 GUEST = $(RDMAVM) -env RDMATEST_REQUIRE=1 -with $(EXPORTER)
+MODULES := rdma_rxe,ib_uverbs,rdma_ucm,ib_umad,dummy,veth,bonding
 GUEST_TEST = CGO_ENABLED=0 go test ./cmd/rdmanl-exporter -count=1 -vet=off
 # A skip in a guest is a failure.
 STRICT = -json | $(BUILD)/strict
@@ -29,7 +30,8 @@ tools:
 test-host:
 	go test -race ./...
 
-# The alert rules, and the syntax of the manual's queries.
+# The alert rules on made-up series, and the syntax of the manual's queries.
+# test-guest runs both on real scrapes.
 test-rules: tools
 	$(PROMTOOL) check rules --lint-fatal deploy/alerts.yml
 	$(PROMTOOL) test rules deploy/alerts_test.yml
@@ -47,10 +49,11 @@ test-unit: tools
 # TestManual needs the checkout, which a guest does not have.
 test-guest: tools
 	$(GUEST_TEST) -tags integration,adapter -skip TestManual \
-		-exec '$(GUEST) -module $(ROOT)/internal/test/adapter -with $(call debian,prometheus),$(PROMTOOL)' $(STRICT)
+		-exec '$(GUEST) -module $(ROOT)/internal/test/adapter -load $(MODULES) -with ip,$(call debian,prometheus),$(PROMTOOL)' $(STRICT)
 
 test-oldest: tools
-	$(GUEST_TEST) -tags integration -run 'TestLifeOfADevice|TestOwnerLimit' -exec '$(GUEST) -kernel 6.1' $(STRICT)
+	for kernel in 5.10 6.1; do \
+		$(GUEST_TEST) -tags integration -run 'TestLifeOfADevice|TestOwnerLimit' -exec "$(GUEST) -kernel $$kernel" $(STRICT); done
 
 test-bare: tools
 	$(GUEST_TEST) -tags integration,bare -run 'TestBare|TestServesOnAnyKernel' -exec '$(GUEST) -load none' $(STRICT)

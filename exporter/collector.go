@@ -21,11 +21,13 @@ const (
 	DefaultTimeout    = 9 * time.Second // a little under Prometheus' default scrape timeout
 )
 
-// Config adjusts a [Collector]. The zero value collects everything but owners.
+// Config adjusts a [Collector]. The zero value collects everything but owners and
+// the counters of netdevs.
 type Config struct {
 	// Inventory says which devices to read, which parts of them, and where sysfs
 	// and procfs are. An omitted part has no series. Keep its NetNS, if any, open
-	// until Close.
+	// until Close. With its NetdevCounters, those that pass
+	// [inventory.IsRoCEHealthCounter] get series.
 	Inventory inventory.Config
 
 	// Owners adds the QPs, MRs and registered bytes of each command and
@@ -49,11 +51,13 @@ type Config struct {
 // A Collector is a [prometheus.Collector] that reads the kernel afresh at each
 // collection. A collection never fails as a whole: rdma_scrape_success and
 // rdma_device_scrape_success show what could not be read. It is safe for
-// concurrent use.
+// concurrent use. Keep one for the life of the program, because its totals of
+// faults start at zero.
 type Collector struct {
 	config          Config
 	opener          *opener
 	devices, owners *source
+	faults          faultTotals
 }
 
 // NewCollector returns a Collector. A nil config means the defaults, and a
@@ -78,7 +82,9 @@ func newCollector(config Config, open func(*inventory.Config) (host, error)) (*C
 		config: config,
 		opener: &opener{open: func() (host, error) { return open(&config.Inventory) }},
 	}
-	c.devices = &source{name: "devices", logger: config.Logger, read: readDevices}
+	c.devices = &source{name: "devices", logger: config.Logger, read: func(ctx context.Context, h host, out sink) ([]deviceStatus, error) {
+		return readDevices(ctx, h, out, &c.faults)
+	}}
 	c.owners = &source{name: "owners", logger: config.Logger, read: func(ctx context.Context, h host, out sink) ([]deviceStatus, error) {
 		return readOwners(ctx, h, out, config.OwnerLimit)
 	}}

@@ -42,7 +42,7 @@ func (h *handBuiltHost) Snapshot(ctx context.Context) (*inventory.Snapshot, erro
 	if h.devices == nil && h.err != nil {
 		return nil, h.err
 	}
-	return &inventory.Snapshot{Devices: h.devices}, h.err
+	return &inventory.Snapshot{Time: time.Now(), Devices: h.devices}, h.err
 }
 
 func (h *handBuiltHost) Owners(ctx context.Context) ([]inventory.DeviceOwners, error) {
@@ -88,47 +88,65 @@ func expect(t *testing.T, c prometheus.Collector, pattern string, want ...string
 	test.Equal(t, "series "+pattern, series(t, c, pattern), want)
 }
 
-// infiniBand has every part that a Device can have.
+// infiniBand has every part that a Device can have. As a sub-device, its port has
+// no faults of its own.
 func infiniBand() inventory.Device {
 	return inventory.Device{
 		Name: "mlx5_0", NodeType: rdmanl.NodeTypeCA, Protocol: "ib", Firmware: "28.39.1002",
 		NodeGUID: 0x0002c90300a1b2c3, SysImageGUID: 0x0002c90300a1b2c0, Parent: "mlx5_9", Duration: 250 * time.Millisecond,
+		BoardID: "MT_0000000838", AdapterType: "MT4129", NodeDescription: "node1 HCA-1", SubFunction: "mlx5_core.sf.4",
+		Counters: map[string]uint64{"out_of_buffer": 12},
 		PCI: &inventory.PCI{
 			Address: "0000:3b:00.2", VendorID: "15b3", DeviceID: "101e", Driver: "mlx5_core",
 			NUMANode: test.Ptr(0), VF: true, PFAddress: "0000:3b:00.0",
+			LinkSpeed: 16e9, MaxLinkSpeed: 32e9, LinkWidth: 8, MaxLinkWidth: 16,
 		},
 		Resources: map[string]inventory.Resource{"qp": {Used: 3, Limit: test.Ptr[uint64](1000)}, "cm_id": {Used: 2}},
 		Ports: []inventory.Port{{
 			Number: 1, State: rdmanl.PortStateActive, PhysState: rdmanl.PhysStateLinkUp,
-			LinkLayer: inventory.LinkLayerInfiniBand, Rate: test.Ptr[uint64](400e9), Netdev: "ib0",
+			LinkLayer: inventory.LinkLayerInfiniBand, Rate: test.Ptr[uint64](400e9), Width: 4, Speed: "NDR", Netdev: "ib0",
 			Subnet:           &inventory.Subnet{Prefix: 0xfe80 << 48, LID: 7, SMLID: 1, LMC: 2},
 			Traffic:          inventory.Traffic{TxBytes: test.Ptr[uint64](400), RxBytes: test.Ptr[uint64](800), TxPackets: test.Ptr[uint64](5), RxPackets: test.Ptr[uint64](6)},
 			Counters:         map[string]uint64{"RNR sent": 8, "RNR_sent": 9},
-			StandardCounters: map[string]uint64{"port_xmit_data": 100},
+			StandardCounters: map[string]uint64{"port_xmit_data": 100, "link_downed": 255},
+			NetdevCounters:   map[string]uint64{"rx_prio3_pause": 13, "rx0_packets": 14},
 			QPCounters: []inventory.QPCounter{
 				{ID: 4, Auto: true, QPType: test.Ptr(rdmanl.QPTypeRC), ThreadID: 77, QPs: []uint32{20, 21}, Counters: map[string]uint64{"out_of_buffer": 11}},
 				{ID: 5, QPs: []uint32{22, 22}},
 			},
-		}},
+		}, {Number: 2, State: rdmanl.PortStateDown, Unused: true}},
 	}
 }
 
 func TestEveryPartOfADevice(t *testing.T) {
 	c := collectorOf(t, Config{}, &handBuiltHost{devices: []inventory.Device{infiniBand()}})
 	expect(t, c, "rdma_(dev|port|qp|res|owner)",
+		`rdma_device_card_info{adapter_type="MT4129",board_id="MT_0000000838",device="mlx5_0",node_description="node1 HCA-1",sub_function="mlx5_core.sf.4"} 1`,
+		`rdma_device_faults_total{class="not_ready",counter="out_of_buffer",device="mlx5_0"} 0`,
+		`rdma_device_hw_stat{counter="out_of_buffer",device="mlx5_0"} 12`,
 		`rdma_device_info{device="mlx5_0",firmware="28.39.1002",node_guid="0002:c903:00a1:b2c3",node_type="ca",parent="mlx5_9",protocol="ib",sys_image_guid="0002:c903:00a1:b2c0"} 1`,
 		`rdma_device_pci_info{device="mlx5_0",device_id="101e",driver="mlx5_core",numa_node="0",pci_address="0000:3b:00.2",pf_address="0000:3b:00.0",vendor_id="15b3"} 1`,
+		`rdma_device_pcie_lanes{device="mlx5_0"} 8`,
+		`rdma_device_pcie_max_lanes{device="mlx5_0"} 16`,
+		`rdma_device_pcie_max_transfers_per_second{device="mlx5_0"} 3.2e+10`,
+		`rdma_device_pcie_transfers_per_second{device="mlx5_0"} 1.6e+10`,
 		`rdma_device_scrape_duration_seconds{collector="devices",device="mlx5_0"} 0.25`,
 		`rdma_device_scrape_success{collector="devices",device="mlx5_0"} 1`,
+		`rdma_device_unused_ports{device="mlx5_0"} 1`,
 		`rdma_devices 1`,
 		`rdma_port_hw_stat{counter="RNR sent",device="mlx5_0",port="1"} 8`,
 		`rdma_port_hw_stat{counter="RNR_sent",device="mlx5_0",port="1"} 9`,
 		`rdma_port_info{device="mlx5_0",link_layer="infiniband",netdev="ib0",port="1"} 1`,
+		`rdma_port_lanes{device="mlx5_0",port="1"} 4`,
+		`rdma_port_netdev_stat{counter="rx_prio3_pause",device="mlx5_0",netdev="ib0",port="1"} 13`,
 		`rdma_port_physical_state{device="mlx5_0",port="1"} 5`,
 		`rdma_port_rate_bytes_per_second{device="mlx5_0",port="1"} 5e+10`,
 		`rdma_port_receive_bytes_total{device="mlx5_0",port="1"} 800`,
 		`rdma_port_receive_packets_total{device="mlx5_0",port="1"} 6`,
+		`rdma_port_speed_info{device="mlx5_0",port="1",speed="NDR"} 1`,
+		`rdma_port_standard_stat_total{counter="link_downed",device="mlx5_0",port="1"} 255`,
 		`rdma_port_standard_stat_total{counter="port_xmit_data",device="mlx5_0",port="1"} 100`,
+		`rdma_port_stat_stopped{class="link_fault",counter="link_downed",device="mlx5_0",port="1",source="standard"} 1`,
 		`rdma_port_state{device="mlx5_0",port="1"} 4`,
 		`rdma_port_subnet_info{device="mlx5_0",lid="7",lmc="2",port="1",sm_lid="1",subnet_prefix="fe80:0000:0000:0000"} 1`,
 		`rdma_port_transmit_bytes_total{device="mlx5_0",port="1"} 400`,
@@ -169,7 +187,6 @@ func TestFailingDevicesCostOnlyTheirOwnSeries(t *testing.T) {
 		`rdma_device_scrape_error{collector="devices",device="hung",reason="timeout"} 1`,
 		`rdma_device_scrape_error{collector="devices",device="late",reason="timeout"} 1`,
 		`rdma_devices 5`,
-		`rdma_owner_queue_pairs{device="busy",kind="unknown"} 2`,
 		`rdma_owner_queue_pairs{device="fine",kind="unknown"} 2`,
 		`rdma_port_state{device="broken",port="1"} 1`,
 		`rdma_scrape_success{collector="devices"} 1`,
@@ -307,6 +324,19 @@ func TestOwnerLimitKeepsTheLargestOfEachMeasure(t *testing.T) {
 	}
 }
 
+func TestShortListOfQPs(t *testing.T) {
+	h := &handBuiltHost{owners: []inventory.DeviceOwners{{
+		Name: "d", Err: rdmanl.ErrIncomplete, OnlyQPsShort: true,
+		Owners: []inventory.Owner{process("queues", 9, 0, 0), process("memory", 1, 2, 30)},
+	}}}
+	expect(t, collectorOf(t, Config{Owners: true, OwnerLimit: 1}, h), "rdma_(owner|device_scrape_error)",
+		`rdma_device_scrape_error{collector="owners",device="d",reason="incomplete"} 1`,
+		`rdma_owner_memory_regions{device="d",kind="other"} 0`,
+		`rdma_owner_memory_regions{command="memory",device="d",kind="process"} 2`,
+		`rdma_owner_registered_bytes{device="d",kind="other"} 0`,
+		`rdma_owner_registered_bytes{command="memory",device="d",kind="process"} 30`)
+}
+
 // FuzzNames puts two names wherever the system supplies one.
 func FuzzNames(f *testing.F) {
 	for _, pair := range [][2]string{
@@ -324,18 +354,21 @@ func FuzzNames(f *testing.F) {
 		for _, name := range []string{a, b} {
 			h.devices = append(h.devices, inventory.Device{
 				Name: name, Protocol: a, Firmware: a, Parent: a,
+				BoardID: a, AdapterType: a, NodeDescription: a, SubFunction: a, Counters: counters,
 				PCI:       &inventory.PCI{Address: a, VendorID: a, DeviceID: a, Driver: a, PFAddress: a},
 				Resources: map[string]inventory.Resource{a: {Limit: test.Ptr[uint64](1)}, b: {}},
 				Ports: []inventory.Port{{
-					Netdev: a, Counters: counters, StandardCounters: counters, QPCounters: []inventory.QPCounter{{Counters: counters}},
+					Netdev: a, Speed: a, NetdevCounters: map[string]uint64{a: 1, "rx_dropped": 2}, Counters: counters, StandardCounters: counters, QPCounters: []inventory.QPCounter{{Counters: counters}},
 				}},
 			})
 			h.owners = append(h.owners, inventory.DeviceOwners{Name: name, Owners: []inventory.Owner{
 				process(a, 1, 0, 0), process(b, 1, 0, 0), {Kind: inventory.OwnerKernel, Module: a, ContainerID: a, PodUID: a, QPs: 1},
 			}})
 		}
-		const want = 2 * (3*2 + 4)
-		if got := series(t, collectorOf(t, Config{Owners: true}, h), `rdma_(\w+_stat|owner_queue_pairs)`); len(got) != want {
+		faults := map[string]uint64{a + " error": 1, b + " error": 2}
+		h.devices = append(h.devices, inventory.Device{Index: 1, Name: a + b + "x", Counters: faults, Ports: []inventory.Port{{StandardCounters: faults}}})
+		const want = 2*(4*2+4) + 2*2
+		if got := series(t, collectorOf(t, Config{Owners: true}, h), `rdma_(\w+_(hw|standard)_stat|owner_queue_pairs)`); len(got) != want {
 			t.Errorf("want %d series, got %q", want, got)
 		}
 	})
@@ -344,7 +377,7 @@ func FuzzNames(f *testing.F) {
 // collectorOfEveryMetric yields at least one series of each family.
 func collectorOfEveryMetric(t *testing.T) *Collector {
 	return collectorOf(t, Config{Owners: true}, &handBuiltHost{
-		devices: []inventory.Device{infiniBand(), {Name: "gone", Err: os.ErrNotExist}},
+		devices: []inventory.Device{infiniBand(), withFaults(0), {Index: 2, Name: "gone", Err: os.ErrNotExist}},
 		owners:  []inventory.DeviceOwners{{Name: "mlx5_0"}},
 	})
 }

@@ -1,6 +1,7 @@
 package exporter
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -8,12 +9,12 @@ import (
 	"github.com/rdmanl/rdmanl/inventory"
 )
 
-func readDevices(ctx context.Context, h host, out sink) ([]deviceStatus, error) {
+func readDevices(ctx context.Context, h host, out sink, faults *faultTotals) ([]deviceStatus, error) {
 	snapshot, err := h.Snapshot(ctx)
 	if snapshot == nil {
 		return nil, err
 	}
-	present := 0
+	present := make(map[string]bool)
 	statuses := make([]deviceStatus, len(snapshot.Devices))
 	for i, d := range snapshot.Devices {
 		name := LabelValue(d.Name)
@@ -21,26 +22,42 @@ func readDevices(ctx context.Context, h host, out sink) ([]deviceStatus, error) 
 		// A device that was removed during the read gets no series. Its last
 		// values, such as a port that is down, would look like a fault.
 		if reasonOf(d.Err) != reasonGone {
-			present++
+			present[d.Name] = true
 			out.device(name, d)
 		}
 	}
-	out.add(deviceCount, float64(present))
+	for _, total := range faults.add(snapshot) {
+		if present[total.DeviceName] {
+			out.fault(total)
+		}
+	}
+	out.add(deviceCount, float64(len(present)))
 	return statuses, err
 }
 
 func (s sink) device(name string, d inventory.Device) {
 	s.add(deviceInfo, 1, name, d.NodeType.String(), LabelValue(d.Protocol), LabelValue(d.Firmware),
 		formatNonZero(d.NodeGUID, rdmanl.GUID.String), formatNonZero(d.SysImageGUID, rdmanl.GUID.String), LabelValue(d.Parent))
-	if pci := d.PCI; pci != nil {
-		s.add(devicePCIInfo, 1, name, LabelValue(pci.Address), LabelValue(pci.VendorID), LabelValue(pci.DeviceID),
-			LabelValue(pci.Driver), formatNonNil(pci.NUMANode, decimal), LabelValue(pci.PFAddress))
+	if cmp.Or(d.BoardID, d.AdapterType, d.NodeDescription, d.SubFunction) != "" {
+		s.add(deviceCardInfo, 1, name, LabelValue(d.BoardID), LabelValue(d.AdapterType), LabelValue(d.NodeDescription), LabelValue(d.SubFunction))
+	}
+	if d.PCI != nil {
+		s.pci(name, d.PCI)
+	}
+	for counter, value := range d.Counters {
+		s.add(deviceHardware, float64(value), name, LabelValue(counter))
 	}
 	for kind, r := range d.Resources {
 		s.add(resourceUsed, float64(r.Used), name, LabelValue(kind))
 		s.addIfReported(resourceLimit, r.Limit, name, LabelValue(kind))
 	}
+	unused := 0
 	for _, p := range d.Ports {
+		// A card in switchdev mode has hundreds of these, and they are all alike.
+		if p.Unused {
+			unused++
+			continue
+		}
 		port := decimal(p.Number)
 		s.link(name, port, p)
 		s.counters(name, port, p)
@@ -48,6 +65,16 @@ func (s sink) device(name string, d inventory.Device) {
 			s.counterSet(name, port, set)
 		}
 	}
+	s.addIfNonZero(unusedPorts, float64(unused), name)
+}
+
+func (s sink) pci(device string, pci *inventory.PCI) {
+	s.add(devicePCIInfo, 1, device, LabelValue(pci.Address), LabelValue(pci.VendorID), LabelValue(pci.DeviceID),
+		LabelValue(pci.Driver), formatNonNil(pci.NUMANode, decimal), LabelValue(pci.PFAddress))
+	s.addIfNonZero(pcieLanes, float64(pci.LinkWidth), device)
+	s.addIfNonZero(pcieMaxLanes, float64(pci.MaxLinkWidth), device)
+	s.addIfNonZero(pcieSpeed, float64(pci.LinkSpeed), device)
+	s.addIfNonZero(pcieMaxSpeed, float64(pci.MaxLinkSpeed), device)
 }
 
 func (s sink) link(device, port string, p inventory.Port) {
@@ -55,11 +82,11 @@ func (s sink) link(device, port string, p inventory.Port) {
 	if n := p.Subnet; n != nil {
 		s.add(portSubnetInfo, 1, device, port, n.Prefix.String(), decimal(n.LID), decimal(n.SMLID), decimal(n.LMC))
 	}
-	if p.State != 0 {
-		s.add(portState, float64(p.State), device, port)
-	}
-	if p.PhysState != 0 {
-		s.add(portPhysState, float64(p.PhysState), device, port)
+	s.addIfNonZero(portState, float64(p.State), device, port)
+	s.addIfNonZero(portPhysState, float64(p.PhysState), device, port)
+	s.addIfNonZero(portLanes, float64(p.Width), device, port)
+	if p.Speed != "" {
+		s.add(portSpeedInfo, 1, device, port, LabelValue(p.Speed))
 	}
 	if p.Rate != nil {
 		s.add(portRate, float64(*p.Rate)/8, device, port)
@@ -76,6 +103,17 @@ func (s sink) counters(device, port string, p inventory.Port) {
 	}
 	for name, value := range p.StandardCounters {
 		s.add(portStandard, float64(value), device, port, LabelValue(name))
+	}
+	for name, value := range p.NetdevCounters {
+		if inventory.IsRoCEHealthCounter(name) {
+			s.add(portNetdev, float64(value), device, port, LabelValue(p.Netdev), LabelValue(name))
+		}
+	}
+	for _, c := range p.DescribeCounters() {
+		// Nothing is lost when a copy stops, because its original goes on.
+		if c.Stopped && c.CopyOf == "" {
+			s.add(portStopped, 1, device, port, string(c.Class), sourceLabel(c), LabelValue(c.Name))
+		}
 	}
 }
 
@@ -102,5 +140,12 @@ func (s sink) counterSet(device, port string, set inventory.QPCounter) {
 func (s sink) addIfReported(f *family, value *uint64, labels ...string) {
 	if value != nil {
 		s.add(f, float64(*value), labels...)
+	}
+}
+
+// addIfNonZero is like addIfReported, for a field that is zero when it is not known.
+func (s sink) addIfNonZero(f *family, value float64, labels ...string) {
+	if value != 0 {
+		s.add(f, value, labels...)
 	}
 }

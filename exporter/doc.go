@@ -4,6 +4,6 @@
 // rdmanl-exporter serves one over HTTP, and docs/exporter.md in the repository
 // lists the metrics.
 //
-// Collecting needs no privilege, changes no setting, and works on Linux 6.1
+// Collecting needs no privilege, changes no setting, and works on Linux 5.10
 // and later. What the kernel does not report has no series, rather than a zero.
 package exporter

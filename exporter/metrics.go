@@ -15,6 +15,15 @@ var (
 		"node_type", "protocol", "firmware", "node_guid", "sys_image_guid", "parent")
 	devicePCIInfo = gauge("rdma_device_pci_info", "PCI function behind the device. Always 1.", perDevice,
 		"pci_address", "vendor_id", "device_id", "driver", "numa_node", "pf_address")
+	deviceCardInfo = gauge("rdma_device_card_info", "Model and description of the card, and the device's sub-function. Always 1.", perDevice,
+		"board_id", "adapter_type", "node_description", "sub_function")
+	unusedPorts = gauge("rdma_device_unused_ports", "Ports that a card in switchdev mode keeps for functions that do not exist.", perDevice)
+
+	pcieLanes    = gauge("rdma_device_pcie_lanes", "Present width of the PCIe link.", perDevice)
+	pcieMaxLanes = gauge("rdma_device_pcie_max_lanes", "Greatest PCIe width that the card can have.", perDevice)
+	pcieSpeed    = gauge("rdma_device_pcie_transfers_per_second", "Present speed of each lane of the PCIe link.", perDevice)
+	pcieMaxSpeed = gauge("rdma_device_pcie_max_transfers_per_second", "Greatest speed that a PCIe lane of the card can have.", perDevice)
+
 	resourceUsed  = gauge("rdma_resource_used", "Objects of one kind that exist on the device.", perDevice, "resource")
 	resourceLimit = gauge("rdma_resource_limit", "Most objects of one kind that the device can have.", perDevice, "resource")
 
@@ -24,7 +33,9 @@ var (
 	portState     = gauge("rdma_port_state", "State of the port: 1 down, 2 init, 3 armed, 4 active, 5 active defer.", perPort)
 	portPhysState = gauge("rdma_port_physical_state",
 		"State of the link: 1 sleep, 2 polling, 3 disabled, 4 training, 5 link up, 6 error recovery, 7 phy test.", perPort)
-	portRate = gauge("rdma_port_rate_bytes_per_second", "Speed of the link.", perPort)
+	portRate      = gauge("rdma_port_rate_bytes_per_second", "Speed of the link.", perPort)
+	portLanes     = gauge("rdma_port_lanes", "Width of the link.", perPort)
+	portSpeedInfo = gauge("rdma_port_speed_info", "Name of the speed of each lane. Always 1.", perPort, "speed")
 
 	portTxBytes   = counter("rdma_port_transmit_bytes_total", "Bytes that the port has sent.", perPort)
 	portRxBytes   = counter("rdma_port_receive_bytes_total", "Bytes that the port has received.", perPort)
@@ -34,8 +45,19 @@ var (
 	// A driver's counter names are free text ("RNR sent", "ip4InOctets"), so they
 	// go in a label. Some are gauges (mana's current_rate) and the kernel does not
 	// say which, so the metric is untyped.
-	portHardware = untyped("rdma_port_hw_stat", "Hardware counter of the port, in the driver's unit. Most only rise; some are levels.", perPort, "counter")
-	portStandard = counter("rdma_port_standard_stat_total", "InfiniBand port counter, in the unit that sysfs uses.", perPort, "counter")
+	portHardware   = untyped("rdma_port_hw_stat", "Hardware counter of the port, in the driver's unit. Most only rise; some are levels.", perPort, "counter")
+	portStandard   = counter("rdma_port_standard_stat_total", "InfiniBand port counter, in the unit that sysfs uses.", perPort, "counter")
+	portNetdev     = untyped("rdma_port_netdev_stat", "ethtool counter of the port's network interface, in the driver's unit.", perPort, "netdev", "counter")
+	deviceHardware = untyped("rdma_device_hw_stat", "Hardware counter of the whole device, in the driver's unit.", perDevice, "counter")
+
+	// A port can have a hardware counter and a standard one of the same name, which
+	// the label "source" tells apart.
+	portFaults = counter("rdma_port_faults_total", "Faults of the port since the exporter first saw it, without flushes and with none twice.", perPort,
+		"class", "source", "counter")
+	deviceFaults = counter("rdma_device_faults_total", "Faults in the counters of the whole device since the exporter first saw it.", perDevice,
+		"class", "counter")
+	portStopped = gauge("rdma_port_stat_stopped", "Counter that is at its largest value, and counts no more until it is reset. Always 1.", perPort,
+		"class", "source", "counter")
 
 	setInfo     = gauge("rdma_qp_set_info", "How QPs are bound to the counter set. Always 1.", perSet, "mode", "qp_type", "thread_id")
 	setSize     = gauge("rdma_qp_set_size", "QPs that are bound to the counter set.", perSet)

@@ -39,24 +39,30 @@ func readOwners(ctx context.Context, h host, out sink, limit int) ([]deviceStatu
 	for i, d := range devices {
 		name := LabelValue(d.Name)
 		statuses[i] = deviceStatus{name, d.Duration, d.Err}
-		// An incomplete list lacks a few objects. After any other failure whole
-		// lists are missing, which would look as if everything had been freed.
-		if d.Err != nil && reasonOf(d.Err) != reasonIncomplete {
+		// A count from a list that failed would look as if objects had been freed.
+		if d.Err != nil && !d.OnlyQPsShort {
 			continue
 		}
-		for owner, held := range keepLargest(groupOwners(d.Owners), limit) {
+		withQPs := !d.OnlyQPsShort
+		for owner, held := range keepLargest(groupOwners(d.Owners, withQPs), limit) {
 			for i, f := range ownerFamilies {
-				out.add(f, held[i], name, string(owner.kind), LabelValue(owner.command), LabelValue(owner.container), LabelValue(owner.pod))
+				if withQPs || f != ownerQueuePairs {
+					out.add(f, held[i], name, string(owner.kind), LabelValue(owner.command), LabelValue(owner.container), LabelValue(owner.pod))
+				}
 			}
 		}
 	}
 	return statuses, err
 }
 
-// groupOwners adds up the processes that run one command in one container.
-func groupOwners(owners []inventory.Owner) map[ownerKey]holdings {
+// groupOwners adds up the processes that run one command in one container. Unless
+// withQPs is true it leaves their QPs out, so that those earn no owner a row.
+func groupOwners(owners []inventory.Owner, withQPs bool) map[ownerKey]holdings {
 	rows := make(map[ownerKey]holdings)
 	for _, o := range owners {
+		if !withQPs {
+			o.QPs = 0
+		}
 		if held := (holdings{float64(o.QPs), float64(o.MRs), float64(o.RegisteredBytes)}); held != (holdings{}) {
 			owner := ownerKey{o.Kind, cmp.Or(o.Module, o.Command), o.ContainerID, o.PodUID}
 			rows[owner] = rows[owner].plus(held)

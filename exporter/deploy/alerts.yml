@@ -1,41 +1,136 @@
+# These rules need Prometheus 2.42 or later. They take the last day as the measure
+# of what a host should have, so they need no list of devices and survive a restart
+# of the exporter. keep_firing_for covers the scrapes that such a restart misses.
 groups:
   - name: rdma
     rules:
-      # State 4 is active. To silence a port that has no cable, exclude its device.
+      # State 4 is active. A VF or sub-function goes down whenever its pod ends, so
+      # it counts only while a program has it open. A sub-device follows its parent.
       - alert: RDMAPortDown
-        expr: rdma_port_state < 4
+        expr: |
+          (rdma_port_state < 4 and max_over_time(rdma_port_state[1d]) >= 4)
+          unless on (instance, device) (
+            (rdma_device_pci_info{pf_address!=""} or rdma_device_card_info{sub_function!=""})
+            unless on (instance, device) rdma_resource_used{resource="ctx"} > 0
+          )
+          unless on (instance, device) rdma_device_info{parent!=""}
         for: 5m
+        keep_firing_for: 10m
         labels:
           severity: critical
         annotations:
-          summary: "{{ $labels.device }} port {{ $labels.port }} on {{ $labels.instance }} is not active."
+          summary: "{{ $labels.device }} port {{ $labels.port }} on {{ $labels.instance }} was active and no longer is."
+
+      # A name is no identity: devices are renamed, and after a reboot another card
+      # can take the name of one that is missing. So a card is known by its PCI
+      # address, and any other device by its GUID or its name. VFs, sub-functions and
+      # sub-devices come and go by design.
+      - alert: RDMADeviceVanished
+        expr: |
+          group without (vendor_id, device_id, driver, numa_node, node_type, protocol, firmware, sys_image_guid) (
+            (
+              last_over_time(rdma_device_pci_info{pf_address=""}[1d])
+              unless on (instance, pci_address) (
+                (rdma_device_pci_info unless on (instance, device) rdma_device_card_info{sub_function!=""})
+                # A device that hangs is still listed, but without its address.
+                or (
+                  last_over_time(rdma_device_pci_info[1d])
+                  and on (instance, device) (rdma_device_info unless on (instance, device) rdma_device_pci_info)
+                )
+              )
+            ) or (
+              last_over_time(rdma_device_info[1d])
+              unless on (instance, device) last_over_time(rdma_device_pci_info[1d])
+              unless on (instance, node_guid) rdma_device_info
+              unless on (instance, device) rdma_device_info
+            )
+          )
+          unless on (instance, device) last_over_time(rdma_device_card_info{sub_function!=""}[1d])
+          unless on (instance, device) last_over_time(rdma_device_info{parent!=""}[1d])
+          # Only a whole list, or a kernel without RDMA, shows that a device is missing.
+          and on (instance) (rdma_scrape_success{collector="devices"} == 1 or rdma_kernel_supported == 0)
+        for: 5m
+        keep_firing_for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.device }} ({{ or $labels.pci_address $labels.node_guid }}) has vanished from {{ $labels.instance }}."
+
+      # A link that has fewer lanes but has become faster was upgraded. VFs,
+      # sub-functions and sub-devices only repeat the link of their card.
+      - alert: RDMALinkSlower
+        expr: |
+          (
+            rdma_port_rate_bytes_per_second < max_over_time(rdma_port_rate_bytes_per_second[1d])
+            or (
+              rdma_port_lanes < max_over_time(rdma_port_lanes[1d])
+              unless rdma_port_rate_bytes_per_second > min_over_time(rdma_port_rate_bytes_per_second[1d])
+            )
+          )
+          unless on (instance, device) (
+            rdma_device_pci_info{pf_address!=""} or rdma_device_card_info{sub_function!=""} or rdma_device_info{parent!=""}
+          )
+          # If the name has passed to another card, the better link was not this one's.
+          unless on (instance, device)
+            count by (instance, device) (group by (instance, device, pci_address) (last_over_time(rdma_device_pci_info[1d]))) > 1
+        for: 5m
+        keep_firing_for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: "The link of {{ $labels.device }} port {{ $labels.port }} on {{ $labels.instance }} is slower or narrower than it was."
 
       # resets counts the falls of the state. link_downed, where the driver has it,
       # also counts those that are over before the next scrape.
       - alert: RDMAPortFlapping
         expr: |
-          resets(rdma_port_state[15m]) >= 3
-          or sum without (counter) (increase(rdma_port_standard_stat_total{counter="link_downed"}[15m])) >= 3
-          or sum without (counter) (increase(rdma_port_hw_stat{counter="link_downed"}[15m])) >= 3
+          (
+            resets(rdma_port_state[15m]) >= 3
+            or max without (class, source, counter) (increase(rdma_port_faults_total{counter="link_downed"}[15m])) >= 3
+          )
+          unless on (instance, device) (
+            rdma_device_pci_info{pf_address!=""} or rdma_device_card_info{sub_function!=""} or rdma_device_info{parent!=""}
+          )
         labels:
           severity: warning
         annotations:
           summary: "{{ $labels.device }} port {{ $labels.port }} on {{ $labels.instance }} went down 3 times or more in 15 minutes."
 
-      # Each driver has its own names for errors. rxe's ack_deferred is none, and
-      # flush errors come with every disconnection.
       - alert: RDMAPortErrorsRising
-        expr: |
-          rate(rdma_port_standard_stat_total{counter=~".*(error|discards|dropped).*"}[5m]) > 0
-          or rate(rdma_port_hw_stat{
-            counter=~"(?i).*(err|discard|drop|exceed|timeout|invalid|malformed|icrc|no_perm|oflow|_oos|out.of.(buffer|seq|order)).*",
-            counter!~"ack_deferred|.*flush.*"
-          }[5m]) > 0
+        expr: rate(rdma_port_faults_total[5m]) > 0
         for: 15m
         labels:
           severity: warning
         annotations:
           summary: "{{ $labels.counter }} of {{ $labels.device }} port {{ $labels.port }} on {{ $labels.instance }} keeps rising."
+
+      - alert: RDMADeviceErrorsRising
+        expr: rate(rdma_device_faults_total[5m]) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.counter }} of {{ $labels.device }} on {{ $labels.instance }} keeps rising."
+
+      # A counter of congestion fills up on a healthy link, and hides no fault.
+      - alert: RDMACounterStopped
+        expr: rdma_port_stat_stopped{class!="congestion"}
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.counter }} of {{ $labels.device }} port {{ $labels.port }} on {{ $labels.instance }} is at its largest value, and counts no more until it is reset."
+
+      # The speed is not compared, because an idle link can lower it to save power.
+      - alert: RDMAPCIeLinkNarrow
+        expr: |
+          rdma_device_pcie_lanes < rdma_device_pcie_max_lanes
+          unless on (instance, device) (rdma_device_card_info{sub_function!=""} or rdma_device_info{parent!=""})
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The PCIe link of {{ $labels.device }} on {{ $labels.instance }} has {{ $value }} lanes, fewer than the card can use."
 
       - alert: RDMAResourceNearLimit
         expr: rdma_resource_used / rdma_resource_limit > 0.9
@@ -61,9 +156,10 @@ groups:
         annotations:
           summary: "The number of QPs on {{ $labels.device }} of {{ $labels.instance }} has grown for over an hour. rdma_owner_queue_pairs shows whose they are."
 
-      # The rules above are blind to what cannot be read.
+      # The rules above are blind to what cannot be read. A driver that cannot query
+      # its QPs, such as mana, leaves its owners incomplete for good.
       - alert: RDMADeviceUnreadable
-        expr: rdma_device_scrape_success == 0
+        expr: rdma_device_scrape_success == 0 unless ignoring (reason) rdma_device_scrape_error{collector="owners", reason="incomplete"}
         for: 10m
         labels:
           severity: warning

@@ -1,95 +1,34 @@
-# For `promtool test rules`. The series are made up, one sample a minute. Each
-# test has series that must fire and look-alikes that must not.
+# For `promtool test rules`. The series are made up, one sample a minute, for what
+# the test adapter's cards cannot play or would take too long over. The other cases
+# run on real scrapes, in cmd/rdmanl-exporter/alerts_test.go.
 rule_files: [alerts.yml]
 evaluation_interval: 1m
 
 tests:
-  - name: port down
+  - name: a page lasts for a day
     input_series:
-      - {series: 'rdma_port_state{instance="a", device="down", port="1"}', values: 4x4 1x20}
-      - {series: 'rdma_port_state{instance="a", device="no_subnet_manager", port="1"}', values: 4x4 2x20}
-      - {series: 'rdma_port_state{instance="a", device="blip", port="1"}', values: 4x7 1x2 4x20}
-      - {series: 'rdma_port_state{instance="a", device="active_defer", port="1"}', values: 5x25}
-      - {series: 'rdma_port_state{instance="a", device="active", port="1"}', values: 4x25}
+      - {series: 'rdma_port_state{instance="a", device="d", port="1"}', values: 4 1x1500}
     alert_rule_test:
-      - {alertname: RDMAPortDown, eval_time: 9m}
       - alertname: RDMAPortDown
-        eval_time: 10m
+        eval_time: 23h
         exp_alerts:
-          - exp_labels: {severity: critical, instance: a, device: down, port: "1"}
-            exp_annotations: {summary: down port 1 on a is not active.}
-          - exp_labels: {severity: critical, instance: a, device: no_subnet_manager, port: "1"}
-            exp_annotations: {summary: no_subnet_manager port 1 on a is not active.}
+          - exp_labels: {severity: critical, instance: a, device: d, port: "1"}
+            exp_annotations: {summary: d port 1 on a was active and no longer is.}
+      - {alertname: RDMAPortDown, eval_time: 25h}
 
-  - name: flapping
+  - name: flapping without a counter
     input_series:
-      - {series: 'rdma_port_state{instance="a", device="seen", port="1"}', values: 4x10 1 4 1 4 1 4x30}
-      - {series: 'rdma_port_hw_stat{instance="a", device="seen", port="1", counter="link_downed"}', values: 0x10 1 1 2 2 3 3x30}
-      - {series: 'rdma_port_state{instance="a", device="state_only", port="1"}', values: 4x10 1 4 1 4 1 4x30}
-      - {series: 'rdma_port_hw_stat{instance="a", device="unseen_hw", port="1", counter="link_downed"}', values: 0x10 3x35}
-      - {series: 'rdma_port_standard_stat_total{instance="a", device="unseen_ib", port="1", counter="link_downed"}', values: 7x10 10x35}
+      - {series: 'rdma_port_state{instance="a", device="thrice", port="1"}', values: 4x10 1 4 1 4 1 4x30}
       - {series: 'rdma_port_state{instance="a", device="twice", port="1"}', values: 4x6 1 2 3 4 1 2 3 4x30}
-      - {series: 'rdma_port_standard_stat_total{instance="a", device="twice", port="1", counter="link_downed"}', values: 0x6 1x3 2x35}
+      - {series: 'rdma_port_state{instance="a", device="vf", port="1"}', values: 4x10 1 4 1 4 1 4x30}
+      - {series: 'rdma_device_pci_info{instance="a", device="vf", pf_address="0000:3b:00.0"}', values: 1x45}
     alert_rule_test:
-      - {alertname: RDMAPortFlapping, eval_time: 10m}
       - alertname: RDMAPortFlapping
         eval_time: 16m
         exp_alerts:
-          - exp_labels: {severity: warning, instance: a, device: seen, port: "1"}
-            exp_annotations: {summary: seen port 1 on a went down 3 times or more in 15 minutes.}
-          - exp_labels: {severity: warning, instance: a, device: state_only, port: "1"}
-            exp_annotations: {summary: state_only port 1 on a went down 3 times or more in 15 minutes.}
-          - exp_labels: {severity: warning, instance: a, device: unseen_hw, port: "1"}
-            exp_annotations: {summary: unseen_hw port 1 on a went down 3 times or more in 15 minutes.}
-          - exp_labels: {severity: warning, instance: a, device: unseen_ib, port: "1"}
-            exp_annotations: {summary: unseen_ib port 1 on a went down 3 times or more in 15 minutes.}
+          - exp_labels: {severity: warning, instance: a, device: thrice, port: "1"}
+            exp_annotations: {summary: thrice port 1 on a went down 3 times or more in 15 minutes.}
       - {alertname: RDMAPortFlapping, eval_time: 35m}
-
-  - name: rising errors
-    input_series:
-      - {series: 'rdma_port_standard_stat_total{instance="a", device="d", port="1", counter="symbol_error"}', values: 0+1x30}
-      - {series: 'rdma_port_hw_stat{instance="a", device="d", port="1", counter="out_of_buffer"}', values: 0+50x30}
-      - {series: 'rdma_port_hw_stat{instance="a", device="d", port="1", counter="ip4InDiscards"}', values: 0+2x30}
-      # Errors that mlx5, bnxt_re and mana do not call so.
-      - {series: 'rdma_port_hw_stat{instance="a", device="d", port="1", counter="rx_icrc_encapsulated"}', values: 0+1x30}
-      - {series: 'rdma_port_hw_stat{instance="a", device="d", port="1", counter="req_remote_invalid_request"}', values: 0+1x30}
-      - {series: 'rdma_port_hw_stat{instance="a", device="d", port="1", counter="res_exceed_max"}', values: 0+1x30}
-      - {series: 'rdma_port_hw_stat{instance="a", device="d", port="1", counter="res_rx_no_perm"}', values: 0+1x30}
-      - {series: 'rdma_port_hw_stat{instance="a", device="d", port="1", counter="res_irrq_oflow"}', values: 0+1x30}
-      - {series: 'rdma_port_hw_stat{instance="a", device="d", port="1", counter="responder_oos"}', values: 0+1x30}
-      - {series: 'rdma_port_hw_stat{instance="a", device="d", port="1", counter="responder_malformed_wqe"}', values: 0+1x30}
-      # Old errors, one burst, a reset, and counters that are not errors.
-      - {series: 'rdma_port_standard_stat_total{instance="a", device="d", port="1", counter="port_rcv_errors"}', values: 900x30}
-      - {series: 'rdma_port_hw_stat{instance="a", device="d", port="1", counter="packet_seq_err"}', values: 0x17 5000x12}
-      - {series: 'rdma_port_hw_stat{instance="a", device="d", port="1", counter="send_err"}', values: 80x17 0x12}
-      - {series: 'rdma_port_standard_stat_total{instance="a", device="d", port="1", counter="port_xmit_data"}', values: 0+9000x30}
-      - {series: 'rdma_port_hw_stat{instance="a", device="d", port="1", counter="ack_deferred"}', values: 0+10x30}
-      - {series: 'rdma_port_hw_stat{instance="a", device="d", port="1", counter="req_cqe_flush_error"}', values: 0+10x30}
-    alert_rule_test:
-      - {alertname: RDMAPortErrorsRising, eval_time: 14m}
-      - alertname: RDMAPortErrorsRising
-        eval_time: 20m
-        exp_alerts:
-          - exp_labels: {severity: warning, instance: a, device: d, port: "1", counter: symbol_error}
-            exp_annotations: {summary: symbol_error of d port 1 on a keeps rising.}
-          - exp_labels: {severity: warning, instance: a, device: d, port: "1", counter: out_of_buffer}
-            exp_annotations: {summary: out_of_buffer of d port 1 on a keeps rising.}
-          - exp_labels: {severity: warning, instance: a, device: d, port: "1", counter: ip4InDiscards}
-            exp_annotations: {summary: ip4InDiscards of d port 1 on a keeps rising.}
-          - exp_labels: {severity: warning, instance: a, device: d, port: "1", counter: rx_icrc_encapsulated}
-            exp_annotations: {summary: rx_icrc_encapsulated of d port 1 on a keeps rising.}
-          - exp_labels: {severity: warning, instance: a, device: d, port: "1", counter: req_remote_invalid_request}
-            exp_annotations: {summary: req_remote_invalid_request of d port 1 on a keeps rising.}
-          - exp_labels: {severity: warning, instance: a, device: d, port: "1", counter: res_exceed_max}
-            exp_annotations: {summary: res_exceed_max of d port 1 on a keeps rising.}
-          - exp_labels: {severity: warning, instance: a, device: d, port: "1", counter: res_rx_no_perm}
-            exp_annotations: {summary: res_rx_no_perm of d port 1 on a keeps rising.}
-          - exp_labels: {severity: warning, instance: a, device: d, port: "1", counter: res_irrq_oflow}
-            exp_annotations: {summary: res_irrq_oflow of d port 1 on a keeps rising.}
-          - exp_labels: {severity: warning, instance: a, device: d, port: "1", counter: responder_oos}
-            exp_annotations: {summary: responder_oos of d port 1 on a keeps rising.}
-          - exp_labels: {severity: warning, instance: a, device: d, port: "1", counter: responder_malformed_wqe}
-            exp_annotations: {summary: responder_malformed_wqe of d port 1 on a keeps rising.}
 
   - name: resource near its limit
     input_series:
@@ -126,24 +65,15 @@ tests:
           - exp_labels: {severity: warning, instance: a, device: leak_under_load, resource: qp}
             exp_annotations: {summary: The number of QPs on leak_under_load of a has grown for over an hour. rdma_owner_queue_pairs shows whose they are.}
 
-  - name: unreadable
+  - name: a reboot into a kernel without RDMA
     input_series:
-      - {series: 'rdma_device_scrape_success{instance="a", device="hung", collector="devices"}', values: 0x15}
-      - {series: 'rdma_device_scrape_success{instance="a", device="unplugged", collector="devices"}', values: 1 1 0 stale}
-      - {series: 'rdma_device_scrape_success{instance="a", device="fine", collector="devices"}', values: 1x15}
-      - {series: 'rdma_scrape_success{instance="stuck", collector="devices"}', values: 0x15}
-      - {series: 'rdma_kernel_supported{instance="stuck"}', values: 1x15}
-      - {series: 'rdma_scrape_success{instance="no_rdma", collector="devices"}', values: 0x15}
-      - {series: 'rdma_kernel_supported{instance="no_rdma"}', values: 0x15}
+      - {series: 'rdma_device_pci_info{instance="a", device="d", pci_address="0000:3b:00.0"}', values: 1 stale}
+      - {series: 'rdma_scrape_success{instance="a", collector="devices"}', values: 1 0x15}
+      - {series: 'rdma_kernel_supported{instance="a"}', values: 1 0x15}
     alert_rule_test:
-      - {alertname: RDMADeviceUnreadable, eval_time: 9m}
-      - alertname: RDMADeviceUnreadable
+      - {alertname: RDMAHostUnreadable, eval_time: 12m}
+      - alertname: RDMADeviceVanished
         eval_time: 12m
         exp_alerts:
-          - exp_labels: {severity: warning, instance: a, device: hung, collector: devices}
-            exp_annotations: {summary: The devices collector cannot read hung on a. rdma_device_scrape_error shows why.}
-      - alertname: RDMAHostUnreadable
-        eval_time: 12m
-        exp_alerts:
-          - exp_labels: {severity: warning, instance: stuck, collector: devices}
-            exp_annotations: {summary: The devices collector cannot list the RDMA devices of stuck.}
+          - exp_labels: {severity: critical, instance: a, device: d, pci_address: "0000:3b:00.0"}
+            exp_annotations: {summary: "d (0000:3b:00.0) has vanished from a."}

@@ -169,10 +169,14 @@ func (s scrape) values(name string, labels ...string) []float64 {
 			matches = matches && has[l]
 		}
 		if matches {
-			values = append(values, m.GetGauge().GetValue()+m.GetCounter().GetValue()+m.GetUntyped().GetValue())
+			values = append(values, valueOf(m))
 		}
 	}
 	return values
+}
+
+func valueOf(m *dto.Metric) float64 {
+	return m.GetGauge().GetValue() + m.GetCounter().GetValue() + m.GetUntyped().GetValue()
 }
 
 func (s scrape) want(tb testing.TB, value float64, name string, labels ...string) {

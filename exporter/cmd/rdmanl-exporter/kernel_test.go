@@ -11,6 +11,8 @@ import (
 	"syscall"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/rtnl"
 	"github.com/rdmanl/rdmanl/internal/test"
@@ -88,9 +90,46 @@ func TestOwnerLimit(t *testing.T) {
 	got.want(t, 7+1, "rdma_owner_queue_pairs", "kind=other") // and the kernel's QP 1
 	got.want(t, 2*mrSize, "rdma_owner_registered_bytes", "kind=other")
 	got.want(t, 11+1+8, "rdma_resource_used", "resource=qp")
+	got.want(t, 4, "rdma_resource_used", "resource=ctx")
+	got.want(t, 1, "rdma_device_scrape_success", "collector=owners")
 	if rows := got.values("rdma_owner_queue_pairs"); len(rows) != 3 {
 		t.Errorf("rows %v, want 2 and the rest", rows)
 	}
+}
+
+func TestNetdevCountersOfAVeth(t *testing.T) {
+	conn := guest.OpenConn(t)
+	test.Check(t, exec.Command("ip", "link", "add", "v0", "type", "veth", "peer", "name", "v1").Run())
+	t.Cleanup(func() { test.Check(t, exec.Command("ip", "link", "delete", "v0").Run()) })
+	test.Check(t, conn.NewLink(rdmanl.NewLinkReq{DevName: "on_veth", LinkType: "rxe", NdevName: "v0"}))
+	index := test.Must(conn.DeviceByName("on_veth"))(t).Index
+	t.Cleanup(func() { test.Check(t, conn.DelLink(rdmanl.DelLinkReq{DevIndex: index})) })
+
+	got := startExporter(t, "--collector.netdev-counters").scrape(t)
+	got.want(t, 0, "rdma_port_netdev_stat", "device=on_veth", "port=1", "netdev=v0", "counter=rx_queue_0_drops")
+	got.wantNone(t, "rdma_port_netdev_stat", "counter=peer_ifindex")
+	startExporter(t).scrape(t).wantNone(t, "rdma_port_netdev_stat")
+}
+
+// The limit on descriptors rises until a scrape succeeds. On the way there, netlink
+// can be read and sysfs cannot, which must not pass for a device without a rate.
+func TestTooFewDescriptors(t *testing.T) {
+	rdmatest.New(t)
+	s := startExporter(t, "--web.disable-exporter-metrics")
+	s.scrape(t) // later scrapes reuse its connection
+	failedInSysfs := false
+	for limit := uint64(4); limit < 64; limit++ {
+		test.Check(t, unix.Prlimit(s.cmd.Process.Pid, unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: limit, Max: 64}, nil))
+		got := s.scrape(t)
+		if got.values("rdma_port_rate_bytes_per_second") != nil {
+			break
+		}
+		if got.values("rdma_port_state") != nil {
+			failedInSysfs = true
+			got.want(t, 0, "rdma_device_scrape_success")
+		}
+	}
+	test.Equal(t, "a scrape failed in sysfs alone", failedInSysfs, true)
 }
 
 // The exporter has the host's /proc, but a PID namespace of its own.

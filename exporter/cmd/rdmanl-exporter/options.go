@@ -57,6 +57,8 @@ func (o *options) flags() *kingpin.Application {
 		Default("true").BoolVar(&o.standardCounters)
 	app.Flag("collector.qp-counters", "Report the counter sets that QPs are bound to (default: on).").
 		Default("true").BoolVar(&o.qpCounters)
+	app.Flag("collector.netdev-counters", "Report the ethtool counters of each RoCE port's interface: pauses, discards, ECN and FEC (default: off).").
+		BoolVar(&c.Inventory.NetdevCounters)
 	numberFlag(app, "collector.timeout", "Time limit for a scrape whose client states none. Prometheus states its own.",
 		&c.Timeout, exporter.DefaultTimeout, parseTimeout)
 
