@@ -3,13 +3,14 @@
 // /proc know.
 //
 // Open a [Host] once and keep it. [Host.Find] looks a device up by name,
-// netdev or PCI address, [Host.Snapshot] reads every device, [Host.Owners]
-// tells which process holds what, and [Host.Watch] follows changes.
+// network interface or PCI address, [Host.Snapshot] reads every device,
+// [Host.Owners] tells which process holds what, and [Host.Watch] follows changes.
+// [RatesBetween] turns two snapshots into traffic and faults per second.
 //
 // A value is absent only when the system says that there is none. It is then a
 // nil pointer, a missing map key or an empty string, never a zero. A value that
-// could not be read is an error, except for a standard counter whose firmware
-// command failed: the kernel reports that as it does a missing one.
+// could not be read is an error, except for a standard counter that the driver
+// has never given: the kernel reports a failure as it does a missing counter.
 //
 // A device that fails, vanishes or hangs affects only its own entry, which
 // carries the error and keeps what could be read.
@@ -17,6 +18,6 @@
 // Names come as the system has them and can hold any bytes. Escape them before
 // they reach a terminal.
 //
-// Only [Host.SetOptionalCounters] needs a privilege or changes anything.
-// Everything works on Linux 6.1 and later.
+// Only [Host.SetOptionalCounters] needs a privilege or changes anything. It needs
+// Linux 5.16, and all else works on 5.10 and later.
 package inventory
