@@ -99,8 +99,12 @@ func (r *deviceReader) isOriginal(dir *sysfs.Device) bool {
 			return found
 		}
 	}
-	// cxgb4 alone has counters for the device and none for its ports. It is taken to
-	// be in the namespace that has all its netdevs.
+	// cxgb4 alone has counters for the device and none for its ports. It cannot leave
+	// the initial namespace, but its netdevs can. They show whether this sysfs is of
+	// the Host's namespace.
+	if !r.host.inInitialNetwork {
+		return false
+	}
 	for _, port := range r.device.Ports {
 		if found, err := dir.ShowsNetdev(port.Netdev); !r.ok(err) || !found || port.Netdev == "" {
 			return false

@@ -66,21 +66,24 @@ func TestHandBuiltSysfsDecides(t *testing.T) {
 }
 
 func TestHandBuiltDeviceCounters(t *testing.T) {
+	const netdevInPod = "an iWARP card's copy in the pod that has its netdev"
 	for what, c := range map[string]struct {
 		protocol string
 		files    []string
 		read     bool
 		sent     counterValues
 	}{
-		"traffic only on the device":   {"roce", []string{"ports/1/hw_counters/a", "0"}, true, counterValues{"dev0/1": 9}},
-		"refused standard counters":    {"roce", []string{"ports/1/counters/port_xmit_data", filetree.FailsEINVAL}, true, counterValues{}},
-		"another namespace's copy":     {"roce", []string{"device/net/eth0/type", "1"}, false, counterValues{}},
-		"cxgb4":                        {"iw", []string{"device/net/eth0/type", "1"}, true, counterValues{"dev0/1": 9}},
-		"cxgb4 in another's namespace": {"iw", nil, false, counterValues{}},
+		"traffic only on the device": {"roce", []string{"ports/1/hw_counters/a", "0"}, true, counterValues{"dev0/1": 9}},
+		"refused standard counters":  {"roce", []string{"ports/1/counters/port_xmit_data", filetree.FailsEINVAL}, true, counterValues{}},
+		"another namespace's copy":   {"roce", []string{"device/net/eth0/type", "1"}, false, counterValues{}},
+		"cxgb4":                      {"iw", []string{"device/net/eth0/type", "1"}, true, counterValues{"dev0/1": 9}},
+		"cxgb4 in a pod's sysfs":     {"iw", nil, false, counterValues{}},
+		netdevInPod:                  {"iw", []string{"device/net/eth0/type", "1"}, false, counterValues{}},
 	} {
 		card := roce(0, "dev0", "eth0")
 		card.Protocol = c.protocol
 		h, _, _ := hostWithFiles(t, card, append(c.files, "hw_counters/tx_bytes", "9")...)
+		h.inInitialNetwork = what != netdevInPod
 		d := snapshot(t, h)[0]
 		test.Check(t, d.Err)
 		test.Equal(t, what+": read", d.Counters != nil, c.read)

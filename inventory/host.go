@@ -79,6 +79,8 @@ type Host struct {
 	config   Config
 	watchdog watchdog.Watchdog[readKey]
 	refusals refusals
+	// inInitialNetwork is true if the Host is known to look at the initial network namespace.
+	inInitialNetwork bool
 	// threadExists asks the kernel about a thread that netlink has named.
 	threadExists func(thread uint32) bool
 
@@ -114,6 +116,7 @@ func newHost(k kernel, links netdevs, config Config) *Host {
 	config.Timeout = cmp.Or(config.Timeout, 5*time.Second)
 	config.PollInterval = cmp.Or(config.PollInterval, 2*time.Second)
 	h := &Host{kernel: k, netdevs: links, config: config, threadExists: procfs.ThreadExists}
+	h.inInitialNetwork = config.NetNS == 0 && procfs.InInitialNetwork(config.ProcRoot)
 	h.watchdog.Timeout = config.Timeout
 	h.lifetime, h.cancel = context.WithCancel(context.Background())
 	return h

@@ -278,3 +278,11 @@ func TestRoCEv2IndexByAlternativeName(t *testing.T) {
 	test.Equal(t, "index", index("storage"), index("d0.1"))
 	test.Equal(t, "it is the parent's index", index("storage") == index("d0"), false)
 }
+
+// In any other namespace, reading a shared device's counters can crash the kernel.
+func TestInitialNetwork(t *testing.T) {
+	p := newPod(t)
+	test.Equal(t, "on the host", openHost(t, Config{}).inInitialNetwork, true)
+	test.Equal(t, "looking at a pod", openHost(t, p.config()).inInitialNetwork, false)
+	p.run(func() { test.Equal(t, "inside a pod", openHost(t, Config{}).inInitialNetwork, false) })
+}
