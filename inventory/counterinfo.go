@@ -1,6 +1,10 @@
 package inventory
 
-import "github.com/rdmanl/rdmanl/inventory/internal/counters"
+import (
+	"slices"
+
+	"github.com/rdmanl/rdmanl/inventory/internal/counters"
+)
 
 // A CounterInfo is a counter's value with what is known of its meaning. That comes
 // from a table of names, so it needs no kernel and no privilege.
@@ -22,6 +26,7 @@ type CounterInfo struct {
 	// counts. It is nil except for a fault that is a sum.
 	Includes []string
 	// CopyOf names the port's hardware counter that this one repeats, or is empty.
+	// A device's counter repeats those of all its ports.
 	CopyOf string
 	// Guess is true if the table lacks the name, so that Class and Includes come
 	// from its words.
@@ -87,8 +92,8 @@ func (p Port) reading() counters.Reading {
 
 func (d Device) reading() counters.Reading {
 	r := counters.Reading{Hardware: d.Counters}
-	if len(d.Ports) == 1 {
-		r.OnlyPort = d.Ports[0].Counters
+	if i := slices.IndexFunc(d.Ports, func(p Port) bool { return len(p.Counters) > 0 }); i >= 0 {
+		r.FirstPort = d.Ports[i].Counters
 	}
 	return r
 }

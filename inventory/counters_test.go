@@ -200,3 +200,21 @@ func TestHandBuiltManaPortsShareCounters(t *testing.T) {
 	tally.Add(before)
 	test.Equal(t, "total of faults", sumOf(tally.Add(after)), 3)
 }
+
+// mlx4_ib_fill_diag_counters gives the device its ports' names, and two more.
+func TestHandBuiltMLX4DeviceRepeatsItsPorts(t *testing.T) {
+	for _, ports := range []uint64{1, 2} {
+		card := func(n uint64) Device {
+			d := Device{Counters: counterValues{"sq_num_to": ports * n, "rq_num_rnr": 0, "num_cqovf": n}}
+			for i := range ports {
+				d.Ports = append(d.Ports, Port{Number: uint32(i + 1), Counters: counterValues{"sq_num_to": n, "rq_num_rnr": 0}})
+			}
+			return d
+		}
+		before, after := at(0, card(0)), at(1, card(5))
+		test.Equal(t, "the device's own faults", risingFaults(RatesBetween(before, after).Devices[0].CounterRates), map[string]float64{"num_cqovf": 5})
+		var tally FaultTally
+		tally.Add(before)
+		test.Equal(t, "total of faults", sumOf(tally.Add(after)), 5*ports+5)
+	}
+}

@@ -48,8 +48,8 @@ type Device struct {
 	// include those of a driver's own types, such as EFA's SRD and mlx5's DC.
 	Resources map[string]Resource `json:"resources,omitzero"`
 	// Counters holds the hardware counters that the driver keeps for the whole
-	// device, as EFA, cxgb4, mana and mlx5 in switchdev mode do. Nil if it has none,
-	// without sysfs, and in a namespace that only shares the device.
+	// device, as EFA, cxgb4, mana, mlx4, and mlx5 in switchdev mode do. Nil if it has
+	// none, without sysfs, and in a namespace that only shares the device.
 	Counters map[string]uint64 `json:"counters,omitzero"`
 	// Ports holds the ports in order. One is missing only if Err is set.
 	Ports []Port `json:"ports,omitzero"`

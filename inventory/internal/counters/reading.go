@@ -11,9 +11,10 @@ import (
 type Reading struct {
 	Hardware map[string]uint64
 	Standard map[string]uint64
-	// OnlyPort is set in the reading of a device with one port, to that port's
-	// hardware counters. On Linux 5.10 efa and i40iw show the same ones for both.
-	OnlyPort map[string]uint64
+	// FirstPort is set in the reading of a device, to the hardware counters of its
+	// first port that has any. mlx4 shows its ports' counters for the device too, and
+	// so do efa and i40iw on Linux 5.10.
+	FirstPort map[string]uint64
 }
 
 // Describe returns the hardware counters and then the standard ones, each in
@@ -23,8 +24,8 @@ func (r Reading) Describe() []Counter {
 	hardware := slices.Sorted(maps.Keys(r.Hardware))
 	fit := fitOf(hardware)
 	flushes := flushesByStem(hardware)
-	// One shared name is not enough: mana has two counters called rate_inc_events.
-	repeatsPort := slices.Equal(hardware, slices.Sorted(maps.Keys(r.OnlyPort)))
+	// It takes all of the port's names: mana has two counters called rate_inc_events.
+	repeatsPorts := len(r.present(slices.Collect(maps.Keys(r.FirstPort)))) == len(r.FirstPort)
 	for _, name := range hardware {
 		c := Counter{ID: ID{Name: name}, Value: r.Hardware[name]}
 		var parts []string
@@ -37,7 +38,7 @@ func (r Reading) Describe() []Counter {
 		if c.Class.IsFault() {
 			c.Includes = r.present(slices.Concat(parts, flushes.within(name)))
 		}
-		if repeatsPort {
+		if _, ok := r.FirstPort[name]; ok && repeatsPorts {
 			c.CopyOf = name
 		}
 		all = append(all, c)

@@ -34,7 +34,7 @@ type Fault struct {
 // A reading that is no later than the last one adds nothing. Otherwise, when
 // two scrapes overtake each other, the same faults would be counted again.
 func (t *Tally) Add(r Reading, at time.Time) []Fault {
-	r = Reading{overlay(t.last.Hardware, r.Hardware), overlay(t.last.Standard, r.Standard), overlay(t.last.OnlyPort, r.OnlyPort)}
+	r = Reading{overlay(t.last.Hardware, r.Hardware), overlay(t.last.Standard, r.Standard), overlay(t.last.FirstPort, r.FirstPort)}
 	if t.faults == nil {
 		t.last, t.time, t.faults = r, at, make(map[ID]uint64)
 	}
