@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"slices"
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/inventory/internal/netdev"
@@ -55,9 +56,9 @@ func (h *Host) GIDs(ctx context.Context, device string, port uint32) ([]GID, err
 
 // RoCEv2Index returns the index of the RoCE v2 GID for an IPv4 or IPv6 address
 // of a port. If several netdevs have the address, an IPv6 zone chooses among
-// them, by any of its names; otherwise the lowest index wins. If the port has no such GID,
-// the error matches [os.ErrNotExist] and lists the addresses that it has. The
-// kernel adds a GID a moment after the address.
+// them by name or alternative name; otherwise the lowest index wins. If the port
+// has no such GID, the error matches [os.ErrNotExist] and lists the addresses that
+// it has. The kernel adds a GID a moment after the address.
 func (h *Host) RoCEv2Index(ctx context.Context, device string, port uint32, addr netip.Addr) (int, error) {
 	if !addr.IsValid() {
 		return 0, errorOf(os.ErrInvalid, "inventory: RoCEv2Index needs an address")
@@ -70,7 +71,7 @@ func (h *Host) RoCEv2Index(ctx context.Context, device string, port uint32, addr
 	if zone != "" {
 		// The table has each netdev's main name, and also netdevs of other namespaces.
 		link, err := readNetdevs(ctx, h, func(stepFunc) (*netdev.Link, error) { return h.netdevs.Lookup(addr.Zone()) })
-		if err != nil {
+		if err != nil && !slices.ContainsFunc(gids, func(g GID) bool { return g.Netdev == zone }) {
 			return 0, fmt.Errorf("inventory: look up %s: %w", printable(zone), err)
 		}
 		if link != nil {

@@ -235,7 +235,7 @@ func fakeHost(t *testing.T, config Config, devices ...*fakeDevice) (*Host, *fake
 		}
 	}
 	k := &fakeKernel{devices: devices}
-	h := newHost(k, fakeNetdevs{}, config)
+	h := newHost(k, noNetdevs{}, config)
 	h.threadExists = func(thread uint32) bool { return thread != exitedThread }
 	t.Cleanup(func() { test.Check(t, h.Close()) })
 	return h, k

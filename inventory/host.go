@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/inventory/internal/netdev"
 	"github.com/rdmanl/rdmanl/inventory/internal/procfs"
 	"github.com/rdmanl/rdmanl/inventory/internal/watchdog"
 )
@@ -92,6 +91,9 @@ type Host struct {
 // Open returns a Host. A nil config means the defaults. On a kernel without
 // RDMA the error matches [errors.ErrUnsupported]. Like [rdmanl.Open], it can
 // make the kernel load ib_core; nothing else in this package loads a module.
+//
+// The Host keeps its network namespace alive until it is closed. If a sandbox
+// forbids rtnetlink, Open succeeds, and only what needs the network interfaces fails.
 func Open(config *Config) (*Host, error) {
 	if config == nil {
 		config = &Config{}
@@ -103,9 +105,9 @@ func Open(config *Config) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	links, err := netdev.Open(config.NetNS)
+	links, err := openNetdevs(config.NetNS)
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("inventory: open rtnetlink: %w", err), c.Close())
+		return nil, errors.Join(fmt.Errorf("inventory: %w", err), c.Close())
 	}
 	return newHost(conn{c}, links, *config), nil
 }

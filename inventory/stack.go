@@ -17,21 +17,6 @@ import (
 
 // This file decides which devices a stack of network interfaces leads to.
 
-// netdevs is what this package uses of [netdev.Conn].
-type netdevs interface {
-	Lookup(name string) (*netdev.Link, error)
-	Stack(name string, step stepFunc) (netdev.Stack, error)
-	Counters(index uint32) (map[string]uint64, error)
-	Close() error
-}
-
-// readNetdevs runs read under the watchdog, because a stuck driver can hold the
-// rtnl lock.
-func readNetdevs[T any](ctx context.Context, h *Host, read func(stepFunc) (T, error)) (T, error) {
-	value, err := readDevice(ctx, h, jobNetdevs, rdmanl.Device{}, func(step stepFunc, _ rdmanl.Device) (T, error) { return read(step) })
-	return value, asFailure(err)
-}
-
 // A candidate is a device with the clues to which interfaces are its own.
 type candidate struct {
 	Device

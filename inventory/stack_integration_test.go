@@ -13,6 +13,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -285,4 +286,37 @@ func TestInitialNetwork(t *testing.T) {
 	test.Equal(t, "on the host", openHost(t, Config{}).inInitialNetwork, true)
 	test.Equal(t, "looking at a pod", openHost(t, p.config()).inInitialNetwork, false)
 	p.run(func() { test.Equal(t, "inside a pod", openHost(t, Config{}).inInitialNetwork, false) })
+}
+
+// forbidRtnetlink makes the calling thread's socket calls refuse NETLINK_ROUTE, as a
+// security policy can. The thread ends with the goroutine.
+func forbidRtnetlink(t *testing.T) {
+	const load, jumpIfEqual = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, unix.BPF_JMP | unix.BPF_JEQ
+	const number, protocol = 0, 32 // offsets in a little-endian seccomp_data
+	filter := []unix.SockFilter{
+		{Code: load, K: number}, {Code: jumpIfEqual, K: unix.SYS_SOCKET, Jf: 3},
+		{Code: load, K: protocol}, {Code: jumpIfEqual, K: unix.NETLINK_ROUTE, Jf: 1},
+		{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ERRNO | uint32(unix.EACCES)},
+		{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW},
+	}
+	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
+	runtime.LockOSThread()
+	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&program))); errno != 0 {
+		t.Fatal(errno)
+	}
+}
+
+func TestWithoutRtnetlink(t *testing.T) {
+	addLinks(t, "d0 up type dummy")
+	addRXE(t, "d0")
+	ip(t, "address add fe80::9/64 dev d0")
+	t.Run("in a sandbox", func(t *testing.T) {
+		forbidRtnetlink(t)
+		h := openHost(t, Config{Filter: only("on_d0")})
+		test.Check(t, snapshot(t, h)[0].Err)
+		answers{"on_d0": "on_d0", "d0": "on_d0 " + refused, "d0.1": refused}.check(t, h)
+		awaitGID(t, h, "on_d0", "d0", "fe80::9")
+		test.Must(h.RoCEv2Index(t.Context(), "on_d0", 1, address("fe80::9%d0")))(t)
+		fails(t, test.ErrOf(h.RoCEv2Index(t.Context(), "on_d0", 1, address("fe80::9%storage"))), os.ErrPermission)
+	})
 }

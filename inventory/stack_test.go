@@ -11,20 +11,11 @@ import (
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/filetree"
-	"github.com/rdmanl/rdmanl/inventory/internal/netdev"
 )
-
-// fakeNetdevs is a namespace with no interfaces, whose requests fail with err.
-type fakeNetdevs struct{ err error }
-
-func (f fakeNetdevs) Lookup(string) (*netdev.Link, error)          { return nil, f.err }
-func (f fakeNetdevs) Stack(string, stepFunc) (netdev.Stack, error) { return netdev.Stack{}, f.err }
-func (f fakeNetdevs) Counters(uint32) (map[string]uint64, error)   { return nil, f.err }
-func (fakeNetdevs) Close() error                                   { return nil }
 
 func TestHandBuiltUnreadableInterfacesAreNoMiss(t *testing.T) {
 	h, _ := mellanox(t, Config{})
-	h.netdevs = fakeNetdevs{syscall.ENOENT}
+	h.netdevs = noNetdevs{syscall.ENOENT}
 	for query, want := range map[string][]string{"bond0": nil, "eth0": {"mlx5_0"}} {
 		found, err := h.Find(t.Context(), query)
 		fails(t, err, rdmanl.ErrIncomplete)

@@ -1,0 +1,49 @@
+package inventory
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"syscall"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/inventory/internal/netdev"
+)
+
+// netdevs is what this package uses of [netdev.Conn].
+type netdevs interface {
+	Lookup(name string) (*netdev.Link, error)
+	Stack(name string, step stepFunc) (netdev.Stack, error)
+	Counters(index uint32) (map[string]uint64, error)
+	Close() error
+}
+
+// readNetdevs runs read under the watchdog, because a stuck driver can hold the
+// rtnl lock.
+func readNetdevs[T any](ctx context.Context, h *Host, read func(stepFunc) (T, error)) (T, error) {
+	value, err := readDevice(ctx, h, jobNetdevs, rdmanl.Device{}, func(step stepFunc, _ rdmanl.Device) (T, error) { return read(step) })
+	return value, asFailure(err)
+}
+
+// openNetdevs puts off a sandbox's refusal until the interfaces are needed, since
+// most calls do without them.
+func openNetdevs(netNS int) (netdevs, error) {
+	c, err := netdev.Open(netNS)
+	if err == nil {
+		return c, nil
+	}
+	err = fmt.Errorf("open rtnetlink: %w", err)
+	if errors.Is(err, os.ErrPermission) || errors.Is(err, syscall.EAFNOSUPPORT) || errors.Is(err, syscall.EPROTONOSUPPORT) {
+		return noNetdevs{err}, nil
+	}
+	return nil, err
+}
+
+// noNetdevs has no interfaces, and answers every request with err.
+type noNetdevs struct{ err error }
+
+func (n noNetdevs) Lookup(string) (*netdev.Link, error)          { return nil, n.err }
+func (n noNetdevs) Stack(string, stepFunc) (netdev.Stack, error) { return netdev.Stack{}, n.err }
+func (n noNetdevs) Counters(uint32) (map[string]uint64, error)   { return nil, n.err }
+func (noNetdevs) Close() error                                   { return nil }
