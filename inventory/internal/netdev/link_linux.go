@@ -109,6 +109,9 @@ func decodeLink(data []byte, in namespace) (Link, error) {
 	if slices.Contains(stackedKinds, l.kind) {
 		l.lower.index = iflink
 	}
+	// Hyper-V's netvsc has no kind, but marks its VF as bonding marks a member. mana's
+	// port then names the netvsc interface, while the VF carries the traffic.
+	l.bonded = l.bonded || l.master.index != 0 && binary.NativeEndian.Uint32(data[8:])&unix.IFF_SLAVE != 0
 	l.IPoIB = binary.NativeEndian.Uint16(data[2:]) == unix.ARPHRD_INFINIBAND && !isBond(l.kind)
 	return l, attrs.Err()
 }

@@ -38,7 +38,7 @@ type Link struct {
 	kind   string // IFLA_INFO_KIND; empty for most hardware
 	lower  id     // what a VLAN or the like is on; the index is 0 for other kinds
 	master id     // the index is 0 if there is none
-	bonded bool   // the master is a bond or a team
+	bonded bool   // the master is a bond, a team or Hyper-V's netvsc
 }
 
 // Index returns the interface's index, and whether that is an index of the Conn's
