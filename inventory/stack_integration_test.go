@@ -251,6 +251,34 @@ func TestFindFromAPod(t *testing.T) {
 	fails(t, err, errors.ErrUnsupported)
 }
 
+// A pod's interface is often on a VLAN or a bridge, which is itself on a bond.
+func TestFindDeepStackFromAPod(t *testing.T) {
+	if checkedForParent(t) {
+		return
+	}
+	addLinks(t, "m0 type dummy", "m1 type dummy", "d1 up type dummy", "bond up type bond mode active-backup")
+	ip(t, "link set m0 master bond", "link set m1 master bond")
+	addLinks(t, "bond.5 link bond up type vlan id 5", "bond.6 link bond up type vlan id 6", "br up type bridge",
+		"hostmac link bond.5 type macvlan", "d1.7 link d1 up type vlan id 7")
+	ip(t, "link set bond.6 master br", "link property add dev bond.5 altname storage")
+	addRXE(t, "m0", "d1")
+	p, h := newPod(t), openHost(t, Config{})
+	answers{"hostmac": "on_m0", "storage": "on_m0", "br": "on_m0", "bond.6": "on_m0"}.check(t, h)
+
+	p.add("net1", "link bond.5 type macvlan")
+	p.add("net2", "link br type macvlan")
+	p.add("net3", "link d1.7 type ipvlan")
+	p.add("net4", "link d1 address 02:00:00:00:00:04 type vlan id 8")
+	p.ip("link add name net1.9 link net1 type vlan id 9", "link property add dev net1 altname podstorage",
+		"address add 192.0.2.1/32 dev net1", "address add 192.0.2.2/32 dev net2", "address add 192.0.2.4/32 dev net4")
+	awaitGID(t, h, "on_m0", "net1", "192.0.2.1")
+	awaitGID(t, h, "on_m0", "net2", "192.0.2.2")
+	awaitGID(t, h, "on_d1", "net4", "192.0.2.4")
+	want := answers{"net1": "on_m0", "net1.9": "on_m0", "podstorage": "on_m0", "net2": "on_m0", "net3": "on_d1", "net4": "on_d1", "storage": miss}
+	want.check(t, openHost(t, p.config()))
+	want.checkAsNobody(p)
+}
+
 // The GID table is at its emptiest for a standby member and for a netdev that is down.
 func TestFindIdlePortsFromAPod(t *testing.T) {
 	addLinks(t, "active type dummy", "standby type dummy", "bond up type bond mode active-backup",
