@@ -79,7 +79,9 @@ func TestFiltersAndRoots(t *testing.T) {
 
 func TestOwnerLimit(t *testing.T) {
 	dev := rdmatest.New(t)
-	startHolder(t, dev, "workers", 6, 0)
+	// Each has an MR, because Linux 5.10 reports a QP under the thread of its PD,
+	// which in a holder has exited.
+	startHolder(t, dev, "workers", 6, 1)
 	startHolder(t, dev, "workers", 5, 1)
 	startHolder(t, dev, "memory", 1, 9)
 	startHolder(t, dev, "small", 7, 2)
