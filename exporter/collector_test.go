@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -136,6 +137,7 @@ func TestEveryPartOfADevice(t *testing.T) {
 		`rdma_devices 1`,
 		`rdma_port_hw_stat{counter="RNR sent",device="mlx5_0",port="1"} 8`,
 		`rdma_port_hw_stat{counter="RNR_sent",device="mlx5_0",port="1"} 9`,
+		`rdma_port_info{device="mlx5_0",port="2"} 1`,
 		`rdma_port_info{device="mlx5_0",link_layer="infiniband",netdev="ib0",port="1"} 1`,
 		`rdma_port_lanes{device="mlx5_0",port="1"} 4`,
 		`rdma_port_netdev_stat{counter="rx_prio3_pause",device="mlx5_0",netdev="ib0",port="1"} 13`,
@@ -148,6 +150,7 @@ func TestEveryPartOfADevice(t *testing.T) {
 		`rdma_port_standard_stat_total{counter="port_xmit_data",device="mlx5_0",port="1"} 100`,
 		`rdma_port_stat_stopped{class="link_fault",counter="link_downed",device="mlx5_0",port="1",source="standard"} 1`,
 		`rdma_port_state{device="mlx5_0",port="1"} 4`,
+		`rdma_port_state{device="mlx5_0",port="2"} 1`,
 		`rdma_port_subnet_info{device="mlx5_0",lid="7",lmc="2",port="1",sm_lid="1",subnet_prefix="fe80:0000:0000:0000"} 1`,
 		`rdma_port_transmit_bytes_total{device="mlx5_0",port="1"} 400`,
 		`rdma_port_transmit_packets_total{device="mlx5_0",port="1"} 5`,
@@ -187,6 +190,7 @@ func TestFailingDevicesCostOnlyTheirOwnSeries(t *testing.T) {
 		`rdma_device_scrape_error{collector="devices",device="hung",reason="timeout"} 1`,
 		`rdma_device_scrape_error{collector="devices",device="late",reason="timeout"} 1`,
 		`rdma_devices 5`,
+		`rdma_owner_queue_pairs{device="busy",kind="unknown"} 2`,
 		`rdma_owner_queue_pairs{device="fine",kind="unknown"} 2`,
 		`rdma_port_state{device="broken",port="1"} 1`,
 		`rdma_scrape_success{collector="devices"} 1`,
@@ -326,7 +330,7 @@ func TestOwnerLimitKeepsTheLargestOfEachMeasure(t *testing.T) {
 
 func TestShortListOfQPs(t *testing.T) {
 	h := &handBuiltHost{owners: []inventory.DeviceOwners{{
-		Name: "d", Err: rdmanl.ErrIncomplete, OnlyQPsShort: true,
+		Name: "d", Err: errors.Join(rdmanl.ErrIncomplete, syscall.EIO), OnlyQPsShort: true,
 		Owners: []inventory.Owner{process("queues", 9, 0, 0), process("memory", 1, 2, 30)},
 	}}}
 	expect(t, collectorOf(t, Config{Owners: true, OwnerLimit: 1}, h), "rdma_(owner|device_scrape_error)",

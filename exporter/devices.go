@@ -53,10 +53,8 @@ func (s sink) device(name string, d inventory.Device) {
 	}
 	unused := 0
 	for _, p := range d.Ports {
-		// A card in switchdev mode has hundreds of these, and they are all alike.
 		if p.Unused {
 			unused++
-			continue
 		}
 		port := decimal(p.Number)
 		s.link(name, port, p)

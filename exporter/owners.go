@@ -3,8 +3,10 @@ package exporter
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
+	"syscall"
 
 	"github.com/rdmanl/rdmanl/inventory"
 )
@@ -39,11 +41,13 @@ func readOwners(ctx context.Context, h host, out sink, limit int) ([]deviceStatu
 	for i, d := range devices {
 		name := LabelValue(d.Name)
 		statuses[i] = deviceStatus{name, d.Duration, d.Err}
-		// A count from a list that failed would look as if objects had been freed.
-		if d.Err != nil && !d.OnlyQPsShort {
+		// A list that lost to churn lacks a few objects, and its error has no errno.
+		// A count from any other list that failed would look as if most had been freed.
+		nearlyWhole := d.Err == nil || reasonOf(d.Err) == reasonIncomplete && !errors.As(d.Err, new(syscall.Errno))
+		if !nearlyWhole && !d.OnlyQPsShort {
 			continue
 		}
-		withQPs := !d.OnlyQPsShort
+		withQPs := nearlyWhole
 		for owner, held := range keepLargest(groupOwners(d.Owners, withQPs), limit) {
 			for i, f := range ownerFamilies {
 				if withQPs || f != ownerQueuePairs {

@@ -6,6 +6,7 @@ groups:
     rules:
       # State 4 is active. A VF or sub-function goes down whenever its pod ends, so
       # it counts only while a program has it open. A sub-device follows its parent.
+      # In switchdev mode a port loses its netdev when its function is removed.
       - alert: RDMAPortDown
         expr: |
           (rdma_port_state < 4 and max_over_time(rdma_port_state[1d]) >= 4)
@@ -14,6 +15,7 @@ groups:
             unless on (instance, device) rdma_resource_used{resource="ctx"} > 0
           )
           unless on (instance, device) rdma_device_info{parent!=""}
+          unless on (instance, device, port) (rdma_port_info{netdev=""} and on (instance, device) rdma_device_unused_ports)
         for: 5m
         keep_firing_for: 10m
         labels:
