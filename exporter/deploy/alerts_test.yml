@@ -30,6 +30,26 @@ tests:
             exp_annotations: {summary: thrice port 1 on a went down 3 times or more in 15 minutes.}
       - {alertname: RDMAPortFlapping, eval_time: 35m}
 
+  - name: a switchdev port whose function is removed
+    input_series:
+      - {series: 'rdma_device_unused_ports{instance="a", device="d"}', values: _x3 1x12}
+      - {series: 'rdma_port_state{instance="a", device="d", port="2"}', values: 4x2 1x12}
+      - {series: 'rdma_port_info{instance="a", device="d", port="2", netdev="rep0"}', values: 1x2 stale}
+      - {series: 'rdma_port_info{instance="a", device="d", port="2"}', values: _x3 1x12}
+      # The uplink of that card, and an InfiniBand port without IPoIB, still page.
+      - {series: 'rdma_port_state{instance="a", device="d", port="3"}', values: 4x2 1x12}
+      - {series: 'rdma_port_info{instance="a", device="d", port="3", netdev="uplink"}', values: 1x15}
+      - {series: 'rdma_port_state{instance="a", device="ib", port="2"}', values: 4x2 1x12}
+      - {series: 'rdma_port_info{instance="a", device="ib", port="2"}', values: 1x15}
+    alert_rule_test:
+      - alertname: RDMAPortDown
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a, device: d, port: "3"}
+            exp_annotations: {summary: d port 3 on a was active and no longer is.}
+          - exp_labels: {severity: critical, instance: a, device: ib, port: "2"}
+            exp_annotations: {summary: ib port 2 on a was active and no longer is.}
+
   - name: resource near its limit
     input_series:
       - {series: 'rdma_resource_used{instance="a", device="d", resource="mr"}', values: 950x15}
