@@ -93,6 +93,10 @@ groups:
           unless on (instance, device) (
             rdma_device_pci_info{pf_address!=""} or rdma_device_card_info{sub_function!=""} or rdma_device_info{parent!=""}
           )
+          # In switchdev mode a port goes down whenever its function is removed.
+          unless on (instance, device, port) (
+            last_over_time(rdma_port_info{netdev=""}[15m]) and on (instance, device) last_over_time(rdma_device_unused_ports[15m])
+          )
         labels:
           severity: warning
         annotations:

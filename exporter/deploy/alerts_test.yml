@@ -50,6 +50,21 @@ tests:
           - exp_labels: {severity: critical, instance: a, device: ib, port: "2"}
             exp_annotations: {summary: ib port 2 on a was active and no longer is.}
 
+  - name: a switchdev port whose function comes and goes
+    input_series:
+      - {series: 'rdma_device_unused_ports{instance="a", device="d"}', values: _ 1 stale 1 stale 1 stale}
+      - {series: 'rdma_port_state{instance="a", device="d", port="2"}', values: 4 1 4 1 4 1 4x10}
+      - {series: 'rdma_port_info{instance="a", device="d", port="2", netdev="rep0"}', values: 1 stale 1 stale 1 stale 1x10}
+      - {series: 'rdma_port_info{instance="a", device="d", port="2"}', values: _ 1 stale 1 stale 1 stale}
+      - {series: 'rdma_port_state{instance="a", device="d", port="3"}', values: 4 1 4 1 4 1 4x10}
+      - {series: 'rdma_port_info{instance="a", device="d", port="3", netdev="uplink"}', values: 1x16}
+    alert_rule_test:
+      - alertname: RDMAPortFlapping
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, device: d, port: "3"}
+            exp_annotations: {summary: d port 3 on a went down 3 times or more in 15 minutes.}
+
   - name: resource near its limit
     input_series:
       - {series: 'rdma_resource_used{instance="a", device="d", resource="mr"}', values: 950x15}
