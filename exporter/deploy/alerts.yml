@@ -67,6 +67,8 @@ groups:
             or (
               rdma_port_lanes < max_over_time(rdma_port_lanes[1d])
               unless rdma_port_rate_bytes_per_second > min_over_time(rdma_port_rate_bytes_per_second[1d])
+              # On Ethernet ib_get_eth_speed makes up a width, and kernels differ in which.
+              and on (instance, device, port) rdma_port_info{link_layer="infiniband"}
             )
           )
           unless on (instance, device) (

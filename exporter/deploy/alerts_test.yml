@@ -65,6 +65,21 @@ tests:
           - exp_labels: {severity: warning, instance: a, device: d, port: "3"}
             exp_annotations: {summary: d port 3 on a went down 3 times or more in 15 minutes.}
 
+  - name: fewer lanes at the same rate
+    input_series:
+      - {series: 'rdma_port_info{instance="a", device="ib", port="1", link_layer="infiniband"}', values: 1x15}
+      - {series: 'rdma_port_rate_bytes_per_second{instance="a", device="ib", port="1"}', values: 100x15}
+      - {series: 'rdma_port_lanes{instance="a", device="ib", port="1"}', values: 4x2 2x12}
+      - {series: 'rdma_port_info{instance="a", device="roce", port="1", link_layer="ethernet"}', values: 1x15}
+      - {series: 'rdma_port_rate_bytes_per_second{instance="a", device="roce", port="1"}', values: 100x15}
+      - {series: 'rdma_port_lanes{instance="a", device="roce", port="1"}', values: 4x2 2x12}
+    alert_rule_test:
+      - alertname: RDMALinkSlower
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a, device: ib, port: "1"}
+            exp_annotations: {summary: The link of ib port 1 on a is slower or narrower than it was.}
+
   - name: resource near its limit
     input_series:
       - {series: 'rdma_resource_used{instance="a", device="d", resource="mr"}', values: 950x15}
