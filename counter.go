@@ -28,13 +28,13 @@ type CountersReq struct {
 // off. They include what QP counters have counted. It needs no privilege, and a
 // driver that has counters: rxe and most hardware, but not siw.
 //
-// Without them the error matches [errors.ErrUnsupported], from Linux 5.16. An
-// older kernel gives the same EINVAL as for a failure to read them. A driver with
-// some 200 counters overflows the kernel's reply, which gives EMSGSIZE. Package
-// inventory turns to sysfs in both cases.
+// If the driver has no counters, the error matches [errors.ErrUnsupported]. Before
+// Linux 5.16 it is EINVAL, the same as for a failure to read them. A driver with
+// some 200 counters overflows the kernel's reply, which gives EMSGSIZE. After
+// either errno, package inventory reads sysfs instead.
 //
-// On a port with N [QPCounter]s, the kernel queries each of the N once for every
-// counter in the result. On hardware each query is a firmware command.
+// The kernel queries each of the port's [QPCounter]s once for every counter in
+// the result. On hardware each query is a firmware command.
 func (c *Conn) Counters(req CountersReq) ([]Counter, error) {
 	counters, err := readBare(c, req.request(), decodeCounters)
 	if err != nil {

@@ -123,8 +123,9 @@ type SetAutoCounterModeReq struct {
 // Setting a mask fails with EBUSY while a QP is bound. It needs CAP_NET_ADMIN
 // and a driver with port counters; rxe keeps the mode but never binds.
 //
-// Linux 5.10 says EINVAL for EBUSY. It also cannot replace one mask with another,
-// which gives [errors.ErrUnsupported]: turn automatic binding off in between.
+// Linux 5.10 gives EINVAL in place of EBUSY. It also cannot replace one mask with
+// another, and the error then matches [errors.ErrUnsupported]: turn automatic
+// binding off in between.
 func (c *Conn) SetAutoCounterMode(req SetAutoCounterModeReq) error {
 	err := c.write(&request{
 		op: "set counter mode of", cmd: cmdStatSet, explain: req.explain,

@@ -62,10 +62,10 @@ var qps = kind[QP]{
 // QPs returns the whole list of a device's QPs, by number, with QP 0 and 1 last.
 // It needs no privilege.
 //
-// The kernel ends the list at a QP that the driver cannot query, and drops up to
-// a few hundred before it. The rest come with an error that matches
-// [ErrIncomplete] and the driver's errno. A list for one port is not affected by
-// the QPs of another.
+// The kernel ends the list at a QP that the driver cannot query, and also drops up
+// to a few hundred QPs just before it. The earlier QPs are returned, with an error
+// that matches [ErrIncomplete] and the driver's errno. A list for one port is not
+// affected by the QPs of another.
 //
 // Before Linux 5.11 the kernel tracks no XRC QP, and only one QP 0 and one QP 1
 // for the whole device. Those two have no port, so a port's list lacks them.
@@ -89,8 +89,8 @@ func (qp QP) isSpecialWithoutPort() bool {
 	return qp.Port == 0 && qp.QPN <= 1 && (QPType(qp.Type) == QPTypeSMI || QPType(qp.Type) == QPTypeGSI)
 }
 
-// listsSpecialWithoutPort reports whether the QP that s selects is known to be
-// such a QP.
+// listsSpecialWithoutPort reports whether the QP that s selects is known to be a
+// QP 0 or 1 that has no port.
 func (c *Conn) listsSpecialWithoutPort(s selector) bool {
 	if s.id > 1 {
 		return false

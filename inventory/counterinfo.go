@@ -6,8 +6,9 @@ import (
 	"github.com/rdmanl/rdmanl/inventory/internal/counters"
 )
 
-// A CounterInfo is a counter's value with what is known of its meaning. That comes
-// from a table of names, so it needs no kernel and no privilege.
+// A CounterInfo is a counter's value with what is known of its meaning. The meaning
+// comes from a table of names in this package, so it is the same on every kernel and
+// needs no privilege.
 type CounterInfo struct {
 	Name string
 	// Standard is true for one of [Port.StandardCounters], and false for a hardware
@@ -20,20 +21,21 @@ type CounterInfo struct {
 	// Bits is the counter's width, or zero if that is not known.
 	Bits int
 	// Stopped is true if the counter is at its largest value, where it stays until
-	// it is reset.
+	// it is reset. It is always false for a gauge, and if CopyOf is set.
 	Stopped bool
-	// Includes names the hardware counters beside this one whose events it also
-	// counts. It is nil except for a fault that is a sum.
+	// Includes names the other hardware counters of the same port or device whose
+	// events this one also counts. It is nil if there are none, or this is no fault.
 	Includes []string
 	// CopyOf names the port's hardware counter that this one repeats, or is empty.
-	// A device's counter repeats those of all its ports.
+	// In one of [Device.Counters], it stands for that counter on all of the ports.
 	CopyOf string
-	// Guess is true if the table lacks the name, so that Class and Includes come
-	// from its words.
+	// Guess is true if the table lacks the name, so that Class and Includes are
+	// guessed from the words in the name.
 	Guess bool
 }
 
-// A CounterClass says what a counter counts. Its values are fit for a metric's label.
+// A CounterClass says what a counter counts. Its values can serve as a metric's
+// label. This package never returns the empty one.
 type CounterClass string
 
 // The classes of counter.
@@ -51,7 +53,8 @@ func (c CounterClass) IsFault() bool {
 	return c == ClassLinkFault || c == ClassTransportFault || c == ClassNotReady
 }
 
-// A CounterKind says how a counter's value moves.
+// A CounterKind says how a counter's value moves. This package never returns the
+// empty one.
 type CounterKind string
 
 // The kinds of counter.
@@ -63,11 +66,11 @@ const (
 )
 
 // DescribeCounters returns the port's Counters and then its StandardCounters, each
-// in the order of their names. It is empty if the port has neither.
+// in the order of their names. It is nil if the port has neither.
 func (p Port) DescribeCounters() []CounterInfo { return describeCounters(p.reading()) }
 
 // DescribeCounters returns the Counters of the whole device, without its ports', in
-// the order of their names. It is empty if the device has none.
+// the order of their names. It is nil if the device has none.
 func (d Device) DescribeCounters() []CounterInfo { return describeCounters(d.reading()) }
 
 func describeCounters(r counters.Reading) []CounterInfo {
@@ -99,7 +102,8 @@ func (d Device) reading() counters.Reading {
 }
 
 // repeatsAnother reports whether a port of d counts what another port does. An SMI
-// sub-device has a port for each plane of its parent's port.
+// sub-device has a port for each plane of its parent's port, and mana shows the same
+// counters on all its ports.
 func (d Device) repeatsAnother(p Port) bool {
 	return d.Parent != "" || p.Number > 1 && p.reading().SharedByPorts()
 }

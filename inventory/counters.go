@@ -16,7 +16,8 @@ type counterState struct {
 	// hardwareKnown is true once the hardware counters were read, or are known not
 	// to exist.
 	hardwareKnown bool
-	// pending is an error from netlink that stands unless sysfs does better.
+	// pending is netlink's error for the hardware counters. It is reported unless
+	// sysfs gives them, or shows that there are none.
 	pending error
 	// hasStandard is true if the port has standard counters, even refused ones.
 	hasStandard bool
@@ -53,7 +54,7 @@ func (r *deviceReader) readSysfsCounters(dir *sysfs.Device) {
 		if state.pending != nil {
 			r.readPendingCounters(dir, port, state)
 		}
-		if r.ownsStandardCounters(port.Number) && r.wants(PartStandardCounters) {
+		if r.isStandardCountersPort(port.Number) && r.wants(PartStandardCounters) {
 			r.readStandardCounters(dir, port, state)
 		}
 	}
@@ -85,23 +86,23 @@ func (r *deviceReader) readStandardCounters(dir *sysfs.Device, port *Port, state
 
 func (r *deviceReader) readDeviceCounters(dir *sysfs.Device) {
 	found, err := dir.HasDeviceCounters()
-	if r.ok(err) && found && r.isOriginal(dir) {
+	if r.ok(err) && found && r.isOwnDirectory(dir) {
 		r.device.Counters, err = dir.DeviceCounters(r.step)
 		r.ok(err)
 	}
 }
 
-// isOriginal reports whether dir is the device's own directory, and not its copy in
+// isOwnDirectory reports whether dir is the device's own directory, and not its copy in
 // another namespace, where reading the device's counters can crash the kernel.
-func (r *deviceReader) isOriginal(dir *sysfs.Device) bool {
+func (r *deviceReader) isOwnDirectory(dir *sysfs.Device) bool {
 	for number := range portNumbers(r.listed) {
 		if found, err := dir.HasPortCounters(number); !r.ok(err) || found {
 			return found
 		}
 	}
 	// cxgb4 alone has counters for the device and none for its ports. It cannot leave
-	// the initial namespace, but its netdevs can. They show whether this sysfs is of
-	// the Host's namespace.
+	// the initial namespace, but its netdevs can. If this sysfs shows the netdevs that
+	// netlink has named, it belongs to the Host's namespace.
 	if !r.host.inInitialNetwork {
 		return false
 	}
@@ -113,7 +114,7 @@ func (r *deviceReader) isOriginal(dir *sysfs.Device) bool {
 	return r.listed.Protocol == "iw" && len(r.device.Ports) > 0
 }
 
-// finishCounters reports the errors that sysfs did not settle, and adds the traffic.
+// finishCounters reports the errors that are still pending, and adds the traffic.
 func (r *deviceReader) finishCounters() {
 	for _, state := range r.counterStates {
 		r.ok(state.pending)

@@ -82,7 +82,9 @@ type Port struct {
 	PhysState rdmanl.PhysState `json:"phys_state,omitzero"`
 	// Unused is true for a port that a card in switchdev mode keeps for a function
 	// that does not exist. It is down, has no netdev, and its counters are not read.
-	// It is false for an ordinary port that is down, and if [PartLink] is omitted.
+	// Another network namespace sees no netdevs, so there it is true for all of the
+	// card's ports that are down. It is false on other cards, and if [PartLink] is
+	// omitted.
 	Unused bool `json:"unused,omitzero"`
 
 	// LinkLayer is empty if the port has neither of the known ones, as on EFA.
@@ -106,9 +108,9 @@ type Port struct {
 	Subnet *Subnet `json:"subnet,omitzero"`
 
 	// Traffic is drawn from the counters below, in the same units for every
-	// driver. A host's ports add up with no byte twice, so it is absent on a port
-	// that repeats another: a sub-device's, and all but one of mana's or of a card
-	// in switchdev mode.
+	// driver. So that a sum over a host counts no byte twice, its fields are nil on
+	// a port whose counters repeat another port's: on a sub-device, and on all ports
+	// but one of mana or of a card in switchdev mode.
 	Traffic Traffic `json:"traffic,omitzero"`
 	// Counters holds the driver's hardware counters under their kernel names,
 	// without optional counters that are off. Nil if the driver has none.

@@ -18,6 +18,7 @@
 // Names come as the system has them and can hold any bytes. Escape them before
 // they reach a terminal.
 //
-// Only [Host.SetOptionalCounters] needs a privilege or changes anything. It needs
-// Linux 5.16, and all else works on 5.10 and later.
+// Only [Host.SetOptionalCounters] requires a privilege or changes anything, though
+// [Host.Find] can tell more about a pod's interfaces with CAP_NET_ADMIN.
+// SetOptionalCounters needs Linux 5.16, and all else works on 5.10 and later.
 package inventory

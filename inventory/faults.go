@@ -8,11 +8,16 @@ import (
 )
 
 // A FaultTally adds up faults over a series of snapshots, for a monitoring system
-// that takes rates itself. Unlike the counters, its totals hold no flush and no fault
-// twice, and do not fall at a wrap or a reset.
+// that takes rates itself. Unlike the counters, its totals leave out flushed work
+// requests, count an event once even if two counters of a port count it, and do not
+// fall at a wrap or a reset. It asks the kernel nothing, and needs no privilege.
 //
-// The zero FaultTally is ready for use. It is safe for concurrent use, and must not
-// be copied.
+// The snapshots must not overlap in time: begin each after the one before has
+// returned, and add them in that order. Of two that overlap, the later can hold an
+// older value. That looks like a reset, and some faults are then counted twice.
+//
+// The zero FaultTally is ready for use. Concurrent calls cause no data race, but
+// must still keep to that order. It must not be copied.
 type FaultTally struct {
 	mu      sync.Mutex
 	latest  time.Time
@@ -31,19 +36,21 @@ type FaultTotal struct {
 	DeviceName  string
 	// Port is the port's number, or nil for one of [Device.Counters].
 	Port *uint32
-	// CounterInfo is as last read.
+	// CounterInfo describes the counter as it was last read.
 	CounterInfo
-	// Total is zero when the tally first sees the counter, and then rises as
-	// [CounterRate.Faults] says.
+	// Total is zero when the tally first sees the counter, and then rises by the
+	// faults that [CounterRate.Faults] would count.
 	Total uint64
 }
 
 // Add takes the next snapshot, and returns a total for each fault counter of its
-// devices and ports. Copies are left out, and so are ports that repeat another.
+// devices and ports. It leaves out counters with a [CounterInfo.CopyOf], unused
+// ports, and ports whose counters repeat another port's, as a sub-device's do.
 //
-// A counter that could not be read keeps its total, and catches up later. A device
-// that the snapshot lacks is forgotten. A snapshot that is nil, or no later than the
-// last one, adds nothing.
+// A counter that could not be read keeps its total, and its faults are counted at the
+// next snapshot that has it. A device that the snapshot lacks is forgotten, so its
+// totals start at zero if it returns. A snapshot whose Time is no later than the last
+// one's adds nothing to the totals. A nil snapshot changes nothing, and gives nil.
 func (t *FaultTally) Add(s *Snapshot) []FaultTotal {
 	if s == nil {
 		return nil

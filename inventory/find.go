@@ -15,7 +15,7 @@ import (
 )
 
 // Find returns the devices that query names, read as for [Host.Snapshot]. The
-// query is the first of these that has a device:
+// query is tried as each of these in turn, until one matches a device:
 //
 //   - The name of a device, which is then the only one queried.
 //   - A PCI address, in upper or lower case, with or without the domain. It also names
@@ -27,7 +27,8 @@ import (
 //
 // An interface can be stacked on one in another namespace, as in a pod. Find then
 // needs sysfs. Without CAP_NET_ADMIN over that namespace it goes by the interface's
-// MAC and IP addresses, and gives an error if those do not settle it.
+// MAC and IP addresses, and the error matches [os.ErrPermission] if those do not
+// show which device is below it.
 //
 // Without an error there is at least one device. The error matches
 // [os.ErrNotExist], and lists the devices that there are, only if every device was

@@ -59,13 +59,13 @@ const (
 	PartQPCounters                        // Port.QPCounters
 	PartResources                         // Device.Resources
 	PartNodes                             // Device.Nodes
-	PartLink                              // all else about a Port: its states, link layer, rate, netdev and subnet
+	PartLink                              // all else about a Port: its states, link layer, rate, width, speed, netdev and subnet
 	PartSysfs                             // all that comes from sysfs
 
-	// partAudit is the card's model, its node description and its PCIe link.
-	partAudit Part = 1 << 31
+	// partCard is the card's model, its node description and its PCIe link.
+	partCard Part = 1 << 31
 	// partDetails is what neither a search nor Watch needs.
-	partDetails = PartCounters | PartStandardCounters | PartQPCounters | PartResources | PartNodes | partAudit
+	partDetails = PartCounters | PartStandardCounters | PartQPCounters | PartResources | PartNodes | partCard
 )
 
 // A Host reads the RDMA devices of one network namespace. It is safe for

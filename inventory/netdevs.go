@@ -26,8 +26,8 @@ func readNetdevs[T any](ctx context.Context, h *Host, read func(stepFunc) (T, er
 	return value, asFailure(err)
 }
 
-// openNetdevs puts off a sandbox's refusal until the interfaces are needed, since
-// most calls do without them.
+// openNetdevs opens rtnetlink. If a sandbox forbids that, it succeeds, and the error
+// comes from each request instead, since most of a Host's calls make none.
 func openNetdevs(netNS int) (netdevs, error) {
 	c, err := netdev.Open(netNS)
 	if err == nil {

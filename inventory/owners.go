@@ -18,9 +18,9 @@ type DeviceOwners struct {
 	// Owners is sorted by [CompareOwners]. Every object is in exactly one row,
 	// so on a device at rest the rows add up to [Device.Resources].
 	Owners []Owner `json:"owners,omitzero"`
-	// OnlyQPsShort is true if Err says no more than that the list of QPs is
+	// OnlyQPsShort is true if the only failure in Err is that the list of QPs is
 	// incomplete, as when the driver cannot query one. The rows' QPs and QPStates
-	// can then be too low, and their other counts are whole.
+	// can then be too low, and their other counts are complete.
 	OnlyQPsShort bool `json:"only_qps_short,omitzero"`
 	// ContextsInferred is true before Linux 5.13, which cannot list contexts. The
 	// rows then count only those that have a PD or a CQ. This is no error.

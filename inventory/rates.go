@@ -8,8 +8,8 @@ import (
 
 // Rates is what every device did between two snapshots. All its rates are per second.
 type Rates struct {
-	// Interval is the time from one snapshot to the other. Unless it is positive,
-	// no rate is known.
+	// Interval is the time from the start of one snapshot to the start of the other,
+	// or zero if either is nil. Unless it is positive, every rate is nil.
 	Interval time.Duration
 	// Devices has an entry for each of the later snapshot's Devices, in their order.
 	Devices []DeviceRates
@@ -20,7 +20,7 @@ type DeviceRates struct {
 	// Index and Name are the device's in the later snapshot.
 	Index uint32
 	Name  string
-	// CounterRates is of [Device.Counters], and does not include the ports'.
+	// CounterRates covers [Device.Counters], and not the ports' counters.
 	CounterRates
 	// Ports has an entry for each of the device's Ports, in their order.
 	Ports []PortRates
@@ -37,34 +37,35 @@ type PortRates struct {
 
 // CounterRates is what the counters of a port or a device did.
 type CounterRates struct {
-	// Faults is the sum of the Counters' Faults, or nil if none has any. It can be
-	// too low if a fault counter was reset or has stopped.
+	// Faults is the sum of the Counters' Faults, or nil if all of those are nil. It
+	// can be too low if a fault counter was reset or has stopped.
 	Faults *float64
 	// Reset is true if a counter of traffic or of faults was reset.
 	Reset bool
-	// Counters is in the order of DescribeCounters. It leaves out gauges, copies,
-	// and counters that only one snapshot has.
+	// Counters is in the order of DescribeCounters. It leaves out gauges, counters
+	// with a [CounterInfo.CopyOf], and those that only one snapshot has.
 	Counters []CounterRate
 }
 
 // A CounterRate is what one counter did.
 type CounterRate struct {
-	// CounterInfo is as in the later snapshot.
+	// CounterInfo describes the counter as the later snapshot has it.
 	CounterInfo
 	// Rate is in the counter's own unit, and right across a wrap. It is nil if the
 	// counter has stopped or was reset.
 	Rate *float64
-	// Faults is Rate less the rates of the counters that this one includes, so that
-	// sums have no flush and no fault twice. It is nil if the counter is no fault,
-	// if one of those rates is nil, and on a port that repeats another, as a
-	// sub-device's do.
+	// Faults is Rate less the rates of the counters that this one includes, so that a
+	// port's sum leaves out flushed work requests and counts each event once. It is
+	// nil if the counter is no fault, if one of those rates is nil, and on a port
+	// whose counters repeat another port's, as a sub-device's do.
 	Faults *float64
 	// Reset is true if the counter fell, and a wrap does not explain that.
 	Reset bool
 }
 
 // RatesBetween compares two snapshots that one host took since it last booted. They
-// may have been read back from JSON, and nil stands for one without devices.
+// may have been read back from JSON, and nil stands for one without devices. It asks
+// the kernel nothing, and needs no privilege.
 //
 // Devices are matched by index. So rates go on across a rename, and a new device
 // with an old name has none.
@@ -122,8 +123,9 @@ func (m meter) device(before, after Device) DeviceRates {
 func (m meter) port(before, after Port) PortRates {
 	interval := counters.Between(before.reading(), after.reading())
 	rates := PortRates{Number: after.Number, CounterRates: m.counters(interval)}
-	// The totals say whether the port has traffic of its own. Where they come from
-	// the port's counters, those have the last word, since one may have stopped.
+	// from and to are Port.Traffic, which is nil if the port has no traffic of its own.
+	// If it was drawn from the port's counters, their rise is used in place of to-from,
+	// because it is nil for a counter that has stopped.
 	traffic := func(from, to, ofCounters, riseOfCounters *uint64) *float64 {
 		switch {
 		case from == nil || to == nil:

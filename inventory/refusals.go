@@ -12,8 +12,9 @@ import (
 // each refusal can cost a firmware command and a line in the kernel's log.
 //
 // get_perf_mad gives the same EINVAL for a counter that the card does not keep and
-// for a command that failed. So a file is left alone for as long as it has been
-// refused so far: a brief failure hides it briefly, and a lasting one costs little.
+// for a command that failed. So the pause before a file is read again is the time
+// since its refusals began: one that has been refused for 2 minutes is next read 2
+// minutes later. A brief failure then hides it briefly, and a lasting one costs little.
 type refusals struct {
 	mu    sync.Mutex
 	ports map[portKey]*portFiles
@@ -56,7 +57,7 @@ func (r *refusals) toSkip(key portKey, now time.Time) (names []string) {
 }
 
 // record notes what came of reading a port's files. It returns the first name of a
-// counter that the driver is known to keep and has lately failed to give, or "".
+// counter that once gave a value and has been refused for less than longestPause, or "".
 func (r *refusals) record(key portKey, read sysfs.StandardCounters, now time.Time) (lost string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -165,19 +165,21 @@ func matchStack(stack netdev.Stack, candidates []candidate) []bool {
 	return matches
 }
 
-// matchHidden is matchStack for the part of a stack that may not be read. It has two
-// clues. A VLAN or an ipvlan has the MAC of the interface below it. And the kernel
-// gives a RoCE port a GID for each address of each interface above it, in any namespace.
+// matchHidden is matchStack for the part of a stack that the caller lacks the privilege
+// to read. It has two clues. A VLAN or an ipvlan has the MAC of the interface below it.
+// And the kernel gives a RoCE port a GID for each address of each interface above it,
+// in any namespace.
 func matchHidden(stack netdev.Stack, candidates []candidate) []bool {
 	hidden := stack.Hidden
-	// Pods often repeat a name and an address, but a link-local one comes from the MAC.
+	// Two pods often have the same interface name and IP address. A link-local address
+	// comes from the MAC and so differs: if the interface has one, no other counts.
 	linkLocal := func(a netip.Addr) bool { return a.Is6() && a.IsLinkLocalUnicast() }
 	hasAddress := func(g GID) bool {
 		addrs := hidden.Addrs[g.Netdev]
 		return slices.Contains(addrs, g.Addr.Unmap()) && (linkLocal(g.Addr) || !slices.ContainsFunc(addrs, linkLocal))
 	}
 	matches := make([]bool, len(candidates))
-	holders := make(map[GID][]int) // for each address that another pod may have too
+	holders := make(map[GID][]int) // the candidates with each GID that may be another pod's
 	for i, c := range candidates {
 		for _, g := range c.gids {
 			switch {

@@ -18,13 +18,14 @@ func isUnused(d rdmanl.Device, p rdmanl.Port) bool {
 	return isSwitchdev(d) && rdmanl.PortState(p.State) == rdmanl.PortStateDown && p.NdevName == ""
 }
 
-// ownsStandardCounters reports whether a port's standard counters are to be read.
+// isStandardCountersPort reports whether a port's standard counters are to be read.
 //
 // In switchdev mode process_pma_cmd gives every port those of the PCI function, so
 // one port is chosen, which should stay the same as VFs come and go. That is port 1
 // if it is in use, and otherwise the last port in use, where mlx5 has its uplink.
-// A port that could not be read counts as in use, so that a failure moves nothing.
-func (r *deviceReader) ownsStandardCounters(port uint32) bool {
+// A port that could not be read counts as in use, so that a failure does not change
+// the choice.
+func (r *deviceReader) isStandardCountersPort(port uint32) bool {
 	if !isSwitchdev(r.listed) {
 		return true
 	}

@@ -3,7 +3,8 @@ package inventory
 import "github.com/rdmanl/rdmanl/inventory/internal/counters"
 
 // Traffic is what a port has sent and received since its counters were last
-// reset. A field is nil if the driver does not count it. Whether bytes include
+// reset. A field is nil if the driver does not count it, if its counters were not
+// read, or if they repeat another port's: see [Port.Traffic]. Whether bytes include
 // packet headers is up to the driver.
 type Traffic struct {
 	TxBytes   *uint64 `json:"tx_bytes,omitzero"`

@@ -59,7 +59,7 @@ type Event struct {
 //
 // Changes that the kernel announces come at once. The others come within
 // [Config.PollInterval]: port states, moves between namespaces, renames on
-// Linux 6.12, and everything on 6.1 or in a namespace that only shares the
+// Linux 6.12, and everything before 6.12 or in a namespace that only shares the
 // devices. Watch reports the difference between two polls, so a slow consumer
 // misses nothing that lasts, but a change that is undone before the next poll
 // can go unseen.

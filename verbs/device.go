@@ -27,8 +27,8 @@ type DeviceAttr struct {
 	MaxSRQSGE   int    // SGEs in an SRQ's request
 	MaxRdAtomic int    // reads and atomics in flight on a QP
 
-	// Whether the kernel has [Batch.AtomicWrite] and [Batch.Flush]. Linux 6.1 has
-	// neither, 6.12 both.
+	// Whether the kernel has [Batch.AtomicWrite] and [Batch.Flush]. Linux 5.10 and
+	// 6.1 have neither, and 6.12 has both.
 	AtomicWrite, Flush bool
 }
 

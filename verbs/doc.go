@@ -17,7 +17,7 @@
 // the device's node in /dev/infiniband, but no capability. Without CAP_IPC_LOCK,
 // registered memory counts against RLIMIT_MEMLOCK.
 //
-// Linux 5.10's rxe has two faults. An RC send to a QP on the same device spins in
+// Linux 5.10's rxe has two bugs. An RC send to a QP on the same device spins in
 // the kernel, and its call does not return, until that QP has a receive: post the
 // receive first. And a write that the peer refuses never completes.
 //

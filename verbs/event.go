@@ -10,7 +10,7 @@ import (
 // EventType is the kind of an asynchronous event.
 type EventType uint32
 
-// The kinds of event. Linux 6.1 lacks EventLastWQE. Both 6.1 and 6.12 lack
+// The kinds of event. Linux 6.1 lacks EventLastWQE. 5.10, 6.1 and 6.12 lack
 // EventQPAccess and EventDeviceFatal. Up to 7.3, rxe never raises EventQPFatal,
 // EventQPRequest or EventSRQError.
 const (

@@ -86,8 +86,8 @@ func (pd *PD) RegisterMR(buf []byte, access Access) (*MR, error) {
 
 // Reregister gives the region new rights and, unless pd is nil, a new domain.
 // Its keys stay the same. rxe cannot change its memory, nor make a region
-// writable that was registered read-only. Linux 6.1 lacks the operation; 6.12
-// has it.
+// writable that was registered read-only. Linux 5.10 and 6.1 lack the
+// operation; 6.12 has it.
 func (mr *MR) Reregister(pd *PD, access Access) error {
 	return mr.withWriteLock("re-register MR", func() error {
 		if pd == nil {

@@ -55,7 +55,7 @@ var (
 	windows   = map[windowID]*MW{}
 )
 
-// AllocMW makes an unbound memory window.
+// AllocMW makes an unbound memory window. It needs Linux 5.14.
 func (pd *PD) AllocMW(typ MWType) (*MW, error) {
 	mw := &MW{pd: pd, typ: typ}
 	return create(&pd.object, "MW", mw, func() error {

@@ -131,9 +131,9 @@ func changeOf(c Counter, from uint64) Change {
 		return Change{Counter: c, Outcome: Stopped}
 	case c.Value >= from:
 		return Change{Counter: c, Outcome: Rose, Rise: c.Value - from}
-	// No counter of 64 bits lives to wrap. One of 32 can show more than it
-	// holds, because rdma_counter_get_hwstat_value adds the counters of bound
-	// QPs to the port's, and then the fall cannot be accounted for.
+	// A 64-bit counter never gets far enough to wrap. A 32-bit one can show a value
+	// above 2^32-1, because rdma_counter_get_hwstat_value adds the counters of bound
+	// QPs to the port's. The rise across a wrap is then not known.
 	case c.Kind == Wrapping && c.Bits == 32 && from <= largest(32):
 		if rise := largest(32) - from + 1 + c.Value; rise <= largestWrap(c.Class) {
 			return Change{Counter: c, Outcome: Wrapped, Rise: rise}
@@ -145,7 +145,8 @@ func changeOf(c Counter, from uint64) Change {
 // largestWrap is the greatest rise that a fall of a 32-bit counter is believed
 // to stand for. A reset is mistaken for a wrap only if the counter was within
 // this of its largest value. Requests can come by tens of millions a second and
-// need room. Faults get much less, because false ones do more harm.
+// need room. Other classes get much less, because a reset that is mistaken for a
+// wrap would report millions of faults.
 func largestWrap(class Class) uint64 {
 	if class == Traffic {
 		return 1 << 30

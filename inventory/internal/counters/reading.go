@@ -24,7 +24,8 @@ func (r Reading) Describe() []Counter {
 	hardware := slices.Sorted(maps.Keys(r.Hardware))
 	fit := fitOf(hardware)
 	flushes := flushesByStem(hardware)
-	// It takes all of the port's names: mana has two counters called rate_inc_events.
+	// The device repeats its ports only if it has every one of a port's names. One shared
+	// name is not enough: mana's device and ports each have their own rate_inc_events.
 	repeatsPorts := len(r.present(slices.Collect(maps.Keys(r.FirstPort)))) == len(r.FirstPort)
 	for _, name := range hardware {
 		c := Counter{ID: ID{Name: name}, Value: r.Hardware[name]}

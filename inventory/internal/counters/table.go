@@ -11,13 +11,13 @@ type driver struct {
 	// copies gives, for a standard counter, the hardware counter from which
 	// the driver fills it.
 	copies map[string]string
-	// traffic is the zero value if the standard counters speak for the driver.
+	// traffic is the zero value if the driver's traffic is in the standard counters.
 	traffic trafficNames
 	// sharedPortsSign is set for a driver that shows one set of hardware counters on
 	// all ports. It is a name that no other driver is likely to have.
 	sharedPortsSign string
-	// restIsInternal makes every name that no row has a known counter of the
-	// class Other.
+	// restIsInternal gives the class Other to every name that is in no row, in place
+	// of a guess from its words.
 	restIsInternal bool
 }
 

@@ -52,7 +52,8 @@ type Stack struct {
 	Links []Link
 	// Bonds holds the bonds and teams that are not in Links, but have a member there.
 	Bonds []Bond
-	// Hidden is nil unless the stack goes on in a namespace that may not be read.
+	// Hidden is nil unless the stack goes on in a namespace that the caller lacks the
+	// privilege to read.
 	Hidden *Hidden
 }
 
@@ -77,7 +78,8 @@ type Bond struct {
 	Others []Link
 }
 
-// Hidden holds the clues to a part of a [Stack] that may not be read.
+// Hidden holds the clues to a part of a [Stack] that the caller lacks the privilege
+// to read.
 type Hidden struct {
 	// Err is the kernel's refusal.
 	Err error
