@@ -1,6 +1,7 @@
 # These rules need Prometheus 2.42 or later. They take the last day as the measure
 # of what a host should have, so they need no list of devices and survive a restart
 # of the exporter. keep_firing_for covers the scrapes that such a restart misses.
+# A host is known by its instance label alone, because a label such as pod can change.
 groups:
   - name: rdma
     rules:
@@ -9,7 +10,7 @@ groups:
       # In switchdev mode a port loses its netdev when its function is removed.
       - alert: RDMAPortDown
         expr: |
-          (rdma_port_state < 4 and max_over_time(rdma_port_state[1d]) >= 4)
+          (rdma_port_state < 4 and on (instance, device, port) max_over_time(rdma_port_state[1d]) >= 4)
           unless on (instance, device) (
             (rdma_device_pci_info{pf_address!=""} or rdma_device_card_info{sub_function!=""})
             unless on (instance, device) rdma_resource_used{resource="ctx"} > 0
@@ -63,10 +64,13 @@ groups:
       - alert: RDMALinkSlower
         expr: |
           (
-            rdma_port_rate_bytes_per_second < max_over_time(rdma_port_rate_bytes_per_second[1d])
+            rdma_port_rate_bytes_per_second < on (instance, device, port) group_left ()
+              max by (instance, device, port) (max_over_time(rdma_port_rate_bytes_per_second[1d]))
             or (
-              rdma_port_lanes < max_over_time(rdma_port_lanes[1d])
-              unless rdma_port_rate_bytes_per_second > min_over_time(rdma_port_rate_bytes_per_second[1d])
+              rdma_port_lanes < on (instance, device, port) group_left ()
+                max by (instance, device, port) (max_over_time(rdma_port_lanes[1d]))
+              unless rdma_port_rate_bytes_per_second > on (instance, device, port) group_left ()
+                min by (instance, device, port) (min_over_time(rdma_port_rate_bytes_per_second[1d]))
               # On Ethernet ib_get_eth_speed makes up a width, and kernels differ in which.
               and on (instance, device, port) rdma_port_info{link_layer="infiniband"}
             )

@@ -80,6 +80,34 @@ tests:
           - exp_labels: {severity: critical, instance: a, device: ib, port: "1"}
             exp_annotations: {summary: The link of ib port 1 on a is slower or narrower than it was.}
 
+  - name: the exporter comes back with another target label
+    input_series:
+      - {series: 'rdma_port_state{instance="a", pod="old", device="down", port="1"}', values: 4x2 stale}
+      - {series: 'rdma_port_state{instance="a", pod="new", device="down", port="1"}', values: _x4 1x12}
+      - {series: 'rdma_port_rate_bytes_per_second{instance="a", pod="old", device="slower", port="1"}', values: 100x2 stale}
+      - {series: 'rdma_port_rate_bytes_per_second{instance="a", pod="new", device="slower", port="1"}', values: _x4 50x12}
+      - {series: 'rdma_port_lanes{instance="a", pod="old", device="narrower", port="1"}', values: 4x2 stale}
+      - {series: 'rdma_port_lanes{instance="a", pod="new", device="narrower", port="1"}', values: _x4 2x12}
+      - {series: 'rdma_port_info{instance="a", pod="new", device="narrower", port="1", link_layer="infiniband"}', values: _x4 1x12}
+      - {series: 'rdma_port_rate_bytes_per_second{instance="a", pod="old", device="upgraded", port="1"}', values: 100x2 stale}
+      - {series: 'rdma_port_rate_bytes_per_second{instance="a", pod="new", device="upgraded", port="1"}', values: _x4 200x12}
+      - {series: 'rdma_port_lanes{instance="a", pod="old", device="upgraded", port="1"}', values: 4x2 stale}
+      - {series: 'rdma_port_lanes{instance="a", pod="new", device="upgraded", port="1"}', values: _x4 2x12}
+      - {series: 'rdma_port_info{instance="a", pod="new", device="upgraded", port="1", link_layer="infiniband"}', values: _x4 1x12}
+    alert_rule_test:
+      - alertname: RDMAPortDown
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a, pod: new, device: down, port: "1"}
+            exp_annotations: {summary: down port 1 on a was active and no longer is.}
+      - alertname: RDMALinkSlower
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a, pod: new, device: slower, port: "1"}
+            exp_annotations: {summary: The link of slower port 1 on a is slower or narrower than it was.}
+          - exp_labels: {severity: critical, instance: a, pod: new, device: narrower, port: "1"}
+            exp_annotations: {summary: The link of narrower port 1 on a is slower or narrower than it was.}
+
   - name: resource near its limit
     input_series:
       - {series: 'rdma_resource_used{instance="a", device="d", resource="mr"}', values: 950x15}
