@@ -39,6 +39,12 @@ func rping(t *testing.T, dev *rdmatest.Device) {
 		return slices.ContainsFunc(ids, func(id rdmanl.CMID) bool { return rdmanl.CMState(id.State) == rdmanl.CMStateListen })
 	})
 	out, err := exec.CommandContext(ctx, "rping", append(args, "-c")...).CombinedOutput()
+	// When it is done, rping closes its event channel without stopping the thread
+	// that reads it. If that thread runs before the process ends, it reports the
+	// closed channel and exits with 255. The pings have been checked by then.
+	if strings.Contains(string(out), "rdma_get_cm_event: ") && !strings.Contains(string(out), "mismatch") {
+		err = nil
+	}
 	if pings := strings.Count(string(out), "ping data"); err != nil || pings != 3 {
 		t.Errorf("rping: %v, with %d of 3 pings: %s", err, pings, out)
 	}
