@@ -11,8 +11,8 @@ import (
 //
 // Of two snapshots that overlap, the one that began later can have read a counter
 // earlier. The tally would take its lower value for a reset, and count the
-// difference again at the next scrape. So a snapshot counts only if it began after
-// the last one that counted had ended. Its faults are otherwise left to the next.
+// difference again at the next scrape. So a snapshot is added only if it began after
+// the last one that was added had ended. Its faults are otherwise left to the next.
 type faultTotals struct {
 	mu           sync.Mutex
 	tally        inventory.FaultTally

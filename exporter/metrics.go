@@ -52,7 +52,7 @@ var (
 
 	// A port can have a hardware counter and a standard one of the same name, which
 	// the label "source" tells apart.
-	portFaults = counter("rdma_port_faults_total", "Faults of the port since the exporter first saw it, without flushes and with none twice.", perPort,
+	portFaults = counter("rdma_port_faults_total", "Faults of the port since the exporter first saw it. Flushed requests are left out, and no fault is in two of a port's series.", perPort,
 		"class", "source", "counter")
 	deviceFaults = counter("rdma_device_faults_total", "Faults in the counters of the whole device since the exporter first saw it.", perDevice,
 		"class", "counter")

@@ -41,8 +41,9 @@ func readOwners(ctx context.Context, h host, out sink, limit int) ([]deviceStatu
 	for i, d := range devices {
 		name := LabelValue(d.Name)
 		statuses[i] = deviceStatus{name, d.Duration, d.Err}
-		// A list that lost to churn lacks a few objects, and its error has no errno.
-		// A count from any other list that failed would look as if most had been freed.
+		// If objects only came and went too fast, a few may be missing, and the error
+		// has no errno. After any other failure, a count would look as if most of the
+		// objects had been freed.
 		nearlyWhole := d.Err == nil || reasonOf(d.Err) == reasonIncomplete && !errors.As(d.Err, new(syscall.Errno))
 		if !nearlyWhole && !d.OnlyQPsShort {
 			continue
@@ -60,7 +61,8 @@ func readOwners(ctx context.Context, h host, out sink, limit int) ([]deviceStatu
 }
 
 // groupOwners adds up the processes that run one command in one container. Unless
-// withQPs is true it leaves their QPs out, so that those earn no owner a row.
+// withQPs is true it leaves their QPs out, so that they do not decide which
+// owners get series.
 func groupOwners(owners []inventory.Owner, withQPs bool) map[ownerKey]holdings {
 	rows := make(map[ownerKey]holdings)
 	for _, o := range owners {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"github.com/rdmanl/rdmanl"
 )
@@ -47,14 +48,26 @@ func asFailure(err error) error {
 	return err
 }
 
-// worse returns the error to report of two that a device gave. That is the first,
-// unless it only says that a list is incomplete: callers take the rest of such a
-// result as sound.
+// worse returns the error to report of two that a device gave: the one that casts
+// more doubt on the result, or else the first.
 func worse(first, second error) error {
-	if first == nil || second != nil && errors.Is(first, rdmanl.ErrIncomplete) && !errors.Is(second, rdmanl.ErrIncomplete) {
+	if severity(second) > severity(first) {
 		return second
 	}
 	return first
+}
+
+// severity ranks errors by how much of a result they leave sound.
+func severity(err error) int {
+	switch {
+	case err == nil:
+		return 0
+	case !errors.Is(err, rdmanl.ErrIncomplete):
+		return 3
+	case errors.As(err, new(syscall.Errno)):
+		return 2 // The driver cut a list short, so most of it may be missing.
+	}
+	return 1 // Objects came and went too fast, so a few may be missing.
 }
 
 // printable returns a name as it is, or quoted if it would garble a message.

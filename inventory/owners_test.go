@@ -334,6 +334,15 @@ func TestHandBuiltOnlyQPsShort(t *testing.T) {
 	}
 }
 
+func TestHandBuiltChurnHidesNoListThatWasCutShort(t *testing.T) {
+	cut := errors.Join(rdmanl.ErrIncomplete, syscall.EIO)
+	for _, errs := range []map[string]error{{"MRs": rdmanl.ErrIncomplete, "QPs": cut}, {"MRs": cut, "QPs": rdmanl.ErrIncomplete}} {
+		h, k := fakeHost(t, Config{}, busy())
+		k.hook = func(op string, _ uint32) error { return errs[op] }
+		test.ErrorIs(t, "the device", test.Must(h.Owners(t.Context()))(t)[0].Err, syscall.EIO)
+	}
+}
+
 func TestOwnersContexts(t *testing.T) {
 	dev := rdmatest.New(t)
 	holder.Start(t, dev, "holder", 2, 1)

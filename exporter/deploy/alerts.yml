@@ -24,7 +24,7 @@ groups:
         annotations:
           summary: "{{ $labels.device }} port {{ $labels.port }} on {{ $labels.instance }} was active and no longer is."
 
-      # A name is no identity: devices are renamed, and after a reboot another card
+      # Names cannot be trusted: devices are renamed, and after a reboot another card
       # can take the name of one that is missing. So a card is known by its PCI
       # address, and any other device by its GUID or its name. VFs, sub-functions and
       # sub-devices come and go by design.
@@ -169,7 +169,7 @@ groups:
           summary: "The number of QPs on {{ $labels.device }} of {{ $labels.instance }} has grown for over an hour. rdma_owner_queue_pairs shows whose they are."
 
       # The rules above are blind to what cannot be read. A driver that cannot query
-      # its QPs, such as mana, leaves its owners incomplete for good.
+      # its QPs, such as mana, always has an incomplete list of owners.
       - alert: RDMADeviceUnreadable
         expr: rdma_device_scrape_success == 0 unless ignoring (reason) rdma_device_scrape_error{collector="owners", reason="incomplete"}
         for: 10m
