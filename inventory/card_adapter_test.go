@@ -8,6 +8,7 @@ import (
 
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
 )
 
 func findCard(t *testing.T, h *Host, card *adaptertest.Card) Device {
@@ -47,7 +48,7 @@ func TestCardSubFunctions(t *testing.T) {
 func TestCardBond(t *testing.T) {
 	card, other := adaptertest.NewCard(t, adaptertest.MLX5Bond), adaptertest.NewCard(t, adaptertest.MLX5RoCE)
 	addLinks(t, "storage link "+card.Bond+" type vlan id 10")
-	ip(t, "link set "+other.Netdev+" down", "link set "+other.Netdev+" master "+card.Bond)
+	guest.IP(t, "link set "+other.Netdev+" down", "link set "+other.Netdev+" master "+card.Bond)
 	both := card.Name + " " + other.Name
 	h := openHost(t, Config{NetdevCounters: true})
 	answers{card.Bond: both, "storage": both, card.Netdevs[0]: card.Name, card.Netdevs[1]: card.Name, other.Netdev: other.Name}.check(t, h)
@@ -71,7 +72,7 @@ func TestCardIPoIB(t *testing.T) {
 
 	// In the pod, another interface has the index that the partition gives as its link.
 	p := newPod(t)
-	ip(t, "link set "+partition+" netns "+p.path+" name net1")
+	guest.IP(t, "link set "+partition+" netns "+p.path+" name net1")
 	test.Check(t, openRoute(t).Move(other.NetdevIndex, int(p.ns.Fd())))
 	p.ip("link add name impostor index " + strconv.Itoa(int(card.NetdevIndex)) + " type dummy")
 	want := answers{"net1": card.Name, other.Netdev: other.Name, "impostor": miss}

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"runtime"
 	"slices"
 	"strings"
@@ -22,16 +21,6 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test/guest"
 )
 
-// ip runs commands of the ip program in the calling thread's namespace.
-func ip(t *testing.T, commands ...string) {
-	t.Helper()
-	cmd := exec.Command("ip", "-batch", "-")
-	cmd.Stdin = strings.NewReader(strings.Join(commands, "\n") + "\n")
-	if output, err := cmd.CombinedOutput(); err != nil {
-		t.Fatalf("ip %q: %v: %s", commands, err, output)
-	}
-}
-
 // addLinks takes arguments of ip link add that start with a name. The interfaces
 // last until the test ends.
 func addLinks(t *testing.T, links ...string) {
@@ -39,7 +28,7 @@ func addLinks(t *testing.T, links ...string) {
 	guest.Require(t)
 	route := openRoute(t)
 	for _, link := range links {
-		ip(t, "link add name "+link)
+		guest.IP(t, "link add name "+link)
 		name, _, _ := strings.Cut(link, " ")
 		index := test.Must(route.Index(name))(t)
 		// One at a time, from the top: on Linux 5.10, deleting a stack as a group can hang.
@@ -98,11 +87,11 @@ func (p *pod) run(f func()) {
 	})
 }
 
-func (p *pod) ip(commands ...string) { p.run(func() { ip(p.t, commands...) }) }
+func (p *pod) ip(commands ...string) { p.run(func() { guest.IP(p.t, commands...) }) }
 
 // add makes an interface in the pod, from ip link add's arguments in the test's namespace.
 func (p *pod) add(name, arguments string) {
-	ip(p.t, "link add name "+name+" netns "+p.path+" "+arguments)
+	guest.IP(p.t, "link add name "+name+" netns "+p.path+" "+arguments)
 }
 
 func (p *pod) config() Config { return Config{NetNS: int(p.ns.Fd()), SysRoot: p.sysRoot} }
@@ -170,7 +159,7 @@ func TestFindStackedInterfaces(t *testing.T) {
 		"plain.7 link plain type vlan id 7", "vxplain type vxlan id 6 dstport 4789",
 		"br type bridge", "br.5 link br type vlan id 5", "outer type veth peer name inner", "emptybr type bridge")
 	long := strings.Repeat("x", 127)
-	ip(t, "link set d1 master br", "link set beside master br", "link set inner master br",
+	guest.IP(t, "link set d1 master br", "link set beside master br", "link set inner master br",
 		"link property add dev d0 altname short altname "+long, "link property add dev mac altname a:b altname 3b:00.0")
 	addRXE(t, "d0", "d1")
 	answers{
@@ -192,7 +181,7 @@ func TestFindBonds(t *testing.T) {
 		}
 	}
 	addLinks(t, append(links, "f0 up type dummy", "f1 up type dummy", "f0.3 link f0 type vlan id 3", "f1.3 link f1 type vlan id 3", "ofvlans type bond")...)
-	ip(t, append(enslave, "link set f0.3 master ofvlans", "link set f1.3 master ofvlans")...)
+	guest.IP(t, append(enslave, "link set f0.3 master ofvlans", "link set f1.3 master ofvlans")...)
 	addLinks(t, "one.9 link one type vlan id 9", "a1.4 link a1 type vlan id 4")
 	addRXE(t, "a0", "b0", "b1", "under", "f0")
 	answers{
@@ -210,7 +199,7 @@ func TestFindFromAPod(t *testing.T) {
 	}
 	addLinks(t, "d0 index 700 up type dummy", "d1 up type dummy", "plain index 701 up type dummy",
 		"m0 type dummy", "m1 type dummy", "bond up type bond mode active-backup")
-	ip(t, "link set m0 master bond", "link set m1 master bond")
+	guest.IP(t, "link set m0 master bond", "link set m1 master bond")
 	addRXE(t, "d0", "d1", "m0")
 	p, twin, h := newPod(t), newPod(t), openHost(t, Config{})
 	for name, arguments := range map[string]string{
@@ -257,10 +246,10 @@ func TestFindDeepStackFromAPod(t *testing.T) {
 		return
 	}
 	addLinks(t, "m0 type dummy", "m1 type dummy", "d1 up type dummy", "bond up type bond mode active-backup")
-	ip(t, "link set m0 master bond", "link set m1 master bond")
+	guest.IP(t, "link set m0 master bond", "link set m1 master bond")
 	addLinks(t, "bond.5 link bond up type vlan id 5", "bond.6 link bond up type vlan id 6", "br up type bridge",
 		"hostmac link bond.5 type macvlan", "d1.7 link d1 up type vlan id 7")
-	ip(t, "link set bond.6 master br", "link property add dev bond.5 altname storage")
+	guest.IP(t, "link set bond.6 master br", "link property add dev bond.5 altname storage")
 	addRXE(t, "m0", "d1")
 	p, h := newPod(t), openHost(t, Config{})
 	answers{"hostmac": "on_m0", "storage": "on_m0", "br": "on_m0", "bond.6": "on_m0"}.check(t, h)
@@ -284,7 +273,7 @@ func TestFindIdlePortsFromAPod(t *testing.T) {
 	addLinks(t, "active type dummy", "standby type dummy", "bond up type bond mode active-backup",
 		"off type dummy", "changed type dummy", "member up type dummy", "br up type bridge")
 	addRXE(t, "active", "standby", "off", "changed", "member")
-	ip(t, "link set active master bond", "link set standby master bond", "link set member master br",
+	guest.IP(t, "link set active master bond", "link set standby master bond", "link set member master br",
 		"link set changed address 02:00:00:00:00:07", "address add 192.0.2.9/32 dev member")
 	awaitGID(t, openHost(t, Config{}), "on_member", "member", "192.0.2.9") // The kernel handles changes in order.
 	p := newPod(t)
@@ -298,7 +287,7 @@ func TestRoCEv2IndexByAlternativeName(t *testing.T) {
 	addLinks(t, "d0 up type dummy", "d0.1 link d0 type vlan id 1")
 	addRXE(t, "d0")
 	h := openHost(t, Config{})
-	ip(t, "link property add dev d0.1 altname storage", "address add fe80::9/64 dev d0", "address add fe80::9/64 dev d0.1")
+	guest.IP(t, "link property add dev d0.1 altname storage", "address add fe80::9/64 dev d0", "address add fe80::9/64 dev d0.1")
 	awaitGID(t, h, "on_d0", "d0", "fe80::9")
 	awaitGID(t, h, "on_d0", "d0.1", "fe80::9")
 	index := func(zone string) int {
@@ -337,7 +326,7 @@ func forbidRtnetlink(t *testing.T) {
 func TestWithoutRtnetlink(t *testing.T) {
 	addLinks(t, "d0 up type dummy")
 	addRXE(t, "d0")
-	ip(t, "address add fe80::9/64 dev d0")
+	guest.IP(t, "address add fe80::9/64 dev d0")
 	t.Run("in a sandbox", func(t *testing.T) {
 		forbidRtnetlink(t)
 		h := openHost(t, Config{Filter: only("on_d0")})

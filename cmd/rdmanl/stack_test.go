@@ -6,8 +6,6 @@ package main
 
 import (
 	"fmt"
-	"os/exec"
-	"strings"
 	"testing"
 
 	"github.com/rdmanl/rdmanl/internal/test"
@@ -16,18 +14,11 @@ import (
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
-func ip(t *testing.T, args string) {
-	t.Helper()
-	if out, err := exec.Command("ip", strings.Fields(args)...).CombinedOutput(); err != nil {
-		t.Fatalf("ip %s: %v: %s", args, err, out)
-	}
-}
-
 func addLink(t *testing.T, name, args string) {
 	t.Helper()
 	guest.Require(t)
-	ip(t, "link add name "+name+" "+args)
-	t.Cleanup(func() { ip(t, "link delete "+name) })
+	guest.IP(t, "link add name "+name+" "+args)
+	t.Cleanup(func() { guest.IP(t, "link delete "+name) })
 }
 
 // shows checks which devices `rdmanl show QUERY` gives.
@@ -48,15 +39,15 @@ func TestShowFindsStackedInterfaces(t *testing.T) {
 	addLink(t, "bond7", "type bond mode active-backup")
 	status, stdout, _ := invoke(t, "show", "bond7")
 	test.Equal(t, "status and output for an empty bond", fmt.Sprint(status, stdout), "1")
-	ip(t, "link set "+bonded.Netdev+" down")
-	ip(t, "link set "+bonded.Netdev+" master bond7")
+	guest.IP(t, "link set "+bonded.Netdev+" down")
+	guest.IP(t, "link set "+bonded.Netdev+" master bond7")
 	shows(t, "bond7", bonded.Name)
 }
 
 func TestGIDs(t *testing.T) {
 	dev := rdmatest.New(t)
 	addLink(t, "d0.10", "up link "+dev.Netdev+" type vlan id 10")
-	ip(t, "address add 192.0.2.7/24 dev d0.10")
+	guest.IP(t, "address add 192.0.2.7/24 dev d0.10")
 	var entry gidEntry
 	test.Eventually(t, "the address has a GID", func() bool {
 		for _, entry = range decode[gidsReport](t, "gids", dev.Name).Devices[0].Ports[0].GIDs {

@@ -101,8 +101,8 @@ func TestOwnerLimit(t *testing.T) {
 
 func TestNetdevCountersOfAVeth(t *testing.T) {
 	conn := guest.OpenConn(t)
-	test.Check(t, exec.Command("ip", "link", "add", "v0", "type", "veth", "peer", "name", "v1").Run())
-	t.Cleanup(func() { test.Check(t, exec.Command("ip", "link", "delete", "v0").Run()) })
+	guest.IP(t, "link add v0 type veth peer name v1")
+	t.Cleanup(func() { guest.IP(t, "link delete v0") })
 	test.Check(t, conn.NewLink(rdmanl.NewLinkReq{DevName: "on_veth", LinkType: "rxe", NdevName: "v0"}))
 	index := test.Must(conn.DeviceByName("on_veth"))(t).Index
 	t.Cleanup(func() { test.Check(t, conn.DelLink(rdmanl.DelLinkReq{DevIndex: index})) })

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
@@ -130,19 +129,10 @@ func newCard(tb testing.TB, description []string) *Card {
 func (c *Card) addBond(tb testing.TB) {
 	tb.Helper()
 	c.Bond = fmt.Sprint("cardbond", c.Index)
-	ip(tb, "link add "+c.Bond+" up type bond mode active-backup")
-	tb.Cleanup(func() { ip(tb, "link delete "+c.Bond) })
+	guest.IP(tb, "link add "+c.Bond+" up type bond mode active-backup")
+	tb.Cleanup(func() { guest.IP(tb, "link delete "+c.Bond) })
 	for _, member := range c.Netdevs {
-		ip(tb, "link set "+member+" down", "link set "+member+" master "+c.Bond)
-	}
-}
-
-func ip(tb testing.TB, commands ...string) {
-	tb.Helper()
-	cmd := exec.Command("ip", "-batch", "-")
-	cmd.Stdin = strings.NewReader(strings.Join(commands, "\n") + "\n")
-	if out, err := cmd.CombinedOutput(); err != nil {
-		tb.Fatalf("ip %q: %v: %s", commands, err, out)
+		guest.IP(tb, "link set "+member+" down", "link set "+member+" master "+c.Bond)
 	}
 }
 

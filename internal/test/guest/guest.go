@@ -5,6 +5,7 @@ package guest
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"strings"
 	"testing"
 
@@ -46,4 +47,15 @@ func OpenConn(tb testing.TB) *rdmanl.Conn {
 	conn := test.Must(rdmanl.Open(nil))(tb)
 	tb.Cleanup(func() { test.Check(tb, conn.Close()) })
 	return conn
+}
+
+// IP runs commands of the ip program in the calling thread's namespace, and ends
+// the test at the first that fails.
+func IP(tb testing.TB, commands ...string) {
+	tb.Helper()
+	cmd := exec.Command("ip", "-batch", "-")
+	cmd.Stdin = strings.NewReader(strings.Join(commands, "\n") + "\n")
+	if output, err := cmd.CombinedOutput(); err != nil {
+		tb.Fatalf("ip %q: %v: %s", commands, err, output)
+	}
 }

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/rdmanl/rdmanl/internal/test"
 )
 
 // These tests need apidiff on the PATH. `make test-release` puts it there.
@@ -31,10 +33,7 @@ func TestReleasedAPI(t *testing.T) {
 			}
 			return string(out)
 		}
-		baseline, err := filepath.Abs("baseline/" + name + ".apidiff")
-		if err != nil {
-			t.Fatal(err)
-		}
+		baseline := test.Must(filepath.Abs("baseline/" + name + ".apidiff"))(t)
 		// apidiff exits with 0 whatever it finds.
 		if changes := apidiff("-m", "-incompatible", baseline); changes != "" {
 			t.Errorf("released, and now changed in module %s:\n%s", name, changes)
@@ -80,31 +79,25 @@ func TestEachCheckCanFail(t *testing.T) {
 // overlay returns a file for go's -overlay flag that replaces text in a package.
 func overlay(t *testing.T, pkg, from, to string) string {
 	t.Helper()
-	check := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
 	dir, err := filepath.Abs(filepath.Join(root, pkg))
-	check(err)
+	test.Check(t, err)
 	files, err := filepath.Glob(dir + "/*.go")
-	check(err)
+	test.Check(t, err)
 	temp, replace := t.TempDir(), map[string]string{}
 	for _, file := range files {
 		text, err := os.ReadFile(file)
-		check(err)
+		test.Check(t, err)
 		if strings.Contains(string(text), from) {
 			replace[file] = filepath.Join(temp, filepath.Base(file))
-			check(os.WriteFile(replace[file], []byte(strings.ReplaceAll(string(text), from, to)), 0o644))
+			test.Check(t, os.WriteFile(replace[file], []byte(strings.ReplaceAll(string(text), from, to)), 0o644))
 		}
 	}
 	if len(replace) == 0 {
 		t.Fatalf("%s does not contain %s", pkg, from)
 	}
 	encoded, err := json.Marshal(struct{ Replace map[string]string }{replace})
-	check(err)
+	test.Check(t, err)
 	path := filepath.Join(temp, "overlay.json")
-	check(os.WriteFile(path, encoded, 0o644))
+	test.Check(t, os.WriteFile(path, encoded, 0o644))
 	return path
 }

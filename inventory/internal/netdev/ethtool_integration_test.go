@@ -4,7 +4,6 @@ package netdev
 
 import (
 	"os"
-	"os/exec"
 	"testing"
 	"unsafe"
 
@@ -25,21 +24,14 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func ip(t *testing.T, args ...string) {
-	t.Helper()
-	if output, err := exec.Command("ip", args...).CombinedOutput(); err != nil {
-		t.Fatalf("ip %q: %v: %s", args, err, output)
-	}
-}
-
 // openWithVeth makes the pair v0 and v1, with the indices 500 and 501. Each counts the
 // other's index as peer_ifindex. v0 has enough counters to fill more than a page.
 func openWithVeth(t *testing.T) *Conn {
 	guest.Require(t)
-	ip(t, "link", "add", "name", "v0", "index", "500", "group", "7", "numrxqueues", "128", "type", "veth", "peer", "name", "v1", "index", "501")
+	guest.IP(t, "link add name v0 index 500 group 7 numrxqueues 128 type veth peer name v1 index 501")
 	c := test.Must(Open(0))(t)
 	t.Cleanup(func() {
-		ip(t, "link", "delete", "group", "7")
+		guest.IP(t, "link delete group 7")
 		test.Check(t, c.Close())
 	})
 	return c
@@ -50,8 +42,8 @@ func TestCountersThroughATradeOfNames(t *testing.T) {
 	counters, err := withName(c, 500, func(name string) (map[string]uint64, error) {
 		if !traded {
 			traded = true
-			ip(t, "link", "set", "v0", "name", "moved")
-			ip(t, "link", "set", "v1", "name", "v0")
+			guest.IP(t, "link set v0 name moved")
+			guest.IP(t, "link set v1 name v0")
 		}
 		return c.readCounters(name)
 	})
