@@ -12,6 +12,9 @@ type Device struct {
 	// It survives a rename; a device that is deleted and added gets a new one.
 	Index uint32 `json:"index"`
 	Name  string `json:"name"`
+	// NetNS is the network namespace that the device was moved to. It is nil for the
+	// host's own namespace, and unless [Config.AllNamespaces] is set.
+	NetNS *NetNS `json:"netns,omitzero"`
 
 	// NodeType is zero only for a device that was gone before [Host.Watch] could
 	// read it.

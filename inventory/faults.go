@@ -34,6 +34,8 @@ type faultSource struct {
 type FaultTotal struct {
 	DeviceIndex uint32
 	DeviceName  string
+	// NetNS is the device's, as in [Device].
+	NetNS *NetNS
 	// Port is the port's number, or nil for one of [Device.Counters].
 	Port *uint32
 	// CounterInfo describes the counter as it was last read.
@@ -70,7 +72,7 @@ func (t *FaultTally) Add(s *Snapshot) []FaultTotal {
 			port = &source.port
 		}
 		for _, f := range tally.Add(r, s.Time) {
-			totals = append(totals, FaultTotal{d.Index, d.Name, port, newCounterInfo(f.Counter), f.Total})
+			totals = append(totals, FaultTotal{d.Index, d.Name, d.NetNS, port, newCounterInfo(f.Counter), f.Total})
 		}
 	}
 	failed := make(map[uint32]bool)

@@ -20,6 +20,18 @@ type Config struct {
 	// [rdmanl.Config]. Zero is the caller's own.
 	NetNS int
 
+	// AllNamespaces makes the Host read the devices of every network namespace that
+	// a process is in or a bind mount holds, and fill in [Device.NetNS]. It keeps no
+	// other namespace than the caller's alive between calls. It needs CAP_SYS_ADMIN and
+	// CAP_SYS_PTRACE, and ProcRoot must be the host's procfs. NetNS must be zero.
+	AllNamespaces bool
+
+	// Transient makes the Host open its sockets for each call, so that it pins no
+	// kernel module between calls. It also loads none: Open succeeds without ib_core,
+	// and calls match [errors.ErrUnsupported] until that is loaded. A running Watch,
+	// or a request that is stuck in a driver, still holds a socket.
+	Transient bool
+
 	// SysRoot and ProcRoot are where sysfs and procfs are mounted. Empty means
 	// /sys and /proc. Neither has to exist: what they would add is then absent.
 	// A file in them that exists but cannot be read is an error.

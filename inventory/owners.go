@@ -12,9 +12,10 @@ import (
 
 // DeviceOwners says who holds the objects of one device.
 type DeviceOwners struct {
-	// Index and Name are the device's.
+	// Index, Name and NetNS are the device's.
 	Index uint32 `json:"index"`
 	Name  string `json:"name"`
+	NetNS *NetNS `json:"netns,omitzero"`
 	// Owners is sorted by [CompareOwners]. Every object is in exactly one row,
 	// so on a device at rest the rows add up to [Device.Resources].
 	Owners []Owner `json:"owners,omitzero"`
@@ -63,6 +64,10 @@ type Owner struct {
 	// ContainerID and PodUID are empty unless Cgroup shows them.
 	ContainerID string `json:"container_id,omitzero"`
 	PodUID      string `json:"pod_uid,omitzero"`
+	// JobID is the process's Slurm job, or empty.
+	JobID string `json:"job_id,omitzero"`
+	// UID is the process's real user ID, or nil if procfs does not show the process.
+	UID *uint32 `json:"uid,omitzero"`
 
 	Contexts int `json:"contexts"`
 	PDs      int `json:"pds"`

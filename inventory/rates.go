@@ -17,9 +17,10 @@ type Rates struct {
 
 // DeviceRates is what one device did.
 type DeviceRates struct {
-	// Index and Name are the device's in the later snapshot.
+	// Index, Name and NetNS are the device's in the later snapshot.
 	Index uint32
 	Name  string
+	NetNS *NetNS
 	// CounterRates covers [Device.Counters], and not the ports' counters.
 	CounterRates
 	// Ports has an entry for each of the device's Ports, in their order.
@@ -106,7 +107,7 @@ func (m meter) perSecond(rise *uint64) *float64 {
 
 func (m meter) device(before, after Device) DeviceRates {
 	rates := DeviceRates{
-		Index: after.Index, Name: after.Name,
+		Index: after.Index, Name: after.Name, NetNS: after.NetNS,
 		CounterRates: m.counters(counters.Between(before.reading(), after.reading())),
 	}
 	earlier := make(map[uint32]Port, len(before.Ports))

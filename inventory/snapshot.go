@@ -15,8 +15,15 @@ import (
 type Snapshot struct {
 	// Time is when reading began.
 	Time time.Time `json:"time"`
-	// Devices is in index order, and no two have the same name.
+	// Devices is in index order. No two in one network namespace have the same name.
 	Devices []Device `json:"devices"`
+	// Exclusive is true if the kernel shows each device to one network namespace
+	// only, so that other namespaces can have devices that are not in Devices.
+	Exclusive bool `json:"exclusive,omitzero"`
+	// Elsewhere holds the sorted names of the devices that pass the filter and are in
+	// namespaces that were not read. Only a device's uverbs node gives it away, so
+	// Elsewhere is nil without sysfs or ib_uverbs.
+	Elsewhere []string `json:"elsewhere,omitzero"`
 }
 
 // Snapshot reads every device that passes the filter.

@@ -27,6 +27,7 @@ const (
 	EventRenamed   EventType = "renamed"    // OldName became Device.Name
 	EventNetdev    EventType = "netdev"     // Port's netdev came, went or was renamed
 	EventPortState EventType = "port_state" // Port's State or PhysState changed
+	EventPod       EventType = "pod"        // the pod or container in Device.NetNS changed
 	EventFailing   EventType = "failing"    // Device.Err says why its ports may be out of date
 	EventRecovered EventType = "recovered"  // a failing device answers again
 )

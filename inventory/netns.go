@@ -1,0 +1,16 @@
+package inventory
+
+// A NetNS is a network namespace that holds devices, such as a pod's.
+type NetNS struct {
+	// Inode identifies the namespace while it lives. It is the number that lsns and
+	// the link /proc/PID/ns/net show.
+	Inode uint64 `json:"inode"`
+	// Path is a file that the caller can open for [Config.NetNS]: a bind mount such as
+	// /run/netns/NAME, or else /proc/PID/ns/net.
+	Path string `json:"path"`
+	// PodUID and ContainerID come from the cgroup of the namespace's oldest process
+	// that is in a container, which in a pod is the sandbox. They are empty if there is
+	// none, as while a pod starts or stops.
+	PodUID      string `json:"pod_uid,omitzero"`
+	ContainerID string `json:"container_id,omitzero"`
+}
