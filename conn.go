@@ -50,6 +50,7 @@ func Open(config *Config) (*Conn, error) {
 
 func init() {
 	hook.OpenConn = func(dialer nlsock.Dialer) (io.Closer, error) { return open(dialer) }
+	hook.OpenError = func(err error) error { return systemError("open", err) }
 }
 
 func open(dialer nlsock.Dialer) (*Conn, error) {

@@ -14,6 +14,8 @@ import (
 // ends, and the watchdog would then start another read of a device whose driver
 // is still blocked in the last request.
 type kernel interface {
+	Sys() (rdmanl.Sys, error)
+	Chardev(rdmanl.ChardevReq) (rdmanl.Chardev, error)
 	Devices() ([]rdmanl.Device, error)
 	Device(rdmanl.DeviceReq) (rdmanl.Device, error)
 	Port(rdmanl.PortReq) (rdmanl.Port, error)

@@ -72,7 +72,7 @@ func (r *deviceReader) readPendingCounters(dir *sysfs.Device, port *Port, state 
 }
 
 func (r *deviceReader) readStandardCounters(dir *sysfs.Device, port *Port, state *counterState) {
-	key := portKey{r.listed.Index, port.Number}
+	key := portKey{r.device.identity(), port.Number}
 	skip := r.host.refusals.toSkip(key, time.Now())
 	read, err := dir.StandardCounters(port.Number, skip, r.step)
 	r.ok(err)
@@ -95,7 +95,7 @@ func (r *deviceReader) readDeviceCounters(dir *sysfs.Device) {
 // isOwnDirectory reports whether dir is the device's own directory, and not its copy in
 // another namespace, where reading the device's counters can crash the kernel.
 func (r *deviceReader) isOwnDirectory(dir *sysfs.Device) bool {
-	for number := range portNumbers(r.listed) {
+	for number := range portNumbers(r.listed.Device) {
 		if found, err := dir.HasPortCounters(number); !r.ok(err) || found {
 			return found
 		}
@@ -103,7 +103,7 @@ func (r *deviceReader) isOwnDirectory(dir *sysfs.Device) bool {
 	// cxgb4 alone has counters for the device and none for its ports. It cannot leave
 	// the initial namespace, but its netdevs can. If this sysfs shows the netdevs that
 	// netlink has named, it belongs to the Host's namespace.
-	if !r.host.inInitialNetwork {
+	if !r.listed.network.isInitial() {
 		return false
 	}
 	for _, port := range r.device.Ports {

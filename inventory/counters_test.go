@@ -83,7 +83,7 @@ func TestHandBuiltDeviceCounters(t *testing.T) {
 		card := roce(0, "dev0", "eth0")
 		card.Protocol = c.protocol
 		h, _, _ := hostWithFiles(t, card, append(c.files, "hw_counters/tx_bytes", "9")...)
-		h.inInitialNetwork = what != netdevInPod
+		h.home.isInitial = func() bool { return what != netdevInPod }
 		d := snapshot(t, h)[0]
 		test.Check(t, d.Err)
 		test.Equal(t, what+": read", d.Counters != nil, c.read)
@@ -177,7 +177,7 @@ func TestRefusalsBackOff(t *testing.T) {
 func TestRefusalsForgetOldDevices(t *testing.T) {
 	var r refusals
 	for minute := range uint32(1000) {
-		r.record(portKey{device: minute}, sysfs.StandardCounters{Refused: []string{"a"}}, time.Unix(60*int64(minute), 0))
+		r.record(portKey{port: minute}, sysfs.StandardCounters{Refused: []string{"a"}}, time.Unix(60*int64(minute), 0))
 	}
 	if len(r.ports) > 32 {
 		t.Errorf("%d ports are remembered", len(r.ports))

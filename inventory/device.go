@@ -167,10 +167,20 @@ type QPCounter struct {
 	Counters map[string]uint64 `json:"counters,omitzero"`
 }
 
-func newDevice(d rdmanl.Device) Device {
+// An identity tells whether two readings are of the same device. The index alone does
+// not, because indices start again when ib_core is loaded again.
+type identity struct {
+	index uint32
+	guid  rdmanl.GUID
+}
+
+func (d Device) identity() identity { return identity{d.Index, d.NodeGUID} }
+
+func newDevice(d listedDevice) Device {
 	return Device{
 		Index:        d.Index,
 		Name:         d.Name,
+		NetNS:        d.netNS.clone(),
 		NodeType:     rdmanl.NodeType(d.NodeType),
 		Protocol:     d.Protocol,
 		Firmware:     d.FWVersion,

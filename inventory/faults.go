@@ -26,8 +26,9 @@ type FaultTally struct {
 
 // A faultSource is a port, or a device as a whole.
 type faultSource struct {
-	device, port uint32
-	isPort       bool
+	device identity
+	port   uint32
+	isPort bool
 }
 
 // A FaultTotal is how many faults one counter has added to a [FaultTally].
@@ -75,13 +76,13 @@ func (t *FaultTally) Add(s *Snapshot) []FaultTotal {
 			totals = append(totals, FaultTotal{d.Index, d.Name, d.NetNS, port, newCounterInfo(f.Counter), f.Total})
 		}
 	}
-	failed := make(map[uint32]bool)
+	failed := make(map[identity]bool)
 	for _, d := range s.Devices {
-		failed[d.Index] = d.Err != nil
-		add(d, faultSource{device: d.Index}, d.reading())
+		failed[d.identity()] = d.Err != nil
+		add(d, faultSource{device: d.identity()}, d.reading())
 		for _, p := range d.Ports {
 			if !p.Unused && !d.repeatsAnother(p) {
-				add(d, faultSource{d.Index, p.Number, true}, p.reading())
+				add(d, faultSource{d.identity(), p.Number, true}, p.reading())
 			}
 		}
 	}

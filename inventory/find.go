@@ -30,33 +30,37 @@ import (
 // MAC and IP addresses, and the error matches [os.ErrPermission] if those do not
 // show which device is below it.
 //
+// With [Config.AllNamespaces], names of devices and of interfaces are looked for in
+// each namespace that has devices, and can match in several.
+//
 // Without an error there is at least one device. The error matches
 // [os.ErrNotExist], and lists the devices that there are, only if every device was
 // ruled out. If one that might match could not be listed or read, the error
 // matches [rdmanl.ErrIncomplete] and the cause, and comes with the devices that do
 // match.
 func (h *Host) Find(ctx context.Context, query string) ([]Device, error) {
-	sys := h.joinSysfs(h.config.Omit)
-	listed, listErr := h.list(ctx)
+	listed, listErr := h.list(ctx, h.config.Omit)
+	defer listed.close()
 	if listFailed(listErr) {
 		return nil, listErr
 	}
-	var found []rdmanl.Device
 	var err error
-	if i := slices.IndexFunc(listed, func(d rdmanl.Device) bool { return d.Name == query }); i >= 0 {
-		found = listed[i : i+1]
-	} else {
-		s := h.searchBus(ctx, listed, sys, query)
+	found := withName(listed.devices, query)
+	if len(found) == 0 {
+		s := h.searchBus(ctx, listed.devices, query)
 		if len(s.found) == 0 && len(s.unknown) == 0 {
 			// An alternative name can look like a PCI address.
-			s = h.searchNetdev(ctx, listed, sys, query)
+			s = h.searchNetdevs(ctx, listed.devices, query)
 		}
 		found, err = s.found, cmp.Or(s.err(query), listErr)
 		if len(found) == 0 {
-			return nil, cmp.Or(h.ended(ctx), err, notFound(query, s.read, sys != nil))
+			withSysfs := !slices.ContainsFunc(listed.devices, func(d listedDevice) bool { return d.sys == nil })
+			return nil, cmp.Or(h.ended(ctx), err, notFound(query, s.read, withSysfs))
 		}
+	} else if h.config.AllNamespaces {
+		err = listErr // A namespace that was not read may have the name too.
 	}
-	devices := h.describe(ctx, jobSnapshot, found, sys, h.config.Omit)
+	devices := h.describe(ctx, jobSnapshot, found, h.config.Omit)
 	if err := h.cancelled(ctx); err != nil {
 		return nil, err
 	}
@@ -66,14 +70,14 @@ func (h *Host) Find(ctx context.Context, query string) ([]Device, error) {
 // A search is the result of looking at every device for a netdev or an address.
 type search struct {
 	read    []Device // what was read of each device
-	found   []rdmanl.Device
+	found   []listedDevice
 	unknown []Device // those that may match, but could not be read
 	// stackErr is the failure to read the network interfaces.
 	stackErr error
 }
 
 // add files the device, as listed and as read, by whether it matches.
-func (s *search) add(listed rdmanl.Device, d Device, matches bool) {
+func (s *search) add(listed listedDevice, d Device, matches bool) {
 	if errors.Is(d.Err, errGone) {
 		return
 	}
@@ -103,16 +107,16 @@ func (s *search) err(query string) error {
 }
 
 // readPCI reads only what does not reach the devices' drivers.
-func (h *Host) readPCI(ctx context.Context, listed []rdmanl.Device, sys *sysfsJoin) []Device {
-	return h.describe(ctx, jobFindPCI, listed, sys, partDetails|PartLink)
+func (h *Host) readPCI(ctx context.Context, listed []listedDevice) []Device {
+	return h.describe(ctx, jobFindPCI, listed, partDetails|PartLink)
 }
 
 // searchBus looks for a PCI address or a sub-function, if the query has the form of one.
-func (h *Host) searchBus(ctx context.Context, listed []rdmanl.Device, sys *sysfsJoin, query string) (s search) {
+func (h *Host) searchBus(ctx context.Context, listed []listedDevice, query string) (s search) {
 	if !namesBusDevice(query) {
 		return s
 	}
-	for i, d := range h.readPCI(ctx, listed, sys) {
+	for i, d := range h.readPCI(ctx, listed) {
 		s.add(listed[i], d, d.SubFunction == query || d.PCI != nil && sysfs.MatchPCIAddress(d.PCI.Address, query))
 	}
 	return s
@@ -122,10 +126,28 @@ func namesBusDevice(query string) bool {
 	return sysfs.IsPCIAddress(query) || sysfs.IsSubFunction(query)
 }
 
-func (h *Host) searchNetdev(ctx context.Context, listed []rdmanl.Device, sys *sysfsJoin, name string) (s search) {
-	stack, err := readNetdevs(ctx, h, func(step stepFunc) (netdev.Stack, error) { return h.netdevs.Stack(name, step) })
+// searchNetdevs looks for an interface in each namespace that has devices.
+func (h *Host) searchNetdevs(ctx context.Context, listed []listedDevice, name string) (all search) {
+	byNetwork := make(map[*network][]listedDevice)
+	for _, d := range listed {
+		byNetwork[d.network] = append(byNetwork[d.network], d)
+	}
+	for _, d := range listed {
+		if devices := byNetwork[d.network]; devices[0].Index == d.Index {
+			s := h.searchNetdev(ctx, devices, name)
+			all.read, all.found = append(all.read, s.read...), append(all.found, s.found...)
+			all.unknown, all.stackErr = append(all.unknown, s.unknown...), cmp.Or(all.stackErr, s.stackErr)
+		}
+	}
+	slices.SortFunc(all.found, func(a, b listedDevice) int { return cmp.Compare(a.Index, b.Index) })
+	return all
+}
+
+// searchNetdev takes the devices of one namespace, of which there must be at least one.
+func (h *Host) searchNetdev(ctx context.Context, listed []listedDevice, name string) (s search) {
+	stack, err := readNetdevs(ctx, h, func(step stepFunc) (netdev.Stack, error) { return listed[0].network.netdevs().Stack(name, step) })
 	s.stackErr = err
-	candidates := h.readCandidates(ctx, listed, sys, stack)
+	candidates := h.readCandidates(ctx, listed, stack)
 	for i, matches := range matchStack(stack, candidates) {
 		d := candidates[i].Device
 		if len(stack.Links) == 0 {
@@ -143,13 +165,13 @@ func (h *Host) searchNetdev(ctx context.Context, listed []rdmanl.Device, sys *sy
 	// A netdev belongs to one PCI function, so a failing device on another function
 	// need not fail the search. A software device can sit on any netdev.
 	functions := make(map[uint32]string)
-	for _, d := range h.readPCI(ctx, listed, sys) {
+	for _, d := range h.readPCI(ctx, listed) {
 		if d.PCI != nil {
 			functions[d.Index] = d.PCI.Address
 		}
 	}
 	s.unknown = slices.DeleteFunc(s.unknown, func(d Device) bool {
-		return slices.ContainsFunc(s.found, func(match rdmanl.Device) bool {
+		return slices.ContainsFunc(s.found, func(match listedDevice) bool {
 			a, b := functions[d.Index], functions[match.Index]
 			return a != "" && b != "" && a != b
 		})
@@ -158,7 +180,7 @@ func (h *Host) searchNetdev(ctx context.Context, listed []rdmanl.Device, sys *sy
 }
 
 // knowsEveryNetdev reports whether each port of a device was read, and has a netdev.
-func knowsEveryNetdev(listed rdmanl.Device, d Device) bool {
+func knowsEveryNetdev(listed listedDevice, d Device) bool {
 	return len(d.Ports) == int(max(listed.Ports, 1)) && !slices.ContainsFunc(d.Ports, func(p Port) bool { return p.Netdev == "" })
 }
 

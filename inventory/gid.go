@@ -9,8 +9,6 @@ import (
 	"os"
 	"slices"
 
-	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/inventory/internal/netdev"
 	"github.com/rdmanl/rdmanl/inventory/internal/sysfs"
 )
 
@@ -44,61 +42,103 @@ const (
 // matches [errors.ErrUnsupported]. A missing device or port matches
 // [os.ErrNotExist]. If any entry cannot be read, no entry is returned.
 func (h *Host) GIDs(ctx context.Context, device string, port uint32) ([]GID, error) {
-	sys := h.joinSysfs(0)
-	return readPort(ctx, h, jobGIDs, device, port, func(step stepFunc, d rdmanl.Device) ([]GID, error) {
-		gids, err := h.readGIDs(step, sys, d, port)
-		if err = h.checkGone(d, err); err != nil {
-			return nil, err
-		}
-		return gids, nil
+	return readPort(ctx, h, jobGIDs, device, port, 0, func(step stepFunc, d listedDevice) ([]GID, error) {
+		return h.readWholeGIDs(step, d, port)
 	})
 }
 
 // RoCEv2Index returns the index of the RoCE v2 GID for an IPv4 or IPv6 address
 // of a port. If several netdevs have the address, an IPv6 zone chooses among
-// them by name or alternative name; otherwise the lowest index wins. If the port
-// has no such GID, the error matches [os.ErrNotExist] and lists the addresses that
-// it has. The kernel adds a GID a moment after the address.
+// them by name or alternative name. Of those left, the netdevs of the Host's network
+// namespace come first, and then the lowest index wins. If that netdev's name and
+// address are also used in another namespace, as by another pod, sysfs does not say
+// which GID is whose, and the error matches [errors.ErrUnsupported].
+//
+// If the port has no such GID, the error matches [os.ErrNotExist] and lists the
+// addresses that it has. The kernel adds a GID a moment after the address.
 func (h *Host) RoCEv2Index(ctx context.Context, device string, port uint32, addr netip.Addr) (int, error) {
 	if !addr.IsValid() {
 		return 0, errorOf(os.ErrInvalid, "inventory: RoCEv2Index needs an address")
 	}
-	gids, err := h.GIDs(ctx, device, port)
-	if err != nil {
-		return 0, err
-	}
+	return readPort(ctx, h, jobRoCEv2Index, device, port, 0, func(step stepFunc, d listedDevice) (int, error) {
+		gids, err := h.readWholeGIDs(step, d, port)
+		if err != nil {
+			return 0, err
+		}
+		return chooseGID(slices.DeleteFunc(gids, func(g GID) bool { return g.Type != GIDTypeRoCEv2 }), addr, d.network.netdevs())
+	})
+}
+
+// chooseGID returns the index of the GID that the namespace of links should use for addr.
+func chooseGID(gids []GID, addr netip.Addr, links netdevs) (int, error) {
 	zone := addr.Zone()
 	if zone != "" {
 		// The table has each netdev's main name, and also netdevs of other namespaces.
-		link, err := readNetdevs(ctx, h, func(stepFunc) (*netdev.Link, error) { return h.netdevs.Lookup(addr.Zone()) })
+		link, err := links.Lookup(zone)
 		if err != nil && !slices.ContainsFunc(gids, func(g GID) bool { return g.Netdev == zone }) {
-			return 0, fmt.Errorf("inventory: look up %s: %w", printable(zone), err)
+			return 0, fmt.Errorf("look up %s: %w", printable(zone), asFailure(err))
 		}
 		if link != nil {
 			zone = link.Name
 		}
 	}
+	var matches []GID
 	var others []string
-	for _, gid := range gids {
-		if gid.Type != GIDTypeRoCEv2 {
-			continue
+	for _, g := range gids {
+		if g.Addr.As16() == addr.As16() && (zone == "" || zone == g.Netdev) {
+			matches = append(matches, g)
 		}
-		if gid.Addr.As16() == addr.As16() && (zone == "" || zone == gid.Netdev) {
-			return gid.Index, nil
-		}
-		others = append(others, gid.Addr.Unmap().String())
+		others = append(others, g.Addr.Unmap().String())
 	}
-	return 0, errorOf(os.ErrNotExist, "inventory: %s port %d has no RoCE v2 GID for %s; %s",
-		printable(device), port, printable(addr.String()), listChoices("RoCE v2 addresses", others))
+	if len(matches) == 0 {
+		return 0, errorOf(os.ErrNotExist, "no RoCE v2 GID for %s; %s", printable(addr.String()), listChoices("RoCE v2 addresses", others))
+	}
+	chosen, err := firstLocal(matches, links)
+	if err != nil {
+		return 0, err
+	}
+	for _, g := range matches {
+		if g.Netdev == chosen.Netdev && g.Index != chosen.Index {
+			return 0, errorOf(errors.ErrUnsupported, "GIDs %d and %d are both for %s on an interface named %s, in different network namespaces, "+
+				"and sysfs does not say which is whose (ibv_query_gid_ex gives the interface's index)", chosen.Index, g.Index, g.Addr.Unmap(), printable(g.Netdev))
+		}
+	}
+	return chosen.Index, nil
 }
 
-// readGIDs takes a nil sys for a missing sysfs.
-func (h *Host) readGIDs(step stepFunc, sys *sysfsJoin, d rdmanl.Device, port uint32) ([]GID, error) {
+// firstLocal returns the first GID whose netdev has its address in the namespace of
+// links, or else the first of all.
+func firstLocal(gids []GID, links netdevs) (GID, error) {
+	if !slices.ContainsFunc(gids, func(g GID) bool { return g.Netdev != gids[0].Netdev }) {
+		return gids[0], nil
+	}
+	for _, g := range gids {
+		addrs, err := links.Addrs(g.Netdev)
+		if err != nil {
+			return g, fmt.Errorf("several interfaces have the address; look up %s: %w", printable(g.Netdev), asFailure(err))
+		}
+		if slices.Contains(addrs, g.Addr.Unmap()) {
+			return g, nil
+		}
+	}
+	return gids[0], nil
+}
+
+// readWholeGIDs is readGIDs, but returns no entry with an error.
+func (h *Host) readWholeGIDs(step stepFunc, d listedDevice, port uint32) ([]GID, error) {
+	gids, err := h.readGIDs(step, d, port)
+	if err = d.checkGone(err); err != nil {
+		return nil, err
+	}
+	return gids, nil
+}
+
+func (h *Host) readGIDs(step stepFunc, d listedDevice, port uint32) ([]GID, error) {
 	errNotShown := errorOf(errors.ErrUnsupported, "GIDs need sysfs, and %s does not show the port", printable(h.config.SysRoot))
-	if sys == nil {
+	if d.sys == nil {
 		return nil, errNotShown
 	}
-	entry, err := sys.open(step, d, false)
+	entry, err := d.sys.open(step, d.Device, false)
 	if entry.dir == nil {
 		return nil, cmp.Or(err, errNotShown)
 	}

@@ -9,6 +9,7 @@ package inventory
 // nothing about real hardware; the others run on real kernels.
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"iter"
@@ -17,10 +18,12 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/filetree"
+	"github.com/rdmanl/rdmanl/inventory/internal/sysfs"
 )
 
 type fakeDevice struct {
@@ -206,6 +209,12 @@ func (k *fakeKernel) subscribe() (monitor, error) {
 	return k.monitors()
 }
 
+func (*fakeKernel) Sys() (rdmanl.Sys, error) { return rdmanl.Sys{NetNSShared: true}, nil }
+
+func (*fakeKernel) Chardev(rdmanl.ChardevReq) (rdmanl.Chardev, error) {
+	return rdmanl.Chardev{}, errors.ErrUnsupported
+}
+
 func (*fakeKernel) Close() error { return nil }
 
 var errDriver = errors.New("the driver failed")
@@ -223,6 +232,20 @@ func addCard(tr filetree.Tree, parent string, d *fakeDevice, pairs ...string) st
 	return dir
 }
 
+// A fakeSystem has one network namespace, without interfaces.
+type fakeSystem struct {
+	system
+	kernel *fakeKernel
+}
+
+func (s fakeSystem) namespace(int) (namespace, error) { return s, nil }
+func (s fakeSystem) dialRDMA() (kernel, error)        { return s.kernel, nil }
+func (fakeSystem) dialNetdevs() (netdevs, error)      { return noNetdevs{}, nil }
+func (fakeSystem) mountSysfs() (sysfs.Root, error)    { return sysfs.Root{}, os.ErrPermission }
+func (fakeSystem) isInitial() bool                    { return false }
+func (fakeSystem) threadExists(thread uint32) bool    { return thread != exitedThread }
+func (fakeSystem) Close() error                       { return nil }
+
 // exitedThread is the one thread that netlink names and that no longer exists.
 const exitedThread = 999
 
@@ -235,8 +258,8 @@ func fakeHost(t *testing.T, config Config, devices ...*fakeDevice) (*Host, *fake
 		}
 	}
 	k := &fakeKernel{devices: devices}
-	h := newHost(k, noNetdevs{}, config)
-	h.threadExists = func(thread uint32) bool { return thread != exitedThread }
+	config.Timeout, config.PollInterval = cmp.Or(config.Timeout, 5*time.Second), cmp.Or(config.PollInterval, 2*time.Second)
+	h := test.Must(open(config, fakeSystem{kernel: k}))(t)
 	t.Cleanup(func() { test.Check(t, h.Close()) })
 	return h, k
 }

@@ -68,7 +68,7 @@ type spy struct {
 	see func(op string, device uint32)
 }
 
-func spyOn(h *Host, see func(op string, device uint32)) { h.kernel = spy{h.kernel, see} }
+func spyOn(h *Host, see func(op string, device uint32)) { h.home.kernel = spy{h.home.kernel, see} }
 
 func (s spy) withStep(step stepFunc) kernel { return spy{s.kernel.withStep(step), s.see} }
 

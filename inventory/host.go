@@ -6,10 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
+	"sync/atomic"
 	"time"
 
-	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/inventory/internal/procfs"
+	"github.com/rdmanl/rdmanl/inventory/internal/sysfs"
 	"github.com/rdmanl/rdmanl/inventory/internal/watchdog"
 )
 
@@ -17,7 +18,8 @@ import (
 // in the caller's network namespace.
 type Config struct {
 	// NetNS is a file descriptor of the network namespace to look at, as in
-	// [rdmanl.Config]. Zero is the caller's own.
+	// [rdmanl.Config]. Zero is the caller's own. The Host reads that namespace's
+	// own sysfs where SysRoot would show another's.
 	NetNS int
 
 	// AllNamespaces makes the Host read the devices of every network namespace that
@@ -34,7 +36,9 @@ type Config struct {
 
 	// SysRoot and ProcRoot are where sysfs and procfs are mounted. Empty means
 	// /sys and /proc. Neither has to exist: what they would add is then absent.
-	// A file in them that exists but cannot be read is an error.
+	// A file in them that exists but cannot be read is an error. So is, in exclusive
+	// mode, the sysfs of another network namespace, unless the caller has
+	// CAP_SYS_ADMIN: the Host then mounts the right one for itself.
 	SysRoot, ProcRoot string
 
 	// Filter chooses devices by name. The Host treats the others as missing: no
@@ -80,60 +84,108 @@ const (
 	partDetails = PartCounters | PartStandardCounters | PartQPCounters | PartResources | PartNodes | partCard
 )
 
-// A Host reads the RDMA devices of one network namespace. It is safe for
+// A Host reads the RDMA devices of one network namespace, or of all. It is safe for
 // concurrent use and meant to be kept: it remembers which devices hang, so
 // that asking again neither waits for them nor piles up goroutines. The zero
 // Host behaves as a closed one.
 type Host struct {
-	kernel   kernel
-	netdevs  netdevs
-	config   Config
-	watchdog watchdog.Watchdog[readKey]
-	refusals refusals
-	// inInitialNetwork is true if the Host is known to look at the initial network namespace.
-	inInitialNetwork bool
-	// threadExists asks the kernel about a thread that netlink has named.
-	threadExists func(thread uint32) bool
+	config  Config
+	system  system
+	sysRoot sysfs.Root
+	// namespace is the one that Config.NetNS names, and home its sockets. home is nil
+	// in a transient Host.
+	namespace namespace
+	home      *network
+	opened    closers
+
+	watchdog  watchdog.Watchdog[readKey]
+	refusals  refusals
+	placement atomic.Pointer[placement]
 
 	// lifetime ends when the Host is closed. It is nil in the zero Host.
 	lifetime context.Context
 	cancel   context.CancelFunc
 }
 
-// Open returns a Host. A nil config means the defaults. On a kernel without
-// RDMA the error matches [errors.ErrUnsupported]. Like [rdmanl.Open], it can
-// make the kernel load ib_core; nothing else in this package loads a module.
+const defaultSysRoot = "/sys"
+
+// Open returns a Host. A nil config means the defaults. Unless it is
+// [Config.Transient], the error matches [errors.ErrUnsupported] on a kernel without
+// RDMA, and like [rdmanl.Open] it can make the kernel load ib_core. Nothing else in
+// this package loads a module. Without the capabilities for [Config.AllNamespaces]
+// the error matches [os.ErrPermission].
 //
-// The Host keeps its network namespace alive until it is closed. If a sandbox
-// forbids rtnetlink, Open succeeds, and only what needs the network interfaces fails.
+// The Host keeps its network namespace alive until it is closed. If that is a pod's,
+// the pod's devices do not return to the host until then. If a sandbox forbids
+// rtnetlink, Open succeeds, and only what needs the network interfaces fails.
 func Open(config *Config) (*Host, error) {
-	if config == nil {
-		config = &Config{}
-	}
-	if config.Timeout < 0 || config.PollInterval < 0 {
+	c := *cmp.Or(config, &Config{})
+	switch {
+	case c.Timeout < 0 || c.PollInterval < 0:
 		return nil, errorOf(os.ErrInvalid, "inventory: Timeout and PollInterval must not be negative")
+	case c.AllNamespaces && c.NetNS != 0:
+		return nil, errorOf(os.ErrInvalid, "inventory: NetNS and AllNamespaces exclude each other")
 	}
-	c, err := rdmanl.Open(&rdmanl.Config{NetNS: config.NetNS})
-	if err != nil {
-		return nil, err
-	}
-	links, err := openNetdevs(config.NetNS)
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("inventory: %w", err), c.Close())
-	}
-	return newHost(conn{c}, links, *config), nil
+	c.SysRoot = cmp.Or(c.SysRoot, defaultSysRoot)
+	c.ProcRoot = cmp.Or(c.ProcRoot, "/proc")
+	c.Timeout = cmp.Or(c.Timeout, 5*time.Second)
+	c.PollInterval = cmp.Or(c.PollInterval, 2*time.Second)
+	return open(c, realSystem{c.ProcRoot})
 }
 
-func newHost(k kernel, links netdevs, config Config) *Host {
-	config.SysRoot = cmp.Or(config.SysRoot, "/sys")
-	config.ProcRoot = cmp.Or(config.ProcRoot, "/proc")
-	config.Timeout = cmp.Or(config.Timeout, 5*time.Second)
-	config.PollInterval = cmp.Or(config.PollInterval, 2*time.Second)
-	h := &Host{kernel: k, netdevs: links, config: config, threadExists: procfs.ThreadExists}
-	h.inInitialNetwork = config.NetNS == 0 && procfs.InInitialNetwork(config.ProcRoot)
+// open takes a config that has its defaults filled in.
+func open(config Config, sys system) (*Host, error) {
+	if config.AllNamespaces {
+		if missing := sys.missingCapabilities(); missing != nil {
+			return nil, errorOf(os.ErrPermission, "inventory: reading all network namespaces needs CAP_SYS_ADMIN and CAP_SYS_PTRACE, and this process lacks %s",
+				strings.Join(missing, " and "))
+		}
+	}
+	h := &Host{config: config, system: sys, sysRoot: sysfs.At(config.SysRoot)}
 	h.watchdog.Timeout = config.Timeout
 	h.lifetime, h.cancel = context.WithCancel(context.Background())
-	return h
+	if err := h.connect(); err != nil {
+		_ = h.Close() // The first error is the one to report.
+		return nil, err
+	}
+	return h, nil
+}
+
+func (h *Host) connect() (err error) {
+	if h.namespace, err = h.system.namespace(h.config.NetNS); err != nil {
+		return err
+	}
+	h.opened.add(h.namespace)
+	if h.config.Transient {
+		return nil
+	}
+	if h.home, err = dialNetwork(h.namespace); err != nil {
+		return err
+	}
+	h.opened.add(h.home)
+	// The caller may drop the privilege to enter the namespace once Open has returned.
+	if _, err := h.home.dialNetdevs(); err != nil {
+		return fmt.Errorf("inventory: %w", err)
+	}
+	return nil
+}
+
+var errCoreNotLoaded = errorOf(errors.ErrUnsupported, "the kernel has no RDMA support, or ib_core is not loaded")
+
+// openHome returns the sockets of the Host's namespace. A transient Host opens new
+// ones, and adds them to opened.
+func (h *Host) openHome(opened *closers) (*network, error) {
+	if h.home != nil {
+		return h.home, nil
+	}
+	if !h.system.coreLoaded() {
+		return nil, errCoreNotLoaded
+	}
+	n, err := dialNetwork(h.namespace)
+	if err == nil {
+		opened.add(n)
+	}
+	return n, err
 }
 
 // Close releases the Host. Calls in progress and later ones fail with
@@ -144,7 +196,7 @@ func (h *Host) Close() error {
 		return nil
 	}
 	h.cancel()
-	return errors.Join(h.kernel.Close(), h.netdevs.Close())
+	return h.opened.Close()
 }
 
 func (h *Host) isClosed() bool { return h.lifetime == nil || h.lifetime.Err() != nil }

@@ -91,7 +91,7 @@ func TestHandBuiltJSONReadsBack(t *testing.T) {
 		nil, errGone, errDriver, os.ErrDeadlineExceeded, context.DeadlineExceeded, syscall.EMFILE, syscall.EACCES,
 		asFailure(syscall.ENOENT), errors.Join(rdmanl.ErrIncomplete, syscall.EMSGSIZE),
 	} {
-		err := deviceError(k.devices[0].Device, cause)
+		err := deviceError(listedDevice{Device: k.devices[0].Device}, cause)
 		s.Devices[0].Err, owners[0].Err = err, err
 		event := Event{Type: EventFailing, Time: s.Time, Device: s.Devices[0], Port: s.Devices[0].Ports[0]}
 		test.Equal(t, fmt.Sprint("Snapshot with ", err), readBack(t, s), s, sameError)

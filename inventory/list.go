@@ -8,35 +8,186 @@ import (
 	"iter"
 	"os"
 	"slices"
+	"sync"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/inventory/internal/sysfs"
 )
 
-// listTries limits how often an incomplete list of devices is fetched.
-const listTries = 8
+// A listedDevice is a device with the means to read it.
+type listedDevice struct {
+	rdmanl.Device
+	network *network
+	netNS   *NetNS
+	sys     *sysfsJoin // nil if sysfs is missing or not wanted
+}
 
-// list returns the devices that pass the filter, in index order and with
-// distinct names. With [rdmanl.ErrIncomplete] it returns those it is sure of.
-func (h *Host) list(ctx context.Context) ([]rdmanl.Device, error) {
+// label names the device in an error.
+func (d listedDevice) label() string {
+	if d.netNS == nil {
+		return printable(d.Name)
+	}
+	return printable(d.Name) + " in " + d.netNS.text()
+}
+
+// A listing is the devices that one call works on. It keeps their namespaces alive
+// until it is closed.
+type listing struct {
+	// devices holds those that pass the filter, in index order. Names are distinct
+	// within a namespace.
+	devices   []listedDevice
+	exclusive bool
+	elsewhere []string // as in Snapshot
+	opened    *closers
+}
+
+// close ignores errors, since nothing was written.
+func (l listing) close() { _ = l.opened.Close() }
+
+// list finds the devices. With [rdmanl.ErrIncomplete] it returns those it is sure of.
+// The caller must close the listing, even after an error. Of omit, only PartSysfs counts.
+func (h *Host) list(ctx context.Context, omit Part) (listing, error) {
+	opened := new(closers)
 	// The list needs the watchdog too: ib_enum_all_devs waits for devices_rwsem,
 	// which a stuck driver can hold.
-	devices, err := readDevice(ctx, h, jobList, rdmanl.Device{}, func(step stepFunc, _ rdmanl.Device) ([]rdmanl.Device, error) {
-		for try := 1; ; try++ {
-			devices, err := h.kernel.withStep(step).Devices()
-			devices, clash := distinctNames(devices)
-			err = cmp.Or(err, clash)
-			if !errors.Is(err, rdmanl.ErrIncomplete) || try == listTries {
-				return devices, err
-			}
-		}
+	found, err := readDevice(ctx, h, jobList, listedDevice{}, func(step stepFunc, _ listedDevice) (listing, error) {
+		l := lister{host: h, step: step, opened: opened, withSysfs: omit&PartSysfs == 0}
+		err := l.run()
+		return listing{devices: l.devices, exclusive: l.exclusive, elsewhere: l.elsewhere}, err
 	})
 	if err != nil {
 		err = fmt.Errorf("inventory: list devices: %w", err)
 	}
-	if h.config.Filter != nil {
-		devices = slices.DeleteFunc(devices, func(d rdmanl.Device) bool { return !h.config.Filter(d.Name) })
+	found.opened = opened
+	found.devices = slices.DeleteFunc(found.devices, func(d listedDevice) bool { return h.filtersOut(d.Name) })
+	found.elsewhere = slices.DeleteFunc(found.elsewhere, h.filtersOut)
+	if len(found.elsewhere) == 0 {
+		found.elsewhere = nil
 	}
-	return devices, err
+	return found, err
+}
+
+func (h *Host) filtersOut(name string) bool { return h.config.Filter != nil && !h.config.Filter(name) }
+
+// A lister makes one listing.
+type lister struct {
+	host      *Host
+	step      stepFunc
+	opened    *closers
+	withSysfs bool
+
+	// seqnum is the number of the last uevent before anything was listed, or "" if it
+	// is not known.
+	seqnum string
+	// nodeDirs finds the device nodes of all namespaces, which every sysfs shows.
+	nodeDirs func() (map[string][]sysfs.NodeDir, error)
+
+	exclusive bool
+	devices   []listedDevice
+	elsewhere []string
+}
+
+func (l *lister) run() error {
+	all := l.host.config.AllNamespaces
+	if l.withSysfs || all {
+		l.seqnum, _ = l.host.sysRoot.UeventSeqnum() // sysfsJoin.open meets the same error, and reports it.
+	}
+	home, err := l.host.openHome(l.opened)
+	if err != nil {
+		return err
+	}
+	settings, err := home.kernel.Sys()
+	if err != nil {
+		return err
+	}
+	l.exclusive = !settings.NetNSShared
+	if l.exclusive && l.withSysfs {
+		l.uverbsNodes() // They must be read before the devices are listed: see unlisted.
+	}
+	if all {
+		err = l.addAllNamespaces(home)
+	} else {
+		_, err = l.add(home, nil)
+	}
+	if l.exclusive && l.withSysfs && !listFailed(err) {
+		l.elsewhere = l.unlisted()
+	}
+	return err
+}
+
+// add lists the devices of one namespace, and reports whether it has any.
+func (l *lister) add(n *network, netNS *NetNS) (found bool, _ error) {
+	devices, err := listDevices(n.kernel, l.step)
+	if len(devices) == 0 {
+		return false, err
+	}
+	sys := l.joinSysfs(n, netNS, devices)
+	for _, d := range devices {
+		entry := listedDevice{d, n, netNS, sys}
+		i, moved := slices.BinarySearchFunc(l.devices, d.Index, func(e listedDevice, index uint32) int { return cmp.Compare(e.Index, index) })
+		if moved { // It was in a namespace that was listed earlier.
+			l.devices[i] = entry
+		} else {
+			l.devices = slices.Insert(l.devices, i, entry)
+		}
+	}
+	return true, err
+}
+
+// uverbsNodes returns the uverbs nodes of all namespaces, by the name of their device.
+// It leaves out those that cannot be read.
+func (l *lister) uverbsNodes() map[string][]sysfs.NodeDir {
+	if l.nodeDirs == nil {
+		if found, _ := l.host.sysRoot.HasRDMA(); !found {
+			return nil
+		}
+		l.nodeDirs = sync.OnceValues(l.host.sysRoot.NodeDirs)
+	}
+	all, _ := l.nodeDirs()
+	uverbs := make(map[string][]sysfs.NodeDir)
+	for name, dirs := range all {
+		for _, dir := range dirs {
+			if kindOfNode(dir.Name()) == NodeUverbs {
+				uverbs[name] = append(uverbs[name], dir)
+			}
+		}
+	}
+	return uverbs
+}
+
+// unlisted returns the sorted names of the devices that have a uverbs node, but were
+// not listed. A node counts only if it had that name both before and after the list
+// was made, so a device that came, went or was renamed meanwhile does not.
+func (l *lister) unlisted() (names []string) {
+	listed := make(map[string]int)
+	for _, d := range l.devices {
+		listed[d.Name]++
+	}
+	for name, dirs := range l.uverbsNodes() {
+		if len(dirs) <= listed[name] {
+			continue
+		}
+		dirs = slices.DeleteFunc(dirs, func(dir sysfs.NodeDir) bool { return !allBelongTo([]sysfs.NodeDir{dir}, name) })
+		for range len(dirs) - listed[name] {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// listTries limits how often an incomplete list of devices is fetched.
+const listTries = 8
+
+func listDevices(k kernel, step stepFunc) ([]rdmanl.Device, error) {
+	for try := 1; ; try++ {
+		devices, err := k.withStep(step).Devices()
+		devices, clash := distinctNames(devices)
+		err = cmp.Or(err, clash)
+		if !errors.Is(err, rdmanl.ErrIncomplete) || try == listTries {
+			return devices, err
+		}
+	}
 }
 
 // distinctNames drops a device whose name a later one in the list also has. The
@@ -58,20 +209,29 @@ func listFailed(listErr error) bool {
 	return listErr != nil && !errors.Is(listErr, rdmanl.ErrIncomplete)
 }
 
-// lookup returns the device of that name.
-func (h *Host) lookup(ctx context.Context, name string) (rdmanl.Device, error) {
-	devices, err := h.list(ctx)
-	names := make([]string, len(devices))
-	for i, d := range devices {
-		if d.Name == name {
-			return d, nil
+var errAmbiguousName = errorOf(os.ErrInvalid, "set Config.NetNS to choose one")
+
+// lookup returns the device of that name. The caller must call done, even after an error.
+func (h *Host) lookup(ctx context.Context, name string, omit Part) (_ listedDevice, done func(), _ error) {
+	l, err := h.list(ctx, omit)
+	named := withName(l.devices, name)
+	switch {
+	case len(named) > 1:
+		err = fmt.Errorf("inventory: both %s and %s have a device named %q: %w", named[0].netNS.text(), named[1].netNS.text(), name, errAmbiguousName)
+	case len(named) == 1 && (err == nil || !h.config.AllNamespaces): // A namespace that was not read may have the name too.
+		return named[0], l.close, nil
+	case err == nil:
+		names := make([]string, len(l.devices))
+		for i, d := range l.devices {
+			names[i] = printable(d.Name)
 		}
-		names[i] = printable(d.Name)
+		err = errorOf(os.ErrNotExist, "inventory: no RDMA device is named %q; %s", name, listChoices("devices", names))
 	}
-	if err != nil {
-		return rdmanl.Device{}, err
-	}
-	return rdmanl.Device{}, errorOf(os.ErrNotExist, "inventory: no RDMA device is named %q; %s", name, listChoices("devices", names))
+	return listedDevice{}, l.close, err
+}
+
+func withName(devices []listedDevice, name string) []listedDevice {
+	return slices.DeleteFunc(slices.Clone(devices), func(d listedDevice) bool { return d.Name != name })
 }
 
 // portNumbers returns the numbers of a device's ports. A switch reports no

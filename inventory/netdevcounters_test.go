@@ -25,7 +25,7 @@ func TestIsRoCEHealthCounter(t *testing.T) {
 
 func TestHandBuiltNetdevCountersFail(t *testing.T) {
 	h, k := mellanox(t, Config{NetdevCounters: true})
-	h.netdevs, k.devices[0].ports[0].NdevIndex = noNetdevs{syscall.EIO}, 2
+	h.home.links, k.devices[0].ports[0].NdevIndex = noNetdevs{syscall.EIO}, 2
 	devices := snapshot(t, h)
 	fails(t, devices[0].Err, syscall.EIO, "eth0")
 	test.Equal(t, "the rest of the port", devices[0].Ports[0].Speed, "HDR")

@@ -4,16 +4,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"syscall"
 
-	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/nlsock"
 	"github.com/rdmanl/rdmanl/inventory/internal/netdev"
 )
 
 // netdevs is what this package uses of [netdev.Conn].
 type netdevs interface {
 	Lookup(name string) (*netdev.Link, error)
+	Addrs(name string) ([]netip.Addr, error)
 	Stack(name string, step stepFunc) (netdev.Stack, error)
 	Counters(index uint32) (map[string]uint64, error)
 	Close() error
@@ -22,14 +24,14 @@ type netdevs interface {
 // readNetdevs runs read under the watchdog, because a stuck driver can hold the
 // rtnl lock.
 func readNetdevs[T any](ctx context.Context, h *Host, read func(stepFunc) (T, error)) (T, error) {
-	value, err := readDevice(ctx, h, jobNetdevs, rdmanl.Device{}, func(step stepFunc, _ rdmanl.Device) (T, error) { return read(step) })
+	value, err := readDevice(ctx, h, jobNetdevs, listedDevice{}, func(step stepFunc, _ listedDevice) (T, error) { return read(step) })
 	return value, asFailure(err)
 }
 
 // openNetdevs opens rtnetlink. If a sandbox forbids that, it succeeds, and the error
 // comes from each request instead, since most of a Host's calls make none.
-func openNetdevs(netNS int) (netdevs, error) {
-	c, err := netdev.Open(netNS)
+func openNetdevs(dialer nlsock.Dialer) (netdevs, error) {
+	c, err := netdev.Open(dialer)
 	if err == nil {
 		return c, nil
 	}
@@ -44,6 +46,7 @@ func openNetdevs(netNS int) (netdevs, error) {
 type noNetdevs struct{ err error }
 
 func (n noNetdevs) Lookup(string) (*netdev.Link, error)          { return nil, n.err }
+func (n noNetdevs) Addrs(string) ([]netip.Addr, error)           { return nil, n.err }
 func (n noNetdevs) Stack(string, stepFunc) (netdev.Stack, error) { return netdev.Stack{}, n.err }
 func (n noNetdevs) Counters(uint32) (map[string]uint64, error)   { return nil, n.err }
 func (noNetdevs) Close() error                                   { return nil }

@@ -1,5 +1,7 @@
 package inventory
 
+import "fmt"
+
 // A NetNS is a network namespace that holds devices, such as a pod's.
 type NetNS struct {
 	// Inode identifies the namespace while it lives. It is the number that lsns and
@@ -13,4 +15,29 @@ type NetNS struct {
 	// none, as while a pod starts or stops.
 	PodUID      string `json:"pod_uid,omitzero"`
 	ContainerID string `json:"container_id,omitzero"`
+}
+
+// text names the namespace in an error, as the link /proc/PID/ns/net shows it.
+func (n *NetNS) text() string {
+	if n == nil {
+		return "the host's namespace"
+	}
+	return fmt.Sprintf("net:[%d]", n.Inode)
+}
+
+// orZero returns the zero NetNS for the host's namespace.
+func (n *NetNS) orZero() NetNS {
+	if n == nil {
+		return NetNS{}
+	}
+	return *n
+}
+
+// clone gives a result a copy of its own, which the caller may change.
+func (n *NetNS) clone() *NetNS {
+	if n == nil {
+		return nil
+	}
+	copied := *n
+	return &copied
 }

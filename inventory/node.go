@@ -2,8 +2,11 @@ package inventory
 
 import (
 	"cmp"
+	"errors"
+	"os"
 	"strings"
 
+	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/inventory/internal/sysfs"
 )
 
@@ -36,18 +39,40 @@ const (
 //
 // Nodes come from sysfs because asking netlink for one makes the kernel load its
 // module.
-func (s *sysfsJoin) readNodes(e sysfsEntry) ([]Node, error) {
+func (s *sysfsJoin) readNodes(device rdmanl.Device, e sysfsEntry) ([]Node, error) {
 	var nodes []Node
 	firstErr := e.nodesErr
 	add := func(n *sysfs.Node, err error) {
 		if firstErr = cmp.Or(firstErr, err); n != nil {
-			kind := NodeKind(strings.TrimRight(n.Name, "0123456789"))
-			nodes = append(nodes, Node{Kind: kind, Path: "/dev/infiniband/" + n.Name, Major: n.Major, Minor: n.Minor, Port: n.Port})
+			nodes = append(nodes, Node{Kind: kindOfNode(n.Name), Path: "/dev/infiniband/" + n.Name, Major: n.Major, Minor: n.Minor, Port: n.Port})
 		}
 	}
 	for _, dir := range e.nodeDirs {
-		add(dir.Read())
+		n, err := dir.Read()
+		if n != nil && s.exclusive {
+			n, err = s.ifNodeOf(device, n)
+		}
+		add(n, err)
 	}
 	add(s.rdmaCM())
 	return nodes, firstErr
 }
+
+// ifNodeOf returns n if it is the device's node, and otherwise nil. sysfs shows the nodes
+// of all namespaces with only their device's name, which two namespaces can share. Asking
+// netlink loads nothing here: the node shows that its module is loaded.
+func (s *sysfsJoin) ifNodeOf(device rdmanl.Device, n *sysfs.Node) (*sysfs.Node, error) {
+	if device.Ports == 0 && kindOfNode(n.Name) != NodeUverbs && n.Port == 0 {
+		return n, nil // Chardev cannot ask about a switch's port 0.
+	}
+	own, err := s.kernel.Chardev(rdmanl.ChardevReq{DevIndex: &device.Index, PortIndex: n.Port, ChardevType: string(kindOfNode(n.Name))})
+	switch {
+	case err == nil && own.Name == n.Name:
+		return n, nil
+	case errors.Is(err, errors.ErrUnsupported), errors.Is(err, os.ErrNotExist), errors.Is(err, os.ErrInvalid):
+		return nil, nil // The device has no such node, or no such port.
+	}
+	return nil, err
+}
+
+func kindOfNode(name string) NodeKind { return NodeKind(strings.TrimRight(name, "0123456789")) }

@@ -20,14 +20,14 @@ import (
 // ends or the device hangs, a request already sent can still take effect.
 func (h *Host) SetOptionalCounters(ctx context.Context, device string, port uint32, on map[string]bool) error {
 	on = maps.Clone(on) // the read can outlive this call
-	_, err := readPort(ctx, h, jobOptionalCounters, device, port, func(step stepFunc, d rdmanl.Device) (struct{}, error) {
-		return struct{}{}, h.setOptionalCounters(step, d, port, on)
+	_, err := readPort(ctx, h, jobOptionalCounters, device, port, PartSysfs, func(step stepFunc, d listedDevice) (struct{}, error) {
+		return struct{}{}, setOptionalCounters(step, d, port, on)
 	})
 	return err
 }
 
-func (h *Host) setOptionalCounters(step stepFunc, d rdmanl.Device, port uint32, on map[string]bool) error {
-	counters, err := h.kernel.CounterStatus(rdmanl.CounterStatusReq{DevIndex: d.Index, PortIndex: port})
+func setOptionalCounters(step stepFunc, d listedDevice, port uint32, on map[string]bool) error {
+	counters, err := d.network.kernel.CounterStatus(rdmanl.CounterStatusReq{DevIndex: d.Index, PortIndex: port})
 	if err != nil {
 		return err
 	}
@@ -58,5 +58,5 @@ func (h *Host) setOptionalCounters(step stepFunc, d rdmanl.Device, port uint32, 
 		return err
 	}
 	// If the driver refuses a counter, EnableCounters restores the others.
-	return h.kernel.EnableCounters(rdmanl.EnableCountersReq{DevIndex: d.Index, PortIndex: port, Indices: after})
+	return d.network.kernel.EnableCounters(rdmanl.EnableCountersReq{DevIndex: d.Index, PortIndex: port, Indices: after})
 }

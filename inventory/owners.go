@@ -98,28 +98,30 @@ func CompareOwners(a, b Owner) int {
 // that passes the filter. It needs no privilege, but sees only the processes
 // of the caller's PID namespace. Errors and ctx work as in [Host.Snapshot].
 func (h *Host) Owners(ctx context.Context) ([]DeviceOwners, error) {
-	listed, listErr := h.list(ctx)
+	listed, listErr := h.list(ctx, PartSysfs)
+	defer listed.close()
 	if listFailed(listErr) {
 		return nil, listErr
 	}
 	procs := procfs.NewReader(h.config.ProcRoot)
-	results := readDevices(ctx, h, jobOwners, listed, func(step stepFunc, d rdmanl.Device, _ func(DeviceOwners)) (DeviceOwners, error) {
-		t := tally{step: step, procs: procs, threadExists: h.threadExists}
-		t.countObjects(h.kernel, d.Index)
+	results := readDevices(ctx, h, jobOwners, listed.devices, func(step stepFunc, d listedDevice, _ func(DeviceOwners)) (DeviceOwners, error) {
+		t := tally{step: step, procs: procs, threadExists: h.system.threadExists}
+		t.countObjects(d.network.kernel, d.Index)
 		found := DeviceOwners{Owners: t.owners(), ContextsInferred: t.contextsInferred}
 		found.OnlyQPsShort = t.shortQPs != nil && t.err == nil
 		if err := worse(t.err, t.shortQPs); err != nil {
-			return found, h.checkGone(d, err)
+			return found, d.checkGone(err)
 		}
 		return found, nil
 	})
 	if err := h.cancelled(ctx); err != nil {
 		return nil, err
 	}
-	devices := make([]DeviceOwners, len(listed))
+	devices := make([]DeviceOwners, len(results))
 	for i, r := range results {
-		d := r.value
-		d.Index, d.Name, d.Duration, d.Err = listed[i].Index, listed[i].Name, r.Duration, deviceError(listed[i], r.Err)
+		d, device := r.value, listed.devices[i]
+		d.Index, d.Name, d.NetNS = device.Index, device.Name, device.netNS.clone()
+		d.Duration, d.Err = r.Duration, deviceError(device, r.Err)
 		// The device can have gone or hung since its QPs were listed.
 		d.OnlyQPsShort = d.OnlyQPsShort && errors.Is(d.Err, rdmanl.ErrIncomplete)
 		devices[i] = d

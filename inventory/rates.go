@@ -68,25 +68,25 @@ type CounterRate struct {
 // may have been read back from JSON, and nil stands for one without devices. It asks
 // the kernel nothing, and needs no privilege.
 //
-// Devices are matched by index. So rates go on across a rename, and a new device
+// Devices are matched by index and node GUID. So rates go on across a rename, and a new device
 // with an old name has none.
 func RatesBetween(before, after *Snapshot) Rates {
 	if after == nil {
 		return Rates{}
 	}
 	var rates Rates
-	earlier := make(map[uint32]Device)
+	earlier := make(map[identity]Device)
 	if before != nil {
 		rates.Interval = after.Time.Sub(before.Time)
 	}
 	if rates.Interval > 0 {
 		for _, d := range before.Devices {
-			earlier[d.Index] = d
+			earlier[d.identity()] = d
 		}
 	}
 	m := meter{seconds: rates.Interval.Seconds()}
 	for _, d := range after.Devices {
-		rates.Devices = append(rates.Devices, m.device(earlier[d.Index], d))
+		rates.Devices = append(rates.Devices, m.device(earlier[d.identity()], d))
 	}
 	return rates
 }

@@ -25,6 +25,7 @@ const (
 	jobPortStates
 	jobOwners
 	jobGIDs
+	jobRoCEv2Index
 	jobOptionalCounters
 )
 
@@ -39,7 +40,7 @@ type stepFunc = func() error
 
 // A readFunc reads one device. If it hangs, the value that it last passed to
 // save is its result, so it must not change that value afterwards.
-type readFunc[T any] func(step stepFunc, d rdmanl.Device, save func(T)) (T, error)
+type readFunc[T any] func(step stepFunc, d listedDevice, save func(T)) (T, error)
 
 type readResult[T any] struct {
 	value T
@@ -48,7 +49,7 @@ type readResult[T any] struct {
 
 // readDevices runs read for each device, under the watchdog. It returns as soon
 // as ctx ends or the Host is closed, with that error for unfinished devices.
-func readDevices[T any](ctx context.Context, h *Host, j job, devices []rdmanl.Device, read readFunc[T]) []readResult[T] {
+func readDevices[T any](ctx context.Context, h *Host, j job, devices []listedDevice, read readFunc[T]) []readResult[T] {
 	keys := make([]readKey, len(devices))
 	for i, d := range devices {
 		keys[i] = readKey{j, d.Index}
@@ -74,18 +75,19 @@ func readDevices[T any](ctx context.Context, h *Host, j job, devices []rdmanl.De
 }
 
 // readDevice is readDevices for one device, with no partial result.
-func readDevice[T any](ctx context.Context, h *Host, j job, d rdmanl.Device, read func(stepFunc, rdmanl.Device) (T, error)) (T, error) {
-	result := readDevices(ctx, h, j, []rdmanl.Device{d}, func(step stepFunc, d rdmanl.Device, _ func(T)) (T, error) {
+func readDevice[T any](ctx context.Context, h *Host, j job, d listedDevice, read func(stepFunc, listedDevice) (T, error)) (T, error) {
+	result := readDevices(ctx, h, j, []listedDevice{d}, func(step stepFunc, d listedDevice, _ func(T)) (T, error) {
 		return read(step, d)
 	})[0]
 	return result.value, result.Err
 }
 
 // readPort is readDevice for the device of that name, if it has the port.
-func readPort[T any](ctx context.Context, h *Host, j job, name string, port uint32, read func(stepFunc, rdmanl.Device) (T, error)) (T, error) {
-	d, err := h.lookup(ctx, name)
+func readPort[T any](ctx context.Context, h *Host, j job, name string, port uint32, omit Part, read func(stepFunc, listedDevice) (T, error)) (T, error) {
+	d, done, err := h.lookup(ctx, name, omit)
+	defer done()
 	if err == nil {
-		err = checkPort(d, port)
+		err = checkPort(d.Device, port)
 	}
 	if err != nil {
 		var none T
@@ -93,7 +95,7 @@ func readPort[T any](ctx context.Context, h *Host, j job, name string, port uint
 	}
 	value, err := readDevice(ctx, h, j, d, read)
 	if err != nil {
-		err = fmt.Errorf("inventory: %s port %d: %w", printable(name), port, err)
+		err = fmt.Errorf("inventory: %s port %d: %w", d.label(), port, err)
 	}
 	return value, err
 }
@@ -102,11 +104,11 @@ func readPort[T any](ctx context.Context, h *Host, j job, name string, port uint
 // the result of reading it. It asks even if err is nil, because the files of a
 // dying device go missing without an error. The result matches [os.ErrNotExist]
 // only if the device is gone.
-func (h *Host) checkGone(d rdmanl.Device, err error) error {
+func (d listedDevice) checkGone(err error) error {
 	if errors.Is(err, watchdog.ErrAbandoned) {
 		return err
 	}
-	_, probeErr := h.kernel.Device(rdmanl.DeviceReq{DevIndex: d.Index})
+	_, probeErr := d.network.kernel.Device(rdmanl.DeviceReq{DevIndex: d.Index})
 	if errors.Is(probeErr, os.ErrNotExist) {
 		return errGone
 	}

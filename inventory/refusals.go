@@ -29,7 +29,10 @@ const (
 	forgetAfter = 2 * longestPause
 )
 
-type portKey struct{ device, port uint32 }
+type portKey struct {
+	device identity
+	port   uint32
+}
 
 type portFiles struct {
 	lastRead time.Time

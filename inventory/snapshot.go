@@ -32,37 +32,38 @@ type Snapshot struct {
 // Snapshot returns at once with a nil error, and each unfinished device has the
 // deadline as its Err. Snapshot fails if ctx is cancelled, the Host is closed, or
 // the devices cannot be listed. The only error that comes with a Snapshot is
-// [rdmanl.ErrIncomplete]: so many devices came and went that one may be missing.
+// [rdmanl.ErrIncomplete]: a device may be missing, because too many came and went
+// or a network namespace could not be read.
 func (h *Host) Snapshot(ctx context.Context) (*Snapshot, error) {
 	start := time.Now()
-	sys := h.joinSysfs(h.config.Omit)
-	listed, listErr := h.list(ctx)
+	listed, listErr := h.list(ctx, h.config.Omit)
+	defer listed.close()
 	if listFailed(listErr) {
 		return nil, listErr
 	}
-	devices := h.describe(ctx, jobSnapshot, listed, sys, h.config.Omit)
+	devices := h.describe(ctx, jobSnapshot, listed.devices, h.config.Omit)
 	if err := h.cancelled(ctx); err != nil {
 		return nil, err
 	}
-	return &Snapshot{Time: start, Devices: devices}, listErr
+	return &Snapshot{Time: start, Devices: devices, Exclusive: listed.exclusive, Elsewhere: listed.elsewhere}, listErr
 }
 
-// describe reads the listed devices. With a nil sys it asks netlink alone.
-func (h *Host) describe(ctx context.Context, j job, listed []rdmanl.Device, sys *sysfsJoin, omit Part) []Device {
-	results := readDevices(ctx, h, j, listed, func(step stepFunc, d rdmanl.Device, save func(Device)) (Device, error) {
-		r := deviceReader{host: h, kernel: h.kernel, step: step, omit: omit, listed: d, device: newDevice(d)}
+// describe reads the listed devices.
+func (h *Host) describe(ctx context.Context, j job, listed []listedDevice, omit Part) []Device {
+	results := readDevices(ctx, h, j, listed, func(step stepFunc, d listedDevice, save func(Device)) (Device, error) {
+		r := deviceReader{host: h, kernel: d.network.kernel, step: step, omit: omit, listed: d, device: newDevice(d)}
 		r.readNetlink()
-		if sys != nil {
+		if d.sys != nil {
 			// If a counter file hangs, the device keeps what netlink has said.
 			r.addTraffic()
 			save(r.device)
 			r.device.Ports = slices.Clone(r.device.Ports)
-			r.readSysfs(sys)
+			r.readSysfs()
 		}
 		r.finishCounters()
 		r.readNetdevCounters(j, save)
-		if sys != nil || r.err != nil {
-			r.err = h.checkGone(d, r.err)
+		if d.sys != nil || r.err != nil {
+			r.err = d.checkGone(r.err)
 		}
 		return r.device, r.err
 	})
@@ -77,11 +78,11 @@ func (h *Host) describe(ctx context.Context, j job, listed []rdmanl.Device, sys 
 	return devices
 }
 
-func deviceError(d rdmanl.Device, err error) error {
+func deviceError(d listedDevice, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("inventory: %s: %w", printable(d.Name), err)
+	return fmt.Errorf("inventory: %s: %w", d.label(), err)
 }
 
 // A deviceReader fills in one Device. It goes on after a failure, since the
@@ -91,7 +92,7 @@ type deviceReader struct {
 	kernel kernel
 	step   stepFunc
 	omit   Part
-	listed rdmanl.Device
+	listed listedDevice
 	device Device
 	err    error
 
@@ -121,7 +122,7 @@ func unlessUnsupported(err error) error {
 func (r *deviceReader) readNetlink() {
 	hasCounters := false
 	r.unused = make(map[uint32]bool)
-	for number := range portNumbers(r.listed) {
+	for number := range portNumbers(r.listed.Device) {
 		port := Port{Number: number}
 		if r.wants(PartLink) {
 			// Port by port, because nldev_port_get_dumpit ends its list at a port that
@@ -130,7 +131,7 @@ func (r *deviceReader) readNetlink() {
 			if !r.ok(err) {
 				continue
 			}
-			port = newPort(r.listed, p)
+			port = newPort(r.listed.Device, p)
 			r.unused[number] = port.Unused
 		}
 		state := r.readCounters(&port)
@@ -161,19 +162,19 @@ func (r *deviceReader) readResources() {
 	}
 }
 
-func (r *deviceReader) readSysfs(sys *sysfsJoin) {
+func (r *deviceReader) readSysfs() {
 	if !r.wants(PartSysfs) {
 		return
 	}
 	withNodes := r.omit&PartNodes == 0
-	entry, err := sys.open(r.step, r.listed, withNodes)
+	entry, err := r.listed.sys.open(r.step, r.listed.Device, withNodes)
 	if !r.ok(err) || entry.dir == nil {
 		return
 	}
 	defer entry.dir.Close()
 	r.readCard(entry.dir)
 	if withNodes {
-		r.device.Nodes, err = sys.readNodes(entry)
+		r.device.Nodes, err = r.listed.sys.readNodes(r.listed.Device, entry)
 		r.ok(err)
 	}
 	for i := range r.device.Ports {

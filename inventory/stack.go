@@ -10,7 +10,6 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/inventory/internal/netdev"
 	"github.com/rdmanl/rdmanl/inventory/internal/sysfs"
 )
@@ -32,23 +31,24 @@ type clues struct {
 
 var errNeedsGIDs = errorOf(errors.ErrUnsupported, "the interface is stacked on one in another namespace, and sysfs does not show the GID table")
 
-// readCandidates reads the devices' ports, and the clues that the stack calls for.
-func (h *Host) readCandidates(ctx context.Context, listed []rdmanl.Device, sys *sysfsJoin, stack netdev.Stack) []candidate {
+// readCandidates reads the ports of one namespace's devices, and the clues that the stack calls for.
+func (h *Host) readCandidates(ctx context.Context, listed []listedDevice, stack netdev.Stack) []candidate {
 	candidates := make([]candidate, len(listed))
 	ports := make(map[uint32][]Port)
 	links := slices.Clone(stack.Links)
 	for _, bond := range stack.Bonds {
 		links = append(links, bond.Others...)
 	}
-	hasIPoIB := sys != nil && slices.ContainsFunc(links, func(l netdev.Link) bool { return l.IPoIB })
+	withSysfs := listed[0].sys != nil
+	hasIPoIB := withSysfs && slices.ContainsFunc(links, func(l netdev.Link) bool { return l.IPoIB })
 	hasForeign := stack.Hidden != nil || slices.ContainsFunc(links, isForeign)
-	for i, d := range h.describe(ctx, jobFindNetdev, listed, sys, partDetails) {
+	for i, d := range h.describe(ctx, jobFindNetdev, listed, partDetails) {
 		if knowsEveryNetdev(listed[i], d) && !errors.Is(d.Err, errGone) {
 			d.Err = nil // Whatever else failed cannot change the answer.
 		}
 		candidates[i].Device = d
 		for _, p := range d.Ports {
-			if hasIPoIB && canHaveIPoIB(d, p) || hasForeign && p.LinkLayer == LinkLayerEthernet && (p.Netdev == "" || sys != nil) {
+			if hasIPoIB && canHaveIPoIB(d, p) || hasForeign && p.LinkLayer == LinkLayerEthernet && (p.Netdev == "" || withSysfs) {
 				ports[d.Index] = append(ports[d.Index], p)
 			}
 		}
@@ -56,12 +56,12 @@ func (h *Host) readCandidates(ctx context.Context, listed []rdmanl.Device, sys *
 	if len(ports) == 0 {
 		return candidates
 	}
-	for i, result := range readDevices(ctx, h, jobGIDs, listed, func(step stepFunc, d rdmanl.Device, _ func(clues)) (clues, error) {
+	for i, result := range readDevices(ctx, h, jobGIDs, listed, func(step stepFunc, d listedDevice, _ func(clues)) (clues, error) {
 		if ports[d.Index] == nil {
 			return clues{}, nil
 		}
-		c, err := readClues(step, sys, d, ports[d.Index])
-		return c, h.checkGone(d, err)
+		c, err := readClues(step, d, ports[d.Index])
+		return c, d.checkGone(err)
 	}) {
 		candidates[i].clues = result.value
 		if ports[listed[i].Index] != nil {
@@ -71,10 +71,10 @@ func (h *Host) readCandidates(ctx context.Context, listed []rdmanl.Device, sys *
 	return candidates
 }
 
-func readClues(step stepFunc, sys *sysfsJoin, d rdmanl.Device, ports []Port) (c clues, err error) {
+func readClues(step stepFunc, d listedDevice, ports []Port) (c clues, err error) {
 	var entry sysfsEntry
-	if sys != nil {
-		entry, err = sys.open(step, d, false)
+	if d.sys != nil {
+		entry, err = d.sys.open(step, d.Device, false)
 	}
 	if entry.dir == nil {
 		if slices.ContainsFunc(ports, func(p Port) bool { return p.LinkLayer == LinkLayerEthernet && p.Netdev == "" }) {
@@ -92,7 +92,7 @@ func readClues(step stepFunc, sys *sysfsJoin, d rdmanl.Device, ports []Port) (c 
 			c.gids = append(c.gids, GID{Addr: g.Addr, Netdev: g.Netdev})
 		}
 		if p.LinkLayer == LinkLayerInfiniBand {
-			interfaces, err := entry.dir.IPoIB(p.Number)
+			interfaces, err := d.sys.ipoib(step, d.Device, entry.dir, p.Number)
 			if err != nil {
 				return c, err
 			}

@@ -300,9 +300,9 @@ func TestRoCEv2IndexByAlternativeName(t *testing.T) {
 // In any other namespace, reading a shared device's counters can crash the kernel.
 func TestInitialNetwork(t *testing.T) {
 	p := newPod(t)
-	test.Equal(t, "on the host", openHost(t, Config{}).inInitialNetwork, true)
-	test.Equal(t, "looking at a pod", openHost(t, p.config()).inInitialNetwork, false)
-	p.run(func() { test.Equal(t, "inside a pod", openHost(t, Config{}).inInitialNetwork, false) })
+	test.Equal(t, "on the host", openHost(t, Config{}).home.isInitial(), true)
+	test.Equal(t, "looking at a pod", openHost(t, p.config()).home.isInitial(), false)
+	p.run(func() { test.Equal(t, "inside a pod", openHost(t, Config{}).home.isInitial(), false) })
 }
 
 // forbidRtnetlink makes the calling thread's socket calls refuse NETLINK_ROUTE, as a

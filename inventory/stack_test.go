@@ -15,7 +15,7 @@ import (
 
 func TestHandBuiltUnreadableInterfacesAreNoMiss(t *testing.T) {
 	h, _ := mellanox(t, Config{})
-	h.netdevs = noNetdevs{syscall.ENOENT}
+	h.home.links = noNetdevs{syscall.ENOENT}
 	for query, want := range map[string][]string{"bond0": nil, "eth0": {"mlx5_0"}} {
 		found, err := h.Find(t.Context(), query)
 		fails(t, err, rdmanl.ErrIncomplete)

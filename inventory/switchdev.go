@@ -26,7 +26,7 @@ func isUnused(d rdmanl.Device, p rdmanl.Port) bool {
 // A port that could not be read counts as in use, so that a failure does not change
 // the choice.
 func (r *deviceReader) isStandardCountersPort(port uint32) bool {
-	if !isSwitchdev(r.listed) {
+	if !isSwitchdev(r.listed.Device) {
 		return true
 	}
 	if !r.unused[1] {

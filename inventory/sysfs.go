@@ -3,6 +3,8 @@ package inventory
 import (
 	"cmp"
 	"errors"
+	"os"
+	"slices"
 	"sync"
 
 	"github.com/rdmanl/rdmanl"
@@ -24,31 +26,68 @@ type sysfsJoin struct {
 	// nodeDirs and rdmaCM are read once for all devices, when first needed.
 	nodeDirs func() (map[string][]sysfs.NodeDir, error)
 	rdmaCM   func() (*sysfs.Node, error)
+
+	exclusive bool
+	// errForeign is set in exclusive mode. It is the error for a device that root does
+	// not show, which proves that root is another network namespace's sysfs.
+	errForeign error
+	// showsOthers, if set, reports whether root shows a device that is not in the list.
+	showsOthers func() (bool, error)
+	// netdevsRoot, if set, returns the sysfs to find network interfaces in instead of root.
+	netdevsRoot func() (sysfs.Root, error)
 }
 
-// joinSysfs returns nil if sysfs is missing or not wanted. Call it before list.
+// joinSysfs chooses the sysfs for the devices of a namespace. It returns nil if sysfs is
+// missing or not wanted.
 //
 // It reports no error. Whatever keeps it from reading is met again by open, which
 // reports it for each device.
-func (h *Host) joinSysfs(omit Part) *sysfsJoin {
-	if omit&PartSysfs != 0 {
+func (l *lister) joinSysfs(n *network, netNS *NetNS, devices []rdmanl.Device) *sysfsJoin {
+	if !l.withSysfs {
 		return nil
 	}
-	root := sysfs.Root(h.config.SysRoot)
-	if found, err := root.HasRDMA(); !found && err == nil {
+	path := l.host.config.SysRoot
+	s := &sysfsJoin{kernel: n.kernel, root: l.host.sysRoot, seqnum: l.seqnum, exclusive: l.exclusive}
+	found, err := s.root.HasRDMA()
+	missing := !found && err == nil
+	cure := "mount one in this namespace"
+	// A sysfs shows the namespace that it was mounted in, whoever reads it. A tree of
+	// plain files is taken as it is.
+	if netNS != nil || (path == defaultSysRoot || sysfs.IsSysfs(path)) && !n.isInitial() {
+		if !l.exclusive && !missing {
+			// Every sysfs shows a shared device, and the host's shows its counters too.
+			s.netdevsRoot = n.ownSysfs
+		} else if own, err := n.ownSysfs(); err == nil {
+			s.root, missing = own, false
+		} else {
+			cure = "cannot mount this namespace's own: " + err.Error()
+			s.showsOthers = sync.OnceValues(func() (bool, error) { return showsOthers(s.root, devices) })
+		}
+	}
+	if missing {
 		return nil
 	}
-	seqnum, _ := root.UeventSeqnum()
-	return &sysfsJoin{
-		kernel: h.kernel, root: root, seqnum: seqnum,
-		nodeDirs: sync.OnceValues(root.NodeDirs),
-		rdmaCM:   sync.OnceValues(root.RDMACM().Read),
+	if l.exclusive {
+		s.errForeign = errorOf(errors.ErrUnsupported, "%s is the sysfs of another network namespace; %s", printable(path), cure)
 	}
+	if l.nodeDirs == nil {
+		l.nodeDirs = sync.OnceValues(s.root.NodeDirs)
+	}
+	s.nodeDirs, s.rdmaCM = l.nodeDirs, sync.OnceValues(s.root.RDMACM().Read)
+	return s
+}
+
+func showsOthers(root sysfs.Root, devices []rdmanl.Device) (bool, error) {
+	names, err := root.DeviceNames()
+	return slices.ContainsFunc(names, func(name string) bool {
+		return !slices.ContainsFunc(devices, func(d rdmanl.Device) bool { return d.Name == name })
+	}), err
 }
 
 // A sysfsEntry is where sysfs has a device.
 type sysfsEntry struct {
-	dir *sysfs.Device // nil if this sysfs does not show the device
+	dir  *sysfs.Device // nil if this sysfs does not show the device
+	name string        // under which it was looked for, if dir is nil
 	// nodeDirs can lack some if nodesErr is set. The rest of the entry is still valid.
 	nodeDirs []sysfs.NodeDir
 	nodesErr error
@@ -61,7 +100,41 @@ var errTooManyUevents = errors.New("devices change too fast to tell which sysfs 
 
 // open finds a device's directory, which the caller must close, and if asked the
 // directories of its nodes.
-func (s *sysfsJoin) open(step stepFunc, d rdmanl.Device, withNodes bool) (e sysfsEntry, err error) {
+func (s *sysfsJoin) open(step stepFunc, d rdmanl.Device, withNodes bool) (sysfsEntry, error) {
+	// Without a GUID, a device of another namespace with the same name would pass for this one.
+	if d.NodeGUID == 0 && s.showsOthers != nil {
+		if foreign, err := s.showsOthers(); foreign || err != nil {
+			return sysfsEntry{}, cmp.Or(err, s.errForeign)
+		}
+	}
+	e, err := s.openByName(step, d, withNodes)
+	if e.dir == nil && err == nil && sysfs.CanShow(e.name) {
+		err = s.errForeign
+	}
+	return e, err
+}
+
+// ipoib returns a port's IPoIB interfaces. dir is the device's directory in s.root.
+func (s *sysfsJoin) ipoib(step stepFunc, d rdmanl.Device, dir *sysfs.Device, port uint32) ([]sysfs.Netdev, error) {
+	if s.netdevsRoot == nil {
+		return dir.IPoIB(port)
+	}
+	root, err := s.netdevsRoot()
+	if errors.Is(err, os.ErrPermission) {
+		return dir.IPoIB(port) // An unprivileged container normally has its own sysfs at /sys.
+	} else if err != nil {
+		return nil, err
+	}
+	own := sysfsJoin{kernel: s.kernel, root: root, seqnum: s.seqnum}
+	e, err := own.open(step, d, false)
+	if e.dir == nil {
+		return nil, err
+	}
+	defer e.dir.Close()
+	return e.dir.IPoIB(port)
+}
+
+func (s *sysfsJoin) openByName(step stepFunc, d rdmanl.Device, withNodes bool) (e sysfsEntry, err error) {
 	if withNodes {
 		var all map[string][]sysfs.NodeDir
 		all, e.nodesErr = s.nodeDirs()
@@ -103,6 +176,7 @@ func (s *sysfsJoin) reopen(e *sysfsEntry, index uint32, withNodes bool) (sure bo
 	if err != nil {
 		return false, err
 	}
+	e.name = before.Name
 	if e.dir, err = s.root.OpenDevice(before.Name, before.NodeGUID); err != nil {
 		return false, err
 	}

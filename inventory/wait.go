@@ -2,6 +2,7 @@ package inventory
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -18,15 +19,9 @@ func (h *Host) WaitActive(ctx context.Context, device string, port uint32) error
 	const shortest, longest = 5 * time.Millisecond, 250 * time.Millisecond
 	last := "nothing was read"
 	for pause := shortest; ; pause = min(2*pause, longest) {
-		d, err := h.lookup(ctx, device)
-		var p rdmanl.Port
-		if err == nil {
-			if err := checkPort(d, port); err != nil {
-				return err
-			}
-			p, err = readDevice(ctx, h, jobPortStates, d, func(stepFunc, rdmanl.Device) (rdmanl.Port, error) {
-				return h.kernel.Port(rdmanl.PortReq{DevIndex: d.Index, PortIndex: port})
-			})
+		p, fatal, err := h.readPortState(ctx, device, port)
+		if fatal {
+			return err
 		}
 		switch state := rdmanl.PortState(p.State); {
 		case err == nil && state == rdmanl.PortStateActive:
@@ -41,4 +36,20 @@ func (h *Host) WaitActive(ctx context.Context, device string, port uint32) error
 			return fmt.Errorf("inventory: wait for %s port %d: %w (%s)", printable(device), port, err, last)
 		}
 	}
+}
+
+// readPortState reports an error as fatal if waiting would not cure it.
+func (h *Host) readPortState(ctx context.Context, device string, port uint32) (_ rdmanl.Port, fatal bool, _ error) {
+	d, done, err := h.lookup(ctx, device, PartSysfs)
+	defer done()
+	if err != nil {
+		return rdmanl.Port{}, errors.Is(err, errAmbiguousName), err
+	}
+	if err := checkPort(d.Device, port); err != nil {
+		return rdmanl.Port{}, true, err
+	}
+	p, err := readDevice(ctx, h, jobPortStates, d, func(stepFunc, listedDevice) (rdmanl.Port, error) {
+		return d.network.kernel.Port(rdmanl.PortReq{DevIndex: d.Index, PortIndex: port})
+	})
+	return p, false, err
 }

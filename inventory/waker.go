@@ -34,7 +34,13 @@ func (w *waker) subscribe() {
 	if w.ctx.Err() != nil {
 		return
 	}
-	m, err := w.host.kernel.subscribe()
+	var opened closers
+	defer opened.Close() // The monitor has a socket of its own.
+	home, err := w.host.openHome(&opened)
+	if err != nil {
+		return
+	}
+	m, err := home.kernel.subscribe()
 	if err != nil {
 		w.unsupported = errors.Is(err, errors.ErrUnsupported)
 		return

@@ -61,7 +61,8 @@ type Event struct {
 // Changes that the kernel announces come at once. The others come within
 // [Config.PollInterval]: port states, moves between namespaces, renames on
 // Linux 6.12, and everything before 6.12 or in a namespace that only shares the
-// devices. Watch reports the difference between two polls, so a slow consumer
+// devices. With [Config.AllNamespaces], all changes in namespaces other than the
+// caller's are polled. Watch reports the difference between two polls, so a slow consumer
 // misses nothing that lasts, but a change that is undone before the next poll
 // can go unseen.
 //
@@ -104,13 +105,18 @@ type watcher struct {
 // poll reads the devices and returns what has changed.
 func (w *watcher) poll(ctx context.Context, registered []rdmanl.Event) ([]Event, error) {
 	h := w.host
-	listed, listErr := h.list(ctx)
-	devices := h.describe(ctx, jobPortStates, listed, nil, partDetails)
+	listed, listErr := h.list(ctx, PartSysfs)
+	devices := h.describe(ctx, jobPortStates, listed.devices, partDetails)
+	listed.close()
 	if err := h.ended(ctx); err != nil {
 		return nil, err
 	}
 	// After the first poll, a list that hangs is tried again at the next.
 	if listFailed(listErr) && (w.known == nil || !errors.Is(listErr, os.ErrDeadlineExceeded)) {
+		return nil, listErr
+	}
+	// A namespace that the caller may not read would hold back EventSynced for ever.
+	if w.known == nil && errors.Is(listErr, os.ErrPermission) {
 		return nil, listErr
 	}
 
@@ -146,7 +152,8 @@ func (w *watcher) poll(ctx context.Context, registered []rdmanl.Event) ([]Event,
 	now := time.Now()
 	for i := range events {
 		events[i].Time = now
-		events[i].Device.Ports = slices.Clone(events[i].Device.Ports) // The consumer may change its copy.
+		// The consumer may change its copy.
+		events[i].Device.Ports, events[i].Device.NetNS = slices.Clone(events[i].Device.Ports), events[i].Device.NetNS.clone()
 	}
 	return events, nil
 }
@@ -170,9 +177,8 @@ func searchPort(ports []Port, number uint32) (int, bool) {
 // an index up to w.highest is about a device that has been dealt with.
 func (w *watcher) shortLived(registered []rdmanl.Event, current map[uint32]Device) []Event {
 	var events []Event
-	filter := w.host.config.Filter
 	for _, r := range registered {
-		if _, seen := current[r.DevIndex]; seen || int64(r.DevIndex) <= w.highest || filter != nil && !filter(r.DevName) {
+		if _, seen := current[r.DevIndex]; seen || int64(r.DevIndex) <= w.highest || w.host.filtersOut(r.DevName) {
 			continue
 		}
 		d := Device{Index: r.DevIndex, Name: r.DevName}
@@ -181,17 +187,24 @@ func (w *watcher) shortLived(registered []rdmanl.Event, current map[uint32]Devic
 	return events
 }
 
+// stayed reports whether two polls have a device in the same network namespace.
+func stayed(index uint32, before, after map[uint32]Device) bool {
+	old, wasThere := before[index]
+	d, isThere := after[index]
+	return wasThere && isThere && old.NetNS.orZero().Inode == d.NetNS.orZero().Inode
+}
+
 func removalsAndChanges(before, after map[uint32]Device) []Event {
 	var events []Event
 	indices := slices.Sorted(maps.Keys(before))
 	for _, index := range indices {
-		if _, ok := after[index]; !ok {
+		if !stayed(index, before, after) {
 			events = append(events, Event{Type: EventRemoved, Device: before[index]})
 		}
 	}
 	for _, index := range indices {
-		if d, ok := after[index]; ok {
-			events = append(events, changes(before[index], d)...)
+		if stayed(index, before, after) {
+			events = append(events, changes(before[index], after[index])...)
 		}
 	}
 	return events
@@ -200,7 +213,7 @@ func removalsAndChanges(before, after map[uint32]Device) []Event {
 func additions(before, after map[uint32]Device) []Event {
 	var events []Event
 	for _, index := range slices.Sorted(maps.Keys(after)) {
-		if _, ok := before[index]; ok {
+		if stayed(index, before, after) {
 			continue
 		}
 		events = append(events, Event{Type: EventAdded, Device: after[index]})
@@ -215,6 +228,9 @@ func changes(old, d Device) []Event {
 	var events []Event
 	if old.Name != d.Name {
 		events = append(events, Event{Type: EventRenamed, Device: d, OldName: old.Name})
+	}
+	if was, is := old.NetNS.orZero(), d.NetNS.orZero(); was.PodUID != is.PodUID || was.ContainerID != is.ContainerID {
+		events = append(events, Event{Type: EventPod, Device: d})
 	}
 	switch {
 	case old.Err == nil && d.Err != nil:

@@ -62,8 +62,8 @@ func TestWatchSeesAMove(t *testing.T) {
 	outside.expect("removed " + dev.Name)
 	test.Equal(t, "index after the move", inside.until("added "+dev.Name).Device.Index, dev.Index)
 	// This process's /sys is still the host's, which no longer shows the device.
-	if d := snapshot(t, podHost)[0]; d.Err != nil || d.Ports[0].Counters == nil || d.Ports[0].Rate != nil {
-		t.Errorf("want the netlink part alone: %+v", d)
+	if d := snapshot(t, podHost)[0]; d.Err != nil || d.Ports[0].Counters == nil || d.Nodes == nil {
+		t.Errorf("want the device from the pod's own sysfs: %+v", d)
 	}
 }
 

@@ -12,3 +12,6 @@ import (
 // rdmanl sets it. The result is a *rdmanl.Conn, a type that this package cannot
 // name without an import cycle.
 var OpenConn func(nlsock.Dialer) (io.Closer, error)
+
+// OpenError returns the error that rdmanl.Open gives when [nlsock.NewDialer] fails with err.
+var OpenError func(err error) error

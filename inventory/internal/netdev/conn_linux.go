@@ -25,16 +25,10 @@ type Conn struct {
 // of alternative names.
 const bufferSize = 72 << 10
 
-// Open connects to the namespace with the descriptor netNS; 0 is the calling
-// thread's. Only Open needs the privilege to enter it.
-func Open(netNS int) (*Conn, error) {
-	dialer, err := nlsock.NewDialer(netNS)
-	if err != nil {
-		return nil, err
-	}
-	defer dialer.Close()
+// Open connects to the dialer's namespace. Only Open needs the privilege to enter it.
+func Open(dialer nlsock.Dialer) (*Conn, error) {
 	c := new(Conn)
-	err = dialer.Enter(func() (err error) {
+	err := dialer.Enter(func() (err error) {
 		c.nl, err = netlink.Dial(unix.NETLINK_ROUTE, &netlink.Config{MessageBufferSize: bufferSize})
 		return err
 	})

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/rdmanl/rdmanl/internal/nlsock"
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
 )
@@ -29,7 +30,9 @@ func TestMain(m *testing.M) {
 func openWithVeth(t *testing.T) *Conn {
 	guest.Require(t)
 	guest.IP(t, "link add name v0 index 500 group 7 numrxqueues 128 type veth peer name v1 index 501")
-	c := test.Must(Open(0))(t)
+	dialer := test.Must(nlsock.NewDialer(0))(t)
+	defer dialer.Close()
+	c := test.Must(Open(dialer))(t)
 	t.Cleanup(func() {
 		guest.IP(t, "link delete group 7")
 		test.Check(t, c.Close())

@@ -143,6 +143,16 @@ func (l *Link) decodeVXLAN(data *netlink.AttributeDecoder) error {
 	return nil
 }
 
+// Addrs returns the IP addresses of the interface with that name, or nil if there is none.
+func (c *Conn) Addrs(name string) ([]netip.Addr, error) {
+	link, err := c.Lookup(name)
+	if link == nil {
+		return nil, err
+	}
+	all, err := c.addrs()
+	return all[link.id.index], err
+}
+
 // addrs returns the IP addresses of the Conn's namespace, by the index of their interface.
 func (c *Conn) addrs() (map[uint32][]netip.Addr, error) {
 	replies, err := c.request(unix.RTM_GETADDR, netlink.Dump, make([]byte, unix.SizeofIfAddrmsg), netlink.NewAttributeEncoder())

@@ -2,19 +2,27 @@
 
 package netdev
 
-import "errors"
+import (
+	"errors"
+	"net/netip"
+
+	"github.com/rdmanl/rdmanl/internal/nlsock"
+)
 
 // A Conn exists only on Linux.
 type Conn struct{}
 
 // Open fails.
-func Open(int) (*Conn, error) { return nil, errors.ErrUnsupported }
+func Open(nlsock.Dialer) (*Conn, error) { return nil, errors.ErrUnsupported }
 
 // Close does nothing.
 func (*Conn) Close() error { return nil }
 
 // Lookup fails.
 func (*Conn) Lookup(string) (*Link, error) { return nil, errors.ErrUnsupported }
+
+// Addrs fails.
+func (*Conn) Addrs(string) ([]netip.Addr, error) { return nil, errors.ErrUnsupported }
 
 // Stack fails.
 func (*Conn) Stack(string, func() error) (Stack, error) { return Stack{}, errors.ErrUnsupported }

@@ -1,6 +1,9 @@
 package procfs
 
-import "os"
+import (
+	"os"
+	"strings"
+)
 
 // InInitialNetwork reports whether the procfs at root shows that the calling thread
 // is in the initial network namespace. sysctl_core_init registers this setting for
@@ -8,4 +11,18 @@ import "os"
 func InInitialNetwork(root string) bool {
 	_, err := os.Stat(root + "/sys/net/core/netdev_max_backlog")
 	return err == nil
+}
+
+// MayHaveRDMANetlink returns false if the procfs at root shows that ib_core is not
+// loaded. Opening a socket to find out would load it.
+func MayHaveRDMANetlink(root string) bool {
+	const netlinkRDMA = "20"
+	// The table has a row for each netlink socket, the kernel's own included.
+	table, err := os.ReadFile(root + "/self/net/netlink")
+	for row := range strings.Lines(string(table)) {
+		if fields := strings.Fields(row); len(fields) > 1 && fields[1] == netlinkRDMA {
+			return true
+		}
+	}
+	return err != nil
 }

@@ -13,7 +13,10 @@ import (
 //
 // Its files give ENODEV while it is being removed: see ibdev_show and
 // kernfs_fop_open. That counts as absence.
-type NodeDir string
+type NodeDir struct {
+	root Root
+	path string
+}
 
 // A Node describes a character device.
 type Node struct {
@@ -30,14 +33,14 @@ type Node struct {
 func (r Root) NodeDirs() (map[string][]NodeDir, error) {
 	byDevice := make(map[string][]NodeDir)
 	var firstErr error
-	for _, class := range []string{r.classDir("infiniband_verbs"), r.classDir("infiniband_mad")} {
-		names, err := cwd.list(class)
+	for _, class := range []string{"class/infiniband_verbs", "class/infiniband_mad"} {
+		names, err := inRoot(r, class, (*dir).list)
 		firstErr = cmp.Or(firstErr, err)
 		for _, name := range names {
-			dir := NodeDir(class + "/" + name)
-			device, err := dir.DeviceName()
+			node := NodeDir{r, class + "/" + name}
+			device, err := node.DeviceName()
 			if firstErr = cmp.Or(firstErr, err); device != "" {
-				byDevice[device] = append(byDevice[device], dir)
+				byDevice[device] = append(byDevice[device], node)
 			}
 		}
 	}
@@ -45,24 +48,29 @@ func (r Root) NodeDirs() (map[string][]NodeDir, error) {
 }
 
 // RDMACM returns where the connection manager's node is, if it exists.
-func (r Root) RDMACM() NodeDir { return NodeDir(r.classDir("misc/rdma_cm")) }
+func (r Root) RDMACM() NodeDir { return NodeDir{r, "class/misc/rdma_cm"} }
+
+// Name returns the node's name, such as "uverbs0".
+func (n NodeDir) Name() string { return path.Base(n.path) }
 
 // DeviceName returns the name that the node's device has now, or "".
-func (n NodeDir) DeviceName() (string, error) { return cwd.text(string(n)+"/ibdev", syscall.ENODEV) }
+func (n NodeDir) DeviceName() (string, error) { return n.root.text(n.path+"/ibdev", syscall.ENODEV) }
 
 // Read returns the node, or nil if it does not exist.
-func (n NodeDir) Read() (*Node, error) {
-	node := &Node{Name: path.Base(string(n))}
+func (n NodeDir) Read() (*Node, error) { return inRoot(n.root, n.path, readNode) }
+
+func readNode(d *dir, nodePath string) (*Node, error) {
+	node := &Node{Name: path.Base(nodePath)}
 	// Read port before dev. A node that goes away in between then lacks dev and
 	// counts as absent, instead of being returned without its port.
 	if strings.HasPrefix(node.Name, "umad") || strings.HasPrefix(node.Name, "issm") {
-		port, _, err := cwd.number(string(n)+"/port", 32, syscall.ENODEV)
+		port, _, err := d.number(nodePath+"/port", 32, syscall.ENODEV)
 		if err != nil {
 			return nil, err
 		}
 		node.Port = uint32(port)
 	}
-	text, err := cwd.text(string(n)+"/dev", syscall.ENODEV)
+	text, err := d.text(nodePath+"/dev", syscall.ENODEV)
 	if text == "" {
 		return nil, err
 	}
@@ -70,7 +78,7 @@ func (n NodeDir) Read() (*Node, error) {
 	major, majorErr := strconv.ParseUint(majorText, 10, 32)
 	minor, minorErr := strconv.ParseUint(minorText, 10, 32)
 	if majorErr != nil || minorErr != nil {
-		return nil, cwd.malformed(string(n)+"/dev", text)
+		return nil, d.malformed(nodePath+"/dev", text)
 	}
 	node.Major, node.Minor = uint32(major), uint32(minor)
 	return node, nil

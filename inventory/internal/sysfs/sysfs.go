@@ -12,22 +12,7 @@ package sysfs
 import (
 	"strconv"
 	"strings"
-	"syscall"
 )
-
-// A Root is the directory where sysfs is mounted.
-type Root string
-
-func (r Root) classDir(class string) string { return string(r) + "/class/" + class }
-
-// HasRDMA reports whether r is a sysfs that has the class of RDMA devices.
-func (r Root) HasRDMA() (bool, error) { return cwd.exists(r.classDir("infiniband")) }
-
-// UeventSeqnum returns the number of the last uevent, or "" if r does not show it or
-// a sandbox forbids reading it.
-func (r Root) UeventSeqnum() (string, error) {
-	return cwd.text(string(r)+"/kernel/uevent_seqnum", syscall.EACCES, syscall.EPERM)
-}
 
 // A Device is the open directory of an RDMA device. It stays with that device
 // through renames.
@@ -37,10 +22,10 @@ type Device struct{ dir *dir }
 // GUID matters because another network namespace's sysfs can have another device
 // of the same name.
 func (r Root) OpenDevice(name string, guid uint64) (*Device, error) {
-	if strings.Contains(name, "/") || name == "." || name == ".." {
-		return nil, nil // ib_device_rename allows these names, but no path leads there.
+	if !CanShow(name) {
+		return nil, nil
 	}
-	d, err := cwd.open(r.classDir("infiniband/" + name))
+	d, err := inRoot(r, "class/infiniband/"+name, (*dir).open)
 	if d == nil {
 		return nil, err
 	}
@@ -50,6 +35,9 @@ func (r Root) OpenDevice(name string, guid uint64) (*Device, error) {
 	}
 	return &Device{d}, nil
 }
+
+// CanShow reports false for the names that ib_device_rename allows, but no path leads to.
+func CanShow(name string) bool { return !strings.Contains(name, "/") && name != "." && name != ".." }
 
 func mayHaveGUID(d *dir, guid uint64) (bool, error) {
 	text, err := d.text("node_guid")

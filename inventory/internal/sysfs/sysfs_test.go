@@ -21,7 +21,7 @@ func noStep() error { return nil }
 func openDevice(t *testing.T, pairs ...string) *Device {
 	tree := filetree.New(t)
 	tree.Put("class/infiniband/dev0", append(pairs, "node_guid", "0000:0000:0000:0001")...)
-	d := test.Must(Root(tree.Root).OpenDevice("dev0", 1))(t)
+	d := test.Must(At(tree.Root).OpenDevice("dev0", 1))(t)
 	t.Cleanup(d.Close)
 	return d
 }
@@ -39,7 +39,7 @@ func failsAt(t *testing.T, err error, file string) {
 func TestHandBuiltOpenDevice(t *testing.T) {
 	tree := filetree.New(t)
 	tree.Put("class/infiniband", "a/node_guid", "0000:0000:0000:0001", "garbled/node_guid", "x", "\x1b[2J/node_guid", filetree.FailsEIO)
-	root := Root(tree.Root)
+	root := At(tree.Root)
 	for name, guid := range map[string]uint64{"a": 2, "missing": 1, "../infiniband/a": 1, ".": 1} {
 		test.Equal(t, name+" is shown", test.Must(root.OpenDevice(name, guid))(t) != nil, false)
 	}

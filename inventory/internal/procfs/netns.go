@@ -1,0 +1,243 @@
+package procfs
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+)
+
+// A NetNamespace is a network namespace, with the ways to reach it when it was found.
+// It does not keep the namespace alive.
+type NetNamespace struct {
+	Inode uint64
+	// IsHost is true for the namespace of PID 1, and IsCaller for the calling process's.
+	IsHost, IsCaller bool
+
+	// Paths are files that refer to it, other than those of Processes.
+	Paths []string
+	// Processes are the directories, such as /proc/123, of the processes in it.
+	Processes []string
+	sorted    bool // Processes is in order of age
+}
+
+// A Depth says where to look for namespaces.
+type Depth int
+
+const (
+	// Processes looks at each process's main thread, and at the bind mounts that the
+	// caller and PID 1 have. Every container runtime and `ip netns` leave one of those.
+	Processes Depth = iota
+	// ThreadsAndFiles also looks at each thread and each open file that the caller
+	// may see. That can be a hundred thousand links.
+	ThreadsAndFiles
+)
+
+// NetNamespaces returns the network namespaces that the procfs at root shows. With an
+// error it returns those that it could find. It calls step before each process, and
+// stops if that fails. To look at other users' processes it needs CAP_SYS_PTRACE.
+func NetNamespaces(root string, depth Depth, step func() error) ([]NetNamespace, error) {
+	s := search{position: make(map[uint64]int)}
+	s.addMounts("/proc/self", "")
+	s.addMounts(root+"/1", root+"/1/root")
+	entries, err := os.ReadDir(root)
+	s.keep(err)
+	for _, entry := range entries {
+		if _, err := strconv.ParseUint(entry.Name(), 10, 32); err != nil {
+			continue
+		}
+		if err := step(); err != nil {
+			return s.found, err
+		}
+		process := root + "/" + entry.Name()
+		inode, err := namespaceOf(process)
+		if s.keep(err); inode != 0 {
+			ns := s.get(inode)
+			ns.Processes, ns.IsHost = append(ns.Processes, process), ns.IsHost || entry.Name() == "1"
+		}
+		if depth == ThreadsAndFiles {
+			s.addLinks(process+"/task", "/ns/net")
+			s.addLinks(process+"/fd", "")
+		}
+	}
+	if inode, _ := namespaceOf("/proc/self"); inode != 0 {
+		ns := s.get(inode)
+		ns.IsCaller, ns.Paths = true, append(ns.Paths, "/proc/self/ns/net")
+	}
+	return s.found, s.err
+}
+
+type search struct {
+	found    []NetNamespace
+	position map[uint64]int // in found, by inode
+	err      error
+}
+
+func (s *search) keep(err error) { s.err = cmp.Or(s.err, unlessAbsent(err)) }
+
+func (s *search) get(inode uint64) *NetNamespace {
+	i, ok := s.position[inode]
+	if !ok {
+		i, s.position[inode] = len(s.found), len(s.found)
+		s.found = append(s.found, NetNamespace{Inode: inode})
+	}
+	return &s.found[i]
+}
+
+func (s *search) addPath(link, path string) {
+	if inode := parseLink(link); inode != 0 {
+		ns := s.get(inode)
+		ns.Paths = append(ns.Paths, path)
+	}
+}
+
+// mountEscape matches what mountinfo writes for a space, tab, newline or backslash.
+var mountEscape = regexp.MustCompile(`\\[0-3][0-7][0-7]`)
+
+// addMounts adds the bind mounts of a process, whose root directory is at prefix.
+func (s *search) addMounts(process, prefix string) {
+	table, err := os.ReadFile(process + "/mountinfo")
+	s.keep(err)
+	for line := range strings.Lines(string(table)) {
+		// The fourth field is what is mounted, and the fifth where.
+		if fields := strings.SplitN(line, " ", 6); len(fields) == 6 && parseLink(fields[3]) != 0 {
+			s.addPath(fields[3], prefix+mountEscape.ReplaceAllStringFunc(fields[4], func(escape string) string {
+				b, _ := strconv.ParseUint(escape[1:], 8, 8)
+				return string([]byte{byte(b)})
+			}))
+		}
+	}
+}
+
+// addLinks adds the namespaces that the entries of dir lead to. It skips what it cannot
+// read: another user's open files would take CAP_DAC_READ_SEARCH.
+func (s *search) addLinks(dir, suffix string) {
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		path := dir + "/" + entry.Name() + suffix
+		link, _ := os.Readlink(path)
+		s.addPath(link, path)
+	}
+}
+
+// parseLink returns the inode in a text such as "net:[4026531840]", or else 0.
+func parseLink(link string) uint64 {
+	number, ok := strings.CutPrefix(link, "net:[")
+	inode, err := strconv.ParseUint(strings.TrimSuffix(number, "]"), 10, 64)
+	if !ok || err != nil {
+		return 0
+	}
+	return inode
+}
+
+// namespaceOf returns the inode of a process's namespace, or 0 if it has exited.
+func namespaceOf(process string) (uint64, error) {
+	link, err := os.Readlink(process + "/ns/net")
+	return parseLink(link), unlessExited(process+"/ns/net", err)
+}
+
+// unlessExited is unlessAbsent for the error from following one of a process's links.
+// proc_ns_readlink and its like give EACCES for a process that has just exited, too.
+func unlessExited(link string, err error) error {
+	if errors.Is(err, syscall.EACCES) {
+		if _, again := os.Lstat(link); errors.Is(again, fs.ErrNotExist) {
+			return nil
+		}
+	}
+	return unlessAbsent(err)
+}
+
+// Open returns nil if nothing that led to the namespace does so any more.
+func (n NetNamespace) Open() (*os.File, error) {
+	paths := slices.Clone(n.Paths)
+	for _, process := range n.Processes {
+		paths = append(paths, process+"/ns/net")
+	}
+	var firstErr error
+	for _, path := range paths {
+		file, err := openInode(path, n.Inode)
+		if file != nil {
+			return file, nil
+		}
+		firstErr = cmp.Or(firstErr, unlessExited(path, err))
+	}
+	return nil, firstErr
+}
+
+// openInode returns nil if path leads to another file. It looks before it opens, because
+// the number of a descriptor may have passed to a FIFO or a device.
+func openInode(path string, inode uint64) (*os.File, error) {
+	if info, err := os.Stat(path); err != nil || inodeOf(info) != inode {
+		return nil, err
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	if info, err := file.Stat(); err != nil || inodeOf(info) != inode {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
+}
+
+// OldestFirst returns n with its processes in order of age. It leaves the host's alone,
+// which has most of the processes and no container of its own.
+func (n NetNamespace) OldestFirst() NetNamespace {
+	if n.sorted || n.IsHost {
+		return n
+	}
+	started := make(map[string]uint64, len(n.Processes))
+	for _, process := range n.Processes {
+		started[process] = startTime(process)
+	}
+	n.Processes = slices.SortedStableFunc(slices.Values(n.Processes), func(a, b string) int { return cmp.Compare(started[a], started[b]) })
+	n.sorted = true
+	return n
+}
+
+// startTime returns the 22nd field of stat, or the largest number if it cannot be read.
+// The second field is the command in brackets, which can hold spaces and brackets itself.
+func startTime(process string) uint64 {
+	stat, _ := os.ReadFile(process + "/stat")
+	if fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:])); len(fields) > 19 {
+		if ticks, err := strconv.ParseUint(fields[19], 10, 64); err == nil {
+			return ticks
+		}
+	}
+	return math.MaxUint64
+}
+
+// Container returns the container and pod of the first of n's processes that has either,
+// and is still in the namespace.
+func (n NetNamespace) Container() (container, pod string, _ error) {
+	for _, process := range n.Processes {
+		cgroups, err := os.ReadFile(process + "/cgroup")
+		if unlessAbsent(err) != nil {
+			return "", "", err
+		}
+		if container, pod = containerOf(chooseCgroup(string(cgroups))); container == "" && pod == "" {
+			continue
+		}
+		// This comes last, so that it also shows that the PID has not passed to another process.
+		switch inode, err := namespaceOf(process); {
+		case err != nil:
+			return "", "", fmt.Errorf("find the container: %w", err)
+		case inode == n.Inode:
+			return container, pod, nil
+		}
+	}
+	return "", "", nil
+}
+
+// LastPID returns the ID that the kernel last gave to a process or thread, or "".
+func LastPID(root string) string {
+	load, _ := os.ReadFile(root + "/loadavg")
+	return string(load[strings.LastIndexByte(string(load), ' ')+1:])
+}

@@ -1,0 +1,48 @@
+package sysfs
+
+import (
+	"os"
+	"syscall"
+)
+
+// A Root is the top of a sysfs.
+type Root struct {
+	path  string
+	mount *os.File // nil unless the Root comes from Mount
+}
+
+// At returns the sysfs that is mounted at path.
+func At(path string) Root { return Root{path: path} }
+
+// Close releases a Root that comes from Mount. Directories that are open stay usable.
+func (r Root) Close() error { return r.mount.Close() }
+
+// inRoot calls read with a directory, and the path from there to one that starts at r.
+func inRoot[T any](r Root, path string, read func(*dir, string) (T, error)) (value T, err error) {
+	if r.mount == nil {
+		return read(cwd, r.path+"/"+path)
+	}
+	// Control keeps the descriptor open meanwhile, since an abandoned read can outlive Close.
+	raw, closed := r.mount.SyscallConn()
+	if closed != nil || raw.Control(func(fd uintptr) { value, err = read(&dir{int(fd), r.path + "/"}, path) }) != nil {
+		return value, os.ErrClosed
+	}
+	return value, err
+}
+
+// text is [dir.text] for a path that starts at r.
+func (r Root) text(path string, none ...error) (string, error) {
+	return inRoot(r, path, func(d *dir, path string) (string, error) { return d.text(path, none...) })
+}
+
+// HasRDMA reports whether r is a sysfs that has the class of RDMA devices.
+func (r Root) HasRDMA() (bool, error) { return inRoot(r, "class/infiniband", (*dir).exists) }
+
+// DeviceNames returns the names of the RDMA devices that r shows.
+func (r Root) DeviceNames() ([]string, error) { return inRoot(r, "class/infiniband", (*dir).list) }
+
+// UeventSeqnum returns the number of the last uevent, or "" if r does not show it or
+// a sandbox forbids reading it. Every sysfs shows the same number.
+func (r Root) UeventSeqnum() (string, error) {
+	return r.text("kernel/uevent_seqnum", syscall.EACCES, syscall.EPERM)
+}

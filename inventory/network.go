@@ -1,0 +1,102 @@
+package inventory
+
+import (
+	"errors"
+	"io"
+	"sync"
+
+	"github.com/rdmanl/rdmanl/inventory/internal/sysfs"
+)
+
+// A network is a network namespace with the sockets that are open in it. It is safe
+// for concurrent use, and can be closed while a read is stuck in a driver.
+type network struct {
+	namespace namespace
+	kernel    kernel
+	isInitial func() bool
+	closers
+
+	// Most calls need neither of these, so they are opened on first use.
+	mu    sync.Mutex
+	links netdevs
+	sysfs *sysfs.Root
+}
+
+// dialNetwork opens RDMA netlink in ns. Closing the network leaves ns open.
+func dialNetwork(ns namespace) (*network, error) {
+	k, err := ns.dialRDMA()
+	if err != nil {
+		return nil, err
+	}
+	n := &network{namespace: ns, kernel: k, isInitial: sync.OnceValue(ns.isInitial)}
+	n.add(k)
+	return n, nil
+}
+
+// dialNetdevs opens rtnetlink, unless that is open already.
+func (n *network) dialNetdevs() (netdevs, error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.links == nil {
+		links, err := n.namespace.dialNetdevs()
+		if err != nil {
+			return nil, err
+		}
+		n.links = links
+		n.add(links)
+	}
+	return n.links, nil
+}
+
+// netdevs is dialNetdevs, but leaves its error to the request that follows.
+func (n *network) netdevs() netdevs {
+	links, err := n.dialNetdevs()
+	if err != nil {
+		return noNetdevs{err}
+	}
+	return links
+}
+
+// ownSysfs returns the sysfs that shows this namespace's devices and interfaces.
+func (n *network) ownSysfs() (sysfs.Root, error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.sysfs == nil {
+		root, err := n.namespace.mountSysfs()
+		if err != nil {
+			return root, err
+		}
+		n.sysfs = &root
+		n.add(root)
+	}
+	return *n.sysfs, nil
+}
+
+// closers holds things that are closed together. A read that was abandoned can still
+// open something afterwards, which is then closed at once.
+type closers struct {
+	lock   sync.Mutex
+	open   []io.Closer
+	closed bool
+}
+
+func (c *closers) add(closer io.Closer) {
+	c.lock.Lock()
+	defer c.lock.Unlock()
+	if c.closed {
+		_ = closer.Close() // Nobody is left to tell.
+		return
+	}
+	c.open = append(c.open, closer)
+}
+
+// Close does nothing the second time.
+func (c *closers) Close() (err error) {
+	c.lock.Lock()
+	defer c.lock.Unlock()
+	for _, closer := range c.open {
+		err = errors.Join(err, closer.Close())
+	}
+	c.open, c.closed = nil, true
+	return err
+}

@@ -1,0 +1,124 @@
+package inventory
+
+import (
+	"errors"
+	"io"
+	"os"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/hook"
+	"github.com/rdmanl/rdmanl/internal/nlsock"
+	"github.com/rdmanl/rdmanl/inventory/internal/procfs"
+	"github.com/rdmanl/rdmanl/inventory/internal/sysfs"
+)
+
+// system is all that a Host asks of the operating system, apart from the files
+// below Config.SysRoot and Config.ProcRoot.
+type system interface {
+	// namespace returns the network namespace with that descriptor; 0 is the calling thread's.
+	namespace(fd int) (namespace, error)
+	// findNamespaces returns the host's network namespaces, as [procfs.NetNamespaces] does.
+	findNamespaces(depth procfs.Depth, step stepFunc) ([]procfs.NetNamespace, error)
+	// openFound returns nil if the namespace can no longer be reached.
+	openFound(procfs.NetNamespace) (_ namespace, path string, _ error)
+	// missingCapabilities names those that it takes to find and enter namespaces, and
+	// that the calling thread lacks.
+	missingCapabilities() []string
+	// coreLoaded reports whether dialling RDMA netlink would load no module.
+	coreLoaded() bool
+	// threadExists asks the kernel about a thread that netlink has named.
+	threadExists(thread uint32) bool
+}
+
+// A namespace is a network namespace, which stays alive until it and all that was
+// dialled in it are closed.
+type namespace interface {
+	dialRDMA() (kernel, error)
+	dialNetdevs() (netdevs, error)
+	// mountSysfs returns the namespace's own sysfs, which the caller must close.
+	mountSysfs() (sysfs.Root, error)
+	// isInitial is true if this is known to be the initial network namespace.
+	isInitial() bool
+	io.Closer
+}
+
+// realSystem is the machine that the program runs on.
+type realSystem struct{ procRoot string }
+
+func (s realSystem) namespace(fd int) (namespace, error) {
+	dialer, err := nlsock.NewDialer(fd)
+	if err != nil {
+		return nil, hook.OpenError(err)
+	}
+	return realNamespace{dialer, s.procRoot}, nil
+}
+
+func (s realSystem) findNamespaces(depth procfs.Depth, step stepFunc) ([]procfs.NetNamespace, error) {
+	return procfs.NetNamespaces(s.procRoot, depth, step)
+}
+
+func (s realSystem) openFound(found procfs.NetNamespace) (namespace, string, error) {
+	file, err := found.Open()
+	if file == nil {
+		return nil, "", err
+	}
+	defer file.Close()
+	ns, err := s.namespace(int(file.Fd()))
+	return ns, file.Name(), err
+}
+
+func (realSystem) missingCapabilities() (missing []string) {
+	for _, c := range []procfs.Capability{procfs.CapSysAdmin, procfs.CapSysPtrace} {
+		if !c.Held() {
+			missing = append(missing, c.Name)
+		}
+	}
+	return missing
+}
+
+func (realSystem) coreLoaded() bool                { return procfs.MayHaveRDMANetlink("/proc") }
+func (realSystem) threadExists(thread uint32) bool { return procfs.ThreadExists(thread) }
+
+type realNamespace struct {
+	nlsock.Dialer
+	procRoot string
+}
+
+// A borrowedDialer is one that a Conn uses, and leaves open when it is closed.
+type borrowedDialer struct{ nlsock.Dialer }
+
+func (borrowedDialer) Close() error { return nil }
+
+func (n realNamespace) dialRDMA() (kernel, error) {
+	c, err := hook.OpenConn(borrowedDialer{n.Dialer})
+	if err != nil {
+		return nil, err
+	}
+	return conn{c.(*rdmanl.Conn)}, nil
+}
+
+func (n realNamespace) dialNetdevs() (netdevs, error) { return openNetdevs(n.Dialer) }
+
+func (n realNamespace) mountSysfs() (root sysfs.Root, err error) {
+	// Without the capability, do not even try: a seccomp filter such as systemd's
+	// kills a process that calls fsopen.
+	if !procfs.CapSysAdmin.Held() {
+		return root, errorOf(os.ErrPermission, "it takes CAP_SYS_ADMIN")
+	}
+	err = n.Enter(func() (err error) {
+		root, err = sysfs.Mount()
+		return err
+	})
+	if errors.Is(err, os.ErrPermission) {
+		err = errorOf(err, "%v (it takes CAP_SYS_ADMIN, and seccomp, AppArmor or SELinux can forbid it)", err)
+	}
+	return root, err
+}
+
+func (n realNamespace) isInitial() (initial bool) {
+	_ = n.Enter(func() error { // A namespace that cannot be entered is not known to be the initial one.
+		initial = procfs.InInitialNetwork(n.procRoot)
+		return nil
+	})
+	return initial
+}
