@@ -125,13 +125,12 @@ func (d *discovery) visitOne(found procfs.NetNamespace) (exists bool, _ error) {
 	if ns == nil {
 		return err != nil, err
 	}
-	n := d.home
-	if opened.add(ns); !found.IsCaller {
-		if n, err = dialNetwork(ns); err != nil {
-			return true, errors.Join(err, opened.Close())
-		}
-		opened.add(n)
+	opened.add(ns)
+	n, err := dialNetwork(ns)
+	if err != nil {
+		return true, errors.Join(err, opened.Close())
 	}
+	opened.add(n)
 	var netNS *NetNS
 	if !found.IsHost {
 		netNS = &NetNS{Inode: found.Inode, Path: path}

@@ -121,7 +121,7 @@ func (l *lister) add(n *network, netNS *NetNS) (found bool, _ error) {
 	if len(devices) == 0 {
 		return false, err
 	}
-	sys := l.joinSysfs(n, netNS, devices)
+	sys := l.joinSysfs(n, devices)
 	for _, d := range devices {
 		entry := listedDevice{d, n, netNS, sys}
 		i, moved := slices.BinarySearchFunc(l.devices, d.Index, func(e listedDevice, index uint32) int { return cmp.Compare(e.Index, index) })

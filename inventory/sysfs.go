@@ -42,7 +42,7 @@ type sysfsJoin struct {
 //
 // It reports no error. Whatever keeps it from reading is met again by open, which
 // reports it for each device.
-func (l *lister) joinSysfs(n *network, netNS *NetNS, devices []rdmanl.Device) *sysfsJoin {
+func (l *lister) joinSysfs(n *network, devices []rdmanl.Device) *sysfsJoin {
 	if !l.withSysfs {
 		return nil
 	}
@@ -53,8 +53,9 @@ func (l *lister) joinSysfs(n *network, netNS *NetNS, devices []rdmanl.Device) *s
 	cure := "mount one in this namespace"
 	// A sysfs shows the namespace that it was mounted in, whoever reads it. A tree of
 	// plain files is taken as it is.
-	if netNS != nil || (path == defaultSysRoot || sysfs.IsSysfs(path)) && !n.isInitial() {
-		if !l.exclusive && !missing {
+	all := l.host.config.AllNamespaces
+	if all || (path == defaultSysRoot || sysfs.IsSysfs(path)) && !n.isInitial() {
+		if !all && !l.exclusive && !missing {
 			// Every sysfs shows a shared device, and the host's shows its counters too.
 			s.netdevsRoot = n.ownSysfs
 		} else if own, err := n.ownSysfs(); err == nil {

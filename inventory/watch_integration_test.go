@@ -6,7 +6,6 @@ import (
 	"errors"
 	"os"
 	"runtime"
-	"syscall"
 	"testing"
 	"time"
 
@@ -19,19 +18,8 @@ import (
 )
 
 func TestWatchSeesAMove(t *testing.T) {
-	guest.Require(t)
 	dev, conn := rdmatest.New(t), guest.OpenConn(t)
-	setShared := func(shared bool) {
-		test.Eventually(t, "other namespaces have died", func() bool {
-			err := conn.SetNetNSMode(rdmanl.SetNetNSModeReq{NetNSShared: shared})
-			if !errors.Is(err, syscall.EBUSY) {
-				test.Check(t, err)
-			}
-			return err == nil
-		})
-	}
-	setShared(false)
-	t.Cleanup(func() { setShared(true) })
+	guest.ExclusiveMode(t)
 	var pod *os.File
 	made := make(chan error)
 	go func() {

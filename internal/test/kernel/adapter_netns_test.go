@@ -34,7 +34,7 @@ func (n adapterNamespaces) want(here, there []string) {
 
 func TestAdapterSetNetNS(t *testing.T) {
 	dev := adaptertest.New(t)
-	exclusiveMode(t)
+	guest.ExclusiveMode(t)
 	n, move := adapterNewNamespaces(t), (*rdmanl.Conn).SetNetNS
 
 	do(t, move, rdmanl.SetNetNSReq{DevIndex: dev.Index, NetNSFD: n.away})
@@ -63,7 +63,7 @@ func TestAdapterSetNetNS(t *testing.T) {
 
 func TestAdapterSetNetNSNameTaken(t *testing.T) {
 	first, second, third := adaptertest.New(t), adaptertest.New(t), adaptertest.New(t)
-	exclusiveMode(t)
+	guest.ExclusiveMode(t)
 	n, move := adapterNewNamespaces(t), (*rdmanl.Conn).SetNetNS
 	do(t, move, rdmanl.SetNetNSReq{DevIndex: first.Index, NetNSFD: n.away, DevName: "taken"})
 
@@ -99,7 +99,7 @@ func TestAdapterSetNetNSFailureKeepsName(t *testing.T) {
 		}
 	})
 	t.Run("immovable", func(t *testing.T) {
-		exclusiveMode(t)
+		guest.ExclusiveMode(t)
 		n := adapterNewNamespaces(t)
 		test.Check(t, n.here.NewDev(rdmanl.NewDevReq{DevIndex: dev.Index, DevName: "sub", DevType: rdmanl.DevTypeSMI}))
 		sub := fetch(t, (*rdmanl.Conn).DeviceByName, "sub")

@@ -50,34 +50,11 @@ func newNetNS(tb testing.TB) (ns *os.File) {
 	return ns
 }
 
-// setMode waits out the namespaces of earlier tests, which the kernel frees in
-// the background.
-func setMode(tb testing.TB, c *rdmanl.Conn, shared bool) {
-	tb.Helper()
-	test.Eventually(tb, "the other namespaces to go", func() bool {
-		err := c.SetNetNSMode(rdmanl.SetNetNSModeReq{NetNSShared: shared})
-		if !errors.Is(err, syscall.EBUSY) {
-			test.Check(tb, err)
-		}
-		return err == nil
-	})
-}
-
 func awaitLastNamespace(tb testing.TB) {
 	tb.Helper()
 	c := guest.OpenConn(tb)
-	setMode(tb, c, false)
-	setMode(tb, c, true)
-}
-
-// exclusiveMode selects exclusive mode until the test ends. Call it before
-// newNetNS.
-func exclusiveMode(tb testing.TB) {
-	tb.Helper()
-	guest.Require(tb)
-	c := guest.OpenConn(tb)
-	setMode(tb, c, false)
-	tb.Cleanup(func() { setMode(tb, c, true) })
+	guest.SetNetNSMode(tb, c, false)
+	guest.SetNetNSMode(tb, c, true)
 }
 
 func openIn(tb testing.TB, ns *os.File) *rdmanl.Conn {
@@ -111,7 +88,7 @@ func TestSharedMode(t *testing.T) {
 
 func TestSetNetNS(t *testing.T) {
 	devs := rdmatest.NewDevices(t, rdmatest.RXE, 2)
-	exclusiveMode(t)
+	guest.ExclusiveMode(t)
 	ns := newNetNS(t)
 	here, there := guest.OpenConn(t), openIn(t, ns)
 	before := deviceNames(t, here)

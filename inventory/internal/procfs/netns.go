@@ -18,8 +18,8 @@ import (
 // It does not keep the namespace alive.
 type NetNamespace struct {
 	Inode uint64
-	// IsHost is true for the namespace of PID 1, and IsCaller for the calling process's.
-	IsHost, IsCaller bool
+	// IsHost is true for the namespace of PID 1.
+	IsHost bool
 
 	// Paths are files that refer to it, other than those of Processes.
 	Paths []string
@@ -66,10 +66,6 @@ func NetNamespaces(root string, depth Depth, step func() error) ([]NetNamespace,
 			s.addLinks(process+"/task", "/ns/net")
 			s.addLinks(process+"/fd", "")
 		}
-	}
-	if inode, _ := namespaceOf("/proc/self"); inode != 0 {
-		ns := s.get(inode)
-		ns.IsCaller, ns.Paths = true, append(ns.Paths, "/proc/self/ns/net")
 	}
 	return s.found, s.err
 }

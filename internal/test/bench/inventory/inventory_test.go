@@ -3,6 +3,7 @@
 package inventory
 
 import (
+	"os"
 	"testing"
 	"time"
 
@@ -17,23 +18,24 @@ import (
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
-func openHost(b *testing.B, omit inventory.Part) *inventory.Host {
-	host, err := inventory.Open(&inventory.Config{Omit: omit, Timeout: time.Minute})
+func openHost(b *testing.B, config inventory.Config) *inventory.Host {
+	config.Timeout = time.Minute
+	host, err := inventory.Open(&config)
 	test.Check(b, err)
 	b.Cleanup(func() { test.Check(b, host.Close()) })
 	return host
 }
 
 // snapshots counts the devices that come whole and with counters.
-func snapshots(b *testing.B, devices int, omit inventory.Part) race.Contestant {
-	host := openHost(b, omit)
+func snapshots(b *testing.B, devices int, config inventory.Config) race.Contestant {
+	host := openHost(b, config)
 	return race.Contestant{Name: "inventory", Want: devices, Run: func() (whole int, _ error) {
 		snapshot, err := host.Snapshot(b.Context())
 		if err != nil {
 			return 0, err
 		}
 		for _, d := range snapshot.Devices {
-			if d.Err == nil && d.Ports[0].Counters != nil && (omit != 0 || d.Nodes != nil && d.Ports[0].Rate != nil) {
+			if d.Err == nil && d.Ports[0].Counters != nil && (config.Omit != 0 || d.Nodes != nil && d.Ports[0].Rate != nil) {
 				whole++
 			}
 		}
@@ -46,7 +48,7 @@ func snapshots(b *testing.B, devices int, omit inventory.Part) race.Contestant {
 func againstProcfs(b *testing.B, devices int) {
 	fs, err := sysfs.NewDefaultFS()
 	test.Check(b, err)
-	race.Run(b, snapshots(b, devices, 0), race.Contestant{Name: "procfs", Want: devices, Run: func() (int, error) {
+	race.Run(b, snapshots(b, devices, inventory.Config{}), race.Contestant{Name: "procfs", Want: devices, Run: func() (int, error) {
 		class, err := fs.InfiniBandClass()
 		return len(class), err
 	}})
@@ -54,7 +56,7 @@ func againstProcfs(b *testing.B, devices int) {
 
 // A snapshot against listing the devices and asking for each one's counters.
 func againstVishvananda(b *testing.B, devices int, omit inventory.Part) {
-	race.Run(b, snapshots(b, devices, omit), race.Contestant{Name: "vishvananda", Want: devices, Run: func() (whole int, _ error) {
+	race.Run(b, snapshots(b, devices, inventory.Config{Omit: omit}), race.Contestant{Name: "vishvananda", Want: devices, Run: func() (whole int, _ error) {
 		links, err := netlink.RdmaLinkList()
 		if err != nil {
 			return 0, err
@@ -92,7 +94,7 @@ func BenchmarkScaling(b *testing.B) {
 		return 0, err
 	}}
 	perDevice := func(b *testing.B, devices int) float64 {
-		return race.Run(b, yardstick, snapshots(b, devices, 0))[1].Ratio / float64(devices)
+		return race.Run(b, yardstick, snapshots(b, devices, inventory.Config{}))[1].Ratio / float64(devices)
 	}
 	var at64 float64
 	rdmatest.NewDevices(b, rdmatest.RXE, 64)
@@ -110,7 +112,7 @@ func BenchmarkOwners(b *testing.B) {
 	const qps = 20_000
 	dev := rdmatest.New(b)
 	dev.Hold(b, rdmatest.QPs, qps)
-	conn, host := guest.OpenConn(b), openHost(b, 0)
+	conn, host := guest.OpenConn(b), openHost(b, inventory.Config{})
 	race.Run(b, race.Contestant{Name: "list", Want: qps + 1, Run: func() (int, error) { // and the kernel's own
 		list, err := conn.QPs(rdmanl.QPReq{DevIndex: dev.Index})
 		return len(list), err
@@ -121,4 +123,30 @@ func BenchmarkOwners(b *testing.B) {
 		}
 		return devices[0].Owners[0].QPs, devices[0].Err
 	}})
+}
+
+// BenchmarkPods compares a snapshot of all namespaces beside 200 pods that hold no
+// device with one beside none. Pods take too long to start for the two to take
+// turns, so each takes turns with a snapshot of the host's namespace alone.
+func BenchmarkPods(b *testing.B) {
+	const devices = 8
+	guest.ExclusiveMode(b)
+	rdmatest.NewDevices(b, rdmatest.RXE, devices)
+	own, all := snapshots(b, devices, inventory.Config{}), snapshots(b, devices, inventory.Config{AllNamespaces: true})
+	own.Name, all.Name, own.Repeats, all.Repeats = "own", "all", 5, 5
+	// Any uevent makes the next snapshot enter every namespace.
+	cold := race.Contestant{Name: "cold", Want: devices, Run: func() (int, error) {
+		test.Check(b, os.WriteFile("/sys/class/net/lo/uevent", []byte("change"), 0))
+		return all.Run()
+	}}
+	var alone float64
+	b.Run("0", func(b *testing.B) { alone = race.Run(b, own, all, cold)[1].Ratio })
+	for range 200 {
+		guest.NewPod(b)
+	}
+	b.Run("200", func(b *testing.B) {
+		if beside := race.Run(b, own, all, cold)[1].Ratio; alone > 0 {
+			b.ReportMetric(beside/alone, "200/0")
+		}
+	})
 }

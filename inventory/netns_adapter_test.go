@@ -1,0 +1,268 @@
+//go:build linux && integration && adapter
+
+package inventory
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/rtnl"
+	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
+)
+
+const somePod = "0a1b2c3d-1111-2222-3333-444455556666"
+
+var sandbox = strings.Repeat("5", 64)
+
+// moveCard moves a card and its netdev into a pod, as the SR-IOV and RDMA plugins do.
+func moveCard(t *testing.T, c *adaptertest.Card, netNS, name string) {
+	t.Helper()
+	guest.IP(t, "link set "+c.Netdev+" netns "+netNS+" name net1 up")
+	guest.Move(t, c.Index, netNS, name)
+}
+
+// places describes where each device is.
+func places(devices []Device) (list []string) {
+	for _, d := range devices {
+		list = append(list, fmt.Sprint(d.Name, " ", d.NetNS.orZero().Inode, " ", d.Err))
+	}
+	return list
+}
+
+func place(name string, inode uint64) string { return fmt.Sprint(name, " ", inode, " <nil>") }
+
+func awaitPlaces(t *testing.T, h *Host, want ...string) {
+	t.Helper()
+	test.Eventually(t, fmt.Sprint("the devices to be ", want), func() bool { return slices.Equal(places(snapshot(t, h)), want) })
+}
+
+// whole returns what stays the same when a card moves.
+func whole(d Device) Device {
+	d.Name, d.NetNS, d.Duration, d.Nodes, d.Resources = "", nil, 0, nil, nil
+	d.Ports = slices.Clone(d.Ports)
+	d.Ports[0].Netdev, d.Ports[0].NetdevIndex = "", 0
+	return d
+}
+
+func TestAllNamespacesFollowsACardIntoAPodAndBack(t *testing.T) {
+	guest.ExclusiveMode(t)
+	stays, moves := adaptertest.NewCard(t, adaptertest.MLX5RoCE), adaptertest.NewCard(t, adaptertest.MLX5RoCE)
+	moves.SetCounter(t, 1, "out_of_buffer", 7)
+	moves.SetStandardCounter(t, "port_xmit_data", 100)
+	moves.SetEthtoolCounter(t, moves.Netdev, "rx_prio3_pause", 9)
+	all := openHost(t, Config{AllNamespaces: true, NetdevCounters: true, PollInterval: 20 * time.Millisecond})
+	plain := openHost(t, Config{})
+	atHome := snapshot(t, all)[1]
+	events := follow(t, all)
+	events.expect("added "+stays.Name, "added "+moves.Name, "synced")
+
+	p := guest.NewPod(t)
+	moveCard(t, moves, p.NetNS, "")
+	events.expect("removed "+moves.Name, "added "+moves.Name)
+	guest.JoinCgroup(t, p.PID, guest.PodCgroup(somePod, sandbox))
+	want := &NetNS{Inode: p.Inode, Path: p.NetNS, PodUID: somePod, ContainerID: sandbox}
+	test.Equal(t, "the event's namespace", events.until("pod "+moves.Name).Device.NetNS, want)
+
+	s := test.Must(all.Snapshot(t.Context()))(t)
+	test.Equal(t, "places", places(s.Devices), []string{place(stays.Name, 0), place(moves.Name, p.Inode)})
+	test.Equal(t, "exclusive, and elsewhere", fmt.Sprint(s.Exclusive, s.Elsewhere), "true []")
+	inPod := s.Devices[1]
+	test.Equal(t, "the namespace", inPod.NetNS, want)
+	test.Equal(t, "the card in the pod", whole(inPod), whole(atHome))
+	test.Equal(t, "its nodes", nodeKinds(inPod), nodeKinds(atHome))
+	test.Equal(t, "its netdev", inPod.Ports[0].Netdev, "net1")
+	test.Equal(t, "its bytes", *inPod.Ports[0].Traffic.TxBytes, 400)
+	answers{"net1": moves.Name, moves.PCIAddress: moves.Name, stays.Netdev: stays.Name, moves.Netdev: miss}.check(t, all)
+	test.Check(t, all.WaitActive(t.Context(), moves.Name, 1), test.ErrOf(all.GIDs(t.Context(), moves.Name, 1)))
+	moves.AddProcess(t, adaptertest.Process{PID: p.PID, PDs: 2})
+	owners := test.Must(all.Owners(t.Context()))(t)[1]
+	test.Equal(t, "the owners' namespace", owners.NetNS, want)
+	test.Equal(t, "PDs of the pod", owners.Owners[slices.IndexFunc(owners.Owners, func(o Owner) bool { return o.PodUID == somePod })].PDs, 2)
+
+	s = test.Must(plain.Snapshot(t.Context()))(t)
+	test.Equal(t, "without AllNamespaces", fmt.Sprint(names(s.Devices), s.Exclusive, s.Elsewhere), fmt.Sprintf("[%s] true [%s]", stays.Name, moves.Name))
+	s = test.Must(openHost(t, Config{Filter: only(stays.Name)}).Snapshot(t.Context()))(t)
+	test.Equal(t, "elsewhere, but filtered out", s.Elsewhere, nil)
+
+	// The Host is open and its Watch under way, yet the pod's end brings the card home.
+	p.Stop()
+	awaitPlaces(t, plain, place(stays.Name, 0), place(moves.Name, 0))
+	test.Equal(t, "the namespace at home", events.until("added "+moves.Name).Device.NetNS, nil)
+}
+
+func TestAllNamespacesFindsEachKindOfHolder(t *testing.T) {
+	guest.ExclusiveMode(t)
+	mounted, opened := adaptertest.NewCard(t, adaptertest.EFA), adaptertest.NewCard(t, adaptertest.EFA)
+	h := openHost(t, Config{AllNamespaces: true})
+
+	mountPoint := filepath.Join(t.TempDir(), `a pod\1`)
+	first := guest.NewPod(t)
+	test.Check(t, os.WriteFile(mountPoint, nil, 0o600), unix.Mount(first.NetNS, mountPoint, "", unix.MS_BIND, ""))
+	t.Cleanup(func() { test.Check(t, unix.Unmount(mountPoint, unix.MNT_DETACH)) })
+	first.Stop()
+	guest.Move(t, mounted.Index, mountPoint, "")
+
+	p := newPod(t) // Only a descriptor holds it.
+	inode := test.Must(p.ns.Stat())(t).Sys().(*syscall.Stat_t).Ino
+	guest.Move(t, opened.Index, p.path, "")
+	for range 2 { // The second time, the Host remembers.
+		devices := snapshot(t, h)
+		test.Equal(t, "places", places(devices), []string{place(mounted.Name, first.Inode), place(opened.Name, inode)})
+		test.Equal(t, "paths", []string{devices[0].NetNS.Path, devices[1].NetNS.Path}, []string{mountPoint, p.path})
+	}
+
+	// A runtime starts the sandbox after the device has moved. A later process is not the pod's.
+	var older, newer *guest.Pod
+	p.run(func() { older, newer = guest.StartIdle(t, 0), guest.StartIdle(t, 0) })
+	guest.JoinCgroup(t, older.PID, guest.PodCgroup(somePod, sandbox))
+	guest.JoinCgroup(t, newer.PID, guest.PodCgroup(strings.Repeat("f", 32), strings.Repeat("6", 64)))
+	test.Equal(t, "the pod", snapshot(t, h)[1].NetNS.PodUID, somePod)
+}
+
+// Only a socket holds the namespace, so no path leads there.
+func TestAllNamespacesNamesWhatItCannotFind(t *testing.T) {
+	guest.ExclusiveMode(t)
+	card, p := adaptertest.NewCard(t, adaptertest.EFA), guest.NewPod(t)
+	guest.Move(t, card.Index, p.NetNS, "")
+	ns := test.Must(os.Open(p.NetNS))(t)
+	links := test.Must(rtnl.Open(int(ns.Fd())))(t)
+	defer links.Close()
+	test.Check(t, ns.Close())
+	p.Stop()
+	s := test.Must(openHost(t, Config{AllNamespaces: true}).Snapshot(t.Context()))(t)
+	test.Equal(t, "devices, and elsewhere", fmt.Sprint(names(s.Devices), s.Elsewhere), "[] ["+card.Name+"]")
+}
+
+func TestTwoCardsWithOneName(t *testing.T) {
+	guest.ExclusiveMode(t)
+	host, away := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand), adaptertest.NewCard(t, adaptertest.MLX5InfiniBand)
+	p := guest.NewPod(t)
+	guest.Move(t, away.Index, p.NetNS, "")
+	ns := test.Must(os.Open(p.NetNS))(t)
+	defer ns.Close()
+	inPod := test.Must(rdmanl.Open(&rdmanl.Config{NetNS: int(ns.Fd())}))(t)
+	defer inPod.Close()
+	if err := inPod.Rename(rdmanl.RenameReq{DevIndex: away.Index, DevName: host.Name}); !guest.KernelAtLeast(7, 3) {
+		test.ErrorIs(t, "names are still unique on the host", err, syscall.EEXIST)
+		return
+	}
+
+	all := openHost(t, Config{AllNamespaces: true})
+	devices := test.Must(all.Find(t.Context(), host.Name))(t)
+	test.Equal(t, "places", places(devices), []string{place(host.Name, 0), place(host.Name, p.Inode)})
+	devices = append(devices, snapshot(t, openHost(t, Config{}))[0], snapshot(t, openHost(t, Config{NetNS: int(ns.Fd())}))[0])
+	for i, d := range devices {
+		card, conn := []*adaptertest.Card{host, away}[i%2], []*rdmanl.Conn{guest.OpenConn(t), inPod}[i%2]
+		test.Equal(t, "the PCI address", d.PCI.Address, card.PCIAddress)
+		test.Equal(t, "the kinds of node", nodeKinds(d), []NodeKind{NodeUverbs, NodeRDMACM})
+		own := test.Must(conn.Chardev(rdmanl.ChardevReq{DevIndex: &card.Index, ChardevType: "uverbs"}))(t)
+		test.Equal(t, "the uverbs node", d.Nodes[0].Path, "/dev/infiniband/"+own.Name)
+	}
+	test.Equal(t, "elsewhere", test.Must(openHost(t, Config{}).Snapshot(t.Context()))(t).Elsewhere, []string{host.Name})
+	test.ErrorIs(t, "GIDs", test.ErrOf(all.GIDs(t.Context(), host.Name, 1)), os.ErrInvalid)
+	test.ErrorIs(t, "WaitActive", all.WaitActive(t.Context(), host.Name, 1), os.ErrInvalid)
+}
+
+// As under nsenter -n, /sys stays the host's.
+func TestCardInAPodWithTheHostsSysfs(t *testing.T) {
+	if role() != "" {
+		d := snapshot(t, openHost(t, Config{}))[0]
+		fails(t, d.Err, errors.ErrUnsupported, "another network namespace", "CAP_SYS_ADMIN")
+		test.Equal(t, "netlink's part without sysfs's", d.Ports[0].Counters != nil && d.PCI == nil, true)
+		return
+	}
+	guest.ExclusiveMode(t)
+	card := adaptertest.NewCard(t, adaptertest.MLX5RoCE)
+	want, p := whole(snapshot(t, openHost(t, Config{}))[0]), newPod(t)
+	moveCard(t, card, p.path, "")
+	for what, config := range map[string]Config{"NetNS": {NetNS: int(p.ns.Fd())}, "transient": {NetNS: int(p.ns.Fd()), Transient: true}} {
+		test.Equal(t, what, whole(snapshot(t, openHost(t, config))[0]), want)
+	}
+	p.run(func() {
+		test.Equal(t, "from inside", whole(snapshot(t, openHost(t, Config{}))[0]), want)
+		passes(t, again(t, "nobody", syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}))
+	})
+}
+
+func TestSharedCardFromAPod(t *testing.T) {
+	card, p := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand), newPod(t)
+	h := openHost(t, Config{NetNS: int(p.ns.Fd())})
+	port := snapshot(t, h)[0].Ports[0]
+	test.Equal(t, "the host's IPoIB interface", port.Netdev, "")
+	test.Equal(t, "the host's sysfs gives the standard counters", port.StandardCounters != nil, true)
+	guest.IP(t, "link set "+card.AddPartition(t, 0x8001)+" netns "+p.path+" name net1")
+	test.Equal(t, "the pod's IPoIB interface", snapshot(t, h)[0].Ports[0].Netdev, "net1")
+}
+
+func TestAllNamespacesWhilePodsComeAndGo(t *testing.T) {
+	guest.ExclusiveMode(t)
+	stays, settled, wanders := adaptertest.NewCard(t, adaptertest.EFA), adaptertest.NewCard(t, adaptertest.EFA), adaptertest.NewCard(t, adaptertest.EFA)
+	lasting := guest.NewPod(t)
+	guest.Move(t, settled.Index, lasting.NetNS, "")
+	all, plain := openHost(t, Config{AllNamespaces: true, Transient: true}), openHost(t, Config{})
+	snapshot(t, plain)
+	files := openFiles(t)
+
+	done := make(chan struct{})
+	var readers sync.WaitGroup
+	readers.Go(func() {
+		for {
+			s, err := all.Snapshot(t.Context())
+			if err != nil {
+				t.Error(err)
+				return
+			}
+			got := places(s.Devices)
+			if len(got) < 2 || len(got) > 3 || !slices.Equal(got[:2], []string{place(stays.Name, 0), place(settled.Name, lasting.Inode)}) {
+				t.Errorf("got the devices %q", got)
+			} else if d := s.Devices[len(got)-1]; d.Err != nil && !errors.Is(d.Err, os.ErrNotExist) {
+				t.Errorf("the card that moves: %v", d.Err)
+			}
+			select {
+			case <-done:
+				return
+			case <-time.After(time.Millisecond):
+			}
+		}
+	})
+	for range test.Scale(5, 200) {
+		p := guest.NewPod(t)
+		guest.Move(t, wanders.Index, p.NetNS, "")
+		p.Stop()
+		awaitPlaces(t, plain, place(stays.Name, 0), place(wanders.Name, 0))
+	}
+	close(done)
+	readers.Wait()
+	// plain may keep three more idle sockets.
+	test.Eventually(t, "no descriptor to be left", func() bool { return openFiles(t) <= files+3 })
+}
+
+func TestAllNamespacesRemembersAHungCard(t *testing.T) {
+	guest.ExclusiveMode(t)
+	hung, sound, p := adaptertest.NewCard(t, adaptertest.EFA), adaptertest.NewCard(t, adaptertest.EFA), guest.NewPod(t)
+	guest.Move(t, hung.Index, p.NetNS, "")
+	guest.Move(t, sound.Index, p.NetNS, "")
+	h := openHost(t, Config{AllNamespaces: true, Transient: true, Timeout: 2 * time.Second})
+	end := hung.Inject(t, adaptertest.BlockGetStats, 1)
+	for range 3 {
+		devices := snapshot(t, h)
+		test.ErrorIs(t, "the hung card", devices[0].Err, os.ErrDeadlineExceeded)
+		test.Check(t, devices[1].Err)
+	}
+	test.Equal(t, "calls stuck in the driver", adaptertest.Blocked(t), 1)
+	end()
+	awaitPlaces(t, h, place(hung.Name, p.Inode), place(sound.Name, p.Inode))
+}

@@ -1,0 +1,137 @@
+//go:build linux && integration
+
+package inventory
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
+	"github.com/rdmanl/rdmanl/rdmatest"
+)
+
+func TestAllNamespacesShowsASharedDeviceOnce(t *testing.T) {
+	dev := rdmatest.New(t)
+	guest.NewPod(t)
+	check := func() {
+		s := test.Must(openHost(t, Config{AllNamespaces: true, Filter: only(dev.Name)}).Snapshot(t.Context()))(t)
+		test.Equal(t, "devices, exclusive and elsewhere", fmt.Sprint(names(s.Devices), s.Exclusive, s.Elsewhere), "["+dev.Name+"] false []")
+		test.Check(t, s.Devices[0].Err)
+		test.Equal(t, "the namespace", s.Devices[0].NetNS, nil)
+		test.Equal(t, "the host's netdev", s.Devices[0].Ports[0].Netdev, dev.Netdev)
+	}
+	check()
+	newPod(t).run(check)
+}
+
+func TestAllNamespacesNamesThePrivilege(t *testing.T) {
+	if lacking := role(); lacking != "" {
+		fails(t, test.ErrOf(Open(&Config{AllNamespaces: true})), os.ErrPermission, "lacks "+lacking)
+		return
+	}
+	guest.Require(t)
+	for lacking, held := range map[string][]uintptr{
+		"CAP_SYS_ADMIN and CAP_SYS_PTRACE": nil, "CAP_SYS_PTRACE": {unix.CAP_SYS_ADMIN}, "CAP_SYS_ADMIN": {unix.CAP_SYS_PTRACE},
+	} {
+		passes(t, again(t, lacking, syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}, AmbientCaps: held}))
+	}
+}
+
+// In a user namespace a process has every capability, but none over the host.
+func TestAllNamespacesFromAUserNamespace(t *testing.T) {
+	if role() != "" {
+		h := openHost(t, Config{AllNamespaces: true})
+		s, err := h.Snapshot(t.Context())
+		fails(t, err, rdmanl.ErrIncomplete, "CAP_SYS_PTRACE")
+		test.ErrorIs(t, "the cause", err, os.ErrPermission)
+		test.Equal(t, "the caller's own devices", len(s.Devices) > 0, true)
+		for _, err := range h.Watch(t.Context()) {
+			test.ErrorIs(t, "Watch", err, os.ErrPermission)
+		}
+		return
+	}
+	guest.Require(t)
+	rdmatest.New(t)
+	root := []syscall.SysProcIDMap{{Size: 1}}
+	passes(t, again(t, "root", syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWUSER, UidMappings: root, GidMappings: root}))
+}
+
+func TestAllNamespacesNeedsTheHostsProcfs(t *testing.T) {
+	guest.Require(t)
+	_, err := openHost(t, Config{AllNamespaces: true, ProcRoot: t.TempDir()}).Snapshot(t.Context())
+	fails(t, err, rdmanl.ErrIncomplete, "PID 1")
+	test.ErrorIs(t, "with NetNS", test.ErrOf(Open(&Config{AllNamespaces: true, NetNS: 3})), os.ErrInvalid)
+}
+
+func TestTransientHostPinsNoModule(t *testing.T) {
+	rdmatest.New(t)
+	users := func() string {
+		return strings.TrimSpace(string(test.Must(os.ReadFile("/sys/module/ib_core/refcnt"))(t)))
+	}
+	before := users()
+	h := openHost(t, Config{Transient: true, AllNamespaces: true})
+	test.Equal(t, "devices", len(snapshot(t, h)) > 0 && len(ownersOf(t, h)) > 0, true)
+	test.Equal(t, "users of ib_core", users(), before)
+	openHost(t, Config{})
+	test.Equal(t, "an ordinary Host is one", users() != before, true)
+}
+
+func TestRoCEv2IndexInPods(t *testing.T) {
+	dev := rdmatest.New(t)
+	addr := address("10.9.0.1")
+	pods := []*pod{newPod(t), newPod(t), newPod(t)}
+	var indices []int
+	join := func(i int, name string) {
+		pods[i].add(name, fmt.Sprintf("link %s type vlan id %d", dev.Netdev, i+1))
+		pods[i].ip("address add 10.9.0.1/24 dev "+name, "link set "+name+" up")
+		test.Eventually(t, "the pod has a GID", func() bool {
+			for _, g := range test.Must(openHost(t, Config{}).GIDs(t.Context(), dev.Name, 1))(t) {
+				if g.Addr.Unmap() == addr && !slices.Contains(indices, g.Index) {
+					indices = append(indices, g.Index)
+				}
+			}
+			return len(indices) > i
+		})
+	}
+	index := func(i int) (int, error) {
+		return openHost(t, pods[i].config()).RoCEv2Index(t.Context(), dev.Name, 1, addr)
+	}
+	join(0, "net1")
+	join(1, "net2")
+	pods[1].ip("link add net1 type dummy") // It has the first pod's name, but not its address.
+	for i := range 2 {
+		test.Equal(t, "a pod's own index", test.Must(index(i))(t), indices[i])
+	}
+	join(2, "net1")
+	for _, i := range []int{0, 2} {
+		fails(t, test.ErrOf(index(i)), errors.ErrUnsupported, "different network namespaces")
+	}
+	test.Equal(t, "the pod with another name", test.Must(index(1))(t), indices[1])
+}
+
+// rxe has every kind of node. It can move, and share its name, since Linux 7.3.
+func TestNodesInExclusiveMode(t *testing.T) {
+	guest.ExclusiveMode(t)
+	host, away := rdmatest.New(t), rdmatest.New(t)
+	if p := guest.NewPod(t); guest.KernelAtLeast(7, 3) {
+		guest.Move(t, away.Index, p.NetNS, host.Name)
+	}
+	devices := snapshot(t, openHost(t, Config{AllNamespaces: true}))
+	first, second := entry(t, devices, host), entry(t, devices, away)
+	for _, d := range []Device{first, second} {
+		test.Check(t, d.Err)
+		test.Equal(t, "the kinds of node", nodeKinds(d), []NodeKind{NodeUverbs, NodeISSM, NodeUMAD, NodeRDMACM})
+	}
+	for i, node := range first.Nodes {
+		test.Equal(t, "both have "+node.Path, second.Nodes[i] == node, node.Kind == NodeRDMACM)
+	}
+}
