@@ -118,10 +118,11 @@ func TestRoCEv2IndexInPods(t *testing.T) {
 	test.Equal(t, "the pod with another name", test.Must(index(1))(t), indices[1])
 }
 
-// rxe has every kind of node. It can move, and share its name, since Linux 7.3.
+// rxe has a umad node too. It can move, and share its name, since Linux 7.3.
 func TestNodesInExclusiveMode(t *testing.T) {
-	guest.ExclusiveMode(t)
 	host, away := rdmatest.New(t), rdmatest.New(t)
+	shared := entry(t, snapshot(t, openHost(t, Config{})), host)
+	guest.ExclusiveMode(t)
 	if p := guest.NewPod(t); guest.KernelAtLeast(7, 3) {
 		guest.Move(t, away.Index, p.NetNS, host.Name)
 	}
@@ -129,7 +130,7 @@ func TestNodesInExclusiveMode(t *testing.T) {
 	first, second := entry(t, devices, host), entry(t, devices, away)
 	for _, d := range []Device{first, second} {
 		test.Check(t, d.Err)
-		test.Equal(t, "the kinds of node", nodeKinds(d), []NodeKind{NodeUverbs, NodeISSM, NodeUMAD, NodeRDMACM})
+		test.Equal(t, "the kinds of node", nodeKinds(d), nodeKinds(shared))
 	}
 	for i, node := range first.Nodes {
 		test.Equal(t, "both have "+node.Path, second.Nodes[i] == node, node.Kind == NodeRDMACM)
