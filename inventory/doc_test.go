@@ -48,6 +48,7 @@ func callsOf(device, netdev, address string) map[string]call {
 			s, err := h.Snapshot(ctx)
 			return devices(cmp.Or(s, &Snapshot{}).Devices, err)
 		},
+		"QPs": func(ctx context.Context, h *Host) (any, error) { return collectQPs(ctx, h) },
 		"Owners": func(ctx context.Context, h *Host) (any, error) {
 			list, err := h.Owners(ctx)
 			for i := range list {

@@ -38,6 +38,7 @@ type fakeDevice struct {
 	cqs        []rdmanl.CQ
 	qps        []rdmanl.QP
 	mrs        []rdmanl.MR
+	cmIDs      []rdmanl.CMID
 }
 
 // roce returns a device with one active port.
@@ -178,6 +179,10 @@ func (k *fakeKernel) QPsSeq(r rdmanl.QPReq) iter.Seq2[rdmanl.QP, error] {
 
 func (k *fakeKernel) MRsSeq(r rdmanl.MRReq) iter.Seq2[rdmanl.MR, error] {
 	return askList(k, "MRs", r.DevIndex, func(d *fakeDevice) []rdmanl.MR { return d.mrs })
+}
+
+func (k *fakeKernel) CMIDsSeq(r rdmanl.CMIDReq) iter.Seq2[rdmanl.CMID, error] {
+	return askList(k, "CMIDs", r.DevIndex, func(d *fakeDevice) []rdmanl.CMID { return d.cmIDs })
 }
 
 func (k *fakeKernel) withStep(step stepFunc) kernel { return steppingKernel{k, step} }

@@ -59,6 +59,7 @@ func TestReleasedJSON(t *testing.T) {
 		released.JSONKeys[Snapshot](t, "Snapshot", failure),
 		released.JSONKeys[DeviceOwners](t, "DeviceOwners", failure),
 		released.JSONKeys[Event](t, "Event", failure),
+		released.JSONKeys[QP](t, "QP", nil),
 		released.JSONKeys[GID](t, "GID", nil),
 	))
 }

@@ -55,18 +55,22 @@ type Owner struct {
 	Module string `json:"module,omitzero"`
 	// PID is set for OwnerProcess, in the caller's PID namespace. If procfs
 	// is missing or hides the process, it is the ID of one of its threads, and
-	// Command, Cgroup, ContainerID and PodUID are empty.
+	// the fields from Command to UID are empty.
 	PID int `json:"pid,omitzero"`
 	// Command is the process's name, which it can set to any 15 bytes.
 	Command string `json:"command,omitzero"`
-	// Cgroup is the path of its control group.
+	// Cgroup is the path of its control group. With cgroup v1 a process has several,
+	// and this is one that shows its job, or else its container.
 	Cgroup string `json:"cgroup,omitzero"`
-	// ContainerID and PodUID are empty unless Cgroup shows them.
+	// ContainerID and PodUID are empty unless one of its control groups shows them.
+	// The ID of an LXC container is its name.
 	ContainerID string `json:"container_id,omitzero"`
 	PodUID      string `json:"pod_uid,omitzero"`
-	// JobID is the process's Slurm job, or empty.
+	// JobID is the process's Slurm job, or empty. It is the job's number, or its
+	// SLUID where Slurm names control groups by that, as 26.05 does by default.
 	JobID string `json:"job_id,omitzero"`
-	// UID is the process's real user ID, or nil if procfs does not show the process.
+	// UID is the process's real user ID in the caller's user namespace, or nil if
+	// procfs does not show the process.
 	UID *uint32 `json:"uid,omitzero"`
 
 	Contexts int `json:"contexts"`

@@ -31,6 +31,8 @@ var (
 	containerID = strings.Repeat("0123abcd", 8)
 	podUID      = "11111111-2222-3333-4444-555555555555"
 	cgroup      = "/kubepods/pod" + podUID + "/" + containerID
+	jobCgroup   = "/slurm/uid_100/job_77/step_0"
+	rootUID     = test.Ptr[uint32](0)
 )
 
 type qpStates = map[rdmanl.QPState]int
@@ -76,10 +78,10 @@ func busy() *fakeDevice {
 func busyProcfs(t *testing.T) filetree.Tree {
 	proc := filetree.New(t)
 	for thread, pid := range map[int]int{100: 100, 101: 100, 200: 200, 201: 200} {
-		proc.Put(fmt.Sprint(thread), "status", fmt.Sprintf("Name:\tTgid:\\n7\nUmask:\t0022\nTgid:\t%d\nPid:\t%d", pid, thread), "comm", "worker")
+		proc.Put(fmt.Sprint(thread), "status", fmt.Sprintf("Name:\tTgid:\\n7\nUmask:\t0022\nTgid:\t%d\nPid:\t%d\nUid:\t%d\t9", pid, thread, pid-100), "comm", "worker")
 	}
 	proc.Put("100", "comm", "train\x1b\xff", "cgroup", "0::"+cgroup)
-	proc.Put("200", "comm", "store", "cgroup", "3:rdma:/\n2:memory:/store\n0::/")
+	proc.Put("200", "comm", "store", "cgroup", "3:rdma:/\n2:memory:"+jobCgroup+"\n0::/")
 	return proc
 }
 
@@ -91,22 +93,23 @@ func TestHandBuiltOwners(t *testing.T) {
 	test.Check(t, devices[0].Err)
 	test.Equal(t, "owners", devices[0].Owners, []Owner{
 		{
-			Kind: OwnerProcess, PID: 100, Command: "train\x1b\xff", Cgroup: cgroup, ContainerID: containerID, PodUID: podUID,
+			Kind: OwnerProcess, PID: 100, Command: "train\x1b\xff", Cgroup: cgroup, ContainerID: containerID, PodUID: podUID, UID: rootUID,
 			Contexts: 1, PDs: 1, QPs: 4, QPStates: qpStates{rdmanl.QPStateRTS: 2, 0: 2}, MRs: 2, RegisteredBytes: 4196,
 		},
 		{
-			Kind: OwnerProcess, PID: 200, Command: "store", Cgroup: "/store",
+			Kind: OwnerProcess, PID: 200, Command: "store", Cgroup: jobCgroup, JobID: "77", UID: test.Ptr[uint32](100),
 			Contexts: 1, PDs: 2, CQs: 1, QPs: 2, QPStates: qpStates{rdmanl.QPStateRTS: 2}, MRs: 2, RegisteredBytes: math.MaxUint64,
 		},
 		{Kind: OwnerKernel, Module: "ib_core", PDs: 1, CQs: 1, QPs: 1, QPStates: qpStates{rdmanl.QPStateRTS: 1}},
 		{Kind: OwnerUnknown, Contexts: 1, PDs: 1, QPs: 1, QPStates: qpStates{rdmanl.QPStateRTS: 1}},
 	})
 
+	test.Equal(t, "read back from JSON", readBack(t, devices[0]).Owners[1:], devices[0].Owners[1:])
 	devices[0].Owners, devices[0].Duration = devices[0].Owners[:1], 0
 	encoded, err := json.Marshal(devices[0])
 	test.Check(t, err)
 	test.Equal(t, "JSON", string(encoded), `{"index":0,"name":"dev0","owners":[{"kind":"process","pid":100,"command":"train\u001b\ufffd",`+
-		`"cgroup":"`+cgroup+`","container_id":"`+containerID+`","pod_uid":"`+podUID+`",`+
+		`"cgroup":"`+cgroup+`","container_id":"`+containerID+`","pod_uid":"`+podUID+`","uid":0,`+
 		`"contexts":1,"pds":1,"cqs":0,"qps":4,"qp_states":{"RESET":2,"RTS":2},"mrs":2,"registered_bytes":4196}]}`)
 
 	k.hook = failing("MRs", 0)
@@ -127,16 +130,17 @@ func TestHandBuiltOwnersWithoutProcfs(t *testing.T) {
 	test.Equal(t, "kind, PID and QPs", got, []string{"process 100 5", "process 201 1", "kernel 0 1", "unknown 0 1"})
 }
 
-// makeCgroup returns the directory of a new cgroup.
-func makeCgroup(t *testing.T, path string) string {
-	const root = "/sys/fs/cgroup"
-	t.Cleanup(func() {
-		for dir := root + path; dir != root; dir = filepath.Dir(dir) {
-			test.Eventually(t, dir+" is empty", func() bool { return os.Remove(dir) == nil })
-		}
-	})
-	test.Check(t, os.MkdirAll(root+path, 0o755))
-	return root + path
+// makeCgroup returns the directory of a new cgroup of version 2.
+func makeCgroup(t *testing.T, path string) string { return makeCgroupAt(t, "/sys/fs/cgroup"+path) }
+
+// makeCgroupAt makes a directory and those above it, until the end of the test.
+func makeCgroupAt(t *testing.T, dir string) string {
+	if _, err := os.Stat(dir); err != nil {
+		makeCgroupAt(t, filepath.Dir(dir))
+		test.Check(t, os.Mkdir(dir, 0o755))
+		t.Cleanup(func() { test.Eventually(t, dir+" is empty", func() bool { return os.Remove(dir) == nil }) })
+	}
+	return dir
 }
 
 // Mooncake 1845, ceems 81: who leaks 20,000 QPs?
@@ -171,8 +175,8 @@ func TestOwners(t *testing.T) {
 		return o
 	}
 	test.Equal(t, "owners", owners, []Owner{
-		holding(Owner{Kind: OwnerProcess, PID: leaker.PID, Command: "leaker\x1b[2J", Cgroup: cgroup, ContainerID: containerID, PodUID: podUID}, 4*each),
-		holding(Owner{Kind: OwnerProcess, PID: modest.PID, Command: "modest", Cgroup: "/"}, 10),
+		holding(Owner{Kind: OwnerProcess, PID: leaker.PID, Command: "leaker\x1b[2J", Cgroup: cgroup, ContainerID: containerID, PodUID: podUID, UID: rootUID}, 4*each),
+		holding(Owner{Kind: OwnerProcess, PID: modest.PID, Command: "modest", Cgroup: "/", UID: rootUID}, 10),
 		{Kind: OwnerKernel, Module: "ib_core", PDs: 1, CQs: 1, QPs: 1, QPStates: qpStates{rdmanl.QPStateRTS: 1}},
 		holding(Owner{Kind: OwnerUnknown}, 0),
 	})
@@ -312,7 +316,7 @@ func TestOwnersUnderHidepid(t *testing.T) {
 	name, mode, _ := strings.Cut(strings.TrimSpace(role()), " ")
 	test.Check(t, syscall.Mount("proc", "/proc", "proc", 0, mode), syscall.Setgroups(nil), syscall.Setgid(nobody), syscall.Setuid(nobody))
 	o := ownersOf(t, openHost(t, Config{Filter: only(name)}))[0]
-	if o.Kind != OwnerProcess || o.PID == 0 || o.Command != "" || o.QPs != 5 {
+	if o.Kind != OwnerProcess || o.PID == 0 || o.Command != "" || o.UID != nil || o.QPs != 5 {
 		t.Errorf("with %s, want a thread's ID and no command: %+v", mode, o)
 	}
 }

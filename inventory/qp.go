@@ -1,12 +1,14 @@
 package inventory
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"iter"
 	"net/netip"
+	"slices"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/inventory/internal/procfs"
 )
 
 // A QP is a queue pair, with its owner and its peer.
@@ -23,12 +25,13 @@ type QP struct {
 	Type  rdmanl.QPType  `json:"type"`
 	State rdmanl.QPState `json:"state"`
 	// RemoteQPN is the number of the peer's QP. It is nil except on RC and UC QPs
-	// that have been given one.
+	// that have been given one, which iWARP does not do.
 	RemoteQPN *uint32 `json:"remote_qpn,omitzero"`
 	// Owner is the one in whose row [Host.Owners] counts the QP.
 	Owner QPOwner `json:"owner"`
 	// LocalAddr and PeerAddr are the ends of the QP's connection. Both are zero
-	// unless the RDMA connection manager made it, between IP addresses.
+	// unless the RDMA connection manager made it, between IP addresses, and the
+	// QP's owner still holds its CM ID. docs/inventory.md lists the cases.
 	LocalAddr netip.AddrPort `json:"local_addr,omitzero"`
 	PeerAddr  netip.AddrPort `json:"peer_addr,omitzero"`
 }
@@ -53,6 +56,98 @@ type QPOwner struct {
 // as in [DeviceOwners], and the other devices follow. With that error comes a QP that
 // has only DeviceIndex, DeviceName and NetNS. An error that is about no one device
 // comes last, with the zero QP, whose DeviceName is empty.
+//
+// Each loop reads all the devices before it yields the first QP, so its body can take
+// any time. Cancelling ctx or closing the Host ends the loop with that error. At ctx's
+// deadline, the devices that have not been read fail, and the others are yielded.
 func (h *Host) QPs(ctx context.Context) iter.Seq2[QP, error] {
-	return func(yield func(QP, error) bool) { yield(QP{}, errors.ErrUnsupported) }
+	return func(yield func(QP, error) bool) {
+		listed, listErr := h.list(ctx)
+		if listFailed(listErr) {
+			yield(QP{}, listErr)
+			return
+		}
+		procs := procfs.NewReader(h.config.ProcRoot)
+		// Owners makes the same requests, so a device that hangs for one hangs for both.
+		results := readDevices(ctx, h, jobOwners, listed, func(step stepFunc, d rdmanl.Device, _ func(qpTable)) (qpTable, error) {
+			table, err := readQPs(&tally{step: step, procs: procs, threadExists: h.threadExists}, h.kernel, d.Index)
+			if err != nil {
+				err = h.checkGone(d, err)
+			}
+			return table, err
+		})
+		send := func(qp QP, err error) bool {
+			if ended := h.cancelled(ctx); ended != nil {
+				yield(QP{}, ended)
+				return false
+			}
+			return yield(qp, err)
+		}
+		for i, r := range results {
+			device := QP{DeviceIndex: listed[i].Index, DeviceName: listed[i].Name}
+			for _, row := range r.value {
+				if !send(row.expand(device), nil) {
+					return
+				}
+			}
+			if r.Err != nil && !send(device, deviceError(listed[i], r.Err)) {
+				return
+			}
+		}
+		if listErr != nil {
+			send(QP{}, listErr)
+		}
+	}
+}
+
+// A qpTable holds the QPs of one device, sorted by number and then by port.
+type qpTable []qpRow
+
+// A qpRow is a QP in a small fraction of the memory.
+type qpRow struct {
+	group                *group
+	ends                 *connectionEnds // nil if no peer is known
+	qpn, port, remoteQPN uint32
+	typ                  rdmanl.QPType
+	state                rdmanl.QPState
+	// named is true once a CM ID that may be its owner's has named the QP.
+	named bool
+}
+
+// readQPs counts all of a device's objects, as Owners does, because any of them
+// can show whose a context is.
+func readQPs(t *tally, k kernel, device uint32) (qpTable, error) {
+	var table qpTable
+	t.onQP = func(qp rdmanl.QP, g *group) {
+		row := qpRow{group: g, qpn: qp.QPN, port: qp.Port, typ: rdmanl.QPType(qp.Type), state: rdmanl.QPState(qp.State)}
+		if qp.RemoteQPN != nil {
+			row.remoteQPN = *qp.RemoteQPN
+		}
+		table = append(table, row)
+	}
+	cmIDs := k.withStep(t.step).CMIDsSeq
+	before, err := connectedQPNs(cmIDs(rdmanl.CMIDReq{DevIndex: device}))
+	t.keep(err)
+	t.countObjects(k, device)
+	if !t.identifyGroups() {
+		return nil, t.err
+	}
+	slices.SortFunc(table, func(a, b qpRow) int { return cmp.Or(cmp.Compare(a.qpn, b.qpn), cmp.Compare(a.port, b.port)) })
+	if err == nil && len(before) > 0 {
+		t.keep(table.addPeers(t, before, cmIDs(rdmanl.CMIDReq{DevIndex: device})))
+	}
+	return table, worse(t.err, t.shortQPs)
+}
+
+// expand adds the row to a QP that has only its device.
+func (r qpRow) expand(qp QP) QP {
+	qp.Port, qp.QPN, qp.Type, qp.State, qp.Owner = r.port, r.qpn, r.typ, r.state, r.group.owner
+	// The kernel reports 0 for a QP that has no peer. No connected QP has that number.
+	if remote := r.remoteQPN; remote != 0 {
+		qp.RemoteQPN = &remote
+	}
+	if r.ends != nil {
+		qp.LocalAddr, qp.PeerAddr = r.ends.local, r.ends.peer
+	}
+	return qp
 }

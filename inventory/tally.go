@@ -32,6 +32,7 @@ func idOf(id *uint32) objectID {
 type group struct {
 	origin origin
 	counts Owner
+	owner  QPOwner // set by identifyGroups
 }
 
 // A tally counts a device's objects as they arrive, so that its size depends on
@@ -40,6 +41,8 @@ type tally struct {
 	step         stepFunc
 	procs        *procfs.Reader
 	threadExists func(uint32) bool
+	// onQP, if set, is shown each QP and the group that counts it.
+	onQP func(rdmanl.QP, *group)
 
 	groups map[origin]*group
 	order  []*group // as first seen: contexts, PDs, then the rest
@@ -51,9 +54,9 @@ type tally struct {
 	shortQPs, err error
 }
 
-// countsOf returns the counts of an origin. Most objects have the origin of the
+// groupOf returns the group of an origin. Most objects have the origin of the
 // one before them, which saves the lookup.
-func (t *tally) countsOf(o origin) *Owner {
+func (t *tally) groupOf(o origin) *group {
 	if t.last == nil || t.last.origin != o {
 		if t.last = t.groups[o]; t.last == nil {
 			t.last = &group{origin: o}
@@ -61,8 +64,10 @@ func (t *tally) countsOf(o origin) *Owner {
 			t.order = append(t.order, t.last)
 		}
 	}
-	return &t.last.counts
+	return t.last
 }
+
+func (t *tally) countsOf(o origin) *Owner { return &t.groupOf(o).counts }
 
 // countObjects lists the objects of a device.
 func (t *tally) countObjects(k kernel, device uint32) {
@@ -88,7 +93,11 @@ func (t *tally) countObjects(k kernel, device uint32) {
 		t.countsOf(origin{mr.KernName, mr.PID, idOf(mr.PDN), noObject}).add(Owner{MRs: 1, RegisteredBytes: mr.Length})
 	}))
 	err = forEach(k.QPsSeq(rdmanl.QPReq{DevIndex: device, DriverDetails: true}), func(qp rdmanl.QP) {
-		t.countsOf(origin{qp.KernName, qp.PID, idOf(qp.PDN), noObject}).addQPs(rdmanl.QPState(qp.State), 1)
+		g := t.groupOf(origin{qp.KernName, qp.PID, idOf(qp.PDN), noObject})
+		g.counts.addQPs(rdmanl.QPState(qp.State), 1)
+		if t.onQP != nil {
+			t.onQP(qp, g)
+		}
 	})
 	if errors.Is(err, rdmanl.ErrIncomplete) {
 		t.shortQPs = err
@@ -150,28 +159,50 @@ func (t *tally) parents(o origin) (pdThread uint32, context objectID) {
 	return 0, o.context
 }
 
-// owners adds the groups up into one row for each owner. It returns nil if the
-// read is abandoned.
-func (t *tally) owners() []Owner {
+// identifyGroups finds the owner of each group. It reports false if the read is
+// abandoned.
+func (t *tally) identifyGroups() bool {
 	contextThreads := t.contextThreads()
-	type rowKey struct {
-		module string
-		pid    int
-	}
-	var rows []Owner
-	rowOf := make(map[rowKey]int)
 	for _, g := range t.order {
 		if err := t.step(); err != nil {
 			t.keep(err)
-			return nil
+			return false
 		}
 		pdThread, context := t.parents(g.origin)
-		owner := t.identify(g.origin.module, g.origin.thread, pdThread, contextThreads[context])
-		key := rowKey{owner.Module, owner.PID}
-		i, ok := rowOf[key]
+		g.owner = t.identify(g.origin.module, g.origin.thread, pdThread, contextThreads[context])
+	}
+	return true
+}
+
+// An ownerKey tells one owner from another. All unknown owners have the zero key.
+type ownerKey struct {
+	module string
+	pid    int
+}
+
+func (o QPOwner) key() ownerKey { return ownerKey{o.Module, o.PID} }
+
+// row returns an Owner that holds nothing yet.
+func (o QPOwner) row() Owner {
+	return Owner{
+		Kind: o.Kind, Module: o.Module, PID: o.PID, Command: o.Command, Cgroup: o.Cgroup,
+		ContainerID: o.ContainerID, PodUID: o.PodUID, JobID: o.JobID, UID: o.UID,
+	}
+}
+
+// owners adds the groups up into one row for each owner. It returns nil if the
+// read is abandoned.
+func (t *tally) owners() []Owner {
+	if !t.identifyGroups() {
+		return nil
+	}
+	var rows []Owner
+	rowOf := make(map[ownerKey]int)
+	for _, g := range t.order {
+		i, ok := rowOf[g.owner.key()]
 		if !ok {
-			i, rowOf[key] = len(rows), len(rows)
-			rows = append(rows, owner)
+			i, rowOf[g.owner.key()] = len(rows), len(rows)
+			rows = append(rows, g.owner.row())
 		}
 		rows[i].add(g.counts)
 	}
@@ -197,25 +228,28 @@ func (t *tally) contextThreads() map[objectID]uint32 {
 	return threads
 }
 
-// identify returns an Owner that holds nothing yet. An object goes to the process
-// of the thread that made it, or failing that of its PD's or its context's thread.
-func (t *tally) identify(module string, own, ofPD, ofContext uint32) Owner {
+// identify returns the owner of an object. An object goes to the process of the
+// thread that made it, or failing that of its PD's or its context's thread.
+func (t *tally) identify(module string, own, ofPD, ofContext uint32) QPOwner {
 	if module != "" {
-		return Owner{Kind: OwnerKernel, Module: module}
+		return QPOwner{Kind: OwnerKernel, Module: module}
 	}
 	for _, thread := range []uint32{own, ofPD, ofContext} {
 		if p := t.process(thread); p != nil {
-			return Owner{Kind: OwnerProcess, PID: p.PID, Command: p.Command, Cgroup: p.Cgroup, ContainerID: p.ContainerID, PodUID: p.PodUID}
+			return QPOwner{
+				Kind: OwnerProcess, PID: p.PID, Command: p.Command, Cgroup: p.Cgroup,
+				ContainerID: p.ContainerID, PodUID: p.PodUID, JobID: p.JobID, UID: p.UID,
+			}
 		}
 	}
 	// Without procfs, only a shared context shows that threads are of one process,
 	// so the context's thread comes first.
 	for _, thread := range []uint32{ofContext, ofPD, own} {
 		if t.alive(thread) {
-			return Owner{Kind: OwnerProcess, PID: int(thread)}
+			return QPOwner{Kind: OwnerProcess, PID: int(thread)}
 		}
 	}
-	return Owner{Kind: OwnerUnknown}
+	return QPOwner{Kind: OwnerUnknown}
 }
 
 // process returns nil for thread 0, for one that procfs does not show, and after

@@ -5,6 +5,7 @@
 package holder
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
 	"log"
@@ -16,6 +17,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/rdmatest"
 	"github.com/rdmanl/rdmanl/verbs"
@@ -56,19 +58,39 @@ func Start(tb testing.TB, dev *rdmatest.Device, command string, qps, mrs int) *P
 // Add makes objects on a new thread, which stays alive.
 func (p *Process) Add(tb testing.TB, qps, mrs int) {
 	tb.Helper()
-	p.request(tb, qps, mrs, false)
+	p.send(tb, request{QPs: qps, MRs: mrs})
 }
 
 // AddOrphans makes objects on a new thread, which then exits. The kernel no longer
 // names a thread for them.
 func (p *Process) AddOrphans(tb testing.TB, qps, mrs int) {
 	tb.Helper()
-	p.request(tb, qps, mrs, true)
+	p.send(tb, request{QPs: qps, MRs: mrs, Exit: true})
 }
 
-func (p *Process) request(tb testing.TB, qps, mrs int, exit bool) {
+// AddFailed is like Add, for QPs in the error state.
+func (p *Process) AddFailed(tb testing.TB, qps int) {
 	tb.Helper()
-	test.Check(tb, test.ErrOf(fmt.Fprintln(p.in, qps, mrs, exit)), test.ErrOf(fmt.Fscanln(p.out, new(string))))
+	p.send(tb, request{QPs: qps, Fail: true})
+}
+
+// SetUID changes the holder's real user ID, and leaves its effective one alone.
+func (p *Process) SetUID(tb testing.TB, uid int) {
+	tb.Helper()
+	p.send(tb, request{UID: &uid, Exit: true})
+}
+
+// A request is carried out on a new thread of the holder.
+type request struct {
+	QPs, MRs int
+	Fail     bool // puts the QPs in the error state
+	Exit     bool // ends the thread
+	UID      *int
+}
+
+func (p *Process) send(tb testing.TB, r request) {
+	tb.Helper()
+	test.Check(tb, json.NewEncoder(p.in).Encode(r), test.ErrOf(fmt.Fscanln(p.out, new(string))))
 }
 
 // The main thread cannot exit. During init the main goroutine is locked to it, so
@@ -97,11 +119,10 @@ func serve(device, command string) error {
 		}
 		return err
 	})
-	for err == nil {
-		var qps, mrs int
-		var exit bool
-		if _, err = fmt.Scanln(&qps, &mrs, &exit); err == nil {
-			err = onNewThread(exit, func() error { return makeObjects(pd, cq, qps, mrs) })
+	for requests := json.NewDecoder(os.Stdin); err == nil; {
+		var r request
+		if err = requests.Decode(&r); err == nil {
+			err = onNewThread(r.Exit, func() error { return r.carryOut(pd, cq) })
 		}
 		if err == nil {
 			fmt.Println("done")
@@ -110,13 +131,20 @@ func serve(device, command string) error {
 	return err
 }
 
-func makeObjects(pd *verbs.PD, cq *verbs.CQ, qps, mrs int) error {
-	for range qps {
-		if _, err := pd.CreateQP(verbs.QPConfig{SendCQ: cq, RecvCQ: cq, MaxSend: 1, MaxRecv: 1}); err != nil {
+func (r request) carryOut(pd *verbs.PD, cq *verbs.CQ) error {
+	if r.UID != nil {
+		return syscall.Setresuid(*r.UID, -1, -1)
+	}
+	for range r.QPs {
+		qp, err := pd.CreateQP(verbs.QPConfig{SendCQ: cq, RecvCQ: cq, MaxSend: 1, MaxRecv: 1})
+		if err == nil && r.Fail {
+			err = qp.Modify(verbs.QPAttr{State: rdmanl.QPStateErr})
+		}
+		if err != nil {
 			return err
 		}
 	}
-	for range mrs {
+	for range r.MRs {
 		if _, err := pd.RegisterMR(make([]byte, MRSize), 0); err != nil {
 			return err
 		}

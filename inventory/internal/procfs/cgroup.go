@@ -1,18 +1,35 @@
 package procfs
 
 import (
+	"cmp"
 	"regexp"
 	"strings"
 )
+
+// setCgroup fills in what /proc/PID/cgroup shows. With cgroup v1, Slurm and a
+// container runtime can each use controllers that the other leaves alone, so the
+// job and the container can be in different paths.
+func (p *Process) setCgroup(file string) {
+	p.Cgroup = chooseCgroup(file)
+	p.ContainerID, p.PodUID = containerOf(p.Cgroup)
+	if path := chooseCgroupAmong(file, jobPattern.MatchString); path != "" {
+		p.Cgroup, p.JobID = path, jobOf(path)
+	}
+}
 
 // chooseCgroup picks one path from /proc/PID/cgroup. With cgroup v1 there is one
 // for each controller, and those not in use are at the root. It prefers a path
 // that names a container, then one that is not the root, then that of cgroup v2.
 func chooseCgroup(file string) string {
+	return chooseCgroupAmong(file, func(string) bool { return true })
+}
+
+// chooseCgroupAmong is chooseCgroup for the paths that are eligible.
+func chooseCgroupAmong(file string, eligible func(path string) bool) string {
 	best, bestRank := "", 0
 	for line := range strings.Lines(file) {
 		fields := strings.SplitN(strings.TrimSuffix(line, "\n"), ":", 3)
-		if len(fields) != 3 {
+		if len(fields) != 3 || !eligible(fields[2]) {
 			continue
 		}
 		controllers, path := fields[1], fields[2]
@@ -40,10 +57,18 @@ var (
 	// The kubelet names a pod's cgroup podUID, under systemd with underscores for
 	// dashes. The UID of a static pod has no dashes.
 	podPattern = regexp.MustCompile(`(?:^|-)pod([0-9a-f]{8}(?:[-_][0-9a-f]{4}){3}[-_][0-9a-f]{12}|[0-9a-f]{32})(?:$|\.slice)`)
+	// On Fargate, ECS names a container's cgroup by its runtime ID, TASK-NUMBER.
+	ecsPattern = regexp.MustCompile(`^[0-9a-f]{32}-[0-9]{1,10}$`)
+	// LXC names a container's cgroup lxc.payload.NAME. Before LXC 4, and on Proxmox,
+	// the containers share a folder at the root instead.
+	lxcFolderPattern = regexp.MustCompile(`^(?:/\.\.)*/lxc(?:\.payload)?/([^/]+)`)
 )
 
 // containerOf returns the innermost container and pod in a cgroup's path.
 func containerOf(cgroup string) (container, pod string) {
+	if m := lxcFolderPattern.FindStringSubmatch(cgroup); m != nil {
+		container = m[1]
+	}
 	for element := range strings.SplitSeq(cgroup, "/") {
 		if m := podPattern.FindStringSubmatch(element); m != nil {
 			container, pod = "", strings.ReplaceAll(m[1], "_", "-")
@@ -52,6 +77,34 @@ func containerOf(cgroup string) (container, pod string) {
 		if m := containerPattern.FindStringSubmatch(element); m != nil && !strings.Contains(element, "conmon-") {
 			container = m[1]
 		}
+		if ecsPattern.MatchString(element) {
+			container = element
+		}
+		if name, ok := strings.CutPrefix(element, "lxc.payload."); ok && name != "" {
+			container = name
+		}
 	}
 	return container, pod
+}
+
+// slurmJob matches the name of a job's cgroup. That is job_ID or, from Slurm 26.05
+// on cgroup v2, the job's SLUID: an s and 13 digits in base 32.
+const slurmJob = `(?:job_([0-9]+)|(s[0-9A-Z]{13}))`
+
+// Anyone can name a cgroup job_1, so jobPattern also needs one of Slurm's other
+// names next to it. NODE appears if Slurm was built for several slurmd on a host.
+var jobPattern = regexp.MustCompile(
+	// cgroup v2: [NODE_]slurmstepd.scope/JOB. cgroup v1: slurm[_NODE]/uid_UID/JOB.
+	`/(?:(?:[^/]+_)?slurmstepd\.scope|slurm(?:_[^/]+)?/uid_[0-9]+)/` + slurmJob + `(?:/|$)` +
+		// A reader whose cgroup namespace is inside another job sees ".." in place of
+		// the names that the two jobs share.
+		`|^(?:/\.\.)+(?:/uid_[0-9]+)?/` + slurmJob + `/step_`)
+
+// jobOf returns the Slurm job in a cgroup's path, or "". It takes the outermost,
+// because a job may be allowed to make cgroups of any name below its own.
+func jobOf(cgroup string) string {
+	if m := jobPattern.FindStringSubmatch(cgroup); m != nil {
+		return cmp.Or(m[1:]...)
+	}
+	return ""
 }

@@ -17,11 +17,12 @@ import (
 
 // A Process is what /proc/PID says about a process.
 type Process struct {
-	PID     int    // Tgid in status
-	Command string // comm
-	Cgroup  string // one of the paths in cgroup
-	// ContainerID and PodUID are empty unless Cgroup shows them.
-	ContainerID, PodUID string
+	PID     int     // Tgid in status
+	UID     *uint32 // the first Uid in status, which is the real one
+	Command string  // comm
+	Cgroup  string  // one of the paths in cgroup: the job's, or else the container's
+	// ContainerID, PodUID and JobID are empty unless a path in cgroup shows them.
+	ContainerID, PodUID, JobID string
 }
 
 // A Reader looks up threads, and remembers each answer. Thread IDs are reused, so
@@ -117,18 +118,45 @@ func readProcess(root string, thread uint32) (*Process, error) {
 	if pid == 0 {
 		return nil, nil // task_state shows this for a task that has just been reaped.
 	}
-	// Threads can have names and cgroups of their own, so read the process's. A
-	// kernel without cgroups has no such file, but neither has a process that has
-	// just exited. comm is read last to tell the two apart.
-	cgroups, err := os.ReadFile(fmt.Sprintf("%s/%d/cgroup", root, pid))
+	// Threads can have users, names and cgroups of their own, so read those of the
+	// main thread. Any of its files is missing if the process has just exited, and
+	// cgroup also in a kernel without cgroups. comm is read last to tell the two apart.
+	if pid != uint64(thread) {
+		statusPath = fmt.Sprintf("%s/%d/status", root, pid)
+		if status, err = os.ReadFile(statusPath); unlessAbsent(err) != nil {
+			return nil, err
+		}
+	}
+	p := &Process{PID: int(pid)}
+	if p.UID, err = realUID(status); err != nil {
+		return nil, &fs.PathError{Op: "parse", Path: statusPath, Err: err}
+	}
+	// A main thread can exit before the others. proc_cgroup_show then puts it at the
+	// root of every v1 hierarchy.
+	member := pid
+	if strings.HasPrefix(statusField(status, "State"), "Z") {
+		member = uint64(thread)
+	}
+	cgroups, err := os.ReadFile(fmt.Sprintf("%s/%d/cgroup", root, member))
 	if unlessAbsent(err) != nil {
 		return nil, err
 	}
+	p.setCgroup(string(cgroups))
 	comm, err := os.ReadFile(fmt.Sprintf("%s/%d/comm", root, pid))
 	if err != nil {
 		return nil, err
 	}
-	p := &Process{PID: int(pid), Command: strings.TrimSuffix(string(comm), "\n"), Cgroup: chooseCgroup(string(cgroups))}
-	p.ContainerID, p.PodUID = containerOf(p.Cgroup)
+	p.Command = strings.TrimSuffix(string(comm), "\n")
 	return p, nil
+}
+
+// realUID returns nil if status shows no user.
+func realUID(status []byte) (*uint32, error) {
+	ids := strings.Fields(statusField(status, "Uid"))
+	if len(ids) == 0 {
+		return nil, nil
+	}
+	parsed, err := strconv.ParseUint(ids[0], 10, 32)
+	uid := uint32(parsed)
+	return &uid, err
 }

@@ -16,24 +16,30 @@ import (
 
 func TestHandBuiltProcess(t *testing.T) {
 	const missing = "-> nowhere"
+	uid := test.Ptr[uint32](1000)
 	for name, tt := range map[string]struct {
 		file, content string
 		want          *Process
 		err           error
 	}{
-		"whole":                      {"8/comm", "worker", &Process{PID: 7, Command: "train", Cgroup: "/job"}, nil},
-		"a kernel without cgroups":   {"7/cgroup", missing, &Process{PID: 7, Command: "train"}, nil},
-		"the thread has exited":      {"8/status", missing, nil, nil},
-		"the thread was just reaped": {"8/status", "Name:\tx\nTgid:\t0", nil, nil},
-		"the process exits midway":   {"7", missing, nil, nil},
-		"status fails":               {"8/status", filetree.FailsEIO, nil, syscall.EIO},
-		"status is garbled":          {"8/status", "Name:\tx", nil, strconv.ErrSyntax},
-		"cgroup fails":               {"7/cgroup", filetree.FailsEIO, nil, syscall.EIO},
-		"comm fails":                 {"7/comm", filetree.FailsEIO, nil, syscall.EIO},
-		"the reader's status fails":  {"self/status", filetree.FailsEIO, nil, syscall.EIO},
+		"whole":                          {"8/comm", "worker", &Process{PID: 7, UID: uid, Command: "train", Cgroup: "/job"}, nil},
+		"a kernel without cgroups":       {"7/cgroup", missing, &Process{PID: 7, UID: uid, Command: "train"}, nil},
+		"the thread has exited":          {"8/status", missing, nil, nil},
+		"the thread was just reaped":     {"8/status", "Name:\tx\nTgid:\t0", nil, nil},
+		"the process exits midway":       {"7", missing, nil, nil},
+		"status fails":                   {"8/status", filetree.FailsEIO, nil, syscall.EIO},
+		"status is garbled":              {"8/status", "Name:\tx", nil, strconv.ErrSyntax},
+		"the main thread has exited":     {"7/status", "Name:\tx\nState:\tZ (zombie)\nUid:\t1000", &Process{PID: 7, UID: uid, Command: "train", Cgroup: "/thread"}, nil},
+		"status shows no user":           {"7/status", "Name:\tx", &Process{PID: 7, Command: "train", Cgroup: "/job"}, nil},
+		"the user is garbled":            {"7/status", "Name:\tx\nUid:\t-1", nil, strconv.ErrSyntax},
+		"the main thread's status fails": {"7/status", filetree.FailsEIO, nil, syscall.EIO},
+		"cgroup fails":                   {"7/cgroup", filetree.FailsEIO, nil, syscall.EIO},
+		"comm fails":                     {"7/comm", filetree.FailsEIO, nil, syscall.EIO},
+		"the reader's status fails":      {"self/status", filetree.FailsEIO, nil, syscall.EIO},
 	} {
 		proc := filetree.New(t)
-		proc.Put(".", "8/status", "Name:\tTgid:\\n1\nTgid:\t7", "7/comm", "train", "7/cgroup", "0::/job", tt.file, tt.content)
+		proc.Put(".", "8/status", "Name:\tTgid:\\n1\nTgid:\t7\nUid:\t5\t5\t5\t5", "8/cgroup", "0::/thread",
+			"7/status", "Name:\tx\nUid:\t1000\t0\t0\t0", "7/comm", "train", "7/cgroup", "0::/job", tt.file, tt.content)
 		got, err := NewReader(proc.Root).Process(8)
 		test.Equal(t, name, got, tt.want)
 		if test.ErrorIs(t, name, err, tt.err); err != nil {

@@ -1,0 +1,102 @@
+package inventory
+
+import (
+	"cmp"
+	"iter"
+	"net/netip"
+	"slices"
+
+	"github.com/rdmanl/rdmanl"
+)
+
+// A QP has no address in netlink. Its CM ID has, and names the QP by number. But
+// that number proves little: rdma_connect and rdma_accept store whatever number a
+// program passes, and nothing clears it when the QP is destroyed. The driver can
+// then give it to the next QP, which siw does at once. This file decides when a CM
+// ID can be believed.
+
+type connectionEnds struct{ local, peer netip.AddrPort }
+
+// namesQP reports whether a CM ID has, or has had, a connection on a QP. One in
+// any other state has no peer yet, or is a listener.
+func namesQP(id rdmanl.CMID) bool {
+	state := rdmanl.CMState(id.State)
+	return id.QPN != nil && id.QPType != nil && (state == rdmanl.CMStateConnect || state == rdmanl.CMStateDisconnect)
+}
+
+// connectedQPNs maps each CM ID that names a QP to that QP's number.
+func connectedQPNs(cmIDs iter.Seq2[rdmanl.CMID, error]) (map[uint32]uint32, error) {
+	qpns := make(map[uint32]uint32)
+	err := forEach(cmIDs, func(id rdmanl.CMID) {
+		if namesQP(id) {
+			qpns[id.ID] = *id.QPN
+		}
+	})
+	return qpns, err
+}
+
+// addPeers gives the QPs their addresses, from the CM IDs as they were before the
+// QPs were listed and as they are after. A CM ID must be in both lists. Otherwise a
+// program that reconnects meanwhile could have its old QP shown with its new peer,
+// or the reverse. It uses up before.
+func (table qpTable) addPeers(t *tally, before map[uint32]uint32, after iter.Seq2[rdmanl.CMID, error]) error {
+	err := forEach(after, func(id rdmanl.CMID) {
+		if !namesQP(id) {
+			return
+		}
+		qpn, lasted := before[id.ID]
+		if lasted = lasted && qpn == *id.QPN; lasted {
+			delete(before, id.ID)
+		}
+		row := table.find(*id.QPN)
+		if row == nil {
+			return
+		}
+		owner := t.identify(id.KernName, id.PID, 0, 0)
+		known := owner.Kind != OwnerUnknown
+		if known && owner.key() != row.group.owner.key() {
+			return
+		}
+		// If two CM IDs may be the QP's, nothing says which is left over from an earlier QP.
+		row.ends = nil
+		if known && lasted && !row.named && row.fits(id) {
+			row.ends = &connectionEnds{id.Src, id.Dst}
+		}
+		row.named = true
+	})
+	// A CM ID that has gone since may have been the QP's, and the one that stayed not.
+	for _, qpn := range before {
+		if row := table.find(qpn); row != nil {
+			row.ends = nil
+		}
+	}
+	if err != nil {
+		// The rest of the list may hold a second CM ID for any QP.
+		for i := range table {
+			table[i].ends = nil
+		}
+	}
+	return err
+}
+
+// find returns the QP of that number, or nil.
+func (table qpTable) find(qpn uint32) *qpRow {
+	i, found := slices.BinarySearchFunc(table, qpn, func(r qpRow, qpn uint32) int { return cmp.Compare(r.qpn, qpn) })
+	if !found {
+		return nil
+	}
+	return &table[i]
+}
+
+// fits reports whether the QP can be the one that carries a CM ID's connection.
+func (r qpRow) fits(id rdmanl.CMID) bool {
+	switch {
+	case r.typ != rdmanl.QPType(*id.QPType), r.port != 0 && r.port != id.Port:
+		return false
+	case r.typ == rdmanl.QPTypeUD:
+		return false // Its CM ID only looked up one of the many that it can send to.
+	case rdmanl.CMState(id.State) == rdmanl.CMStateDisconnect:
+		return r.state == rdmanl.QPStateErr
+	}
+	return r.state != rdmanl.QPStateReset && r.state != rdmanl.QPStateInit
+}
