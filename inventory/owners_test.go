@@ -104,7 +104,7 @@ func TestHandBuiltOwners(t *testing.T) {
 		{Kind: OwnerUnknown, Contexts: 1, PDs: 1, QPs: 1, QPStates: qpStates{rdmanl.QPStateRTS: 1}},
 	})
 
-	test.Equal(t, "read back from JSON", readBack(t, devices[0]).Owners[1:], devices[0].Owners[1:])
+	test.Equal(t, "read back from JSON", readBack(t, devices[0].Owners[1:]), devices[0].Owners[1:])
 	devices[0].Owners, devices[0].Duration = devices[0].Owners[:1], 0
 	encoded, err := json.Marshal(devices[0])
 	test.Check(t, err)

@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/netip"
 	"os"
 	"runtime"
 	"testing"
@@ -21,8 +20,6 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test/holder"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
-
-var sameAddrs = cmpopts.EquateComparable(netip.AddrPort{})
 
 // collectQPs returns the QPs, and all the errors joined.
 func collectQPs(ctx context.Context, h *Host) (qps []QP, failures error) {
@@ -72,7 +69,7 @@ func TestHandBuiltQPAsJSON(t *testing.T) {
 		`{"device_index":0,"device_name":"dev0","port":1,"qpn":17,"type":"RC","state":"RTS","remote_qpn":99,`+
 			`"owner":{"kind":"process","pid":200,"command":"store","cgroup":"`+jobCgroup+`","job_id":"77","uid":100},`+
 			`"local_addr":"192.0.2.1:40000","peer_addr":"192.0.2.2:7174"}`)
-	test.Equal(t, "read back", readBack(t, qp), qp, sameAddrs)
+	test.Equal(t, "read back", readBack(t, qp), qp)
 }
 
 // threeDevices returns a Host whose devices have two QPs each, out of order.

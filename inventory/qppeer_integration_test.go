@@ -52,9 +52,9 @@ func checkRpingPeers(t *testing.T, h *Host, dev *rdmatest.Device) (client, serve
 	}
 	calling, serving = qpOf(t, h, client), qpOf(t, h, server)
 	listener := netip.AddrPortFrom(dev.Addr, 7174)
-	test.Equal(t, "the client's peer", calling.PeerAddr, listener, sameAddrs)
-	test.Equal(t, "the server's address", serving.LocalAddr, listener, sameAddrs)
-	test.Equal(t, "the server's peer", serving.PeerAddr, calling.LocalAddr, sameAddrs)
+	test.Equal(t, "the client's peer", calling.PeerAddr, listener)
+	test.Equal(t, "the server's address", serving.LocalAddr, listener)
+	test.Equal(t, "the server's peer", serving.PeerAddr, calling.LocalAddr)
 	test.Equal(t, "command", calling.Owner.Command, "rping")
 	return client, server
 }

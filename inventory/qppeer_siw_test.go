@@ -21,5 +21,5 @@ func TestFailedQPNamesItsPeer(t *testing.T) {
 	test.Check(t, server.Kill())
 	want.State = rdmanl.QPStateErr
 	test.Eventually(t, "the client's QP to fail", func() bool { return qpOf(t, h, client).State == want.State })
-	test.Equal(t, "the failed QP", qpOf(t, h, client), want, sameAddrs)
+	test.Equal(t, "the failed QP", qpOf(t, h, client), want)
 }

@@ -71,7 +71,7 @@ func TestHandBuiltPeers(t *testing.T) {
 			want = [2]netip.AddrPort{d.cmIDs[0].Src, d.cmIDs[0].Dst}
 		}
 		got := qpsOf(t, h)[0]
-		test.Equal(t, name, [2]netip.AddrPort{got.LocalAddr, got.PeerAddr}, want, sameAddrs)
+		test.Equal(t, name, [2]netip.AddrPort{got.LocalAddr, got.PeerAddr}, want)
 	}
 }
 
@@ -106,7 +106,7 @@ func TestHandBuiltPeersOfReusedNumbers(t *testing.T) {
 			k.change(func() { d.cmIDs = tt.after })
 			return nil
 		}
-		test.Equal(t, name, qpsOf(t, h)[0].PeerAddr, tt.want, sameAddrs)
+		test.Equal(t, name, qpsOf(t, h)[0].PeerAddr, tt.want)
 	}
 }
 
@@ -116,7 +116,7 @@ func TestHandBuiltShortListOfCMIDsGivesNoPeer(t *testing.T) {
 		h.kernel = shortCMIDs{k, &short}
 		qps, err := collectQPs(t.Context(), h)
 		fails(t, err, rdmanl.ErrIncomplete, "dev0")
-		test.Equal(t, "peer", qps[0].PeerAddr, netip.AddrPort{}, sameAddrs)
+		test.Equal(t, "peer", qps[0].PeerAddr, netip.AddrPort{})
 	}
 }
 

@@ -6,6 +6,7 @@ package holder
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -138,7 +139,7 @@ func (r request) carryOut(pd *verbs.PD, cq *verbs.CQ) error {
 	for range r.QPs {
 		qp, err := pd.CreateQP(verbs.QPConfig{SendCQ: cq, RecvCQ: cq, MaxSend: 1, MaxRecv: 1})
 		if err == nil && r.Fail {
-			err = qp.Modify(verbs.QPAttr{State: rdmanl.QPStateErr})
+			err = errors.Join(qp.Modify(verbs.QPAttr{State: rdmanl.QPStateInit}), qp.Modify(verbs.QPAttr{State: rdmanl.QPStateErr}))
 		}
 		if err != nil {
 			return err
