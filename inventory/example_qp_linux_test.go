@@ -11,7 +11,7 @@ import (
 
 // The example needs a device, so go test cannot run it by itself.
 func TestQPsExample(t *testing.T) {
-	holder.Start(t, rdmatest.New(t), "train", 0, 0).AddFailed(t, 1)
+	holder.Start(t, rdmatest.New(t), "train", 0, 1).AddFailed(t, 1)
 	out := test.Must(os.Create(t.TempDir() + "/out"))(t)
 	stdout := os.Stdout
 	os.Stdout = out

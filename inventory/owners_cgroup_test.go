@@ -71,7 +71,7 @@ func TestOwnersInJobs(t *testing.T) {
 			makeCgroupAt(t, dir)
 		}
 		// Rows with more QPs come first.
-		p := holder.Start(t, dev, "train", len(cases)-i, 0)
+		p := holder.Start(t, dev, "train", len(cases)-i, 1)
 		p.SetUID(t, 1000+i)
 		for _, dir := range dirs {
 			test.Check(t, os.WriteFile(dir+"/cgroup.procs", fmt.Append(nil, p.PID), 0))

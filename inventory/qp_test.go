@@ -171,7 +171,7 @@ func TestHandBuiltQPsMemory(t *testing.T) {
 
 func TestQPs(t *testing.T) {
 	dev := rdmatest.New(t)
-	p := holder.Start(t, dev, "train", 1, 0)
+	p := holder.Start(t, dev, "train", 1, 1)
 	p.AddOrphans(t, 1, 0)
 	p.AddFailed(t, 1)
 	h := openHost(t, Config{Filter: only(dev.Name)})

@@ -54,7 +54,7 @@ func (table qpTable) addPeers(t *tally, before map[uint32]uint32, after iter.Seq
 		}
 		owner := t.identify(id.KernName, id.PID, 0, 0)
 		known := owner.Kind != OwnerUnknown
-		if known && owner.key() != row.group.owner.key() {
+		if known && !sameOwner(owner, row.group.owner) {
 			return
 		}
 		// If two CM IDs may be the QP's, nothing says which is left over from an earlier QP.
@@ -77,6 +77,12 @@ func (table qpTable) addPeers(t *tally, before map[uint32]uint32, after iter.Seq
 		}
 	}
 	return err
+}
+
+// sameOwner compares the owner of a CM ID with that of a QP. rdma_create_qp makes QPs
+// for other modules, such as nvme_rdma, and newer kernels list those under rdma_cm.
+func sameOwner(ofCMID, ofQP QPOwner) bool {
+	return ofCMID.key() == ofQP.key() || ofCMID.Kind == OwnerKernel && ofQP.Module == "rdma_cm"
 }
 
 // find returns the QP of that number, or nil.

@@ -49,6 +49,8 @@ func TestHandBuiltPeers(t *testing.T) {
 		"failed and disconnected":                {func(q *qp, c *id) { q.State, c.State = failed, ended }, true},
 		"iWARP":                                  {func(q *qp, _ *id) { q.Port, q.RemoteQPN = 0, new(uint32) }, true},
 		"a module's":                             {func(q *qp, c *id) { q.KernName, c.KernName = "nvme_rdma", "nvme_rdma" }, true},
+		"made by rdma_cm for a module":           {func(q *qp, c *id) { q.KernName, c.KernName = "rdma_cm", "nvme_rdma" }, true},
+		"rdma_cm's, and a process's CM ID":       {func(q *qp, _ *id) { q.KernName = "rdma_cm" }, false},
 		"another module's CM ID":                 {func(q *qp, c *id) { q.KernName, c.KernName = "smc", "nvme_rdma" }, false},
 		"another process's CM ID":                {func(_ *qp, c *id) { c.PID = 100 }, false},
 		"the CM ID's thread exited":              {func(_ *qp, c *id) { c.PID = 0 }, false},

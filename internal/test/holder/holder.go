@@ -40,7 +40,8 @@ type Process struct {
 	out io.Reader
 }
 
-// Start starts a holder whose name is command, and adds QPs and MRs to it.
+// Start starts a holder whose name is command, and adds QPs and MRs to it. On Linux
+// 5.10 a QP has the thread of its PD, so a holder without an MR is an unknown owner.
 func Start(tb testing.TB, dev *rdmatest.Device, command string, qps, mrs int) *Process {
 	tb.Helper()
 	cmd := exec.Command(test.Must(os.Executable())(tb), dev.Name, command)
