@@ -66,7 +66,7 @@ func TestOwnersInJobs(t *testing.T) {
 	}
 	var want []string
 	for i, c := range cases {
-		dirs := append(c.others, c.root+c.path)
+		dirs := append([]string{c.root + c.path}, c.others...)
 		for _, dir := range dirs {
 			makeCgroupAt(t, dir)
 		}

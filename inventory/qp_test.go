@@ -129,7 +129,8 @@ func TestHandBuiltQPsOfAShortListOfDevices(t *testing.T) {
 
 func TestHandBuiltQPsEndEarly(t *testing.T) {
 	h, _ := threeDevices(t)
-	for range h.QPs(t.Context()) {
+	for _, err := range h.QPs(t.Context()) {
+		test.Check(t, err)
 		break // The runtime panics if the iterator goes on.
 	}
 	ctx, cancel := context.WithCancel(t.Context())
