@@ -62,20 +62,7 @@ type QPOwner struct {
 // deadline, the devices that have not been read fail, and the others are yielded.
 func (h *Host) QPs(ctx context.Context) iter.Seq2[QP, error] {
 	return func(yield func(QP, error) bool) {
-		listed, listErr := h.list(ctx)
-		if listFailed(listErr) {
-			yield(QP{}, listErr)
-			return
-		}
-		procs := procfs.NewReader(h.config.ProcRoot)
-		// Owners makes the same requests, so a device that hangs for one hangs for both.
-		results := readDevices(ctx, h, jobOwners, listed, func(step stepFunc, d rdmanl.Device, _ func(qpTable)) (qpTable, error) {
-			table, err := readQPs(&tally{step: step, procs: procs, threadExists: h.threadExists}, h.kernel, d.Index)
-			if err != nil {
-				err = h.checkGone(d, err)
-			}
-			return table, err
-		})
+		devices, listErr := h.readAllQPs(ctx)
 		send := func(qp QP, err error) bool {
 			if ended := h.cancelled(ctx); ended != nil {
 				yield(QP{}, ended)
@@ -83,14 +70,13 @@ func (h *Host) QPs(ctx context.Context) iter.Seq2[QP, error] {
 			}
 			return yield(qp, err)
 		}
-		for i, r := range results {
-			device := QP{DeviceIndex: listed[i].Index, DeviceName: listed[i].Name}
-			for _, row := range r.value {
-				if !send(row.expand(device), nil) {
+		for _, d := range devices {
+			for _, row := range d.table {
+				if !send(row.expand(d.device), nil) {
 					return
 				}
 			}
-			if r.Err != nil && !send(device, deviceError(listed[i], r.Err)) {
+			if d.err != nil && !send(d.device, d.err) {
 				return
 			}
 		}
@@ -98,6 +84,38 @@ func (h *Host) QPs(ctx context.Context) iter.Seq2[QP, error] {
 			send(QP{}, listErr)
 		}
 	}
+}
+
+// deviceQPs is the result of reading one device.
+type deviceQPs struct {
+	device QP // has only the device's fields
+	table  qpTable
+	err    error
+}
+
+// readAllQPs returns the devices' QPs, and the error of the list of devices. It has let
+// go of their namespaces by then, so a slow loop does not keep a deleted pod's alive.
+func (h *Host) readAllQPs(ctx context.Context) ([]deviceQPs, error) {
+	listed, listErr := h.list(ctx, PartSysfs)
+	defer listed.close()
+	if listFailed(listErr) {
+		return nil, listErr
+	}
+	procs := procfs.NewReader(h.config.ProcRoot)
+	// Owners makes the same requests, so a device that hangs for one hangs for both.
+	results := readDevices(ctx, h, jobOwners, listed.devices, func(step stepFunc, d listedDevice, _ func(qpTable)) (qpTable, error) {
+		table, err := readQPs(&tally{step: step, procs: procs, threadExists: h.system.threadExists}, d.network.kernel, d.Index)
+		if err != nil {
+			err = d.checkGone(err)
+		}
+		return table, err
+	})
+	devices := make([]deviceQPs, len(results))
+	for i, r := range results {
+		d := listed.devices[i]
+		devices[i] = deviceQPs{QP{DeviceIndex: d.Index, DeviceName: d.Name, NetNS: d.netNS.clone()}, r.value, deviceError(d, r.Err)}
+	}
+	return devices, listErr
 }
 
 // A qpTable holds the QPs of one device, sorted by number and then by port.

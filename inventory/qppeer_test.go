@@ -115,7 +115,7 @@ func TestHandBuiltPeersOfReusedNumbers(t *testing.T) {
 func TestHandBuiltShortListOfCMIDsGivesNoPeer(t *testing.T) {
 	for _, short := range []int{1, 2} {
 		h, k := fakeHost(t, Config{ProcRoot: busyProcfs(t).Root}, connected())
-		h.kernel = shortCMIDs{k, &short}
+		h.home.kernel = shortCMIDs{k, &short}
 		qps, err := collectQPs(t.Context(), h)
 		fails(t, err, rdmanl.ErrIncomplete, "dev0")
 		test.Equal(t, "peer", qps[0].PeerAddr, netip.AddrPort{})
