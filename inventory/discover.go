@@ -22,48 +22,56 @@ type placement struct {
 	seqnum     string
 	exclusive  bool
 	namespaces []procfs.NetNamespace
-
-	// These say when the namespaces' processes were last looked for, and the PID that
-	// the kernel had last given out by then.
-	searched time.Time
-	lastPID  string
+	searched   processSearch
 }
 
-// processSearchPause is how long a process can go unnoticed that joins a namespace
-// while no process is started.
-const processSearchPause = 5 * time.Second
+func (p *placement) holdsFor(l *lister) bool {
+	return p != nil && p.seqnum != "" && p.seqnum == l.seqnum && p.exclusive == l.exclusive
+}
+
+// A processSearch says when the namespaces' processes were looked for.
+type processSearch struct {
+	time    time.Time
+	lastPID string // that the kernel had given out by then
+}
+
+// outdatedAt reports whether a process may have joined a namespace since. Nearly always
+// that is a new process. One that calls setns later is found within five seconds.
+func (s processSearch) outdatedAt(now processSearch) bool {
+	return now.lastPID != s.lastPID || now.time.Sub(s.time) > 5*time.Second
+}
 
 // A discovery lists the devices of all namespaces.
 type discovery struct {
 	*lister
 	home    *network
-	visited map[uint64]bool // by inode
-	holders []procfs.NetNamespace
-	netNS   []*NetNS // one for each of holders
+	visited map[uint64]bool       // by inode
+	holders []procfs.NetNamespace // those that hold devices
+	netNS   []*NetNS              // one for each of holders
 	err     error
 }
 
 func (l *lister) addAllNamespaces(home *network) error {
 	d := discovery{lister: l, home: home, visited: make(map[uint64]bool)}
-	next := placement{seqnum: l.seqnum, exclusive: l.exclusive, searched: time.Now(), lastPID: procfs.LastPID(l.host.config.ProcRoot)}
+	now := processSearch{time.Now(), procfs.LastPID(l.host.config.ProcRoot)}
+	searched := now
 	last := l.host.placement.Load()
-	remembered := last != nil && last.seqnum != "" && last.seqnum == l.seqnum && last.exclusive == l.exclusive && d.visit(last.namespaces)
-	if !remembered {
+	if last.holdsFor(l) && d.visit(last.namespaces) {
+		searched = last.searched
+	} else {
 		d.search()
 	}
 	// A pod gets its devices before its first process, which raises no uevent.
-	if !d.nameContainers() && remembered && (next.lastPID != last.lastPID || next.searched.Sub(last.searched) > processSearchPause) {
+	if allNamed := d.nameContainers(); !allNamed && searched.outdatedAt(now) {
+		searched = now
 		d.updateHolders(d.find(procfs.Processes))
 		d.nameContainers()
-	} else if remembered {
-		next.searched, next.lastPID = last.searched, last.lastPID
 	}
 	if d.err != nil {
 		l.host.placement.Store(nil)
 		return incompleteNamespaces(d.err)
 	}
-	next.namespaces = d.holders
-	l.host.placement.Store(&next)
+	l.host.placement.Store(&placement{l.seqnum, l.exclusive, d.holders, searched})
 	return nil
 }
 
@@ -144,7 +152,7 @@ func (d *discovery) visitOne(found procfs.NetNamespace) (exists bool, _ error) {
 	return true, err
 }
 
-// updateHolders takes newer news of the processes and paths of the namespaces that hold devices.
+// updateHolders replaces the holders' processes and paths with those that have just been found.
 func (d *discovery) updateHolders(found []procfs.NetNamespace) {
 	for _, ns := range found {
 		if i := slices.IndexFunc(d.holders, func(h procfs.NetNamespace) bool { return h.Inode == ns.Inode }); i >= 0 {

@@ -1,0 +1,53 @@
+package inventory
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/rdmanl/rdmanl/inventory/internal/sysfs"
+)
+
+// This file finds the devices of namespaces that were not read, for Snapshot.Elsewhere.
+// sysfs hides their directories, but not their uverbs nodes.
+
+// uverbsNodes returns the uverbs nodes of all namespaces, by the name of their device.
+// It leaves out those that cannot be read.
+func (l *lister) uverbsNodes() map[string][]sysfs.NodeDir {
+	if l.nodeDirs == nil {
+		if found, _ := l.host.sysRoot.HasRDMA(); !found {
+			return nil
+		}
+		l.nodeDirs = sync.OnceValues(l.host.sysRoot.NodeDirs)
+	}
+	all, _ := l.nodeDirs()
+	uverbs := make(map[string][]sysfs.NodeDir)
+	for name, dirs := range all {
+		for _, dir := range dirs {
+			if kindOfNode(dir.Name()) == NodeUverbs {
+				uverbs[name] = append(uverbs[name], dir)
+			}
+		}
+	}
+	return uverbs
+}
+
+// unlisted returns the sorted names of the devices that have a uverbs node, but were
+// not listed. A node counts only if it had that name both before and after the list
+// was made, so a device that came, went or was renamed meanwhile does not.
+func (l *lister) unlisted() (names []string) {
+	listed := make(map[string]int)
+	for _, d := range l.devices {
+		listed[d.Name]++
+	}
+	for name, dirs := range l.uverbsNodes() {
+		if len(dirs) <= listed[name] {
+			continue
+		}
+		dirs = slices.DeleteFunc(dirs, func(dir sysfs.NodeDir) bool { return !allBelongTo([]sysfs.NodeDir{dir}, name) })
+		for range len(dirs) - listed[name] {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
