@@ -27,7 +27,15 @@ func deviceDetails(d inventory.Device) []string {
 	if d.PCI != nil {
 		pci = *d.PCI
 	}
+	var netns inventory.NetNS
+	if d.NetNS != nil {
+		netns = *d.NetNS
+	}
 	lines := fieldLines([]field{
+		{"Network namespace", netns.Path},
+		{"Namespace inode", unlessZero("%d", netns.Inode)},
+		{"Pod", netns.PodUID},
+		{"Container", netns.ContainerID},
 		{"Adapter type", d.AdapterType},
 		{"Board ID", d.BoardID},
 		{"Firmware", d.Firmware},

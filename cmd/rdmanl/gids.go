@@ -1,8 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -16,10 +18,11 @@ type gidsReport struct {
 }
 
 type deviceGIDs struct {
-	Index uint32     `json:"index"`
-	Name  string     `json:"name"`
-	Ports []portGIDs `json:"ports,omitzero"`
-	Error string     `json:"error,omitzero"`
+	Index uint32           `json:"index"`
+	Name  string           `json:"name"`
+	NetNS *inventory.NetNS `json:"netns,omitzero"`
+	Ports []portGIDs       `json:"ports,omitzero"`
+	Error string           `json:"error,omitzero"`
 }
 
 type portGIDs struct {
@@ -40,7 +43,7 @@ func (in *invocation) gids(ctx context.Context) error {
 		return err
 	}
 	defer host.Close()
-	snapshot, err := host.Snapshot(ctx)
+	snapshot, err := in.snapshot(ctx, host)
 	if snapshot == nil {
 		return err
 	}
@@ -58,7 +61,16 @@ func (in *invocation) gids(ctx context.Context) error {
 // readGIDs reports each failure, and goes on with the next port.
 func (in *invocation) readGIDs(ctx context.Context, host *inventory.Host, d inventory.Device) deviceGIDs {
 	in.report(d.Err)
-	device := deviceGIDs{Index: d.Index, Name: d.Name, Error: errorText(d.Err)}
+	device := deviceGIDs{Index: d.Index, Name: d.Name, NetNS: d.NetNS, Error: errorText(d.Err)}
+	if in.config.AllNamespaces && len(d.Ports) > 0 {
+		var err error
+		if host, err = in.openNamespaceOf(ctx, d); err != nil {
+			in.report(err)
+			device.Error = err.Error()
+			return device
+		}
+		defer host.Close()
+	}
 	for _, p := range d.Ports {
 		if p.Unused {
 			continue // Its table is empty, and each of its hundreds of entries is a file.
@@ -77,6 +89,25 @@ func (in *invocation) readGIDs(ctx context.Context, host *inventory.Host, d inve
 	return device
 }
 
+// openNamespaceOf returns a Host on which d's name means d. Host.GIDs takes a name,
+// and refuses one that devices in two namespaces have.
+func (in *invocation) openNamespaceOf(ctx context.Context, d inventory.Device) (*inventory.Host, error) {
+	config := in.config
+	config.AllNamespaces, config.Omit = false, everyPart
+	host, err := openHost(config, ifPresent(d.NetNS, func(ns inventory.NetNS) string { return ns.Path }))
+	if err != nil {
+		return nil, err
+	}
+	// The device can have moved since it was listed, and the path can have passed
+	// to another namespace.
+	found, err := host.Snapshot(ctx)
+	if found != nil && slices.ContainsFunc(found.Devices, func(f inventory.Device) bool { return f.Index == d.Index && f.Name == d.Name }) {
+		return host, nil
+	}
+	_ = host.Close() // Nothing was written, so nothing can be lost.
+	return nil, cmp.Or(err, fmt.Errorf("rdmanl: %s was moved, renamed or removed before its GIDs were read", formatDevice(d.Name, d.NetNS)))
+}
+
 func newGIDEntries(gids []inventory.GID) []gidEntry {
 	entries := make([]gidEntry, len(gids))
 	for i, gid := range gids {
@@ -92,6 +123,7 @@ func newGIDEntries(gids []inventory.GID) []gidEntry {
 func gidsTable(devices []deviceGIDs) []string {
 	type row struct {
 		device string
+		netns  *inventory.NetNS
 		port   uint32
 		gidEntry
 	}
@@ -99,11 +131,11 @@ func gidsTable(devices []deviceGIDs) []string {
 	for _, d := range devices {
 		for _, p := range d.Ports {
 			for _, entry := range p.GIDs {
-				rows = append(rows, row{d.Name, p.Number, entry})
+				rows = append(rows, row{d.Name, d.NetNS, p.Number, entry})
 			}
 		}
 	}
-	return table([]column[row]{
+	return table(append([]column[row]{
 		{"DEVICE", left, func(r row) string { return r.device }},
 		{"PORT", right, func(r row) string { return fmt.Sprint(r.port) }},
 		{"INDEX", right, func(r row) string { return strconv.Itoa(r.Index) }},
@@ -111,5 +143,5 @@ func gidsTable(devices []deviceGIDs) []string {
 		{"IP", left, func(r row) string { return r.IP }},
 		{"TYPE", left, func(r row) string { return string(r.Type) }},
 		{"NETDEV", left, func(r row) string { return r.Netdev }},
-	}, rows)
+	}, netnsColumns(rows, func(r row) *inventory.NetNS { return r.netns })...), rows)
 }

@@ -1,19 +1,21 @@
 // Rdmanl shows a host's RDMA devices, who uses them, and what they are doing.
-// It changes nothing, and needs no privilege and no other program, so it can be
-// copied into any container.
+// It changes nothing and needs no other program, so it can be copied into any
+// container. Only -netns needs privilege.
 //
 // Usage:
 //
 //	rdmanl [show [DEVICE...]]    devices and ports at a glance
 //	rdmanl owners [DEVICE...]    who holds what, largest first
+//	rdmanl qps [DEVICE...]       each QP, with its owner and peer
 //	rdmanl watch                 the current state, then changes as they happen
 //	rdmanl rates [DEVICE...]     live throughput and error rates
 //	rdmanl gids [DEVICE...]      the GID table of each port
 //
 // A DEVICE is a device's name, a PCI address, a sub-function's name, or a network
 // interface that carries the device's traffic, such as a bond or a VLAN. Every
-// command takes -json. The exit status is 0, 1 for a failure, or 2 for wrong
-// usage. The columns and JSON keys are described in docs/command.md.
+// command takes -json, and -netns with "all" or a network namespace's path. The
+// exit status is 0, 1 for a failure, or 2 for wrong usage. The columns and JSON
+// keys are described in docs/command.md.
 package main
 
 import (
@@ -54,6 +56,10 @@ type invocation struct {
 	// failed is set when a device could not be read. The command goes on with
 	// the other devices, and exits with exitFailure.
 	failed bool
+	// chosen holds the devices that the arguments stand for. It is nil without arguments.
+	chosen []inventory.Device
+	// mayBeElsewhere is set if namespaces that the command does not read can have devices.
+	mayBeElsewhere bool
 }
 
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
@@ -70,11 +76,22 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		return in.exitStatus(writeLines(stdout, version.Line("rdmanl")))
 	}
 	in.checkRoots()
-	err = cmd.run(in, ctx)
+	if in.netnsPath != "" {
+		err = in.runInNetNS(ctx, cmd)
+	} else {
+		err = in.runCommand(ctx, cmd)
+	}
 	if cmd.endless && ctx.Err() != nil {
 		return exitOK
 	}
 	return in.exitStatus(err)
+}
+
+func (in *invocation) runCommand(ctx context.Context, cmd *command) error {
+	if err := in.noteElsewhere(ctx); err != nil {
+		return err
+	}
+	return cmd.run(in, ctx)
 }
 
 // exitStatus prints err, if there is one, and returns the status to exit with.
@@ -98,56 +115,13 @@ func (in *invocation) checkRoots() {
 	}
 }
 
-// partsBeyondPorts is what a command omits if it needs only devices and their ports.
-const partsBeyondPorts = inventory.PartCounters | inventory.PartStandardCounters | inventory.PartResources | inventory.PartNodes
-
-// open returns a Host that sees the devices named on the command line, or all.
-func (in *invocation) open(ctx context.Context, omit inventory.Part) (*inventory.Host, error) {
-	config := in.config
-	config.Omit = omit
-	if len(in.devices) > 0 {
-		chosen, err := in.resolveDevices(ctx)
-		if err != nil {
-			return nil, err
-		}
-		config.Filter = func(name string) bool { return chosen[name] }
-	}
-	return inventory.Open(&config)
-}
-
-// resolveDevices returns the names of the devices that the arguments stand for.
-func (in *invocation) resolveDevices(ctx context.Context) (map[string]bool, error) {
-	config := in.config
-	config.Omit = partsBeyondPorts | inventory.PartLink
-	host, err := inventory.Open(&config)
-	if err != nil {
-		return nil, err
-	}
-	defer host.Close()
-	chosen := make(map[string]bool)
-	for _, query := range in.devices {
-		devices, err := host.Find(ctx, query)
-		if len(devices) == 0 {
-			return nil, err
-		}
-		in.report(err) // A device that could not be read may match too.
-		for _, d := range devices {
-			chosen[d.Name] = true
-		}
-	}
-	return chosen, nil
-}
-
-const noDevices = "no RDMA devices. Load the card's driver, or add a software device: " +
-	"rdma link add rxe0 type rxe netdev NETDEV"
-
 // print writes a command's result, as JSON or as the lines that text returns.
 func (in *invocation) print(result any, devices int, text func() []string) error {
 	switch {
 	case in.json:
 		return writeJSON(in.stdout, result, "  ")
 	case devices == 0:
-		in.warn(noDevices)
+		in.warnNoDevices()
 		return nil
 	}
 	return writeLines(in.stdout, text()...)

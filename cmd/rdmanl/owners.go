@@ -31,12 +31,13 @@ func (in *invocation) owners(ctx context.Context) error {
 	if devices == nil {
 		return listErr
 	}
+	devices = slices.DeleteFunc(devices, func(d inventory.DeviceOwners) bool { return in.excludes(d.Index) })
 	err = in.print(ownersReport{start, devices}, len(devices), func() []string { return ownersTable(devices) })
 	in.report(listErr)
 	for _, d := range devices {
 		in.report(d.Err)
 		if d.OnlyQPsShort {
-			in.warn(d.Name + ": some QPs may be missing; the other counts are complete")
+			in.warn(formatDevice(d.Name, d.NetNS) + ": some QPs may be missing; the other counts are complete")
 		}
 	}
 	return err
@@ -44,6 +45,7 @@ func (in *invocation) owners(ctx context.Context) error {
 
 type ownerRow struct {
 	device string
+	netns  *inventory.NetNS
 	inventory.Owner
 	// These say which counts may be too low.
 	qpsShort, othersShort bool
@@ -53,35 +55,41 @@ func ownersTable(devices []inventory.DeviceOwners) []string {
 	var rows []ownerRow
 	for _, d := range devices {
 		for _, o := range d.Owners {
-			rows = append(rows, ownerRow{d.Name, o, d.Err != nil, d.Err != nil && !d.OnlyQPsShort})
+			rows = append(rows, ownerRow{d.Name, d.NetNS, o, d.Err != nil, d.Err != nil && !d.OnlyQPsShort})
 		}
 	}
 	slices.SortStableFunc(rows, func(a, b ownerRow) int { return inventory.CompareOwners(a.Owner, b.Owner) })
-	return table([]column[ownerRow]{
-		{"DEVICE", left, func(r ownerRow) string { return r.device }},
-		{"PID", right, func(r ownerRow) string {
-			if r.Kind != inventory.OwnerProcess {
-				return ""
-			}
-			return strconv.Itoa(r.PID)
-		}},
-		{"COMMAND", left, ownerRow.name},
-		{"QPS", right, func(r ownerRow) string { return formatHeld(r.QPs, strconv.Itoa, r.qpsShort) }},
-		{"MRS", right, func(r ownerRow) string { return formatHeld(r.MRs, strconv.Itoa, r.othersShort) }},
-		{"REGISTERED", right, func(r ownerRow) string { return formatHeld(r.RegisteredBytes, formatBytes, r.othersShort) }},
-		{"CQS", right, func(r ownerRow) string { return formatHeld(r.CQs, strconv.Itoa, r.othersShort) }},
-		{"PDS", right, func(r ownerRow) string { return formatHeld(r.PDs, strconv.Itoa, r.othersShort) }},
-		{"CTXS", right, func(r ownerRow) string { return formatHeld(r.Contexts, strconv.Itoa, r.othersShort) }},
-		{"QP STATES", left, func(r ownerRow) string { return formatQPStates(r.QPStates) }},
-		{"CONTAINER", optional, func(r ownerRow) string { return fmt.Sprintf("%.12s", r.ContainerID) }},
-		{"POD", optional, func(r ownerRow) string { return r.PodUID }},
-		{"CGROUP", optional, func(r ownerRow) string {
-			if r.ContainerID != "" || r.Cgroup == "/" {
-				return "" // it adds nothing to the other columns
-			}
-			return r.Cgroup
-		}},
-	}, rows)
+	return table(slices.Concat(
+		[]column[ownerRow]{{"DEVICE", left, func(r ownerRow) string { return r.device }}},
+		processColumns(ownerRow.identity),
+		[]column[ownerRow]{
+			{"QPS", right, func(r ownerRow) string { return formatHeld(r.QPs, strconv.Itoa, r.qpsShort) }},
+			{"MRS", right, func(r ownerRow) string { return formatHeld(r.MRs, strconv.Itoa, r.othersShort) }},
+			{"REGISTERED", right, func(r ownerRow) string { return formatHeld(r.RegisteredBytes, formatBytes, r.othersShort) }},
+			{"CQS", right, func(r ownerRow) string { return formatHeld(r.CQs, strconv.Itoa, r.othersShort) }},
+			{"PDS", right, func(r ownerRow) string { return formatHeld(r.PDs, strconv.Itoa, r.othersShort) }},
+			{"CTXS", right, func(r ownerRow) string { return formatHeld(r.Contexts, strconv.Itoa, r.othersShort) }},
+			{"QP STATES", left, func(r ownerRow) string { return formatQPStates(r.QPStates) }},
+		},
+		workloadColumns(ownerRow.identity),
+		[]column[ownerRow]{{"CGROUP", optional, ownerRow.cgroup}},
+		netnsColumns(rows, func(r ownerRow) *inventory.NetNS { return r.netns }),
+	), rows)
+}
+
+// identity returns the owner without its counts.
+func (r ownerRow) identity() inventory.QPOwner {
+	return inventory.QPOwner{
+		Kind: r.Kind, Module: r.Module, PID: r.PID, Command: r.Command, Cgroup: r.Cgroup,
+		ContainerID: r.ContainerID, PodUID: r.PodUID, JobID: r.JobID, UID: r.UID,
+	}
+}
+
+func (r ownerRow) cgroup() string {
+	if r.ContainerID != "" || r.Cgroup == "/" {
+		return "" // it adds nothing to the other columns
+	}
+	return r.Cgroup
 }
 
 // formatHeld marks an amount that may be too low: "5+", or "?" if nothing was seen.
@@ -93,18 +101,6 @@ func formatHeld[T int | uint64](amount T, format func(T) string, short bool) str
 		return "?"
 	}
 	return format(amount) + "+"
-}
-
-// name puts a kernel module in brackets, as ps does with kernel threads.
-func (r ownerRow) name() string {
-	switch r.Kind {
-	case inventory.OwnerKernel:
-		return "[" + r.Module + "]"
-	case inventory.OwnerUnknown:
-		return "(unknown)"
-	default:
-		return r.Command
-	}
 }
 
 // formatQPStates gives "RTS:40 ERR:2", commonest first.

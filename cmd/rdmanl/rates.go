@@ -19,7 +19,7 @@ func (in *invocation) rates(ctx context.Context) error {
 		return err
 	}
 	defer host.Close()
-	return in.printRates(ctx, host.Snapshot)
+	return in.printRates(ctx, func(ctx context.Context) (*inventory.Snapshot, error) { return in.snapshot(ctx, host) })
 }
 
 // printRates takes a snapshot at every interval, and prints the rates since the last.
@@ -44,6 +44,9 @@ func (in *invocation) printRates(ctx context.Context, snapshot func(context.Cont
 		s := measure(before, after)
 		// The only error that comes with a snapshot says that it may lack a device.
 		s.Incomplete = beforeErr != nil || afterErr != nil
+		if in.config.AllNamespaces {
+			s.Error = errorText(cmp.Or(afterErr, beforeErr))
+		}
 		if err := display(s); err != nil {
 			return err
 		}
@@ -88,7 +91,7 @@ func ratesRows(s sample) []ratesRow {
 			continue
 		}
 		if unused > 0 {
-			rows = append(rows, ratesRow{portRates{Device: r.Device, Error: r.Error}, "", formatUnused(unused)})
+			rows = append(rows, ratesRow{portRates{Device: r.Device, NetNS: r.NetNS, Error: r.Error}, "", formatUnused(unused)})
 			unused = 0
 		}
 		if j := slices.IndexFunc(s.Devices, func(d portRates) bool { return d.Index == r.Index }); j >= 0 {
@@ -98,7 +101,7 @@ func ratesRows(s sample) []ratesRow {
 	return rows
 }
 
-const incompleteList = "a device may be missing: devices came and went too fast to be listed"
+const incompleteList = "a device may be missing: "
 
 // ratesTable returns the lines for one sample. It adds a column of graphs unless
 // past is nil.
@@ -106,12 +109,14 @@ func ratesTable(s sample, past history) []string {
 	var lines []string
 	switch {
 	case s.Incomplete:
-		lines = []string{incompleteList} // First, because a short screen cuts the end.
+		// It comes first, because a short screen cuts the end.
+		lines = []string{incompleteList + cmp.Or(s.Error, "devices came and went too fast to be listed")}
 	case len(s.Ports) == 0:
 		return []string{"no RDMA devices"}
 	}
 	bits := func(bytesPerSecond float64) string { return formatBitRate(8 * bytesPerSecond) }
-	return append(lines, table([]column[ratesRow]{
+	rows := ratesRows(s)
+	return append(lines, table(append([]column[ratesRow]{
 		{"DEVICE", left, func(r ratesRow) string { return r.Device }},
 		{"PORT", right, func(r ratesRow) string { return r.port }},
 		{"STATE", left, func(r ratesRow) string { return r.state }},
@@ -123,7 +128,7 @@ func ratesTable(s sample, past history) []string {
 		{"ERR/S", right, func(r ratesRow) string { return ifPresent(r.Errors, formatCount) }},
 		{"HISTORY", optional, func(r ratesRow) string { return past.graph(r.portRates) }},
 		{"NOTE", optional, ratesRow.note},
-	}, ratesRows(s))...)
+	}, netnsColumns(rows, func(r ratesRow) *inventory.NetNS { return r.NetNS })...), rows)...)
 }
 
 // note says which fault counter rises fastest, and why rates are missing or too low.

@@ -8,7 +8,7 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test/released"
 )
 
-// The JSON of show and watch is package inventory's, and is checked there.
+// The JSON of show, qps and watch is package inventory's, and is checked there.
 func TestReleasedFlagsAndJSON(t *testing.T) {
 	lines := slices.Concat(
 		released.JSONKeys[ownersReport](t, "owners", os.ErrInvalid),

@@ -17,12 +17,16 @@ type sample struct {
 	Devices []portRates `json:"devices,omitzero"`
 	// Incomplete is true if a snapshot at either end may lack a device.
 	Incomplete bool `json:"incomplete,omitzero"`
+	// Error says why. It is set only with -netns all, which adds a second possible
+	// cause: a namespace that cannot be read.
+	Error string `json:"error,omitzero"`
 }
 
 // portRates holds rates per second. A nil rate is not known.
 type portRates struct {
-	Device string `json:"device"`
-	Index  uint32 `json:"index"`
+	Device string           `json:"device"`
+	Index  uint32           `json:"index"`
+	NetNS  *inventory.NetNS `json:"netns,omitzero"`
 	// Port and State are nil if no port of the device could be read.
 	Port   *uint32           `json:"port,omitzero"`
 	State  *rdmanl.PortState `json:"state,omitzero"`
@@ -46,7 +50,7 @@ func measure(before, after *inventory.Snapshot) sample {
 	rates := inventory.RatesBetween(before, after)
 	s := sample{Time: after.Time, Seconds: rates.Interval.Seconds(), Ports: []portRates{}}
 	for i, d := range after.Devices {
-		blank := portRates{Device: d.Name, Index: d.Index, Error: errorText(d.Err)}
+		blank := portRates{Device: d.Name, Index: d.Index, NetNS: d.NetNS, Error: errorText(d.Err)}
 		if len(d.Ports) == 0 {
 			s.Ports = append(s.Ports, blank)
 		}

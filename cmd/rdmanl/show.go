@@ -21,7 +21,7 @@ func (in *invocation) show(ctx context.Context) error {
 		return err
 	}
 	defer host.Close()
-	snapshot, listErr := host.Snapshot(ctx)
+	snapshot, listErr := in.snapshot(ctx, host)
 	if snapshot == nil {
 		return listErr
 	}
@@ -66,7 +66,7 @@ func showTable(devices []inventory.Device) []string {
 	ofPCI := func(cell func(inventory.PCI) string) func(portRow) string {
 		return func(r portRow) string { return ifPresent(r.device.PCI, cell) }
 	}
-	return table([]column[portRow]{
+	return table(append([]column[portRow]{
 		{"DEVICE", left, func(r portRow) string { return r.device.Name }},
 		{"PORT", right, ofPort(func(p inventory.Port) string { return fmt.Sprint(p.Number) })},
 		{"STATE", left, func(r portRow) string { return cmp.Or(formatUnused(r.unused), ifPresent(r.port, formatState)) }},
@@ -89,7 +89,7 @@ func showTable(devices []inventory.Device) []string {
 		{"STOPPED COUNTERS", optional, ofPort(func(p inventory.Port) string {
 			return strings.Join(stoppedCounters(p.DescribeCounters()), ", ")
 		})},
-	}, rows)
+	}, netnsColumns(rows, func(r portRow) *inventory.NetNS { return r.device.NetNS })...), rows)
 }
 
 func countUnused(ports []inventory.Port) int {

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"github.com/rdmanl/rdmanl/inventory"
 )
 
 // scaled returns a value in about three digits, and the prefix of its unit.
@@ -46,6 +48,18 @@ func formatBitRate(bitsPerSecond float64) string {
 func formatCount(n float64) string {
 	digits, prefix := scaled(n, 1000, decimalPrefixes...)
 	return digits + prefix
+}
+
+// formatDevice names a device in a sentence: "mlx5_0" in the host's namespace, and
+// "mlx5_0 in /run/netns/a (pod UID)" in another.
+func formatDevice(name string, netns *inventory.NetNS) string {
+	switch {
+	case netns == nil:
+		return name
+	case netns.PodUID != "":
+		return fmt.Sprintf("%s in %s (pod %s)", name, netns.Path, netns.PodUID)
+	}
+	return name + " in " + netns.Path + unlessZero(" (container %s)", shortContainerID(netns.ContainerID))
 }
 
 // unlessZero formats a value, and gives "" for its type's zero.

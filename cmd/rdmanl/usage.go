@@ -21,6 +21,9 @@ type options struct {
 	interval time.Duration
 	count    uint
 	devices  []string
+	// netnsPath is the namespace of -netns. It is empty without the flag, and for all.
+	netnsPath string
+	qpFilter  qpFilter
 }
 
 type command struct {
@@ -38,6 +41,9 @@ const (
 	deviceHelp = "A DEVICE is a device's name (mlx5_0), a PCI address (3b:00.1), a sub-function\n" +
 		"(mlx5_core.sf.4), or a network interface that carries the device's traffic:\n" +
 		"its netdev, a bond (bond0), a VLAN (eth0.10) or anything else above it.\n"
+	netnsHelp = "In exclusive mode a device that was moved into a pod shows only there. -netns all\n" +
+		"reads every network namespace. -netns PATH reads one: /proc/PID/ns/net, or a name\n" +
+		"from 'ip netns'. The command then ends if PATH goes away. Both need root.\n"
 )
 
 // commands lists the subcommands. The first is the default.
@@ -58,6 +64,16 @@ var commands = []*command{
 		details: "Prints the QPs, MRs and other objects of each process and kernel module.\n" +
 			"Processes outside this PID namespace are counted together as (unknown).\n" +
 			"A count that may be too low is shown as 5+, or as ? if none was seen.",
+	},
+	{
+		name: "qps", args: deviceArgs, run: (*invocation).qps,
+		summary: "each QP, with its owner and peer",
+		details: "Prints a line for each QP, with its process, user, and job or pod. A peer's\n" +
+			"address is known only if the RDMA connection manager made the connection.",
+		flags: func(fs *flag.FlagSet, o *options) {
+			fs.Func("state", "only QPs in `STATE`, such as RTS or ERR, in either case", o.qpFilter.setState)
+			fs.Func("pid", "only the QPs of the process `PID`", o.qpFilter.setPID)
+		},
 	},
 	{
 		name: "watch", run: (*invocation).watch, endless: true,
@@ -105,6 +121,7 @@ func (o *options) flagSet(cmd *command) *flag.FlagSet {
 	fs.BoolVar(&o.version, "version", false, "print the version and exit")
 	fs.StringVar(&o.config.SysRoot, "sys", "", "read sysfs at `DIR` (default /sys)")
 	fs.StringVar(&o.config.ProcRoot, "proc", "", "read procfs at `DIR` (default /proc)")
+	fs.Func("netns", "read the network namespace at `PATH`, or all", o.setNetNS)
 	durationFlag(fs, &o.config.Timeout, "timeout", 5*time.Second, "give up on a device that is silent for `DURATION`")
 	if cmd != nil && cmd.flags != nil {
 		cmd.flags(fs, o)
@@ -143,7 +160,7 @@ func (o *options) parse(args []string) (*command, error) {
 	}
 	i := slices.IndexFunc(commands, func(c *command) bool { return c.name == words[0] })
 	if i < 0 {
-		return nil, fmt.Errorf("unknown command %q: use show, owners, watch, rates or gids, and name devices after it", words[0])
+		return nil, fmt.Errorf("unknown command %q: use show, owners, qps, watch, rates or gids, and name devices after it", words[0])
 	}
 	cmd := commands[i]
 
@@ -173,7 +190,7 @@ func (o *options) parse(args []string) (*command, error) {
 func usage(cmd *command) string {
 	var b strings.Builder
 	if cmd == nil {
-		b.WriteString("rdmanl shows this host's RDMA devices. It changes nothing and needs no privilege.\n\n" +
+		b.WriteString("rdmanl shows this host's RDMA devices. It changes nothing. Only -netns needs privilege.\n\n" +
 			"Usage: rdmanl [FLAGS] [COMMAND " + deviceArgs + "]\n\nCommands:\n")
 		for _, c := range commands {
 			fmt.Fprintf(&b, "  %-8s%s\n", c.name, c.summary)
@@ -184,7 +201,7 @@ func usage(cmd *command) string {
 	if cmd == nil || cmd.args != "" {
 		b.WriteString("\n" + deviceHelp)
 	}
-	b.WriteString("\nFlags:\n")
+	b.WriteString("\n" + netnsHelp + "\nFlags:\n")
 	new(options).flagSet(cmd).VisitAll(func(f *flag.Flag) {
 		value, text := flag.UnquoteUsage(f)
 		fmt.Fprintf(&b, "  -%-19s%s\n", f.Name+" "+value, text)
@@ -194,6 +211,7 @@ func usage(cmd *command) string {
 			"  rdmanl show eth0 3b:00.1\n" +
 			"  rdmanl show -details bond0\n" +
 			"  rdmanl owners -json\n" +
+			"  rdmanl qps -netns all -state err\n" +
 			"  rdmanl rates -interval 500ms mlx5_0\n" +
 			"\nRun 'rdmanl COMMAND -h' for more. Exit status: 0, 1 on failure, 2 on wrong usage.\n")
 	}

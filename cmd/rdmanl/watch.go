@@ -33,7 +33,7 @@ func (in *invocation) watch(ctx context.Context) error {
 }
 
 func formatEvent(e inventory.Event, synced bool) string {
-	name := e.Device.Name
+	name := formatDevice(e.Device.Name, e.Device.NetNS)
 	switch e.Type {
 	case inventory.EventAdded:
 		if !synced {
@@ -48,6 +48,8 @@ func formatEvent(e inventory.Event, synced bool) string {
 		return fmt.Sprintf("%s port %d netdev %s, was %s", name, e.Port.Number, cmp.Or(e.Port.Netdev, "-"), cmp.Or(e.OldPort.Netdev, "-"))
 	case inventory.EventPortState:
 		return fmt.Sprintf("%s port %d %s, was %s", name, e.Port.Number, formatState(e.Port), formatState(e.OldPort))
+	case inventory.EventPod:
+		return name + " changed pod or container"
 	case inventory.EventFailing:
 		return fmt.Sprintf("%s failing: %v", name, e.Device.Err)
 	default:

@@ -1,0 +1,78 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/rdmanl/rdmanl/inventory"
+)
+
+// noteElsewhere warns of devices that the command will not show because they are
+// in other network namespaces, and sets in.mayBeElsewhere.
+func (in *invocation) noteElsewhere(ctx context.Context) error {
+	// The first look asks nothing about any device, so a host in shared mode pays
+	// next to nothing.
+	snapshot, err := in.survey(ctx, everyPart)
+	if snapshot == nil {
+		return err
+	}
+	if !snapshot.Exclusive || in.netnsPath != "" {
+		in.mayBeElsewhere = snapshot.Exclusive
+		return nil
+	}
+	// Only sysfs tells the names of the devices that are elsewhere.
+	if snapshot, err = in.survey(ctx, everyPart&^inventory.PartSysfs); snapshot == nil {
+		return err
+	}
+	if note := elsewhereNote(snapshot.Elsewhere, in.config.AllNamespaces); note != "" {
+		in.mayBeElsewhere = true
+		in.warn(note)
+	}
+	return nil
+}
+
+// survey takes one snapshot of all devices, whichever the command line names.
+func (in *invocation) survey(ctx context.Context, omit inventory.Part) (*inventory.Snapshot, error) {
+	config := in.config
+	config.Omit = omit
+	host, err := openHost(config, in.netnsPath)
+	if err != nil {
+		return nil, err
+	}
+	defer host.Close()
+	return host.Snapshot(ctx)
+}
+
+// elsewhereNote returns the warning for exclusive mode, or "" if nothing is hidden.
+func elsewhereNote(elsewhere []string, allNamespaces bool) string {
+	const most = 8
+	names := strings.Join(elsewhere[:min(len(elsewhere), most)], ", ")
+	if len(elsewhere) > most {
+		names += fmt.Sprintf(" and %d more", len(elsewhere)-most)
+	}
+	const mode, cure = "the RDMA namespace mode is exclusive, ", ". To see them, run as root on the host with -netns all"
+	switch {
+	case !allNamespaces && names == "":
+		return mode + "so devices may be in other network namespaces" + cure
+	case !allNamespaces:
+		return mode + "and these devices are in other network namespaces: " + names + cure
+	case names != "":
+		return "these devices are not shown, because they are moving or are in a network namespace " +
+			"that no process or bind mount shows: " + names
+	}
+	return ""
+}
+
+// warnNoDevices explains an empty list of devices.
+func (in *invocation) warnNoDevices() {
+	switch {
+	case !in.mayBeElsewhere:
+		in.warn("no RDMA devices. Load the card's driver, or add a software device: " +
+			"rdma link add rxe0 type rxe netdev NETDEV")
+	case in.config.AllNamespaces:
+		in.warn("no RDMA devices in the network namespaces that were read")
+	default:
+		in.warn("no RDMA devices in this network namespace")
+	}
+}

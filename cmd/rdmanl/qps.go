@@ -1,0 +1,122 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/inventory"
+)
+
+// A qpFilter chooses QPs. The zero value chooses all.
+type qpFilter struct {
+	state *rdmanl.QPState
+	pid   int
+}
+
+// setState takes a state's name in either case, also as verbs and the kernel
+// spell it (IBV_QPS_ERR, IB_QPS_ERR), and ERROR for ERR.
+func (f *qpFilter) setState(text string) error {
+	name := strings.TrimPrefix(strings.TrimPrefix(strings.ToUpper(text), "IBV_QPS_"), "IB_QPS_")
+	if name == "ERROR" {
+		name = rdmanl.QPStateErr.String()
+	}
+	var names []string
+	for state := rdmanl.QPStateReset; state <= rdmanl.QPStateErr; state++ {
+		if name == state.String() {
+			f.state = &state
+			return nil
+		}
+		names = append(names, state.String())
+	}
+	return errors.New("want one of " + strings.Join(names, ", "))
+}
+
+func (f *qpFilter) setPID(text string) error {
+	pid, err := strconv.ParseInt(text, 10, 32)
+	if err != nil || pid <= 0 {
+		return errors.New("want a process's ID, which is a positive number")
+	}
+	f.pid = int(pid)
+	return nil
+}
+
+func (f *qpFilter) matches(qp inventory.QP) bool {
+	return (f.state == nil || qp.State == *f.state) && (f.pid == 0 || qp.Owner.PID == f.pid)
+}
+
+func (in *invocation) qps(ctx context.Context) error {
+	host, err := in.open(ctx, everyPart)
+	if err != nil {
+		return err
+	}
+	defer host.Close()
+	// A device can have no QPs, so their list does not tell whether there are devices.
+	snapshot, err := in.snapshot(ctx, host)
+	if snapshot == nil {
+		return err
+	}
+	if len(snapshot.Devices) == 0 && err == nil && !in.json {
+		in.warnNoDevices()
+		return nil
+	}
+	return in.printQPs(host.QPs(ctx))
+}
+
+// printQPs writes JSON as the QPs come. A table has to wait for its widest cell.
+func (in *invocation) printQPs(qps iter.Seq2[inventory.QP, error]) error {
+	var rows []inventory.QP
+	var failures []error
+	for qp, err := range qps {
+		switch ofDevice := qp.DeviceName != ""; {
+		case !ofDevice && !errors.Is(err, rdmanl.ErrIncomplete):
+			return err
+		case ofDevice && in.excludes(qp.DeviceIndex):
+		case err != nil:
+			failures = append(failures, err)
+		case !in.qpFilter.matches(qp):
+		case in.json:
+			if err := writeJSON(in.stdout, qp, ""); err != nil {
+				return err
+			}
+		default:
+			rows = append(rows, qp)
+		}
+	}
+	var err error
+	if !in.json {
+		err = writeLines(in.stdout, qpsTable(rows)...)
+	}
+	// The errors come last, where a long list does not scroll them away.
+	for _, failure := range failures {
+		in.report(failure)
+	}
+	return err
+}
+
+func qpsTable(qps []inventory.QP) []string {
+	owner := func(qp inventory.QP) inventory.QPOwner { return qp.Owner }
+	return table(slices.Concat(
+		[]column[inventory.QP]{
+			{"DEVICE", left, func(qp inventory.QP) string { return qp.DeviceName }},
+			{"PORT", right, func(qp inventory.QP) string { return unlessZero("%d", qp.Port) }},
+			{"QPN", right, func(qp inventory.QP) string { return fmt.Sprint(qp.QPN) }},
+			{"TYPE", left, func(qp inventory.QP) string { return qp.Type.String() }},
+			{"STATE", left, func(qp inventory.QP) string { return qp.State.String() }},
+		},
+		processColumns(owner),
+		[]column[inventory.QP]{
+			{"PEER", left, func(qp inventory.QP) string { return unlessZero("%v", qp.PeerAddr) }},
+			{"PEER QPN", right, func(qp inventory.QP) string {
+				return ifPresent(qp.RemoteQPN, func(n uint32) string { return fmt.Sprint(n) })
+			}},
+		},
+		workloadColumns(owner),
+		netnsColumns(qps, func(qp inventory.QP) *inventory.NetNS { return qp.NetNS }),
+	), qps)
+}
