@@ -29,13 +29,16 @@ import (
 
 const nobody = 65534
 
+// keepRoot names the variable that makes the command keep its privilege.
+const keepRoot = "RDMANL_TEST_ROOT"
+
 // TestMain runs the command in place of the tests when commandProcess asks it
 // to. Root first gives up its privilege.
 func TestMain(m *testing.M) {
 	if os.Getenv("RDMANL_TEST_MAIN") == "" {
 		os.Exit(m.Run())
 	}
-	if os.Getuid() == 0 {
+	if os.Getuid() == 0 && os.Getenv(keepRoot) == "" {
 		if err := syscall.Setuid(nobody); err != nil {
 			panic(err)
 		}
@@ -60,7 +63,12 @@ type process struct {
 // start runs the command with out as its standard output, which is read from in.
 func start(t *testing.T, in, out *os.File, args ...string) process {
 	cmd := commandProcess(t, args...)
-	cmd.Stdout, cmd.Stderr = out, os.Stderr
+	cmd.Stderr = os.Stderr
+	return startCommand(t, cmd, in, out)
+}
+
+func startCommand(t *testing.T, cmd *exec.Cmd, in, out *os.File) process {
+	cmd.Stdout = out
 	test.Check(t, cmd.Start())
 	t.Cleanup(func() { _, _ = cmd.Wait(), in.Close() })
 	test.Check(t, out.Close())
@@ -198,7 +206,7 @@ func TestBrokenOutputOfEveryCommand(t *testing.T) {
 
 func TestLongestTimeout(t *testing.T) {
 	dev := rdmatest.New(t)
-	for _, args := range []string{"show", "owners", "gids", "rates -count 1 -interval 1ms"} {
+	for _, args := range []string{"show", "owners", "qps", "gids", "rates -count 1 -interval 1ms"} {
 		test.Contains(t, succeed(t, append(strings.Fields(args), "-timeout", time.Duration(math.MaxInt64).String())...), dev.Name)
 	}
 }

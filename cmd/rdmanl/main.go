@@ -76,22 +76,21 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		return in.exitStatus(writeLines(stdout, version.Line("rdmanl")))
 	}
 	in.checkRoots()
+	runCommand := func(ctx context.Context) error {
+		if err := in.noteElsewhere(ctx); err != nil {
+			return err
+		}
+		return cmd.run(in, ctx)
+	}
 	if in.netnsPath != "" {
-		err = in.runInNetNS(ctx, cmd)
+		err = whileNetNSLasts(ctx, in.netnsPath, runCommand)
 	} else {
-		err = in.runCommand(ctx, cmd)
+		err = runCommand(ctx)
 	}
 	if cmd.endless && ctx.Err() != nil {
 		return exitOK
 	}
 	return in.exitStatus(err)
-}
-
-func (in *invocation) runCommand(ctx context.Context, cmd *command) error {
-	if err := in.noteElsewhere(ctx); err != nil {
-		return err
-	}
-	return cmd.run(in, ctx)
 }
 
 // exitStatus prints err, if there is one, and returns the status to exit with.

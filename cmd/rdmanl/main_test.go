@@ -53,6 +53,14 @@ func TestWrongUsage(t *testing.T) {
 		"rates -count 99999999999999999999": "out of range",
 		"watch -interval 9999999h":          "at most 292 years",
 		"-timeout 9999999h":                 "at most 292 years",
+		"-netns=":                           "want all, a path",
+		"show -state err":                   "-state",
+		"qps -state broken":                 "RESET, INIT, RTR, RTS, SQD, SQE, ERR",
+		"qps -state 99":                     "want one of",
+		"qps -state=":                       "want one of",
+		"qps -pid 0":                        "positive number",
+		"qps -pid 4294967297":               "positive number",
+		"qps -pid trainer":                  "positive number",
 		"owners -timeout":                   "needs an argument",
 	} {
 		status, stdout, stderr := invoke(t, strings.Fields(args)...)
@@ -63,8 +71,9 @@ func TestWrongUsage(t *testing.T) {
 
 func TestHelp(t *testing.T) {
 	for args, want := range map[string][]string{
-		"-h":          {"show", "owners", "watch", "rates", "gids", "-json", "Exit status", deviceHelp},
+		"-h":          {"show", "owners", "qps", "watch", "rates", "gids", "-json", "-netns PATH", netnsHelp, "Exit status", deviceHelp},
 		"help gids":   {"Usage: rdmanl gids [FLAGS] [DEVICE ...]", deviceHelp},
+		"qps -h":      {"Usage: rdmanl qps", "-state STATE", "-pid PID", "-netns PATH"},
 		"help":        {"Commands:"},
 		"help rates":  {"Usage: rdmanl rates", "-interval DURATION", "(default 1s)", "-count N"},
 		"watch -help": {"Usage: rdmanl watch [FLAGS]\n", "(default 2s)"},

@@ -87,11 +87,11 @@ const netnsCheckInterval = time.Second
 
 var errNetNSGone = errors.New("stopping, so that the namespace can be freed and its devices can return to the host")
 
-// runInNetNS runs a command for as long as -netns PATH names the same namespace.
+// whileNetNSLasts runs a command for as long as path names the same namespace.
 // An open Host keeps its namespace alive, and the kernel returns a deleted pod's
 // devices to the host only when the namespace is freed (rdma_dev_exit_net).
-func (in *invocation) runInNetNS(ctx context.Context, cmd *command) error {
-	first, err := statNetNS(in.netnsPath)
+func whileNetNSLasts(ctx context.Context, path string, command func(context.Context) error) error {
+	first, err := statNetNS(path)
 	if err != nil {
 		return err
 	}
@@ -104,19 +104,19 @@ func (in *invocation) runInNetNS(ctx context.Context, cmd *command) error {
 				return
 			case <-time.After(netnsCheckInterval):
 			}
-			if now, err := os.Stat(in.netnsPath); err != nil || !os.SameFile(first, now) {
+			if now, err := os.Stat(path); err != nil || !os.SameFile(first, now) {
 				cancel(errNetNSGone)
 			}
 		}
 	}()
-	err = in.runCommand(ctx, cmd)
+	err = command(ctx)
 	if err != nil && errors.Is(context.Cause(ctx), errNetNSGone) {
-		return fmt.Errorf("rdmanl: %q no longer names the same network namespace: %w", in.netnsPath, errNetNSGone)
+		return fmt.Errorf("rdmanl: %q no longer names the same network namespace: %w", path, errNetNSGone)
 	}
 	return err
 }
 
-// closeWithNetNS closes host as soon as runInNetNS finds its namespace gone. The
+// closeWithNetNS closes host as soon as whileNetNSLasts finds its namespace gone. The
 // command itself may be blocked on its output then, as under a pager.
 func closeWithNetNS(ctx context.Context, host *inventory.Host) {
 	context.AfterFunc(ctx, func() {

@@ -1,0 +1,151 @@
+//go:build linux && integration && adapter
+
+package main
+
+// These tests move the test driver's cards into other network namespaces.
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
+	"github.com/rdmanl/rdmanl/inventory"
+)
+
+// startSandbox starts a process in a network namespace of its own, and returns the
+// namespace's path. Any process that waits would do.
+func startSandbox(t *testing.T) (process, string) {
+	in, out, err := os.Pipe()
+	test.Check(t, err)
+	cmd := commandProcess(t, "watch")
+	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
+	p := startCommand(t, cmd, in, out)
+	p.until("watching for changes")
+	return p, fmt.Sprintf("/proc/%d/ns/net", cmd.Process.Pid)
+}
+
+// move sends a card to the namespace at path. An empty name keeps the card's.
+func move(t *testing.T, card *adaptertest.Card, path, name string) {
+	ns := test.Must(os.Open(path))(t)
+	defer ns.Close()
+	test.Check(t, guest.OpenConn(t).SetNetNS(rdmanl.SetNetNSReq{DevIndex: card.Index, NetNSFD: int(ns.Fd()), DevName: name}))
+}
+
+// A host has one card, and a pod another. From Linux 7.3 the two have one name.
+func TestAdapterCardInAPod(t *testing.T) {
+	exclusiveMode(t)
+	home, away := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand), adaptertest.NewCard(t, adaptertest.MLX5InfiniBand)
+	home.AddQPs(t, adaptertest.QPs{First: 1000, Count: 1, Stride: 1, Port: 1, PID: os.Getpid()})
+	away.AddQPs(t, adaptertest.QPs{First: 2000, Count: 2, Stride: 1, Port: 1, PID: os.Getpid()})
+	homeGIDs, awayGIDs := gidsOf(t, home.Name), gidsOf(t, away.Name)
+	test.Equal(t, "the cards have the same GID", homeGIDs[0].Addr == awayGIDs[0].Addr, false)
+	sandbox, path := startSandbox(t)
+	joinCgroup(t, sandbox.cmd.Process.Pid, podCgroup)
+	name := away.Name
+	if guest.KernelAtLeast(7, 3) {
+		name = home.Name
+	}
+	move(t, away, path, name)
+
+	for _, args := range finiteCommands {
+		with := func(more ...string) []string { return append(more, args...) }
+		status, stdout, stderr := invoke(t, args...)
+		test.Equal(t, fmt.Sprint(args, ": status"), status, exitOK)
+		test.Contains(t, stderr, "mode is exclusive", "namespaces: "+name+".")
+		test.Equal(t, fmt.Sprint(args, " speaks of namespaces"), strings.Contains(stdout, "NETNS"), false)
+
+		test.Contains(t, succeed(t, with("-netns", "all")...), home.Name, name, path, podUID)
+		test.Contains(t, succeed(t, with("-netns", "all", "-json")...), `"netns"`, path, podUID)
+		test.Contains(t, succeed(t, with("-netns", path)...), name)
+
+		// A PCI address chooses its own device, whatever else has the name.
+		onlyHome := succeed(t, append(with("-netns", "all"), home.PCIAddress)...)
+		test.Equal(t, fmt.Sprint(args, " of the host's card shows the pod"), strings.Contains(onlyHome, path), false)
+		test.Contains(t, onlyHome, home.Name)
+		onlyAway := succeed(t, append(with("-netns", "all", "-json"), away.PCIAddress)...)
+		matches(t, onlyAway, fmt.Sprintf(`index": ?%d,\s*"(device_name|name|netns)"`, away.Index))
+		onlyAway = succeed(t, append(with("-netns", "all"), away.PCIAddress)...)
+		test.Equal(t, fmt.Sprint(args, " of the pod's card shows the host"), strings.Contains(onlyAway, " host") || strings.Contains(onlyAway, home.PCIAddress), false)
+	}
+
+	const both = `^DEVICE .* NETNS +NETNS POD\n`
+	inPod := " " + path + " +" + podUID + `\n`
+	matches(t, succeed(t, "show", "-netns", "all", home.Name, name), both+`.* `+home.PCIAddress+` .* host +-\n.* `+away.PCIAddress+` .*`+inPod+`$`)
+	matches(t, succeed(t, "show", "-netns", path), `^DEVICE .*\n`+name+` .* `+away.PCIAddress+` .*\n$`)
+	matches(t, succeed(t, "qps", "-netns", "all", "-pid", fmt.Sprint(os.Getpid())), both+`.* 1000 .* host +-\n(.* 200[01] .*`+inPod+`){2}$`)
+	tables := decode[gidsReport](t, "gids", "-netns", "all").Devices
+	test.Equal(t, "GIDs", fmt.Sprint(tables[0].Ports[0].GIDs, tables[1].Ports[0].GIDs), fmt.Sprint(homeGIDs, awayGIDs))
+}
+
+func gidsOf(t *testing.T, device string) []gidEntry {
+	return decode[gidsReport](t, "gids", "-netns", "all", device).Devices[0].Ports[0].GIDs
+}
+
+func TestAdapterWatchFollowsACardIntoAPodAndBack(t *testing.T) {
+	exclusiveMode(t)
+	card := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand)
+	sandbox, path := startSandbox(t)
+	text, stream := startAsRoot(t, "watch", "-netns", "all", "-interval", "50ms"), startAsRoot(t, "-netns", "all", "watch", "-json", "-interval", "50ms")
+	expect := func(line, object string) {
+		t.Helper()
+		text.until(`\d  ` + line)
+		stream.until(object)
+	}
+	expect("watching for changes", `"synced"`)
+	move(t, card, path, "")
+	expect(card.Name+" removed", `"removed"`)
+	expect(card.Name+" in "+path+" added", `"added".*"path":"`+path)
+	joinCgroup(t, sandbox.cmd.Process.Pid, podCgroup)
+	inPod := card.Name + " in " + path + ` \(pod ` + podUID + `\) `
+	expect(inPod+"changed pod", `"type":"pod".*`+podUID)
+
+	// A command that reads the pod's namespace alone must not keep the card there.
+	rates := startAsRoot(t, "rates", "-netns", path, "-interval", "200ms")
+	rates.until(card.Name)
+	sandbox.stop(os.Interrupt)
+	rates.until("no longer names")
+	expect(card.Name+" in .* removed", `"removed"`)
+	expect(card.Name+" added", `"added".*"name":"`+card.Name+`","node_type"`)
+	text.stop(os.Interrupt)
+	stream.stop(os.Interrupt)
+}
+
+func TestAdapterCardInAHiddenNamespace(t *testing.T) {
+	exclusiveMode(t)
+	card := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand)
+	path := addNetNS(t, "blue")
+	move(t, card, path, "")
+	status, _, stderr := invoke(t, "show", card.Name)
+	test.Equal(t, "status for a device that is elsewhere", status, exitFailure)
+	test.Contains(t, stderr, "namespaces: "+card.Name+".", "-netns all")
+	test.Contains(t, succeed(t, "gids", "-netns", "all"), card.Name, "netns/blue")
+
+	// From here on, only a descriptor holds the namespace.
+	ns := test.Must(os.Open(path))(t)
+	defer ns.Close()
+	guest.IP(t, "netns delete blue")
+	status, stdout, stderr := invoke(t, "-netns", "all")
+	test.Equal(t, "status and output", fmt.Sprint(status, stdout), "0")
+	test.Contains(t, stderr, "no process or bind mount shows: "+card.Name, "no RDMA devices in the network namespaces that were read")
+}
+
+// The device stands for one that moved, or whose path passed to another
+// namespace, between the list and the reading of its GIDs.
+func TestAdapterGIDsAreNeverANamesakes(t *testing.T) {
+	card := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand)
+	var stderr strings.Builder
+	in := invocation{stderr: &stderr}
+	in.config.AllNamespaces = true
+	got := in.readGIDs(t.Context(), nil, inventory.Device{
+		Index: card.Index + 1, Name: card.Name, NetNS: &inventory.NetNS{Path: "/proc/self/ns/net"}, Ports: []inventory.Port{{Number: 1}},
+	})
+	test.Equal(t, "ports", got.Ports, nil)
+	test.Equal(t, "the command fails", in.failed, true)
+	test.Contains(t, stderr.String(), "was moved")
+}
