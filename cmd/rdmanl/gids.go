@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"time"
@@ -94,7 +95,12 @@ func (in *invocation) readGIDs(ctx context.Context, host *inventory.Host, d inve
 func (in *invocation) openNamespaceOf(ctx context.Context, d inventory.Device) (*inventory.Host, error) {
 	config := in.config
 	config.AllNamespaces, config.Omit = false, everyPart
-	host, err := openHost(config, ifPresent(d.NetNS, func(ns inventory.NetNS) string { return ns.Path }))
+	// The host's namespace is that of PID 1, which need not be this process's.
+	path := filepath.Join(cmp.Or(config.ProcRoot, "/proc"), "1/ns/net")
+	if d.NetNS != nil {
+		path = d.NetNS.Path
+	}
+	host, err := openHost(config, path)
 	if err != nil {
 		return nil, err
 	}

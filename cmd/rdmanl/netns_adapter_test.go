@@ -81,6 +81,12 @@ func TestAdapterCardInAPod(t *testing.T) {
 	matches(t, succeed(t, "qps", "-netns", "all", "-pid", fmt.Sprint(os.Getpid())), both+`.* 1000 .* host +-\n(.* 200[01] .*`+inPod+`){2}$`)
 	tables := decode[gidsReport](t, "gids", "-netns", "all").Devices
 	test.Equal(t, "GIDs", fmt.Sprint(tables[0].Ports[0].GIDs, tables[1].Ports[0].GIDs), fmt.Sprint(homeGIDs, awayGIDs))
+
+	// A container that sees the host's processes need not be in the host's network.
+	outsider := commandProcess(t, "gids", "-netns", "all")
+	outsider.Env, outsider.Stderr = append(outsider.Env, keepRoot+"=1"), os.Stderr
+	outsider.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
+	test.Equal(t, "GIDs from a third namespace", string(test.Must(outsider.Output())(t)), succeed(t, "gids", "-netns", "all"))
 }
 
 func gidsOf(t *testing.T, device string) []gidEntry {
