@@ -46,9 +46,8 @@ func (f *qpFilter) setPID(text string) error {
 	return nil
 }
 
-func (f *qpFilter) matches(qp inventory.QP) bool {
-	return (f.state == nil || qp.State == *f.state) && (f.pid == 0 || qp.Owner.PID == f.pid)
-}
+func (f *qpFilter) matchesState(qp inventory.QP) bool { return f.state == nil || qp.State == *f.state }
+func (f *qpFilter) matchesPID(qp inventory.QP) bool   { return f.pid == 0 || qp.Owner.PID == f.pid }
 
 func (in *invocation) qps(ctx context.Context) error {
 	host, err := in.open(ctx, everyPart)
@@ -72,6 +71,7 @@ func (in *invocation) qps(ctx context.Context) error {
 func (in *invocation) printQPs(qps iter.Seq2[inventory.QP, error]) error {
 	var rows []inventory.QP
 	var failures []error
+	ownerless := 0 // QPs that -pid left out, though they may be that process's
 	for qp, err := range qps {
 		switch ofDevice := qp.DeviceName != ""; {
 		case !ofDevice && !errors.Is(err, rdmanl.ErrIncomplete):
@@ -79,7 +79,11 @@ func (in *invocation) printQPs(qps iter.Seq2[inventory.QP, error]) error {
 		case ofDevice && in.excludes(qp.DeviceIndex):
 		case err != nil:
 			failures = append(failures, err)
-		case !in.qpFilter.matches(qp):
+		case !in.qpFilter.matchesState(qp):
+		case !in.qpFilter.matchesPID(qp):
+			if qp.Owner.Kind == inventory.OwnerUnknown {
+				ownerless++
+			}
 		case in.json:
 			if err := writeJSON(in.stdout, qp, ""); err != nil {
 				return err
@@ -92,7 +96,10 @@ func (in *invocation) printQPs(qps iter.Seq2[inventory.QP, error]) error {
 	if !in.json {
 		err = writeLines(in.stdout, qpsTable(rows)...)
 	}
-	// The errors come last, where a long list does not scroll them away.
+	// The messages come last, where a long list does not scroll them away.
+	if ownerless > 0 {
+		in.warn(fmt.Sprintf("-pid left out QPs whose owner is not known, %d in all. Without -pid they show as (unknown)", ownerless))
+	}
 	for _, failure := range failures {
 		in.report(failure)
 	}

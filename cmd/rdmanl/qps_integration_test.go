@@ -56,7 +56,9 @@ func listQPs(t *testing.T, args ...string) (qps []inventory.QP) {
 
 func TestQPsAndOwnersNameJobsAndPods(t *testing.T) {
 	dev, other := rdmatest.New(t), rdmatest.New(t)
-	job, pod := holder.Start(t, dev, "train\x1b", 3, 0), holder.Start(t, dev, "serve", 2, 0)
+	// Linux 5.10 reports a QP under the thread that made its PD, which in a holder has
+	// exited. An MR then tells whose the PD is.
+	job, pod := holder.Start(t, dev, "train\x1b", 3, 1), holder.Start(t, dev, "serve", 2, 1)
 	joinCgroup(t, job.PID, "/system.slice/slurmstepd.scope/job_77/step_0/user/task_0")
 	joinCgroup(t, pod.PID, podCgroup)
 	me := strconv.Itoa(os.Getuid())

@@ -47,6 +47,26 @@ func TestQPsTable(t *testing.T) {
 	})
 }
 
+func TestPIDSaysWhatItCannotRuleOut(t *testing.T) {
+	var stdout, stderr strings.Builder
+	in := invocation{stdout: &stdout, stderr: &stderr}
+	test.Check(t, test.ErrOf(in.parse(strings.Fields("qps -json -pid 42 -state err"))))
+	test.Check(t, in.printQPs(func(yield func(inventory.QP, error) bool) {
+		for _, state := range []rdmanl.QPState{rdmanl.QPStateRTS, rdmanl.QPStateErr} {
+			for _, owner := range []inventory.QPOwner{
+				{Kind: inventory.OwnerUnknown}, {Kind: inventory.OwnerKernel},
+				{Kind: inventory.OwnerProcess, PID: 41}, {Kind: inventory.OwnerProcess, PID: 42},
+			} {
+				if !yield(inventory.QP{DeviceName: "a", Type: rdmanl.QPTypeRC, State: state, Owner: owner}, nil) {
+					return
+				}
+			}
+		}
+	}))
+	test.Equal(t, "QPs", stdout.String(), `{"device_index":0,"device_name":"a","qpn":0,"type":"RC","state":"ERR","owner":{"kind":"process","pid":42}}`+"\n")
+	test.Contains(t, stderr.String(), "owner is not known, 1 in all")
+}
+
 func TestQPsOutlastAFailingDevice(t *testing.T) {
 	type entry struct {
 		qp  inventory.QP
