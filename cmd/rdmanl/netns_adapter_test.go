@@ -11,47 +11,28 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/inventory"
 )
 
-// startSandbox starts a process in a network namespace of its own, and returns the
-// namespace's path. Any process that waits would do.
-func startSandbox(t *testing.T) (process, string) {
-	in, out, err := os.Pipe()
-	test.Check(t, err)
-	cmd := commandProcess(t, "watch")
-	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
-	p := startCommand(t, cmd, in, out)
-	p.until("watching for changes")
-	return p, fmt.Sprintf("/proc/%d/ns/net", cmd.Process.Pid)
-}
-
-// move sends a card to the namespace at path. An empty name keeps the card's.
-func move(t *testing.T, card *adaptertest.Card, path, name string) {
-	ns := test.Must(os.Open(path))(t)
-	defer ns.Close()
-	test.Check(t, guest.OpenConn(t).SetNetNS(rdmanl.SetNetNSReq{DevIndex: card.Index, NetNSFD: int(ns.Fd()), DevName: name}))
-}
-
 // A host has one card, and a pod another. From Linux 7.3 the two have one name.
 func TestAdapterCardInAPod(t *testing.T) {
-	exclusiveMode(t)
+	guest.ExclusiveMode(t)
 	home, away := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand), adaptertest.NewCard(t, adaptertest.MLX5InfiniBand)
 	home.AddQPs(t, adaptertest.QPs{First: 1000, Count: 1, Stride: 1, Port: 1, PID: os.Getpid()})
 	away.AddQPs(t, adaptertest.QPs{First: 2000, Count: 2, Stride: 1, Port: 1, PID: os.Getpid()})
 	homeGIDs, awayGIDs := gidsOf(t, home.Name), gidsOf(t, away.Name)
 	test.Equal(t, "the cards have the same GID", homeGIDs[0].Addr == awayGIDs[0].Addr, false)
-	sandbox, path := startSandbox(t)
-	joinCgroup(t, sandbox.cmd.Process.Pid, podCgroup)
+	pod := guest.NewPod(t)
+	path := pod.NetNS
+	guest.JoinCgroup(t, pod.PID, podCgroup)
 	name := away.Name
 	if guest.KernelAtLeast(7, 3) {
 		name = home.Name
 	}
-	move(t, away, path, name)
+	guest.Move(t, away.Index, path, name)
 
 	for _, args := range finiteCommands {
 		with := func(more ...string) []string { return append(more, args...) }
@@ -94,9 +75,10 @@ func gidsOf(t *testing.T, device string) []gidEntry {
 }
 
 func TestAdapterWatchFollowsACardIntoAPodAndBack(t *testing.T) {
-	exclusiveMode(t)
+	guest.ExclusiveMode(t)
 	card := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand)
-	sandbox, path := startSandbox(t)
+	pod := guest.NewPod(t)
+	path := pod.NetNS
 	text, stream := startAsRoot(t, "watch", "-netns", "all", "-interval", "50ms"), startAsRoot(t, "-netns", "all", "watch", "-json", "-interval", "50ms")
 	expect := func(line, object string) {
 		t.Helper()
@@ -104,17 +86,17 @@ func TestAdapterWatchFollowsACardIntoAPodAndBack(t *testing.T) {
 		stream.until(object)
 	}
 	expect("watching for changes", `"synced"`)
-	move(t, card, path, "")
+	guest.Move(t, card.Index, path, "")
 	expect(card.Name+" removed", `"removed"`)
 	expect(card.Name+" in "+path+" added", `"added".*"path":"`+path)
-	joinCgroup(t, sandbox.cmd.Process.Pid, podCgroup)
+	guest.JoinCgroup(t, pod.PID, podCgroup)
 	inPod := card.Name + " in " + path + ` \(pod ` + podUID + `\) `
 	expect(inPod+"changed pod", `"type":"pod".*`+podUID)
 
 	// A command that reads the pod's namespace alone must not keep the card there.
 	rates := startAsRoot(t, "rates", "-netns", path, "-interval", "200ms")
 	rates.until(card.Name)
-	sandbox.stop(os.Interrupt)
+	pod.Stop()
 	rates.until("no longer names")
 	expect(card.Name+" in .* removed", `"removed"`)
 	expect(card.Name+" added", `"added".*"name":"`+card.Name+`","node_type"`)
@@ -123,10 +105,10 @@ func TestAdapterWatchFollowsACardIntoAPodAndBack(t *testing.T) {
 }
 
 func TestAdapterCardInAHiddenNamespace(t *testing.T) {
-	exclusiveMode(t)
+	guest.ExclusiveMode(t)
 	card := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand)
 	path := addNetNS(t, "blue")
-	move(t, card, path, "")
+	guest.Move(t, card.Index, path, "")
 	status, _, stderr := invoke(t, "show", card.Name)
 	test.Equal(t, "status for a device that is elsewhere", status, exitFailure)
 	test.Contains(t, stderr, "namespaces: "+card.Name+".", "-netns all")

@@ -5,14 +5,11 @@ package main
 // These tests need the ip program. They move no device, so they run on every kernel.
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"strings"
-	"syscall"
 	"testing"
 
-	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/inventory"
@@ -21,24 +18,6 @@ import (
 
 // finiteCommands has each command but watch, with the flags that make it end.
 var finiteCommands = [][]string{{"show"}, {"show", "-details"}, {"owners"}, {"qps"}, {"gids"}, {"rates", "-count", "1", "-interval", "1ms"}}
-
-// setMode waits until no other network namespace exists.
-func setMode(t *testing.T, conn *rdmanl.Conn, shared bool) {
-	test.Eventually(t, "the other namespaces to go", func() bool {
-		err := conn.SetNetNSMode(rdmanl.SetNetNSModeReq{NetNSShared: shared})
-		if !errors.Is(err, syscall.EBUSY) {
-			test.Check(t, err)
-		}
-		return err == nil
-	})
-}
-
-func exclusiveMode(t *testing.T) {
-	guest.Require(t)
-	conn := guest.OpenConn(t)
-	setMode(t, conn, false)
-	t.Cleanup(func() { setMode(t, conn, true) })
-}
 
 // addNetNS makes a namespace as `ip netns` does, and returns its path.
 func addNetNS(t *testing.T, name string) string {
@@ -67,7 +46,7 @@ func TestExclusiveModeIsTold(t *testing.T) {
 	_, _, stderr := invoke(t)
 	test.Contains(t, stderr, "Load the card's driver")
 
-	exclusiveMode(t)
+	guest.ExclusiveMode(t)
 	addNetNS(t, "empty")
 	for _, args := range append(finiteCommands, []string{"show", "absent"}, []string{"-json"}) {
 		status, _, stderr := invoke(t, args...)
@@ -115,7 +94,7 @@ func TestNetNSWithoutPrivilege(t *testing.T) {
 }
 
 func TestADeletedNamespaceIsLetGo(t *testing.T) {
-	exclusiveMode(t)
+	guest.ExclusiveMode(t)
 	addNetNS(t, "blue")
 	watch := startAsRoot(t, "watch", "-netns", "blue", "-interval", "1h")
 	watch.until("watching for changes")
@@ -137,7 +116,7 @@ func TestADeletedNamespaceIsLetGo(t *testing.T) {
 	watch.until("no longer names the same network namespace")
 	_ = watch.cmd.Wait() // The status is checked next.
 	test.Equal(t, "status of watch", watch.cmd.ProcessState.ExitCode(), exitFailure)
-	setMode(t, guest.OpenConn(t), true) // The mode cannot change while the namespace lives.
+	guest.SetNetNSMode(t, guest.OpenConn(t), true) // The mode cannot change while the namespace lives.
 	close(blocked)
 	test.Equal(t, "status of rates", <-status, exitFailure)
 	test.Contains(t, stderr.String(), "no longer names")
