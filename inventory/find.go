@@ -39,7 +39,7 @@ import (
 // matches [rdmanl.ErrIncomplete] and the cause, and comes with the devices that do
 // match.
 func (h *Host) Find(ctx context.Context, query string) ([]Device, error) {
-	listed, listErr := h.list(ctx, h.config.Omit)
+	listed, listErr := h.list(ctx, listOptions{withSysfs: h.config.Omit&PartSysfs == 0})
 	defer listed.close()
 	if listFailed(listErr) {
 		return nil, listErr

@@ -42,7 +42,7 @@ const (
 // matches [errors.ErrUnsupported]. A missing device or port matches
 // [os.ErrNotExist]. If any entry cannot be read, no entry is returned.
 func (h *Host) GIDs(ctx context.Context, device string, port uint32) ([]GID, error) {
-	return readPort(ctx, h, jobGIDs, device, port, 0, func(step stepFunc, d listedDevice) ([]GID, error) {
+	return readPort(ctx, h, jobGIDs, device, port, listOptions{withSysfs: true}, func(step stepFunc, d listedDevice) ([]GID, error) {
 		return h.readWholeGIDs(step, d, port)
 	})
 }
@@ -60,7 +60,7 @@ func (h *Host) RoCEv2Index(ctx context.Context, device string, port uint32, addr
 	if !addr.IsValid() {
 		return 0, errorOf(os.ErrInvalid, "inventory: RoCEv2Index needs an address")
 	}
-	return readPort(ctx, h, jobRoCEv2Index, device, port, 0, func(step stepFunc, d listedDevice) (int, error) {
+	return readPort(ctx, h, jobRoCEv2Index, device, port, listOptions{withSysfs: true}, func(step stepFunc, d listedDevice) (int, error) {
 		gids, err := h.readWholeGIDs(step, d, port)
 		if err != nil {
 			return 0, err

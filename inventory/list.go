@@ -43,14 +43,20 @@ type listing struct {
 // close ignores errors, since nothing was written.
 func (l listing) close() { _ = l.opened.Close() }
 
+// listOptions say what a listing needs beside netlink's list.
+type listOptions struct {
+	withSysfs     bool // listedDevice.sys
+	withElsewhere bool
+}
+
 // list finds the devices. With [rdmanl.ErrIncomplete] it returns those it is sure of.
-// The caller must close the listing, even after an error. Of omit, only PartSysfs counts.
-func (h *Host) list(ctx context.Context, omit Part) (listing, error) {
+// The caller must close the listing, even after an error.
+func (h *Host) list(ctx context.Context, options listOptions) (listing, error) {
 	opened := new(closers)
 	// The list needs the watchdog too: ib_enum_all_devs waits for devices_rwsem,
 	// which a stuck driver can hold.
 	found, err := readDevice(ctx, h, jobList, listedDevice{}, func(step stepFunc, _ listedDevice) (listing, error) {
-		l := lister{host: h, step: step, opened: opened, withSysfs: omit&PartSysfs == 0}
+		l := lister{host: h, step: step, opened: opened, listOptions: options}
 		err := l.run()
 		return listing{devices: l.devices, exclusive: l.exclusive, elsewhere: l.elsewhere}, err
 	})
@@ -70,10 +76,10 @@ func (h *Host) filtersOut(name string) bool { return h.config.Filter != nil && !
 
 // A lister makes one listing.
 type lister struct {
-	host      *Host
-	step      stepFunc
-	opened    *closers
-	withSysfs bool
+	host   *Host
+	step   stepFunc
+	opened *closers
+	listOptions
 
 	// seqnum is the number of the last uevent before anything was listed, or "" if it
 	// is not known.
@@ -100,7 +106,7 @@ func (l *lister) run() error {
 		return err
 	}
 	l.exclusive = !settings.NetNSShared
-	if l.exclusive && l.withSysfs {
+	if l.exclusive && l.withElsewhere {
 		l.uverbsNodes() // They must be read before the devices are listed: see unlisted.
 	}
 	if all {
@@ -108,7 +114,7 @@ func (l *lister) run() error {
 	} else {
 		_, err = l.add(home, nil)
 	}
-	if l.exclusive && l.withSysfs && !listFailed(err) {
+	if l.exclusive && l.withElsewhere && !listFailed(err) {
 		l.elsewhere = l.unlisted()
 	}
 	return err
@@ -169,8 +175,8 @@ func listFailed(listErr error) bool {
 var errAmbiguousName = errorOf(os.ErrInvalid, "set Config.NetNS to choose one")
 
 // lookup returns the device of that name. The caller must call done, even after an error.
-func (h *Host) lookup(ctx context.Context, name string, omit Part) (_ listedDevice, done func(), _ error) {
-	l, err := h.list(ctx, omit)
+func (h *Host) lookup(ctx context.Context, name string, options listOptions) (_ listedDevice, done func(), _ error) {
+	l, err := h.list(ctx, options)
 	named := withName(l.devices, name)
 	switch {
 	case len(named) > 1:

@@ -20,7 +20,7 @@ import (
 // ends or the device hangs, a request already sent can still take effect.
 func (h *Host) SetOptionalCounters(ctx context.Context, device string, port uint32, on map[string]bool) error {
 	on = maps.Clone(on) // the read can outlive this call
-	_, err := readPort(ctx, h, jobOptionalCounters, device, port, PartSysfs, func(step stepFunc, d listedDevice) (struct{}, error) {
+	_, err := readPort(ctx, h, jobOptionalCounters, device, port, listOptions{}, func(step stepFunc, d listedDevice) (struct{}, error) {
 		return struct{}{}, setOptionalCounters(step, d, port, on)
 	})
 	return err

@@ -102,7 +102,7 @@ func CompareOwners(a, b Owner) int {
 // that passes the filter. It needs no privilege, but sees only the processes
 // of the caller's PID namespace. Errors and ctx work as in [Host.Snapshot].
 func (h *Host) Owners(ctx context.Context) ([]DeviceOwners, error) {
-	listed, listErr := h.list(ctx, PartSysfs)
+	listed, listErr := h.list(ctx, listOptions{})
 	defer listed.close()
 	if listFailed(listErr) {
 		return nil, listErr

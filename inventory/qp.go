@@ -96,7 +96,7 @@ type deviceQPs struct {
 // readAllQPs returns the devices' QPs, and the error of the list of devices. It has let
 // go of their namespaces by then, so a slow loop does not keep a deleted pod's alive.
 func (h *Host) readAllQPs(ctx context.Context) ([]deviceQPs, error) {
-	listed, listErr := h.list(ctx, PartSysfs)
+	listed, listErr := h.list(ctx, listOptions{})
 	defer listed.close()
 	if listFailed(listErr) {
 		return nil, listErr

@@ -83,8 +83,8 @@ func readDevice[T any](ctx context.Context, h *Host, j job, d listedDevice, read
 }
 
 // readPort is readDevice for the device of that name, if it has the port.
-func readPort[T any](ctx context.Context, h *Host, j job, name string, port uint32, omit Part, read func(stepFunc, listedDevice) (T, error)) (T, error) {
-	d, done, err := h.lookup(ctx, name, omit)
+func readPort[T any](ctx context.Context, h *Host, j job, name string, port uint32, options listOptions, read func(stepFunc, listedDevice) (T, error)) (T, error) {
+	d, done, err := h.lookup(ctx, name, options)
 	defer done()
 	if err == nil {
 		err = checkPort(d.Device, port)

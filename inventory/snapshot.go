@@ -22,7 +22,7 @@ type Snapshot struct {
 	Exclusive bool `json:"exclusive,omitzero"`
 	// Elsewhere holds the sorted names of the devices that pass the filter and are in
 	// namespaces that were not read. Only a device's uverbs node gives it away, so
-	// Elsewhere is nil without sysfs or ib_uverbs.
+	// Elsewhere is nil without sysfs or ib_uverbs. [Config.Omit] does not affect it.
 	Elsewhere []string `json:"elsewhere,omitzero"`
 }
 
@@ -36,7 +36,7 @@ type Snapshot struct {
 // or a network namespace could not be read.
 func (h *Host) Snapshot(ctx context.Context) (*Snapshot, error) {
 	start := time.Now()
-	listed, listErr := h.list(ctx, h.config.Omit)
+	listed, listErr := h.list(ctx, listOptions{withSysfs: h.config.Omit&PartSysfs == 0, withElsewhere: true})
 	defer listed.close()
 	if listFailed(listErr) {
 		return nil, listErr

@@ -40,7 +40,7 @@ func (h *Host) WaitActive(ctx context.Context, device string, port uint32) error
 
 // readPortState reports an error as fatal if waiting would not cure it.
 func (h *Host) readPortState(ctx context.Context, device string, port uint32) (_ rdmanl.Port, fatal bool, _ error) {
-	d, done, err := h.lookup(ctx, device, PartSysfs)
+	d, done, err := h.lookup(ctx, device, listOptions{})
 	defer done()
 	if err != nil {
 		return rdmanl.Port{}, errors.Is(err, errAmbiguousName), err

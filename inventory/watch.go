@@ -105,7 +105,7 @@ type watcher struct {
 // poll reads the devices and returns what has changed.
 func (w *watcher) poll(ctx context.Context, registered []rdmanl.Event) ([]Event, error) {
 	h := w.host
-	listed, listErr := h.list(ctx, PartSysfs)
+	listed, listErr := h.list(ctx, listOptions{})
 	devices := h.describe(ctx, jobPortStates, listed.devices, partDetails)
 	listed.close()
 	if err := h.ended(ctx); err != nil {

@@ -5,6 +5,7 @@ import (
 	"os/user"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/rdmanl/rdmanl/inventory"
 )
@@ -67,7 +68,12 @@ func workloadColumns[R any](owner func(R) inventory.QPOwner) []column[R] {
 }
 
 // shortContainerID gives as many digits as docker does.
-func shortContainerID(id string) string { return fmt.Sprintf("%.12s", id) }
+func shortContainerID(id string) string {
+	if strings.Trim(id, "0123456789abcdef") != "" {
+		return id // It is an LXC name or an ECS ID, whose end matters.
+	}
+	return fmt.Sprintf("%.12s", id)
+}
 
 // userNames remembers the names of users, since each lookup reads /etc/passwd or
 // asks a directory server.

@@ -4,16 +4,21 @@ import (
 	"context"
 	"fmt"
 	"strings"
-
-	"github.com/rdmanl/rdmanl/inventory"
 )
 
 // noteElsewhere warns of devices that the command will not show because they are
 // in other network namespaces, and sets in.mayBeElsewhere.
 func (in *invocation) noteElsewhere(ctx context.Context) error {
-	// The first look asks nothing about any device, so a host in shared mode pays
-	// next to nothing.
-	snapshot, err := in.survey(ctx, everyPart)
+	// The snapshot covers all devices, whichever the command line names, but asks
+	// nothing about any of them.
+	config := in.config
+	config.Omit = everyPart
+	host, err := openHost(config, in.netnsPath)
+	if err != nil {
+		return err
+	}
+	defer host.Close()
+	snapshot, err := host.Snapshot(ctx)
 	if snapshot == nil {
 		return err
 	}
@@ -21,27 +26,11 @@ func (in *invocation) noteElsewhere(ctx context.Context) error {
 		in.mayBeElsewhere = snapshot.Exclusive
 		return nil
 	}
-	// Only sysfs tells the names of the devices that are elsewhere.
-	if snapshot, err = in.survey(ctx, everyPart&^inventory.PartSysfs); snapshot == nil {
-		return err
-	}
 	if note := elsewhereNote(snapshot.Elsewhere, in.config.AllNamespaces); note != "" {
 		in.mayBeElsewhere = true
 		in.warn(note)
 	}
 	return nil
-}
-
-// survey takes one snapshot of all devices, whichever the command line names.
-func (in *invocation) survey(ctx context.Context, omit inventory.Part) (*inventory.Snapshot, error) {
-	config := in.config
-	config.Omit = omit
-	host, err := openHost(config, in.netnsPath)
-	if err != nil {
-		return nil, err
-	}
-	defer host.Close()
-	return host.Snapshot(ctx)
 }
 
 // elsewhereNote returns the warning for exclusive mode, or "" if nothing is hidden.

@@ -332,3 +332,10 @@ func TestScreenRedrawsWhatFits(t *testing.T) {
 	test.Check(t, s.draw([]string{"\x1b"}))
 	test.Equal(t, "second frame", out.String(), "\x1b[3A\x1b[?7l\r\x1b[K\\x1b\n\x1b[?7h\x1b[J")
 }
+
+func TestOnlyHexadecimalContainerIDsAreShortened(t *testing.T) {
+	ecs := strings.Repeat("a", 32) + "-1234567890"
+	for id, want := range map[string]string{strings.Repeat("a", 64): strings.Repeat("a", 12), ecs: ecs, "training-node-17": "training-node-17"} {
+		test.Equal(t, id, shortContainerID(id), want)
+	}
+}
