@@ -3,7 +3,6 @@ package exporter
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -27,13 +26,19 @@ type Config struct {
 	// Inventory says which devices to read, which parts of them, and where sysfs
 	// and procfs are. An omitted part has no series. Keep its NetNS, if any, open
 	// until Close. With its NetdevCounters, those that pass
-	// [inventory.IsRoCEHealthCounter] get series.
+	// [inventory.IsRoCEHealthCounter] get series. With its AllNamespaces, each
+	// series of a device also has the labels netns and pod_uid. Its Transient is
+	// always taken to be true.
 	Inventory inventory.Config
 
-	// Owners adds the QPs, MRs and registered bytes of each command and
-	// container. Every collection then lists all objects of all devices. Only
+	// Owners adds the QPs, MRs and registered bytes of each command, container
+	// and Slurm job. Every collection then lists all objects of all devices. Only
 	// processes in the caller's PID namespace can be named.
 	Owners bool
+	// QPStates adds the number of each owner's QPs in each state, and ranks owners
+	// by their QPs in the error state first. It implies Owners, and asks the kernel
+	// nothing more.
+	QPStates bool
 	// OwnerLimit is how many owners of each device get series of their own. The
 	// rest share one row. Zero means DefaultOwnerLimit.
 	OwnerLimit int
@@ -48,6 +53,13 @@ type Config struct {
 	Logger *slog.Logger
 }
 
+// host is what this package uses of [inventory.Host].
+type host interface {
+	Snapshot(context.Context) (*inventory.Snapshot, error)
+	Owners(context.Context) ([]inventory.DeviceOwners, error)
+	Close() error
+}
+
 // A Collector is a [prometheus.Collector] that reads the kernel afresh at each
 // collection. A collection never fails as a whole: rdma_scrape_success and
 // rdma_device_scrape_success show what could not be read. It is safe for
@@ -55,7 +67,7 @@ type Config struct {
 // faults start at zero.
 type Collector struct {
 	config          Config
-	opener          *opener
+	host            host
 	devices, owners *source
 	faults          faultTotals
 }
@@ -63,8 +75,10 @@ type Collector struct {
 // NewCollector returns a Collector. A nil config means the defaults, and a
 // negative number in it is an error that matches [os.ErrInvalid].
 //
-// A kernel without RDMA is no error: the Collector reports that, and tries
-// again at each collection. Each try can make the kernel load ib_core.
+// A kernel without RDMA is no error: the Collector reports that, and tries again at
+// each collection. It loads no kernel module, and pins none between collections unless
+// a request is stuck in a driver. It needs no privilege, except for
+// [inventory.Config.AllNamespaces]: the error then matches [os.ErrPermission].
 func NewCollector(config *Config) (*Collector, error) {
 	return newCollector(*cmp.Or(config, &Config{}), func(c *inventory.Config) (host, error) { return inventory.Open(c) })
 }
@@ -76,31 +90,31 @@ func newCollector(config Config, open func(*inventory.Config) (host, error)) (*C
 	config.OwnerLimit = cmp.Or(config.OwnerLimit, DefaultOwnerLimit)
 	config.Timeout = cmp.Or(config.Timeout, DefaultTimeout)
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
+	config.Owners = config.Owners || config.QPStates
 	config.Inventory.Omit |= inventory.PartNodes // no metric shows them
+	config.Inventory.Transient = true
 
-	c := &Collector{
-		config: config,
-		opener: &opener{open: func() (host, error) { return open(&config.Inventory) }},
-	}
-	c.devices = &source{name: "devices", logger: config.Logger, read: func(ctx context.Context, h host, out sink) ([]deviceStatus, error) {
-		return readDevices(ctx, h, out, &c.faults)
-	}}
-	c.owners = &source{name: "owners", logger: config.Logger, read: func(ctx context.Context, h host, out sink) ([]deviceStatus, error) {
-		return readOwners(ctx, h, out, config.OwnerLimit)
-	}}
-	if _, err := c.opener.get(context.Background()); err != nil && !errors.Is(err, errors.ErrUnsupported) {
+	h, err := open(&config.Inventory)
+	if err != nil {
 		return nil, fmt.Errorf("exporter: %w", err)
 	}
+	c := &Collector{config: config, host: h}
+	c.devices = &source{name: "devices", logger: config.Logger, read: func(ctx context.Context, out sink) ([]deviceStatus, error) {
+		return readDevices(ctx, h, out, &c.faults)
+	}}
+	c.owners = &source{name: "owners", logger: config.Logger, read: func(ctx context.Context, out sink) ([]deviceStatus, error) {
+		return readOwners(ctx, h, out, &c.config)
+	}}
 	return c, nil
 }
 
 // Close releases the Collector. Later collections report failure.
-func (c *Collector) Close() error { return c.opener.close() }
+func (c *Collector) Close() error { return c.host.Close() }
 
 // Describe implements [prometheus.Collector].
 func (c *Collector) Describe(ch chan<- *prometheus.Desc) {
 	for _, f := range families {
-		ch <- f.desc
+		ch <- f.layout(c.config.Inventory.AllNamespaces).desc
 	}
 }
 
@@ -122,22 +136,19 @@ type contextCollector struct {
 
 func (v contextCollector) Collect(ch chan<- prometheus.Metric) { v.collect(v.ctx, ch) }
 
-func (c *Collector) collect(ctx context.Context, out sink) {
+func (c *Collector) collect(ctx context.Context, ch chan<- prometheus.Metric) {
 	if _, ok := ctx.Deadline(); !ok {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, c.config.Timeout)
 		defer cancel()
 	}
-	h, err := c.opener.get(ctx)
-	if err == nil || errors.Is(err, errors.ErrUnsupported) {
-		out.add(kernelSupported, boolToFloat(err == nil))
-	}
+	out := sink{ch: ch, withNetNS: c.config.Inventory.AllNamespaces}
 	// Devices and owners are read concurrently, so that a slow one does not use
 	// up the other's time.
 	var wg sync.WaitGroup
 	if c.config.Owners {
-		wg.Go(func() { c.owners.collect(ctx, h, err, out) })
+		wg.Go(func() { c.owners.collect(ctx, out) })
 	}
-	c.devices.collect(ctx, h, err, out)
+	c.devices.collect(ctx, out)
 	wg.Wait()
 }

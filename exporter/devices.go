@@ -3,6 +3,7 @@ package exporter
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/rdmanl/rdmanl"
@@ -10,46 +11,71 @@ import (
 )
 
 func readDevices(ctx context.Context, h host, out sink, faults *faultTotals) ([]deviceStatus, error) {
+	inTime := ctx.Err() == nil
 	snapshot, err := h.Snapshot(ctx)
+	switch {
+	case snapshot != nil, inTime && reasonOf(err) == reasonTimeout: // a kernel without RDMA refuses at once
+		out.add(kernelSupported, 1)
+	case errors.Is(err, errors.ErrUnsupported):
+		out.add(kernelSupported, 0)
+		faults.forget()
+	}
 	if snapshot == nil {
 		return nil, err
 	}
-	present := make(map[string]bool)
+	present := make(map[deviceID]sink)
 	statuses := make([]deviceStatus, len(snapshot.Devices))
 	for i, d := range snapshot.Devices {
-		name := LabelValue(d.Name)
-		statuses[i] = deviceStatus{name, d.Duration, d.Err}
+		labels := labelsOf(d.Name, d.NetNS)
+		statuses[i] = deviceStatus{labels, d.Duration, d.Err}
 		// A device that was removed during the read gets no series. Its last
 		// values, such as a port that is down, would look like a fault.
 		if reasonOf(d.Err) != reasonGone {
-			present[d.Name] = true
-			out.device(name, d)
+			device := out.of(labels)
+			present[labels.id()] = device
+			device.device(d)
 		}
 	}
 	for _, total := range faults.add(snapshot) {
-		if present[total.DeviceName] {
-			out.fault(total)
+		if device, ok := present[labelsOf(total.DeviceName, total.NetNS).id()]; ok {
+			device.fault(total)
 		}
 	}
 	out.add(deviceCount, float64(len(present)))
+	out.namespaces(snapshot)
 	return statuses, err
 }
 
-func (s sink) device(name string, d inventory.Device) {
-	s.add(deviceInfo, 1, name, d.NodeType.String(), LabelValue(d.Protocol), LabelValue(d.Firmware),
+func (s sink) namespaces(snapshot *inventory.Snapshot) {
+	s.add(netnsExclusive, boolToFloat(snapshot.Exclusive))
+	// Each of several namespaces can have a device of one name.
+	counts := make(map[string]float64)
+	for _, name := range snapshot.Elsewhere {
+		counts[name]++
+	}
+	for name, n := range counts {
+		s.add(deviceElsewhere, n, LabelValue(name))
+	}
+}
+
+func (s sink) device(d inventory.Device) {
+	s.add(deviceInfo, 1, d.NodeType.String(), LabelValue(d.Protocol), LabelValue(d.Firmware),
 		formatNonZero(d.NodeGUID, rdmanl.GUID.String), formatNonZero(d.SysImageGUID, rdmanl.GUID.String), LabelValue(d.Parent))
 	if cmp.Or(d.BoardID, d.AdapterType, d.NodeDescription, d.SubFunction) != "" {
-		s.add(deviceCardInfo, 1, name, LabelValue(d.BoardID), LabelValue(d.AdapterType), LabelValue(d.NodeDescription), LabelValue(d.SubFunction))
+		s.add(deviceCardInfo, 1, LabelValue(d.BoardID), LabelValue(d.AdapterType), LabelValue(d.NodeDescription), LabelValue(d.SubFunction))
+	}
+	if ns := d.NetNS; ns != nil {
+		s.add(deviceNetNSInfo, 1, LabelValue(ns.Path), LabelValue(ns.ContainerID))
 	}
 	if d.PCI != nil {
-		s.pci(name, d.PCI)
+		s.pci(d.PCI)
 	}
 	for counter, value := range d.Counters {
-		s.add(deviceHardware, float64(value), name, LabelValue(counter))
+		s.add(deviceHardware, float64(value), LabelValue(counter))
 	}
 	for kind, r := range d.Resources {
-		s.add(resourceUsed, float64(r.Used), name, LabelValue(kind))
-		s.addIfReported(resourceLimit, r.Limit, name, LabelValue(kind))
+		s.add(resourceUsed, float64(r.Used), LabelValue(kind))
+		s.addIfReported(resourceLimit, r.Limit, LabelValue(kind))
 	}
 	unused := 0
 	for _, p := range d.Ports {
@@ -57,65 +83,65 @@ func (s sink) device(name string, d inventory.Device) {
 			unused++
 		}
 		port := decimal(p.Number)
-		s.link(name, port, p)
-		s.counters(name, port, p)
+		s.link(port, p)
+		s.counters(port, p)
 		for _, set := range p.QPCounters {
-			s.counterSet(name, port, set)
+			s.counterSet(port, set)
 		}
 	}
-	s.addIfNonZero(unusedPorts, float64(unused), name)
+	s.addIfNonZero(unusedPorts, float64(unused))
 }
 
-func (s sink) pci(device string, pci *inventory.PCI) {
-	s.add(devicePCIInfo, 1, device, LabelValue(pci.Address), LabelValue(pci.VendorID), LabelValue(pci.DeviceID),
+func (s sink) pci(pci *inventory.PCI) {
+	s.add(devicePCIInfo, 1, LabelValue(pci.Address), LabelValue(pci.VendorID), LabelValue(pci.DeviceID),
 		LabelValue(pci.Driver), formatNonNil(pci.NUMANode, decimal), LabelValue(pci.PFAddress))
-	s.addIfNonZero(pcieLanes, float64(pci.LinkWidth), device)
-	s.addIfNonZero(pcieMaxLanes, float64(pci.MaxLinkWidth), device)
-	s.addIfNonZero(pcieSpeed, float64(pci.LinkSpeed), device)
-	s.addIfNonZero(pcieMaxSpeed, float64(pci.MaxLinkSpeed), device)
+	s.addIfNonZero(pcieLanes, float64(pci.LinkWidth))
+	s.addIfNonZero(pcieMaxLanes, float64(pci.MaxLinkWidth))
+	s.addIfNonZero(pcieSpeed, float64(pci.LinkSpeed))
+	s.addIfNonZero(pcieMaxSpeed, float64(pci.MaxLinkSpeed))
 }
 
-func (s sink) link(device, port string, p inventory.Port) {
-	s.add(portInfo, 1, device, port, string(p.LinkLayer), LabelValue(p.Netdev))
+func (s sink) link(port string, p inventory.Port) {
+	s.add(portInfo, 1, port, string(p.LinkLayer), LabelValue(p.Netdev))
 	if n := p.Subnet; n != nil {
-		s.add(portSubnetInfo, 1, device, port, n.Prefix.String(), decimal(n.LID), decimal(n.SMLID), decimal(n.LMC))
+		s.add(portSubnetInfo, 1, port, n.Prefix.String(), decimal(n.LID), decimal(n.SMLID), decimal(n.LMC))
 	}
-	s.addIfNonZero(portState, float64(p.State), device, port)
-	s.addIfNonZero(portPhysState, float64(p.PhysState), device, port)
-	s.addIfNonZero(portLanes, float64(p.Width), device, port)
+	s.addIfNonZero(portState, float64(p.State), port)
+	s.addIfNonZero(portPhysState, float64(p.PhysState), port)
+	s.addIfNonZero(portLanes, float64(p.Width), port)
 	if p.Speed != "" {
-		s.add(portSpeedInfo, 1, device, port, LabelValue(p.Speed))
+		s.add(portSpeedInfo, 1, port, LabelValue(p.Speed))
 	}
 	if p.Rate != nil {
-		s.add(portRate, float64(*p.Rate)/8, device, port)
+		s.add(portRate, float64(*p.Rate)/8, port)
 	}
 }
 
-func (s sink) counters(device, port string, p inventory.Port) {
-	s.addIfReported(portTxBytes, p.Traffic.TxBytes, device, port)
-	s.addIfReported(portRxBytes, p.Traffic.RxBytes, device, port)
-	s.addIfReported(portTxPackets, p.Traffic.TxPackets, device, port)
-	s.addIfReported(portRxPackets, p.Traffic.RxPackets, device, port)
+func (s sink) counters(port string, p inventory.Port) {
+	s.addIfReported(portTxBytes, p.Traffic.TxBytes, port)
+	s.addIfReported(portRxBytes, p.Traffic.RxBytes, port)
+	s.addIfReported(portTxPackets, p.Traffic.TxPackets, port)
+	s.addIfReported(portRxPackets, p.Traffic.RxPackets, port)
 	for name, value := range p.Counters {
-		s.add(portHardware, float64(value), device, port, LabelValue(name))
+		s.add(portHardware, float64(value), port, LabelValue(name))
 	}
 	for name, value := range p.StandardCounters {
-		s.add(portStandard, float64(value), device, port, LabelValue(name))
+		s.add(portStandard, float64(value), port, LabelValue(name))
 	}
 	for name, value := range p.NetdevCounters {
 		if inventory.IsRoCEHealthCounter(name) {
-			s.add(portNetdev, float64(value), device, port, LabelValue(p.Netdev), LabelValue(name))
+			s.add(portNetdev, float64(value), port, LabelValue(p.Netdev), LabelValue(name))
 		}
 	}
 	for _, c := range p.DescribeCounters() {
 		// Nothing is lost when a copy stops, because its original goes on.
 		if c.Stopped && c.CopyOf == "" {
-			s.add(portStopped, 1, device, port, string(c.Class), sourceLabel(c), LabelValue(c.Name))
+			s.add(portStopped, 1, port, string(c.Class), sourceLabel(c), LabelValue(c.Name))
 		}
 	}
 }
 
-func (s sink) counterSet(device, port string, set inventory.QPCounter) {
+func (s sink) counterSet(port string, set inventory.QPCounter) {
 	id, mode := decimal(set.ID), "auto"
 	// A QP that is unbound and bound again during the read can be listed twice.
 	qps := slices.Compact(slices.Sorted(slices.Values(set.QPs)))
@@ -124,13 +150,13 @@ func (s sink) counterSet(device, port string, set inventory.QPCounter) {
 	if !set.Auto {
 		mode = "manual"
 		for _, qp := range qps {
-			s.add(setMember, 1, device, port, id, decimal(qp))
+			s.add(setMember, 1, port, id, decimal(qp))
 		}
 	}
-	s.add(setInfo, 1, device, port, id, mode, formatNonNil(set.QPType, rdmanl.QPType.String), formatNonZero(set.ThreadID, decimal))
-	s.add(setSize, float64(len(qps)), device, port, id)
+	s.add(setInfo, 1, port, id, mode, formatNonNil(set.QPType, rdmanl.QPType.String), formatNonZero(set.ThreadID, decimal))
+	s.add(setSize, float64(len(qps)), port, id)
 	for name, value := range set.Counters {
-		s.add(setHardware, float64(value), device, port, id, LabelValue(name))
+		s.add(setHardware, float64(value), port, id, LabelValue(name))
 	}
 }
 

@@ -4,6 +4,7 @@
 // rdmanl-exporter serves one over HTTP, and docs/exporter.md in the repository
 // lists the metrics.
 //
-// Collecting needs no privilege, changes no setting, and works on Linux 5.10
-// and later. What the kernel does not report has no series, rather than a zero.
+// Collecting changes no setting, loads no module, and works on Linux 5.10 and later.
+// It needs no privilege, except to read other network namespaces. What the kernel
+// does not report has no series, rather than a zero.
 package exporter

@@ -6,7 +6,29 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/rdmanl/rdmanl/inventory"
 )
+
+// deviceLabelNames are the labels that say which device a series is about. Only a
+// Collector that reads all namespaces has the last two.
+var deviceLabelNames = [...]string{"device", "netns", "pod_uid"}
+
+// deviceLabels are the values of deviceLabelNames.
+type deviceLabels [len(deviceLabelNames)]string
+
+func labelsOf(name string, ns *inventory.NetNS) deviceLabels {
+	if ns == nil {
+		return deviceLabels{LabelValue(name)}
+	}
+	return deviceLabels{LabelValue(name), strconv.FormatUint(ns.Inode, 10), LabelValue(ns.PodUID)}
+}
+
+// A deviceID tells a device from all others of one collection. It leaves out the
+// pod, which a namespace gains and loses while the device stays in it.
+type deviceID struct{ name, netns string }
+
+func (l deviceLabels) id() deviceID { return deviceID{l[0], l[1]} }
 
 // LabelValue returns a name from the system as it appears in a label. Linux
 // allows almost any bytes in a name, and Prometheus only UTF-8, so each byte

@@ -7,6 +7,10 @@ var (
 	scrapeDuration  = gauge("rdma_scrape_duration_seconds", "Time that the collector took for all devices.", nil, "collector")
 	deviceCount     = gauge("rdma_devices", "Number of devices, not counting excluded ones.", nil)
 
+	netnsExclusive  = gauge("rdma_netns_exclusive", "1 if the kernel shows each device to one network namespace only, 0 if to all.", nil)
+	deviceElsewhere = gauge("rdma_device_elsewhere", "Devices of this name that are in network namespaces that were not read.", nil, "device")
+	deviceNetNSInfo = gauge("rdma_device_netns_info", "Network namespace that the device was moved to. Always 1.", perDevice, "path", "container_id")
+
 	deviceScrapeSuccess  = gauge("rdma_device_scrape_success", "1 if the collector read the device whole.", perDevice, "collector")
 	deviceScrapeDuration = gauge("rdma_device_scrape_duration_seconds", "Time that the collector took for the device.", perDevice, "collector")
 	deviceScrapeError    = gauge("rdma_device_scrape_error", "Why the collector failed on the device. Always 1.", perDevice, "collector", "reason")
@@ -67,11 +71,12 @@ var (
 	ownerQueuePairs = gauge("rdma_owner_queue_pairs", "Queue pairs that the owner holds.", perOwner)
 	ownerRegions    = gauge("rdma_owner_memory_regions", "Memory regions that the owner holds.", perOwner)
 	ownerBytes      = gauge("rdma_owner_registered_bytes", "Summed length of the owner's memory regions.", perOwner)
+	ownerQPStates   = gauge("rdma_owner_queue_pairs_by_state", "Queue pairs that the owner holds in one state.", perOwner, "state")
 )
 
 var (
 	perDevice = []string{"device"}
 	perPort   = []string{"device", "port"}
 	perSet    = []string{"device", "port", "set"}
-	perOwner  = []string{"device", "kind", "command", "container_id", "pod_uid"}
+	perOwner  = []string{"device", "kind", "command", "container_id", "pod_uid", "job_id"}
 )

@@ -8,101 +8,156 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/inventory"
 )
 
 // An ownerKey is what tells owners apart in metrics. It has no PID, which
 // would start new series at every restart of a program.
 type ownerKey struct {
-	kind                    inventory.OwnerKind
-	command, container, pod string
+	kind                         inventory.OwnerKind
+	command, container, pod, job string
 }
 
 // otherOwners is the row of all owners beyond the limit.
 var otherOwners = ownerKey{kind: "other"}
 
-// ownerFamilies are the metrics that each owner has.
-var ownerFamilies = [...]*family{ownerQueuePairs, ownerRegions, ownerBytes}
-
-// holdings are one owner's values, in the order of ownerFamilies. They are
-// floats because the lengths of MRs can add up to more than 64 bits hold.
-type holdings [len(ownerFamilies)]float64
-
-func (h holdings) plus(more holdings) holdings {
-	for i := range h {
-		h[i] += more[i]
-	}
-	return h
+func (k ownerKey) compare(other ownerKey) int {
+	return cmp.Or(cmp.Compare(k.kind, other.kind), cmp.Compare(k.command, other.command),
+		cmp.Compare(k.container, other.container), cmp.Compare(k.pod, other.pod), cmp.Compare(k.job, other.job))
 }
 
-func readOwners(ctx context.Context, h host, out sink, limit int) ([]deviceStatus, error) {
+// holdings are one owner's values. They are floats because the lengths of MRs can
+// add up to more than 64 bits hold.
+type holdings struct {
+	qps, mrs, bytes float64
+	states          map[rdmanl.QPState]int // nil unless QPs are counted by state
+}
+
+func (h *holdings) add(more holdings) {
+	h.qps += more.qps
+	h.mrs += more.mrs
+	h.bytes += more.bytes
+	for state, n := range more.states {
+		if h.states == nil {
+			h.states = make(map[rdmanl.QPState]int)
+		}
+		h.states[state] += n
+	}
+}
+
+// measures are what owners are ranked by, in order of precedence.
+var measures = [...]func(holdings) float64{
+	func(h holdings) float64 { return float64(h.states[rdmanl.QPStateErr]) },
+	func(h holdings) float64 { return h.qps },
+	func(h holdings) float64 { return h.mrs },
+	func(h holdings) float64 { return h.bytes },
+}
+
+// qpDetail says how much of an owner's QPs is reported.
+type qpDetail int
+
+const (
+	noQPs qpDetail = iota
+	qpTotal
+	qpsByState
+)
+
+func readOwners(ctx context.Context, h host, out sink, config *Config) ([]deviceStatus, error) {
 	devices, err := h.Owners(ctx)
 	statuses := make([]deviceStatus, len(devices))
 	for i, d := range devices {
-		name := LabelValue(d.Name)
-		statuses[i] = deviceStatus{name, d.Duration, d.Err}
+		labels := labelsOf(d.Name, d.NetNS)
+		statuses[i] = deviceStatus{labels, d.Duration, d.Err}
 		// If objects only came and went too fast, a few may be missing, and the error
 		// has no errno. After any other failure, a count would look as if most of the
 		// objects had been freed.
 		nearlyWhole := d.Err == nil || reasonOf(d.Err) == reasonIncomplete && !errors.As(d.Err, new(syscall.Errno))
-		if !nearlyWhole && !d.OnlyQPsShort {
+		var detail qpDetail
+		switch {
+		case nearlyWhole && config.QPStates:
+			detail = qpsByState
+		case nearlyWhole:
+			detail = qpTotal
+		case d.OnlyQPsShort:
+			detail = noQPs
+		default:
 			continue
 		}
-		withQPs := nearlyWhole
-		for owner, held := range keepLargest(groupOwners(d.Owners, withQPs), limit) {
-			for i, f := range ownerFamilies {
-				if withQPs || f != ownerQueuePairs {
-					out.add(f, held[i], name, string(owner.kind), LabelValue(owner.command), LabelValue(owner.container), LabelValue(owner.pod))
-				}
-			}
+		device := out.of(labels)
+		for owner, held := range keepLargest(groupOwners(d.Owners, detail), config.OwnerLimit) {
+			device.owner(owner, held, detail)
 		}
 	}
 	return statuses, err
 }
 
-// groupOwners adds up the processes that run one command in one container. Unless
-// withQPs is true it leaves their QPs out, so that they do not decide which
-// owners get series.
-func groupOwners(owners []inventory.Owner, withQPs bool) map[ownerKey]holdings {
+func (s sink) owner(k ownerKey, held holdings, detail qpDetail) {
+	labels := []string{string(k.kind), LabelValue(k.command), LabelValue(k.container), LabelValue(k.pod), LabelValue(k.job)}
+	s.add(ownerRegions, held.mrs, labels...)
+	s.add(ownerBytes, held.bytes, labels...)
+	if detail >= qpTotal {
+		s.add(ownerQueuePairs, held.qps, labels...)
+	}
+	if detail == qpsByState {
+		// The error state has a series even at zero, so that min_over_time tells QPs
+		// that stay in it from those that pass through it as they disconnect.
+		states := map[rdmanl.QPState]int{rdmanl.QPStateErr: 0}
+		maps.Copy(states, held.states)
+		for state, n := range states {
+			s.add(ownerQPStates, float64(n), slices.Concat(labels, []string{state.String()})...)
+		}
+	}
+}
+
+// groupOwners adds up the processes that run one command in one container and job.
+// It leaves out what is not reported, so that this does not decide which owners get series.
+func groupOwners(owners []inventory.Owner, detail qpDetail) map[ownerKey]holdings {
 	rows := make(map[ownerKey]holdings)
 	for _, o := range owners {
-		if !withQPs {
-			o.QPs = 0
+		held := holdings{mrs: float64(o.MRs), bytes: float64(o.RegisteredBytes)}
+		if detail >= qpTotal {
+			held.qps = float64(o.QPs)
 		}
-		if held := (holdings{float64(o.QPs), float64(o.MRs), float64(o.RegisteredBytes)}); held != (holdings{}) {
-			owner := ownerKey{o.Kind, cmp.Or(o.Module, o.Command), o.ContainerID, o.PodUID}
-			rows[owner] = rows[owner].plus(held)
+		if detail == qpsByState {
+			held.states = o.QPStates
+		}
+		if held.qps+held.mrs+held.bytes > 0 {
+			owner := ownerKey{o.Kind, cmp.Or(o.Module, o.Command), o.ContainerID, o.PodUID, o.JobID}
+			row := rows[owner]
+			row.add(held)
+			rows[owner] = row
 		}
 	}
 	return rows
 }
 
 // keepLargest returns at most limit of the rows, plus otherOwners with the sum
-// of the rest. It keeps the largest owner by QPs, then by MRs, then by bytes,
-// then the second largest by each, and so on. That way many holders of QPs
-// cannot crowd out the one that holds the memory.
+// of the rest. It keeps the largest owner by each of the measures, then the second
+// largest by each, and so on. That way many holders of QPs cannot crowd out the one
+// that holds the memory, or the one whose QPs have failed.
 func keepLargest(rows map[ownerKey]holdings, limit int) map[ownerKey]holdings {
-	var rankings [len(ownerFamilies)][]ownerKey
-	for m := range rankings {
-		// Names settle ties, so that an idle host keeps the same series.
-		rankings[m] = slices.SortedFunc(maps.Keys(rows), func(a, b ownerKey) int {
-			return cmp.Or(cmp.Compare(rows[b][m], rows[a][m]),
-				cmp.Compare(a.kind, b.kind), cmp.Compare(a.command, b.command),
-				cmp.Compare(a.container, b.container), cmp.Compare(a.pod, b.pod))
+	// Names settle ties, so that an idle host keeps the same series.
+	byName := slices.SortedFunc(maps.Keys(rows), ownerKey.compare)
+	var rankings [len(measures)][]ownerKey
+	for m, measure := range measures {
+		rankings[m] = slices.DeleteFunc(slices.Clone(byName), func(k ownerKey) bool { return measure(rows[k]) == 0 })
+		slices.SortFunc(rankings[m], func(a, b ownerKey) int {
+			return cmp.Or(cmp.Compare(measure(rows[b]), measure(rows[a])), a.compare(b))
 		})
 	}
 	kept := make(map[ownerKey]holdings)
 	for place := range len(rows) {
-		for m, ranking := range rankings {
-			if owner := ranking[place]; len(kept) < limit && rows[owner][m] > 0 {
-				kept[owner] = rows[owner]
+		for _, ranking := range rankings {
+			if len(kept) < limit && place < len(ranking) {
+				kept[ranking[place]] = rows[ranking[place]]
 			}
 		}
 	}
 	var rest holdings
-	for _, owner := range rankings[0] {
+	for _, owner := range byName {
 		if _, ok := kept[owner]; !ok {
-			rest = rest.plus(rows[owner])
+			rest.add(rows[owner])
 		}
 	}
 	kept[otherOwners] = rest

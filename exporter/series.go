@@ -10,10 +10,18 @@ import (
 // A family describes one metric: the series that share a name.
 type family struct {
 	name      string
-	labels    []string
-	sorted    []int // indexes of labels, in the order of their names
 	valueType prometheus.ValueType
+	// withNetNS is for a Collector that reads all namespaces, and plain for any other.
+	plain, withNetNS layout
+}
+
+// A layout is a family with one set of labels.
+type layout struct {
 	desc      *prometheus.Desc
+	valueType prometheus.ValueType
+	labels    []string
+	ofDevice  int   // how many of the first labels take their values from a deviceLabels
+	sorted    []int // indexes of labels, in the order of their names
 }
 
 // families holds every family that has been declared.
@@ -26,37 +34,65 @@ var (
 )
 
 // familyMaker returns a function that declares a family of the given type and
-// adds it to families. The family's labels are scope, followed by more.
+// adds it to families. The family's labels are scope, followed by more. A scope
+// that is not nil begins with "device".
 func familyMaker(valueType prometheus.ValueType) func(name, help string, scope []string, more ...string) *family {
 	return func(name, help string, scope []string, more ...string) *family {
-		f := &family{name: name, labels: slices.Concat(scope, more), valueType: valueType}
-		f.desc = prometheus.NewDesc(name, help, f.labels, nil)
-		for _, label := range slices.Sorted(slices.Values(f.labels)) {
-			f.sorted = append(f.sorted, slices.Index(f.labels, label))
+		newLayout := func(ofDevice, own []string) layout {
+			l := layout{valueType: valueType, labels: slices.Concat(ofDevice, own, more), ofDevice: len(ofDevice)}
+			l.desc = prometheus.NewDesc(name, help, l.labels, nil)
+			for _, label := range slices.Sorted(slices.Values(l.labels)) {
+				l.sorted = append(l.sorted, slices.Index(l.labels, label))
+			}
+			return l
+		}
+		f := &family{name: name, valueType: valueType}
+		switch {
+		case scope == nil:
+			f.plain = newLayout(nil, nil)
+			f.withNetNS = f.plain
+		case slices.Contains(scope, "pod_uid"): // the owner's pod, which need not be the device's
+			f.plain, f.withNetNS = newLayout(deviceLabelNames[:1], scope[1:]), newLayout(deviceLabelNames[:2], scope[1:])
+		default:
+			f.plain, f.withNetNS = newLayout(deviceLabelNames[:1], scope[1:]), newLayout(deviceLabelNames[:], scope[1:])
 		}
 		families = append(families, f)
 		return f
 	}
 }
 
+func (f *family) layout(withNetNS bool) *layout {
+	if withNetNS {
+		return &f.withNetNS
+	}
+	return &f.plain
+}
+
 // A sample is the [prometheus.Metric] of one series. A scrape has thousands,
 // and prometheus.NewConstMetric would allocate three times for each label.
 type sample struct {
-	family *family
+	layout *layout
 	value  float64
-	labels []string
+	device *deviceLabels // shared by all series of the device
+	labels []string      // the values that follow the device's
 }
 
-func (s *sample) Desc() *prometheus.Desc { return s.family.desc }
+func (s *sample) Desc() *prometheus.Desc { return s.layout.desc }
 
 func (s *sample) Write(m *dto.Metric) error {
-	pairs := make([]dto.LabelPair, len(s.labels))
+	l := s.layout
+	pairs := make([]dto.LabelPair, len(l.labels))
 	m.Label = make([]*dto.LabelPair, len(pairs))
-	for place, i := range s.family.sorted {
-		pairs[i].Name, pairs[i].Value = &s.family.labels[i], &s.labels[i]
+	for place, i := range l.sorted {
+		pairs[i].Name = &l.labels[i]
+		if i < l.ofDevice {
+			pairs[i].Value = &s.device[i]
+		} else {
+			pairs[i].Value = &s.labels[i-l.ofDevice]
+		}
 		m.Label[place] = &pairs[i]
 	}
-	switch s.family.valueType {
+	switch l.valueType {
 	case prometheus.CounterValue:
 		m.Counter = &dto.Counter{Value: &s.value}
 	case prometheus.GaugeValue:
@@ -68,11 +104,23 @@ func (s *sample) Write(m *dto.Metric) error {
 }
 
 // A sink takes the series of one collection.
-type sink chan<- prometheus.Metric
+type sink struct {
+	ch        chan<- prometheus.Metric
+	withNetNS bool
+	labels    *deviceLabels // nil unless the sink is for one device
+}
 
-// add sends a series, with a value for each of the family's labels. A name
-// that comes from the system must first be escaped with [LabelValue].
-func (s sink) add(f *family, value float64, labels ...string) { s <- &sample{f, value, labels} }
+// of returns a sink for the series of one device.
+func (s sink) of(device deviceLabels) sink {
+	s.labels = &device
+	return s
+}
+
+// add sends a series, with a value for each of the family's labels apart from the
+// device's. A name that comes from the system must first be escaped with [LabelValue].
+func (s sink) add(f *family, value float64, labels ...string) {
+	s.ch <- &sample{f.layout(s.withNetNS), value, s.labels, labels}
+}
 
 func boolToFloat(b bool) float64 {
 	if b {

@@ -16,19 +16,19 @@ import (
 type source struct {
 	name   string
 	logger *slog.Logger
-	read   func(context.Context, host, sink) ([]deviceStatus, error)
+	read   func(context.Context, sink) ([]deviceStatus, error)
 
 	mu      sync.Mutex
-	failing map[string]reason // by device label, as of the last collection
+	failing map[deviceID]reason // as of the last collection
 }
 
-// deviceList is the device name under which a failure to list the devices is
-// tracked. No device has an empty name.
-const deviceList = ""
+// deviceList is the ID under which a failure to list the devices is tracked. No
+// device has an empty name.
+var deviceList deviceID
 
 // A deviceStatus says how reading one device went.
 type deviceStatus struct {
-	device string // as a label value
+	device deviceLabels
 	took   time.Duration
 	err    error
 }
@@ -58,19 +58,16 @@ func reasonOf(err error) reason {
 	return reasonOther
 }
 
-// collect reads h and sends its series. If err is not nil, the host could not be
-// opened, and collect only reports that failure.
-func (s *source) collect(ctx context.Context, h host, err error, out sink) {
+// collect reads the source and sends its series.
+func (s *source) collect(ctx context.Context, out sink) {
 	start := time.Now()
-	var statuses []deviceStatus
-	if err == nil {
-		statuses, err = s.read(ctx, h, out)
-	}
+	statuses, err := s.read(ctx, out)
 	for _, d := range statuses {
-		out.add(deviceScrapeSuccess, boolToFloat(d.err == nil), d.device, s.name)
-		out.add(deviceScrapeDuration, d.took.Seconds(), d.device, s.name)
+		device := out.of(d.device)
+		device.add(deviceScrapeSuccess, boolToFloat(d.err == nil), s.name)
+		device.add(deviceScrapeDuration, d.took.Seconds(), s.name)
 		if d.err != nil {
-			out.add(deviceScrapeError, 1, d.device, s.name, string(reasonOf(d.err)))
+			device.add(deviceScrapeError, 1, s.name, string(reasonOf(d.err)))
 		}
 	}
 	out.add(scrapeSuccess, boolToFloat(err == nil), s.name)
@@ -78,7 +75,7 @@ func (s *source) collect(ctx context.Context, h host, err error, out sink) {
 
 	// If the client hung up, the errors come from that and not from the devices.
 	if !errors.Is(ctx.Err(), context.Canceled) {
-		s.logChanges(append(statuses, deviceStatus{device: deviceList, err: err}))
+		s.logChanges(append(statuses, deviceStatus{err: err}))
 	}
 }
 
@@ -86,30 +83,37 @@ func (s *source) collect(ctx context.Context, h host, err error, out sink) {
 func (s *source) logChanges(statuses []deviceStatus) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	failing := make(map[string]reason)
+	failing := make(map[deviceID]reason)
 	for _, d := range statuses {
-		now := reasonOf(d.err)
+		id, now := d.device.id(), reasonOf(d.err)
 		// An unplugged device is not recorded as failing, so a later device of
 		// the same name is not logged as a recovery.
-		if now == reasonGone && d.device != deviceList {
-			s.logger.Debug("The device went away during a scrape", "collector", s.name, "device", d.device)
+		if now == reasonGone && id != deviceList {
+			s.loggerOf(d.device).Debug("The device went away during a scrape")
 			continue
 		}
 		if now != "" {
-			failing[d.device] = now
+			failing[id] = now
 		}
-		if now == s.failing[d.device] {
+		if now == s.failing[id] {
 			continue
 		}
-		logger := s.logger.With("collector", s.name)
-		if d.device != deviceList {
-			logger = logger.With("device", d.device)
-		}
 		if now == "" {
-			logger.Info("Reading works again")
+			s.loggerOf(d.device).Info("Reading works again")
 		} else {
-			logger.Warn("Reading failed", "err", d.err)
+			s.loggerOf(d.device).Warn("Reading failed", "err", d.err)
 		}
 	}
 	s.failing = failing
+}
+
+// loggerOf returns a logger that names the source and the device, as the labels do.
+func (s *source) loggerOf(device deviceLabels) *slog.Logger {
+	logger := s.logger.With("collector", s.name)
+	for i, value := range device {
+		if value != "" {
+			logger = logger.With(deviceLabelNames[i], value)
+		}
+	}
+	return logger
 }

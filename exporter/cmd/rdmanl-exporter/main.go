@@ -1,5 +1,5 @@
-// Rdmanl-exporter serves a host's RDMA devices as Prometheus metrics. It needs
-// no privilege and changes no setting.
+// Rdmanl-exporter serves a host's RDMA devices as Prometheus metrics. It changes
+// no setting, and needs no privilege except for --netns.all.
 //
 // Run rdmanl-exporter --help for the flags. The manual is docs/exporter.md.
 package main

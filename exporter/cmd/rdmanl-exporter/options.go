@@ -47,10 +47,13 @@ func (o *options) flags() *kingpin.Application {
 		PlaceHolder("REGEXP").StringsVar(&o.exclude)
 	numberFlag(app, "device.timeout", "How long a device may take over one answer before it counts as hung.",
 		&c.Inventory.Timeout, 5*time.Second, parseTimeout)
+	app.Flag("netns.all", "Read the devices of every network namespace, and add the labels netns and pod_uid. "+
+		"Needs CAP_SYS_ADMIN, CAP_SYS_PTRACE and the host's PID namespace (default: off).").BoolVar(&c.Inventory.AllNamespaces)
 	app.Flag("path.sysfs", "Where sysfs is mounted.").PlaceHolder("/sys").StringVar(&c.Inventory.SysRoot)
 	app.Flag("path.procfs", "Where procfs is mounted.").PlaceHolder("/proc").StringVar(&c.Inventory.ProcRoot)
 
-	app.Flag("collector.owners", "Report QPs, MRs and registered bytes per command and container (default: off).").BoolVar(&c.Owners)
+	app.Flag("collector.owners", "Report QPs, MRs and registered bytes per command, container and job (default: off).").BoolVar(&c.Owners)
+	app.Flag("collector.qp-states", "Count each owner's QPs by state. Implies --collector.owners (default: off).").BoolVar(&c.QPStates)
 	numberFlag(app, "collector.owners.limit", "How many owners of each device get series of their own. The rest share one row.",
 		&c.OwnerLimit, exporter.DefaultOwnerLimit, parseLimit)
 	app.Flag("collector.standard-counters", "Read the InfiniBand port counters from sysfs (default: on).").
