@@ -2,21 +2,74 @@
 # of what a host should have, so they need no list of devices and survive a restart
 # of the exporter. keep_firing_for covers the scrapes that such a restart misses.
 # A host is known by its instance label alone, because a label such as pod can change.
+# A device is known by its name and its netns label, which is empty on the host and
+# without --netns.all. Its pod_uid is not compared, because that comes and goes with
+# the pod's processes.
 groups:
   - name: rdma
     rules:
+      # The recording rules tell a device that was moved to another namespace from one
+      # that is lost. They give series only in exclusive mode, and the alerts need them.
+      #
+      # The number of a host's devices, wherever they are. No move changes it.
+      - record: instance:rdma_devices:sum
+        expr: |
+          sum by (instance) (max by (instance, device) (rdma_devices or rdma_device_elsewhere))
+          and on (instance) rdma_netns_exclusive == 1
+          and on (instance) rdma_scrape_success{collector="devices"} == 1
+
+      # That number again for each device that is listed. The series ends when the
+      # device leaves, so its last value is the number just before.
+      - record: device:rdma_devices:sum
+        expr: |
+          group by (instance, device, netns, pci_address, node_guid) (rdma_device_pci_info or rdma_device_info)
+          * on (instance) group_left () instance:rdma_devices:sum
+
+      # In the same way, how many devices elsewhere have the name of one that is listed.
+      - record: device:rdma_device_elsewhere:sum
+        expr: |
+          0 * device:rdma_devices:sum + on (instance, device) group_left () max by (instance, device) (rdma_device_elsewhere)
+          or 0 * device:rdma_devices:sum
+
+      # A device that is no longer listed was moved if the host has no fewer devices than
+      # before, or if its name has appeared elsewhere and no other card has had that name.
+      - record: device:rdma_devices:moved
+        expr: |
+          group by (instance, device, netns, pci_address, node_guid) (
+            last_over_time(device:rdma_devices:sum[1d]) <= on (instance) group_left () instance:rdma_devices:sum
+            or (
+              last_over_time(device:rdma_device_elsewhere:sum[1d])
+              < on (instance, device) group_left () max by (instance, device) (rdma_device_elsewhere)
+              unless on (instance, device, netns)
+                count by (instance, device, netns) (last_over_time(device:rdma_devices:sum{pci_address!=""}[1d])) > 1
+            )
+          )
+          unless device:rdma_devices:sum
+
+      # 1 while a port is active, and 0 while its device is in another namespace. The kernel
+      # sets an interface down when it moves it, so a port that comes back is often down.
+      - record: port:rdma_port_state:active_here
+        expr: |
+          (group by (instance, device, netns, port) (rdma_port_state >= 4) and on (instance) instance:rdma_devices:sum)
+          or (
+            0 * last_over_time(port:rdma_port_state:active_here[1d])
+            and on (instance, device, netns) device:rdma_devices:moved
+            unless on (instance, device, netns) rdma_device_info
+          )
+
       # State 4 is active. A VF or sub-function goes down whenever its pod ends, so
       # it counts only while a program has it open. A sub-device follows its parent.
       # In switchdev mode a port loses its netdev when its function is removed.
       - alert: RDMAPortDown
         expr: |
-          (rdma_port_state < 4 and on (instance, device, port) max_over_time(rdma_port_state[1d]) >= 4)
-          unless on (instance, device) (
+          (rdma_port_state < 4 and on (instance, device, netns, port) max_over_time(rdma_port_state[1d]) >= 4)
+          unless on (instance, device, netns) (
             (rdma_device_pci_info{pf_address!=""} or rdma_device_card_info{sub_function!=""})
-            unless on (instance, device) rdma_resource_used{resource="ctx"} > 0
+            unless on (instance, device, netns) rdma_resource_used{resource="ctx"} > 0
           )
-          unless on (instance, device) rdma_device_info{parent!=""}
-          unless on (instance, device, port) (rdma_port_info{netdev=""} and on (instance, device) rdma_device_unused_ports)
+          unless on (instance, device, netns) rdma_device_info{parent!=""}
+          unless on (instance, device, netns, port) (rdma_port_info{netdev=""} and on (instance, device, netns) rdma_device_unused_ports)
+          unless on (instance, device, netns, port) last_over_time(port:rdma_port_state:active_here[1d]) == 0
         for: 5m
         keep_firing_for: 10m
         labels:
@@ -27,29 +80,36 @@ groups:
       # Names cannot be trusted: devices are renamed, and after a reboot another card
       # can take the name of one that is missing. So a card is known by its PCI
       # address, and any other device by its GUID or its name. VFs, sub-functions and
-      # sub-devices come and go by design.
+      # sub-devices come and go by design, and so do software devices made in a pod.
       - alert: RDMADeviceVanished
         expr: |
-          group without (vendor_id, device_id, driver, numa_node, node_type, protocol, firmware, sys_image_guid) (
+          group without (netns, pod_uid, vendor_id, device_id, driver, numa_node, node_type, protocol, firmware, sys_image_guid) (
             (
-              last_over_time(rdma_device_pci_info{pf_address=""}[1d])
-              unless on (instance, pci_address) (
-                (rdma_device_pci_info unless on (instance, device) rdma_device_card_info{sub_function!=""})
-                # A device that hangs is still listed, but without its address.
-                or (
-                  last_over_time(rdma_device_pci_info[1d])
-                  and on (instance, device) (rdma_device_info unless on (instance, device) rdma_device_pci_info)
+              (
+                last_over_time(rdma_device_pci_info{pf_address=""}[1d])
+                unless on (instance, pci_address) (
+                  (rdma_device_pci_info unless on (instance, device, netns) rdma_device_card_info{sub_function!=""})
+                  # A device that hangs is still listed, but without its address.
+                  or (
+                    last_over_time(rdma_device_pci_info[1d])
+                    and on (instance, device, netns) (rdma_device_info unless on (instance, device, netns) rdma_device_pci_info)
+                  )
+                  or (
+                    device:rdma_devices:moved and on (instance) rdma_device_elsewhere
+                    unless on (instance, device, netns) last_over_time(rdma_device_card_info{sub_function!=""}[1d])
+                  )
                 )
+              ) or (
+                last_over_time(rdma_device_info{netns=""}[1d])
+                unless on (instance, device, netns) last_over_time(rdma_device_pci_info[1d])
+                unless on (instance, node_guid) rdma_device_info
+                unless on (instance, device, netns) rdma_device_info
+                unless on (instance, device, node_guid) (device:rdma_devices:moved and on (instance) rdma_device_elsewhere)
               )
-            ) or (
-              last_over_time(rdma_device_info[1d])
-              unless on (instance, device) last_over_time(rdma_device_pci_info[1d])
-              unless on (instance, node_guid) rdma_device_info
-              unless on (instance, device) rdma_device_info
             )
+            unless on (instance, device, netns) last_over_time(rdma_device_card_info{sub_function!=""}[1d])
+            unless on (instance, device, netns) last_over_time(rdma_device_info{parent!=""}[1d])
           )
-          unless on (instance, device) last_over_time(rdma_device_card_info{sub_function!=""}[1d])
-          unless on (instance, device) last_over_time(rdma_device_info{parent!=""}[1d])
           # Only a whole list, or a kernel without RDMA, shows that a device is missing.
           and on (instance) (rdma_scrape_success{collector="devices"} == 1 or rdma_kernel_supported == 0)
         for: 5m
@@ -64,23 +124,23 @@ groups:
       - alert: RDMALinkSlower
         expr: |
           (
-            rdma_port_rate_bytes_per_second < on (instance, device, port) group_left ()
-              max by (instance, device, port) (max_over_time(rdma_port_rate_bytes_per_second[1d]))
+            rdma_port_rate_bytes_per_second < on (instance, device, netns, port) group_left ()
+              max by (instance, device, netns, port) (max_over_time(rdma_port_rate_bytes_per_second[1d]))
             or (
-              rdma_port_lanes < on (instance, device, port) group_left ()
-                max by (instance, device, port) (max_over_time(rdma_port_lanes[1d]))
-              unless rdma_port_rate_bytes_per_second > on (instance, device, port) group_left ()
-                min by (instance, device, port) (min_over_time(rdma_port_rate_bytes_per_second[1d]))
+              rdma_port_lanes < on (instance, device, netns, port) group_left ()
+                max by (instance, device, netns, port) (max_over_time(rdma_port_lanes[1d]))
+              unless rdma_port_rate_bytes_per_second > on (instance, device, netns, port) group_left ()
+                min by (instance, device, netns, port) (min_over_time(rdma_port_rate_bytes_per_second[1d]))
               # On Ethernet ib_get_eth_speed makes up a width, and kernels differ in which.
-              and on (instance, device, port) rdma_port_info{link_layer="infiniband"}
+              and on (instance, device, netns, port) rdma_port_info{link_layer="infiniband"}
             )
           )
-          unless on (instance, device) (
+          unless on (instance, device, netns) (
             rdma_device_pci_info{pf_address!=""} or rdma_device_card_info{sub_function!=""} or rdma_device_info{parent!=""}
           )
           # If the name has passed to another card, the better link was not this one's.
-          unless on (instance, device)
-            count by (instance, device) (group by (instance, device, pci_address) (last_over_time(rdma_device_pci_info[1d]))) > 1
+          unless on (instance, device, netns)
+            count by (instance, device, netns) (group by (instance, device, netns, pci_address) (last_over_time(rdma_device_pci_info[1d]))) > 1
         for: 5m
         keep_firing_for: 10m
         labels:
@@ -96,13 +156,14 @@ groups:
             resets(rdma_port_state[15m]) >= 3
             or max without (class, source, counter) (increase(rdma_port_faults_total{counter="link_downed"}[15m])) >= 3
           )
-          unless on (instance, device) (
+          unless on (instance, device, netns) (
             rdma_device_pci_info{pf_address!=""} or rdma_device_card_info{sub_function!=""} or rdma_device_info{parent!=""}
           )
           # In switchdev mode a port goes down whenever its function is removed.
-          unless on (instance, device, port) (
-            last_over_time(rdma_port_info{netdev=""}[15m]) and on (instance, device) last_over_time(rdma_device_unused_ports[15m])
+          unless on (instance, device, netns, port) (
+            last_over_time(rdma_port_info{netdev=""}[15m]) and on (instance, device, netns) last_over_time(rdma_device_unused_ports[15m])
           )
+          unless on (instance, device, netns, port) min_over_time(port:rdma_port_state:active_here[15m]) == 0
         labels:
           severity: warning
         annotations:
@@ -137,7 +198,7 @@ groups:
       - alert: RDMAPCIeLinkNarrow
         expr: |
           rdma_device_pcie_lanes < rdma_device_pcie_max_lanes
-          unless on (instance, device) (rdma_device_card_info{sub_function!=""} or rdma_device_info{parent!=""})
+          unless on (instance, device, netns) (rdma_device_card_info{sub_function!=""} or rdma_device_info{parent!=""})
         for: 15m
         labels:
           severity: warning
