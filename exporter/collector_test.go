@@ -29,11 +29,12 @@ import (
 // A handBuiltHost stands for hardware and faults that no guest has. The tests
 // on real kernels are those of cmd/rdmanl-exporter.
 type handBuiltHost struct {
-	devices []inventory.Device
-	owners  []inventory.DeviceOwners
-	err     error
-	slow    bool // Snapshot lasts until its context ends
-	closed  atomic.Bool
+	devices   []inventory.Device
+	owners    []inventory.DeviceOwners
+	elsewhere []string // if there are any, the mode is exclusive
+	err       error
+	slow      bool // Snapshot lasts until its context ends
+	closed    atomic.Bool
 }
 
 func (h *handBuiltHost) Snapshot(ctx context.Context) (*inventory.Snapshot, error) {
@@ -43,7 +44,7 @@ func (h *handBuiltHost) Snapshot(ctx context.Context) (*inventory.Snapshot, erro
 	if h.devices == nil && h.err != nil {
 		return nil, h.err
 	}
-	return &inventory.Snapshot{Time: time.Now(), Devices: h.devices}, h.err
+	return &inventory.Snapshot{Time: time.Now(), Devices: h.devices, Exclusive: h.elsewhere != nil, Elsewhere: h.elsewhere}, h.err
 }
 
 func (h *handBuiltHost) Owners(ctx context.Context) ([]inventory.DeviceOwners, error) {
@@ -55,17 +56,12 @@ func (h *handBuiltHost) Close() error {
 	return nil
 }
 
-func collectorWithOpen(t *testing.T, config Config, open func() (host, error)) *Collector {
+func collectorOf(t *testing.T, config Config, h host) *Collector {
 	t.Helper()
-	c, err := newCollector(config, func(*inventory.Config) (host, error) { return open() })
+	c, err := newCollector(config, func(*inventory.Config) (host, error) { return h, nil })
 	test.Check(t, err)
 	t.Cleanup(func() { c.Close() })
 	return c
-}
-
-func collectorOf(t *testing.T, config Config, h host) *Collector {
-	t.Helper()
-	return collectorWithOpen(t, config, func() (host, error) { return h, nil })
 }
 
 // series returns the lines of a scrape that start with a match of pattern,
@@ -208,46 +204,28 @@ func TestFailingList(t *testing.T) {
 		`rdma_devices 1`, `rdma_kernel_supported 1`, `rdma_scrape_success{collector="devices"} 0`)
 }
 
-func TestRDMAArrivesLater(t *testing.T) {
-	const pattern = "rdma_(devices|kernel|scrape_success)"
-	h, opens := &handBuiltHost{}, 0
-	c := collectorWithOpen(t, Config{}, func() (host, error) {
-		if opens++; opens <= 2 {
-			return nil, errors.ErrUnsupported
-		}
-		return h, nil
-	})
-	expect(t, c, pattern, `rdma_kernel_supported 0`, `rdma_scrape_success{collector="devices"} 0`)
+func TestRDMAComesAndGoes(t *testing.T) {
+	const pattern = "rdma_(devices|kernel|netns|scrape_success)"
+	const failed = `rdma_scrape_success{collector="devices"} 0`
+	h := &handBuiltHost{}
+	c := collectorOf(t, Config{}, h)
 	for range 2 {
-		expect(t, c, pattern, `rdma_devices 0`, `rdma_kernel_supported 1`, `rdma_scrape_success{collector="devices"} 1`)
+		h.err = errors.ErrUnsupported
+		expect(t, c, pattern, `rdma_kernel_supported 0`, failed)
+		h.err = nil
+		expect(t, c, pattern, `rdma_devices 0`, `rdma_kernel_supported 1`, `rdma_netns_exclusive 0`, `rdma_scrape_success{collector="devices"} 1`)
 	}
-	if err := c.Close(); err != nil || !h.closed.Load() || opens != 3 {
-		t.Errorf("Close() = %v; the host is closed: %v, after %d opens, want 3", err, h.closed.Load(), opens)
-	}
-	expect(t, c, pattern, `rdma_scrape_success{collector="devices"} 0`)
-}
 
-func TestStuckOpen(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var opens atomic.Int32
-		h, release := &handBuiltHost{}, make(chan struct{})
-		c := collectorWithOpen(t, Config{}, func() (host, error) {
-			if opens.Add(1) == 1 {
-				return nil, errors.ErrUnsupported
-			}
-			<-release
-			return h, nil
-		})
-		for range 3 {
-			expect(t, c, "rdma_(kernel|scrape_success)", `rdma_scrape_success{collector="devices"} 0`)
-		}
-		c.Close()
-		close(release)
-		synctest.Wait()
-		if opens.Load() != 2 || !h.closed.Load() {
-			t.Errorf("%d opens, want 2; the late host is closed: %v", opens.Load(), h.closed.Load())
-		}
-	})
+	// These failures say nothing about the kernel.
+	h.err = syscall.EMFILE
+	expect(t, c, pattern, failed)
+	late, cancel := context.WithTimeout(t.Context(), 0)
+	defer cancel()
+	h.err = late.Err()
+	expect(t, c.WithContext(late), pattern, failed)
+
+	test.Check(t, c.Close())
+	test.Equal(t, "the host is closed", h.closed.Load(), true)
 }
 
 func TestTimeLimits(t *testing.T) {
@@ -328,12 +306,51 @@ func TestOwnerLimitKeepsTheLargestOfEachMeasure(t *testing.T) {
 	}
 }
 
+func TestEachJobHasItsOwnSeries(t *testing.T) {
+	inJob := func(job string, qps int) inventory.Owner {
+		o := process("train", qps, 0, 0)
+		o.JobID = job
+		return o
+	}
+	expect(t, collectorOfOwners(t, 0, inJob("77", 1), inJob("78", 2), inJob("77", 4)), `rdma_owner_queue_pairs.*"train"`,
+		`rdma_owner_queue_pairs{command="train",device="d",job_id="77",kind="process"} 5`,
+		`rdma_owner_queue_pairs{command="train",device="d",job_id="78",kind="process"} 2`)
+}
+
+func TestQPsByState(t *testing.T) {
+	withStates := func(command string, ready, failed int) inventory.Owner {
+		o := process(command, ready+failed, ready, uint64(ready))
+		o.QPStates = map[rdmanl.QPState]int{rdmanl.QPStateRTS: ready}
+		if failed > 0 {
+			o.QPStates[rdmanl.QPStateErr] = failed
+		}
+		return o
+	}
+	h := &handBuiltHost{owners: []inventory.DeviceOwners{{Name: "d", Owners: []inventory.Owner{
+		withStates("large", 900, 0), withStates("medium", 90, 0), withStates("small", 1, 1), withStates("small", 2, 1),
+	}}}}
+	// Even a limit of one keeps the small owner.
+	c := collectorOf(t, Config{QPStates: true, OwnerLimit: 1}, h)
+	for range 2 { // Adding up must not change the host's maps.
+		expect(t, c, "rdma_owner_queue_pairs",
+			`rdma_owner_queue_pairs{device="d",kind="other"} 990`,
+			`rdma_owner_queue_pairs{command="small",device="d",kind="process"} 5`,
+			`rdma_owner_queue_pairs_by_state{device="d",kind="other",state="ERR"} 0`,
+			`rdma_owner_queue_pairs_by_state{device="d",kind="other",state="RTS"} 990`,
+			`rdma_owner_queue_pairs_by_state{command="small",device="d",kind="process",state="ERR"} 2`,
+			`rdma_owner_queue_pairs_by_state{command="small",device="d",kind="process",state="RTS"} 3`)
+	}
+	expect(t, collectorOf(t, Config{Owners: true, OwnerLimit: 1}, h), "rdma_owner_queue_pairs",
+		`rdma_owner_queue_pairs{device="d",kind="other"} 95`,
+		`rdma_owner_queue_pairs{command="large",device="d",kind="process"} 900`)
+}
+
 func TestShortListOfQPs(t *testing.T) {
 	h := &handBuiltHost{owners: []inventory.DeviceOwners{{
 		Name: "d", Err: errors.Join(rdmanl.ErrIncomplete, syscall.EIO), OnlyQPsShort: true,
 		Owners: []inventory.Owner{process("queues", 9, 0, 0), process("memory", 1, 2, 30)},
 	}}}
-	expect(t, collectorOf(t, Config{Owners: true, OwnerLimit: 1}, h), "rdma_(owner|device_scrape_error)",
+	expect(t, collectorOf(t, Config{QPStates: true, OwnerLimit: 1}, h), "rdma_(owner|device_scrape_error)",
 		`rdma_device_scrape_error{collector="owners",device="d",reason="incomplete"} 1`,
 		`rdma_owner_memory_regions{device="d",kind="other"} 0`,
 		`rdma_owner_memory_regions{command="memory",device="d",kind="process"} 2`,
@@ -353,11 +370,12 @@ func FuzzNames(f *testing.F) {
 		if a == b {
 			return
 		}
-		h := &handBuiltHost{}
+		h := &handBuiltHost{elsewhere: []string{a, b}}
+		ns := &inventory.NetNS{Inode: 7, Path: a, PodUID: a, ContainerID: a}
 		counters := map[string]uint64{a: 1, b: 2}
 		for _, name := range []string{a, b} {
 			h.devices = append(h.devices, inventory.Device{
-				Name: name, Protocol: a, Firmware: a, Parent: a,
+				Name: name, NetNS: ns, Protocol: a, Firmware: a, Parent: a,
 				BoardID: a, AdapterType: a, NodeDescription: a, SubFunction: a, Counters: counters,
 				PCI:       &inventory.PCI{Address: a, VendorID: a, DeviceID: a, Driver: a, PFAddress: a},
 				Resources: map[string]inventory.Resource{a: {Limit: test.Ptr[uint64](1)}, b: {}},
@@ -366,13 +384,13 @@ func FuzzNames(f *testing.F) {
 				}},
 			})
 			h.owners = append(h.owners, inventory.DeviceOwners{Name: name, Owners: []inventory.Owner{
-				process(a, 1, 0, 0), process(b, 1, 0, 0), {Kind: inventory.OwnerKernel, Module: a, ContainerID: a, PodUID: a, QPs: 1},
+				process(a, 1, 0, 0), process(b, 1, 0, 0), {Kind: inventory.OwnerKernel, Module: a, ContainerID: a, PodUID: a, JobID: a, QPs: 1},
 			}})
 		}
 		faults := map[string]uint64{a + " error": 1, b + " error": 2}
 		h.devices = append(h.devices, inventory.Device{Index: 1, Name: a + b + "x", Counters: faults, Ports: []inventory.Port{{StandardCounters: faults}}})
 		const want = 2*(4*2+4) + 2*2
-		if got := series(t, collectorOf(t, Config{Owners: true}, h), `rdma_(\w+_(hw|standard)_stat|owner_queue_pairs)`); len(got) != want {
+		if got := series(t, collectorOf(t, Config{QPStates: true, Inventory: allNamespaces}, h), `rdma_(\w+_(hw|standard)_stat|owner_queue_pairs{)`); len(got) != want {
 			t.Errorf("want %d series, got %q", want, got)
 		}
 	})
@@ -380,10 +398,19 @@ func FuzzNames(f *testing.F) {
 
 // collectorOfEveryMetric yields at least one series of each family.
 func collectorOfEveryMetric(t *testing.T) *Collector {
-	return collectorOf(t, Config{Owners: true}, &handBuiltHost{
-		devices: []inventory.Device{infiniBand(), withFaults(0), {Index: 2, Name: "gone", Err: os.ErrNotExist}},
-		owners:  []inventory.DeviceOwners{{Name: "mlx5_0"}},
-	})
+	return collectorOf(t, Config{QPStates: true, Inventory: allNamespaces}, hostOfEveryMetric(&inventory.NetNS{Inode: 7}))
+}
+
+func hostOfEveryMetric(ns *inventory.NetNS) *handBuiltHost {
+	h := &handBuiltHost{
+		devices:   []inventory.Device{infiniBand(), withFaults(0), {Index: 2, Name: "gone", Err: os.ErrNotExist}},
+		owners:    []inventory.DeviceOwners{{Name: "mlx5_0", NetNS: ns}},
+		elsewhere: []string{"away"},
+	}
+	for i := range h.devices {
+		h.devices[i].NetNS = ns
+	}
+	return h
 }
 
 func typeOf(f *family) string { return strings.ToLower(f.valueType.ToDTO().String()) }
@@ -406,7 +433,7 @@ func TestManualAndRulesMatchTheMetrics(t *testing.T) {
 	known := []string{"rdma_exporter_build_info"}
 	for _, f := range families {
 		known = append(known, f.name)
-		if row := fmt.Sprintf("| `%s` | %s | %s |", f.name, typeOf(f), strings.Join(f.labels, ", ")); !strings.Contains(manual, strings.ReplaceAll(row, "|  |", "| |")) {
+		if row := fmt.Sprintf("| `%s` | %s | %s |", f.name, typeOf(f), strings.Join(f.plain.labels, ", ")); !strings.Contains(manual, strings.ReplaceAll(row, "|  |", "| |")) {
 			t.Errorf("the manual lacks the row %s", row)
 		}
 	}
