@@ -43,8 +43,10 @@ test-unit: tools
 	@command -v systemd-analyze >/dev/null || $(ROOT)/scripts/install-packages systemd
 	sed 's|/usr/local/bin/rdmanl-exporter|$(EXPORTER)|' deploy/rdmanl-exporter.service >$(EXPORTER).service
 	systemd-analyze verify --recursive-errors=no $(EXPORTER).service
+	cat $(EXPORTER).service deploy/netns-all.conf >$(EXPORTER)-all.service
+	systemd-analyze verify --recursive-errors=no $(EXPORTER)-all.service
 	@# verify accepts these. The unit's comments say what each would break.
-	! grep -E '^(PrivateNetwork|ProtectProc|PrivatePIDs|RestartPreventExitStatus)=' $(EXPORTER).service
+	! grep -E '^(PrivateNetwork|ProtectProc|PrivatePIDs|RestartPreventExitStatus)=' $(EXPORTER)-all.service
 
 # TestManual needs the checkout, which a guest does not have.
 test-guest: tools
