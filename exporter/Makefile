@@ -53,12 +53,16 @@ test-guest: tools
 	$(GUEST_TEST) -tags integration,adapter -skip TestManual \
 		-exec '$(GUEST) -module $(ROOT)/internal/test/adapter -load $(MODULES) -with ip,$(call debian,prometheus),$(PROMTOOL)' $(STRICT)
 
+# These unload ib_core, which the test adapter would prevent.
+MODULE_TESTS := TestLoadsNoModule|TestDriversAreReloaded
+
 test-oldest: tools
 	for kernel in 5.10 6.1; do \
-		$(GUEST_TEST) -tags integration -run 'TestLifeOfADevice|TestOwnerLimit' -exec "$(GUEST) -kernel $$kernel" $(STRICT); done
+		$(GUEST_TEST) -tags integration,bare -run 'TestLifeOfADevice|TestOwnerLimit|$(MODULE_TESTS)' -exec "$(GUEST) -kernel $$kernel" $(STRICT); done
 
 test-bare: tools
 	$(GUEST_TEST) -tags integration,bare -run 'TestBare|TestServesOnAnyKernel' -exec '$(GUEST) -load none' $(STRICT)
+	$(GUEST_TEST) -tags integration,bare -run '$(MODULE_TESTS)' -exec '$(GUEST)' $(STRICT)
 
 soak: tools
 	$(GUEST_TEST) -tags integration -run TestScrapesDuringHotPlug -v -timeout 60m -exec '$(GUEST) -env RDMANL_SOAK=1'

@@ -50,6 +50,19 @@ func TestFailingDevice(t *testing.T) {
 	got.want(t, 2e10, "rdma_port_hw_stat", device, "port=2", "counter=rx_requests")
 }
 
+// wantNoPileUp fails if scrapes leave goroutines or descriptors behind. A few of those
+// come and go with each scrape, so it waits for a count that is not far above the first.
+func wantNoPileUp(t *testing.T, s *server) {
+	const scrapes = 12
+	before := s.scrape(t)
+	for range scrapes {
+		s.scrape(t)
+	}
+	for _, name := range []string{"go_goroutines", "process_open_fds"} {
+		test.Eventually(t, name+" to settle", func() bool { return s.scrape(t).values(name)[0] < before.values(name)[0]+scrapes/2 })
+	}
+}
+
 // The driver never answers and every other limit is an hour, so that a scrape
 // can end only by the limit under test.
 func TestHungDevice(t *testing.T) {
@@ -72,6 +85,9 @@ func TestHungDevice(t *testing.T) {
 				got.want(t, 1, "rdma_device_scrape_success", "collector=owners", label("device", hung.Name))
 				got.want(t, 1, "rdma_device_scrape_success", "collector=devices", label("device", good.Name))
 				got.want(t, 4, "rdma_port_state", label("device", good.Name))
+			}
+			if c.header == "" { // These scrapes skip the device, and so are quick.
+				wantNoPileUp(t, s)
 			}
 			if n := adaptertest.Blocked(t); n != 1 {
 				t.Errorf("%d threads are in the driver, want 1", n)

@@ -13,6 +13,7 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
+	"github.com/rdmanl/rdmanl/internal/test/holder"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
@@ -199,6 +200,33 @@ func documentedQuery(t *testing.T, comment string) string {
 		t.Fatalf("the manual has no query for %q", comment)
 	}
 	return string(match[1])
+}
+
+func TestNamesWhoHoldsFailedQPs(t *testing.T) {
+	const pod = "0b9f6f6e-3c5d-4b1a-9d3e-7a1c2b3d4e5f"
+	dev := rdmatest.New(t)
+	inJob := func(job string, qps int) *holder.Process {
+		p := holder.Start(t, dev, "train", qps, 0)
+		joinCgroup(t, p.PID, "system.slice/slurmstepd.scope/job_"+job+"/step_0/user/task_0")
+		return p
+	}
+	healthy, failed, contained := inJob("77", 9), inJob("78", 1), holder.Start(t, dev, "serve", 0, 0)
+	contain(t, contained.PID, pod, sandboxID)
+	failed.AddFailed(t, 2)
+	contained.AddFailed(t, 1)
+
+	var h history
+	s := startForAlerts(t, "--collector.qp-states")
+	got := s.scrape(t)
+	got.want(t, 9, "rdma_owner_queue_pairs", "job_id=77")
+	got.want(t, 3, "rdma_owner_queue_pairs", "job_id=78")
+	got.want(t, 1, "rdma_owner_queue_pairs_by_state", "job_id=78", "state=RESET")
+	h.record(got, 6)
+	healthy.AddFailed(t, 4) // as when it has just disconnected
+	h.record(s.scrape(t), 1)
+	h.expect(documentedQuery(t, "Who has held QPs in the error state for the last five minutes"),
+		querySample{`{instance="host",command="train",job_id="78"}`, 2}, querySample{`{instance="host",command="serve",pod_uid="` + pod + `"}`, 1})
+	h.check(t)
 }
 
 func TestDocumentedSumsCountNothingTwice(t *testing.T) {

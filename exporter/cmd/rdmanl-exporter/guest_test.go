@@ -7,11 +7,12 @@ import (
 	"syscall"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/internal/test/holder"
-	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
 const nobody = 65534
@@ -27,18 +28,15 @@ func init() {
 	}
 }
 
+// startForAllNamespaces starts the exporter as an ordinary user, with the capabilities
+// that deploy/netns-all.conf grants.
+func startForAllNamespaces(t *testing.T, args ...string) *server {
+	cmd := exporterCommand(t, append(args, "--netns.all", "--web.disable-exporter-metrics")...)
+	cmd.SysProcAttr.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_SYS_PTRACE}
+	return startServer(t, cmd)
+}
+
 const mrSize = holder.MRSize
-
-type holderProcess struct {
-	pid int
-	add func(tb testing.TB, qps, mrs int)
-}
-
-func startHolder(t *testing.T, dev *rdmatest.Device, command string, qps, mrs int) holderProcess {
-	t.Helper()
-	p := holder.Start(t, dev, command, qps, mrs)
-	return holderProcess{p.PID, p.Add}
-}
 
 // kernelCounters reads a port's counters without the exporter.
 func kernelCounters(t *testing.T, device, port uint32) map[string]float64 {

@@ -17,6 +17,7 @@ import (
 	"github.com/rdmanl/rdmanl/internal/rtnl"
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
+	"github.com/rdmanl/rdmanl/internal/test/holder"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
@@ -81,10 +82,10 @@ func TestOwnerLimit(t *testing.T) {
 	dev := rdmatest.New(t)
 	// Each has an MR, because Linux 5.10 reports a QP under the thread of its PD,
 	// which in a holder has exited.
-	startHolder(t, dev, "workers", 6, 1)
-	startHolder(t, dev, "workers", 5, 1)
-	startHolder(t, dev, "memory", 1, 9)
-	startHolder(t, dev, "small", 7, 2)
+	holder.Start(t, dev, "workers", 6, 1)
+	holder.Start(t, dev, "workers", 5, 1)
+	holder.Start(t, dev, "memory", 1, 9)
+	holder.Start(t, dev, "small", 7, 2)
 	got := startExporter(t, "--collector.owners", "--collector.owners.limit=2").scrape(t)
 	got.want(t, 11, "rdma_owner_queue_pairs", "command=workers")
 	got.want(t, 9, "rdma_owner_memory_regions", "command=memory")
@@ -150,7 +151,7 @@ func TestHostileNames(t *testing.T) {
 	}
 	devs, conn := rdmatest.NewDevices(t, rdmatest.RXE, len(names)), guest.OpenConn(t)
 	for i, name := range names {
-		startHolder(t, devs[0], name[0], i+1, 0)
+		holder.Start(t, devs[0], name[0], i+1, 0)
 	}
 	for i, name := range names {
 		test.Check(t, conn.Rename(rdmanl.RenameReq{DevIndex: devs[i].Index, DevName: name[0]}))

@@ -18,6 +18,7 @@ import (
 
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
+	"github.com/rdmanl/rdmanl/internal/test/holder"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
@@ -55,7 +56,11 @@ func query(t *testing.T, prometheus *server, expression string) *model.Sample {
 
 // contain puts a process in a cgroup that is named as the kubelet would.
 func contain(t *testing.T, pid int, pod, container string) {
-	dir := filepath.Join("/sys/fs/cgroup/kubepods", "pod"+pod, container)
+	joinCgroup(t, pid, filepath.Join("kubepods", "pod"+pod, container))
+}
+
+func joinCgroup(t *testing.T, pid int, path string) {
+	dir := filepath.Join("/sys/fs/cgroup", path)
 	test.Check(t, os.MkdirAll(dir, 0o755))
 	writeFile(t, dir, "cgroup.procs", []byte(strconv.Itoa(pid)))
 }
@@ -67,15 +72,15 @@ func TestPrometheusShowsTrafficAndTheLeak(t *testing.T) {
 	)
 	container := strings.Repeat("c0", 32)
 	dev := rdmatest.New(t)
-	startHolder(t, dev, "steady\xff", 40, 0) // it holds more, but does not grow
-	leaker := startHolder(t, dev, "leaker", 1, 0)
-	contain(t, leaker.pid, pod, container)
+	holder.Start(t, dev, "steady\xff", 40, 0) // it holds more, but does not grow
+	leaker := holder.Start(t, dev, "leaker", 1, 0)
+	contain(t, leaker.PID, pod, container)
 	prometheus := startPrometheus(t, startExporter(t, "--collector.owners"))
 	query(t, prometheus, `rdma_owner_queue_pairs{command="steady\\xff"} == 40 and on () rdma_owner_queue_pairs{pod_uid="`+pod+`"} == 1
 		and on () rdma_port_hw_stat{counter="rdma_sends"} == 0`)
 
 	dev.Send(t, messages, size)
-	leaker.add(t, 30, 0)
+	leaker.Add(t, 30, 0)
 	// Once a scrape has seen this last change, the next has seen them all.
 	seen := query(t, prometheus, `timestamp(rdma_owner_queue_pairs) and rdma_owner_queue_pairs == 31`)
 	query(t, prometheus, fmt.Sprintf(`timestamp(rdma_port_transmit_packets_total) > %v`, seen.Value))
