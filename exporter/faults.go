@@ -1,12 +1,9 @@
 package exporter
 
 import (
-	"cmp"
-	"slices"
 	"sync"
 	"time"
 
-	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/inventory"
 )
 
@@ -19,56 +16,26 @@ import (
 type faultTotals struct {
 	mu           sync.Mutex
 	tally        inventory.FaultTally
-	began, ended time.Time       // of the last snapshot that counted
-	cards        map[uint32]card // by the kernel's index, as of that snapshot
-	serials      uint32          // how many have been given out
-}
-
-// A card is the device that has an index. The kernel counts from 0 again when ib_core
-// is loaded again, which can happen between two scrapes. The tally would then compare
-// one device's counters with another's, so it is given serial in place of the index.
-type card struct {
-	serial  uint32
-	guid    rdmanl.GUID
-	address string // on the PCI bus; empty until it has been read
+	began, ended time.Time // of the last snapshot that counted
 }
 
 // add takes a snapshot that has just been read, and returns the totals so far.
 func (f *faultTotals) add(snapshot *inventory.Snapshot) []inventory.FaultTotal {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	devices, cards := slices.Clone(snapshot.Devices), make(map[uint32]card, len(snapshot.Devices))
-	for i, d := range devices {
-		c := f.identify(d)
-		cards[d.Index], devices[i].Index = c, c.serial
-	}
 	if !snapshot.Time.Before(f.ended) {
-		f.began, f.ended, f.cards = snapshot.Time, time.Now(), cards
+		f.began, f.ended = snapshot.Time, time.Now()
 	}
 	// The tally adds nothing for a time that it has already seen.
-	return f.tally.Add(&inventory.Snapshot{Time: f.began, Devices: devices})
+	return f.tally.Add(&inventory.Snapshot{Time: f.began, Devices: snapshot.Devices})
 }
 
-// identify returns the card that had d's index, or a new one if d differs from it.
-func (f *faultTotals) identify(d inventory.Device) card {
-	var address string
-	if d.PCI != nil {
-		address = d.PCI.Address
-	}
-	c, known := f.cards[d.Index]
-	if !known || c.guid != d.NodeGUID || address != "" && c.address != "" && address != c.address {
-		f.serials++
-		c = card{serial: f.serials, guid: d.NodeGUID}
-	}
-	c.address = cmp.Or(address, c.address)
-	return c
-}
-
-// forget makes every device a new one. It is called while ib_core is not loaded.
+// forget is called while ib_core is not loaded. The devices that come after that use
+// the same indices again, and those without a GUID could be taken for the old ones.
 func (f *faultTotals) forget() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.cards = nil
+	f.tally = inventory.FaultTally{}
 }
 
 func (s sink) fault(f inventory.FaultTotal) {

@@ -40,26 +40,20 @@ func TestFaultsOfAReusedIndex(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h := &handBuiltHost{}
 		c := collectorOf(t, Config{}, h)
-		scrape := func(what string, guid rdmanl.GUID, address string, value uint64, want string) {
+		scrape := func(what string, guid rdmanl.GUID, value uint64, want string) {
 			t.Helper()
 			time.Sleep(time.Second)
-			d := withFaults(value)
-			if d.NodeGUID = guid; address != "" {
-				d.PCI = &inventory.PCI{Address: address}
-			}
-			h.devices, h.err = []inventory.Device{d}, nil
+			h.devices, h.err = []inventory.Device{withFaults(value)}, nil
+			h.devices[0].NodeGUID = guid
 			test.Equal(t, what, series(t, c, "rdma_port_faults"),
 				[]string{`rdma_port_faults_total{class="not_ready",counter="out_of_buffer",device="d",port="1",source="hw"} ` + want})
 		}
-		scrape("at first", 1, "", 100, "0")
-		scrape("once its address is known", 1, "3b", 101, "1")
-		scrape("while its address cannot be read", 1, "", 102, "2")
-		scrape("another address", 1, "5e", 200, "0")
-		scrape("the same again", 1, "5e", 201, "1")
-		scrape("another GUID", 2, "5e", 300, "0")
+		scrape("at first", 1, 100, "0")
+		scrape("another GUID", 0, 200, "0")
+		scrape("the same again", 0, 201, "1")
 		h.devices, h.err = nil, errors.ErrUnsupported
 		series(t, c, "")
-		scrape("after a scrape without ib_core", 2, "5e", 400, "0")
+		scrape("after a scrape without ib_core", 0, 300, "0")
 	})
 }
 

@@ -207,11 +207,11 @@ func TestNamesWhoHoldsFailedQPs(t *testing.T) {
 	dev := rdmatest.New(t)
 	inJob := func(job string, qps int) *holder.Process {
 		p := holder.Start(t, dev, "train", qps, 0)
-		joinCgroup(t, p.PID, "system.slice/slurmstepd.scope/job_"+job+"/step_0/user/task_0")
+		guest.JoinCgroup(t, p.PID, "/system.slice/slurmstepd.scope/job_"+job+"/step_0/user/task_0")
 		return p
 	}
 	healthy, failed, contained := inJob("77", 9), inJob("78", 1), holder.Start(t, dev, "serve", 0, 0)
-	contain(t, contained.PID, pod, sandboxID)
+	guest.JoinCgroup(t, contained.PID, guest.PodCgroup(pod, sandboxID))
 	failed.AddFailed(t, 2)
 	contained.AddFailed(t, 1)
 

@@ -97,13 +97,13 @@ func TestLoadsNoModule(t *testing.T) {
 	}
 }
 
-// raiseFaults sends to a QP that has no receive posted, which counts as send_rnr_err.
+// raiseFaults sends to a QP that is gone, until the sender has timed out once.
 func raiseFaults(t *testing.T, dev *rdmatest.Device) {
 	ctx := dev.Open(t)
-	from, _, err := test.Must(ctx.AllocPD())(t).Pair(verbs.QPConfig{})
+	from, to, err := test.Must(ctx.AllocPD())(t).Pair(verbs.QPConfig{})
 	test.Check(t, err)
-	test.Check(t, from.PostSend(1))
-	test.Eventually(t, "a fault", func() bool { return kernelCounters(t, dev.Index, 1)["send_rnr_err"] > 0 })
+	test.Check(t, to.Close(), from.PostSend(1))
+	test.Eventually(t, "a fault", func() bool { return kernelCounters(t, dev.Index, 1)["completer_retry_err"] > 0 })
 	test.Check(t, ctx.Close())
 }
 
@@ -124,7 +124,7 @@ func TestDriversAreReloaded(t *testing.T) {
 				got := s.scrape(t)
 				got.want(t, 1, "rdma_device_scrape_success", "collector=devices", label("device", dev.Name))
 				got.want(t, 1, "rdma_device_scrape_success", "collector=owners", label("device", dev.Name))
-				got.want(t, 0, "rdma_port_faults_total", "counter=send_rnr_err")
+				got.want(t, 0, "rdma_port_faults_total", "counter=completer_retry_err")
 			}
 		})
 	}

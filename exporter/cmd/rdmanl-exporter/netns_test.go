@@ -3,13 +3,8 @@
 package main
 
 import (
-	"errors"
 	"fmt"
-	"os"
-	"os/exec"
 	"strings"
-	"sync"
-	"syscall"
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
@@ -18,57 +13,25 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test/guest"
 )
 
-// exclusiveMode selects exclusive mode until the test ends.
-func exclusiveMode(t *testing.T) {
-	conn := guest.OpenConn(t)
-	setMode := func(shared bool) {
-		test.Eventually(t, "the other namespaces to go", func() bool {
-			err := conn.SetNetNSMode(rdmanl.SetNetNSModeReq{NetNSShared: shared})
-			if !errors.Is(err, syscall.EBUSY) {
-				test.Check(t, err)
-			}
-			return err == nil
-		})
-	}
-	setMode(false)
-	t.Cleanup(func() { setMode(true) })
-}
+var sandboxID = strings.Repeat("5a", 32)
 
-// A pod is an idle process in a network namespace of its own, which nothing else holds.
+// A pod is a [guest.Pod] in a pod's cgroup.
 type pod struct {
-	pid        int
-	path       string
+	*guest.Pod
 	netns, uid string // as labels
-	end        func()
 }
-
-const sandboxID = "5a5a5a5a5a5a5a5a5a5a5a5a5a5a5a5a5a5a5a5a5a5a5a5a5a5a5a5a5a5a5a5a"
 
 func startPod(t *testing.T) pod {
-	cmd := exec.Command("ip", "-batch", "-") // it waits for input
-	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
-	input := test.Must(cmd.StdinPipe())(t)
-	test.Check(t, cmd.Start())
-	p := pod{pid: cmd.Process.Pid, end: sync.OnceFunc(func() { test.Check(t, input.Close(), cmd.Wait()) })}
-	t.Cleanup(p.end)
-	uid := fmt.Sprintf("0b9f6f6e-3c5d-4b1a-9d3e-%012d", p.pid)
-	contain(t, p.pid, uid, sandboxID)
-	p.path = fmt.Sprintf("/proc/%d/ns/net", p.pid)
-	p.netns, p.uid = label("netns", test.Must(os.Stat(p.path))(t).Sys().(*syscall.Stat_t).Ino), label("pod_uid", uid)
-	return p
-}
-
-// take moves a card's device into the pod, under a new name unless that is empty.
-func (p pod) take(t *testing.T, card *adaptertest.Card, name string) {
-	ns := test.Must(os.Open(p.path))(t)
-	defer ns.Close()
-	test.Check(t, guest.OpenConn(t).SetNetNS(rdmanl.SetNetNSReq{DevIndex: card.Index, NetNSFD: int(ns.Fd()), DevName: name}))
+	p := guest.NewPod(t)
+	uid := fmt.Sprintf("0b9f6f6e-3c5d-4b1a-9d3e-%012d", p.PID)
+	guest.JoinCgroup(t, p.PID, guest.PodCgroup(uid, sandboxID))
+	return pod{p, label("netns", p.Inode), label("pod_uid", uid)}
 }
 
 // delete ends the pod, and waits until the kernel has sent a card back to the host. That
 // never happens if an exporter keeps the namespace alive.
 func (p pod) delete(t *testing.T, card *adaptertest.Card) {
-	p.end()
+	p.Stop()
 	conn := guest.OpenConn(t)
 	test.Eventually(t, card.Name+" to come back", func() bool {
 		return test.ErrOf(conn.Device(rdmanl.DeviceReq{DevIndex: card.Index})) == nil
@@ -80,17 +43,17 @@ func TestFollowsADeviceIntoAPodAndBack(t *testing.T) {
 	device, address := label("device", card.Name), label("pci_address", card.PCIAddress)
 	all, plain := startForAllNamespaces(t, "--collector.owners"), startExporter(t, "--collector.owners")
 	plain.scrape(t).want(t, 0, "rdma_netns_exclusive")
-	exclusiveMode(t)
+	guest.ExclusiveMode(t)
 	all.scrape(t).want(t, 1, "rdma_device_pci_info", device, address, "netns=", "pod_uid=")
 
 	p := startPod(t)
-	p.take(t, card, "")
-	card.AddQPs(t, adaptertest.QPs{First: 5000, Count: 3, Stride: 1, Port: 1, PID: p.pid})
+	guest.Move(t, card.Index, p.NetNS, "")
+	card.AddQPs(t, adaptertest.QPs{First: 5000, Count: 3, Stride: 1, Port: 1, PID: p.PID})
 	card.SetStandardCounter(t, "symbol_error", 4)
 	got := all.scrape(t)
 	got.want(t, 2, "rdma_devices")
 	got.want(t, 1, "rdma_scrape_success", "collector=devices")
-	got.want(t, 1, "rdma_device_netns_info", device, p.netns, p.uid, label("path", p.path), label("container_id", sandboxID))
+	got.want(t, 1, "rdma_device_netns_info", device, p.netns, p.uid, label("path", p.NetNS), label("container_id", sandboxID))
 	got.want(t, 1, "rdma_device_pci_info", device, address, p.netns, p.uid)
 	got.want(t, 4, "rdma_port_faults_total", device, p.netns, p.uid, "counter=symbol_error")
 	got.want(t, 3, "rdma_owner_queue_pairs", device, p.netns, p.uid, "command=ip")
@@ -138,7 +101,7 @@ func TestAllNamespacesWithoutThePrivilege(t *testing.T) {
 func TestAlertsOnMoves(t *testing.T) {
 	newCard := func() *adaptertest.Card { return adaptertest.NewCard(t, adaptertest.MLX5InfiniBand) }
 	moved, renamed, lost := newCard(), newCard(), newCard()
-	exclusiveMode(t)
+	guest.ExclusiveMode(t)
 	histories := map[*server]*history{
 		startForAlerts(t, "--no-collector.standard-counters"):        {},
 		startForAllNamespaces(t, "--no-collector.standard-counters"): {},
@@ -152,8 +115,8 @@ func TestAlertsOnMoves(t *testing.T) {
 	after(2)
 
 	first, second := startPod(t), startPod(t)
-	first.take(t, moved, "")
-	second.take(t, renamed, "net1")
+	guest.Move(t, moved.Index, first.NetNS, "")
+	guest.Move(t, renamed.Index, second.NetNS, "net1")
 	after(7)
 
 	second.delete(t, renamed)

@@ -7,10 +7,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -54,17 +52,6 @@ func query(t *testing.T, prometheus *server, expression string) *model.Sample {
 	return answer.Data.Result[0]
 }
 
-// contain puts a process in a cgroup that is named as the kubelet would.
-func contain(t *testing.T, pid int, pod, container string) {
-	joinCgroup(t, pid, filepath.Join("kubepods", "pod"+pod, container))
-}
-
-func joinCgroup(t *testing.T, pid int, path string) {
-	dir := filepath.Join("/sys/fs/cgroup", path)
-	test.Check(t, os.MkdirAll(dir, 0o755))
-	writeFile(t, dir, "cgroup.procs", []byte(strconv.Itoa(pid)))
-}
-
 func TestPrometheusShowsTrafficAndTheLeak(t *testing.T) {
 	const (
 		messages, size = 50, 4096
@@ -74,7 +61,7 @@ func TestPrometheusShowsTrafficAndTheLeak(t *testing.T) {
 	dev := rdmatest.New(t)
 	holder.Start(t, dev, "steady\xff", 40, 0) // it holds more, but does not grow
 	leaker := holder.Start(t, dev, "leaker", 1, 0)
-	contain(t, leaker.PID, pod, container)
+	guest.JoinCgroup(t, leaker.PID, guest.PodCgroup(pod, container))
 	prometheus := startPrometheus(t, startExporter(t, "--collector.owners"))
 	query(t, prometheus, `rdma_owner_queue_pairs{command="steady\\xff"} == 40 and on () rdma_owner_queue_pairs{pod_uid="`+pod+`"} == 1
 		and on () rdma_port_hw_stat{counter="rdma_sends"} == 0`)
