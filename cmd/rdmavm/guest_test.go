@@ -151,6 +151,35 @@ func TestBuiltModulesAndProviders(t *testing.T) {
 	test.Contains(t, stderr.String(), "the guest died while the program ran", "Kernel panic")
 }
 
+// The program opens a plug-in by its path, and the plug-in needs a library that
+// nothing else does.
+func TestAddedModulesAndPlugIn(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	for _, args := range [][]string{{"-shared", "-fPIC", "plugin.c", "-lm", "-o", dir + "/plugin.so"}, {"open.c", "-ldl", "-o", dir + "/open"}} {
+		gcc := exec.Command("gcc", args...)
+		gcc.Dir = "testdata/plugin"
+		expect(t, gcc, "exit status 0")
+	}
+	test.Check(t, os.Chmod(dir+"/plugin.so", 0o644))
+	cmd := exec.Command(binary, "-kernel", "6.1", "-also-load", "8021q", "-with", "./plugin.so,./open", "sh", "-ec", `
+		for module in 8021q rdma_rxe veth sch_netem; do test -d /sys/module/$module; done
+		open ./plugin.so`)
+	cmd.Dir = dir
+	stdout, stderr := expect(t, cmd, "exit status 0")
+	test.Equal(t, "the cube root of 27", stdout, "3\n")
+	if strings.Contains(stderr, "-also-load") {
+		t.Errorf("a needless notice: %s", stderr)
+	}
+}
+
+func TestNoticeOfDroppedDefaults(t *testing.T) {
+	for load, want := range map[string]bool{"sch_netem": true, "sch_netem,rdma_rxe": false, "none": false} {
+		_, stderr := expect(t, exec.Command(binary, "-kernel", "6.1", "-load", load, "-prepare"), "exit status 0")
+		test.Equal(t, "a notice for -load "+load, strings.Contains(stderr, "-also-load"), want)
+	}
+}
+
 // Where unshare fails, as in a container, root can still build. Another user is
 // told which sudo command to run.
 func TestBuildWithoutNamespaces(t *testing.T) {
@@ -288,6 +317,8 @@ func TestFailuresBeforeBoot(t *testing.T) {
 		"give it -memory":              {"-memory", "256", big},
 		"no program absent":            {"absent"},
 		"no program missing":           {"-with", "missing", "true"},
+		"no module lacking":            {"-also-load", "lacking", "true"},
+		"lost.so: no such file":        {"-with", "./lost.so", "true"},
 		"no module absent":             {"-load", "absent", "true"},
 		"5.10, 6.1, 6.12, latest or a": {"-kernel", "5.4", "true"},
 		"is not a directory":           {"-out", "main.go", "true"},

@@ -43,10 +43,14 @@ func prepareKernel(c *cache.Cache, o *options) (k *kernel.Kernel, modules *kerne
 	if o.siw {
 		built = slices.Insert(built, 0, "siw")
 	}
-	for _, name := range slices.Concat(names, built) {
+	for _, name := range slices.Concat(names, o.alsoLoad, built) {
 		if err := modules.Add(name); err != nil {
 			return nil, nil, err
 		}
+	}
+	// Tests would skip in such a guest, and go test would still print ok.
+	if len(o.load) > 0 && !modules.Loads("rdma_rxe") && !o.siw {
+		c.Logf("-load replaces the default modules, so this guest has no rdma_rxe; -also-load adds to them")
 	}
 	return k, modules, nil
 }

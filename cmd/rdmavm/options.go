@@ -18,12 +18,13 @@ import (
 
 const defaultTimeout = 15 * time.Minute
 
-var defaultModules = []string{"rdma_rxe", "ib_uverbs", "rdma_ucm", "ib_umad", "dummy", "veth"}
+var defaultModules = []string{"rdma_rxe", "ib_uverbs", "rdma_ucm", "ib_umad", "dummy", "veth", "sch_netem"}
 
 // options are what the command line says.
 type options struct {
 	kernel, moduleDir string
 	load              []string // nil means defaultModules
+	alsoLoad          []string
 	siw               bool
 	moduleSources     []string
 	prepare, refresh  bool
@@ -46,6 +47,7 @@ func (o *options) flags() *flag.FlagSet {
 	f.StringVar(&o.kernel, "kernel", "latest", "the `kernel`: 5.10, 6.1, 6.12, latest or an image file")
 	f.StringVar(&o.moduleDir, "modules", "", "the modules of an image file: a `directory` like /lib/modules/RELEASE")
 	f.Func("load", "load these `modules`, or none, in place of "+strings.Join(defaultModules, ","), appendEach(&o.load))
+	f.Func("also-load", "load these `modules` as well", appendEach(&o.alsoLoad))
 	f.BoolVar(&o.siw, "siw", false, "build and load siw, the soft iWARP driver")
 	f.Func("module", "build and load the module whose source is in `directory`; repeatable", appendOne(&o.moduleSources))
 	f.BoolVar(&o.prepare, "prepare", false, "fill the cache and print the kernel's files; needs no PROGRAM")
@@ -56,7 +58,7 @@ func (o *options) flags() *flag.FlagSet {
 	f.IntVar(&o.memoryMB, "memory", 2048, "the guest's memory in `MB`")
 	f.DurationVar(&o.timeout, "timeout", defaultTimeout, "stop the program after this `duration`; 0 is never")
 	f.BoolVar(&o.verbose, "v", false, "show the kernel's messages on standard error")
-	f.Func("with", "put these host `programs` on the guest's PATH, as in rdma,ip,./tool", appendEach(&o.with))
+	f.Func("with", "bring these host `programs`, or other files and directories by path, as in rdma,./tool,./plugin.so", appendEach(&o.with))
 	f.Func("env", "set `KEY=VALUE` in the guest, or pass on the host's KEY; repeatable", o.setEnv)
 	f.Func("out", "copy the files written under `directory` back to the host; repeatable", appendOne(&o.out))
 	f.BoolVar(&o.version, "version", false, "print the version and exit")

@@ -79,6 +79,12 @@ func (l *LoadList) Has(name string) bool {
 	return l.builtin[name] || l.files[name] != ""
 }
 
+// Loads reports whether the named module is built in or has been added.
+func (l *LoadList) Loads(name string) bool {
+	name = moduleName(name)
+	return l.builtin[name] || l.added[name]
+}
+
 // Add appends a module, given by its name or its file's, after what it needs.
 func (l *LoadList) Add(name string) error {
 	name = moduleName(name)
@@ -88,7 +94,7 @@ func (l *LoadList) Add(name string) error {
 		}
 		return fmt.Errorf("no module %s in %s", name, l.dir)
 	}
-	if l.added[name] || l.builtin[name] {
+	if l.Loads(name) {
 		return nil
 	}
 	l.added[name] = true

@@ -4,10 +4,8 @@ package vm
 
 import (
 	"encoding/gob"
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -77,6 +75,12 @@ func (g *Guest) writeInitramfs(w io.Writer, virtio bool) error {
 	// The program may be named by -with, as in: -with ./new/rdma rdma link.
 	job.Path = g.Args[0]
 	for _, name := range g.With {
+		if !namesProgram(name) {
+			if err := root.addFiles(name); err != nil {
+				return err
+			}
+			continue
+		}
 		path, err := root.addProgram(name, 0)
 		if err != nil {
 			return err
@@ -101,7 +105,7 @@ func (g *Guest) writeInitramfs(w io.Writer, virtio bool) error {
 		root.Dir(dir, 0o755)
 	}
 	for _, input := range g.Inputs {
-		if err := root.addTree(input, nil); err != nil {
+		if err := root.addTree(input); err != nil {
 			return err
 		}
 	}
@@ -142,34 +146,3 @@ func checkVisible(path string) error {
 
 // A rootFS is the guest's file system, being written.
 type rootFS struct{ *cpio.Writer }
-
-// addTree copies a file or directory, if it exists. It follows symbolic links,
-// because their targets would be missing in the guest. A link that dangles or
-// loops is copied as a link.
-func (r rootFS) addTree(path string, parents []fs.FileInfo) error {
-	info, err := os.Stat(path)
-	if err != nil || slices.ContainsFunc(parents, func(p fs.FileInfo) bool { return os.SameFile(p, info) }) {
-		if target, err := os.Readlink(path); err == nil {
-			r.Symlink(path, target)
-			return nil
-		}
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil
-		}
-		return err
-	}
-	if info.Mode().IsRegular() {
-		r.Copy(path, path)
-	}
-	if !info.IsDir() {
-		return nil
-	}
-	r.Dir(path, 0o755)
-	entries, err := os.ReadDir(path)
-	for _, entry := range entries {
-		if err := r.addTree(filepath.Join(path, entry.Name()), append(parents, info)); err != nil {
-			return err
-		}
-	}
-	return err
-}

@@ -21,6 +21,13 @@ import (
 // maxInterpreters is how deep Linux lets scripts interpret scripts.
 const maxInterpreters = 4
 
+// standardLoaders has the dynamic loader for each kind of ELF file that the
+// guest can run.
+var standardLoaders = map[elf.Machine]string{
+	elf.EM_X86_64: "/lib64/ld-linux-x86-64.so.2",
+	elf.EM_386:    "/lib/ld-linux.so.2",
+}
+
 // findProgram returns the absolute path of a program. It also looks in the
 // sbin directories, which an ordinary user's PATH lacks.
 func findProgram(name string) (string, error) {
@@ -81,12 +88,16 @@ func (r rootFS) addDependencies(file string, depth int) error {
 	}
 
 	program, err := elf.NewFile(f)
-	if err != nil || program.Machine != elf.EM_X86_64 && program.Machine != elf.EM_386 {
+	if err != nil || standardLoaders[program.Machine] == "" {
 		return fmt.Errorf("%s is not a program for linux/amd64: build it with GOOS=linux GOARCH=amd64", file)
 	}
 	i := slices.IndexFunc(program.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP })
 	if i < 0 {
-		return nil
+		// This is a static program, or a shared library, which names no loader.
+		if needed, err := program.ImportedLibraries(); err != nil || len(needed) == 0 {
+			return err
+		}
+		return r.addLibraries(standardLoaders[program.Machine], file)
 	}
 	loader, err := io.ReadAll(program.Progs[i].Open())
 	if err != nil {
@@ -107,14 +118,14 @@ func (r rootFS) addLibraries(loader, file string) error {
 	}
 	r.Copy(loader, loader)
 	// The loader's cache names libraries outside the default directories.
-	if err := r.addTree("/etc/ld.so.cache", nil); err != nil {
+	if err := r.addTree("/etc/ld.so.cache"); err != nil {
 		return err
 	}
 	for _, library := range libraries {
 		r.Copy(library, library)
 		// Glibc opens this by name when a thread exits or is cancelled.
 		if filepath.Base(library) == "libc.so.6" {
-			if err := r.addTree(filepath.Join(filepath.Dir(library), "libgcc_s.so.1"), nil); err != nil {
+			if err := r.addTree(filepath.Join(filepath.Dir(library), "libgcc_s.so.1")); err != nil {
 				return err
 			}
 		}

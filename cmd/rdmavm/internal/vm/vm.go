@@ -43,7 +43,7 @@ type Guest struct {
 	Args    []string // the program, by path or by name on PATH, and its arguments
 	Env     []string // KEY=VALUE, over the defaults
 	Dir     string   // the working directory, absolute
-	With    []string // further programs, for the guest's PATH
+	With    []string // further programs, for the guest's PATH, and other files and directories
 	Inputs  []string // files and directories to copy in if they exist, absolute
 	Outputs []Output
 
