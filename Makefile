@@ -6,7 +6,7 @@ SHELL := bash
 
 BUILD := $(CURDIR)/.build
 RDMAVM := $(BUILD)/rdmavm
-MODULES := . exporter internal/test/bench
+MODULES := . exporter internal/dist internal/test/bench
 KERNELS := 5.10 6.1 6.12 latest
 PLATFORMS := linux/arm64 linux/386 linux/s390x darwin/arm64 windows/amd64
 ALL_TAGS := integration,siw,adapter,bare,uapi,qemu,apidiff
@@ -36,7 +36,13 @@ FUZZTIME := 3m
 # Where test-library-KERNEL leaves the exchanges that it records.
 RECORDED := $(BUILD)/recorded
 
-.PHONY: demo quick test lint cross test-host test-guests test-race test-bare test-rdmavm test-exporter \
+# What make dist builds: the version that the programs print, which is also the image's tag,
+# the image's name, and the time of every file. The same values give the same bytes.
+VERSION ?= $(shell git describe --tags --match 'v*' --always --dirty)
+IMAGE ?= localhost/rdmanl-exporter
+SOURCE_DATE_EPOCH ?= $(or $(shell git log -1 --format=%ct),0)
+
+.PHONY: dist test-dist demo quick test lint cross test-host test-guests test-race test-bare test-rdmavm test-exporter \
 	test-release baseline soak fuzz fixtures bench tools test-tools clean
 
 demo: tools
@@ -47,7 +53,12 @@ quick:
 	for module in $(MODULES); do go -C $$module vet -tags $(ALL_TAGS) ./...; done
 	for module in . exporter; do go -C $$module test ./...; done
 
-test: lint cross test-release test-host test-guests test-race test-bare test-rdmavm test-exporter
+test: lint cross test-release test-host test-guests test-race test-bare test-rdmavm test-exporter test-dist
+
+dist:
+	rm -rf $(BUILD)/dist.part
+	go -C internal/dist run . -root $(CURDIR) -out $(BUILD)/dist.part -version '$(VERSION)' -image '$(IMAGE)' -time '$(SOURCE_DATE_EPOCH)'
+	rm -rf $(BUILD)/dist && mv $(BUILD)/dist.part $(BUILD)/dist
 
 tools:
 	@scripts/install-packages qemu-system-x86 xz-utils zstd debian-archive-keyring
@@ -122,6 +133,16 @@ test-rdmavm: test-tools
 
 test-exporter: test-tools
 	$(MAKE) -C exporter test RDMAVM=$(RDMAVM)
+
+# The first tests build a release and unpack it into $(UNPACKED). The guest runs what they unpacked.
+UNPACKED := $(BUILD)/unpacked
+test-dist: tools
+	@scripts/install-packages skopeo umoci runc
+	rm -rf $(UNPACKED)
+	cd internal/dist && $(STRICT_TEST) -tags integration . -unpack $(UNPACKED) $(STRICT)
+	cd internal/dist && $(STRICT_TEST) ./kube $(STRICT)
+	cd internal/dist && $(STRICT_TEST) -tags integration -run '^TestContainer' \
+		-exec '$(RDMAVM) -env RDMATEST_REQUIRE=1 -with runc,$(UNPACKED)' ./kube -unpacked $(UNPACKED) $(STRICT)
 
 soak: test-tools
 	RDMANL_SOAK=1 go test -count=1 -run 'TestModel|TestChurn' . ./internal/wholelist ./inventory/internal/counters
