@@ -94,6 +94,9 @@ func (d *discovery) search() {
 		if d.unlisted() != nil {
 			d.visit(d.find(procfs.ThreadsAndFiles))
 		}
+		if missed, root := d.unlisted(), d.host.config.ProcRoot; missed != nil && procfs.IsOfAContainer(root) {
+			d.fail(errorOf(os.ErrPermission, "%s is in a namespace that %s does not show, because that is a container's procfs", printable(missed[0]), printable(root)))
+		}
 	}
 }
 
@@ -181,7 +184,7 @@ func (d *discovery) nameContainers() (all bool) {
 func incompleteNamespaces(cause error) error {
 	text := "not every network namespace could be read: " + cause.Error()
 	if errors.Is(cause, os.ErrPermission) {
-		text += " (it takes CAP_SYS_ADMIN and CAP_SYS_PTRACE on the host, and AppArmor or SELinux can forbid it)"
+		text += " (it takes CAP_SYS_ADMIN, CAP_SYS_PTRACE and the host's PID namespace, which is hostPID in Kubernetes; AppArmor or SELinux can forbid it)"
 	}
 	return &kindError{[]error{rdmanl.ErrIncomplete, asFailure(cause)}, text}
 }

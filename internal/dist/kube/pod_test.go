@@ -176,5 +176,6 @@ func TestContainerNeedsHostPID(t *testing.T) {
 	s := start(t, m).scrape(t)
 	s.want(t, "rdma_device_info", device(n.moves))
 	s.want(t, "rdma_device_elsewhere", device(n.moves), 1)
+	s.want(t, "rdma_scrape_success", nil, 0, 0)
 	n.deletePod(t)
 }

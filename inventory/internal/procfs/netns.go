@@ -232,6 +232,13 @@ func (n NetNamespace) Container() (container, pod string, _ error) {
 	return "", "", nil
 }
 
+// IsOfAContainer reports whether the procfs at root is known to be that of a PID namespace
+// other than the initial one, which has the inode PROC_PID_INIT_INO.
+func IsOfAContainer(root string) bool {
+	link, err := os.Readlink(root + "/1/ns/pid")
+	return err == nil && link != "pid:[4026531836]"
+}
+
 // LastPID returns the ID that the kernel last gave to a process or thread, or "".
 func LastPID(root string) string {
 	load, _ := os.ReadFile(root + "/loadavg")
