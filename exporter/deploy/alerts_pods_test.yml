@@ -102,6 +102,18 @@ tests:
         exp_samples:
           - {labels: '{alertname="RDMADeviceVanished", device="d", pci_address="3b"}', value: 1}
 
+  - name: a card vanishes as a VF is added, and no device is out of sight
+    input_series:
+      - {series: 'rdma_scrape_success{instance="a", collector="devices"}', values: 1x30}
+      - {series: 'rdma_netns_exclusive{instance="a"}', values: 1x30}
+      - {series: 'rdma_devices{instance="a"}', values: 2x30}
+      - {series: 'rdma_device_pci_info{instance="a", device="d", pci_address="3b"}', values: 1x2 stale}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 14m
+        exp_samples:
+          - {labels: '{alertname="RDMADeviceVanished", device="d", pci_address="3b"}', value: 1}
+
   - name: a card vanishes inside a pod
     input_series:
       - {series: 'rdma_scrape_success{instance="a", collector="devices"}', values: 1x30}
@@ -225,7 +237,6 @@ tests:
       - {series: 'rdma_port_rate_bytes_per_second{instance="a", device="d", port="1", netns="7"}', values: 100x30}
       - {series: 'rdma_port_rate_bytes_per_second{instance="a", device="d", port="1", netns="8"}', values: 100x2 stale}
       - {series: 'rdma_port_rate_bytes_per_second{instance="a", device="d", port="1", netns="8", pod_uid="q"}', values: _x3 50x27}
-      - {series: 'rdma_device_pci_info{instance="a", device="d", pci_address="3c", netns="6", pf_address="3b"}', values: 1x30}
     promql_expr_test:
       - expr: *firing
         eval_time: 14m
