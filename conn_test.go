@@ -16,7 +16,7 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/conntest"
 	"github.com/rdmanl/rdmanl/internal/test/fixture"
-	"github.com/rdmanl/rdmanl/internal/test/wire"
+	"github.com/rdmanl/rdmanl/internal/wire"
 )
 
 func TestOpen(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/conntest"
 	"github.com/rdmanl/rdmanl/internal/test/fixture"
-	"github.com/rdmanl/rdmanl/internal/test/wire"
+	"github.com/rdmanl/rdmanl/internal/wire"
 )
 
 // The bytes in this file are built by hand.

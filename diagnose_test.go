@@ -13,7 +13,7 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/conntest"
 	"github.com/rdmanl/rdmanl/internal/test/fixture"
-	"github.com/rdmanl/rdmanl/internal/test/wire"
+	"github.com/rdmanl/rdmanl/internal/wire"
 )
 
 // firstEINVAL returns the position of the first datagram that says EINVAL, or -1.

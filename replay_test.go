@@ -15,7 +15,7 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/conntest"
 	"github.com/rdmanl/rdmanl/internal/test/fixture"
-	"github.com/rdmanl/rdmanl/internal/test/wire"
+	"github.com/rdmanl/rdmanl/internal/wire"
 )
 
 var fixtureDir = flag.String("fixtures", "testdata", "replay the exchanges in this `folder`")

@@ -9,7 +9,7 @@ import (
 	"github.com/rdmanl/rdmanl/internal/nlsock"
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/fixture"
-	"github.com/rdmanl/rdmanl/internal/test/wire"
+	"github.com/rdmanl/rdmanl/internal/wire"
 )
 
 // The queue is built by hand. The kernel reports an overflow ahead of the

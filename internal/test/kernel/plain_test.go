@@ -9,7 +9,7 @@ import (
 
 	"github.com/rdmanl/rdmanl/internal/nlsock"
 	"github.com/rdmanl/rdmanl/internal/test"
-	"github.com/rdmanl/rdmanl/internal/test/wire"
+	"github.com/rdmanl/rdmanl/internal/wire"
 )
 
 // A plainDump takes one dump at the kernel's word, as other tools do, so that a
