@@ -1,6 +1,6 @@
 // Package wire reads and writes netlink messages in the plainest way, apart from
-// the library's own code. Tests use it to take recorded bytes apart and to build
-// others by hand.
+// the library's own code. Package rdmafake answers requests with it. Tests use it
+// to take recorded bytes apart and to build others by hand.
 package wire
 
 import (
@@ -15,6 +15,11 @@ const (
 	TypeError = 2      // NLMSG_ERROR
 	TypeDone  = 3      // NLMSG_DONE
 	NestedBit = 0x8000 // NLA_F_NESTED
+
+	FlagAck       = 0x4   // NLM_F_ACK
+	FlagDump      = 0x300 // NLM_F_DUMP
+	FlagAckTLVs   = 0x200 // NLM_F_ACK_TLVS
+	AttrErrorText = 1     // NLMSGERR_ATTR_MSG
 )
 
 // Native is netlink's byte order.

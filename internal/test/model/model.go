@@ -12,6 +12,7 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/rdmanl/rdmanl/internal/nldev"
 	"github.com/rdmanl/rdmanl/internal/nlsock"
 	"github.com/rdmanl/rdmanl/internal/test/fixture"
 	"github.com/rdmanl/rdmanl/internal/wire"
@@ -42,10 +43,10 @@ type Kind struct {
 
 // The kinds that a Kernel can dump.
 var (
-	Devices = Kind{Cmd: 1, id: 1}
-	QPs     = Kind{Cmd: 10, table: 19, entry: 20, id: 21}
-	CQs     = Kind{Cmd: 12, table: 35, entry: 36, id: 61}
-	SRQs    = Kind{Cmd: 23, table: 88, entry: 89, id: 90}
+	Devices = Kind{Cmd: nldev.CmdGet, id: nldev.AttrDevIndex}
+	QPs     = Kind{Cmd: nldev.CmdResQPGet, table: nldev.AttrResQP, entry: nldev.AttrResQPEntry, id: nldev.AttrResLQPN}
+	CQs     = Kind{Cmd: nldev.CmdResCQGet, table: nldev.AttrResCQ, entry: nldev.AttrResCQEntry, id: nldev.AttrResCQN}
+	SRQs    = Kind{Cmd: nldev.CmdResSRQGet, table: nldev.AttrResSRQ, entry: nldev.AttrResSRQEntry, id: nldev.AttrResSRQN}
 )
 
 // An Object is one entry of the kernel's table.
@@ -64,10 +65,9 @@ func (k *Kernel) find(id uint32) (int, bool) {
 func (k *Kernel) attrs(o Object) []wire.Attr {
 	all := []wire.Attr{wire.U32(k.id, o.ID), {Type: 999, Value: make([]byte, o.Size)}}
 	if port := o.ID >> 24; k.Kind == QPs && port != 0 {
-		const portIndex, resType = 3, 26
 		qpn := o.ID & 0xffffff
 		all[0] = wire.U32(k.id, qpn)
-		all = append(all, wire.U32(portIndex, port), wire.U8(resType, uint8(min(qpn, 1))))
+		all = append(all, wire.U32(nldev.AttrPortIndex, port), wire.U8(nldev.AttrResType, uint8(min(qpn, 1))))
 	}
 	return all
 }
@@ -100,28 +100,28 @@ func (s *socket) answer(seq uint32, typ uint16, payload []byte) {
 }
 
 func (s *socket) Send(datagram []byte) error {
-	const cmdGet, cmdResGet, dump = 1, 9, 0x300
 	k := s.kernel
 	req := wire.SplitMessages(datagram)[0]
 	switch cmd := req.Type & 0x3ff; {
 	case req.Type == wire.TypeNoop:
 		s.answer(req.Seq, wire.TypeError, wire.ErrorCode(0))
-	case req.Flags&dump != 0 && s.dumping:
+	case req.Flags&wire.FlagDump != 0 && s.dumping:
 		s.answer(req.Seq, wire.TypeError, wire.ErrorCode(syscall.EBUSY))
-	case req.Flags&dump != 0:
+	case req.Flags&wire.FlagDump != 0:
 		k.Dumps++
 		s.request, s.dumping, s.position = req, true, 0
 		s.build()
-	case cmd == cmdGet:
-		s.answer(req.Seq, req.Type, wire.JoinAttrs(wire.U32(1, 0), wire.U32(3, ports)))
-	case cmd == cmdResGet:
+	case cmd == nldev.CmdGet:
+		s.answer(req.Seq, req.Type, wire.JoinAttrs(wire.U32(nldev.AttrDevIndex, 0), wire.U32(nldev.AttrPortIndex, ports)))
+	case cmd == nldev.CmdResGet:
 		shown := 0
 		for _, o := range k.Objects {
 			if !o.Hidden {
 				shown++
 			}
 		}
-		s.answer(req.Seq, req.Type, wire.JoinAttrs(wire.Nest(15, wire.Nest(16, wire.String(17, "qp"), wire.U64(18, uint64(shown))))))
+		count := wire.Nest(nldev.AttrResSummaryEntry, wire.String(nldev.AttrResSummaryEntryName, "qp"), wire.U64(nldev.AttrResSummaryEntryCurr, uint64(shown)))
+		s.answer(req.Seq, req.Type, wire.JoinAttrs(wire.Nest(nldev.AttrResSummary, count)))
 	default:
 		k.Gets++
 		asked := wire.SplitAttrs(req.Payload)
