@@ -1,10 +1,10 @@
-//go:build !linux
+//go:build !(linux || darwin || freebsd || netbsd || openbsd)
 
 package sysfs
 
 import "errors"
 
-// Only Linux has sysfs.
+// These systems have neither sysfs nor all the calls of dir_unix.go.
 
 const atCWD = -1
 

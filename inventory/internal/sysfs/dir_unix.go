@@ -1,3 +1,8 @@
+//go:build linux || darwin || freebsd || netbsd || openbsd
+
+// Only Linux has sysfs. On the other systems this file reads the tree that package
+// rdmafake writes.
+
 package sysfs
 
 import "golang.org/x/sys/unix"
