@@ -134,7 +134,7 @@ func (h *Host) readWholeGIDs(step stepFunc, d listedDevice, port uint32) ([]GID,
 }
 
 func (h *Host) readGIDs(step stepFunc, d listedDevice, port uint32) ([]GID, error) {
-	errNotShown := errorOf(errors.ErrUnsupported, "GIDs need sysfs, and %s does not show the port", printable(h.config.SysRoot))
+	errNotShown := errorOf(errors.ErrUnsupported, "GIDs need sysfs, and %s does not show the port's table", printable(h.config.SysRoot))
 	if d.sys == nil {
 		return nil, errNotShown
 	}
@@ -143,7 +143,7 @@ func (h *Host) readGIDs(step stepFunc, d listedDevice, port uint32) ([]GID, erro
 		return nil, cmp.Or(err, errNotShown)
 	}
 	defer entry.dir.Close()
-	if shown, err := entry.dir.HasPort(port); !shown {
+	if shown, err := entry.dir.HasGIDs(port); !shown {
 		return nil, cmp.Or(err, errNotShown)
 	}
 	linkLayer, err := entry.dir.LinkLayer(port)

@@ -247,6 +247,7 @@ func (s fakeSystem) namespace(int) (namespace, error) { return s, nil }
 func (s fakeSystem) dialRDMA() (kernel, error)        { return s.kernel, nil }
 func (fakeSystem) dialNetdevs() (netdevs, error)      { return noNetdevs{}, nil }
 func (fakeSystem) mountSysfs() (sysfs.Root, error)    { return sysfs.Root{}, os.ErrPermission }
+func (fakeSystem) isSysfs(string) bool                { return false }
 func (fakeSystem) isInitial() bool                    { return false }
 func (fakeSystem) threadExists(thread uint32) bool    { return thread != exitedThread }
 func (fakeSystem) Close() error                       { return nil }

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/rdmanl/rdmanl/internal/hook"
 	"github.com/rdmanl/rdmanl/inventory/internal/sysfs"
 	"github.com/rdmanl/rdmanl/inventory/internal/watchdog"
 )
@@ -62,6 +63,9 @@ type Config struct {
 	// PollInterval is how often Watch polls for changes that the kernel does
 	// not announce. Zero means 2 seconds.
 	PollInterval time.Duration
+
+	// fake is set by package rdmafake, and takes the place of the operating system.
+	fake hook.System
 }
 
 // A Part is a set of things to read about a [Device], for [Config.Omit].
@@ -126,10 +130,14 @@ func Open(config *Config) (*Host, error) {
 	case c.AllNamespaces && c.NetNS != 0:
 		return nil, errorOf(os.ErrInvalid, "inventory: NetNS and AllNamespaces exclude each other")
 	}
-	c.SysRoot = cmp.Or(c.SysRoot, defaultSysRoot)
-	c.ProcRoot = cmp.Or(c.ProcRoot, "/proc")
 	c.Timeout = cmp.Or(c.Timeout, 5*time.Second)
 	c.PollInterval = cmp.Or(c.PollInterval, 2*time.Second)
+	if c.fake != nil {
+		sys, proc := c.fake.Roots()
+		c.SysRoot, c.ProcRoot = cmp.Or(c.SysRoot, sys), cmp.Or(c.ProcRoot, proc)
+		return open(c, hookedSystem{c.fake})
+	}
+	c.SysRoot, c.ProcRoot = cmp.Or(c.SysRoot, defaultSysRoot), cmp.Or(c.ProcRoot, "/proc")
 	return open(c, realSystem{c.ProcRoot})
 }
 

@@ -26,7 +26,7 @@ func (l *lister) joinSysfs(n *network, devices []rdmanl.Device) *sysfsJoin {
 	// A sysfs shows the namespace that it was mounted in, whoever reads it. A tree of
 	// plain files is taken as it is.
 	all := l.host.config.AllNamespaces
-	if all || (path == defaultSysRoot || sysfs.IsSysfs(path)) && !n.isInitial() {
+	if all || l.host.system.isSysfs(path) && !n.isInitial() {
 		if !all && !l.exclusive && !missing {
 			// Every sysfs shows a shared device, and the host's shows its counters too.
 			s.netdevsRoot = n.ownSysfs

@@ -26,6 +26,9 @@ type system interface {
 	missingCapabilities() []string
 	// coreLoaded reports whether dialling RDMA netlink would load no module.
 	coreLoaded() bool
+	// isSysfs reports whether path is the sysfs of some network namespace, and not a tree
+	// of plain files.
+	isSysfs(path string) bool
 	// threadExists asks the kernel about a thread that netlink has named.
 	threadExists(thread uint32) bool
 }
@@ -76,6 +79,7 @@ func (realSystem) missingCapabilities() (missing []string) {
 	return missing
 }
 
+func (realSystem) isSysfs(path string) bool        { return path == defaultSysRoot || sysfs.IsSysfs(path) }
 func (realSystem) coreLoaded() bool                { return procfs.MayHaveRDMANetlink("/proc") }
 func (realSystem) threadExists(thread uint32) bool { return procfs.ThreadExists(thread) }
 
@@ -89,14 +93,15 @@ type borrowedDialer struct{ nlsock.Dialer }
 
 func (borrowedDialer) Close() error { return nil }
 
-func (n realNamespace) dialRDMA() (kernel, error) {
-	c, err := hook.OpenConn(borrowedDialer{n.Dialer})
+func dialKernel(dialer nlsock.Dialer) (kernel, error) {
+	c, err := hook.OpenConn(borrowedDialer{dialer})
 	if err != nil {
 		return nil, err
 	}
 	return conn{c.(*rdmanl.Conn)}, nil
 }
 
+func (n realNamespace) dialRDMA() (kernel, error)     { return dialKernel(n.Dialer) }
 func (n realNamespace) dialNetdevs() (netdevs, error) { return openNetdevs(n.Dialer) }
 
 func (n realNamespace) mountSysfs() (root sysfs.Root, err error) {

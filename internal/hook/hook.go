@@ -1,5 +1,5 @@
-// Package hook lets the project's other packages open a Conn on their own
-// sockets, without package rdmanl exporting a way to do so.
+// Package hook lets the project's other packages open a Conn or a Host on something
+// other than the kernel, without package rdmanl or inventory exporting a way to do so.
 package hook
 
 import (

@@ -41,6 +41,9 @@ type Link struct {
 	bonded bool   // the master is a bond, a team or Hyper-V's netvsc
 }
 
+// LocalLink returns an interface of the caller's namespace that is on no other.
+func LocalLink(name string, index uint32) Link { return Link{Name: name, id: id{ownNamespace, index}} }
+
 // Index returns the interface's index, and whether that is an index of the Conn's
 // namespace.
 func (l Link) Index() (index uint32, local bool) { return l.id.index, l.id.namespace == ownNamespace }

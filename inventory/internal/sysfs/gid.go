@@ -25,8 +25,8 @@ const (
 	GIDTypeRoCEv2     GIDType = "RoCE v2"
 )
 
-// HasPort reports whether the device has a directory for the port.
-func (d *Device) HasPort(port uint32) (bool, error) { return d.dir.exists(portPath(port, "")) }
+// HasGIDs reports whether the device shows the port's GID table, which can be empty.
+func (d *Device) HasGIDs(port uint32) (bool, error) { return d.dir.exists(portPath(port, "gids")) }
 
 // GIDs returns the entries in use of a port's table, in index order. It calls
 // step before each entry, and stops if that fails.

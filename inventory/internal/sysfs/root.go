@@ -15,7 +15,12 @@ type Root struct {
 func At(path string) Root { return Root{path: path} }
 
 // Close releases a Root that comes from Mount. Directories that are open stay usable.
-func (r Root) Close() error { return r.mount.Close() }
+func (r Root) Close() error {
+	if r.mount == nil {
+		return nil
+	}
+	return r.mount.Close()
+}
 
 // inRoot calls read with a directory, and the path from there to one that starts at r.
 func inRoot[T any](r Root, path string, read func(*dir, string) (T, error)) (value T, err error) {
