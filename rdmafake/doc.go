@@ -1,0 +1,58 @@
+// Package rdmafake is a host with RDMA devices, in memory, for unit tests. It needs no
+// RDMA, no privilege and no Linux.
+//
+//	k := rdmafake.New(t, rdmafake.GPUNode(8))
+//	devices, err := k.Conn().Devices()      // a real *rdmanl.Conn
+//	host, err := inventory.Open(k.Config()) // a real *inventory.Host
+//	k.Device("mlx5_3").SetPortState(1, rdmanl.PortStateDown)
+//
+// It answers netlink messages as Linux 7.3 answers root, and keeps a sysfs and a procfs
+// in a temporary directory. So the code under test runs the library's own encoders,
+// decoders and errors. It carries no traffic: for that, see package rdmatest.
+//
+// # Describing a host
+//
+// Any [inventory.Snapshot] describes a host: a preset such as [GPUNode], one written by
+// hand, or the output of `rdmanl show -json` on a real machine. A snapshot of the fake
+// then equals it, apart from these:
+//
+//   - Time and each device's Duration are measured again.
+//   - A port's Traffic and Unused follow from its other fields, and so does which ports of
+//     a card in switchdev mode show counters. A port that is down shows no rate. Older
+//     releases worked some of these out differently.
+//   - An Err keeps its kind and errno, and the same fields stay unread, but its text can
+//     differ. Without an errno it gets EIO, and a context's deadline becomes a hang.
+//   - Lists come in their usual order, and an empty map or list comes back as nil.
+//   - What one device says of a netdev or of rdma_cm holds for all that share it.
+//
+// A snapshot written by hand needs only the devices' names. If no device has an Index, or
+// no port of a device has a Number, they are numbered in order. A device without ports
+// gets one that is active, and a netdev or a namespace gets any number that it lacks. A
+// port that has Traffic and no counters gets counters to match. The link layer and subnet
+// of the first port follow from Protocol, and a device with several ports and neither
+// Protocol nor NodeType gets the protocol "roce" or "ib".
+//
+// # What is modelled
+//
+// A Conn can read devices, ports, counters, QP counters, resource totals, contexts, PDs,
+// CQs, QPs, MRs, character devices and system settings. It can switch mlx5's optional
+// counters, rename and move devices, set moderation and the system's modes, add and delete
+// rxe and siw links, delete sub-devices, and monitor events. Every call of an
+// [inventory.Host] works.
+//
+// Any other request fails with [errors.ErrUnsupported]. So does one for what a snapshot
+// does not show: the CM IDs or SRQs of a device that has some, the totals of a device that
+// has no Resources, and a port's GIDs before [Device.SetGIDs].
+//
+// In results, the fields that a snapshot lacks are zero or nil: capability flags, keys,
+// sequence numbers, sizes and users of CQs and PDs, and the ABI and driver of a uverbs node.
+// The objects that Resources counts have no known owner. Every QP is an RC QP, in state
+// RTS unless [Device.AddOwner] says otherwise.
+//
+// # Systems
+//
+// The package is written for Linux, macOS and the BSDs, and its tests have run only on
+// Linux. A file system that ignores case or refuses bytes that are not UTF-8, as macOS's
+// does, cannot hold every name of a device or a counter, and the test then fails. On
+// Windows, whose error numbers do not fit into netlink, [New] fails.
+package rdmafake

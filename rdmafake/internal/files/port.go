@@ -1,0 +1,88 @@
+package files
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/inventory"
+	"github.com/rdmanl/rdmanl/rdmafake/internal/machine"
+)
+
+var (
+	linkLayers = map[inventory.LinkLayer]string{inventory.LinkLayerInfiniBand: "InfiniBand", inventory.LinkLayerEthernet: "Ethernet"}
+	physStates = map[rdmanl.PhysState]string{
+		rdmanl.PhysStateSleep: "Sleep", rdmanl.PhysStatePolling: "Polling", rdmanl.PhysStateDisabled: "Disabled",
+		rdmanl.PhysStateTraining: "PortConfigurationTraining", rdmanl.PhysStateLinkUp: "LinkUp",
+		rdmanl.PhysStateLinkErrorRecovery: "LinkErrorRecovery", rdmanl.PhysStatePhyTest: "Phy Test",
+	}
+	gidTypes = map[inventory.GIDType]string{
+		inventory.GIDTypeInfiniBand: "IB/RoCE v1", inventory.GIDTypeRoCEv1: "IB/RoCE v1", inventory.GIDTypeRoCEv2: "RoCE v2",
+	}
+)
+
+func (l listing) addPort(dir string, p *machine.Port) {
+	info := p.Info
+	l.file(dir+"/state", fmt.Sprintf("%d: %[1]v", info.State))
+	l.file(dir+"/phys_state", fmt.Sprintf("%d: %s", info.PhysState, cmp.Or(physStates[info.PhysState], "<unknown>")))
+	l.file(dir+"/link_layer", cmp.Or(linkLayers[info.LinkLayer], "Unknown"))
+	if info.Rate != nil {
+		rate := giga(*info.Rate) + " Gb/sec"
+		if info.Width != 0 {
+			rate += " (" + strings.TrimSpace(fmt.Sprint(info.Width, "X ", info.Speed)) + ")"
+		}
+		l.file(dir+"/rate", rate)
+	}
+	if p.GIDs != nil {
+		l.addGIDs(dir, p.GIDs)
+	}
+}
+
+func (l listing) addGIDs(dir string, gids []inventory.GID) {
+	l.dir(dir + "/gids")
+	size := 0
+	for _, g := range gids {
+		size = max(size, g.Index+1)
+	}
+	for i := range size {
+		l.file(fmt.Sprint(dir, "/gids/", i), netip.IPv6Unspecified().StringExpanded())
+	}
+	for _, g := range gids {
+		l.file(fmt.Sprint(dir, "/gids/", g.Index), netip.AddrFrom16(g.Addr.As16()).StringExpanded())
+		l.optional(fmt.Sprint(dir, "/gid_attrs/types/", g.Index), gidTypes[g.Type])
+		l.optional(fmt.Sprint(dir, "/gid_attrs/ndevs/", g.Index), g.Netdev)
+	}
+}
+
+// addPortCounters leaves out the optional counters, as the kernel does. If the device has
+// counters of its own, the port needs a folder for inventory to dare to read those.
+func (l listing) addPortCounters(dir string, p *machine.Port, deviceHasCounters bool) {
+	for name, value := range p.Info.StandardCounters {
+		l.file(dir+"/counters/"+name, fmt.Sprint(value))
+	}
+	if len(p.Info.Counters) > 0 {
+		counters := maps.Clone(p.Info.Counters)
+		maps.DeleteFunc(counters, func(name string, _ uint64) bool { return slices.Contains(p.Optional, name) })
+		l.addHardwareCounters(dir, counters)
+	} else if deviceHasCounters {
+		l.dir(dir + "/counters")
+	}
+}
+
+func (l listing) addHardwareCounters(dir string, counters map[string]uint64) {
+	l.file(dir+"/hw_counters/lifespan", "10")
+	for name, value := range counters {
+		l.file(dir+"/hw_counters/"+name, fmt.Sprint(value))
+	}
+}
+
+func (l listing) addIPoIB(dir string, p *machine.Port) {
+	l.file(dir+"/type", "32") // ARPHRD_INFINIBAND
+	l.file(dir+"/dev_port", fmt.Sprint(int64(p.Info.Number)-1))
+	l.file(dir+"/ifindex", fmt.Sprint(p.Netdev.Index))
+	l.file(dir+"/iflink", fmt.Sprint(p.Netdev.Index))
+}

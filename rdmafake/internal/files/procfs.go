@@ -1,0 +1,41 @@
+package files
+
+import (
+	"fmt"
+
+	"github.com/rdmanl/rdmanl/rdmafake/internal/machine"
+)
+
+// ProcRoot returns the directory that stands for /proc.
+func (t *Tree) ProcRoot() string { return t.root + "/proc" }
+
+// Sandbox returns the directory of a process in a namespace. It is outside ProcRoot, so
+// that it takes no PID that a test may want.
+func (t *Tree) Sandbox(ns *machine.NetNS) string { return t.netNSDir(ns) + "/sandbox" }
+
+func (t *Tree) addProcfs(l listing, m *machine.Machine) {
+	l.dir(t.ProcRoot())
+	for pid, p := range m.Processes() {
+		if !machine.InProcfs(p) {
+			continue
+		}
+		dir := fmt.Sprint(t.ProcRoot(), "/", pid)
+		status := fmt.Sprintf("State:\tS (sleeping)\nTgid:\t%d\nPid:\t%[1]d", pid)
+		if p.UID != nil {
+			status += fmt.Sprintf("\nUid:\t%d\t%[1]d\t%[1]d\t%[1]d", *p.UID)
+		}
+		l.file(dir+"/status", status)
+		l.file(dir+"/comm", p.Command)
+		if p.Cgroup != "" {
+			l.file(dir+"/cgroup", "0::"+p.Cgroup)
+		}
+	}
+	for _, ns := range m.Namespaces {
+		if !ns.Hidden {
+			link := fmt.Sprintf("net:[%d]", ns.Info.Inode)
+			l.file(t.NetNSFile(ns), link)
+			l.link(t.Sandbox(ns)+"/ns/net", link)
+			l.file(t.Sandbox(ns)+"/cgroup", "0::"+ns.Cgroup())
+		}
+	}
+}

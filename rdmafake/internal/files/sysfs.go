@@ -1,0 +1,156 @@
+package files
+
+import (
+	"fmt"
+	"path"
+	"strconv"
+
+	"github.com/rdmanl/rdmanl/inventory"
+	"github.com/rdmanl/rdmanl/rdmafake/internal/machine"
+)
+
+// SysRoot returns the directory that stands for a namespace's /sys.
+func (t *Tree) SysRoot(ns *machine.NetNS) string {
+	if ns.ID == 0 {
+		return t.root + "/sys"
+	}
+	return t.netNSDir(ns) + "/sys"
+}
+
+func (t *Tree) seqnumFile(m *machine.Machine) string {
+	return t.SysRoot(m.Initial()) + "/kernel/uevent_seqnum"
+}
+
+// commonDirs are the same in every namespace's sysfs.
+var commonDirs = []string{"/kernel", "/class/infiniband_verbs", "/class/infiniband_mad", "/class/misc"}
+
+func (t *Tree) addSysfs(l listing, m *machine.Machine) {
+	host := t.SysRoot(m.Initial())
+	l.file(t.seqnumFile(m), strconv.FormatUint(m.Uevents, 10))
+	for _, dir := range commonDirs {
+		l.dir(host + dir)
+	}
+	if m.RDMACM != nil {
+		l.addNode(host+"/class/misc", *m.RDMACM)
+	}
+	for _, d := range m.Devices {
+		l.addNodes(host, d)
+	}
+	for _, ns := range m.Namespaces {
+		if ns.Hidden {
+			continue
+		}
+		root := t.SysRoot(ns)
+		l.dir(root + "/class/infiniband")
+		for _, dir := range commonDirs {
+			if root != host {
+				l.link(root+dir, host+dir)
+			}
+		}
+		for _, d := range m.Visible(ns) {
+			// A device's own directory keeps its path through renames and moves, as an open
+			// directory of the real sysfs stays with its device.
+			below := host
+			if ns != d.NetNS {
+				below = root
+			}
+			dir := l.addDevice(fmt.Sprint(below, "/devices/rdma", d.Info.Index), d, ns)
+			if machine.IsFileName(d.Info.Name) && !d.NoSysfs {
+				l.link(root+"/class/infiniband/"+d.Info.Name, dir)
+			}
+		}
+	}
+}
+
+func (l listing) addNodes(root string, d *machine.Device) {
+	for _, node := range d.Info.Nodes {
+		if node.Kind == inventory.NodeUverbs {
+			l.file(l.addNode(root+"/class/infiniband_verbs", node)+"/ibdev", d.Info.Name)
+			continue
+		}
+		dir := l.addNode(root+"/class/infiniband_mad", node)
+		l.file(dir+"/ibdev", d.Info.Name)
+		l.file(dir+"/port", fmt.Sprint(node.Port))
+	}
+}
+
+func (l listing) addNode(class string, node inventory.Node) (dir string) {
+	dir = class + "/" + path.Base(node.Path)
+	l.file(dir+"/dev", fmt.Sprint(node.Major, ":", node.Minor))
+	return dir
+}
+
+// addDevice adds a device as ns sees it, and returns its directory. Each device has a
+// copy of its own of the PCI function, even if it shares that with others.
+func (l listing) addDevice(parent string, d *machine.Device, ns *machine.NetNS) (dir string) {
+	if d.Info.PCI != nil {
+		parent += "/" + d.Info.PCI.Address
+		l.addPCI(parent, *d.Info.PCI)
+	}
+	if d.Info.SubFunction != "" {
+		parent += "/" + d.Info.SubFunction
+	}
+	dir = parent + "/infiniband/device"
+	if d.Info.PCI != nil || d.Info.SubFunction != "" {
+		l.link(dir+"/device", "../../../"+path.Base(parent))
+	}
+	l.file(dir+"/node_guid", d.Info.NodeGUID.String())
+	l.file(dir+"/sys_image_guid", d.Info.SysImageGUID.String())
+	l.file(dir+"/fw_ver", d.Info.Firmware)
+	l.file(dir+"/node_desc", d.Info.NodeDescription)
+	l.optional(dir+"/board_id", d.Info.BoardID)
+	l.optional(dir+"/hca_type", d.Info.AdapterType)
+	for _, p := range d.Ports {
+		portDir := fmt.Sprint(dir, "/ports/", p.Info.Number)
+		l.addPort(portDir, p)
+		if ns == d.NetNS { // setup_port gives no counters to another namespace's copy.
+			l.addPortCounters(portDir, p, len(d.Info.Counters) > 0)
+		}
+		if p.Netdev != nil && p.Netdev.NetNS == ns && d.IsIPoIB(p) {
+			l.addIPoIB(parent+"/net/"+p.Netdev.Name, p)
+		}
+	}
+	if ns == d.NetNS && len(d.Info.Counters) > 0 {
+		l.addHardwareCounters(dir, d.Info.Counters)
+	}
+	return dir
+}
+
+func (l listing) addPCI(dir string, f inventory.PCI) {
+	l.file(dir+"/uevent", "PCI_SLOT_NAME="+f.Address)
+	for name, id := range map[string]string{"/vendor": f.VendorID, "/device": f.DeviceID} {
+		if id != "" {
+			l.file(dir+name, "0x"+id)
+		}
+	}
+	if f.Driver != "" {
+		l.link(dir+"/driver", "../../../bus/pci/drivers/"+f.Driver)
+	}
+	if f.VF {
+		l.link(dir+"/physfn", "../"+f.PFAddress)
+	}
+	node := -1
+	if f.NUMANode != nil {
+		node = *f.NUMANode
+	}
+	l.file(dir+"/numa_node", strconv.Itoa(node))
+	addLink := func(prefix string, speed uint64, width int) {
+		text := "Unknown"
+		if speed != 0 {
+			text = giga(speed)
+			if speed%1e9 == 0 {
+				text += ".0"
+			}
+			text += " GT/s PCIe"
+		}
+		l.file(dir+prefix+"_link_speed", text)
+		l.file(dir+prefix+"_link_width", strconv.Itoa(width))
+	}
+	if !f.VF {
+		addLink("/current", f.LinkSpeed, f.LinkWidth)
+		addLink("/max", f.MaxLinkSpeed, f.MaxLinkWidth)
+	}
+}
+
+// giga writes a number in units of 10⁹.
+func giga(n uint64) string { return strconv.FormatFloat(float64(n)/1e9, 'f', -1, 64) }

@@ -1,0 +1,79 @@
+package machine
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"syscall"
+)
+
+// A Query is a question to a driver, which can fail or hang.
+type Query uint8
+
+// The queries. Package rdmafake exports the first three. The others serve to
+// reproduce the errors in a snapshot.
+const (
+	QueryPort Query = iota + 1
+	QueryCounters
+	QueryQP
+	QueryDevice // the request for one device, which ends inventory's reading of it
+	QueryQPCounters
+	QueryQPCountersEnd // what follows the last QP counter of a list
+	QueryNetdevCounters
+)
+
+// AllPorts takes the place of a port's number, for a fault of every port or of none.
+const AllPorts = math.MaxUint32
+
+type faultKey struct {
+	query Query
+	port  uint32
+}
+
+// A fault is a syscall.Errno, ErrHung or ErrMalformed.
+type fault = error
+
+var (
+	// ErrHung says that a driver does not answer. See [Machine.Read].
+	ErrHung = errors.New("the driver hangs")
+	// ErrMalformed says that the answer is to break the protocol.
+	ErrMalformed = errors.New("the answer is malformed")
+)
+
+// Ask returns the fault that a query meets, or nil.
+func (d *Device) Ask(query Query, port uint32) error {
+	if err := d.faults[faultKey{query, AllPorts}]; err != nil {
+		return err
+	}
+	return d.faults[faultKey{query, port}]
+}
+
+// Inject makes the given queries meet a fault, or all three of the exported ones.
+func (d *Device) Inject(err fault, queries []Query) error {
+	if errno := syscall.Errno(0); errors.As(err, &errno) && !isErrno(errno) {
+		return fmt.Errorf("%d is not an errno", uint64(errno))
+	}
+	if len(queries) == 0 {
+		queries = []Query{QueryPort, QueryCounters, QueryQP}
+	}
+	for _, query := range queries {
+		if query < QueryPort || query > QueryQP {
+			return fmt.Errorf("%d is not a Query", query)
+		}
+	}
+	for _, query := range queries {
+		d.faults[faultKey{query, AllPorts}] = err
+	}
+	return nil
+}
+
+// Recover ends every fault.
+func (d *Device) Recover() {
+	clear(d.faults)
+	d.NoSysfs = false
+}
+
+// maxErrno is the kernel's MAX_ERRNO.
+const maxErrno = 4095
+
+func isErrno(errno syscall.Errno) bool { return errno > 0 && errno <= maxErrno }

@@ -1,0 +1,87 @@
+// Package machine holds the state of a fake host, and the rules by which it changes.
+// It knows neither netlink nor files.
+//
+// A method that stands for a request to the kernel returns the kernel's errno. The
+// others return errors for the author of a test.
+package machine
+
+import (
+	"fmt"
+	"os"
+	"sync"
+
+	"github.com/rdmanl/rdmanl/inventory"
+)
+
+// A Machine is a host. It, and all that it refers to, may be used only inside Read and Change.
+type Machine struct {
+	Exclusive, PrivilegedQKey bool
+
+	// Namespaces starts with the initial one.
+	Namespaces []*NetNS
+	// Devices is in index order.
+	Devices []*Device
+	Netdevs []*Netdev
+	// RDMACM is the node that all devices share, or nil.
+	RDMACM *inventory.Node
+	// Uevents counts the changes to which device has which name, and where.
+	Uevents uint64
+	// Publish, if set, is called at the end of each Change.
+	Publish func() error
+
+	initial   *NetNS
+	nextIndex uint64
+	nextNetNS int
+	listeners map[*Listener]bool
+
+	mu      sync.Mutex
+	closed  bool
+	changed chan struct{} // is closed and replaced by each Change
+}
+
+var errClosed = fmt.Errorf("the fake kernel is closed: %w", os.ErrClosed)
+
+// Read runs f, which must change nothing that Publish shows, with the Machine locked.
+// If f returns [ErrHung], Read waits for a Change and runs it again.
+func (m *Machine) Read(f func() error) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for !m.closed {
+		if err := f(); err != ErrHung { //nolint:errorlint // It is never wrapped.
+			return err
+		}
+		changed := m.changed
+		m.mu.Unlock()
+		<-changed
+		m.mu.Lock()
+	}
+	return errClosed
+}
+
+// Change is Read for an f that changes the Machine, or fails and changes nothing.
+func (m *Machine) Change(f func() error) error {
+	return m.Read(func() error {
+		if err := f(); err != nil {
+			return err
+		}
+		close(m.changed)
+		m.changed = make(chan struct{})
+		if m.Publish == nil {
+			return nil
+		}
+		return m.Publish()
+	})
+}
+
+// Close makes hung calls, and all later ones, fail with [os.ErrClosed].
+func (m *Machine) Close() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !m.closed {
+		m.closed = true
+		close(m.changed)
+		for l := range m.listeners {
+			l.Closed()
+		}
+	}
+}

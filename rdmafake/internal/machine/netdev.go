@@ -1,0 +1,154 @@
+package machine
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/rdmanl/rdmanl/inventory"
+)
+
+// A Netdev is a network interface.
+type Netdev struct {
+	Name     string
+	Index    uint32
+	NetNS    *NetNS
+	Counters map[string]uint64
+	// Bond is the bond that it is a member of, or nil.
+	Bond *Netdev
+}
+
+// IsIPoIB reports whether a port's netdev is an IPoIB interface, which only sysfs ties
+// to the port.
+func (d *Device) IsIPoIB(p *Port) bool {
+	return p.Info.LinkLayer == inventory.LinkLayerInfiniBand && d.Info.PCI != nil && d.Info.Parent == ""
+}
+
+// AttachedNetdev returns the netdev that netlink names for a port in a namespace, or nil.
+func (d *Device) AttachedNetdev(p *Port, ns *NetNS) *Netdev {
+	if p.Netdev == nil || p.Netdev.NetNS != ns || d.IsIPoIB(p) {
+		return nil
+	}
+	return p.Netdev
+}
+
+// NetdevByName returns nil if the namespace has no such netdev.
+func (m *Machine) NetdevByName(ns *NetNS, name string) *Netdev {
+	return find(m.Netdevs, func(n *Netdev) bool { return n.NetNS == ns && n.Name == name })
+}
+
+// NetdevByIndex returns nil if the namespace has no such netdev.
+func (m *Machine) NetdevByIndex(ns *NetNS, index uint32) *Netdev {
+	return find(m.Netdevs, func(n *Netdev) bool { return n.NetNS == ns && n.Index == index })
+}
+
+// CardOf returns the card that a netdev belongs to, or nil.
+func (m *Machine) CardOf(n *Netdev) *Device {
+	return find(m.Devices, func(d *Device) bool { return d.linkType() == "" && d.isOn(n) })
+}
+
+func (d *Device) isOn(n *Netdev) bool {
+	return slices.ContainsFunc(d.Ports, func(p *Port) bool { return p.Netdev == n })
+}
+
+// ensureNetdev returns the netdev of that name, and makes it if there is none. Its
+// index can be left at 0, for numberNetdevs.
+func (m *Machine) ensureNetdev(ns *NetNS, name string, index uint32) *Netdev {
+	n := m.NetdevByName(ns, name)
+	if n == nil {
+		n = &Netdev{Name: name, NetNS: ns}
+		m.Netdevs = append(m.Netdevs, n)
+	}
+	n.Index = max(n.Index, index)
+	return n
+}
+
+// numberNetdevs gives each netdev that has no index the lowest that is free.
+func (m *Machine) numberNetdevs() {
+	for _, n := range m.Netdevs {
+		for index := uint32(2); n.Index == 0; index++ { // 1 is the loopback's.
+			if m.NetdevByIndex(n.NetNS, index) == nil {
+				n.Index = index
+			}
+		}
+	}
+}
+
+// AddNetdev adds a netdev to the initial namespace, as a bond if it has members. It
+// makes the members that do not exist.
+func (m *Machine) AddNetdev(name string, members []string) error {
+	ns := m.Initial()
+	var c checker
+	c.netdevName("name", name)
+	c.require(m.NetdevByName(ns, name) == nil, "name", "there is a netdev %q already", name)
+	for i, member := range members {
+		path := fmt.Sprintf("members[%d]", i)
+		c.netdevName(path, member)
+		c.require(member != name, path, "a bond cannot be its own member")
+		n := m.NetdevByName(ns, member)
+		c.require(n == nil || n.Bond == nil, path, "%q is in another bond", member)
+		c.require(n == nil || find(m.Netdevs, func(other *Netdev) bool { return other.Bond == n }) == nil, path, "%q is a bond itself", member)
+	}
+	if c.err != nil {
+		return c.err
+	}
+	bond := m.ensureNetdev(ns, name, 0)
+	for _, member := range members {
+		m.ensureNetdev(ns, member, 0).Bond = bond
+	}
+	m.numberNetdevs()
+	return nil
+}
+
+// removeNetdev removes a netdev that no card has, and the software devices on it.
+func (m *Machine) removeNetdev(n *Netdev) {
+	if m.CardOf(n) != nil {
+		return
+	}
+	m.Netdevs = slices.DeleteFunc(m.Netdevs, func(other *Netdev) bool { return other == n })
+	for _, d := range slices.Clone(m.Devices) {
+		if d.isOn(n) {
+			m.Remove(d)
+		}
+	}
+}
+
+// evictNetdev follows default_device_exit_net, for a namespace that is being deleted.
+func (m *Machine) evictNetdev(n *Netdev) {
+	if m.CardOf(n) == nil {
+		m.removeNetdev(n)
+		return
+	}
+	home := m.Initial()
+	for i := n.Index; m.NetdevByName(home, n.Name) != nil; i++ {
+		n.Name = fmt.Sprint("dev", i)
+	}
+	if m.NetdevByIndex(home, n.Index) != nil {
+		n.Index = 0
+	}
+	n.NetNS = home
+	m.numberNetdevs()
+}
+
+// NetdevCounters returns a copy of a netdev's ethtool counters, or nil if it has none.
+func (m *Machine) NetdevCounters(ns *NetNS, index uint32) (map[string]uint64, error) {
+	n := m.NetdevByIndex(ns, index)
+	if n == nil {
+		return nil, nil
+	}
+	for _, d := range m.Devices {
+		if err := d.Ask(QueryNetdevCounters, AllPorts); err != nil && d.isOn(n) {
+			return nil, err
+		}
+	}
+	if len(n.Counters) == 0 {
+		return nil, nil
+	}
+	return maps.Clone(n.Counters), nil
+}
+
+// HasNetdevCounters reports whether reading the counters of netdevs makes any difference.
+func (m *Machine) HasNetdevCounters() bool {
+	return slices.ContainsFunc(m.Netdevs, func(n *Netdev) bool { return len(n.Counters) > 0 }) ||
+		slices.ContainsFunc(m.Devices, func(d *Device) bool { return d.Ask(QueryNetdevCounters, AllPorts) != nil })
+}

@@ -1,0 +1,141 @@
+package machine
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"syscall"
+
+	"github.com/rdmanl/rdmanl/inventory"
+)
+
+// A NetNS is a network namespace. Its fields never change.
+type NetNS struct {
+	// ID is 0 for the initial namespace. It is never used again.
+	ID   int
+	Info inventory.NetNS
+	// Hidden is true for a namespace that no process or mount gives away. It holds a
+	// device that a snapshot names as being elsewhere.
+	Hidden bool
+}
+
+// Cgroup returns the cgroup of a process in the namespace.
+func (ns *NetNS) Cgroup() string {
+	return cmp.Or(cgroupOf(inventory.Owner{PodUID: ns.Info.PodUID, ContainerID: ns.Info.ContainerID}), "/")
+}
+
+// initialInode is the number of the initial namespace. Later ones get greater numbers.
+const initialInode = 4026531833
+
+// Initial returns the host's own namespace. It needs no lock.
+func (m *Machine) Initial() *NetNS { return m.initial }
+
+// ByID returns the namespace with that ID, or nil.
+func (m *Machine) ByID(id int) *NetNS {
+	return find(m.Namespaces, func(ns *NetNS) bool { return ns.ID == id })
+}
+
+// findNetNS returns the namespace that info names, or nil. Without an Inode, all else
+// must be the same, and the zero value names none.
+func (m *Machine) findNetNS(info *inventory.NetNS) *NetNS {
+	if info == nil {
+		return m.Initial()
+	}
+	if *info == (inventory.NetNS{}) {
+		return nil
+	}
+	return find(m.Namespaces, func(ns *NetNS) bool {
+		numbered := *info
+		numbered.Inode = ns.Info.Inode
+		return !ns.Hidden && (ns.Info.Inode == info.Inode || info.Inode == 0 && ns.Info == numbered)
+	})
+}
+
+// NetNS returns the namespace that info names, and makes it if there is none.
+func (m *Machine) NetNS(info *inventory.NetNS) (*NetNS, error) {
+	var c checker
+	if c.netNS("NetNS", m, info); c.err != nil {
+		return nil, c.err
+	}
+	if ns := m.findNetNS(info); ns != nil {
+		return ns, nil
+	}
+	return m.addNetNS(*info), nil
+}
+
+func (m *Machine) addNetNS(info inventory.NetNS) *NetNS {
+	for inode := initialInode + uint64(m.nextNetNS); info.Inode == 0; inode++ {
+		if !slices.ContainsFunc(m.Namespaces, func(ns *NetNS) bool { return ns.Info.Inode == inode }) {
+			info.Inode = inode
+		}
+	}
+	ns := &NetNS{ID: m.nextNetNS, Info: info}
+	m.nextNetNS++
+	m.Namespaces = append(m.Namespaces, ns)
+	return ns
+}
+
+// DeleteNetNS follows rdma_dev_exit_net: the namespace's devices return to the initial
+// one, under another name if theirs is taken. So do the netdevs of cards.
+func (m *Machine) DeleteNetNS(ns *NetNS) error {
+	if ns == m.Initial() {
+		return errors.New("the host's own namespace cannot be deleted")
+	}
+	for _, n := range slices.Clone(m.Netdevs) {
+		if n.NetNS == ns {
+			m.evictNetdev(n)
+		}
+	}
+	for _, d := range m.Devices {
+		if d.NetNS != ns {
+			continue
+		}
+		name := d.Info.Name
+		for i := 0; m.ByName(m.Initial(), name) != nil; i++ {
+			name = fmt.Sprint("ibdev", i)
+		}
+		m.relocate(d, m.Initial(), name)
+	}
+	m.Namespaces = slices.DeleteFunc(m.Namespaces, func(other *NetNS) bool { return other == ns })
+	return nil
+}
+
+// Move follows ib_device_set_netns_put. An empty name keeps the one that d has.
+func (m *Machine) Move(d *Device, to *NetNS, name string) error {
+	if name == "" {
+		name = d.Info.Name
+	}
+	switch {
+	case to == d.NetNS:
+		return m.Rename(d, name)
+	case !m.Exclusive, d.linkType() == "siw":
+		return syscall.EOPNOTSUPP
+	case m.ByName(to, name) != nil:
+		return syscall.EEXIST
+	case slices.ContainsFunc(m.Devices, func(sub *Device) bool { return sub.parent == d }):
+		return ErrHung // disable_device waits for the reference that a sub-device holds.
+	}
+	m.relocate(d, to, name)
+	return nil
+}
+
+// relocate raises no event. Processes lose the device, because uverbs disassociates them.
+func (m *Machine) relocate(d *Device, to *NetNS, name string) {
+	d.NetNS, d.Info.Name = to, name
+	m.Uevents++
+	for _, h := range slices.Clone(d.holdings) {
+		if h.Owner.Kind == inventory.OwnerProcess {
+			d.Release(h)
+		}
+	}
+}
+
+// SetExclusive follows rdma_compatdev_set.
+func (m *Machine) SetExclusive(exclusive bool) error {
+	if exclusive != m.Exclusive && len(m.Namespaces) > 1 {
+		return syscall.EBUSY
+	}
+	m.Exclusive = exclusive
+	return nil
+}

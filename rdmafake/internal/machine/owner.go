@@ -1,0 +1,142 @@
+package machine
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/inventory"
+)
+
+// Processes returns the processes that hold objects, by PID. Their counts mean nothing.
+func (m *Machine) Processes() map[int]inventory.Owner {
+	processes := make(map[int]inventory.Owner)
+	for _, d := range m.Devices {
+		for _, h := range d.holdings {
+			if h.Owner.Kind == inventory.OwnerProcess {
+				processes[h.Owner.PID] = h.Owner
+			}
+		}
+	}
+	return processes
+}
+
+// HasProcess reports whether a process holds objects.
+func (m *Machine) HasProcess(pid int) bool {
+	return slices.ContainsFunc(m.Devices, func(d *Device) bool {
+		return slices.ContainsFunc(d.holdings, func(h *Holding) bool { return h.Owner.PID == pid })
+	})
+}
+
+// InProcfs reports whether o has anything that only procfs gives.
+func InProcfs(o inventory.Owner) bool { return o.Command != "" || o.Cgroup != "" || o.UID != nil }
+
+// completeOwner returns a copy of o, with the fields that follow from the others.
+func completeOwner(o inventory.Owner) inventory.Owner {
+	switch {
+	case o.Kind != "":
+	case o.Module != "":
+		o.Kind = inventory.OwnerKernel
+	default:
+		o.Kind = inventory.OwnerProcess
+	}
+	if o.Cgroup == "" {
+		o.Cgroup = cgroupOf(o)
+	}
+	o.UID, o.QPStates = clonePointer(o.UID), maps.Clone(o.QPStates)
+	if len(o.QPStates) == 0 {
+		o.QPStates = map[rdmanl.QPState]int{rdmanl.QPStateRTS: o.QPs}
+	} else if o.QPs == 0 {
+		o.QPs = countQPs(o)
+	}
+	return o
+}
+
+func countQPs(o inventory.Owner) (sum int) {
+	for _, n := range o.QPStates {
+		sum += min(n, idLimit+1) // The limit keeps the sum from wrapping.
+	}
+	return sum
+}
+
+var (
+	hexContainerID = regexp.MustCompile(`^[0-9a-f]{64}$`)
+	podUIDPattern  = regexp.MustCompile(`^([0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{32})?$`)
+	jobIDPattern   = regexp.MustCompile(`^([0-9]+|s[0-9A-Z]{13})?$`)
+)
+
+// cgroupOf returns a path that shows o's job, pod and container, or "" if it has none.
+func cgroupOf(o inventory.Owner) (path string) {
+	if job := o.JobID; job != "" {
+		if !strings.HasPrefix(job, "s") {
+			job = "job_" + job
+		}
+		path = "/system.slice/slurmstepd.scope/" + job + "/step_0/user/task_0"
+	}
+	if o.PodUID != "" {
+		path += "/kubepods/pod" + o.PodUID
+	}
+	switch {
+	case hexContainerID.MatchString(o.ContainerID):
+		path += "/" + o.ContainerID
+	case o.ContainerID != "":
+		path += "/lxc.payload." + o.ContainerID // Only LXC's containers can have any name.
+	}
+	return path
+}
+
+// checkOwner takes the result of completeOwner.
+func (m *Machine) checkOwner(o inventory.Owner) error {
+	var c checker
+	c.require(o.Kind == inventory.OwnerProcess || o.Kind == inventory.OwnerKernel || o.Kind == inventory.OwnerUnknown, "Owner.Kind", "%q is not a kind of owner", o.Kind)
+	c.require((o.Kind == inventory.OwnerKernel) == (o.Module != ""), "Owner.Module", "the kernel, and no other owner, must have a module")
+	c.text("Owner.Module", o.Module, maxName)
+	if o.Kind == inventory.OwnerProcess {
+		c.process(m, o)
+	} else {
+		c.require(o.PID == 0 && !InProcfs(o), "Owner.Kind", "only a process has a PID, a command, a cgroup or a user")
+	}
+	for _, count := range []struct {
+		field string
+		n     int
+	}{{"Contexts", o.Contexts}, {"PDs", o.PDs}, {"CQs", o.CQs}, {"QPs", o.QPs}, {"MRs", o.MRs}} {
+		c.require(count.n >= 0, "Owner."+count.field, "%d is negative", count.n)
+	}
+	for state, n := range o.QPStates {
+		c.require(n >= 0, fmt.Sprintf("Owner.QPStates[%v]", state), "%d is negative", n)
+	}
+	c.require(countQPs(o) == min(o.QPs, idLimit+1), "Owner.QPStates", "they add up to %d, but QPs is %d", countQPs(o), o.QPs)
+	c.require(o.MRs > 0 || o.RegisteredBytes == 0, "Owner.RegisteredBytes", "there are no MRs to hold them")
+	return c.err
+}
+
+func (c *checker) process(m *Machine, o inventory.Owner) {
+	const maxPID, maxCommand = 1 << 22, 15 // PID_MAX_LIMIT, and TASK_COMM_LEN less the NUL
+	c.require(o.PID > 0 && o.PID <= maxPID, "Owner.PID", "a process needs one from 1 to %d", maxPID)
+	c.text("Owner.Command", o.Command, maxCommand)
+	c.require(o.Cgroup == "" || o.Cgroup[0] == '/' && !strings.Contains(o.Cgroup, "\n"), "Owner.Cgroup", "%q is not an absolute path on one line", o.Cgroup)
+	c.container("Owner", o.PodUID, o.ContainerID)
+	c.require(jobIDPattern.MatchString(o.JobID), "Owner.JobID", "%q is not the ID of a Slurm job", o.JobID)
+	shows := func(field, id string) {
+		// systemd writes underscores for dashes.
+		c.require(strings.Contains(o.Cgroup, id) || strings.Contains(o.Cgroup, strings.ReplaceAll(id, "-", "_")),
+			"Owner."+field, "Cgroup does not show %q (leave Cgroup empty to get one that does)", id)
+	}
+	shows("ContainerID", o.ContainerID)
+	shows("PodUID", o.PodUID)
+	shows("JobID", o.JobID)
+	if same, ok := m.Processes()[o.PID]; ok {
+		sameUser := same.UID == o.UID || same.UID != nil && o.UID != nil && *same.UID == *o.UID
+		c.require(same.Command == o.Command && same.Cgroup == o.Cgroup && sameUser, "Owner.PID",
+			"process %d exists with another command, cgroup or user", o.PID)
+	}
+}
+
+// container checks IDs that inventory can learn only from a cgroup's path.
+func (c *checker) container(path, podUID, containerID string) {
+	c.require(podUIDPattern.MatchString(podUID), path+".PodUID", "%q is not a UUID in lower case", podUID)
+	c.require(!strings.ContainsAny(containerID, "/\n"), path+".ContainerID", "%q cannot name a cgroup", containerID)
+}

@@ -1,0 +1,123 @@
+package rdmafake
+
+import (
+	"fmt"
+	"os"
+	"syscall"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/hook"
+	"github.com/rdmanl/rdmanl/internal/nlsock"
+	"github.com/rdmanl/rdmanl/inventory"
+	"github.com/rdmanl/rdmanl/rdmafake/internal/files"
+	"github.com/rdmanl/rdmanl/rdmafake/internal/machine"
+	"github.com/rdmanl/rdmanl/rdmafake/internal/nlserver"
+)
+
+// A NetNS is one of a Kernel's network namespaces.
+type NetNS struct {
+	kernel *Kernel
+	ns     *machine.NetNS
+}
+
+// NetNS returns the network namespace that info describes, and adds it if there is none.
+// As in [inventory.Device], nil is the host's own. An Inode is enough to name one that
+// exists, and so are the other fields together. The zero value always adds one.
+//
+// Devices can move only if the snapshot is Exclusive, or that mode was set before there was
+// a second namespace.
+func (k *Kernel) NetNS(info *inventory.NetNS) *NetNS {
+	k.tb.Helper()
+	n := &NetNS{kernel: k}
+	if info == nil {
+		n.ns = k.machine.Initial()
+		return n
+	}
+	k.change(func(m *machine.Machine) (err error) {
+		n.ns, err = m.NetNS(info)
+		return err
+	})
+	return n
+}
+
+// Path returns a file that stands for the namespace, as /run/netns/NAME does. The fake takes
+// any descriptor of that file for the namespace. It is also the namespace's Path in a
+// snapshot, unless it was described with another.
+func (n *NetNS) Path() string {
+	n.kernel.tb.Helper()
+	tree, err := n.kernel.tree()
+	n.kernel.check(err)
+	return tree.NetNSFile(n.ns)
+}
+
+// FD opens [NetNS.Path], for [rdmanl.SetNetNSReq] or the NetNS of [Kernel.Config]. The
+// Kernel closes the descriptor, and the caller must not.
+func (n *NetNS) FD() int {
+	n.kernel.tb.Helper()
+	file, err := os.Open(n.Path())
+	n.kernel.check(err)
+	n.kernel.keep(file)
+	return int(file.Fd())
+}
+
+// Conn returns a new connection in the namespace. The caller need not close it.
+func (n *NetNS) Conn() *rdmanl.Conn {
+	n.kernel.tb.Helper()
+	c, err := hook.OpenConn(n.kernel.dialer(n.ns))
+	n.kernel.check(err)
+	return c.(*rdmanl.Conn)
+}
+
+// Device returns the device of that name that the namespace can see.
+func (n *NetNS) Device(name string) *Device {
+	k := n.kernel
+	k.tb.Helper()
+	d := &Device{kernel: k}
+	k.check(k.machine.Read(func() error {
+		if d.device = k.machine.ByName(n.ns, name); d.device != nil {
+			return nil
+		}
+		var names []string
+		for _, other := range k.machine.Visible(n.ns) {
+			names = append(names, other.Info.Name)
+		}
+		return fmt.Errorf("no device is named %q; the namespace has %q", name, names)
+	}))
+	return d
+}
+
+// Delete ends the namespace, as the end of a pod does. Its devices return to the host's at
+// once, where a real namespace would last until its sockets and descriptors were closed.
+func (n *NetNS) Delete() {
+	n.kernel.tb.Helper()
+	n.kernel.change(func(m *machine.Machine) error { return m.DeleteNetNS(n.ns) })
+}
+
+func (k *Kernel) dialer(ns *machine.NetNS) nlsock.Dialer {
+	return nlserver.Dialer{Machine: k.machine, NetNS: ns, Resolve: k.resolve, Before: func(r hook.Request) error {
+		if before := k.before.Load(); before != nil {
+			return (*before)(r)
+		}
+		return nil
+	}}
+}
+
+// resolve returns the namespace that a descriptor stands for.
+func (k *Kernel) resolve(fd int) (found *machine.NetNS, _ error) {
+	tree, err := k.tree()
+	if err != nil {
+		return nil, err
+	}
+	err = k.machine.Read(func() error {
+		for _, ns := range k.machine.Namespaces {
+			if same, err := files.IsOpen(fd, tree.NetNSFile(ns)); err != nil {
+				return &nlsock.NamespaceError{Err: err}
+			} else if same {
+				found = ns
+				return nil
+			}
+		}
+		return &nlsock.NamespaceError{Err: syscall.EINVAL}
+	})
+	return found, err
+}
