@@ -65,9 +65,11 @@ func (s *sysfsJoin) ifNodeOf(device rdmanl.Device, n *sysfs.Node) (*sysfs.Node, 
 	if device.Ports == 0 && kindOfNode(n.Name) != NodeUverbs && n.Port == 0 {
 		return n, nil // Chardev cannot ask about a switch's port 0.
 	}
-	own, err := s.kernel.Chardev(rdmanl.ChardevReq{DevIndex: &device.Index, PortIndex: n.Port, ChardevType: string(kindOfNode(n.Name))})
+	// ib_issm_get_nl_info always fails. But a port's issm node has the number of its umad node.
+	name := strings.Replace(n.Name, string(NodeISSM), string(NodeUMAD), 1)
+	own, err := s.kernel.Chardev(rdmanl.ChardevReq{DevIndex: &device.Index, PortIndex: n.Port, ChardevType: string(kindOfNode(name))})
 	switch {
-	case err == nil && own.Name == n.Name:
+	case err == nil && own.Name == name:
 		return n, nil
 	case errors.Is(err, errors.ErrUnsupported), errors.Is(err, os.ErrNotExist), errors.Is(err, os.ErrInvalid):
 		return nil, nil // The device has no such node, or no such port.
