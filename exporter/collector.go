@@ -24,11 +24,10 @@ const (
 // the counters of netdevs.
 type Config struct {
 	// Inventory says which devices to read, which parts of them, and where sysfs
-	// and procfs are. An omitted part has no series. Keep its NetNS, if any, open
-	// until Close. With its NetdevCounters, those that pass
-	// [inventory.IsRoCEHealthCounter] get series. With its AllNamespaces, each
-	// series of a device also has the labels netns and pod_uid. Its Transient is
-	// always taken to be true.
+	// and procfs are. An omitted part has no series. With NetdevCounters, the
+	// counters that pass [inventory.IsRoCEHealthCounter] get series. With
+	// AllNamespaces, each series of a device also has the labels netns and pod_uid.
+	// The Collector always sets Transient.
 	Inventory inventory.Config
 
 	// Owners adds the QPs, MRs and registered bytes of each command, container
@@ -77,8 +76,9 @@ type Collector struct {
 //
 // A kernel without RDMA is no error: the Collector reports that, and tries again at
 // each collection. It loads no kernel module, and pins none between collections unless
-// a request is stuck in a driver. It needs no privilege, except for
-// [inventory.Config.AllNamespaces]: the error then matches [os.ErrPermission].
+// a request is stuck in a driver. Only [inventory.Config.NetNS] and
+// [inventory.Config.AllNamespaces] need a privilege. If the caller lacks it, the error
+// matches [os.ErrPermission].
 func NewCollector(config *Config) (*Collector, error) {
 	return newCollector(*cmp.Or(config, &Config{}), func(c *inventory.Config) (host, error) { return inventory.Open(c) })
 }

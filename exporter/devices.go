@@ -14,7 +14,8 @@ func readDevices(ctx context.Context, h host, out sink, faults *faultTotals) ([]
 	inTime := ctx.Err() == nil
 	snapshot, err := h.Snapshot(ctx)
 	switch {
-	case snapshot != nil, inTime && reasonOf(err) == reasonTimeout: // a kernel without RDMA refuses at once
+	// A timeout shows that the kernel has RDMA too, because one without it refuses at once.
+	case snapshot != nil, inTime && reasonOf(err) == reasonTimeout:
 		out.add(kernelSupported, 1)
 	case errors.Is(err, errors.ErrUnsupported):
 		out.add(kernelSupported, 0)

@@ -24,8 +24,8 @@ func labelsOf(name string, ns *inventory.NetNS) deviceLabels {
 	return deviceLabels{LabelValue(name), strconv.FormatUint(ns.Inode, 10), LabelValue(ns.PodUID)}
 }
 
-// A deviceID tells a device from all others of one collection. It leaves out the
-// pod, which a namespace gains and loses while the device stays in it.
+// A deviceID tells a device from all others of one collection. It leaves out the pod's
+// UID, which comes and goes with the pod's processes while the device stays where it is.
 type deviceID struct{ name, netns string }
 
 func (l deviceLabels) id() deviceID { return deviceID{l[0], l[1]} }

@@ -9,7 +9,7 @@ var (
 
 	netnsExclusive  = gauge("rdma_netns_exclusive", "1 if the kernel shows each device to one network namespace only, 0 if to all.", nil)
 	deviceElsewhere = gauge("rdma_device_elsewhere", "Devices of this name that are in network namespaces that were not read.", nil, "device")
-	deviceNetNSInfo = gauge("rdma_device_netns_info", "Network namespace that the device was moved to. Always 1.", perDevice, "path", "container_id")
+	deviceNetNSInfo = gauge("rdma_device_netns_info", "Network namespace of a device that is outside the host's. Always 1.", perDevice, "path", "container_id")
 
 	deviceScrapeSuccess  = gauge("rdma_device_scrape_success", "1 if the collector read the device whole.", perDevice, "collector")
 	deviceScrapeDuration = gauge("rdma_device_scrape_duration_seconds", "Time that the collector took for the device.", perDevice, "collector")

@@ -11,7 +11,7 @@ import (
 type family struct {
 	name      string
 	valueType prometheus.ValueType
-	// withNetNS is for a Collector that reads all namespaces, and plain for any other.
+	// A Collector that reads all namespaces uses withNetNS, and any other uses plain.
 	plain, withNetNS layout
 }
 
@@ -51,7 +51,8 @@ func familyMaker(valueType prometheus.ValueType) func(name, help string, scope [
 		case scope == nil:
 			f.plain = newLayout(nil, nil)
 			f.withNetNS = f.plain
-		case slices.Contains(scope, "pod_uid"): // the owner's pod, which need not be the device's
+		case slices.Contains(scope, "pod_uid"):
+			// An owner's series use pod_uid for the owner's pod, so they leave out the device's.
 			f.plain, f.withNetNS = newLayout(deviceLabelNames[:1], scope[1:]), newLayout(deviceLabelNames[:2], scope[1:])
 		default:
 			f.plain, f.withNetNS = newLayout(deviceLabelNames[:1], scope[1:]), newLayout(deviceLabelNames[:], scope[1:])

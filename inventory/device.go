@@ -12,8 +12,8 @@ type Device struct {
 	// It survives a rename; a device that is deleted and added gets a new one.
 	Index uint32 `json:"index"`
 	Name  string `json:"name"`
-	// NetNS is the network namespace that the device was moved to. It is nil for the
-	// host's own namespace, and unless [Config.AllNamespaces] is set.
+	// NetNS is the network namespace that the device is in. It is nil for the host's
+	// namespace, which is that of PID 1. Without [Config.AllNamespaces] it is always nil.
 	NetNS *NetNS `json:"netns,omitzero"`
 
 	// NodeType is zero only for a device that was gone before [Host.Watch] could

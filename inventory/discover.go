@@ -13,71 +13,76 @@ import (
 
 // This file finds the network namespaces that hold devices, for Config.AllNamespaces.
 
-// A placement remembers which namespaces hold devices, so that a call need not enter
-// those that hold none. It has only paths and numbers, and keeps no namespace alive.
+// A placement is a Host's cache of the namespaces that have devices, so that a call need
+// not enter those that have none. It stores only paths and numbers, and keeps no
+// namespace alive.
 //
-// It holds until the next uevent. ib_register_device and rdma_dev_change_netns each
-// raise one after netlink has begun to list the device.
+// It is valid until the next uevent, because ib_register_device and
+// rdma_dev_change_netns each raise one once netlink shows the device in its new namespace.
 type placement struct {
-	seqnum     string
+	seqnum     string // of the last uevent before the namespaces were found
 	exclusive  bool
 	namespaces []procfs.NetNamespace
-	searched   processSearch
+	scanned    scanTime
 }
 
-func (p *placement) holdsFor(l *lister) bool {
+func (p *placement) validFor(l *lister) bool {
 	return p != nil && p.seqnum != "" && p.seqnum == l.seqnum && p.exclusive == l.exclusive
 }
 
-// A processSearch says when the namespaces' processes were looked for.
-type processSearch struct {
+// A scanTime says when procfs was scanned for the processes in each namespace.
+type scanTime struct {
 	time    time.Time
 	lastPID string // that the kernel had given out by then
 }
 
-// outdatedAt reports whether a process may have joined a namespace since. Nearly always
-// that is a new process. One that calls setns later is found within five seconds.
-func (s processSearch) outdatedAt(now processSearch) bool {
+// outdatedAt reports whether a process may have joined a namespace between s and now.
+// Nearly always that is a new process, which changes lastPID. The time limit is for an
+// existing process that calls setns.
+func (s scanTime) outdatedAt(now scanTime) bool {
 	return now.lastPID != s.lastPID || now.time.Sub(s.time) > 5*time.Second
 }
 
-// A discovery lists the devices of all namespaces.
+// A discovery adds the devices of all namespaces to one listing.
 type discovery struct {
 	*lister
-	home    *network
-	visited map[uint64]bool       // by inode
-	holders []procfs.NetNamespace // those that hold devices
-	netNS   []*NetNS              // one for each of holders
-	err     error
+	home     *network              // the caller's namespace, which is read if PID 1's cannot be found
+	added    map[uint64]bool       // the inodes of the namespaces whose devices have been added
+	occupied []procfs.NetNamespace // the namespaces that have devices
+	netNS    []*NetNS              // what the devices of each of occupied report as Device.NetNS
+	err      error                 // the first failure
 }
 
+// addAllNamespaces adds the devices of every namespace. It scans procfs only if the
+// Host's placement is out of date, or a pod may have become known.
 func (l *lister) addAllNamespaces(home *network) error {
-	d := discovery{lister: l, home: home, visited: make(map[uint64]bool)}
-	now := processSearch{time.Now(), procfs.LastPID(l.host.config.ProcRoot)}
-	searched := now
+	d := discovery{lister: l, home: home, added: make(map[uint64]bool)}
+	now := scanTime{time.Now(), procfs.LastPID(l.host.config.ProcRoot)}
+	scanned := now
 	last := l.host.placement.Load()
-	if last.holdsFor(l) && d.visit(last.namespaces) {
-		searched = last.searched
+	if last.validFor(l) && d.addNamespaces(last.namespaces) {
+		scanned = last.scanned
 	} else {
-		d.search()
+		d.scanAndAdd()
 	}
-	// A pod gets its devices before its first process, which raises no uevent.
-	if allNamed := d.nameContainers(); !allNamed && searched.outdatedAt(now) {
-		searched = now
-		d.updateHolders(d.find(procfs.Processes))
+	// A pod gets its devices before its first process starts, and that start raises no
+	// uevent. So scan again for as long as a namespace has no known pod or container.
+	if allNamed := d.nameContainers(); !allNamed && scanned.outdatedAt(now) {
+		scanned = now
+		d.updateOccupied(d.scan(procfs.Processes))
 		d.nameContainers()
 	}
 	if d.err != nil {
 		l.host.placement.Store(nil)
 		return incompleteNamespaces(d.err)
 	}
-	l.host.placement.Store(&placement{l.seqnum, l.exclusive, d.holders, searched})
+	l.host.placement.Store(&placement{l.seqnum, l.exclusive, d.occupied, scanned})
 	return nil
 }
 
-// search visits every namespace that it can find.
-func (d *discovery) search() {
-	found := d.find(procfs.Processes)
+// scanAndAdd finds the namespaces afresh, and adds their devices.
+func (d *discovery) scanAndAdd() {
+	found := d.scan(procfs.Processes)
 	host := slices.IndexFunc(found, func(ns procfs.NetNamespace) bool { return ns.IsHost })
 	switch {
 	case host < 0:
@@ -85,22 +90,23 @@ func (d *discovery) search() {
 		_, err := d.add(d.home, nil)
 		d.fail(err)
 	case !d.exclusive:
-		// Every namespace lists every device, but only the host's shows all about it.
-		d.visit(found[host : host+1])
+		// In shared mode every namespace has every device, but only the host's has all
+		// their netdevs and counters.
+		d.addNamespaces(found[host : host+1])
 	default:
-		d.uverbsNodes() // They must be read before the devices are listed: see unlisted.
-		d.visit(found)
-		d.updateHolders(found)
+		d.uverbsNodes() // This reads the nodes now, because unlisted needs them from before the list.
+		d.addNamespaces(found)
+		d.updateOccupied(found)
 		if d.unlisted() != nil {
-			d.visit(d.find(procfs.ThreadsAndFiles))
+			d.addNamespaces(d.scan(procfs.ThreadsAndFiles))
 		}
 		if missed, root := d.unlisted(), d.host.config.ProcRoot; missed != nil && procfs.IsOfAContainer(root) {
-			d.fail(errorOf(os.ErrPermission, "%s is in a namespace that %s does not show, because that is a container's procfs", printable(missed[0]), printable(root)))
+			d.fail(errorOf(os.ErrPermission, "%s is in a network namespace that cannot be found, because %s is a container's procfs", printable(missed[0]), printable(root)))
 		}
 	}
 }
 
-func (d *discovery) find(depth procfs.Depth) []procfs.NetNamespace {
+func (d *discovery) scan(depth procfs.Depth) []procfs.NetNamespace {
 	found, err := d.host.system.findNamespaces(depth, d.step)
 	d.fail(err)
 	return found
@@ -108,28 +114,30 @@ func (d *discovery) find(depth procfs.Depth) []procfs.NetNamespace {
 
 func (d *discovery) fail(err error) { d.err = cmp.Or(d.err, err) }
 
-// visit lists the devices of the namespaces that have not been visited yet. It reports
-// whether all of them still exist.
-func (d *discovery) visit(namespaces []procfs.NetNamespace) (allExist bool) {
+// addNamespaces adds the devices of each namespace, unless they have been added already.
+// It reports whether all the namespaces still exist.
+func (d *discovery) addNamespaces(namespaces []procfs.NetNamespace) (allExist bool) {
 	allExist = true
 	for _, ns := range namespaces {
-		if d.visited[ns.Inode] {
+		if d.added[ns.Inode] {
 			continue
 		}
 		if err := d.step(); err != nil {
 			d.fail(err)
 			break
 		}
-		exists, err := d.visitOne(ns)
+		exists, err := d.addNamespace(ns)
 		if err != nil {
 			d.fail(errorOf(err, "%s: %v", (&NetNS{Inode: ns.Inode}).text(), err))
 		}
-		d.visited[ns.Inode], allExist = exists, allExist && exists
+		d.added[ns.Inode], allExist = exists, allExist && exists
 	}
 	return allExist
 }
 
-func (d *discovery) visitOne(found procfs.NetNamespace) (exists bool, _ error) {
+// addNamespace opens a namespace and adds its devices. One that has devices stays open
+// until the listing is closed.
+func (d *discovery) addNamespace(found procfs.NetNamespace) (exists bool, _ error) {
 	opened := new(closers)
 	d.opened.add(opened)
 	ns, path, err := d.host.system.openFound(found)
@@ -151,21 +159,22 @@ func (d *discovery) visitOne(found procfs.NetNamespace) (exists bool, _ error) {
 	if !hasDevices && d.exclusive {
 		return true, errors.Join(err, opened.Close())
 	}
-	d.holders, d.netNS = append(d.holders, found.OldestFirst()), append(d.netNS, netNS)
+	d.occupied, d.netNS = append(d.occupied, found.OldestFirst()), append(d.netNS, netNS)
 	return true, err
 }
 
-// updateHolders replaces the holders' processes and paths with those that have just been found.
-func (d *discovery) updateHolders(found []procfs.NetNamespace) {
+// updateOccupied gives the occupied namespaces the processes and paths that a new scan has found.
+func (d *discovery) updateOccupied(found []procfs.NetNamespace) {
 	for _, ns := range found {
-		if i := slices.IndexFunc(d.holders, func(h procfs.NetNamespace) bool { return h.Inode == ns.Inode }); i >= 0 {
-			d.holders[i] = ns.OldestFirst()
+		if i := slices.IndexFunc(d.occupied, func(o procfs.NetNamespace) bool { return o.Inode == ns.Inode }); i >= 0 {
+			d.occupied[i] = ns.OldestFirst()
 		}
 	}
 }
 
-// nameContainers fills in the pod and container of each namespace that holds devices. It
-// reports whether each has one. The host's has none, whatever pods use the host's network.
+// nameContainers fills in the pod and container of each occupied namespace, and reports
+// whether each has at least one of the two. It skips the host's namespace, which belongs
+// to no pod even if pods with hostNetwork run in it.
 func (d *discovery) nameContainers() (all bool) {
 	all = true
 	for i, netNS := range d.netNS {
@@ -173,7 +182,7 @@ func (d *discovery) nameContainers() (all bool) {
 			continue
 		}
 		var err error
-		netNS.ContainerID, netNS.PodUID, err = d.holders[i].Container()
+		netNS.ContainerID, netNS.PodUID, err = d.occupied[i].Container()
 		d.fail(err)
 		all = all && netNS.ContainerID+netNS.PodUID != ""
 	}
@@ -184,7 +193,7 @@ func (d *discovery) nameContainers() (all bool) {
 func incompleteNamespaces(cause error) error {
 	text := "not every network namespace could be read: " + cause.Error()
 	if errors.Is(cause, os.ErrPermission) {
-		text += " (it takes CAP_SYS_ADMIN, CAP_SYS_PTRACE and the host's PID namespace, which is hostPID in Kubernetes; AppArmor or SELinux can forbid it)"
+		text += " (reading them all needs CAP_SYS_ADMIN, CAP_SYS_PTRACE and the host's PID namespace, which is hostPID in Kubernetes; AppArmor or SELinux can forbid it)"
 	}
 	return &kindError{[]error{rdmanl.ErrIncomplete, asFailure(cause)}, text}
 }

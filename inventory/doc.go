@@ -4,8 +4,12 @@
 //
 // Open a [Host] once and keep it. [Host.Find] looks a device up by name,
 // network interface or PCI address, [Host.Snapshot] reads every device,
-// [Host.Owners] tells which process holds what, and [Host.Watch] follows changes.
-// [RatesBetween] turns two snapshots into traffic and faults per second.
+// [Host.Owners] tells which process, job or pod holds what, [Host.QPs] gives each
+// QP with its owner and peer, and [Host.Watch] follows changes. [RatesBetween] turns
+// two snapshots into traffic and faults per second.
+//
+// A Host reads one network namespace. With [Config.AllNamespaces] it reads them all,
+// and so also sees the devices that were moved into pods.
 //
 // A value is absent only when the system says that there is none. It is then a
 // nil pointer, a missing map key or an empty string, never a zero. A value that
@@ -18,7 +22,8 @@
 // Names come as the system has them and can hold any bytes. Escape them before
 // they reach a terminal.
 //
-// Only [Host.SetOptionalCounters] requires a privilege or changes anything, though
-// [Host.Find] can tell more about a pod's interfaces with CAP_NET_ADMIN.
+// Only [Host.SetOptionalCounters] changes anything. Only it, [Config.NetNS] and
+// [Config.AllNamespaces] require a privilege, though [Host.Find] can tell more about
+// a pod's interfaces with CAP_NET_ADMIN.
 // SetOptionalCounters needs Linux 5.16, and all else works on 5.10 and later.
 package inventory

@@ -11,7 +11,7 @@ import (
 // sysfs hides their directories, but not their uverbs nodes.
 
 // uverbsNodes returns the uverbs nodes of all namespaces, by the name of their device.
-// It leaves out those that cannot be read.
+// It leaves out those that cannot be read. Only its first call reads sysfs.
 func (l *lister) uverbsNodes() map[string][]sysfs.NodeDir {
 	if l.nodeDirs == nil {
 		if found, _ := l.host.sysRoot.HasRDMA(); !found {
@@ -32,8 +32,9 @@ func (l *lister) uverbsNodes() map[string][]sysfs.NodeDir {
 }
 
 // unlisted returns the sorted names of the devices that have a uverbs node, but were
-// not listed. A node counts only if it had that name both before and after the list
-// was made, so a device that came, went or was renamed meanwhile does not.
+// not listed. A name appears once for each such device. A node counts only if it shows
+// the same device name before and after the list was made, which leaves out a device
+// that came, went or was renamed meanwhile.
 func (l *lister) unlisted() (names []string) {
 	listed := make(map[string]int)
 	for _, d := range l.devices {

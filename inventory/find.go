@@ -30,8 +30,8 @@ import (
 // MAC and IP addresses, and the error matches [os.ErrPermission] if those do not
 // show which device is below it.
 //
-// With [Config.AllNamespaces], names of devices and of interfaces are looked for in
-// each namespace that has devices, and can match in several.
+// With [Config.AllNamespaces], Find looks for the name of a device or interface in
+// each namespace that has devices, and returns the matches from all of them.
 //
 // Without an error there is at least one device. The error matches
 // [os.ErrNotExist], and lists the devices that there are, only if every device was
@@ -143,7 +143,8 @@ func (h *Host) searchNetdevs(ctx context.Context, listed []listedDevice, name st
 	return all
 }
 
-// searchNetdev takes the devices of one namespace, of which there must be at least one.
+// searchNetdev looks for an interface in one namespace. listed holds that namespace's
+// devices, and must not be empty.
 func (h *Host) searchNetdev(ctx context.Context, listed []listedDevice, name string) (s search) {
 	stack, err := readNetdevs(ctx, h, func(step stepFunc) (netdev.Stack, error) { return listed[0].network.netdevs().Stack(name, step) })
 	s.stackErr = err

@@ -40,7 +40,8 @@ const (
 // GIDs returns the entries in use of a port's GID table, in index order. Only
 // sysfs has the table: if that is missing or does not show the port, the error
 // matches [errors.ErrUnsupported]. A missing device or port matches
-// [os.ErrNotExist]. If any entry cannot be read, no entry is returned.
+// [os.ErrNotExist]. With [Config.AllNamespaces], a name that several devices have
+// matches [os.ErrInvalid]. If any entry cannot be read, no entry is returned.
 func (h *Host) GIDs(ctx context.Context, device string, port uint32) ([]GID, error) {
 	return readPort(ctx, h, jobGIDs, device, port, listOptions{withSysfs: true}, func(step stepFunc, d listedDevice) ([]GID, error) {
 		return h.readWholeGIDs(step, d, port)
@@ -49,13 +50,14 @@ func (h *Host) GIDs(ctx context.Context, device string, port uint32) ([]GID, err
 
 // RoCEv2Index returns the index of the RoCE v2 GID for an IPv4 or IPv6 address
 // of a port. If several netdevs have the address, an IPv6 zone chooses among
-// them by name or alternative name. Of those left, the netdevs of the Host's network
-// namespace come first, and then the lowest index wins. If that netdev's name and
-// address are also used in another namespace, as by another pod, sysfs does not say
-// which GID is whose, and the error matches [errors.ErrUnsupported].
+// them by name or alternative name. Of those left, it prefers a netdev in the network
+// namespace where the device was found, and then the lowest index. If another
+// namespace, such as another pod's, has the same address on a netdev of the same name,
+// sysfs does not say which GID is whose, and the error matches [errors.ErrUnsupported].
 //
 // If the port has no such GID, the error matches [os.ErrNotExist] and lists the
-// addresses that it has. The kernel adds a GID a moment after the address.
+// addresses that it has. The kernel adds a GID a moment after the address. Other
+// errors are as in [Host.GIDs].
 func (h *Host) RoCEv2Index(ctx context.Context, device string, port uint32, addr netip.Addr) (int, error) {
 	if !addr.IsValid() {
 		return 0, errorOf(os.ErrInvalid, "inventory: RoCEv2Index needs an address")
@@ -69,7 +71,8 @@ func (h *Host) RoCEv2Index(ctx context.Context, device string, port uint32, addr
 	})
 }
 
-// chooseGID returns the index of the GID that the namespace of links should use for addr.
+// chooseGID returns the index of the GID for addr that a program should use. links has
+// the interfaces of that program's namespace.
 func chooseGID(gids []GID, addr netip.Addr, links netdevs) (int, error) {
 	zone := addr.Zone()
 	if zone != "" {
@@ -106,8 +109,8 @@ func chooseGID(gids []GID, addr netip.Addr, links netdevs) (int, error) {
 	return chosen.Index, nil
 }
 
-// firstLocal returns the first GID whose netdev has its address in the namespace of
-// links, or else the first of all.
+// firstLocal returns the first GID whose netdev is among links and has the GID's address
+// there. If there is none, it returns gids[0].
 func firstLocal(gids []GID, links netdevs) (GID, error) {
 	if !slices.ContainsFunc(gids, func(g GID) bool { return g.Netdev != gids[0].Netdev }) {
 		return gids[0], nil
@@ -124,7 +127,8 @@ func firstLocal(gids []GID, links netdevs) (GID, error) {
 	return gids[0], nil
 }
 
-// readWholeGIDs is readGIDs, but returns no entry with an error.
+// readWholeGIDs is like readGIDs, but also fails if the device has gone meanwhile, and
+// returns no entries when it fails.
 func (h *Host) readWholeGIDs(step stepFunc, d listedDevice, port uint32) ([]GID, error) {
 	gids, err := h.readGIDs(step, d, port)
 	if err = d.checkGone(err); err != nil {

@@ -17,20 +17,20 @@ import (
 type listedDevice struct {
 	rdmanl.Device
 	network *network
-	netNS   *NetNS
+	netNS   *NetNS     // as in Device
 	sys     *sysfsJoin // nil if sysfs is missing or not wanted
 }
 
-// label names the device in an error.
-func (d listedDevice) label() string {
+// text names the device in an error.
+func (d listedDevice) text() string {
 	if d.netNS == nil {
 		return printable(d.Name)
 	}
 	return printable(d.Name) + " in " + d.netNS.text()
 }
 
-// A listing is the devices that one call works on. It keeps their namespaces alive
-// until it is closed.
+// A listing holds the devices that one call of a Host works on, and the sockets that were
+// opened to reach them. It keeps their namespaces alive until it is closed.
 type listing struct {
 	// devices holds those that pass the filter, in index order. Names are distinct
 	// within a namespace.
@@ -43,10 +43,10 @@ type listing struct {
 // close ignores errors, since nothing was written.
 func (l listing) close() { _ = l.opened.Close() }
 
-// listOptions say what a listing needs beside netlink's list.
+// listOptions say which optional fields of a listing to fill in.
 type listOptions struct {
 	withSysfs     bool // listedDevice.sys
-	withElsewhere bool
+	withElsewhere bool // listing.elsewhere
 }
 
 // list finds the devices. With [rdmanl.ErrIncomplete] it returns those it is sure of.
@@ -107,7 +107,7 @@ func (l *lister) run() error {
 	}
 	l.exclusive = !settings.NetNSShared
 	if l.exclusive && l.withElsewhere {
-		l.uverbsNodes() // They must be read before the devices are listed: see unlisted.
+		l.uverbsNodes() // This reads the nodes now, because unlisted needs them from before the list.
 	}
 	if all {
 		err = l.addAllNamespaces(home)
@@ -120,7 +120,7 @@ func (l *lister) run() error {
 	return err
 }
 
-// add lists the devices of one namespace, and reports whether it has any.
+// add adds the devices of one namespace to l.devices, and reports whether it has any.
 func (l *lister) add(n *network, netNS *NetNS) (found bool, _ error) {
 	devices, err := listDevices(n.kernel, l.step)
 	if len(devices) == 0 {
@@ -130,7 +130,7 @@ func (l *lister) add(n *network, netNS *NetNS) (found bool, _ error) {
 	for _, d := range devices {
 		entry := listedDevice{d, n, netNS, sys}
 		i, moved := slices.BinarySearchFunc(l.devices, d.Index, func(e listedDevice, index uint32) int { return cmp.Compare(e.Index, index) })
-		if moved { // It was in a namespace that was listed earlier.
+		if moved { // It has just left a namespace that was added earlier.
 			l.devices[i] = entry
 		} else {
 			l.devices = slices.Insert(l.devices, i, entry)
@@ -156,14 +156,14 @@ func listDevices(k kernel, step stepFunc) ([]rdmanl.Device, error) {
 // distinctNames drops a device whose name a later one in the list also has. The
 // kernel lists one device at a time, so a name can pass from one to the next.
 func distinctNames(devices []rdmanl.Device) ([]rdmanl.Device, error) {
-	holder := make(map[string]uint32, len(devices))
+	lastWithName := make(map[string]uint32, len(devices))
 	for _, d := range devices {
-		holder[d.Name] = d.Index
+		lastWithName[d.Name] = d.Index
 	}
-	if len(holder) == len(devices) {
+	if len(lastWithName) == len(devices) {
 		return devices, nil
 	}
-	return slices.DeleteFunc(devices, func(d rdmanl.Device) bool { return holder[d.Name] != d.Index }),
+	return slices.DeleteFunc(devices, func(d rdmanl.Device) bool { return lastWithName[d.Name] != d.Index }),
 		fmt.Errorf("devices keep being renamed: %w", rdmanl.ErrIncomplete)
 }
 
@@ -172,7 +172,7 @@ func listFailed(listErr error) bool {
 	return listErr != nil && !errors.Is(listErr, rdmanl.ErrIncomplete)
 }
 
-var errAmbiguousName = errorOf(os.ErrInvalid, "set Config.NetNS to choose one")
+var errAmbiguousName = errorOf(os.ErrInvalid, "to choose one, open a Host with Config.NetNS in place of AllNamespaces")
 
 // lookup returns the device of that name. The caller must call done, even after an error.
 func (h *Host) lookup(ctx context.Context, name string, options listOptions) (_ listedDevice, done func(), _ error) {

@@ -8,8 +8,9 @@ import (
 	"github.com/rdmanl/rdmanl/inventory/internal/sysfs"
 )
 
-// A network is a network namespace with the sockets that are open in it. It is safe
-// for concurrent use, and can be closed while a read is stuck in a driver.
+// A network is what is open in one network namespace: RDMA netlink, rtnetlink and the
+// namespace's own sysfs. It is safe for concurrent use, and can be closed while a read
+// is stuck in a driver.
 type network struct {
 	namespace namespace
 	kernel    kernel
@@ -48,7 +49,8 @@ func (n *network) dialNetdevs() (netdevs, error) {
 	return n.links, nil
 }
 
-// netdevs is dialNetdevs, but leaves its error to the request that follows.
+// netdevs is like dialNetdevs, but if dialling fails, each request on the result
+// returns that error.
 func (n *network) netdevs() netdevs {
 	links, err := n.dialNetdevs()
 	if err != nil {

@@ -59,8 +59,9 @@ func (s *sysfsJoin) readNodes(device rdmanl.Device, e sysfsEntry) ([]Node, error
 }
 
 // ifNodeOf returns n if it is the device's node, and otherwise nil. sysfs shows the nodes
-// of all namespaces with only their device's name, which two namespaces can share. Asking
-// netlink loads nothing here: the node shows that its module is loaded.
+// of all namespaces, and ties each to its device only by a name, which devices in two
+// namespaces can share. So this asks netlink. That loads no module, because the node
+// would not exist unless its module were loaded.
 func (s *sysfsJoin) ifNodeOf(device rdmanl.Device, n *sysfs.Node) (*sysfs.Node, error) {
 	if device.Ports == 0 && kindOfNode(n.Name) != NodeUverbs && n.Port == 0 {
 		return n, nil // Chardev cannot ask about a switch's port 0.

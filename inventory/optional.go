@@ -11,7 +11,8 @@ import (
 
 // SetOptionalCounters turns the named optional counters of a port on (true) or
 // off (false), and leaves the others as they are. A change needs
-// CAP_NET_ADMIN in the initial user namespace.
+// CAP_NET_ADMIN in the initial user namespace. With [Config.AllNamespaces], a
+// device name that several devices have matches [os.ErrInvalid].
 //
 // A name that the port does not have matches [os.ErrNotExist] and lists those
 // it has; turning off a counter that is not optional matches [os.ErrInvalid].

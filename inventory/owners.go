@@ -66,8 +66,9 @@ type Owner struct {
 	// The ID of an LXC container is its name.
 	ContainerID string `json:"container_id,omitzero"`
 	PodUID      string `json:"pod_uid,omitzero"`
-	// JobID is the process's Slurm job, or empty. It is the job's number, or its
-	// SLUID where Slurm names control groups by that, as 26.05 does by default.
+	// JobID is the process's Slurm job, or empty. It is the job's number, such as "77".
+	// Slurm 26.05 by default names a job's control group by its unique ID (SLUID)
+	// instead, and JobID is then that, such as "sEKNKTV3WPV500".
 	JobID string `json:"job_id,omitzero"`
 	// UID is the process's real user ID in the caller's user namespace, or nil if
 	// procfs does not show the process.

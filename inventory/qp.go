@@ -52,14 +52,14 @@ type QPOwner struct {
 // QPs yields the QPs of every device that passes the filter, by device index and
 // then by number. It needs no privilege, and sees the processes that [Host.Owners] sees.
 //
-// A device that fails yields the QPs that could be read and then its error, which is
-// as in [DeviceOwners], and the other devices follow. With that error comes a QP that
-// has only DeviceIndex, DeviceName and NetNS. An error that is about no one device
-// comes last, with the zero QP, whose DeviceName is empty.
+// If a device fails, QPs yields what could be read of it, then its error, and then goes
+// on to the other devices. That error is as in [DeviceOwners], and comes with a QP that
+// has only DeviceIndex, DeviceName and NetNS. Any other error comes last, with the zero
+// QP, whose DeviceName is empty.
 //
-// Each loop reads all the devices before it yields the first QP, so its body can take
-// any time. Cancelling ctx or closing the Host ends the loop with that error. At ctx's
-// deadline, the devices that have not been read fail, and the others are yielded.
+// All devices are read before the first QP is yielded, so the loop's body may be slow.
+// Cancelling ctx or closing the Host ends the loop with that error. At ctx's deadline,
+// each device that has not been read fails, and the QPs of the others are still yielded.
 func (h *Host) QPs(ctx context.Context) iter.Seq2[QP, error] {
 	return func(yield func(QP, error) bool) {
 		devices, listErr := h.readAllQPs(ctx)
@@ -93,8 +93,9 @@ type deviceQPs struct {
 	err    error
 }
 
-// readAllQPs returns the devices' QPs, and the error of the list of devices. It has let
-// go of their namespaces by then, so a slow loop does not keep a deleted pod's alive.
+// readAllQPs returns the devices' QPs, and any error from listing the devices. It closes
+// their namespaces before it returns, so that a slow loop over the QPs does not keep a
+// deleted pod's namespace alive.
 func (h *Host) readAllQPs(ctx context.Context) ([]deviceQPs, error) {
 	listed, listErr := h.list(ctx, listOptions{})
 	defer listed.close()
@@ -121,19 +122,20 @@ func (h *Host) readAllQPs(ctx context.Context) ([]deviceQPs, error) {
 // A qpTable holds the QPs of one device, sorted by number and then by port.
 type qpTable []qpRow
 
-// A qpRow is a QP in a small fraction of the memory.
+// A qpRow is the compact form in which a QP is kept until it is yielded.
 type qpRow struct {
 	group                *group
 	ends                 *connectionEnds // nil if no peer is known
 	qpn, port, remoteQPN uint32
 	typ                  rdmanl.QPType
 	state                rdmanl.QPState
-	// named is true once a CM ID that may be its owner's has named the QP.
-	named bool
+	// claimed is true once a CM ID has been seen that has the QP's number, and that may
+	// have the same owner.
+	claimed bool
 }
 
-// readQPs counts all of a device's objects, as Owners does, because any of them
-// can show whose a context is.
+// readQPs returns a device's QPs. It lists the other objects too, as Owners does, because
+// any of them can show which process a QP's context belongs to.
 func readQPs(t *tally, k kernel, device uint32) (qpTable, error) {
 	var table qpTable
 	t.onQP = func(qp rdmanl.QP, g *group) {

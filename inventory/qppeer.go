@@ -9,7 +9,7 @@ import (
 	"github.com/rdmanl/rdmanl"
 )
 
-// A QP has no address in netlink. Its CM ID has, and names the QP by number. But
+// Netlink reports no addresses for a QP. It does for a CM ID, along with a QP number. But
 // that number proves little: rdma_connect and rdma_accept store whatever number a
 // program passes, and nothing clears it when the QP is destroyed. The driver can
 // then give it to the next QP, which siw does at once. This file decides when a CM
@@ -38,7 +38,7 @@ func connectedQPNs(cmIDs iter.Seq2[rdmanl.CMID, error]) (map[uint32]uint32, erro
 // addPeers gives the QPs their addresses, from the CM IDs as they were before the
 // QPs were listed and as they are after. A CM ID must be in both lists. Otherwise a
 // program that reconnects meanwhile could have its old QP shown with its new peer,
-// or the reverse. It uses up before.
+// or the reverse. It deletes entries from before.
 func (table qpTable) addPeers(t *tally, before map[uint32]uint32, after iter.Seq2[rdmanl.CMID, error]) error {
 	err := forEach(after, func(id rdmanl.CMID) {
 		if !namesQP(id) {
@@ -59,12 +59,13 @@ func (table qpTable) addPeers(t *tally, before map[uint32]uint32, after iter.Seq
 		}
 		// If two CM IDs may be the QP's, nothing says which is left over from an earlier QP.
 		row.ends = nil
-		if known && lasted && !row.named && row.fits(id) {
+		if known && lasted && !row.claimed && row.fits(id) {
 			row.ends = &connectionEnds{id.Src, id.Dst}
 		}
-		row.named = true
+		row.claimed = true
 	})
-	// A CM ID that has gone since may have been the QP's, and the one that stayed not.
+	// What is left in before has gone meanwhile. Such a CM ID may have been the QP's real
+	// one, and any that stayed a leftover from an earlier QP.
 	for _, qpn := range before {
 		if row := table.find(qpn); row != nil {
 			row.ends = nil
@@ -100,7 +101,7 @@ func (r qpRow) fits(id rdmanl.CMID) bool {
 	case r.typ != rdmanl.QPType(*id.QPType), r.port != 0 && r.port != id.Port:
 		return false
 	case r.typ == rdmanl.QPTypeUD:
-		return false // Its CM ID only looked up one of the many that it can send to.
+		return false // A UD QP has many peers, and its CM ID only looked up one of them.
 	case rdmanl.CMState(id.State) == rdmanl.CMStateDisconnect:
 		return r.state == rdmanl.QPStateErr
 	}

@@ -68,8 +68,8 @@ type CounterRate struct {
 // may have been read back from JSON, and nil stands for one without devices. It asks
 // the kernel nothing, and needs no privilege.
 //
-// Devices are matched by index and node GUID. So rates go on across a rename, and a new device
-// with an old name has none.
+// Devices are matched by index and node GUID. So rates go on across a rename or a
+// move to another namespace, and a new device with an old name has none.
 func RatesBetween(before, after *Snapshot) Rates {
 	if after == nil {
 		return Rates{}

@@ -95,7 +95,7 @@ func readPort[T any](ctx context.Context, h *Host, j job, name string, port uint
 	}
 	value, err := readDevice(ctx, h, j, d, read)
 	if err != nil {
-		err = fmt.Errorf("inventory: %s port %d: %w", d.label(), port, err)
+		err = fmt.Errorf("inventory: %s port %d: %w", d.text(), port, err)
 	}
 	return value, err
 }

@@ -21,8 +21,9 @@ type Snapshot struct {
 	// only, so that other namespaces can have devices that are not in Devices.
 	Exclusive bool `json:"exclusive,omitzero"`
 	// Elsewhere holds the sorted names of the devices that pass the filter and are in
-	// namespaces that were not read. Only a device's uverbs node gives it away, so
-	// Elsewhere is nil without sysfs or ib_uverbs. [Config.Omit] does not affect it.
+	// namespaces that were not read. A name that several of them have is repeated.
+	// Such a device is known only by its uverbs node, so Elsewhere is nil without sysfs
+	// or ib_uverbs, and also in shared mode. [Config.Omit] does not affect it.
 	Elsewhere []string `json:"elsewhere,omitzero"`
 }
 
@@ -82,7 +83,7 @@ func deviceError(d listedDevice, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("inventory: %s: %w", d.label(), err)
+	return fmt.Errorf("inventory: %s: %w", d.text(), err)
 }
 
 // A deviceReader fills in one Device. It goes on after a failure, since the

@@ -26,19 +26,21 @@ type sysfsJoin struct {
 	rdmaCM   func() (*sysfs.Node, error)
 
 	exclusive bool
-	// errForeign is set in exclusive mode. It is the error for a device that root does
-	// not show, which proves that root is another network namespace's sysfs.
-	errForeign error
-	// showsOthers, if set, reports whether root shows a device that is not in the list.
+	// errWrongSysfs is the error for a device that root does not show. In exclusive mode
+	// that proves that root is another network namespace's sysfs. In shared mode it is nil.
+	errWrongSysfs error
+	// showsOthers reports whether root shows a device that is not in the list, which
+	// proves the same. It is nil unless mounting the namespace's own sysfs failed.
 	showsOthers func() (bool, error)
-	// netdevsRoot, if set, returns the sysfs to find network interfaces in instead of root.
+	// netdevsRoot returns the sysfs that shows this namespace's network interfaces. It is
+	// nil if root is to be used for those too.
 	netdevsRoot func() (sysfs.Root, error)
 }
 
 // A sysfsEntry is where sysfs has a device.
 type sysfsEntry struct {
 	dir  *sysfs.Device // nil if this sysfs does not show the device
-	name string        // under which it was looked for, if dir is nil
+	name string        // if dir is nil, the device name that was looked for
 	// nodeDirs can lack some if nodesErr is set. The rest of the entry is still valid.
 	nodeDirs []sysfs.NodeDir
 	nodesErr error
@@ -52,15 +54,16 @@ var errTooManyUevents = errors.New("devices change too fast to tell which sysfs 
 // open finds a device's directory, which the caller must close, and if asked the
 // directories of its nodes.
 func (s *sysfsJoin) open(step stepFunc, d rdmanl.Device, withNodes bool) (sysfsEntry, error) {
-	// Without a GUID, a device of another namespace with the same name would pass for this one.
+	// OpenDevice tells two devices of one name apart by their GUIDs. A device without a
+	// GUID could be mistaken for its namesake in another namespace.
 	if d.NodeGUID == 0 && s.showsOthers != nil {
-		if foreign, err := s.showsOthers(); foreign || err != nil {
-			return sysfsEntry{}, cmp.Or(err, s.errForeign)
+		if wrong, err := s.showsOthers(); wrong || err != nil {
+			return sysfsEntry{}, cmp.Or(err, s.errWrongSysfs)
 		}
 	}
 	e, err := s.openByName(step, d, withNodes)
 	if e.dir == nil && err == nil && sysfs.CanShow(e.name) {
-		err = s.errForeign
+		err = s.errWrongSysfs
 	}
 	return e, err
 }

@@ -22,18 +22,20 @@ func (l *lister) joinSysfs(n *network, devices []rdmanl.Device) *sysfsJoin {
 	s := &sysfsJoin{kernel: n.kernel, root: l.host.sysRoot, seqnum: l.seqnum, exclusive: l.exclusive}
 	found, err := s.root.HasRDMA()
 	missing := !found && err == nil
-	cure := "mount one in this namespace"
-	// A sysfs shows the namespace that it was mounted in, whoever reads it. A tree of
-	// plain files is taken as it is.
+	cure := "mount a sysfs in the device's namespace"
+	// A sysfs shows the namespace that it was mounted in, whoever reads it. So outside the
+	// initial namespace SysRoot may be the wrong one, and n's own is mounted instead. A
+	// SysRoot of plain files is never replaced, except with AllNamespaces.
 	all := l.host.config.AllNamespaces
 	if all || l.host.system.isSysfs(path) && !n.isInitial() {
 		if !all && !l.exclusive && !missing {
-			// Every sysfs shows a shared device, and the host's shows its counters too.
+			// In shared mode every sysfs shows the device, but only the host's has its
+			// counters. So keep SysRoot, and use n's own only for interfaces.
 			s.netdevsRoot = n.ownSysfs
 		} else if own, err := n.ownSysfs(); err == nil {
 			s.root, missing = own, false
 		} else {
-			cure = "cannot mount this namespace's own: " + err.Error()
+			cure = "cannot mount the sysfs of the device's namespace: " + err.Error()
 			s.showsOthers = sync.OnceValues(func() (bool, error) { return showsOthers(s.root, devices) })
 		}
 	}
@@ -41,7 +43,7 @@ func (l *lister) joinSysfs(n *network, devices []rdmanl.Device) *sysfsJoin {
 		return nil
 	}
 	if l.exclusive {
-		s.errForeign = errorOf(errors.ErrUnsupported, "%s is the sysfs of another network namespace; %s", printable(path), cure)
+		s.errWrongSysfs = errorOf(errors.ErrUnsupported, "%s is the sysfs of another network namespace; %s", printable(path), cure)
 	}
 	if l.nodeDirs == nil {
 		l.nodeDirs = sync.OnceValues(s.root.NodeDirs)

@@ -12,7 +12,8 @@ import (
 // WaitActive returns nil once a port of the named device is active. It also
 // waits for the device to appear, and goes on if it cannot be read. When ctx ends
 // first, the error matches ctx's and says what was last seen. A port that the
-// device does not have matches [os.ErrNotExist] at once.
+// device does not have matches [os.ErrNotExist] at once. With [Config.AllNamespaces],
+// a name that several devices have matches [os.ErrInvalid] at once.
 func (h *Host) WaitActive(ctx context.Context, device string, port uint32) error {
 	// The kernel announces no port states, and the caller has nothing else to
 	// do: poll much faster than Watch.

@@ -61,10 +61,14 @@ type Event struct {
 // Changes that the kernel announces come at once. The others come within
 // [Config.PollInterval]: port states, moves between namespaces, renames on
 // Linux 6.12, and everything before 6.12 or in a namespace that only shares the
-// devices. With [Config.AllNamespaces], all changes in namespaces other than the
-// caller's are polled. Watch reports the difference between two polls, so a slow consumer
+// devices. Watch reports the difference between two polls, so a slow consumer
 // misses nothing that lasts, but a change that is undone before the next poll
 // can go unseen.
+//
+// With [Config.AllNamespaces], all changes outside the caller's namespace are
+// polled, and a move is [EventRemoved] and then [EventAdded] with the same Index.
+// If the caller may not read some namespace at the start, the sequence ends with an
+// error that matches [os.ErrPermission].
 //
 // The sequence ends with an error: ctx's, [os.ErrClosed], or the reason why
 // the devices cannot be listed. Leaving the loop releases everything.
@@ -115,7 +119,8 @@ func (w *watcher) poll(ctx context.Context, registered []rdmanl.Event) ([]Event,
 	if listFailed(listErr) && (w.known == nil || !errors.Is(listErr, os.ErrDeadlineExceeded)) {
 		return nil, listErr
 	}
-	// A namespace that the caller may not read would hold back EventSynced for ever.
+	// EventSynced waits for a whole list, which never comes if the caller may not read
+	// some namespace.
 	if w.known == nil && errors.Is(listErr, os.ErrPermission) {
 		return nil, listErr
 	}

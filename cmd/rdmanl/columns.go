@@ -56,7 +56,7 @@ func ownerName(o inventory.QPOwner) string {
 	}
 }
 
-// workloadColumns says for whom each row's process runs.
+// workloadColumns gives the user, job, container and pod of each row's process.
 func workloadColumns[R any](owner func(R) inventory.QPOwner) []column[R] {
 	users := make(userNames)
 	return []column[R]{

@@ -59,8 +59,8 @@ func (in *invocation) resolveDevices(ctx context.Context) ([]inventory.Device, e
 }
 
 // excludes reports whether a device merely shares its name with one that the
-// arguments stand for. In a single namespace the name decides, so that `rates`
-// goes on with a device that is deleted and added again.
+// arguments stand for. Without -netns all it is always false, so that `rates`
+// goes on with a device that is deleted and added again under the same name.
 func (in *invocation) excludes(index uint32) bool {
 	return in.config.AllNamespaces && in.chosen != nil &&
 		!slices.ContainsFunc(in.chosen, func(d inventory.Device) bool { return d.Index == index })

@@ -90,8 +90,8 @@ func (in *invocation) readGIDs(ctx context.Context, host *inventory.Host, d inve
 	return device
 }
 
-// openNamespaceOf returns a Host on which d's name means d. Host.GIDs takes a name,
-// and refuses one that devices in two namespaces have.
+// openNamespaceOf returns a Host for d's namespace alone. It is needed because Host.GIDs
+// takes a name, and with AllNamespaces refuses one that several devices have.
 func (in *invocation) openNamespaceOf(ctx context.Context, d inventory.Device) (*inventory.Host, error) {
 	config := in.config
 	config.AllNamespaces, config.Omit = false, everyPart

@@ -73,7 +73,7 @@ func netnsError(path string, err error) error {
 	cause := err.Error()
 	switch {
 	case errors.Is(err, os.ErrNotExist):
-		cause = "it does not exist. 'ip netns' lists the names in " + netnsDir + ", and a process's is /proc/PID/ns/net"
+		cause = "it does not exist. 'ip netns' lists the names in " + netnsDir + ", and a process's namespace is /proc/PID/ns/net"
 	case errors.Is(err, os.ErrInvalid):
 		cause = "it is not a network namespace"
 	case errors.Is(err, os.ErrPermission):

@@ -19,8 +19,8 @@ type qpFilter struct {
 	pid   int
 }
 
-// setState takes a state's name in either case, also as verbs and the kernel
-// spell it (IBV_QPS_ERR, IB_QPS_ERR), and ERROR for ERR.
+// setState takes a state's name in upper or lower case, also as verbs and the
+// kernel spell it (IBV_QPS_ERR, IB_QPS_ERR), and ERROR for ERR.
 func (f *qpFilter) setState(text string) error {
 	name := strings.TrimPrefix(strings.TrimPrefix(strings.ToUpper(text), "IBV_QPS_"), "IB_QPS_")
 	if name == "ERROR" {

@@ -71,7 +71,7 @@ var commands = []*command{
 		details: "Prints a line for each QP, with its process, user, and job or pod. A peer's\n" +
 			"address is known only if the RDMA connection manager made the connection.",
 		flags: func(fs *flag.FlagSet, o *options) {
-			fs.Func("state", "only QPs in `STATE`, such as RTS or ERR, in either case", o.qpFilter.setState)
+			fs.Func("state", "only QPs in `STATE`, such as RTS or err", o.qpFilter.setState)
 			fs.Func("pid", "only the QPs of the process `PID`", o.qpFilter.setPID)
 		},
 	},

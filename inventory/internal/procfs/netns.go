@@ -14,7 +14,7 @@ import (
 	"syscall"
 )
 
-// A NetNamespace is a network namespace, with the ways to reach it when it was found.
+// A NetNamespace is a network namespace, with the paths that led to it when it was found.
 // It does not keep the namespace alive.
 type NetNamespace struct {
 	Inode uint64
@@ -44,7 +44,7 @@ const (
 // error it returns those that it could find. It calls step before each process, and
 // stops if that fails. To look at other users' processes it needs CAP_SYS_PTRACE.
 func NetNamespaces(root string, depth Depth, step func() error) ([]NetNamespace, error) {
-	s := search{position: make(map[uint64]int)}
+	s := scan{position: make(map[uint64]int)}
 	s.addMounts("/proc/self", "")
 	s.addMounts(root+"/1", root+"/1/root")
 	entries, err := os.ReadDir(root)
@@ -70,15 +70,16 @@ func NetNamespaces(root string, depth Depth, step func() error) ([]NetNamespace,
 	return s.found, s.err
 }
 
-type search struct {
+// A scan collects the result of NetNamespaces.
+type scan struct {
 	found    []NetNamespace
 	position map[uint64]int // in found, by inode
 	err      error
 }
 
-func (s *search) keep(err error) { s.err = cmp.Or(s.err, unlessAbsent(err)) }
+func (s *scan) keep(err error) { s.err = cmp.Or(s.err, unlessAbsent(err)) }
 
-func (s *search) get(inode uint64) *NetNamespace {
+func (s *scan) get(inode uint64) *NetNamespace {
 	i, ok := s.position[inode]
 	if !ok {
 		i, s.position[inode] = len(s.found), len(s.found)
@@ -87,7 +88,7 @@ func (s *search) get(inode uint64) *NetNamespace {
 	return &s.found[i]
 }
 
-func (s *search) addPath(link, path string) {
+func (s *scan) addPath(link, path string) {
 	if inode := parseLink(link); inode != 0 {
 		ns := s.get(inode)
 		ns.Paths = append(ns.Paths, path)
@@ -98,7 +99,7 @@ func (s *search) addPath(link, path string) {
 var mountEscape = regexp.MustCompile(`\\[0-3][0-7][0-7]`)
 
 // addMounts adds the bind mounts of a process, whose root directory is at prefix.
-func (s *search) addMounts(process, prefix string) {
+func (s *scan) addMounts(process, prefix string) {
 	table, err := os.ReadFile(process + "/mountinfo")
 	s.keep(err)
 	for line := range strings.Lines(string(table)) {
@@ -114,7 +115,7 @@ func (s *search) addMounts(process, prefix string) {
 
 // addLinks adds the namespaces that the entries of dir lead to. It skips what it cannot
 // read: another user's open files would take CAP_DAC_READ_SEARCH.
-func (s *search) addLinks(dir, suffix string) {
+func (s *scan) addLinks(dir, suffix string) {
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
 		path := dir + "/" + entry.Name() + suffix
@@ -150,7 +151,8 @@ func unlessExited(link string, err error) error {
 	return unlessAbsent(err)
 }
 
-// Open returns nil if nothing that led to the namespace does so any more.
+// Open opens the namespace by the first of its paths and processes that still leads to
+// it. If none does, it returns a nil file, and an error only if one could not be checked.
 func (n NetNamespace) Open() (*os.File, error) {
 	paths := slices.Clone(n.Paths)
 	for _, process := range n.Processes {
@@ -167,8 +169,9 @@ func (n NetNamespace) Open() (*os.File, error) {
 	return nil, firstErr
 }
 
-// openInode returns nil if path leads to another file. It looks before it opens, because
-// the number of a descriptor may have passed to a FIFO or a device.
+// openInode opens path if it has that inode, and otherwise returns nil. It calls stat
+// first, because a path such as /proc/PID/fd/N may by now lead to a FIFO or a device,
+// which must not be opened.
 func openInode(path string, inode uint64) (*os.File, error) {
 	if info, err := os.Stat(path); err != nil || inodeOf(info) != inode {
 		return nil, err
@@ -183,8 +186,8 @@ func openInode(path string, inode uint64) (*os.File, error) {
 	return file, nil
 }
 
-// OldestFirst returns n with its processes in order of age. It leaves the host's alone,
-// which has most of the processes and no container of its own.
+// OldestFirst returns n with its processes in order of age. It does not sort the host's
+// namespace, which has the most processes and whose container is never asked for.
 func (n NetNamespace) OldestFirst() NetNamespace {
 	if n.sorted || n.IsHost {
 		return n
@@ -210,8 +213,8 @@ func startTime(process string) uint64 {
 	return math.MaxUint64
 }
 
-// Container returns the container and pod of the first of n's processes that has either,
-// and is still in the namespace.
+// Container returns the container and pod of the first of n's processes that is in a
+// container or pod, and is still in the namespace.
 func (n NetNamespace) Container() (container, pod string, _ error) {
 	for _, process := range n.Processes {
 		cgroups, err := os.ReadFile(process + "/cgroup")
@@ -233,7 +236,7 @@ func (n NetNamespace) Container() (container, pod string, _ error) {
 }
 
 // IsOfAContainer reports whether the procfs at root is known to be that of a PID namespace
-// other than the initial one, which has the inode PROC_PID_INIT_INO.
+// other than the initial one. The initial one always has the inode PROC_PID_INIT_INO.
 func IsOfAContainer(root string) bool {
 	link, err := os.Readlink(root + "/1/ns/pid")
 	return err == nil && link != "pid:[4026531836]"

@@ -1,4 +1,5 @@
-// Package procfs finds the process that a thread belongs to.
+// Package procfs reads /proc. It finds the process that a thread belongs to, with its
+// user, container and job, and it finds the host's network namespaces.
 //
 // A process is absent only when the kernel says that it has exited, or hides it
 // from the caller. Every other failure is an error that names the file.

@@ -16,7 +16,8 @@ func ThreadExists(thread uint32) bool {
 	return !errors.Is(err, syscall.ESRCH)
 }
 
-// effectiveCapabilities returns the first 32, or none if a sandbox refuses to say.
+// effectiveCapabilities returns the calling thread's capabilities 0 to 31 as a bit mask,
+// or 0 if a sandbox forbids capget.
 func effectiveCapabilities() uint32 {
 	var sets [2]unix.CapUserData
 	_ = unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0])

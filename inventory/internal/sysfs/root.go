@@ -22,7 +22,8 @@ func (r Root) Close() error {
 	return r.mount.Close()
 }
 
-// inRoot calls read with a directory, and the path from there to one that starts at r.
+// inRoot calls read for a path that is relative to r. It passes read a directory, and a
+// path from that directory to the same file.
 func inRoot[T any](r Root, path string, read func(*dir, string) (T, error)) (value T, err error) {
 	if r.mount == nil {
 		return read(cwd, r.path+"/"+path)
