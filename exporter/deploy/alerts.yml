@@ -18,21 +18,23 @@ groups:
           and on (instance) rdma_netns_exclusive == 1
           and on (instance) rdma_scrape_success{collector="devices"} == 1
 
-      # That number again for each device that is listed. The series ends when the
-      # device leaves, so its last value is the number just before.
+      # A copy of that number for each device that is listed. The series ends when the
+      # device leaves, so its last value is the host's number just before that.
       - record: device:rdma_devices:sum
         expr: |
           group by (instance, device, netns, pci_address, node_guid) (rdma_device_pci_info or rdma_device_info)
           * on (instance) group_left () instance:rdma_devices:sum
 
-      # In the same way, how many devices elsewhere have the name of one that is listed.
+      # For each device that is listed, how many devices in other namespaces have its
+      # name. This series, too, ends when the device leaves.
       - record: device:rdma_device_elsewhere:sum
         expr: |
           0 * device:rdma_devices:sum + on (instance, device) group_left () max by (instance, device) (rdma_device_elsewhere)
           or 0 * device:rdma_devices:sum
 
       # A device that is no longer listed was moved if the host has no fewer devices than
-      # before, or if its name has appeared elsewhere and no other card has had that name.
+      # before. It was also moved if its name has appeared in rdma_device_elsewhere, unless
+      # another card has had that name.
       - record: device:rdma_devices:moved
         expr: |
           group by (instance, device, netns, pci_address, node_guid) (
