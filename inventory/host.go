@@ -19,20 +19,21 @@ import (
 // in the caller's network namespace.
 type Config struct {
 	// NetNS is a file descriptor of the network namespace to look at, as in
-	// [rdmanl.Config]. Zero is the caller's own. The Host reads that namespace's
-	// own sysfs where SysRoot would show another's.
+	// [rdmanl.Config]. Zero is the caller's own, and any other needs CAP_SYS_ADMIN.
+	// The Host reads that namespace's own sysfs where SysRoot would show another's.
 	NetNS int
 
 	// AllNamespaces makes the Host read the devices of every network namespace that
 	// a process is in or a bind mount holds, and fill in [Device.NetNS]. It keeps no
-	// other namespace than the caller's alive between calls. It needs CAP_SYS_ADMIN and
-	// CAP_SYS_PTRACE, and ProcRoot must be the host's procfs. NetNS must be zero.
+	// namespace but the caller's alive between calls, and reads each one's own sysfs in
+	// place of SysRoot. It needs CAP_SYS_ADMIN and CAP_SYS_PTRACE, and ProcRoot must be
+	// the host's procfs. NetNS must be zero.
 	AllNamespaces bool
 
 	// Transient makes the Host open its sockets for each call, so that it pins no
-	// kernel module between calls. It also loads none: Open succeeds without ib_core,
-	// and calls match [errors.ErrUnsupported] until that is loaded. A running Watch,
-	// or a request that is stuck in a driver, still holds a socket.
+	// kernel module between calls. If /proc is mounted it also loads none: Open
+	// succeeds without ib_core, and calls match [errors.ErrUnsupported] until that is
+	// loaded. A running Watch, or a request that is stuck in a driver, still holds a socket.
 	Transient bool
 
 	// SysRoot and ProcRoot are where sysfs and procfs are mounted. Empty means

@@ -108,14 +108,14 @@ func (n realNamespace) mountSysfs() (root sysfs.Root, err error) {
 	// Without the capability, do not even try: a seccomp filter such as systemd's
 	// kills a process that calls fsopen.
 	if !procfs.CapSysAdmin.Held() {
-		return root, errorOf(os.ErrPermission, "it takes CAP_SYS_ADMIN")
+		return root, errorOf(os.ErrPermission, "mounting it needs CAP_SYS_ADMIN")
 	}
 	err = n.Enter(func() (err error) {
 		root, err = sysfs.Mount()
 		return err
 	})
 	if errors.Is(err, os.ErrPermission) {
-		err = errorOf(err, "%v (it takes CAP_SYS_ADMIN, and seccomp, AppArmor or SELinux can forbid it)", err)
+		err = errorOf(err, "%v (mounting it needs CAP_SYS_ADMIN, and seccomp, AppArmor or SELinux can forbid it)", err)
 	}
 	return root, err
 }
