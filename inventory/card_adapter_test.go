@@ -1,6 +1,6 @@
 //go:build linux && integration && adapter
 
-package inventory
+package inventory_test
 
 import (
 	"strconv"
@@ -9,9 +9,10 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
+	"github.com/rdmanl/rdmanl/inventory"
 )
 
-func findCard(t *testing.T, h *Host, card *adaptertest.Card) Device {
+func findCard(t *testing.T, h *inventory.Host, card *adaptertest.Card) inventory.Device {
 	t.Helper()
 	d := test.Must(h.Find(t.Context(), card.Name))(t)[0]
 	test.Check(t, d.Err)
@@ -19,14 +20,14 @@ func findCard(t *testing.T, h *Host, card *adaptertest.Card) Device {
 }
 
 func TestCardAudit(t *testing.T) {
-	card, h := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand), openHost(t, Config{})
+	card, h := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand), openHost(t, inventory.Config{})
 	card.SetLink(t, 1, adaptertest.Width2X, adaptertest.HDR)
 	card.SetPCIeLink(t, 1, 8)
 	d := findCard(t, h, card)
 	test.Equal(t, "card", []string{d.BoardID, d.AdapterType, d.NodeDescription, d.SubFunction}, []string{"MT_0000000838", "MT4129", "node1 HCA-1", ""})
 	port := d.Ports[0]
-	test.Equal(t, "link", Port{Rate: port.Rate, Width: port.Width, Speed: port.Speed}, Port{Rate: test.Ptr[uint64](100e9), Width: 2, Speed: "HDR"})
-	link := func(p *PCI) [4]uint64 {
+	test.Equal(t, "link", inventory.Port{Rate: port.Rate, Width: port.Width, Speed: port.Speed}, inventory.Port{Rate: test.Ptr[uint64](100e9), Width: 2, Speed: "HDR"})
+	link := func(p *inventory.PCI) [4]uint64 {
 		return [4]uint64{p.LinkSpeed, p.MaxLinkSpeed, uint64(p.LinkWidth), uint64(p.MaxLinkWidth)}
 	}
 	test.Equal(t, "PCIe link", link(d.PCI), [4]uint64{2.5e9, 32e9, 8, 16})
@@ -34,7 +35,7 @@ func TestCardAudit(t *testing.T) {
 }
 
 func TestCardSubFunctions(t *testing.T) {
-	card, h := adaptertest.NewCard(t, adaptertest.MLX5RoCE), openHost(t, Config{})
+	card, h := adaptertest.NewCard(t, adaptertest.MLX5RoCE), openHost(t, inventory.Config{})
 	a, b := card.AddSubFunction(t, 88), card.AddSubFunction(t, 89)
 	answers{
 		card.PCIAddress: card.Name + " " + a.Name + " " + b.Name,
@@ -50,10 +51,10 @@ func TestCardBond(t *testing.T) {
 	addLinks(t, "storage link "+card.Bond+" type vlan id 10")
 	guest.IP(t, "link set "+other.Netdev+" down", "link set "+other.Netdev+" master "+card.Bond)
 	both := card.Name + " " + other.Name
-	h := openHost(t, Config{NetdevCounters: true})
+	h := openHost(t, inventory.Config{NetdevCounters: true})
 	answers{card.Bond: both, "storage": both, card.Netdevs[0]: card.Name, card.Netdevs[1]: card.Name, other.Netdev: other.Name}.check(t, h)
 	// To this Host, the third member is on a card without RDMA.
-	answers{other.Netdev: miss, card.Bond: card.Name}.check(t, openHost(t, Config{Filter: only(card.Name)}))
+	answers{other.Netdev: miss, card.Bond: card.Name}.check(t, openHost(t, inventory.Config{Filter: only(card.Name)}))
 
 	card.SetEthtoolCounter(t, card.Netdevs[0], "rx_prio3_pause", 1<<40)
 	card.SetEthtoolCounter(t, card.Netdevs[1], "rx_prio3_pause", 5)
@@ -65,7 +66,7 @@ func TestCardIPoIB(t *testing.T) {
 		return
 	}
 	card, other := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand), adaptertest.NewCard(t, adaptertest.MLX5InfiniBand)
-	partition, smi, h := card.AddPartition(t, 0x8001), card.AddSMI(t, "smi0"), openHost(t, Config{})
+	partition, smi, h := card.AddPartition(t, 0x8001), card.AddSMI(t, "smi0"), openHost(t, inventory.Config{})
 	answers{card.Netdev: card.Name, partition: card.Name, other.Netdev: other.Name}.check(t, h)
 	test.Equal(t, "netdev beside a partition", findCard(t, h, card).Ports[0].Netdev, card.Netdev)
 	test.Equal(t, "netdev of the sub-device", findCard(t, h, smi).Ports[0].Netdev, "")

@@ -8,7 +8,8 @@ import (
 	"github.com/rdmanl/rdmanl"
 )
 
-// kernel is what this package uses of [rdmanl.Conn].
+// kernel is what this package uses of [rdmanl.Conn]. It is an interface so that tests
+// can act between a real kernel's answers, and add those that rdmafake cannot give.
 //
 // Requests are never given the caller's context. A Conn would return when that
 // ends, and the watchdog would then start another read of a device whose driver

@@ -16,7 +16,9 @@ import (
 // yet. So does a later pass of any list.
 func TestListStepsWhileItYieldsNothing(t *testing.T) {
 	dev := rdmatest.New(t)
-	k := openHost(t, Config{}).home.kernel
+	h := test.Must(Open(nil))(t)
+	defer h.Close()
+	k := h.home.kernel
 	errStop := errors.New("stop")
 	list := func(allowed int) (steps, yielded int, _ error) {
 		view := k.withStep(func() error {

@@ -1,6 +1,6 @@
 //go:build linux && adapter
 
-package inventory
+package inventory_test
 
 // These tests run on a real kernel, with the test driver's imitations of real cards.
 
@@ -15,25 +15,28 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
+	"github.com/rdmanl/rdmanl/inventory"
 )
 
 // A countedCard is an imitation of a card, and a Host that sees it alone.
 type countedCard struct {
 	*adaptertest.Card
 	t    *testing.T
-	host *Host
+	host *inventory.Host
 }
 
 func newCountedCard(t *testing.T, model adaptertest.Model) countedCard {
 	guest.Require(t)
 	c := adaptertest.NewCard(t, model)
-	return countedCard{c, t, openHost(t, Config{Filter: only(c.Name)})}
+	return countedCard{c, t, openHost(t, inventory.Config{Filter: only(c.Name)})}
 }
 
-func (c countedCard) snapshot() *Snapshot { return test.Must(c.host.Snapshot(c.t.Context()))(c.t) }
+func (c countedCard) snapshot() *inventory.Snapshot {
+	return test.Must(c.host.Snapshot(c.t.Context()))(c.t)
+}
 
 // whole returns the card's entry, which must have no error.
-func (c countedCard) whole() Device {
+func (c countedCard) whole() inventory.Device {
 	c.t.Helper()
 	d := c.snapshot().Devices[0]
 	test.Check(c.t, d.Err)
@@ -47,12 +50,12 @@ func (c countedCard) set(port uint32, values counterValues) {
 }
 
 // rises returns the rates of a change to the card, as if it took one second.
-func (c countedCard) rises(change func()) DeviceRates {
+func (c countedCard) rises(change func()) inventory.DeviceRates {
 	before := c.snapshot()
 	change()
 	after := c.snapshot()
 	test.Check(c.t, before.Devices[0].Err, after.Devices[0].Err)
-	return RatesBetween(at(0, readBack(c.t, before).Devices...), at(1, readBack(c.t, after).Devices...)).Devices[0]
+	return inventory.RatesBetween(at(0, readBack(c.t, before).Devices...), at(1, readBack(c.t, after).Devices...)).Devices[0]
 }
 
 func TestAdapterVendorTraffic(t *testing.T) {
@@ -68,7 +71,7 @@ func TestAdapterVendorTraffic(t *testing.T) {
 	} {
 		c, count := newCountedCard(t, model), test.Ptr[uint64]
 		c.set(1, values)
-		test.Equal(t, string(model), c.whole().Ports[0].Traffic, Traffic{count(100), count(200), count(3), count(4)})
+		test.Equal(t, string(model), c.whole().Ports[0].Traffic, inventory.Traffic{count(100), count(200), count(3), count(4)})
 	}
 }
 
@@ -90,7 +93,7 @@ func TestAdapterFlushesWrapsAndStops(t *testing.T) {
 	c := newCountedCard(t, adaptertest.MLX5InfiniBand)
 	c.set(1, counterValues{"out_of_buffer": 1<<32 - 100})
 	c.SetStandardCounter(t, "link_downed", 255)
-	var tally FaultTally
+	var tally inventory.FaultTally
 	tally.Add(c.snapshot())
 	port := c.rises(func() {
 		c.set(1, counterValues{"out_of_buffer": 1<<32 + 50, "req_cqe_error": 12, "req_cqe_flush_error": 9, "req_remote_access_errors": 2})
@@ -98,7 +101,7 @@ func TestAdapterFlushesWrapsAndStops(t *testing.T) {
 	}).Ports[0]
 	test.Equal(t, "faults", risingFaults(port.CounterRates), map[string]float64{"out_of_buffer": 150, "req_cqe_error": 1, "req_remote_access_errors": 2})
 	test.Equal(t, "bytes, faults and reset", fmt.Sprint(*port.TxBytes, *port.Faults, port.Reset), "100 153 false")
-	stopped := slices.DeleteFunc(port.Counters, func(c CounterRate) bool { return !c.Stopped })
+	stopped := slices.DeleteFunc(port.Counters, func(c inventory.CounterRate) bool { return !c.Stopped })
 	test.Equal(t, "stopped counters", fmt.Sprint(len(stopped), " ", stopped[0].Name, " ", stopped[0].Rate), "1 link_downed <nil>")
 	test.Equal(t, "total of faults", sumOf(tally.Add(c.snapshot())), 153)
 }
@@ -108,9 +111,9 @@ func TestAdapterCountersOverflowNetlink(t *testing.T) {
 	fails(t, test.ErrOf(guest.OpenConn(t).Counters(rdmanl.CountersReq{DevIndex: c.Index, PortIndex: 1})), syscall.EMSGSIZE)
 	test.Equal(t, "counters", len(c.whole().Ports[0].Counters), 200)
 
-	d := snapshot(t, openHost(t, Config{Filter: only(c.Name), Omit: PartSysfs}))[0]
+	d := snapshot(t, openHost(t, inventory.Config{Filter: only(c.Name), Omit: inventory.PartSysfs}))[0]
 	fails(t, d.Err, syscall.EMSGSIZE)
-	test.Equal(t, "traffic without sysfs", d.Ports[0].Traffic, Traffic{})
+	test.Equal(t, "traffic without sysfs", d.Ports[0].Traffic, inventory.Traffic{})
 }
 
 func TestAdapterDeviceCounters(t *testing.T) {
@@ -151,7 +154,7 @@ func TestAdapterBriefRefusal(t *testing.T) {
 	d := c.snapshot().Devices[0]
 	repair()
 	fails(t, d.Err, syscall.EINVAL)
-	test.Equal(t, "traffic while refused", d.Ports[0].Traffic, Traffic{})
+	test.Equal(t, "traffic while refused", d.Ports[0].Traffic, inventory.Traffic{})
 	test.Equal(t, "traffic afterwards", c.whole().Ports[0].Traffic, want)
 }
 
@@ -208,8 +211,8 @@ func TestAdapterOrdinaryDownPortKeepsItsCounters(t *testing.T) {
 func TestAdapterSMIRepeatsNothing(t *testing.T) {
 	c := newCountedCard(t, adaptertest.MLX5InfiniBand)
 	smi := c.AddSMI(t, "smi0")
-	c.host = openHost(t, Config{Filter: only(c.Name, smi.Name)})
-	var tally FaultTally
+	c.host = openHost(t, inventory.Config{Filter: only(c.Name, smi.Name)})
+	var tally inventory.FaultTally
 	before := c.snapshot()
 	tally.Add(before)
 	c.SetStandardCounter(t, "port_xmit_data", 100)
@@ -218,7 +221,7 @@ func TestAdapterSMIRepeatsNothing(t *testing.T) {
 	test.Equal(t, "bytes sent", bytesSent(after.Devices...), map[string]uint64{c.Name + "/1": 400})
 	test.Equal(t, "a plane's own counter", after.Devices[1].Ports[3].StandardCounters["port_xmit_data"], 25)
 	test.Equal(t, "faults", sumOf(tally.Add(after)), 3)
-	plane := RatesBetween(before, after).Devices[1].Ports[0]
+	plane := inventory.RatesBetween(before, after).Devices[1].Ports[0]
 	test.Equal(t, "a plane's rates of bytes and faults", []*float64{plane.TxBytes, plane.Faults}, []*float64{nil, nil})
 }
 
@@ -228,11 +231,11 @@ func TestAdapterOwnersCountDriverQPs(t *testing.T) {
 	c.AddQPs(t, adaptertest.QPs{First: 100, Count: 5, Stride: 1, Type: rdmanl.QPTypeDriver, Port: 1, PID: os.Getpid()})
 	// mlx5 keeps QPs of its own types for itself too.
 	c.AddQPs(t, adaptertest.QPs{First: 200, Count: 2, Stride: 1, Type: rdmanl.QPTypeDriver, Port: 1})
-	qps := make(map[OwnerKind]int)
+	qps := make(map[inventory.OwnerKind]int)
 	for _, o := range ownersOf(t, c.host) {
 		qps[o.Kind] += o.QPs
 	}
-	test.Equal(t, "QPs of the owners", qps, map[OwnerKind]int{OwnerProcess: 5, OwnerKernel: 2})
+	test.Equal(t, "QPs of the owners", qps, map[inventory.OwnerKind]int{inventory.OwnerProcess: 5, inventory.OwnerKernel: 2})
 	test.Equal(t, "QPs of the device", c.whole().Resources["qp"].Used, 7)
 }
 

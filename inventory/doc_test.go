@@ -1,6 +1,6 @@
 //go:build linux
 
-package inventory
+package inventory_test
 
 import (
 	"cmp"
@@ -20,6 +20,8 @@ import (
 
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/filetree"
+	"github.com/rdmanl/rdmanl/inventory"
+	"github.com/rdmanl/rdmanl/rdmafake"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
@@ -27,10 +29,10 @@ import (
 // whole or comes with the error that kept it from being read.
 
 // A call returns its result without durations, and every error in or beside it.
-type call func(context.Context, *Host) (any, error)
+type call func(context.Context, *inventory.Host) (any, error)
 
 func callsOf(device, netdev, address string) map[string]call {
-	devices := func(list []Device, err error) (any, error) {
+	devices := func(list []inventory.Device, err error) (any, error) {
 		for i := range list {
 			err = errors.Join(err, list[i].Err)
 			list[i].Duration = 0
@@ -38,18 +40,18 @@ func callsOf(device, netdev, address string) map[string]call {
 		return list, err
 	}
 	find := func(query string) call {
-		return func(ctx context.Context, h *Host) (any, error) { return devices(h.Find(ctx, query)) }
+		return func(ctx context.Context, h *inventory.Host) (any, error) { return devices(h.Find(ctx, query)) }
 	}
 	calls := map[string]call{
 		"Find by name":   find(device),
 		"Find by netdev": find(netdev),
-		"GIDs":           func(ctx context.Context, h *Host) (any, error) { return h.GIDs(ctx, device, 1) },
-		"Snapshot": func(ctx context.Context, h *Host) (any, error) {
+		"GIDs":           func(ctx context.Context, h *inventory.Host) (any, error) { return h.GIDs(ctx, device, 1) },
+		"Snapshot": func(ctx context.Context, h *inventory.Host) (any, error) {
 			s, err := h.Snapshot(ctx)
-			return devices(cmp.Or(s, &Snapshot{}).Devices, err)
+			return devices(cmp.Or(s, &inventory.Snapshot{}).Devices, err)
 		},
-		"QPs": func(ctx context.Context, h *Host) (any, error) { return collectQPs(ctx, h) },
-		"Owners": func(ctx context.Context, h *Host) (any, error) {
+		"QPs": func(ctx context.Context, h *inventory.Host) (any, error) { return collectQPs(ctx, h) },
+		"Owners": func(ctx context.Context, h *inventory.Host) (any, error) {
 			list, err := h.Owners(ctx)
 			for i := range list {
 				err = errors.Join(err, list[i].Err)
@@ -70,7 +72,7 @@ func wholeOrFails(t *testing.T, what string, got, whole any, err error, errno sy
 	switch {
 	case err == nil:
 		test.Equal(t, what+", which reported no error", got, whole, cmpopts.EquateComparable(netip.Addr{}))
-	case !errors.Is(err, errno), errors.Is(err, os.ErrNotExist), errors.Is(err, errors.ErrUnsupported), errors.Is(err, errTooManyUevents):
+	case !errors.Is(err, errno), errors.Is(err, os.ErrNotExist), errors.Is(err, errors.ErrUnsupported), errors.Is(err, inventory.ErrTooManyUevents):
 		t.Errorf("%s: got the error %q, want one that matches only %q", what, err, errno)
 	}
 	return err != nil
@@ -94,7 +96,7 @@ func withSpareDescriptors(t *testing.T, n int, f func()) {
 
 // checkFewDescriptors makes each call on a new Host with 0 to 4 spare descriptors,
 // and then with enough.
-func checkFewDescriptors(t *testing.T, open func() *Host, calls map[string]call) {
+func checkFewDescriptors(t *testing.T, open func() *inventory.Host, calls map[string]call) {
 	const enough = 64
 	for name, call := range calls {
 		whole := test.Must(call(t.Context(), open()))(t)
@@ -114,16 +116,17 @@ func checkFewDescriptors(t *testing.T, open func() *Host, calls map[string]call)
 
 // handBuiltHost adds a GID and processes to the host of mellanox. It returns a
 // function that opens a Host on it.
-func handBuiltHost(t *testing.T) (open func() *Host, roots []string) {
-	first, k := mellanox(t, Config{ProcRoot: busyProcfs(t).Root})
-	port := filepath.Join(first.config.SysRoot, "class/infiniband/mlx5_0/ports/1")
-	filetree.At(t, port).Put(".", "gids/0", "fe80::1", "gid_attrs/types/0", "RoCE v2", "gid_attrs/ndevs/0", "eth0")
-	objects := busy()
-	k.devices[0].contexts, k.devices[0].pds, k.devices[0].cqs, k.devices[0].qps = objects.contexts, objects.pds, objects.cqs, objects.qps
-	return func() *Host {
-		h, _ := fakeHost(t, first.config, k.devices...)
+func handBuiltHost(t *testing.T) (open func() *inventory.Host, roots []string) {
+	sys, cards := mellanoxCards(t)
+	sys.Put("class/infiniband/mlx5_0/ports/1", "gids/0", "fe80::1", "gid_attrs/types/0", "RoCE v2", "gid_attrs/ndevs/0", "eth0")
+	config := inventory.Config{SysRoot: sys.Root, ProcRoot: busyProcfs(t).Root}
+	k := rdmafake.New(t, &inventory.Snapshot{Devices: cards})
+	startThreads(k.Device("mlx5_0"))
+	return func() *inventory.Host {
+		h := openFake(t, k, config)
+		busy().showTo(h)
 		return h
-	}, []string{first.config.SysRoot, first.config.ProcRoot}
+	}, []string{config.SysRoot, config.ProcRoot}
 }
 
 func TestHandBuiltFewDescriptors(t *testing.T) {
@@ -134,13 +137,13 @@ func TestHandBuiltFewDescriptors(t *testing.T) {
 func TestFewDescriptors(t *testing.T) {
 	devs := rdmatest.NewDevices(t, rdmatest.RXE, 2)
 	devs[0].Hold(t, rdmatest.QPs, 3)
-	open := func() *Host { return openHost(t, Config{Filter: only(devs[0].Name, devs[1].Name)}) }
+	open := func() *inventory.Host { return openHost(t, inventory.Config{Filter: only(devs[0].Name, devs[1].Name)}) }
 	calls := callsOf(devs[0].Name, devs[0].Netdev, "")
 	// The kernel adds the GID of the link-local address on its own time.
 	gids := calls["GIDs"]
-	calls["GIDs"] = func(ctx context.Context, h *Host) (any, error) {
+	calls["GIDs"] = func(ctx context.Context, h *inventory.Host) (any, error) {
 		all, err := gids(ctx, h)
-		return slices.DeleteFunc(all.([]GID), func(g GID) bool { return g.Addr.Unmap() != devs[0].Addr }), err
+		return slices.DeleteFunc(all.([]inventory.GID), func(g inventory.GID) bool { return g.Addr.Unmap() != devs[0].Addr }), err
 	}
 	checkFewDescriptors(t, open, calls)
 }

@@ -1,6 +1,6 @@
 //go:build linux
 
-package inventory
+package inventory_test
 
 import (
 	"fmt"
@@ -11,6 +11,7 @@ import (
 
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/filetree"
+	"github.com/rdmanl/rdmanl/inventory"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
@@ -29,7 +30,8 @@ func TestHandBuiltGIDs(t *testing.T) {
 	} {
 		sys.Put(port, fmt.Sprint("gids/", i), entry[0], fmt.Sprint("gid_attrs/types/", i), entry[1], fmt.Sprint("gid_attrs/ndevs/", i), entry[2])
 	}
-	h, _ := fakeHost(t, Config{SysRoot: sys.Root}, d)
+	h, _ := fakeHost(t, inventory.Config{SysRoot: sys.Root}, d)
+	h.RemoveNetdevs(nil) // rdmafake cannot say which addresses they have.
 	gids, err := h.GIDs(t.Context(), "mlx5_0", 1)
 	test.Check(t, err)
 	test.Equal(t, "GIDs", fmt.Sprint(gids), "[{0 fe80::1 roce_v1 eth0} {1 fe80::1 roce_v2 eth0} {4 ::ffff:192.0.2.1 roce_v1 eth0} "+
@@ -52,7 +54,7 @@ func TestHandBuiltGIDs(t *testing.T) {
 // nccl 1573: holes in the GID table led to the wrong index.
 func TestGIDTableWithHoles(t *testing.T) {
 	dev := rdmatest.New(t)
-	h, route, verbs := openHost(t, Config{}), openRoute(t), dev.Open(t)
+	h, route, verbs := openHost(t, inventory.Config{}), openRoute(t), dev.Open(t)
 	// Verbs give the expected index.
 	slot := func(addr string) int {
 		gids, err := verbs.GIDs()
@@ -80,8 +82,8 @@ func TestGIDTableWithHoles(t *testing.T) {
 	}
 	gids, err := h.GIDs(t.Context(), dev.Name, 1)
 	test.Check(t, err)
-	test.Equal(t, "last GID", fmt.Sprint(gids[len(gids)-1]), fmt.Sprint(GID{slot(v6), address(v6), GIDTypeRoCEv2, dev.Netdev}))
-	if hole > slot(v4) || slices.ContainsFunc(gids, func(g GID) bool { return g.Index == hole }) {
+	test.Equal(t, "last GID", fmt.Sprint(gids[len(gids)-1]), fmt.Sprint(inventory.GID{slot(v6), address(v6), inventory.GIDTypeRoCEv2, dev.Netdev}))
+	if hole > slot(v4) || slices.ContainsFunc(gids, func(g inventory.GID) bool { return g.Index == hole }) {
 		t.Errorf("want a hole at %d: %v", hole, gids)
 	}
 }

@@ -1,6 +1,6 @@
 //go:build linux
 
-package inventory
+package inventory_test
 
 import (
 	"errors"
@@ -18,16 +18,17 @@ import (
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/rtnl"
 	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/inventory"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
 // openHost allows for a guest that is starved of CPU.
-func openHost(t testing.TB, config Config) *Host {
+func openHost(t testing.TB, config inventory.Config) *inventory.Host {
 	t.Helper()
 	if config.Timeout == 0 {
 		config.Timeout = test.WaitLimit
 	}
-	h, err := Open(&config)
+	h, err := inventory.Open(&config)
 	test.Check(t, err)
 	t.Cleanup(func() { test.Check(t, h.Close()) })
 	return h
@@ -45,17 +46,17 @@ func only(names ...string) func(string) bool {
 	return func(name string) bool { return slices.Contains(names, name) }
 }
 
-func entry(t testing.TB, devices []Device, d *rdmatest.Device) Device {
+func entry(t testing.TB, devices []inventory.Device, d *rdmatest.Device) inventory.Device {
 	t.Helper()
-	i := slices.IndexFunc(devices, func(e Device) bool { return e.Index == d.Index })
+	i := slices.IndexFunc(devices, func(e inventory.Device) bool { return e.Index == d.Index })
 	if i < 0 {
 		t.Fatalf("%s is not among %v", d.Name, names(devices))
 	}
 	return devices[i]
 }
 
-func nodeKinds(d Device) []NodeKind {
-	var kinds []NodeKind
+func nodeKinds(d inventory.Device) []inventory.NodeKind {
+	var kinds []inventory.NodeKind
 	for _, n := range d.Nodes {
 		kinds = append(kinds, n.Kind)
 	}
@@ -64,42 +65,42 @@ func nodeKinds(d Device) []NodeKind {
 
 // A spy passes requests on to the real kernel, after showing them to a test.
 type spy struct {
-	kernel
+	inventory.Kernel
 	see func(op string, device uint32)
 }
 
-func spyOn(h *Host, see func(op string, device uint32)) { h.home.kernel = spy{h.home.kernel, see} }
-
-func (s spy) withStep(step stepFunc) kernel { return spy{s.kernel.withStep(step), s.see} }
+func spyOn(h *inventory.Host, see func(op string, device uint32)) {
+	h.WrapKernel(func(k inventory.Kernel, _ func() error) inventory.Kernel { return spy{k, see} })
+}
 
 func (s spy) Device(r rdmanl.DeviceReq) (rdmanl.Device, error) {
 	s.see("Device", r.DevIndex)
-	return s.kernel.Device(r)
+	return s.Kernel.Device(r)
 }
 
 func (s spy) Port(r rdmanl.PortReq) (rdmanl.Port, error) {
 	s.see("Port", r.DevIndex)
-	return s.kernel.Port(r)
+	return s.Kernel.Port(r)
 }
 
 func (s spy) Counters(r rdmanl.CountersReq) ([]rdmanl.Counter, error) {
 	s.see("Counters", r.DevIndex)
-	return s.kernel.Counters(r)
+	return s.Kernel.Counters(r)
 }
 
 func (s spy) Resources(r rdmanl.ResourcesReq) ([]rdmanl.ResourceCount, error) {
 	s.see("Resources", r.DevIndex)
-	return s.kernel.Resources(r)
+	return s.Kernel.Resources(r)
 }
 
 func (s spy) QPCounters(r rdmanl.QPCounterReq) ([]rdmanl.QPCounter, error) {
 	defer s.see("after QPCounters", r.DevIndex)
-	return s.kernel.QPCounters(r)
+	return s.Kernel.QPCounters(r)
 }
 
 func (s spy) QPsSeq(r rdmanl.QPReq) iter.Seq2[rdmanl.QP, error] {
 	return func(yield func(rdmanl.QP, error) bool) {
-		for qp, err := range s.kernel.QPsSeq(r) {
+		for qp, err := range s.Kernel.QPsSeq(r) {
 			if err == nil {
 				s.see("QP", r.DevIndex)
 			}
@@ -129,14 +130,14 @@ func fails(t testing.TB, err, kind error, words ...string) {
 	}
 }
 
-func snapshot(t testing.TB, h *Host) []Device {
+func snapshot(t testing.TB, h *inventory.Host) []inventory.Device {
 	t.Helper()
 	s, err := h.Snapshot(t.Context())
 	test.Check(t, err)
 	return s.Devices
 }
 
-func names(devices []Device) []string {
+func names(devices []inventory.Device) []string {
 	var list []string
 	for _, d := range devices {
 		list = append(list, d.Name)
@@ -149,7 +150,7 @@ func settlesAtGoroutines(t testing.TB, most int) {
 	test.Eventually(t, fmt.Sprintf("at most %d goroutines are left", most), func() bool { return runtime.NumGoroutine() <= most })
 }
 
-func ownersOf(t *testing.T, h *Host) []Owner {
+func ownersOf(t *testing.T, h *inventory.Host) []inventory.Owner {
 	t.Helper()
 	devices, err := h.Owners(t.Context())
 	test.Check(t, err)

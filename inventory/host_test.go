@@ -1,6 +1,6 @@
 //go:build linux
 
-package inventory
+package inventory_test
 
 import (
 	"errors"
@@ -16,13 +16,14 @@ import (
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
+	"github.com/rdmanl/rdmanl/inventory"
 	"github.com/rdmanl/rdmanl/rdmatest"
 	"github.com/rdmanl/rdmanl/verbs"
 )
 
 func TestOpenRefusesNegativeDurations(t *testing.T) {
-	for _, config := range []Config{{Timeout: -1}, {PollInterval: -1}} {
-		_, err := Open(&config)
+	for _, config := range []inventory.Config{{Timeout: -1}, {PollInterval: -1}} {
+		_, err := inventory.Open(&config)
 		fails(t, err, os.ErrInvalid)
 	}
 }
@@ -31,7 +32,7 @@ func TestOpenRefusesNegativeDurations(t *testing.T) {
 func TestFilterComesBeforeAnyQuery(t *testing.T) {
 	devs := rdmatest.NewDevices(t, rdmatest.RXE, 2)
 	wanted, excluded := devs[0], devs[1]
-	h := openHost(t, Config{Filter: only(wanted.Name)})
+	h := openHost(t, inventory.Config{Filter: only(wanted.Name)})
 	spyOn(h, func(op string, device uint32) {
 		if device != wanted.Index {
 			t.Errorf("%s asked of device %d", op, device)
@@ -77,13 +78,13 @@ func TestAsNobodyWithoutSysfs(t *testing.T) {
 	}
 	test.Check(t, unix.Unmount("/sys", unix.MNT_DETACH))
 	test.Check(t, errors.Join(syscall.Setgid(nobody), syscall.Setuid(nobody)))
-	found, err := openHost(t, Config{}).Find(t.Context(), role())
+	found, err := openHost(t, inventory.Config{}).Find(t.Context(), role())
 	test.Check(t, err)
-	h := openHost(t, Config{Filter: only(found[0].Name)})
+	h := openHost(t, inventory.Config{Filter: only(found[0].Name)})
 	d := snapshot(t, h)[0]
 	test.Check(t, d.Err)
 	p := d.Ports[0]
-	if d.Resources["qp"].Used != 6 || p.Traffic.TxPackets == nil || p.LinkLayer != LinkLayerEthernet || p.Rate != nil || d.Nodes != nil {
+	if d.Resources["qp"].Used != 6 || p.Traffic.TxPackets == nil || p.LinkLayer != inventory.LinkLayerEthernet || p.Rate != nil || d.Nodes != nil {
 		t.Errorf("want all of netlink and none of sysfs: %+v", d)
 	}
 	owner := ownersOf(t, h)[0]
@@ -113,8 +114,8 @@ func TestInsideAPod(t *testing.T) {
 		test.Check(t, unix.Mount(dir, aside+dir, "", unix.MS_BIND, ""))
 		test.Check(t, unix.Mount(kind, dir, kind, unix.MS_NODEV, ""))
 	}
-	own := openHost(t, Config{Filter: only(name)})
-	hosts := openHost(t, Config{Filter: only(name), SysRoot: aside + "/sys", ProcRoot: aside + "/proc"})
+	own := openHost(t, inventory.Config{Filter: only(name)})
+	hosts := openHost(t, inventory.Config{Filter: only(name), SysRoot: aside + "/sys", ProcRoot: aside + "/proc"})
 
 	d := snapshot(t, own)[0]
 	test.Check(t, d.Err)
@@ -134,7 +135,7 @@ func TestInsideAPod(t *testing.T) {
 	if guest.KernelAtLeast(5, 13) { // Before that, a context without objects cannot be seen.
 		want = append(want, "process 0 1 "+strings.TrimSpace(string(comm)))
 	}
-	for _, h := range []*Host{own, hosts} {
+	for _, h := range []*inventory.Host{own, hosts} {
 		var got []string
 		for _, o := range ownersOf(t, h) {
 			got = append(got, fmt.Sprintf("%s %d %d %s", o.Kind, o.QPs, o.PID, o.Command))
@@ -144,7 +145,7 @@ func TestInsideAPod(t *testing.T) {
 	test.Check(t, context.Close())
 
 	// No event reaches this namespace.
-	f := follow(t, openHost(t, Config{Filter: only(spare), PollInterval: 20 * time.Millisecond}))
+	f := follow(t, openHost(t, inventory.Config{Filter: only(spare), PollInterval: 20 * time.Millisecond}))
 	added := f.event()
 	f.expect("synced")
 	test.Check(t, guest.OpenConn(t).DelLink(rdmanl.DelLinkReq{DevIndex: added.Device.Index}))
@@ -152,9 +153,9 @@ func TestInsideAPod(t *testing.T) {
 }
 
 func TestZeroAndClosedHost(t *testing.T) {
-	closed, _ := fakeHost(t, Config{}, roce(0, "a", "eth0"))
+	closed, _ := fakeHost(t, inventory.Config{}, roce(0, "a", "eth0"))
 	test.Check(t, closed.Close())
-	for _, h := range []*Host{{}, closed} {
+	for _, h := range []*inventory.Host{{}, closed} {
 		ctx := t.Context()
 		var watchErr error
 		for _, watchErr = range h.Watch(ctx) {

@@ -1,6 +1,6 @@
 //go:build linux
 
-package inventory
+package inventory_test
 
 import (
 	"context"
@@ -19,16 +19,17 @@ import (
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/released"
+	"github.com/rdmanl/rdmanl/inventory"
 )
 
 // The keys are promised to stay, so they are spelt out.
 func TestHandBuiltSnapshotAsJSON(t *testing.T) {
-	h, _ := mellanox(t, Config{})
+	h, _ := mellanox(t, inventory.Config{})
 	d := snapshot(t, h)[0]
 	if d.Duration <= 0 {
 		t.Errorf("Duration is %v", d.Duration)
 	}
-	d.Duration, d.Err = 1500*time.Millisecond, errGone
+	d.Duration, d.Err = 1500*time.Millisecond, inventory.ErrGone
 	encoded, err := json.Marshal(d)
 	test.Check(t, err)
 	var got, want any
@@ -44,7 +45,7 @@ func TestHandBuiltSnapshotAsJSON(t *testing.T) {
 		"resources": {"qp": {"used": 3, "limit": 131072}, "ctx": {"used": 0}},
 		"ports": [{
 			"number": 1, "state": "ACTIVE", "phys_state": "LINK_UP", "link_layer": "ethernet",
-			"rate_bits_per_second": 100000000000, "width": 2, "speed": "HDR", "netdev": "eth0",
+			"rate_bits_per_second": 100000000000, "width": 2, "speed": "HDR", "netdev": "eth0", "netdev_index": 2,
 			"traffic": {"tx_bytes": 1000, "rx_bytes": 0, "tx_packets": 5},
 			"counters": {"out_of_buffer": 7, "rdma_tx_bytes": 1},
 			"standard_counters": {"port_xmit_data": 250, "port_rcv_data": 0, "port_xmit_packets": 5},
@@ -54,13 +55,13 @@ func TestHandBuiltSnapshotAsJSON(t *testing.T) {
 }
 
 func TestReleasedJSON(t *testing.T) {
-	failure := errors.Join(errGone, os.ErrDeadlineExceeded, syscall.EIO) // sets every key of an error
+	failure := errors.Join(inventory.ErrGone, os.ErrDeadlineExceeded, syscall.EIO) // sets every key of an error
 	released.Check(t, "inventory", slices.Concat(
-		released.JSONKeys[Snapshot](t, "Snapshot", failure),
-		released.JSONKeys[DeviceOwners](t, "DeviceOwners", failure),
-		released.JSONKeys[Event](t, "Event", failure),
-		released.JSONKeys[QP](t, "QP", nil),
-		released.JSONKeys[GID](t, "GID", nil),
+		released.JSONKeys[inventory.Snapshot](t, "Snapshot", failure),
+		released.JSONKeys[inventory.DeviceOwners](t, "DeviceOwners", failure),
+		released.JSONKeys[inventory.Event](t, "Event", failure),
+		released.JSONKeys[inventory.QP](t, "QP", nil),
+		released.JSONKeys[inventory.GID](t, "GID", nil),
 	))
 }
 
@@ -85,31 +86,32 @@ var sameError = cmp.Comparer(func(a, b error) bool {
 })
 
 func TestHandBuiltJSONReadsBack(t *testing.T) {
-	h, k := mellanox(t, Config{})
-	k.devices[0].qps = busy().qps
+	h, k := mellanox(t, inventory.Config{})
+	k.Device("mlx5_0").AddOwner(inventory.Owner{PID: 100, Command: "train", JobID: "77", UID: rootUID, QPStates: qpStates{rdmanl.QPStateRTS: 2, 0: 1}})
+	k.Device("mlx5_0").AddOwner(inventory.Owner{Module: "ib_core", QPs: 1})
 	s, owners := test.Must(h.Snapshot(t.Context()))(t), test.Must(h.Owners(t.Context()))(t)
 	for _, cause := range []error{
-		nil, errGone, errDriver, os.ErrDeadlineExceeded, context.DeadlineExceeded, syscall.EMFILE, syscall.EACCES,
-		asFailure(syscall.ENOENT), errors.Join(rdmanl.ErrIncomplete, syscall.EMSGSIZE),
+		nil, inventory.ErrGone, errors.New("without an errno"), os.ErrDeadlineExceeded, context.DeadlineExceeded, syscall.EMFILE, syscall.EACCES,
+		inventory.AsFailure(syscall.ENOENT), errors.Join(rdmanl.ErrIncomplete, syscall.EMSGSIZE),
 	} {
-		err := deviceError(listedDevice{Device: k.devices[0].Device}, cause)
+		err := inventory.DeviceError("mlx5_0", cause)
 		s.Devices[0].Err, owners[0].Err = err, err
-		event := Event{Type: EventFailing, Time: s.Time, Device: s.Devices[0], Port: s.Devices[0].Ports[0]}
+		event := inventory.Event{Type: inventory.EventFailing, Time: s.Time, Device: s.Devices[0], Port: s.Devices[0].Ports[0]}
 		test.Equal(t, fmt.Sprint("Snapshot with ", err), readBack(t, s), s, sameError)
 		test.Equal(t, fmt.Sprint("owners with ", err), readBack(t, owners), owners, sameError)
 		test.Equal(t, fmt.Sprint("Event with ", err), readBack(t, event), event, sameError)
 	}
 	for _, took := range []time.Duration{0, 1, 5*time.Second + 4599103, 24*time.Hour - 1} {
-		test.Equal(t, "Duration", readBack(t, Device{Duration: took}).Duration, took)
+		test.Equal(t, "Duration", readBack(t, inventory.Device{Duration: took}).Duration, took)
 	}
 }
 
 func TestUnmarshalJSON(t *testing.T) {
-	d := Device{Name: "old", Duration: 1, Err: errDriver}
+	d := inventory.Device{Name: "old", Duration: 1, Err: errDriver}
 	test.Check(t, json.Unmarshal([]byte(`null`), &d))
 	test.ErrorIs(t, "after null", d.Err, errDriver)
 	test.Check(t, json.Unmarshal([]byte(`{"name":"new"}`), &d))
-	test.Equal(t, "a Device that is used again", d, Device{Name: "new"})
+	test.Equal(t, "a Device that is used again", d, inventory.Device{Name: "new"})
 
 	const later = `{"index":0,"name":"a","error":"odd","error_kind":"of a later release"}`
 	test.Check(t, json.Unmarshal([]byte(later), &d))
@@ -126,7 +128,7 @@ func TestKindsOfReleasedErrorTexts(t *testing.T) {
 		"rdmanl: list QPs of device 1: QPs came and went too fast to be sure of the list after 8 passes (try again)":                             rdmanl.ErrIncomplete,
 		"rdmanl: list QPs of device 1: one QP is too large for any netlink message, and the kernel cannot list past it (fetch the others by ID)": rdmanl.ErrIncomplete,
 	} {
-		var d Device
+		var d inventory.Device
 		test.Check(t, json.Unmarshal(fmt.Appendf(nil, `{"error":"inventory: a: %s"}`, text), &d))
 		test.ErrorIs(t, text, d.Err, want)
 	}
@@ -150,7 +152,7 @@ var (
 )
 
 func TestOutputOfTheFirstReleaseOpensWhole(t *testing.T) {
-	devices := openSample[Snapshot](t, releasedShow).Devices
+	devices := openSample[inventory.Snapshot](t, releasedShow).Devices
 	test.Equal(t, "devices", names(devices), []string{"rxe0", "whole0", "failing0", "hung0"})
 	test.Check(t, devices[0].Err, devices[1].Err)
 	test.Equal(t, "bytes sent", *devices[1].Ports[0].Traffic.TxBytes, 4*10_000_000_001)
@@ -160,8 +162,8 @@ func TestOutputOfTheFirstReleaseOpensWhole(t *testing.T) {
 	test.Equal(t, "its Duration", devices[3].Duration, 5_004_599_103)
 
 	owners := openSample[struct {
-		Time    time.Time      `json:"time"`
-		Devices []DeviceOwners `json:"devices"`
+		Time    time.Time                `json:"time"`
+		Devices []inventory.DeviceOwners `json:"devices"`
 	}](t, releasedOwners).Devices
 	test.Contains(t, owners[2].Err.Error(), "remote I/O error")
 	test.Equal(t, "Duration", owners[2].Duration, 7_318_492)

@@ -1,6 +1,6 @@
 //go:build linux
 
-package inventory
+package inventory_test
 
 import (
 	"strings"
@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/inventory"
 )
 
 func TestIsRoCEHealthCounter(t *testing.T) {
@@ -18,14 +19,14 @@ func TestIsRoCEHealthCounter(t *testing.T) {
 		false: `rx_packets rx_prio3_bytes rx0_ecn_mark tx12_dropped rx_xdp_drop frames_rx_pri_3 peer_ifindex rx_prio3_pause_x`,
 	} {
 		for name := range strings.FieldsSeq(list) {
-			test.Equal(t, name, IsRoCEHealthCounter(name), want)
+			test.Equal(t, name, inventory.IsRoCEHealthCounter(name), want)
 		}
 	}
 }
 
 func TestHandBuiltNetdevCountersFail(t *testing.T) {
-	h, k := mellanox(t, Config{NetdevCounters: true})
-	h.home.links, k.devices[0].ports[0].NdevIndex = noNetdevs{syscall.EIO}, 2
+	h, _ := mellanox(t, inventory.Config{NetdevCounters: true})
+	h.RemoveNetdevs(syscall.EIO)
 	devices := snapshot(t, h)
 	fails(t, devices[0].Err, syscall.EIO, "eth0")
 	test.Equal(t, "the rest of the port", devices[0].Ports[0].Speed, "HDR")

@@ -1,6 +1,6 @@
 //go:build linux && integration && adapter
 
-package inventory
+package inventory_test
 
 import (
 	"errors"
@@ -21,6 +21,7 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
+	"github.com/rdmanl/rdmanl/inventory"
 )
 
 const somePod = "0a1b2c3d-1111-2222-3333-444455556666"
@@ -35,22 +36,22 @@ func moveCard(t *testing.T, c *adaptertest.Card, netNS, name string) {
 }
 
 // places describes where each device is.
-func places(devices []Device) (list []string) {
+func places(devices []inventory.Device) (list []string) {
 	for _, d := range devices {
-		list = append(list, fmt.Sprint(d.Name, " ", d.NetNS.orZero().Inode, " ", d.Err))
+		list = append(list, fmt.Sprint(d.Name, " ", inodeOf(d.NetNS), " ", d.Err))
 	}
 	return list
 }
 
 func place(name string, inode uint64) string { return fmt.Sprint(name, " ", inode, " <nil>") }
 
-func awaitPlaces(t *testing.T, h *Host, want ...string) {
+func awaitPlaces(t *testing.T, h *inventory.Host, want ...string) {
 	t.Helper()
 	test.Eventually(t, fmt.Sprint("the devices to be ", want), func() bool { return slices.Equal(places(snapshot(t, h)), want) })
 }
 
 // whole returns what stays the same when a card moves.
-func whole(d Device) Device {
+func whole(d inventory.Device) inventory.Device {
 	d.Name, d.NetNS, d.Duration, d.Nodes, d.Resources = "", nil, 0, nil, nil
 	d.Ports = slices.Clone(d.Ports)
 	d.Ports[0].Netdev, d.Ports[0].NetdevIndex = "", 0
@@ -63,8 +64,8 @@ func TestAllNamespacesFollowsACardIntoAPodAndBack(t *testing.T) {
 	moves.SetCounter(t, 1, "out_of_buffer", 7)
 	moves.SetStandardCounter(t, "port_xmit_data", 100)
 	moves.SetEthtoolCounter(t, moves.Netdev, "rx_prio3_pause", 9)
-	all := openHost(t, Config{AllNamespaces: true, NetdevCounters: true, PollInterval: 20 * time.Millisecond})
-	plain := openHost(t, Config{})
+	all := openHost(t, inventory.Config{AllNamespaces: true, NetdevCounters: true, PollInterval: 20 * time.Millisecond})
+	plain := openHost(t, inventory.Config{})
 	atHome := snapshot(t, all)[1]
 	events := follow(t, all)
 	events.expect("added "+stays.Name, "added "+moves.Name, "synced")
@@ -73,7 +74,7 @@ func TestAllNamespacesFollowsACardIntoAPodAndBack(t *testing.T) {
 	moveCard(t, moves, p.NetNS, "")
 	events.expect("removed "+moves.Name, "added "+moves.Name)
 	guest.JoinCgroup(t, p.PID, guest.PodCgroup(somePod, sandbox))
-	want := &NetNS{Inode: p.Inode, Path: p.NetNS, PodUID: somePod, ContainerID: sandbox}
+	want := &inventory.NetNS{Inode: p.Inode, Path: p.NetNS, PodUID: somePod, ContainerID: sandbox}
 	test.Equal(t, "the event's namespace", events.until("pod "+moves.Name).Device.NetNS, want)
 
 	s := test.Must(all.Snapshot(t.Context()))(t)
@@ -90,11 +91,11 @@ func TestAllNamespacesFollowsACardIntoAPodAndBack(t *testing.T) {
 	moves.AddProcess(t, adaptertest.Process{PID: p.PID, PDs: 2})
 	owners := test.Must(all.Owners(t.Context()))(t)[1]
 	test.Equal(t, "the owners' namespace", owners.NetNS, want)
-	test.Equal(t, "PDs of the pod", owners.Owners[slices.IndexFunc(owners.Owners, func(o Owner) bool { return o.PodUID == somePod })].PDs, 2)
+	test.Equal(t, "PDs of the pod", owners.Owners[slices.IndexFunc(owners.Owners, func(o inventory.Owner) bool { return o.PodUID == somePod })].PDs, 2)
 
 	s = test.Must(plain.Snapshot(t.Context()))(t)
 	test.Equal(t, "without AllNamespaces", fmt.Sprint(names(s.Devices), s.Exclusive, s.Elsewhere), fmt.Sprintf("[%s] true [%s]", stays.Name, moves.Name))
-	s = test.Must(openHost(t, Config{Filter: only(stays.Name)}).Snapshot(t.Context()))(t)
+	s = test.Must(openHost(t, inventory.Config{Filter: only(stays.Name)}).Snapshot(t.Context()))(t)
 	test.Equal(t, "elsewhere, but filtered out", s.Elsewhere, nil)
 
 	// The Host is open and its Watch under way, yet the pod's end brings the card home.
@@ -106,7 +107,7 @@ func TestAllNamespacesFollowsACardIntoAPodAndBack(t *testing.T) {
 func TestAllNamespacesFindsEachKindOfHolder(t *testing.T) {
 	guest.ExclusiveMode(t)
 	mounted, opened := adaptertest.NewCard(t, adaptertest.EFA), adaptertest.NewCard(t, adaptertest.EFA)
-	h := openHost(t, Config{AllNamespaces: true})
+	h := openHost(t, inventory.Config{AllNamespaces: true})
 
 	mountPoint := filepath.Join(t.TempDir(), `a pod\1`)
 	first := guest.NewPod(t)
@@ -142,7 +143,7 @@ func TestAllNamespacesNamesWhatItCannotFind(t *testing.T) {
 	defer links.Close()
 	test.Check(t, ns.Close())
 	p.Stop()
-	s := test.Must(openHost(t, Config{AllNamespaces: true}).Snapshot(t.Context()))(t)
+	s := test.Must(openHost(t, inventory.Config{AllNamespaces: true}).Snapshot(t.Context()))(t)
 	test.Equal(t, "devices, and elsewhere", fmt.Sprint(names(s.Devices), s.Elsewhere), "[] ["+card.Name+"]")
 }
 
@@ -160,18 +161,18 @@ func TestTwoCardsWithOneName(t *testing.T) {
 		return
 	}
 
-	all := openHost(t, Config{AllNamespaces: true})
+	all := openHost(t, inventory.Config{AllNamespaces: true})
 	devices := test.Must(all.Find(t.Context(), host.Name))(t)
 	test.Equal(t, "places", places(devices), []string{place(host.Name, 0), place(host.Name, p.Inode)})
-	devices = append(devices, snapshot(t, openHost(t, Config{}))[0], snapshot(t, openHost(t, Config{NetNS: int(ns.Fd())}))[0])
+	devices = append(devices, snapshot(t, openHost(t, inventory.Config{}))[0], snapshot(t, openHost(t, inventory.Config{NetNS: int(ns.Fd())}))[0])
 	for i, d := range devices {
 		card, conn := []*adaptertest.Card{host, away}[i%2], []*rdmanl.Conn{guest.OpenConn(t), inPod}[i%2]
 		test.Equal(t, "the PCI address", d.PCI.Address, card.PCIAddress)
-		test.Equal(t, "the kinds of node", nodeKinds(d), []NodeKind{NodeUverbs, NodeRDMACM})
+		test.Equal(t, "the kinds of node", nodeKinds(d), []inventory.NodeKind{inventory.NodeUverbs, inventory.NodeRDMACM})
 		own := test.Must(conn.Chardev(rdmanl.ChardevReq{DevIndex: &card.Index, ChardevType: "uverbs"}))(t)
 		test.Equal(t, "the uverbs node", d.Nodes[0].Path, "/dev/infiniband/"+own.Name)
 	}
-	test.Equal(t, "elsewhere", test.Must(openHost(t, Config{}).Snapshot(t.Context()))(t).Elsewhere, []string{host.Name})
+	test.Equal(t, "elsewhere", test.Must(openHost(t, inventory.Config{}).Snapshot(t.Context()))(t).Elsewhere, []string{host.Name})
 	test.ErrorIs(t, "GIDs", test.ErrOf(all.GIDs(t.Context(), host.Name, 1)), os.ErrInvalid)
 	test.ErrorIs(t, "WaitActive", all.WaitActive(t.Context(), host.Name, 1), os.ErrInvalid)
 }
@@ -179,27 +180,27 @@ func TestTwoCardsWithOneName(t *testing.T) {
 // As under nsenter -n, /sys stays the host's.
 func TestCardInAPodWithTheHostsSysfs(t *testing.T) {
 	if role() != "" {
-		d := snapshot(t, openHost(t, Config{}))[0]
+		d := snapshot(t, openHost(t, inventory.Config{}))[0]
 		fails(t, d.Err, errors.ErrUnsupported, "another network namespace", "CAP_SYS_ADMIN")
 		test.Equal(t, "netlink's part without sysfs's", d.Ports[0].Counters != nil && d.PCI == nil, true)
 		return
 	}
 	guest.ExclusiveMode(t)
 	card := adaptertest.NewCard(t, adaptertest.MLX5RoCE)
-	want, p := whole(snapshot(t, openHost(t, Config{}))[0]), newPod(t)
+	want, p := whole(snapshot(t, openHost(t, inventory.Config{}))[0]), newPod(t)
 	moveCard(t, card, p.path, "")
-	for what, config := range map[string]Config{"NetNS": {NetNS: int(p.ns.Fd())}, "transient": {NetNS: int(p.ns.Fd()), Transient: true}} {
+	for what, config := range map[string]inventory.Config{"NetNS": {NetNS: int(p.ns.Fd())}, "transient": {NetNS: int(p.ns.Fd()), Transient: true}} {
 		test.Equal(t, what, whole(snapshot(t, openHost(t, config))[0]), want)
 	}
 	p.run(func() {
-		test.Equal(t, "from inside", whole(snapshot(t, openHost(t, Config{}))[0]), want)
+		test.Equal(t, "from inside", whole(snapshot(t, openHost(t, inventory.Config{}))[0]), want)
 		passes(t, again(t, "nobody", syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}))
 	})
 }
 
 func TestSharedCardFromAPod(t *testing.T) {
 	card, p := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand), newPod(t)
-	h := openHost(t, Config{NetNS: int(p.ns.Fd())})
+	h := openHost(t, inventory.Config{NetNS: int(p.ns.Fd())})
 	port := snapshot(t, h)[0].Ports[0]
 	test.Equal(t, "the host's IPoIB interface", port.Netdev, "")
 	test.Equal(t, "the host's sysfs gives the standard counters", port.StandardCounters != nil, true)
@@ -212,7 +213,7 @@ func TestAllNamespacesWhilePodsComeAndGo(t *testing.T) {
 	stays, settled, wanders := adaptertest.NewCard(t, adaptertest.EFA), adaptertest.NewCard(t, adaptertest.EFA), adaptertest.NewCard(t, adaptertest.EFA)
 	lasting := guest.NewPod(t)
 	guest.Move(t, settled.Index, lasting.NetNS, "")
-	all, plain := openHost(t, Config{AllNamespaces: true, Transient: true}), openHost(t, Config{})
+	all, plain := openHost(t, inventory.Config{AllNamespaces: true, Transient: true}), openHost(t, inventory.Config{})
 	snapshot(t, plain)
 	files := openFiles(t)
 
@@ -255,7 +256,7 @@ func TestAllNamespacesRemembersAHungCard(t *testing.T) {
 	hung, sound, p := adaptertest.NewCard(t, adaptertest.EFA), adaptertest.NewCard(t, adaptertest.EFA), guest.NewPod(t)
 	guest.Move(t, hung.Index, p.NetNS, "")
 	guest.Move(t, sound.Index, p.NetNS, "")
-	h := openHost(t, Config{AllNamespaces: true, Transient: true, Timeout: 2 * time.Second})
+	h := openHost(t, inventory.Config{AllNamespaces: true, Transient: true, Timeout: 2 * time.Second})
 	end := hung.Inject(t, adaptertest.BlockGetStats, 1)
 	for range 3 {
 		devices := snapshot(t, h)
@@ -265,4 +266,12 @@ func TestAllNamespacesRemembersAHungCard(t *testing.T) {
 	test.Equal(t, "calls stuck in the driver", adaptertest.Blocked(t), 1)
 	end()
 	awaitPlaces(t, h, place(hung.Name, p.Inode), place(sound.Name, p.Inode))
+}
+
+// inodeOf returns 0 for the host's namespace.
+func inodeOf(ns *inventory.NetNS) uint64 {
+	if ns == nil {
+		return 0
+	}
+	return ns.Inode
 }

@@ -1,6 +1,6 @@
 //go:build linux && integration
 
-package inventory
+package inventory_test
 
 import (
 	"errors"
@@ -16,6 +16,7 @@ import (
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
+	"github.com/rdmanl/rdmanl/inventory"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
@@ -23,7 +24,7 @@ func TestAllNamespacesShowsASharedDeviceOnce(t *testing.T) {
 	dev := rdmatest.New(t)
 	guest.NewPod(t)
 	check := func() {
-		s := test.Must(openHost(t, Config{AllNamespaces: true, Filter: only(dev.Name)}).Snapshot(t.Context()))(t)
+		s := test.Must(openHost(t, inventory.Config{AllNamespaces: true, Filter: only(dev.Name)}).Snapshot(t.Context()))(t)
 		test.Equal(t, "devices, exclusive and elsewhere", fmt.Sprint(names(s.Devices), s.Exclusive, s.Elsewhere), "["+dev.Name+"] false []")
 		test.Check(t, s.Devices[0].Err)
 		test.Equal(t, "the namespace", s.Devices[0].NetNS, nil)
@@ -35,7 +36,7 @@ func TestAllNamespacesShowsASharedDeviceOnce(t *testing.T) {
 
 func TestAllNamespacesNamesThePrivilege(t *testing.T) {
 	if lacking := role(); lacking != "" {
-		fails(t, test.ErrOf(Open(&Config{AllNamespaces: true})), os.ErrPermission, "lacks "+lacking)
+		fails(t, test.ErrOf(inventory.Open(&inventory.Config{AllNamespaces: true})), os.ErrPermission, "lacks "+lacking)
 		return
 	}
 	guest.Require(t)
@@ -49,7 +50,7 @@ func TestAllNamespacesNamesThePrivilege(t *testing.T) {
 // In a user namespace a process has every capability, but none over the host.
 func TestAllNamespacesFromAUserNamespace(t *testing.T) {
 	if role() != "" {
-		h := openHost(t, Config{AllNamespaces: true})
+		h := openHost(t, inventory.Config{AllNamespaces: true})
 		s, err := h.Snapshot(t.Context())
 		fails(t, err, rdmanl.ErrIncomplete, "CAP_SYS_PTRACE")
 		test.ErrorIs(t, "the cause", err, os.ErrPermission)
@@ -67,9 +68,9 @@ func TestAllNamespacesFromAUserNamespace(t *testing.T) {
 
 func TestAllNamespacesNeedsTheHostsProcfs(t *testing.T) {
 	guest.Require(t)
-	_, err := openHost(t, Config{AllNamespaces: true, ProcRoot: t.TempDir()}).Snapshot(t.Context())
+	_, err := openHost(t, inventory.Config{AllNamespaces: true, ProcRoot: t.TempDir()}).Snapshot(t.Context())
 	fails(t, err, rdmanl.ErrIncomplete, "PID 1")
-	test.ErrorIs(t, "with NetNS", test.ErrOf(Open(&Config{AllNamespaces: true, NetNS: 3})), os.ErrInvalid)
+	test.ErrorIs(t, "with NetNS", test.ErrOf(inventory.Open(&inventory.Config{AllNamespaces: true, NetNS: 3})), os.ErrInvalid)
 }
 
 func TestTransientHostPinsNoModule(t *testing.T) {
@@ -78,10 +79,10 @@ func TestTransientHostPinsNoModule(t *testing.T) {
 		return strings.TrimSpace(string(test.Must(os.ReadFile("/sys/module/ib_core/refcnt"))(t)))
 	}
 	before := users()
-	h := openHost(t, Config{Transient: true, AllNamespaces: true})
+	h := openHost(t, inventory.Config{Transient: true, AllNamespaces: true})
 	test.Equal(t, "devices", len(snapshot(t, h)) > 0 && len(ownersOf(t, h)) > 0, true)
 	test.Equal(t, "users of ib_core", users(), before)
-	openHost(t, Config{})
+	openHost(t, inventory.Config{})
 	test.Equal(t, "an ordinary Host is one", users() != before, true)
 }
 
@@ -94,7 +95,7 @@ func TestRoCEv2IndexInPods(t *testing.T) {
 		pods[i].add(name, fmt.Sprintf("link %s type vlan id %d", dev.Netdev, i+1))
 		pods[i].ip("address add 10.9.0.1/24 dev "+name, "link set "+name+" up")
 		test.Eventually(t, "the pod has a GID", func() bool {
-			for _, g := range test.Must(openHost(t, Config{}).GIDs(t.Context(), dev.Name, 1))(t) {
+			for _, g := range test.Must(openHost(t, inventory.Config{}).GIDs(t.Context(), dev.Name, 1))(t) {
 				if g.Addr.Unmap() == addr && !slices.Contains(indices, g.Index) {
 					indices = append(indices, g.Index)
 				}
@@ -121,18 +122,18 @@ func TestRoCEv2IndexInPods(t *testing.T) {
 // rxe has a umad node too. It can move, and share its name, since Linux 7.3.
 func TestNodesInExclusiveMode(t *testing.T) {
 	host, away := rdmatest.New(t), rdmatest.New(t)
-	shared := entry(t, snapshot(t, openHost(t, Config{})), host)
+	shared := entry(t, snapshot(t, openHost(t, inventory.Config{})), host)
 	guest.ExclusiveMode(t)
 	if p := guest.NewPod(t); guest.KernelAtLeast(7, 3) {
 		guest.Move(t, away.Index, p.NetNS, host.Name)
 	}
-	devices := snapshot(t, openHost(t, Config{AllNamespaces: true}))
+	devices := snapshot(t, openHost(t, inventory.Config{AllNamespaces: true}))
 	first, second := entry(t, devices, host), entry(t, devices, away)
-	for _, d := range []Device{first, second} {
+	for _, d := range []inventory.Device{first, second} {
 		test.Check(t, d.Err)
 		test.Equal(t, "the kinds of node", nodeKinds(d), nodeKinds(shared))
 	}
 	for i, node := range first.Nodes {
-		test.Equal(t, "both have "+node.Path, second.Nodes[i] == node, node.Kind == NodeRDMACM)
+		test.Equal(t, "both have "+node.Path, second.Nodes[i] == node, node.Kind == inventory.NodeRDMACM)
 	}
 }

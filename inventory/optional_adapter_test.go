@@ -1,6 +1,6 @@
 //go:build linux && adapter
 
-package inventory
+package inventory_test
 
 import (
 	"maps"
@@ -10,10 +10,11 @@ import (
 
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
+	"github.com/rdmanl/rdmanl/inventory"
 )
 
 func TestAdapterOptionalCounters(t *testing.T) {
-	a := newAdapter(t, adaptertest.New, Config{})
+	a := newAdapter(t, adaptertest.New, inventory.Config{})
 	set := func(on map[string]bool) error { return a.host.SetOptionalCounters(t.Context(), a.Name, 1, on) }
 	expect := func(want ...string) {
 		t.Helper()

@@ -1,56 +1,60 @@
 //go:build linux
 
-package inventory
+package inventory_test
 
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os"
-	"strings"
+	"slices"
+	"syscall"
 	"testing"
 
-	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
+	"github.com/rdmanl/rdmanl/inventory"
+	"github.com/rdmanl/rdmanl/rdmafake"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
+// Two of mlx5's optional counters.
+const cePackets, cnpPackets = "cc_rx_ce_pkts", "cc_rx_cnp_pkts"
+
+// withOptionalCounters describes an mlx5 card whose port has a counter "fixed", and
+// cnpPackets turned on.
+func withOptionalCounters() inventory.Device {
+	d := rdmafake.GPUNode(1).Devices[0]
+	d.Ports[0].Counters = counterValues{"fixed": 0, cnpPackets: 0}
+	return d
+}
+
 func TestHandBuiltOptionalCounters(t *testing.T) {
-	d := roce(0, "mlx5_0", "eth0")
-	d.status = []rdmanl.CounterStatus{
-		{Name: "fixed", Index: 0, Enabled: true},
-		{Name: "a", Index: 1, Optional: true},
-		{Name: "b", Index: 2, Optional: true, Enabled: true},
-		{Name: "broken", Index: 3, Optional: true},
-	}
-	h, _ := fakeHost(t, Config{}, d)
+	h, k := fakeHost(t, inventory.Config{}, withOptionalCounters())
 	type set = map[string]bool
+	atFirst := []string{cnpPackets, "fixed"}
 	for _, step := range []struct {
-		on   set
-		err  error
-		want string
+		on     set
+		driver refusing
+		err    error
+		want   []string
 	}{
-		{nil, nil, "fixed b"},
-		{set{"a": true, "broken": true}, errDriver, "fixed b"},
-		{set{"a": true, "typo": true}, os.ErrNotExist, "fixed b"},
-		{set{"a": true, "fixed": false}, os.ErrInvalid, "fixed b"},
-		{set{"a": true, "fixed": true}, nil, "fixed a b"},
-		{set{"b": false}, nil, "fixed a"},
+		{want: atFirst},
+		{on: set{cePackets: true, "cc_tx_cnp_pkts": true}, driver: refusing{setCounters: errDriver}, err: errDriver, want: atFirst},
+		{on: set{cePackets: true, "typo": true}, err: os.ErrNotExist, want: atFirst},
+		{on: set{cePackets: true, "fixed": false}, err: os.ErrInvalid, want: atFirst},
+		{on: set{cePackets: true, "fixed": true}, want: []string{cePackets, cnpPackets, "fixed"}},
+		{on: set{cnpPackets: false}, want: []string{cePackets, "fixed"}},
 	} {
+		intercept(k, step.driver.before)
 		fails(t, h.SetOptionalCounters(t.Context(), "mlx5_0", 1, step.on), step.err)
-		var on []string
-		for _, c := range d.status {
-			if c.Enabled {
-				on = append(on, c.Name)
-			}
-		}
-		test.Equal(t, fmt.Sprint("after ", step.on), strings.Join(on, " "), step.want)
+		test.Equal(t, fmt.Sprint("after ", step.on), slices.Sorted(maps.Keys(snapshot(t, h)[0].Ports[0].Counters)), step.want)
 	}
 }
 
 func TestOptionalCountersThatRXELacks(t *testing.T) {
 	dev := rdmatest.New(t)
-	h := openHost(t, Config{})
+	h := openHost(t, inventory.Config{})
 	set := func(name string, on bool) error {
 		return h.SetOptionalCounters(t.Context(), dev.Name, 1, map[string]bool{name: on})
 	}
@@ -64,17 +68,15 @@ func TestOptionalCountersThatRXELacks(t *testing.T) {
 }
 
 func TestHandBuiltRefusedChangeIsSentOnce(t *testing.T) {
-	d := roce(0, "mlx5_0", "eth0")
-	d.status = []rdmanl.CounterStatus{{Name: "a", Optional: true}}
-	h, k := fakeHost(t, Config{}, d)
+	h, k := fakeHost(t, inventory.Config{}, withOptionalCounters())
 	sent := 0
-	k.hook = func(op string, _ uint32) error {
-		if op != "EnableCounters" {
+	intercept(k, func(r request, _ uint32) error {
+		if r != setCounters {
 			return nil
 		}
 		sent++
-		return os.ErrPermission
-	}
-	fails(t, h.SetOptionalCounters(t.Context(), "mlx5_0", 1, map[string]bool{"a": true}), os.ErrPermission)
-	test.Equal(t, "changes sent", sent, 1)
+		return syscall.EPERM
+	})
+	fails(t, h.SetOptionalCounters(t.Context(), "mlx5_0", 1, map[string]bool{cePackets: true}), os.ErrPermission)
+	test.Equal(t, "changes sent, with the one by which rdmanl restores the counters", sent, 2)
 }

@@ -1,6 +1,6 @@
 //go:build linux
 
-package inventory
+package inventory_test
 
 import (
 	"fmt"
@@ -11,6 +11,7 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/internal/test/holder"
+	"github.com/rdmanl/rdmanl/inventory"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
@@ -25,9 +26,9 @@ func mountCgroupV1(t *testing.T, controller string) string {
 }
 
 // placesOf describes each process that uses the Host's first device.
-func placesOf(t *testing.T, h *Host) (places []string) {
+func placesOf(t *testing.T, h *inventory.Host) (places []string) {
 	for _, o := range ownersOf(t, h) {
-		if o.Kind == OwnerProcess {
+		if o.Kind == inventory.OwnerProcess {
 			places = append(places, fmt.Sprintf("uid=%d job=%s container=%s %s", *o.UID, o.JobID, o.ContainerID, o.Cgroup))
 		}
 	}
@@ -41,7 +42,7 @@ func TestOwnersInJobs(t *testing.T) {
 		task   = "0123456789abcdef0123456789abcdef"
 	)
 	if device := role(); device != "" {
-		test.Equal(t, "from a cgroup namespace", placesOf(t, openHost(t, Config{Filter: only(device)}))[:3], []string{
+		test.Equal(t, "from a cgroup namespace", placesOf(t, openHost(t, inventory.Config{Filter: only(device)}))[:3], []string{
 			"uid=1000 job=77 container= /../slurmstepd.scope/job_77/step_0/user/task_0",
 			"uid=1001 job=78 container= /../slurmstepd.scope/job_78/step_0/user/task_0",
 			"uid=1002 job=79 container= /slurm/uid_1002/job_79/step_0",
@@ -78,7 +79,7 @@ func TestOwnersInJobs(t *testing.T) {
 		}
 		want = append(want, fmt.Sprintf("uid=%d job=%s container=%s %s", 1000+i, c.job, c.container, c.path))
 	}
-	test.Equal(t, "owners", placesOf(t, openHost(t, Config{Filter: only(dev.Name)})), want)
+	test.Equal(t, "owners", placesOf(t, openHost(t, inventory.Config{Filter: only(dev.Name)})), want)
 
 	agent := test.Must(os.Open(makeCgroup(t, "/system.slice/agent.scope")))(t)
 	defer agent.Close()

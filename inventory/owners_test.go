@@ -1,6 +1,6 @@
 //go:build linux
 
-package inventory
+package inventory_test
 
 import (
 	"context"
@@ -24,6 +24,8 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test/filetree"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/internal/test/holder"
+	"github.com/rdmanl/rdmanl/inventory"
+	"github.com/rdmanl/rdmanl/rdmafake"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
@@ -37,11 +39,14 @@ var (
 
 type qpStates = map[rdmanl.QPState]int
 
-// busy is a device used by processes 100 (with thread 101) and 200 (with 201).
-func busy() *fakeDevice {
+// busyThreads gives the process of each thread.
+var busyThreads = map[int]int{100: 100, 101: 100, 200: 200, 201: 200}
+
+// busy returns objects that busyThreads have made.
+func busy() *objects {
 	id := test.Ptr[uint32]
 	rts, reset := uint8(rdmanl.QPStateRTS), uint8(0)
-	d := roce(0, "dev0", "eth0")
+	d := new(objects)
 	d.contexts = []rdmanl.Context{
 		{ID: 0, PID: 100},
 		{ID: 1}, // its thread has exited, but that of its CQ has not
@@ -74,10 +79,10 @@ func busy() *fakeDevice {
 	return d
 }
 
-// busyProcfs shows the processes that use the device of busy.
+// busyProcfs shows the processes of busyThreads.
 func busyProcfs(t *testing.T) filetree.Tree {
 	proc := filetree.New(t)
-	for thread, pid := range map[int]int{100: 100, 101: 100, 200: 200, 201: 200} {
+	for thread, pid := range busyThreads {
 		proc.Put(fmt.Sprint(thread), "status", fmt.Sprintf("Name:\tTgid:\\n7\nUmask:\t0022\nTgid:\t%d\nPid:\t%d\nUid:\t%d\t9", pid, thread, pid-100), "comm", "worker")
 	}
 	proc.Put("100", "comm", "train\x1b\xff", "cgroup", "0::"+cgroup)
@@ -86,22 +91,22 @@ func busyProcfs(t *testing.T) filetree.Tree {
 }
 
 func TestHandBuiltOwners(t *testing.T) {
-	h, k := fakeHost(t, Config{ProcRoot: busyProcfs(t).Root}, busy())
+	h, k := hostWithObjects(t, inventory.Config{ProcRoot: busyProcfs(t).Root}, busy())
 
 	devices, err := h.Owners(t.Context())
 	test.Check(t, err)
 	test.Check(t, devices[0].Err)
-	test.Equal(t, "owners", devices[0].Owners, []Owner{
+	test.Equal(t, "owners", devices[0].Owners, []inventory.Owner{
 		{
-			Kind: OwnerProcess, PID: 100, Command: "train\x1b\xff", Cgroup: cgroup, ContainerID: containerID, PodUID: podUID, UID: rootUID,
+			Kind: inventory.OwnerProcess, PID: 100, Command: "train\x1b\xff", Cgroup: cgroup, ContainerID: containerID, PodUID: podUID, UID: rootUID,
 			Contexts: 1, PDs: 1, QPs: 4, QPStates: qpStates{rdmanl.QPStateRTS: 2, 0: 2}, MRs: 2, RegisteredBytes: 4196,
 		},
 		{
-			Kind: OwnerProcess, PID: 200, Command: "store", Cgroup: jobCgroup, JobID: "77", UID: test.Ptr[uint32](100),
+			Kind: inventory.OwnerProcess, PID: 200, Command: "store", Cgroup: jobCgroup, JobID: "77", UID: test.Ptr[uint32](100),
 			Contexts: 1, PDs: 2, CQs: 1, QPs: 2, QPStates: qpStates{rdmanl.QPStateRTS: 2}, MRs: 2, RegisteredBytes: math.MaxUint64,
 		},
-		{Kind: OwnerKernel, Module: "ib_core", PDs: 1, CQs: 1, QPs: 1, QPStates: qpStates{rdmanl.QPStateRTS: 1}},
-		{Kind: OwnerUnknown, Contexts: 1, PDs: 1, QPs: 1, QPStates: qpStates{rdmanl.QPStateRTS: 1}},
+		{Kind: inventory.OwnerKernel, Module: "ib_core", PDs: 1, CQs: 1, QPs: 1, QPStates: qpStates{rdmanl.QPStateRTS: 1}},
+		{Kind: inventory.OwnerUnknown, Contexts: 1, PDs: 1, QPs: 1, QPStates: qpStates{rdmanl.QPStateRTS: 1}},
 	})
 
 	test.Equal(t, "read back from JSON", readBack(t, devices[0].Owners[1:]), devices[0].Owners[1:])
@@ -112,7 +117,7 @@ func TestHandBuiltOwners(t *testing.T) {
 		`"cgroup":"`+cgroup+`","container_id":"`+containerID+`","pod_uid":"`+podUID+`","uid":0,`+
 		`"contexts":1,"pds":1,"cqs":0,"qps":4,"qp_states":{"RESET":2,"RTS":2},"mrs":2,"registered_bytes":4196}]}`)
 
-	k.hook = failing("MRs", 0)
+	intercept(k, failing(listMRs, 0))
 	devices, err = h.Owners(t.Context())
 	test.Check(t, err)
 	fails(t, devices[0].Err, errDriver, "dev0")
@@ -120,7 +125,7 @@ func TestHandBuiltOwners(t *testing.T) {
 }
 
 func TestHandBuiltOwnersWithoutProcfs(t *testing.T) {
-	h, _ := fakeHost(t, Config{}, busy())
+	h, _ := hostWithObjects(t, inventory.Config{ProcRoot: missing(t)}, busy())
 	devices, err := h.Owners(t.Context())
 	test.Check(t, err)
 	var got []string
@@ -162,31 +167,33 @@ func TestOwners(t *testing.T) {
 	modest := holder.Start(t, dev, "modest", 10, 1)
 	holder.Start(t, dev, "threadless", 0, 0).AddOrphans(t, 0, 1)
 
-	h := openHost(t, Config{Filter: only(dev.Name)})
+	h := openHost(t, inventory.Config{Filter: only(dev.Name)})
 	owners := ownersOf(t, h)
 	if len(owners) != 4 {
 		t.Fatalf("want four owners: %+v", owners)
 	}
-	holding := func(o Owner, qps int) Owner {
+	holding := func(o inventory.Owner, qps int) inventory.Owner {
 		o.Contexts, o.PDs, o.CQs, o.MRs, o.RegisteredBytes = 1, 1, 1, 1, holder.MRSize
 		if qps > 0 {
-			o.addQPs(rdmanl.QPStateReset, qps)
+			o.QPs, o.QPStates = qps, qpStates{rdmanl.QPStateReset: qps}
 		}
 		return o
 	}
-	test.Equal(t, "owners", owners, []Owner{
-		holding(Owner{Kind: OwnerProcess, PID: leaker.PID, Command: "leaker\x1b[2J", Cgroup: cgroup, ContainerID: containerID, PodUID: podUID, UID: rootUID}, 4*each),
-		holding(Owner{Kind: OwnerProcess, PID: modest.PID, Command: "modest", Cgroup: "/", UID: rootUID}, 10),
-		{Kind: OwnerKernel, Module: "ib_core", PDs: 1, CQs: 1, QPs: 1, QPStates: qpStates{rdmanl.QPStateRTS: 1}},
-		holding(Owner{Kind: OwnerUnknown}, 0),
+	test.Equal(t, "owners", owners, []inventory.Owner{
+		holding(inventory.Owner{Kind: inventory.OwnerProcess, PID: leaker.PID, Command: "leaker\x1b[2J", Cgroup: cgroup, ContainerID: containerID, PodUID: podUID, UID: rootUID}, 4*each),
+		holding(inventory.Owner{Kind: inventory.OwnerProcess, PID: modest.PID, Command: "modest", Cgroup: "/", UID: rootUID}, 10),
+		{Kind: inventory.OwnerKernel, Module: "ib_core", PDs: 1, CQs: 1, QPs: 1, QPStates: qpStates{rdmanl.QPStateRTS: 1}},
+		holding(inventory.Owner{Kind: inventory.OwnerUnknown}, 0),
 	})
 
-	var total Owner
+	totals := make(map[string]int)
 	for _, o := range owners {
-		total.add(o)
+		for kind, n := range map[string]int{"ctx": o.Contexts, "pd": o.PDs, "cq": o.CQs, "qp": o.QPs, "mr": o.MRs} {
+			totals[kind] += n
+		}
 	}
 	resources := snapshot(t, h)[0].Resources
-	for kind, n := range map[string]int{"ctx": total.Contexts, "pd": total.PDs, "cq": total.CQs, "qp": total.QPs, "mr": total.MRs} {
+	for kind, n := range totals {
 		test.Equal(t, kind, uint64(n), resources[kind].Used)
 	}
 }
@@ -197,7 +204,7 @@ func TestCancelDuringALargeList(t *testing.T) {
 	qps := test.Scale(600, 20_000)
 	dev.Hold(t, rdmatest.QPs, qps)
 	goroutines, files := runtime.NumGoroutine(), openFiles(t)
-	h := openHost(t, Config{Filter: only(dev.Name)})
+	h := openHost(t, inventory.Config{Filter: only(dev.Name)})
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	returned := make(chan struct{})
@@ -223,26 +230,33 @@ func TestCancelDuringALargeList(t *testing.T) {
 	test.Eventually(t, "no descriptor is left", func() bool { return openFiles(t) <= files })
 }
 
-// slowPass reads datagrams that take 10 ms each, and counts them.
-func slowPass(step stepFunc, datagrams int, count *atomic.Int32) error {
-	for range datagrams {
-		if err := step(); err != nil {
-			return err
+// slowPass returns an atEnd that reads more datagrams of QPs, which take 10 ms each.
+// It calls read after each.
+func slowPass(datagrams int, read func()) func(request, func() error) error {
+	return func(list request, step func() error) error {
+		for i := 0; list == listQPs && i < datagrams; i++ {
+			if err := step(); err != nil {
+				return err
+			}
+			time.Sleep(10 * time.Millisecond)
+			read()
 		}
-		count.Add(1)
-		time.Sleep(10 * time.Millisecond)
+		return nil
 	}
-	return nil
 }
 
 func TestHandBuiltOwnersTimeout(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		h, k := fakeHost(t, Config{Timeout: 200 * time.Millisecond}, busy())
-		k.laterPass = func(step stepFunc) error { return slowPass(step, 90, new(atomic.Int32)) }
+		o := &objects{atEnd: slowPass(90, func() {})}
+		h, _ := hostWithObjects(t, inventory.Config{Timeout: 200 * time.Millisecond}, o)
 		ownersOf(t, h) // A pass that yields nothing for longer than Timeout is no hang.
 
-		hang := hanging(t, "", 0)
-		k.laterPass = func(step stepFunc) error { return errors.Join(slowPass(step, 90, new(atomic.Int32)), hang("", 0)) }
+		datagrams := 0
+		o.atEnd = slowPass(91, func() {
+			if datagrams++; datagrams == 91 {
+				<-t.Context().Done()
+			}
+		})
 		d := test.Must(h.Owners(t.Context()))(t)[0]
 		fails(t, d.Err, os.ErrDeadlineExceeded)
 		test.Equal(t, "time to notice a hang after 900 ms of progress", d.Duration.Round(100*time.Millisecond), 1100*time.Millisecond)
@@ -251,9 +265,8 @@ func TestHandBuiltOwnersTimeout(t *testing.T) {
 
 func TestHandBuiltCancelledOwnersStops(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		h, k := fakeHost(t, Config{}, busy())
 		var datagrams atomic.Int32
-		k.laterPass = func(step stepFunc) error { return slowPass(step, 1000, &datagrams) }
+		h, _ := hostWithObjects(t, inventory.Config{}, &objects{atEnd: slowPass(1000, func() { datagrams.Add(1) })})
 		ctx, cancel := context.WithCancel(t.Context())
 		time.AfterFunc(35*time.Millisecond, cancel)
 		fails(t, test.ErrOf(h.Owners(ctx)), context.Canceled)
@@ -263,23 +276,19 @@ func TestHandBuiltCancelledOwnersStops(t *testing.T) {
 }
 
 func TestHandBuiltProcessExitsDuringOwners(t *testing.T) {
-	d := roce(0, "dev0", "eth0")
-	d.contexts = []rdmanl.Context{{PID: exitedThread}}
-	d.qps = []rdmanl.QP{{PID: exitedThread}}
+	o := &objects{contexts: []rdmanl.Context{{PID: exitedThread}}, qps: []rdmanl.QP{{PID: exitedThread}}}
 	before, midway := filetree.New(t), filetree.New(t)
 	midway.Put(fmt.Sprint(exitedThread), "status", fmt.Sprint("Name:\tx\nTgid:\t", exitedThread))
 	for _, proc := range []filetree.Tree{before, midway} {
-		h, _ := fakeHost(t, Config{ProcRoot: proc.Root}, d)
-		test.Equal(t, "owners", ownersOf(t, h), []Owner{{Kind: OwnerUnknown, Contexts: 1, QPs: 1, QPStates: qpStates{0: 1}}})
+		h, _ := hostWithObjects(t, inventory.Config{ProcRoot: proc.Root}, o)
+		test.Equal(t, "owners", ownersOf(t, h), []inventory.Owner{{Kind: inventory.OwnerUnknown, Contexts: 1, QPs: 1, QPStates: qpStates{0: 1}}})
 	}
 }
 
 // The exporter publishes the rows of a list that is only incomplete.
 func TestHandBuiltIncompleteListHidesNoFailure(t *testing.T) {
-	h, k := fakeHost(t, Config{}, busy())
-	k.hook = func(op string, _ uint32) error {
-		return map[string]error{"CQs": rdmanl.ErrIncomplete, "QPs": errDriver}[op]
-	}
+	h, k := fakeHost(t, inventory.Config{}, roce(0, "dev0", "eth0"))
+	intercept(k, refusing{listCQs: rdmanl.ErrIncomplete, listQPs: errDriver}.before)
 	err := test.Must(h.Owners(t.Context()))(t)[0].Err
 	fails(t, err, errDriver)
 	test.Equal(t, "only incomplete", errors.Is(err, rdmanl.ErrIncomplete), false)
@@ -288,18 +297,18 @@ func TestHandBuiltIncompleteListHidesNoFailure(t *testing.T) {
 func TestProcessExitsDuringOwners(t *testing.T) {
 	dev := rdmatest.New(t)
 	process := holder.Start(t, dev, "brief", 2, 0)
-	h := openHost(t, Config{Filter: only(dev.Name)})
+	h := openHost(t, inventory.Config{Filter: only(dev.Name)})
 	spyOn(h, func(op string, _ uint32) {
 		if op == "QP" {
 			process.Kill()
 		}
 	})
-	var kinds []OwnerKind
+	var kinds []inventory.OwnerKind
 	for _, o := range ownersOf(t, h) {
 		kinds = append(kinds, o.Kind)
 	}
 	slices.Sort(kinds)
-	test.Equal(t, "kinds of owner", kinds, []OwnerKind{OwnerKernel, OwnerUnknown})
+	test.Equal(t, "kinds of owner", kinds, []inventory.OwnerKind{inventory.OwnerKernel, inventory.OwnerUnknown})
 }
 
 // A process that hidepid hides is neither an error nor taken for one that exited.
@@ -315,34 +324,38 @@ func TestOwnersUnderHidepid(t *testing.T) {
 	}
 	name, mode, _ := strings.Cut(strings.TrimSpace(role()), " ")
 	test.Check(t, syscall.Mount("proc", "/proc", "proc", 0, mode), syscall.Setgroups(nil), syscall.Setgid(nobody), syscall.Setuid(nobody))
-	o := ownersOf(t, openHost(t, Config{Filter: only(name)}))[0]
-	if o.Kind != OwnerProcess || o.PID == 0 || o.Command != "" || o.UID != nil || o.QPs != 5 {
+	o := ownersOf(t, openHost(t, inventory.Config{Filter: only(name)}))[0]
+	if o.Kind != inventory.OwnerProcess || o.PID == 0 || o.Command != "" || o.UID != nil || o.QPs != 5 {
 		t.Errorf("with %s, want a thread's ID and no command: %+v", mode, o)
 	}
 }
 
 func TestHandBuiltOnlyQPsShort(t *testing.T) {
 	for what, c := range map[string]struct {
-		errs map[string]error
-		want bool
+		shortQPs bool
+		errs     refusing
+		want     bool
 	}{
-		"whole":              {nil, false},
-		"short QPs":          {map[string]error{"QPs": rdmanl.ErrIncomplete}, true},
-		"failed QPs":         {map[string]error{"QPs": errDriver}, false},
-		"short QPs and MRs":  {map[string]error{"QPs": rdmanl.ErrIncomplete, "MRs": rdmanl.ErrIncomplete}, false},
-		"short QPs and gone": {map[string]error{"QPs": rdmanl.ErrIncomplete, "Device": os.ErrNotExist}, false},
+		"whole":              {false, nil, false},
+		"short QPs":          {true, nil, true},
+		"failed QPs":         {false, refusing{listQPs: errDriver}, false},
+		"short QPs and MRs":  {true, refusing{listMRs: rdmanl.ErrIncomplete}, false},
+		"short QPs and gone": {true, refusing{getDevice: syscall.EINVAL}, false},
 	} {
-		h, k := fakeHost(t, Config{}, busy())
-		k.hook = func(op string, _ uint32) error { return c.errs[op] }
+		h, k := fakeHost(t, inventory.Config{}, roce(0, "dev0", "eth0"))
+		k.Device("dev0").AddOwner(inventory.Owner{PID: 100, QPs: 2, MRs: 1})
+		if c.shortQPs {
+			k.Device("dev0").Fail(errDriver, rdmafake.QueryQP)
+		}
+		intercept(k, c.errs.before)
 		test.Equal(t, what, test.Must(h.Owners(t.Context()))(t)[0].OnlyQPsShort, c.want)
 	}
 }
 
 func TestHandBuiltChurnHidesNoListThatWasCutShort(t *testing.T) {
 	cut := errors.Join(rdmanl.ErrIncomplete, syscall.EIO)
-	for _, errs := range []map[string]error{{"MRs": rdmanl.ErrIncomplete, "QPs": cut}, {"MRs": cut, "QPs": rdmanl.ErrIncomplete}} {
-		h, k := fakeHost(t, Config{}, busy())
-		k.hook = func(op string, _ uint32) error { return errs[op] }
+	for _, errs := range []map[request]error{{listMRs: rdmanl.ErrIncomplete, listQPs: cut}, {listMRs: cut, listQPs: rdmanl.ErrIncomplete}} {
+		h, _ := hostWithObjects(t, inventory.Config{}, &objects{atEnd: func(list request, _ func() error) error { return errs[list] }})
 		test.ErrorIs(t, "the device", test.Must(h.Owners(t.Context()))(t)[0].Err, syscall.EIO)
 	}
 }
@@ -350,7 +363,7 @@ func TestHandBuiltChurnHidesNoListThatWasCutShort(t *testing.T) {
 func TestOwnersContexts(t *testing.T) {
 	dev := rdmatest.New(t)
 	holder.Start(t, dev, "holder", 2, 1)
-	d := test.Must(openHost(t, Config{Filter: only(dev.Name)}).Owners(t.Context()))(t)[0]
+	d := test.Must(openHost(t, inventory.Config{Filter: only(dev.Name)}).Owners(t.Context()))(t)[0]
 	test.Check(t, d.Err)
 	test.Equal(t, "command and contexts", fmt.Sprintln(d.Owners[0].Command, d.Owners[0].Contexts), "holder 1\n")
 	test.Equal(t, "inferred", d.ContextsInferred, !guest.KernelAtLeast(5, 13))

@@ -1,6 +1,6 @@
 //go:build linux && integration && adapter
 
-package inventory
+package inventory_test
 
 import (
 	"fmt"
@@ -10,6 +10,7 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
+	"github.com/rdmanl/rdmanl/inventory"
 )
 
 func TestQPsOfAllNamespaces(t *testing.T) {
@@ -22,12 +23,12 @@ func TestQPsOfAllNamespaces(t *testing.T) {
 	stays.AddQPs(t, adaptertest.QPs{First: qpn, Count: 1, Stride: 1, Port: 1, User: true})
 	moves.AddQPs(t, adaptertest.QPs{First: qpn, Count: 1, Stride: 1, Port: 1, PID: p.PID})
 
-	plain := openHost(t, Config{})
+	plain := openHost(t, inventory.Config{})
 	var got []string
-	for qp, err := range openHost(t, Config{AllNamespaces: true}).QPs(t.Context()) {
+	for qp, err := range openHost(t, inventory.Config{AllNamespaces: true}).QPs(t.Context()) {
 		test.Check(t, err)
 		if qp.QPN == qpn {
-			got = append(got, fmt.Sprint(qp.DeviceName, " ", qp.NetNS.orZero().Inode, " ", qp.Owner.PodUID))
+			got = append(got, fmt.Sprint(qp.DeviceName, " ", inodeOf(qp.NetNS), " ", qp.Owner.PodUID))
 		}
 		// The loop does not keep the pod's namespace alive.
 		p.Stop()

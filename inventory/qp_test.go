@@ -1,6 +1,6 @@
 //go:build linux
 
-package inventory
+package inventory_test
 
 import (
 	"context"
@@ -18,11 +18,13 @@ import (
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/holder"
+	"github.com/rdmanl/rdmanl/inventory"
+	"github.com/rdmanl/rdmanl/rdmafake"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
 // collectQPs returns the QPs, and all the errors joined.
-func collectQPs(ctx context.Context, h *Host) (qps []QP, failures error) {
+func collectQPs(ctx context.Context, h *inventory.Host) (qps []inventory.QP, failures error) {
 	for qp, err := range h.QPs(ctx) {
 		if failures = errors.Join(failures, err); err == nil {
 			qps = append(qps, qp)
@@ -31,39 +33,48 @@ func collectQPs(ctx context.Context, h *Host) (qps []QP, failures error) {
 	return qps, failures
 }
 
-func qpsOf(t *testing.T, h *Host) []QP {
+func qpsOf(t *testing.T, h *inventory.Host) []inventory.QP {
 	t.Helper()
 	return test.Must(collectQPs(t.Context(), h))(t)
 }
 
 // agreesWithOwners insists that QPs and Owners give each owner the same QPs.
-func agreesWithOwners(t *testing.T, h *Host) {
+func agreesWithOwners(t *testing.T, h *inventory.Host) {
 	t.Helper()
-	got, want := make(map[ownerKey]Owner), make(map[ownerKey]Owner)
+	type key struct {
+		module string
+		pid    int
+	}
+	got, want := make(map[key]inventory.Owner), make(map[key]inventory.Owner)
 	for _, qp := range qpsOf(t, h) {
-		row, ok := got[qp.Owner.key()]
+		o := qp.Owner
+		row, ok := got[key{o.Module, o.PID}]
 		if !ok {
-			row = qp.Owner.row()
+			row = inventory.Owner{
+				Kind: o.Kind, Module: o.Module, PID: o.PID, Command: o.Command, Cgroup: o.Cgroup,
+				ContainerID: o.ContainerID, PodUID: o.PodUID, JobID: o.JobID, UID: o.UID, QPStates: qpStates{},
+			}
 		}
-		row.addQPs(qp.State, 1)
-		got[qp.Owner.key()] = row
+		row.QPs++
+		row.QPStates[qp.State]++
+		got[key{o.Module, o.PID}] = row
 	}
 	for _, o := range ownersOf(t, h) {
-		want[ownerKey{o.Module, o.PID}] = o
+		want[key{o.Module, o.PID}] = o
 	}
-	test.Equal(t, "QPs by owner", got, want, cmpopts.IgnoreFields(Owner{}, "Contexts", "PDs", "CQs", "MRs", "RegisteredBytes"))
+	test.Equal(t, "QPs by owner", got, want, cmpopts.IgnoreFields(inventory.Owner{}, "Contexts", "PDs", "CQs", "MRs", "RegisteredBytes"))
 }
 
 func TestHandBuiltQPsAgreeWithOwners(t *testing.T) {
-	for _, proc := range []string{busyProcfs(t).Root, ""} {
-		h, _ := fakeHost(t, Config{ProcRoot: proc}, busy())
+	for _, proc := range []string{busyProcfs(t).Root, missing(t)} {
+		h, _ := hostWithObjects(t, inventory.Config{ProcRoot: proc}, busy())
 		agreesWithOwners(t, h)
 	}
 }
 
 // The keys are promised to stay, so they are spelt out.
 func TestHandBuiltQPAsJSON(t *testing.T) {
-	h, _ := fakeHost(t, Config{ProcRoot: busyProcfs(t).Root}, connected())
+	h, _ := hostWithObjects(t, inventory.Config{ProcRoot: busyProcfs(t).Root}, connected())
 	qp := qpsOf(t, h)[0]
 	test.Equal(t, "JSON", string(test.Must(json.Marshal(qp))(t)),
 		`{"device_index":0,"device_name":"dev0","port":1,"qpn":17,"type":"RC","state":"RTS","remote_qpn":99,`+
@@ -73,19 +84,16 @@ func TestHandBuiltQPAsJSON(t *testing.T) {
 }
 
 // threeDevices returns a Host whose devices have two QPs each, out of order.
-func threeDevices(t *testing.T) (*Host, *fakeKernel) {
-	var devices []*fakeDevice
-	for i := range uint32(3) {
-		d := roce(i, fmt.Sprint("dev", i), "")
-		d.qps = []rdmanl.QP{{QPN: 9}, {QPN: 1}}
-		devices = append(devices, d)
-	}
-	return fakeHost(t, Config{}, devices...)
+func threeDevices(t *testing.T) (*inventory.Host, *rdmafake.Kernel) {
+	h, k := fakeHost(t, inventory.Config{}, roce(0, "dev0", ""), roce(1, "dev1", ""), roce(2, "dev2", ""))
+	o := objects{qps: []rdmanl.QP{{QPN: 9}, {QPN: 1}}}
+	o.showTo(h)
+	return h, k
 }
 
 // yielded describes what a loop sees, and calls body each time. Every error must
 // match kind.
-func yielded(ctx context.Context, t *testing.T, h *Host, kind error, body func()) (text string) {
+func yielded(ctx context.Context, t *testing.T, h *inventory.Host, kind error, body func()) (text string) {
 	t.Helper()
 	for qp, err := range h.QPs(ctx) {
 		if err != nil {
@@ -106,14 +114,16 @@ func TestHandBuiltQPsOfAFailingDevice(t *testing.T) {
 		h, k := threeDevices(t)
 		slowly := func() { time.Sleep(time.Hour) }
 		test.Equal(t, "a slow loop", yielded(t.Context(), t, h, nil, slowly), whole)
-		for op, want := range map[string]string{"QPs": without, "CMIDs": after, "PDs": after} {
-			k.hook = failing(op, 1)
-			test.Equal(t, op+" fails", yielded(t.Context(), t, h, errDriver, slowly), want)
+		for list, want := range map[request]string{listQPs: without, listCMIDs: after, listPDs: after} {
+			intercept(k, failing(list, 1))
+			test.Equal(t, fmt.Sprintf("%+v fails", list), yielded(t.Context(), t, h, errDriver, slowly), want)
 		}
-		k.hook = failing("Devices", ^uint32(0))
+		intercept(k, failing(listDevices, noDevice))
 		test.Equal(t, "no list", yielded(t.Context(), t, h, errDriver, slowly), ":error ")
 
-		k.hook = hanging(t, "QPs", 1)
+		intercept(k, refusing{}.before)
+		k.Device("dev1").AddOwner(inventory.Owner{PID: 100, QPs: 1})
+		k.Device("dev1").Hang(rdmafake.QueryQP)
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		test.Equal(t, "the deadline comes first", yielded(ctx, t, h, context.DeadlineExceeded, slowly), without)
@@ -122,8 +132,8 @@ func TestHandBuiltQPsOfAFailingDevice(t *testing.T) {
 }
 
 func TestHandBuiltQPsOfAShortListOfDevices(t *testing.T) {
-	h, k := threeDevices(t)
-	k.devices[1].Name = "dev2"
+	h, _ := threeDevices(t)
+	listAs(h, "dev1", "dev2")
 	test.Equal(t, "yielded", yielded(t.Context(), t, h, rdmanl.ErrIncomplete, func() {}), "dev0:1 dev0:9 dev2:1 dev2:9 :error ")
 }
 
@@ -136,7 +146,7 @@ func TestHandBuiltQPsEndEarly(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	test.Equal(t, "cancelled", yielded(ctx, t, h, context.Canceled, cancel), "dev0:1 :error ")
 	test.Equal(t, "closed", yielded(t.Context(), t, h, os.ErrClosed, func() { test.Check(t, h.Close()) }), "dev0:1 :error ")
-	test.Equal(t, "the zero Host", yielded(t.Context(), t, new(Host), os.ErrClosed, func() {}), ":error ")
+	test.Equal(t, "the zero Host", yielded(t.Context(), t, new(inventory.Host), os.ErrClosed, func() {}), ":error ")
 }
 
 func TestHandBuiltQPsMemory(t *testing.T) {
@@ -148,7 +158,7 @@ func TestHandBuiltQPsMemory(t *testing.T) {
 		qp.QPN, id.ID, id.QPN = i+2, i, test.Ptr(i+2)
 		d.qps, d.cmIDs = append(d.qps, qp), append(d.cmIDs, id)
 	}
-	h, _ := fakeHost(t, Config{ProcRoot: busyProcfs(t).Root}, d)
+	h, _ := hostWithObjects(t, inventory.Config{ProcRoot: busyProcfs(t).Root}, d)
 	heap := func() int64 {
 		var stats runtime.MemStats
 		runtime.GC()
@@ -175,7 +185,7 @@ func TestQPs(t *testing.T) {
 	p := holder.Start(t, dev, "train", 1, 1)
 	p.AddOrphans(t, 1, 0)
 	p.AddFailed(t, 1)
-	h := openHost(t, Config{Filter: only(dev.Name)})
+	h := openHost(t, inventory.Config{Filter: only(dev.Name)})
 	var got []string
 	for _, qp := range qpsOf(t, h) {
 		got = append(got, fmt.Sprint(qp.Type, " ", qp.State, " ", qp.Owner.Module, qp.Owner.Command))

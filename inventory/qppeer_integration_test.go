@@ -1,6 +1,6 @@
 //go:build linux && integration
 
-package inventory
+package inventory_test
 
 import (
 	"net/netip"
@@ -13,22 +13,23 @@ import (
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
+	"github.com/rdmanl/rdmanl/inventory"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
 // qpOf returns the QP of a process, or the zero QP.
-func qpOf(t *testing.T, h *Host, p *os.Process) QP {
+func qpOf(t *testing.T, h *inventory.Host, p *os.Process) inventory.QP {
 	for _, qp := range qpsOf(t, h) {
 		if qp.Owner.PID == p.Pid {
 			return qp
 		}
 	}
-	return QP{}
+	return inventory.QP{}
 }
 
 // checkRpingPeers connects two rping processes on dev, stops them, and checks that
 // each one's QP has the other's address.
-func checkRpingPeers(t *testing.T, h *Host, dev *rdmatest.Device) (client, server *os.Process) {
+func checkRpingPeers(t *testing.T, h *inventory.Host, dev *rdmatest.Device) (client, server *os.Process) {
 	rping := func(side string) *os.Process {
 		cmd := exec.CommandContext(t.Context(), "rping", side, "-a", dev.Addr.String(), "-p", "7174")
 		test.Check(t, cmd.Start())
@@ -42,10 +43,10 @@ func checkRpingPeers(t *testing.T, h *Host, dev *rdmatest.Device) (client, serve
 		return slices.ContainsFunc(ids, func(id rdmanl.CMID) bool { return rdmanl.CMState(id.State) == rdmanl.CMStateListen })
 	})
 	client = rping("-c")
-	var calling, serving QP
+	var calling, serving inventory.QP
 	test.Eventually(t, "both QPs to be connected", func() bool {
 		calling, serving = qpOf(t, h, client), qpOf(t, h, server)
-		return !slices.ContainsFunc([]QP{calling, serving}, func(qp QP) bool { return qp.State != rdmanl.QPStateRTS || !qp.PeerAddr.IsValid() })
+		return !slices.ContainsFunc([]inventory.QP{calling, serving}, func(qp inventory.QP) bool { return qp.State != rdmanl.QPStateRTS || !qp.PeerAddr.IsValid() })
 	})
 	for _, p := range []*os.Process{client, server} {
 		test.Check(t, p.Signal(syscall.SIGSTOP), test.ErrOf(syscall.Wait4(p.Pid, nil, syscall.WUNTRACED, nil)))
@@ -61,7 +62,7 @@ func checkRpingPeers(t *testing.T, h *Host, dev *rdmatest.Device) (client, serve
 
 func TestPeers(t *testing.T) {
 	dev := rdmatest.New(t)
-	h := openHost(t, Config{Filter: only(dev.Name)})
+	h := openHost(t, inventory.Config{Filter: only(dev.Name)})
 	client, server := checkRpingPeers(t, h, dev)
 	calling, serving := qpOf(t, h, client), qpOf(t, h, server)
 	test.Equal(t, "remote QPs", []*uint32{calling.RemoteQPN, serving.RemoteQPN}, []*uint32{&serving.QPN, &calling.QPN})

@@ -1,19 +1,20 @@
 //go:build linux && integration && siw
 
-package inventory
+package inventory_test
 
 import (
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/inventory"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
 // siw fails a QP when its TCP connection closes, even if the owner is stopped.
 func TestFailedQPNamesItsPeer(t *testing.T) {
 	dev := rdmatest.NewSIW(t)
-	h := openHost(t, Config{Filter: only(dev.Name)})
+	h := openHost(t, inventory.Config{Filter: only(dev.Name)})
 	client, server := checkRpingPeers(t, h, dev)
 	want := qpOf(t, h, client)
 	test.Equal(t, "remote QP", want.RemoteQPN, nil)

@@ -1,20 +1,20 @@
 //go:build linux
 
-package inventory
+package inventory_test
 
 import (
-	"iter"
 	"net/netip"
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/inventory"
 )
 
-// connected is a device on which process 200 of busyProcfs has one connection. Two
-// of its threads made the QP and the CM ID.
-func connected() *fakeDevice {
-	d := roce(0, "dev0", "eth0")
+// connected returns one connection of process 200 of busyProcfs. Two of its threads
+// made the QP and the CM ID.
+func connected() *objects {
+	d := new(objects)
 	rc := uint8(rdmanl.QPTypeRC)
 	d.qps = []rdmanl.QP{{Port: 1, QPN: 17, Type: rc, State: uint8(rdmanl.QPStateRTS), RemoteQPN: test.Ptr[uint32](99), PID: 201}}
 	d.cmIDs = []rdmanl.CMID{{
@@ -67,7 +67,7 @@ func TestHandBuiltPeers(t *testing.T) {
 	} {
 		d := connected()
 		tt.change(&d.qps[0], &d.cmIDs[0])
-		h, _ := fakeHost(t, Config{ProcRoot: proc}, d)
+		h, _ := hostWithObjects(t, inventory.Config{ProcRoot: proc}, d)
 		var want [2]netip.AddrPort
 		if tt.known {
 			want = [2]netip.AddrPort{d.cmIDs[0].Src, d.cmIDs[0].Dst}
@@ -103,38 +103,31 @@ func TestHandBuiltPeersOfReusedNumbers(t *testing.T) {
 	} {
 		d := connected()
 		d.cmIDs = tt.before
-		h, k := fakeHost(t, Config{ProcRoot: proc}, d)
-		k.laterPass = func(stepFunc) error {
-			k.change(func() { d.cmIDs = tt.after })
+		d.atEnd = func(list request, _ func() error) error {
+			if list == listQPs {
+				d.cmIDs = tt.after
+			}
 			return nil
 		}
+		h, _ := hostWithObjects(t, inventory.Config{ProcRoot: proc}, d)
 		test.Equal(t, name, qpsOf(t, h)[0].PeerAddr, tt.want)
 	}
 }
 
 func TestHandBuiltShortListOfCMIDsGivesNoPeer(t *testing.T) {
 	for _, short := range []int{1, 2} {
-		h, k := fakeHost(t, Config{ProcRoot: busyProcfs(t).Root}, connected())
-		h.home.kernel = shortCMIDs{k, &short}
+		d, lists := connected(), 0
+		d.atEnd = func(list request, _ func() error) error {
+			if list == listCMIDs {
+				if lists++; lists == short {
+					return rdmanl.ErrIncomplete
+				}
+			}
+			return nil
+		}
+		h, _ := hostWithObjects(t, inventory.Config{ProcRoot: busyProcfs(t).Root}, d)
 		qps, err := collectQPs(t.Context(), h)
 		fails(t, err, rdmanl.ErrIncomplete, "dev0")
 		test.Equal(t, "peer", qps[0].PeerAddr, netip.AddrPort{})
-	}
-}
-
-// shortCMIDs ends the nth list of CM IDs with an error, after its entries.
-type shortCMIDs struct {
-	kernel
-	n *int
-}
-
-func (k shortCMIDs) withStep(stepFunc) kernel { return k }
-
-func (k shortCMIDs) CMIDsSeq(r rdmanl.CMIDReq) iter.Seq2[rdmanl.CMID, error] {
-	return func(yield func(rdmanl.CMID, error) bool) {
-		k.kernel.CMIDsSeq(r)(yield)
-		if *k.n--; *k.n == 0 {
-			yield(rdmanl.CMID{}, rdmanl.ErrIncomplete)
-		}
 	}
 }

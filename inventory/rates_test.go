@@ -1,6 +1,6 @@
 //go:build linux
 
-package inventory
+package inventory_test
 
 import (
 	"fmt"
@@ -8,23 +8,24 @@ import (
 	"time"
 
 	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/inventory"
 	"github.com/rdmanl/rdmanl/inventory/internal/counters"
 )
 
 type counterValues = map[string]uint64
 
-func at(second int64, devices ...Device) *Snapshot {
-	return &Snapshot{Time: time.Unix(second, 0), Devices: devices}
+func at(second int64, devices ...inventory.Device) *inventory.Snapshot {
+	return &inventory.Snapshot{Time: time.Unix(second, 0), Devices: devices}
 }
 
 // withCounters returns a hand-built device with one port.
-func withCounters(hardware, standard counterValues) Device {
-	p := Port{Number: 1, Counters: hardware, StandardCounters: standard}
-	p.Traffic = Traffic(p.reading().Traffic())
-	return Device{Name: "dev0", Ports: []Port{p}}
+func withCounters(hardware, standard counterValues) inventory.Device {
+	p := inventory.Port{Number: 1, Counters: hardware, StandardCounters: standard}
+	p.Traffic = inventory.TrafficOf(p)
+	return inventory.Device{Name: "dev0", Ports: []inventory.Port{p}}
 }
 
-func risingFaults(rates CounterRates) map[string]float64 {
+func risingFaults(rates inventory.CounterRates) map[string]float64 {
 	rising := make(map[string]float64)
 	for _, c := range rates.Counters {
 		if c.Faults != nil && *c.Faults > 0 {
@@ -34,7 +35,7 @@ func risingFaults(rates CounterRates) map[string]float64 {
 	return rising
 }
 
-func sumOf(totals []FaultTotal) (sum uint64) {
+func sumOf(totals []inventory.FaultTotal) (sum uint64) {
 	for _, f := range totals {
 		sum += f.Total
 	}
@@ -42,23 +43,25 @@ func sumOf(totals []FaultTotal) (sum uint64) {
 }
 
 func TestClassesAndKindsAreTheTables(t *testing.T) {
-	for i, class := range []CounterClass{ClassOther, ClassTraffic, ClassCongestion, ClassLinkFault, ClassTransportFault, ClassNotReady} {
+	for i, class := range []inventory.CounterClass{inventory.ClassOther, inventory.ClassTraffic, inventory.ClassCongestion, inventory.ClassLinkFault, inventory.ClassTransportFault, inventory.ClassNotReady} {
 		test.Equal(t, "class", string(class), counters.Class(i).String())
 		test.Equal(t, string(class)+" is a fault", class.IsFault(), counters.Class(i).IsFault())
 	}
-	for i, kind := range []CounterKind{CounterUnknown, CounterWrapping, CounterStopping, CounterGauge} {
+	for i, kind := range []inventory.CounterKind{inventory.CounterUnknown, inventory.CounterWrapping, inventory.CounterStopping, inventory.CounterGauge} {
 		test.Equal(t, "kind", string(kind), counters.Kind(i).String())
 	}
 }
 
 func TestHandBuiltTrafficRates(t *testing.T) {
-	words := func(n uint64) Device { return withCounters(nil, counterValues{"port_xmit_data": n}) }
-	totalOnly := func(n uint64) Device { return Device{Ports: []Port{{Traffic: Traffic{TxBytes: &n}}}} }
+	words := func(n uint64) inventory.Device { return withCounters(nil, counterValues{"port_xmit_data": n}) }
+	totalOnly := func(n uint64) inventory.Device {
+		return inventory.Device{Ports: []inventory.Port{{Traffic: inventory.Traffic{TxBytes: &n}}}}
+	}
 	renamed, reloaded := words(20), words(20)
 	renamed.Name, reloaded.Index = "other", 1
 	rate := test.Ptr[float64]
 	for what, c := range map[string]struct {
-		before, after *Snapshot
+		before, after *inventory.Snapshot
 		want          *float64
 		reset         bool
 	}{
@@ -73,43 +76,43 @@ func TestHandBuiltTrafficRates(t *testing.T) {
 		"the wrong order":   {at(2, words(10)), at(0, words(20)), nil, false},
 		"no earlier one":    {nil, at(2, words(20)), nil, false},
 	} {
-		port := RatesBetween(c.before, c.after).Devices[0].Ports[0]
+		port := inventory.RatesBetween(c.before, c.after).Devices[0].Ports[0]
 		test.Equal(t, what, port.TxBytes, c.want)
 		test.Equal(t, what+" is a reset", port.Reset, c.reset)
 	}
-	test.Equal(t, "no later snapshot", RatesBetween(at(0), nil), Rates{})
+	test.Equal(t, "no later snapshot", inventory.RatesBetween(at(0), nil), inventory.Rates{})
 }
 
 // On Linux 5.10 efa shows the same counters for the device and for its port.
 func TestHandBuiltDeviceRepeatsItsPort(t *testing.T) {
-	efa := func(drops uint64) Device {
+	efa := func(drops uint64) inventory.Device {
 		d := withCounters(counterValues{"rx_drops": drops}, nil)
 		d.Counters = counterValues{"rx_drops": drops}
 		return d
 	}
 	test.Equal(t, "original", efa(0).DescribeCounters()[0].CopyOf, "rx_drops")
-	rates := RatesBetween(at(0, efa(0)), at(1, efa(3))).Devices[0]
+	rates := inventory.RatesBetween(at(0, efa(0)), at(1, efa(3))).Devices[0]
 	test.Equal(t, "faults of the device and the port", []*float64{rates.Faults, rates.Ports[0].Faults}, []*float64{nil, test.Ptr(3.0)})
-	var tally FaultTally
+	var tally inventory.FaultTally
 	tally.Add(at(0, efa(0)))
 	test.Equal(t, "total", sumOf(tally.Add(at(1, efa(3)))), 3)
 }
 
 func TestHandBuiltFaultTally(t *testing.T) {
 	// rxe's standard link_downed is a copy of its hardware counter.
-	rxe := func(n uint64) Device {
+	rxe := func(n uint64) inventory.Device {
 		return withCounters(counterValues{"link_downed": n}, counterValues{"link_downed": n})
 	}
-	var tally FaultTally
+	var tally inventory.FaultTally
 	for _, step := range []struct {
 		what     string
-		snapshot *Snapshot
+		snapshot *inventory.Snapshot
 		want     string
 	}{
 		{"the first", at(1, rxe(5)), "[0]"},
 		{"a rise", at(2, rxe(6)), "[1]"},
 		{"netlink fails", at(3, withCounters(nil, counterValues{"link_downed": 7})), "[1]"},
-		{"the device hangs", at(4, Device{Err: errDriver}), "[]"},
+		{"the device hangs", at(4, inventory.Device{Err: errDriver}), "[]"},
 		{"it answers again", at(6, rxe(8)), "[3]"},
 		{"an older snapshot", at(5, rxe(7)), "[3]"},
 		{"an older one without the device", at(0), "[]"},
@@ -128,10 +131,10 @@ func TestHandBuiltFaultTally(t *testing.T) {
 }
 
 func TestRatesOfTheFirstReleasesOutput(t *testing.T) {
-	before, after := openSample[Snapshot](t, releasedShow), openSample[Snapshot](t, releasedShow)
+	before, after := openSample[inventory.Snapshot](t, releasedShow), openSample[inventory.Snapshot](t, releasedShow)
 	after.Time = after.Time.Add(2 * time.Second)
 	after.Devices[0].Ports[0].Counters["rcvd_seq_err"] += 6
-	rates := RatesBetween(&before, &after).Devices
+	rates := inventory.RatesBetween(&before, &after).Devices
 	test.Equal(t, "faults", risingFaults(rates[0].Ports[0].CounterRates), map[string]float64{"rcvd_seq_err": 3})
 	test.Equal(t, "bytes of an idle port", rates[1].Ports[0].TxBytes, test.Ptr(0.0))
 }

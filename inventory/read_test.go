@@ -1,6 +1,6 @@
 //go:build linux
 
-package inventory
+package inventory_test
 
 import (
 	"context"
@@ -13,25 +13,18 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/inventory"
+	"github.com/rdmanl/rdmanl/rdmafake"
 )
-
-// hanging returns a hook that blocks one request to one device until the test ends.
-func hanging(t *testing.T, op string, device uint32) func(string, uint32) error {
-	release := make(chan struct{})
-	t.Cleanup(func() { close(release) })
-	return func(o string, d uint32) error {
-		if o == op && d == device {
-			<-release
-		}
-		return nil
-	}
-}
 
 func TestHandBuiltHungDevice(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		h, k := fakeHost(t, Config{}, roce(0, "hung", "eth0"), roce(1, "good", "eth1"))
-		k.hook = hanging(t, "Counters", 0)
-		for _, wait := range []time.Duration{h.config.Timeout, 0} {
+		const timeout = 5 * time.Second
+		hung := roce(0, "hung", "eth0")
+		hung.Ports[0].Counters = counterValues{"tx_bytes": 0}
+		h, k := fakeHost(t, inventory.Config{Timeout: timeout}, hung, roce(1, "good", "eth1"))
+		k.Device("hung").Hang(rdmafake.QueryCounters)
+		for _, wait := range []time.Duration{timeout, 0} {
 			devices := snapshot(t, h)
 			fails(t, devices[0].Err, os.ErrDeadlineExceeded, "hung", "no answer")
 			test.Equal(t, "time spent on the hung device", devices[0].Duration.Truncate(time.Second), wait)
@@ -47,8 +40,8 @@ func TestHandBuiltHungDevice(t *testing.T) {
 func TestHandBuiltEndOfACall(t *testing.T) {
 	for _, end := range []error{context.DeadlineExceeded, context.Canceled, os.ErrClosed} {
 		synctest.Test(t, func(t *testing.T) {
-			h, k := fakeHost(t, Config{}, roce(0, "good", "eth0"), roce(1, "slow", "eth1"))
-			k.hook = hanging(t, "Port", 1)
+			h, k := fakeHost(t, inventory.Config{}, roce(0, "good", "eth0"), roce(1, "slow", "eth1"))
+			k.Device("slow").Hang(rdmafake.QueryPort)
 			ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
 			defer cancel()
 			time.AfterFunc(time.Second, map[error]func(){
@@ -70,19 +63,14 @@ func TestHandBuiltEndOfACall(t *testing.T) {
 // The files of a device that has gone are missing, so without the last question
 // nothing shows that what is absent was really absent.
 func TestHandBuiltFailedCheckForGone(t *testing.T) {
-	h, k := mellanox(t, Config{})
-	k.hook = failing("Device", 0)
+	h, k := mellanox(t, inventory.Config{})
+	intercept(k, failing(getDevice, 0))
 	fails(t, snapshot(t, h)[0].Err, errDriver)
 }
 
 func TestHandBuiltDriverErrnoIsNotGone(t *testing.T) {
-	h, k := fakeHost(t, Config{}, roce(0, "dev0", "eth0"))
-	k.hook = func(op string, _ uint32) error {
-		if op == "Counters" || op == "QPs" {
-			return unix.ENOENT
-		}
-		return nil
-	}
+	h, k := fakeHost(t, inventory.Config{}, roce(0, "dev0", "eth0"))
+	intercept(k, refusing{getCounters: unix.ENOENT, listQPs: unix.ENOENT}.before)
 	owners, err := h.Owners(t.Context())
 	test.Check(t, err)
 	for _, err := range []error{snapshot(t, h)[0].Err, owners[0].Err} {

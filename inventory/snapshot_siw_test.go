@@ -1,6 +1,6 @@
 //go:build linux && siw
 
-package inventory
+package inventory_test
 
 import (
 	"errors"
@@ -10,6 +10,7 @@ import (
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
+	"github.com/rdmanl/rdmanl/inventory"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
@@ -17,7 +18,7 @@ import (
 // k8s-rdma-shared-dev-plugin 159: a device without umad was refused.
 func TestUnsupportedIsNotGone(t *testing.T) {
 	rxe, siw, doomed := rdmatest.New(t), rdmatest.NewSIW(t), rdmatest.NewSIW(t)
-	h, conn := openHost(t, Config{}), guest.OpenConn(t)
+	h, conn := openHost(t, inventory.Config{}), guest.OpenConn(t)
 	spyOn(h, func(op string, device uint32) {
 		// The kernel answers EINVAL for both.
 		if op == "Counters" && device == doomed.Index {
@@ -35,9 +36,9 @@ func TestUnsupportedIsNotGone(t *testing.T) {
 	d := entry(t, devices, siw)
 	test.Check(t, d.Err)
 	test.Equal(t, "counters", d.Ports[0].Counters, nil)
-	test.Equal(t, "traffic", d.Ports[0].Traffic, Traffic{})
+	test.Equal(t, "traffic", d.Ports[0].Traffic, inventory.Traffic{})
 	test.Equal(t, "protocol", d.Protocol, "iw")
-	test.Equal(t, "nodes", nodeKinds(d), []NodeKind{NodeUverbs, NodeRDMACM})
+	test.Equal(t, "nodes", nodeKinds(d), []inventory.NodeKind{inventory.NodeUverbs, inventory.NodeRDMACM})
 	fails(t, h.SetOptionalCounters(t.Context(), siw.Name, 1, map[string]bool{"any": true}), errors.ErrUnsupported)
 	_, err := h.RoCEv2Index(t.Context(), siw.Name, 1, siw.Addr)
 	fails(t, err, os.ErrNotExist, "no RoCE v2 addresses")

@@ -1,6 +1,6 @@
 //go:build linux
 
-package inventory
+package inventory_test
 
 import (
 	"fmt"
@@ -15,47 +15,51 @@ import (
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
+	"github.com/rdmanl/rdmanl/inventory"
 	"github.com/rdmanl/rdmanl/inventory/internal/counters"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
 func TestHandBuiltCards(t *testing.T) {
-	h, _ := mellanox(t, Config{})
+	h, _ := mellanox(t, inventory.Config{})
 	devices := snapshot(t, h)
 	pf, vf, sf, ib := devices[0], devices[1], devices[2], devices[3]
 	for _, d := range devices {
 		test.Check(t, d.Err)
 	}
-	test.Equal(t, "VF", vf.PCI, &PCI{Address: "0000:3b:0a.2", VF: true, PFAddress: "0000:3b:00.0"})
+	test.Equal(t, "VF", vf.PCI, &inventory.PCI{Address: "0000:3b:0a.2", VF: true, PFAddress: "0000:3b:00.0"})
 	test.Equal(t, "rate of a down port", vf.Ports[0].Rate, nil)
 	test.Equal(t, "nodes of a device that has none of its own", vf.Nodes, pf.Nodes[2:])
 	test.Equal(t, "sub-function", sf.PCI, pf.PCI)
-	test.Equal(t, "ports of a mixed card", ib.Ports, []Port{
+	test.Equal(t, "ports of a mixed card", ib.Ports, []inventory.Port{
 		{
-			Number: 1, State: rdmanl.PortStateActive, LinkLayer: LinkLayerInfiniBand, Rate: test.Ptr[uint64](2.5e9), Width: 1, Speed: "SDR",
-			Netdev: "ib0", NetdevIndex: 5, Subnet: &Subnet{Prefix: 0xfe80 << 48, LID: 12, SMLID: 1},
+			Number: 1, State: rdmanl.PortStateActive, LinkLayer: inventory.LinkLayerInfiniBand, Rate: test.Ptr[uint64](2.5e9), Width: 1, Speed: "SDR",
+			Netdev: "ib0", NetdevIndex: 5, Subnet: &inventory.Subnet{Prefix: 0xfe80 << 48, LID: 12, SMLID: 1},
 		},
-		{Number: 2, State: rdmanl.PortStateActive, LinkLayer: LinkLayerEthernet},
+		{Number: 2, State: rdmanl.PortStateActive, LinkLayer: inventory.LinkLayerEthernet},
 	})
 }
 
 func TestHandBuiltOmit(t *testing.T) {
-	whole, _ := mellanox(t, Config{})
-	for part, remove := range map[Part]func(*Device, *Port){
-		PartCounters:         func(_ *Device, p *Port) { p.Counters, p.QPCounters, p.Traffic = nil, nil, Traffic{} },
-		PartStandardCounters: func(_ *Device, p *Port) { p.StandardCounters, p.Traffic = nil, Traffic{} },
-		PartQPCounters:       func(_ *Device, p *Port) { p.QPCounters = nil },
-		PartResources:        func(d *Device, _ *Port) { d.Resources = nil },
-		PartNodes:            func(d *Device, _ *Port) { d.Nodes = nil },
-		PartLink: func(_ *Device, p *Port) {
-			p.State, p.PhysState, p.LinkLayer, p.Rate, p.Width, p.Speed, p.Netdev = 0, 0, "", nil, 0, "", ""
+	whole, _ := mellanox(t, inventory.Config{})
+	for part, remove := range map[inventory.Part]func(*inventory.Device, *inventory.Port){
+		inventory.PartCounters: func(_ *inventory.Device, p *inventory.Port) {
+			p.Counters, p.QPCounters, p.Traffic = nil, nil, inventory.Traffic{}
 		},
-		PartSysfs: func(d *Device, p *Port) {
-			d.PCI, d.Nodes, p.Rate, p.StandardCounters, p.Traffic = nil, nil, nil, nil, Traffic{}
+		inventory.PartStandardCounters: func(_ *inventory.Device, p *inventory.Port) { p.StandardCounters, p.Traffic = nil, inventory.Traffic{} },
+		inventory.PartQPCounters:       func(_ *inventory.Device, p *inventory.Port) { p.QPCounters = nil },
+		inventory.PartResources:        func(d *inventory.Device, _ *inventory.Port) { d.Resources = nil },
+		inventory.PartNodes:            func(d *inventory.Device, _ *inventory.Port) { d.Nodes = nil },
+		inventory.PartLink: func(_ *inventory.Device, p *inventory.Port) {
+			p.State, p.PhysState, p.LinkLayer, p.Rate, p.Width, p.Speed = 0, 0, "", nil, 0, ""
+			p.Netdev, p.NetdevIndex = "", 0
+		},
+		inventory.PartSysfs: func(d *inventory.Device, p *inventory.Port) {
+			d.PCI, d.Nodes, p.Rate, p.StandardCounters, p.Traffic = nil, nil, nil, nil, inventory.Traffic{}
 			p.Width, p.Speed = 0, ""
 		},
 	} {
-		h, _ := mellanox(t, Config{Omit: part})
+		h, _ := mellanox(t, inventory.Config{Omit: part})
 		got, want := snapshot(t, h)[0], snapshot(t, whole)[0]
 		remove(&want, &want.Ports[0])
 		got.Duration = want.Duration
@@ -64,26 +68,29 @@ func TestHandBuiltOmit(t *testing.T) {
 }
 
 func TestHandBuiltFailureCostsLittle(t *testing.T) {
-	h, k := mellanox(t, Config{})
-	k.hook = failing("Resources", 0)
-	k.devices[3].ports = k.devices[3].ports[1:]
+	h, k := mellanox(t, inventory.Config{})
+	intercept(k, failing(getResources, 0))
 	devices := snapshot(t, h)
 	fails(t, devices[0].Err, errDriver, "mlx5_0")
 	if d := devices[0]; d.Resources != nil || d.PCI == nil || d.Ports[0].QPCounters == nil {
 		t.Errorf("a failure of Resources should cost only those: %+v", d)
 	}
 	test.Check(t, devices[1].Err)
+
+	failPort(k, 3, 1)
+	devices = snapshot(t, h)
 	fails(t, devices[3].Err, errDriver)
 	test.Equal(t, "the port that answers", devices[3].Ports[0].Number, 2)
 
-	k.hook = failing("Devices", ^uint32(0))
+	intercept(k, failing(listDevices, noDevice))
 	_, err := h.Snapshot(t.Context())
 	fails(t, err, errDriver, "list devices")
 }
 
 func TestHandBuiltHungCounterFile(t *testing.T) {
-	h, _ := mellanox(t, Config{Timeout: time.Second})
-	fifo := filepath.Join(h.config.SysRoot, "class/infiniband/mlx5_0/ports/1/counters/link_downed")
+	sys, cards := mellanoxCards(t)
+	h, _ := fakeHost(t, inventory.Config{SysRoot: sys.Root, Timeout: time.Second}, cards...)
+	fifo := filepath.Join(sys.Root, "class/infiniband/mlx5_0/ports/1/counters/link_downed")
 	test.Check(t, unix.Mkfifo(fifo, 0o600))
 	devices := snapshot(t, h)
 	fails(t, devices[0].Err, os.ErrDeadlineExceeded)
@@ -98,7 +105,7 @@ func TestSnapshot(t *testing.T) {
 	const messages, size = 10, 1000
 	dev.Send(t, messages, size)
 	dev.Hold(t, rdmatest.MRs, 3)
-	h, conn := openHost(t, Config{}), guest.OpenConn(t)
+	h, conn := openHost(t, inventory.Config{}), guest.OpenConn(t)
 	d := entry(t, snapshot(t, h), dev)
 	test.Check(t, d.Err)
 	p := d.Ports[0]
@@ -127,7 +134,7 @@ func TestSnapshot(t *testing.T) {
 		test.Equal(t, "limit of QPs", d.Resources["qp"].Limit, nil)
 	}
 
-	test.Equal(t, "first node", d.Nodes[0].Kind, NodeUverbs)
+	test.Equal(t, "first node", d.Nodes[0].Kind, inventory.NodeUverbs)
 	uverbs, err := conn.Chardev(rdmanl.ChardevReq{DevIndex: &dev.Index, ChardevType: "uverbs"})
 	test.Check(t, err)
 	test.Equal(t, "uverbs", d.Nodes[0].Path, "/dev/infiniband/"+uverbs.Name)
@@ -146,7 +153,7 @@ func TestSnapshot(t *testing.T) {
 func TestDeviceDeletedDuringSnapshot(t *testing.T) {
 	moments := []string{"Port", "Counters", "after QPCounters"}
 	devs := rdmatest.NewDevices(t, rdmatest.RXE, 1+len(moments))
-	h, conn := openHost(t, Config{}), guest.OpenConn(t)
+	h, conn := openHost(t, inventory.Config{}), guest.OpenConn(t)
 	spyOn(h, func(op string, device uint32) {
 		if i := slices.Index(moments, op); i >= 0 && device == devs[1+i].Index {
 			if err := conn.DelLink(rdmanl.DelLinkReq{DevIndex: device}); err != nil {

@@ -1,6 +1,6 @@
 //go:build linux && integration
 
-package inventory
+package inventory_test
 
 import (
 	"encoding/json"
@@ -19,6 +19,7 @@ import (
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
+	"github.com/rdmanl/rdmanl/inventory"
 )
 
 // addLinks takes arguments of ip link add that start with a name. The interfaces
@@ -94,7 +95,9 @@ func (p *pod) add(name, arguments string) {
 	guest.IP(p.t, "link add name "+name+" netns "+p.path+" "+arguments)
 }
 
-func (p *pod) config() Config { return Config{NetNS: int(p.ns.Fd()), SysRoot: p.sysRoot} }
+func (p *pod) config() inventory.Config {
+	return inventory.Config{NetNS: int(p.ns.Fd()), SysRoot: p.sysRoot}
+}
 
 // answers maps queries to the names of their devices, or to one of two errors.
 type answers map[string]string
@@ -104,7 +107,7 @@ const (
 	refused = "(not without privilege)"
 )
 
-func (want answers) check(t *testing.T, h *Host) {
+func (want answers) check(t *testing.T, h *inventory.Host) {
 	t.Helper()
 	got := make(answers)
 	for query := range want {
@@ -139,14 +142,14 @@ func checkedForParent(t *testing.T) bool {
 	}
 	var want answers
 	test.Check(t, json.Unmarshal([]byte(role()), &want))
-	want.check(t, openHost(t, Config{}))
+	want.check(t, openHost(t, inventory.Config{}))
 	return true
 }
 
-func awaitGID(t *testing.T, h *Host, device, netdev, addr string) {
+func awaitGID(t *testing.T, h *inventory.Host, device, netdev, addr string) {
 	t.Helper()
 	test.Eventually(t, device+" has a GID for "+addr, func() bool {
-		return slices.ContainsFunc(test.Must(h.GIDs(t.Context(), device, 1))(t), func(g GID) bool {
+		return slices.ContainsFunc(test.Must(h.GIDs(t.Context(), device, 1))(t), func(g inventory.GID) bool {
 			return g.Netdev == netdev && g.Addr.Unmap() == address(addr)
 		})
 	})
@@ -168,7 +171,7 @@ func TestFindStackedInterfaces(t *testing.T) {
 		"br": "on_d1", "br.5": "on_d1",
 		"beside": miss, "inner": miss, "outer": miss, "plain": miss, "plain.7": miss, "vxplain": miss, "emptybr": miss, "lo": miss,
 		long + "x": miss, "d0\x00": miss, "d0:1": miss, "": miss,
-	}.check(t, openHost(t, Config{}))
+	}.check(t, openHost(t, inventory.Config{}))
 }
 
 func TestFindBonds(t *testing.T) {
@@ -190,7 +193,7 @@ func TestFindBonds(t *testing.T) {
 		"none": miss, "c0": miss,
 		"under": "on_under", "e0": "on_under", "e1": "on_under",
 		"ofvlans": "on_f0", "f1.3": "on_f0",
-	}.check(t, openHost(t, Config{}))
+	}.check(t, openHost(t, inventory.Config{}))
 }
 
 func TestFindFromAPod(t *testing.T) {
@@ -201,7 +204,7 @@ func TestFindFromAPod(t *testing.T) {
 		"m0 type dummy", "m1 type dummy", "bond up type bond mode active-backup")
 	guest.IP(t, "link set m0 master bond", "link set m1 master bond")
 	addRXE(t, "d0", "d1", "m0")
-	p, twin, h := newPod(t), newPod(t), openHost(t, Config{})
+	p, twin, h := newPod(t), newPod(t), openHost(t, inventory.Config{})
 	for name, arguments := range map[string]string{
 		"vlan": "link d0 type vlan id 10", "mac": "link d0 type macvlan", "bare": "link d0 type macvlan",
 		"net1": "link d1 type macvlan", "net2": "link d1 type macvlan", "overbond": "link bond type vlan id 11",
@@ -230,12 +233,12 @@ func TestFindFromAPod(t *testing.T) {
 		"other": miss, "eth0": miss, "impostor": miss, "d0": miss, "local": miss, "bond": miss,
 	}
 	want.check(t, openHost(t, p.config()))
-	want.check(t, openHost(t, Config{NetNS: int(p.ns.Fd())}))
+	want.check(t, openHost(t, inventory.Config{NetNS: int(p.ns.Fd())}))
 	answers{"mac": miss, "hostside": miss}.check(t, h)
 	want["bare"], want["net1"] = refused, refused
 	want.checkAsNobody(p)
 
-	_, err := openHost(t, Config{NetNS: int(p.ns.Fd()), Omit: PartSysfs}).Find(t.Context(), "vlan")
+	_, err := openHost(t, inventory.Config{NetNS: int(p.ns.Fd()), Omit: inventory.PartSysfs}).Find(t.Context(), "vlan")
 	fails(t, err, rdmanl.ErrIncomplete)
 	fails(t, err, errors.ErrUnsupported)
 }
@@ -251,7 +254,7 @@ func TestFindDeepStackFromAPod(t *testing.T) {
 		"hostmac link bond.5 type macvlan", "d1.7 link d1 up type vlan id 7")
 	guest.IP(t, "link set bond.6 master br", "link property add dev bond.5 altname storage")
 	addRXE(t, "m0", "d1")
-	p, h := newPod(t), openHost(t, Config{})
+	p, h := newPod(t), openHost(t, inventory.Config{})
 	answers{"hostmac": "on_m0", "storage": "on_m0", "br": "on_m0", "bond.6": "on_m0"}.check(t, h)
 
 	p.add("net1", "link bond.5 type macvlan")
@@ -275,7 +278,7 @@ func TestFindIdlePortsFromAPod(t *testing.T) {
 	addRXE(t, "active", "standby", "off", "changed", "member")
 	guest.IP(t, "link set active master bond", "link set standby master bond", "link set member master br",
 		"link set changed address 02:00:00:00:00:07", "address add 192.0.2.9/32 dev member")
-	awaitGID(t, openHost(t, Config{}), "on_member", "member", "192.0.2.9") // The kernel handles changes in order.
+	awaitGID(t, openHost(t, inventory.Config{}), "on_member", "member", "192.0.2.9") // The kernel handles changes in order.
 	p := newPod(t)
 	for _, lower := range []string{"bond", "off", "changed", "br"} {
 		p.add(lower+".1", "link "+lower+" type vlan id 1")
@@ -286,7 +289,7 @@ func TestFindIdlePortsFromAPod(t *testing.T) {
 func TestRoCEv2IndexByAlternativeName(t *testing.T) {
 	addLinks(t, "d0 up type dummy", "d0.1 link d0 type vlan id 1")
 	addRXE(t, "d0")
-	h := openHost(t, Config{})
+	h := openHost(t, inventory.Config{})
 	guest.IP(t, "link property add dev d0.1 altname storage", "address add fe80::9/64 dev d0", "address add fe80::9/64 dev d0.1")
 	awaitGID(t, h, "on_d0", "d0", "fe80::9")
 	awaitGID(t, h, "on_d0", "d0.1", "fe80::9")
@@ -300,9 +303,9 @@ func TestRoCEv2IndexByAlternativeName(t *testing.T) {
 // In any other namespace, reading a shared device's counters can crash the kernel.
 func TestInitialNetwork(t *testing.T) {
 	p := newPod(t)
-	test.Equal(t, "on the host", openHost(t, Config{}).home.isInitial(), true)
-	test.Equal(t, "looking at a pod", openHost(t, p.config()).home.isInitial(), false)
-	p.run(func() { test.Equal(t, "inside a pod", openHost(t, Config{}).home.isInitial(), false) })
+	test.Equal(t, "on the host", openHost(t, inventory.Config{}).InInitialNamespace(), true)
+	test.Equal(t, "looking at a pod", openHost(t, p.config()).InInitialNamespace(), false)
+	p.run(func() { test.Equal(t, "inside a pod", openHost(t, inventory.Config{}).InInitialNamespace(), false) })
 }
 
 // forbidRtnetlink makes the calling thread's socket calls refuse NETLINK_ROUTE, as a
@@ -329,7 +332,7 @@ func TestWithoutRtnetlink(t *testing.T) {
 	guest.IP(t, "address add fe80::9/64 dev d0")
 	t.Run("in a sandbox", func(t *testing.T) {
 		forbidRtnetlink(t)
-		h := openHost(t, Config{Filter: only("on_d0")})
+		h := openHost(t, inventory.Config{Filter: only("on_d0")})
 		test.Check(t, snapshot(t, h)[0].Err)
 		answers{"on_d0": "on_d0", "d0": "on_d0 " + refused, "d0.1": refused}.check(t, h)
 		awaitGID(t, h, "on_d0", "d0", "fe80::9")

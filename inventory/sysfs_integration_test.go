@@ -1,6 +1,6 @@
 //go:build linux && integration
 
-package inventory
+package inventory_test
 
 import (
 	"os"
@@ -14,15 +14,16 @@ import (
 
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
+	"github.com/rdmanl/rdmanl/inventory"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
 // k8s-rdma-shared-dev-plugin 159: a device was refused for a missing node.
 func TestNodesOfLoadedModulesOnly(t *testing.T) {
 	guest.Require(t)
-	dev, h := rdmatest.New(t), openHost(t, Config{})
+	dev, h := rdmatest.New(t), openHost(t, inventory.Config{})
 	before := nodeKinds(entry(t, snapshot(t, h), dev))
-	if !slices.Contains(before, NodeUMAD) || !slices.Contains(before, NodeRDMACM) {
+	if !slices.Contains(before, inventory.NodeUMAD) || !slices.Contains(before, inventory.NodeRDMACM) {
 		t.Fatalf("nodes %v", before)
 	}
 	for _, module := range []string{"rdma_ucm", "ib_umad"} {
@@ -30,7 +31,7 @@ func TestNodesOfLoadedModulesOnly(t *testing.T) {
 	}
 	d := entry(t, snapshot(t, h), dev)
 	test.Check(t, d.Err)
-	test.Equal(t, "nodes", nodeKinds(d), []NodeKind{NodeUverbs})
+	test.Equal(t, "nodes", nodeKinds(d), []inventory.NodeKind{inventory.NodeUverbs})
 }
 
 // unload removes a module until the test ends, and then takes it from where
@@ -50,7 +51,7 @@ func TestStuckDevice(t *testing.T) {
 	fifo, rate := filepath.Join(t.TempDir(), "fifo"), "/sys/class/infiniband/"+devs[0].Name+"/ports/1/rate"
 	test.Check(t, unix.Mkfifo(fifo, 0o600))
 	test.Check(t, unix.Mount(fifo, rate, "", unix.MS_BIND, ""))
-	h := openHost(t, Config{Timeout: 2 * time.Second})
+	h := openHost(t, inventory.Config{Timeout: 2 * time.Second})
 	goroutines := runtime.NumGoroutine()
 	for range 20 {
 		devices := snapshot(t, h)

@@ -1,6 +1,6 @@
 //go:build linux
 
-package inventory
+package inventory_test
 
 import (
 	"errors"
@@ -16,6 +16,7 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/filetree"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
+	"github.com/rdmanl/rdmanl/inventory"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
@@ -35,20 +36,22 @@ func TestHandBuiltNamesTradePlaces(t *testing.T) {
 		if !counted {
 			test.Check(t, os.Remove(count))
 		}
-		h, k := fakeHost(t, Config{SysRoot: sys.Root}, a, b)
+		h, k := fakeHost(t, inventory.Config{SysRoot: sys.Root}, a, b)
 		trade := sync.OnceValue(func() error {
-			k.change(func() { a.Name, b.Name = "b", "a" })
+			rename(t, k, a.Index, "c")
+			rename(t, k, b.Index, "a")
+			rename(t, k, a.Index, "b")
 			if counted {
 				return os.WriteFile(count, []byte("103\n"), 0)
 			}
 			return nil
 		})
-		k.hook = func(op string, _ uint32) error {
-			if op == "Port" {
+		intercept(k, func(r request, _ uint32) error {
+			if r == getPort {
 				return trade()
 			}
 			return nil
-		}
+		})
 		for i, d := range snapshot(t, h) {
 			test.Check(t, d.Err)
 			test.Equal(t, "PCI address", d.PCI.Address, filepath.Base([]string{pfPath, vfPath}[i]))
@@ -58,17 +61,19 @@ func TestHandBuiltNamesTradePlaces(t *testing.T) {
 }
 
 func TestHandBuiltSandboxHidesTheUeventCount(t *testing.T) {
-	h, _ := mellanox(t, Config{})
-	filetree.At(t, h.config.SysRoot).Put("kernel", "uevent_seqnum", filetree.FailsEACCES)
+	sys, cards := mellanoxCards(t)
+	h, _ := fakeHost(t, inventory.Config{SysRoot: sys.Root}, cards...)
+	sys.Put("kernel", "uevent_seqnum", filetree.FailsEACCES)
 	d := snapshot(t, h)[0]
 	test.Check(t, d.Err)
 	test.Equal(t, "PCI address", d.PCI.Address, filepath.Base(pfPath))
 }
 
 func TestHandBuiltForeignSysfs(t *testing.T) {
-	h, k := mellanox(t, Config{})
-	k.devices[0].NodeGUID++
-	k.devices[1].Name, k.devices[1].NodeGUID = "../infiniband/mlx5_2", k.devices[2].NodeGUID
+	sys, cards := mellanoxCards(t)
+	cards[0].NodeGUID++
+	cards[1].Name, cards[1].NodeGUID = "../infiniband/mlx5_2", cards[2].NodeGUID
+	h, _ := fakeHost(t, inventory.Config{SysRoot: sys.Root}, cards...)
 	for _, d := range snapshot(t, h)[:2] {
 		if d.Err != nil || d.PCI != nil || d.Nodes != nil || len(d.Ports) != 1 {
 			t.Errorf("want the netlink part alone: %+v", d)
@@ -79,7 +84,7 @@ func TestHandBuiltForeignSysfs(t *testing.T) {
 func TestRenamesNeverMixDevices(t *testing.T) {
 	devs := rdmatest.NewDevices(t, rdmatest.RXE, 2)
 	devs[0].Send(t, 3, 100)
-	conn, plain := guest.OpenConn(t), openHost(t, Config{})
+	conn, plain := guest.OpenConn(t), openHost(t, inventory.Config{})
 	atRest := snapshot(t, plain)
 	holders := slices.Clone(devs) // of the two names
 	trade := func() {
@@ -94,10 +99,10 @@ func TestRenamesNeverMixDevices(t *testing.T) {
 		}
 		slices.Reverse(holders)
 	}
-	sysfsPart := func(d Device) []any { return []any{d.Nodes, d.Ports[0].Rate, d.Ports[0].StandardCounters} }
+	sysfsPart := func(d inventory.Device) []any { return []any{d.Nodes, d.Ports[0].Rate, d.Ports[0].StandardCounters} }
 
 	// Between netlink and sysfs, where it hurts most.
-	h := openHost(t, Config{})
+	h := openHost(t, inventory.Config{})
 	once := sync.OnceFunc(trade)
 	spyOn(h, func(op string, _ uint32) {
 		if op == "Resources" {
@@ -128,13 +133,13 @@ func TestRenamesNeverMixDevices(t *testing.T) {
 		}
 		for _, d := range s.Devices {
 			i := slices.IndexFunc(devs, func(dev *rdmatest.Device) bool { return dev.Index == d.Index })
-			if i < 0 || errors.Is(d.Err, errTooManyUevents) {
+			if i < 0 || errors.Is(d.Err, inventory.ErrTooManyUevents) {
 				continue
 			}
 			test.Check(t, d.Err)
 			want := entry(t, atRest, devs[i])
 			test.Equal(t, "under constant renames", sysfsPart(d)[1:], sysfsPart(want)[1:])
-			if slices.ContainsFunc(d.Nodes, func(n Node) bool { return !slices.Contains(want.Nodes, n) }) {
+			if slices.ContainsFunc(d.Nodes, func(n inventory.Node) bool { return !slices.Contains(want.Nodes, n) }) {
 				t.Fatalf("nodes %v, want %v", d.Nodes, want.Nodes)
 			}
 			whole++

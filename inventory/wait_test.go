@@ -1,6 +1,6 @@
 //go:build linux
 
-package inventory
+package inventory_test
 
 import (
 	"context"
@@ -10,31 +10,32 @@ import (
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/inventory"
 )
 
 func TestHandBuiltWaitActive(t *testing.T) {
 	d := roce(0, "late", "eth0")
-	d.ports[0].State = uint8(rdmanl.PortStateDown)
-	h, k := fakeHost(t, Config{})
+	d.Ports[0].State = rdmanl.PortStateDown
+	h, k := fakeHost(t, inventory.Config{})
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	var lists atomic.Int32
-	k.hook = func(op string, _ uint32) error {
-		if op != "Devices" {
+	var polls atomic.Int32
+	intercept(k, func(r request, _ uint32) error {
+		if r != getSys { // Each poll starts with this request.
 			return nil
 		}
-		switch lists.Add(1) {
+		switch polls.Add(1) {
 		case 2:
-			k.change(func() { k.devices = []*fakeDevice{d} })
+			k.AddDevice(d)
 		case 3:
 			cancel()
 		case 6:
-			k.change(func() { d.ports[0].State = uint8(rdmanl.PortStateActive) })
+			k.Device("late").SetPortState(1, rdmanl.PortStateActive)
 		}
 		return nil
-	}
+	})
 	fails(t, h.WaitActive(ctx, "late", 1), context.Canceled, "late port 1", "DOWN")
 	test.Check(t, h.WaitActive(t.Context(), "late", 1))
-	test.Equal(t, "polls", lists.Load(), 6)
+	test.Equal(t, "polls", polls.Load(), 6)
 	fails(t, h.WaitActive(t.Context(), "late", 2), os.ErrNotExist, "no port 2")
 }

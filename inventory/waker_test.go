@@ -1,6 +1,6 @@
 //go:build linux
 
-package inventory
+package inventory_test
 
 import (
 	"context"
@@ -14,18 +14,19 @@ import (
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/inventory"
 )
 
-// A fakeMonitor gives an event for each nil that is sent to it, and fails with
-// any other error.
-type fakeMonitor struct {
+// A stubMonitor gives an event for each nil that is sent to it, and fails with
+// any other error. A monitor of rdmafake cannot be made to fail.
+type stubMonitor struct {
 	results  <-chan error
 	closed   chan struct{}
 	close    sync.Once
 	deadline time.Time
 }
 
-func (m *fakeMonitor) Receive() (rdmanl.Event, error) {
+func (m *stubMonitor) Receive() (rdmanl.Event, error) {
 	select {
 	case err := <-m.results:
 		return rdmanl.Event{Type: rdmanl.EventRename}, err
@@ -36,30 +37,29 @@ func (m *fakeMonitor) Receive() (rdmanl.Event, error) {
 	}
 }
 
-func (m *fakeMonitor) SetDeadline(t time.Time) error {
+func (m *stubMonitor) SetDeadline(t time.Time) error {
 	m.deadline = t
 	return nil
 }
 
-func (m *fakeMonitor) Close() error {
+func (m *stubMonitor) Close() error {
 	m.close.Do(func() { close(m.closed) })
 	return nil
 }
 
 func TestHandBuiltWatchReplacesItsMonitor(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		d := roce(0, "a", "eth0")
-		h, k := fakeHost(t, Config{PollInterval: time.Hour}, d)
+		h, k := fakeHost(t, inventory.Config{PollInterval: time.Hour}, roce(0, "a", "eth0"))
 		results := make(chan error, 1)
 		refusals := 3
-		var opened []*fakeMonitor
-		k.monitors = func() (monitor, error) {
+		var opened []*stubMonitor
+		h.SetMonitors(func() (inventory.Monitor, error) {
 			if refusals--; refusals >= 0 {
 				return nil, syscall.EMFILE
 			}
-			opened = append(opened, &fakeMonitor{results: results, closed: make(chan struct{})})
+			opened = append(opened, &stubMonitor{results: results, closed: make(chan struct{})})
 			return opened[len(opened)-1], nil
-		}
+		})
 		f := follow(t, h)
 		f.expect("added a", "synced")
 
@@ -67,11 +67,11 @@ func TestHandBuiltWatchReplacesItsMonitor(t *testing.T) {
 		renameIsSeenAtOnce := func(name string) {
 			start := time.Now()
 			time.AfterFunc(10*time.Second, func() {
-				k.change(func() { d.Name = name })
+				rename(t, k, 0, name)
 				results <- nil
 			})
 			test.Equal(t, "new name", f.event().Device.Name, name)
-			test.Equal(t, "time until "+name+" is seen", time.Since(start), 10*time.Second+burstTime)
+			test.Equal(t, "time until "+name+" is seen", time.Since(start), 10*time.Second+inventory.BurstTime)
 		}
 		renameIsSeenAtOnce("b")
 		results <- errors.New("a malformed event")
@@ -89,12 +89,12 @@ func TestHandBuiltWatchReplacesItsMonitor(t *testing.T) {
 
 func TestHandBuiltWatchAsksAnOldKernelOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		h, k := fakeHost(t, Config{})
+		h, _ := fakeHost(t, inventory.Config{})
 		asked := 0
-		k.monitors = func() (monitor, error) {
+		h.SetMonitors(func() (inventory.Monitor, error) {
 			asked++
 			return nil, errors.ErrUnsupported
-		}
+		})
 		f := follow(t, h)
 		f.expect("synced")
 		_, err, _ := f.next()

@@ -1,6 +1,6 @@
 //go:build linux && integration
 
-package inventory
+package inventory_test
 
 import (
 	"errors"
@@ -14,6 +14,7 @@ import (
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
+	"github.com/rdmanl/rdmanl/inventory"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
@@ -33,7 +34,7 @@ func TestWatchSeesAMove(t *testing.T) {
 	test.Check(t, <-made)
 	defer pod.Close()
 
-	config := Config{PollInterval: 20 * time.Millisecond, Filter: only(dev.Name)}
+	config := inventory.Config{PollInterval: 20 * time.Millisecond, Filter: only(dev.Name)}
 	outside := follow(t, openHost(t, config))
 	config.NetNS = int(pod.Fd())
 	podHost := openHost(t, config)

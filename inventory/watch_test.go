@@ -1,6 +1,6 @@
 //go:build linux
 
-package inventory
+package inventory_test
 
 import (
 	"context"
@@ -15,6 +15,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -22,6 +23,8 @@ import (
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
+	"github.com/rdmanl/rdmanl/inventory"
+	"github.com/rdmanl/rdmanl/rdmafake"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
@@ -29,10 +32,10 @@ import (
 // paused.
 type follower struct {
 	t    *testing.T
-	next func() (Event, error, bool)
+	next func() (inventory.Event, error, bool)
 }
 
-func follow(t *testing.T, h *Host) follower {
+func follow(t *testing.T, h *inventory.Host) follower {
 	ctx, cancel := context.WithTimeout(t.Context(), 3*test.WaitLimit)
 	next, stop := iter.Pull2(h.Watch(ctx))
 	t.Cleanup(func() {
@@ -42,7 +45,7 @@ func follow(t *testing.T, h *Host) follower {
 	return follower{t, next}
 }
 
-func (f follower) event() Event {
+func (f follower) event() inventory.Event {
 	f.t.Helper()
 	e, err, _ := f.next()
 	test.Check(f.t, err)
@@ -58,37 +61,41 @@ func (f follower) expect(want ...string) {
 	}
 }
 
-func summary(e Event) string {
+func summary(e inventory.Event) string {
 	text := fmt.Sprint(e.Type, " ", e.Device.Name)
 	switch e.Type {
-	case EventRenamed:
+	case inventory.EventRenamed:
 		text += " from " + e.OldName
-	case EventNetdev:
+	case inventory.EventNetdev:
 		text += fmt.Sprintf("/%d %s>%s", e.Port.Number, e.OldPort.Netdev, e.Port.Netdev)
-	case EventPortState:
+	case inventory.EventPortState:
 		text += fmt.Sprintf("/%d %v>%v", e.Port.Number, e.OldPort.State, e.Port.State)
 	}
 	return strings.TrimSpace(text)
 }
 
 func TestHandBuiltWatch(t *testing.T) {
-	a, b := roce(0, "a", "eth0"), roce(1, "b", "eth1")
-	h, k := fakeHost(t, Config{PollInterval: time.Millisecond, Filter: func(name string) bool { return name != "hidden" }}, a, b)
+	h, k := fakeHost(t, inventory.Config{PollInterval: time.Millisecond, Filter: func(name string) bool { return name != "hidden" }},
+		roce(0, "a", "eth0"), roce(1, "b", "eth1"))
+	b := k.Device("b")
 	f := follow(t, h)
 	f.expect("added a", "added b", "synced")
 
-	k.change(func() { k.devices, b.Name = []*fakeDevice{b, roce(2, "b", "eth2")}, "a" })
+	k.Device("a").Remove()
+	rename(t, k, b.Index(), "a")
+	k.AddDevice(roce(2, "b", "eth2"))
 	f.expect("removed a", "renamed a from b", "added b")
 
-	k.hook = failing("Port", 1)
-	b.ports[0].State, b.ports[0].NdevName = uint8(rdmanl.PortStateDown), ""
+	b.Fail(errDriver, rdmafake.QueryPort)
+	b.SetPortState(1, rdmanl.PortStateDown)
+	detachNetdev(h, "eth1")
 	e := f.event()
 	fails(t, e.Device.Err, errDriver)
 	test.Equal(t, "a failing device", fmt.Sprint(summary(e), " ", e.Device.Ports[0].State), "failing a ACTIVE")
-	k.hook = nil
+	b.Recover()
 	f.expect("recovered a", "netdev a/1 eth1>", "port_state a/1 ACTIVE>DOWN")
 
-	b.Name = "hidden"
+	rename(t, k, b.Index(), "hidden")
 	f.expect("removed a")
 
 	test.Check(t, h.Close())
@@ -101,42 +108,42 @@ func TestHandBuiltWatch(t *testing.T) {
 
 // Between two polls, the name "a" passes through three devices.
 func TestHandBuiltShortLivedDevice(t *testing.T) {
-	h, k := fakeHost(t, Config{}, roce(0, "a", "eth0"))
-	w := watcher{host: h, highest: -1}
-	_, err := w.poll(t.Context(), nil)
-	test.Check(t, err)
-	k.devices = []*fakeDevice{roce(2, "a", "eth0")}
-	events, err := w.poll(t.Context(), []rdmanl.Event{{DevIndex: 0, DevName: "a"}, {DevIndex: 1, DevName: "a"}, {DevIndex: 2, DevName: "a"}})
-	test.Check(t, err)
-	var got []string
-	for _, e := range events {
-		got = append(got, fmt.Sprint(e.Type, " ", e.Device.Index))
-	}
-	test.Equal(t, "events", got, []string{"removed 0", "added 1", "removed 1", "added 2"})
-	encoded, err := json.Marshal(events[1].Device)
-	test.Check(t, err)
-	test.Equal(t, "a device that was never read", string(encoded), `{"index":1,"name":"a"}`)
+	synctest.Test(t, func(t *testing.T) {
+		h, k := fakeHost(t, inventory.Config{}, roce(0, "a", "eth0"))
+		f := follow(t, h)
+		f.expect("added a", "synced")
+		for range 2 {
+			k.Device("a").Remove()
+			k.AddDevice(roce(0, "a", "eth0"))
+		}
+		events := []inventory.Event{f.event(), f.event(), f.event(), f.event()}
+		var got []string
+		for _, e := range events {
+			got = append(got, fmt.Sprint(e.Type, " ", e.Device.Index))
+		}
+		test.Equal(t, "events", got, []string{"removed 0", "added 1", "removed 1", "added 2"})
+		test.Equal(t, "a device that was never read", string(test.Must(json.Marshal(events[1].Device))(t)), `{"index":1,"name":"a"}`)
+	})
 }
 
 func TestHandBuiltWatchSurvivesIncompleteLists(t *testing.T) {
-	a := roce(0, "a", "eth0")
-	h, k := fakeHost(t, Config{PollInterval: time.Millisecond}, a)
+	h, k := fakeHost(t, inventory.Config{PollInterval: time.Millisecond}, roce(0, "a", "eth0"))
 	f := follow(t, h)
 	f.expect("added a", "synced")
 	var lists atomic.Int32
-	k.hook = func(op string, _ uint32) error {
-		if op == "Devices" && lists.Add(1) <= 2*listTries {
+	intercept(k, func(r request, _ uint32) error {
+		if r == listDevices && lists.Add(1) <= 2*inventory.ListTries {
 			return rdmanl.ErrIncomplete
 		}
 		return nil
-	}
-	a.Name = "b"
+	})
+	rename(t, k, 0, "b")
 	f.expect("renamed b from a")
 }
 
 // until skips events up to the one wanted, for changes that a poll can catch
 // half done.
-func (f follower) until(want string) Event {
+func (f follower) until(want string) inventory.Event {
 	f.t.Helper()
 	for {
 		if e := f.event(); summary(e) == want {
@@ -151,7 +158,7 @@ func TestWatch(t *testing.T) {
 	goroutines := runtime.NumGoroutine()
 	t.Cleanup(func() { settlesAtGoroutines(t, goroutines) })
 	name, renamed := dev.Name, dev.Name+"\xff\n"
-	h := openHost(t, Config{PollInterval: 20 * time.Millisecond, Filter: only(name, renamed)})
+	h := openHost(t, inventory.Config{PollInterval: 20 * time.Millisecond, Filter: only(name, renamed)})
 	f := follow(t, h)
 	f.expect("added "+name, "synced")
 
@@ -172,7 +179,7 @@ func TestWatch(t *testing.T) {
 
 	test.Check(t, conn.Rename(rdmanl.RenameReq{DevIndex: dev.Index, DevName: renamed}))
 	f.expect("renamed " + renamed + " from " + name)
-	test.Equal(t, "first node under an odd name", entry(t, snapshot(t, h), dev).Nodes[0].Kind, NodeUverbs)
+	test.Equal(t, "first node under an odd name", entry(t, snapshot(t, h), dev).Nodes[0].Kind, inventory.NodeUverbs)
 	test.Check(t, conn.DelLink(rdmanl.DelLinkReq{DevIndex: dev.Index}))
 	test.Equal(t, "index of the removed", f.until("removed "+strings.TrimSpace(renamed)).Device.Index, dev.Index)
 }
@@ -188,14 +195,14 @@ func announcedOnly() time.Duration {
 func TestWatchSeesWhatIsAnnounced(t *testing.T) {
 	dev := rdmatest.New(t)
 	conn, brief := guest.OpenConn(t), dev.Name+"_"
-	f := follow(t, openHost(t, Config{PollInterval: announcedOnly(), Filter: only(dev.Name, brief)}))
+	f := follow(t, openHost(t, inventory.Config{PollInterval: announcedOnly(), Filter: only(dev.Name, brief)}))
 	f.expect("added "+dev.Name, "synced")
 	test.Check(t, conn.DelLink(rdmanl.DelLinkReq{DevIndex: dev.Index}))
 	f.expect("removed " + dev.Name)
 
 	add := func(name string) uint32 {
 		test.Check(t, conn.NewLink(rdmanl.NewLinkReq{DevName: name, LinkType: "rxe", NdevName: dev.Netdev}))
-		found, err := openHost(t, Config{}).Find(t.Context(), name)
+		found, err := openHost(t, inventory.Config{}).Find(t.Context(), name)
 		test.Check(t, err)
 		return found[0].Index
 	}
@@ -212,20 +219,20 @@ func TestWatchSeesWhatIsAnnounced(t *testing.T) {
 func TestWatchConvergesAfterOverflow(t *testing.T) {
 	n := test.Scale(4, 64)
 	old := rdmatest.NewDevices(t, rdmatest.RXE, n)
-	h, conn := openHost(t, Config{PollInterval: announcedOnly()}), guest.OpenConn(t)
+	h, conn := openHost(t, inventory.Config{PollInterval: announcedOnly()}), guest.OpenConn(t)
 	f := follow(t, h)
 	known := make(map[uint32]string)
-	apply := func(e Event) bool {
+	apply := func(e inventory.Event) bool {
 		_, was := known[e.Device.Index]
-		if e.Type != EventSynced && was == (e.Type == EventAdded) {
+		if e.Type != inventory.EventSynced && was == (e.Type == inventory.EventAdded) {
 			t.Fatalf("%s does not follow from %v", summary(e), known)
 		}
-		if e.Type == EventRemoved {
+		if e.Type == inventory.EventRemoved {
 			delete(known, e.Device.Index)
-		} else if e.Type != EventSynced {
+		} else if e.Type != inventory.EventSynced {
 			known[e.Device.Index] = e.Device.Name
 		}
-		return e.Type != EventSynced
+		return e.Type != inventory.EventSynced
 	}
 	for apply(f.event()) {
 		continue
@@ -273,14 +280,14 @@ func shrinkMonitor(t *testing.T) (dropped func() bool) {
 }
 
 func TestHandBuiltSyncedWaitsForAWholeList(t *testing.T) {
-	h, k := fakeHost(t, Config{PollInterval: time.Millisecond}, roce(0, "a", "eth0"), roce(1, "b", "eth1"))
+	h, k := fakeHost(t, inventory.Config{PollInterval: time.Millisecond}, roce(0, "x", "eth0"), roce(1, "b", "eth1"))
 	// A list with a name twice is incomplete, and lacks the first of the two.
-	k.devices[0].Name = "b"
+	listAs(h, "x", "b")
 	f := follow(t, h)
 	f.expect("added b")
-	k.change(func() { k.devices[0].Name = "a" })
+	rename(t, k, 0, "a")
 	f.expect("added a", "synced")
-	k.change(func() { k.devices[0].Name = "c" })
+	rename(t, k, 0, "c")
 	f.expect("renamed c from a")
 	test.Check(t, h.Close())
 	_, err, _ := f.next()

@@ -1,0 +1,60 @@
+//go:build linux
+
+package inventory
+
+import "github.com/rdmanl/rdmanl"
+
+// Most tests are in package inventory_test, because rdmafake imports this package.
+// This is what they need beyond its API.
+
+type (
+	Kernel  = kernel
+	Monitor = monitor
+)
+
+const (
+	BurstTime = burstTime
+	ListTries = listTries
+)
+
+var (
+	ErrGone           = errGone
+	ErrTooManyUevents = errTooManyUevents
+	AsFailure         = asFailure
+)
+
+func DeviceError(name string, cause error) error {
+	return deviceError(listedDevice{Device: rdmanl.Device{Name: name}}, cause)
+}
+
+func TrafficOf(p Port) Traffic { return Traffic(p.reading().Traffic()) }
+
+func (h *Host) InInitialNamespace() bool { return h.home.isInitial() }
+
+// RemoveNetdevs makes h see no network interfaces. Each request about them gets err.
+func (h *Host) RemoveNetdevs(err error) { h.home.links = noNetdevs{err} }
+
+// WrapKernel makes h send its requests to the result of wrap. step is nil except in lists.
+func (h *Host) WrapKernel(wrap func(k Kernel, step func() error) Kernel) {
+	h.home.kernel = wrappedKernel{wrap(h.home.kernel, nil), h.home.kernel, wrap}
+}
+
+type wrappedKernel struct {
+	kernel
+	inner kernel
+	wrap  func(kernel, stepFunc) kernel
+}
+
+func (k wrappedKernel) withStep(step stepFunc) kernel { return k.wrap(k.inner.withStep(step), step) }
+
+// SetMonitors makes h call open for each monitor.
+func (h *Host) SetMonitors(open func() (Monitor, error)) {
+	h.home.kernel = monitoredKernel{h.home.kernel, open}
+}
+
+type monitoredKernel struct {
+	kernel
+	open func() (monitor, error)
+}
+
+func (k monitoredKernel) subscribe() (monitor, error) { return k.open() }
