@@ -263,16 +263,20 @@ func TestHandBuiltOwnersTimeout(t *testing.T) {
 	})
 }
 
-func TestHandBuiltCancelledOwnersStops(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var datagrams atomic.Int32
-		h, _ := hostWithObjects(t, inventory.Config{}, &objects{atEnd: slowPass(1000, func() { datagrams.Add(1) })})
-		ctx, cancel := context.WithCancel(t.Context())
-		time.AfterFunc(35*time.Millisecond, cancel)
-		fails(t, test.ErrOf(h.Owners(ctx)), context.Canceled)
-		time.Sleep(time.Minute)
-		test.Equal(t, "datagrams read", datagrams.Load(), 4)
-	})
+func TestHandBuiltCancelledListStops(t *testing.T) {
+	for _, name := range []string{"Owners", "QPs"} {
+		synctest.Test(t, func(t *testing.T) {
+			var datagrams atomic.Int32
+			o := busy()
+			o.atEnd = slowPass(1000, func() { datagrams.Add(1) })
+			h, _ := hostWithObjects(t, inventory.Config{}, o)
+			ctx, cancel := context.WithCancel(t.Context())
+			time.AfterFunc(35*time.Millisecond, cancel)
+			fails(t, test.ErrOf(callsOf("dev0", "eth0", "")[name](ctx, h)), context.Canceled)
+			time.Sleep(time.Minute)
+			test.Equal(t, "datagrams read by "+name, datagrams.Load(), 4)
+		})
+	}
 }
 
 func TestHandBuiltProcessExitsDuringOwners(t *testing.T) {
