@@ -28,7 +28,8 @@ func Example() {
 	config.Filter = func(name string) bool { return strings.HasPrefix(name, "mlx5_") }
 	host, err := inventory.Open(config)
 	if err != nil {
-		log.Fatal(err)
+		log.Print(err)
+		return
 	}
 	defer host.Close()
 
@@ -62,7 +63,8 @@ func ExampleHost_Find() {
 
 	host, err := inventory.Open(fake.Config()) // On a real host, pass nil.
 	if err != nil {
-		log.Fatal(err)
+		log.Print(err)
+		return
 	}
 	defer host.Close()
 
@@ -89,7 +91,8 @@ func ExampleHost_Owners() {
 
 	host, err := inventory.Open(fake.Config()) // On a real host, pass nil.
 	if err != nil {
-		log.Fatal(err)
+		log.Print(err)
+		return
 	}
 	defer host.Close()
 
@@ -119,7 +122,8 @@ func ExampleHost_QPs() {
 
 	host, err := inventory.Open(fake.Config()) // On a real host, pass nil.
 	if err != nil {
-		log.Fatal(err)
+		log.Print(err)
+		return
 	}
 	defer host.Close()
 
@@ -148,7 +152,8 @@ func ExampleHost_Watch() {
 
 	host, err := inventory.Open(fake.Config()) // On a real host, pass nil.
 	if err != nil {
-		log.Fatal(err)
+		log.Print(err)
+		return
 	}
 	defer host.Close()
 
@@ -187,7 +192,8 @@ func ExampleHost_WaitActive() {
 
 	host, err := inventory.Open(fake.Config()) // On a real host, pass nil.
 	if err != nil {
-		log.Fatal(err)
+		log.Print(err)
+		return
 	}
 	defer host.Close()
 
@@ -213,7 +219,8 @@ func ExampleHost_RoCEv2Index() {
 
 	host, err := inventory.Open(fake.Config()) // On a real host, pass nil.
 	if err != nil {
-		log.Fatal(err)
+		log.Print(err)
+		return
 	}
 	defer host.Close()
 
@@ -234,7 +241,8 @@ func ExampleHost_SetOptionalCounters() {
 
 	host, err := inventory.Open(fake.Config()) // On a real host, pass nil.
 	if err != nil {
-		log.Fatal(err)
+		log.Print(err)
+		return
 	}
 	defer host.Close()
 
