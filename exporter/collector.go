@@ -27,7 +27,7 @@ type Config struct {
 	// and procfs are. An omitted part has no series. With NetdevCounters, the
 	// counters that pass [inventory.IsRoCEHealthCounter] get series. With
 	// AllNamespaces, each series of a device also has the labels netns and pod_uid.
-	// The Collector always sets Transient.
+	// Unless NetNS is set, the Collector sets Transient.
 	Inventory inventory.Config
 
 	// Owners adds the QPs, MRs and registered bytes of each command, container
@@ -92,7 +92,8 @@ func newCollector(config Config, open func(*inventory.Config) (host, error)) (*C
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	config.Owners = config.Owners || config.QPStates
 	config.Inventory.Omit |= inventory.PartNodes // no metric shows them
-	config.Inventory.Transient = true
+	// A Collector with NetNS keeps its sockets, since its caller may drop the privilege to open them.
+	config.Inventory.Transient = config.Inventory.Transient || config.Inventory.NetNS == 0
 
 	h, err := open(&config.Inventory)
 	if err != nil {

@@ -24,10 +24,12 @@ type placement struct {
 	exclusive  bool
 	namespaces []procfs.NetNamespace
 	scanned    scanTime
+	missed     bool // a device was in a namespace that could not be found
 }
 
-func (p *placement) validFor(l *lister) bool {
-	return p != nil && p.seqnum != "" && p.seqnum == l.seqnum && p.exclusive == l.exclusive
+func (p *placement) validFor(l *lister, now scanTime) bool {
+	// A new process can lead to a namespace that was missed, and raises no uevent.
+	return p != nil && p.seqnum != "" && p.seqnum == l.seqnum && p.exclusive == l.exclusive && !(p.missed && p.scanned.outdatedAt(now))
 }
 
 // A scanTime says when procfs was scanned for the processes in each namespace.
@@ -50,7 +52,11 @@ type discovery struct {
 	added    map[uint64]bool       // the inodes of the namespaces whose devices have been added
 	occupied []procfs.NetNamespace // the namespaces that have devices
 	netNS    []*NetNS              // what the devices of each of occupied report as Device.NetNS
+	missed   bool                  // as in placement
 	err      error                 // the first failure
+	// denied is the first failure to look at a process or to open a namespace for lack of
+	// privilege. It matters only if a device may be behind it.
+	denied error
 }
 
 // addAllNamespaces adds the devices of every namespace. It scans procfs only if the
@@ -60,8 +66,9 @@ func (l *lister) addAllNamespaces(home *network) error {
 	now := scanTime{time.Now(), procfs.LastPID(l.host.config.ProcRoot)}
 	scanned := now
 	last := l.host.placement.Load()
-	if last.validFor(l) && d.addNamespaces(last.namespaces) {
-		scanned = last.scanned
+	remembered := last.validFor(l, now) && d.addNamespaces(last.namespaces) && d.denied == nil
+	if remembered {
+		scanned, d.missed = last.scanned, last.missed
 	} else {
 		d.scanAndAdd()
 	}
@@ -72,37 +79,44 @@ func (l *lister) addAllNamespaces(home *network) error {
 		d.updateOccupied(d.scan(procfs.Processes))
 		d.nameContainers()
 	}
+	if d.denied != nil && l.exclusive && !remembered && !l.accountedFor() {
+		d.err = cmp.Or(d.err, d.denied)
+	}
 	if d.err != nil {
 		l.host.placement.Store(nil)
 		return incompleteNamespaces(d.err)
 	}
-	l.host.placement.Store(&placement{l.seqnum, l.exclusive, d.occupied, scanned})
+	l.host.placement.Store(&placement{l.seqnum, l.exclusive, d.occupied, scanned, d.missed})
 	return nil
 }
 
 // scanAndAdd finds the namespaces afresh, and adds their devices.
 func (d *discovery) scanAndAdd() {
+	root := d.host.config.ProcRoot
+	if procfs.IsOfAContainer(root) {
+		d.err = errorOf(os.ErrPermission, "%s is a container's procfs", printable(root))
+	}
 	found := d.scan(procfs.Processes)
 	host := slices.IndexFunc(found, func(ns procfs.NetNamespace) bool { return ns.IsHost })
 	switch {
 	case host < 0:
-		d.fail(errorOf(os.ErrInvalid, "%s does not show PID 1, so it is not the host's procfs", printable(d.host.config.ProcRoot)))
+		d.err = cmp.Or(d.err, d.denied, errorOf(os.ErrInvalid, "%s does not show PID 1, so it is not the host's procfs", printable(root)))
 		_, err := d.add(d.home, nil)
 		d.fail(err)
 	case !d.exclusive:
 		// In shared mode every namespace has every device, but only the host's has all
 		// their netdevs and counters.
+		d.denied = nil
 		d.addNamespaces(found[host : host+1])
+		d.err = cmp.Or(d.err, d.denied)
 	default:
 		d.uverbsNodes() // This reads the nodes now, because unlisted needs them from before the list.
 		d.addNamespaces(found)
 		d.updateOccupied(found)
 		if d.unlisted() != nil {
-			d.addNamespaces(d.scan(procfs.ThreadsAndFiles))
+			d.addNamespaces(d.scan(procfs.Threads))
 		}
-		if missed, root := d.unlisted(), d.host.config.ProcRoot; missed != nil && procfs.IsOfAContainer(root) {
-			d.fail(errorOf(os.ErrPermission, "%s is in a network namespace that cannot be found, because %s is a container's procfs", printable(missed[0]), printable(root)))
-		}
+		d.missed = d.unlisted() != nil
 	}
 }
 
@@ -112,7 +126,13 @@ func (d *discovery) scan(depth procfs.Depth) []procfs.NetNamespace {
 	return found
 }
 
-func (d *discovery) fail(err error) { d.err = cmp.Or(d.err, err) }
+func (d *discovery) fail(err error) {
+	if errors.Is(err, os.ErrPermission) {
+		d.denied = cmp.Or(d.denied, err)
+	} else {
+		d.err = cmp.Or(d.err, err)
+	}
+}
 
 // addNamespaces adds the devices of each namespace, unless they have been added already.
 // It reports whether all the namespaces still exist.
@@ -183,7 +203,7 @@ func (d *discovery) nameContainers() (all bool) {
 		}
 		var err error
 		netNS.ContainerID, netNS.PodUID, err = d.occupied[i].Container()
-		d.fail(err)
+		d.err = cmp.Or(d.err, err)
 		all = all && netNS.ContainerID+netNS.PodUID != ""
 	}
 	return all
@@ -193,7 +213,7 @@ func (d *discovery) nameContainers() (all bool) {
 func incompleteNamespaces(cause error) error {
 	text := "not every network namespace could be read: " + cause.Error()
 	if errors.Is(cause, os.ErrPermission) {
-		text += " (reading them all needs CAP_SYS_ADMIN, CAP_SYS_PTRACE and the host's PID namespace, which is hostPID in Kubernetes; AppArmor or SELinux can forbid it)"
+		text += " (reading them all needs CAP_SYS_ADMIN, CAP_SYS_PTRACE and the host's PID namespace, which is hostPID in Kubernetes; AppArmor, SELinux or a directory's mode can forbid it)"
 	}
 	return &kindError{[]error{rdmanl.ErrIncomplete, asFailure(cause)}, text}
 }

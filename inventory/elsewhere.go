@@ -14,10 +14,10 @@ import (
 // It leaves out those that cannot be read. Only its first call reads sysfs.
 func (l *lister) uverbsNodes() map[string][]sysfs.NodeDir {
 	if l.nodeDirs == nil {
-		if found, _ := l.host.sysRoot.HasRDMA(); !found {
+		if found, _ := l.host.anySysfs().HasRDMA(); !found {
 			return nil
 		}
-		l.nodeDirs = sync.OnceValues(l.host.sysRoot.NodeDirs)
+		l.nodeDirs = sync.OnceValues(l.host.anySysfs().NodeDirs)
 	}
 	all, _ := l.nodeDirs()
 	uverbs := make(map[string][]sysfs.NodeDir)
@@ -51,4 +51,13 @@ func (l *lister) unlisted() (names []string) {
 	}
 	slices.Sort(names)
 	return names
+}
+
+// accountedFor reports whether the uverbs nodes show that every device has been listed.
+func (l *lister) accountedFor() bool {
+	if found, _ := l.host.anySysfs().HasUverbs(); !found || l.unlisted() != nil || l.nodeDirs == nil {
+		return false
+	}
+	_, err := l.nodeDirs()
+	return err == nil
 }

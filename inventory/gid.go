@@ -67,13 +67,14 @@ func (h *Host) RoCEv2Index(ctx context.Context, device string, port uint32, addr
 		if err != nil {
 			return 0, err
 		}
-		return chooseGID(slices.DeleteFunc(gids, func(g GID) bool { return g.Type != GIDTypeRoCEv2 }), addr, d.network.netdevs())
+		return chooseGID(slices.DeleteFunc(gids, func(g GID) bool { return g.Type != GIDTypeRoCEv2 }), addr, d.network)
 	})
 }
 
 // chooseGID returns the index of the GID for addr that a program should use. links has
 // the interfaces of that program's namespace.
-func chooseGID(gids []GID, addr netip.Addr, links netdevs) (int, error) {
+func chooseGID(gids []GID, addr netip.Addr, n *network) (int, error) {
+	links := n.netdevs()
 	zone := addr.Zone()
 	if zone != "" {
 		// The table has each netdev's main name, and also netdevs of other namespaces.
@@ -97,7 +98,7 @@ func chooseGID(gids []GID, addr netip.Addr, links netdevs) (int, error) {
 		return 0, errorOf(os.ErrNotExist, "no RoCE v2 GID for %s; %s", printable(addr.String()), listChoices("RoCE v2 addresses", others))
 	}
 	chosen, err := firstLocal(matches, links)
-	if err != nil {
+	if err != nil && !n.isInitial() { // The host can do without rtnetlink, since every netdev is its concern.
 		return 0, err
 	}
 	for _, g := range matches {
@@ -118,7 +119,7 @@ func firstLocal(gids []GID, links netdevs) (GID, error) {
 	for _, g := range gids {
 		addrs, err := links.Addrs(g.Netdev)
 		if err != nil {
-			return g, fmt.Errorf("several interfaces have the address; look up %s: %w", printable(g.Netdev), asFailure(err))
+			return gids[0], fmt.Errorf("several interfaces have the address; look up %s: %w", printable(g.Netdev), asFailure(err))
 		}
 		if slices.Contains(addrs, g.Addr.Unmap()) {
 			return g, nil

@@ -94,9 +94,10 @@ const (
 // that asking again neither waits for them nor piles up goroutines. The zero
 // Host behaves as a closed one.
 type Host struct {
-	config  Config
-	system  system
-	sysRoot sysfs.Root
+	config   Config
+	system   system
+	sysRoot  sysfs.Root
+	ownSysfs ownSysfs
 	// namespace is the one that Config.NetNS names, and home its sockets. home is nil
 	// in a transient Host.
 	namespace namespace
@@ -165,6 +166,7 @@ func (h *Host) connect() (err error) {
 		return err
 	}
 	h.opened.add(h.namespace)
+	h.checkSysRoot()
 	if h.config.Transient {
 		return nil
 	}

@@ -95,7 +95,7 @@ type lister struct {
 func (l *lister) run() error {
 	all := l.host.config.AllNamespaces
 	if l.withSysfs || all {
-		l.seqnum, _ = l.host.sysRoot.UeventSeqnum() // sysfsJoin.open meets the same error, and reports it.
+		l.seqnum, _ = l.host.anySysfs().UeventSeqnum() // sysfsJoin.open meets the same error, and reports it.
 	}
 	home, err := l.host.openHome(l.opened)
 	if err != nil {

@@ -13,11 +13,11 @@ import (
 	"syscall"
 	"testing"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/internal/rtnl"
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
@@ -116,13 +116,25 @@ func TestAllNamespacesFindsEachKindOfHolder(t *testing.T) {
 	first.Stop()
 	guest.Move(t, mounted.Index, mountPoint, "")
 
-	p := newPod(t) // Only a descriptor holds it.
+	// Only a thread leads to this one.
+	p := newPod(t)
 	inode := test.Must(p.ns.Stat())(t).Sys().(*syscall.Stat_t).Ino
 	guest.Move(t, opened.Index, p.path, "")
+	thread, leave := make(chan string), make(chan struct{})
+	var inside sync.WaitGroup
+	inside.Go(func() {
+		p.run(func() {
+			thread <- fmt.Sprintf("/proc/%d/task/%d/ns/net", os.Getpid(), unix.Gettid())
+			<-leave
+		})
+	})
+	defer inside.Wait()
+	defer close(leave)
+	threadPath := <-thread
 	for range 2 { // The second time, the Host remembers.
 		devices := snapshot(t, h)
 		test.Equal(t, "places", places(devices), []string{place(mounted.Name, first.Inode), place(opened.Name, inode)})
-		test.Equal(t, "paths", []string{devices[0].NetNS.Path, devices[1].NetNS.Path}, []string{mountPoint, p.path})
+		test.Equal(t, "paths", []string{devices[0].NetNS.Path, devices[1].NetNS.Path}, []string{mountPoint, threadPath})
 	}
 
 	// A runtime starts the sandbox after the device has moved. A later process is not the pod's.
@@ -133,18 +145,75 @@ func TestAllNamespacesFindsEachKindOfHolder(t *testing.T) {
 	test.Equal(t, "the pod", snapshot(t, h)[1].NetNS.PodUID, somePod)
 }
 
-// Only a socket holds the namespace, so no path leads there.
+// Only a descriptor holds the namespace, as another reader's does after a pod has ended.
 func TestAllNamespacesNamesWhatItCannotFind(t *testing.T) {
 	guest.ExclusiveMode(t)
-	card, p := adaptertest.NewCard(t, adaptertest.EFA), guest.NewPod(t)
-	guest.Move(t, card.Index, p.NetNS, "")
-	ns := test.Must(os.Open(p.NetNS))(t)
-	links := test.Must(rtnl.Open(int(ns.Fd())))(t)
-	defer links.Close()
-	test.Check(t, ns.Close())
-	p.Stop()
-	s := test.Must(openHost(t, inventory.Config{AllNamespaces: true}).Snapshot(t.Context()))(t)
+	card, p := adaptertest.NewCard(t, adaptertest.EFA), newPod(t)
+	guest.Move(t, card.Index, p.path, "")
+	h := openHost(t, inventory.Config{AllNamespaces: true})
+	s := test.Must(h.Snapshot(t.Context()))(t)
 	test.Equal(t, "devices, and elsewhere", fmt.Sprint(names(s.Devices), s.Elsewhere), "[] ["+card.Name+"]")
+
+	var process *guest.Pod
+	p.run(func() { process = guest.StartIdle(t, 0) })
+	test.Equal(t, "once a process is there", places(snapshot(t, h)), []string{place(card.Name, process.Inode)})
+}
+
+// Docker keeps such bind mounts in a directory that only root may enter.
+func TestAllNamespacesBehindAClosedDirectory(t *testing.T) {
+	if role() != "" {
+		err := test.ErrOf(openHost(t, inventory.Config{AllNamespaces: true}).Snapshot(t.Context()))
+		test.Equal(t, fmt.Sprint("incomplete, with the error ", err), errors.Is(err, rdmanl.ErrIncomplete), role() == "occupied")
+		return
+	}
+	guest.ExclusiveMode(t)
+	card, p, mountPoint := adaptertest.NewCard(t, adaptertest.EFA), guest.NewPod(t), filepath.Join(t.TempDir(), "closed", "netns")
+	test.Check(t, os.Mkdir(filepath.Dir(mountPoint), 0o700), os.WriteFile(mountPoint, nil, 0o600), unix.Mount(p.NetNS, mountPoint, "", unix.MS_BIND, ""))
+	t.Cleanup(func() { test.Check(t, unix.Unmount(mountPoint, unix.MNT_DETACH)) })
+	p.Stop()
+	user := syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}, AmbientCaps: []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_SYS_PTRACE}}
+	passes(t, again(t, "empty", user))
+	guest.Move(t, card.Index, mountPoint, "")
+	passes(t, again(t, "occupied", user))
+}
+
+// As under nsenter -t 1 -n from a pod, /sys stays the pod's.
+func TestCardOnTheHostWithAPodsSysfs(t *testing.T) {
+	for mode, set := range map[string]func(testing.TB){"shared": guest.Require, "exclusive": guest.ExclusiveMode} {
+		t.Run(mode, func(t *testing.T) {
+			set(t)
+			adaptertest.NewCard(t, adaptertest.MLX5InfiniBand)
+			want, got := snapshot(t, openHost(t, inventory.Config{}))[0], snapshot(t, openHost(t, inventory.Config{SysRoot: newPod(t).sysRoot}))[0]
+			test.Equal(t, "the card", whole(got), whole(want))
+			test.Equal(t, "its IPoIB interface", got.Ports[0].Netdev, want.Ports[0].Netdev)
+		})
+	}
+}
+
+func TestCardInAPodFromASandbox(t *testing.T) {
+	switch kind, path, _ := strings.Cut(role(), " "); kind {
+	case "filtered": // The filter kills the process at fsopen.
+		filter := []unix.SockFilter{
+			{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS}, {Code: unix.BPF_JMP | unix.BPF_JEQ, K: unix.SYS_FSOPEN, Jf: 1},
+			{Code: unix.BPF_RET, K: unix.SECCOMP_RET_KILL_PROCESS}, {Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW},
+		}
+		program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
+		_, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_TSYNC, uintptr(unsafe.Pointer(&program)))
+		test.Equal(t, "seccomp's errno", errno, 0)
+		test.Check(t, snapshot(t, openHost(t, inventory.Config{SysRoot: path}))[0].Err)
+		return
+	case "dropped":
+		ns := test.Must(os.Open(path))(t)
+		h := openHost(t, inventory.Config{NetNS: int(ns.Fd())})
+		test.Check(t, ns.Close(), syscall.Setuid(nobody))
+		test.Check(t, snapshot(t, h)[0].Err)
+		return
+	}
+	guest.ExclusiveMode(t)
+	card, p := adaptertest.NewCard(t, adaptertest.EFA), newPod(t)
+	guest.Move(t, card.Index, p.path, "")
+	passes(t, again(t, "dropped "+p.path, syscall.SysProcAttr{}))
+	p.run(func() { passes(t, again(t, "filtered "+p.sysRoot, syscall.SysProcAttr{})) })
 }
 
 func TestTwoCardsWithOneName(t *testing.T) {

@@ -67,9 +67,18 @@ func TestAllNamespacesFromAUserNamespace(t *testing.T) {
 }
 
 func TestAllNamespacesNeedsTheHostsProcfs(t *testing.T) {
+	if role() != "" {
+		test.Check(t, unix.Mount("proc", "/proc", "proc", 0, ""))
+		fails(t, test.ErrOf(openHost(t, inventory.Config{AllNamespaces: true}).Snapshot(t.Context())), os.ErrPermission, "hostPID")
+		return
+	}
 	guest.Require(t)
-	_, err := openHost(t, inventory.Config{AllNamespaces: true, ProcRoot: t.TempDir()}).Snapshot(t.Context())
-	fails(t, err, rdmanl.ErrIncomplete, "PID 1")
+	passes(t, again(t, "container", syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID, Unshareflags: syscall.CLONE_NEWNS}))
+	h := openHost(t, inventory.Config{AllNamespaces: true, ProcRoot: t.TempDir()})
+	fails(t, test.ErrOf(h.Snapshot(t.Context())), rdmanl.ErrIncomplete, "PID 1")
+	for _, err := range h.Watch(t.Context()) {
+		test.ErrorIs(t, "Watch", err, os.ErrInvalid)
+	}
 	test.ErrorIs(t, "with NetNS", test.ErrOf(inventory.Open(&inventory.Config{AllNamespaces: true, NetNS: 3})), os.ErrInvalid)
 }
 

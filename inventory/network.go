@@ -4,8 +4,6 @@ import (
 	"errors"
 	"io"
 	"sync"
-
-	"github.com/rdmanl/rdmanl/inventory/internal/sysfs"
 )
 
 // A network is what is open in one network namespace: RDMA netlink, rtnetlink and the
@@ -17,10 +15,9 @@ type network struct {
 	isInitial func() bool
 	closers
 
-	// Most calls need neither of these, so they are opened on first use.
+	// Most calls need no rtnetlink, so it is opened on first use.
 	mu    sync.Mutex
 	links netdevs
-	sysfs *sysfs.Root
 }
 
 // dialNetwork opens RDMA netlink in ns. Closing the network leaves ns open.
@@ -57,21 +54,6 @@ func (n *network) netdevs() netdevs {
 		return noNetdevs{err}
 	}
 	return links
-}
-
-// ownSysfs returns the sysfs that shows this namespace's devices and interfaces.
-func (n *network) ownSysfs() (sysfs.Root, error) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if n.sysfs == nil {
-		root, err := n.namespace.mountSysfs()
-		if err != nil {
-			return root, err
-		}
-		n.sysfs = &root
-		n.add(root)
-	}
-	return *n.sysfs, nil
 }
 
 // closers holds things that are closed together. A read that was abandoned can still

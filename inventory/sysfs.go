@@ -3,7 +3,6 @@ package inventory
 import (
 	"cmp"
 	"errors"
-	"os"
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/inventory/internal/sysfs"
@@ -32,9 +31,9 @@ type sysfsJoin struct {
 	// showsOthers reports whether root shows a device that is not in the list, which
 	// proves the same. It is nil unless mounting the namespace's own sysfs failed.
 	showsOthers func() (bool, error)
-	// netdevsRoot returns the sysfs that shows this namespace's network interfaces. It is
+	// netdevsRoot is the sysfs that shows this namespace's network interfaces. It is
 	// nil if root is to be used for those too.
-	netdevsRoot func() (sysfs.Root, error)
+	netdevsRoot *sysfs.Root
 }
 
 // A sysfsEntry is where sysfs has a device.
@@ -73,13 +72,7 @@ func (s *sysfsJoin) ipoib(step stepFunc, d rdmanl.Device, dir *sysfs.Device, por
 	if s.netdevsRoot == nil {
 		return dir.IPoIB(port)
 	}
-	root, err := s.netdevsRoot()
-	if errors.Is(err, os.ErrPermission) {
-		return dir.IPoIB(port) // An unprivileged container normally has its own sysfs at /sys.
-	} else if err != nil {
-		return nil, err
-	}
-	own := sysfsJoin{kernel: s.kernel, root: root, seqnum: s.seqnum}
+	own := sysfsJoin{kernel: s.kernel, root: *s.netdevsRoot, seqnum: s.seqnum}
 	e, err := own.open(step, d, false)
 	if e.dir == nil {
 		return nil, err

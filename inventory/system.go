@@ -53,7 +53,7 @@ func (s realSystem) namespace(fd int) (namespace, error) {
 	if err != nil {
 		return nil, hook.OpenError(err)
 	}
-	return realNamespace{dialer, s.procRoot}, nil
+	return realNamespace{dialer, s.procRoot, fd == 0}, nil
 }
 
 func (s realSystem) findNamespaces(depth procfs.Depth, step stepFunc) ([]procfs.NetNamespace, error) {
@@ -79,13 +79,14 @@ func (realSystem) missingCapabilities() (missing []string) {
 	return missing
 }
 
-func (realSystem) isSysfs(path string) bool        { return path == defaultSysRoot || sysfs.IsSysfs(path) }
+func (realSystem) isSysfs(path string) bool        { return sysfs.IsSysfs(path) }
 func (realSystem) coreLoaded() bool                { return procfs.MayHaveRDMANetlink("/proc") }
 func (realSystem) threadExists(thread uint32) bool { return procfs.ThreadExists(thread) }
 
 type realNamespace struct {
 	nlsock.Dialer
-	procRoot string
+	procRoot  string
+	isCallers bool // the caller named no namespace
 }
 
 // A borrowedDialer is one that a Conn uses, and leaves open when it is closed.
@@ -105,10 +106,13 @@ func (n realNamespace) dialRDMA() (kernel, error)     { return dialKernel(n.Dial
 func (n realNamespace) dialNetdevs() (netdevs, error) { return openNetdevs(n.Dialer) }
 
 func (n realNamespace) mountSysfs() (root sysfs.Root, err error) {
-	// Without the capability, do not even try: a seccomp filter such as systemd's
-	// kills a process that calls fsopen.
 	if !procfs.CapSysAdmin.Held() {
 		return root, errorOf(os.ErrPermission, "mounting it needs CAP_SYS_ADMIN")
+	}
+	// systemd's filters kill a process that calls fsopen. Only a caller that has asked
+	// for another namespace can be expected to allow for that.
+	if n.isCallers && procfs.HasSeccompFilter() {
+		return root, errorOf(os.ErrPermission, "this process has a seccomp filter, which might kill it for trying")
 	}
 	err = n.Enter(func() (err error) {
 		root, err = sysfs.Mount()

@@ -119,9 +119,9 @@ func (w *watcher) poll(ctx context.Context, registered []rdmanl.Event) ([]Event,
 	if listFailed(listErr) && (w.known == nil || !errors.Is(listErr, os.ErrDeadlineExceeded)) {
 		return nil, listErr
 	}
-	// EventSynced waits for a whole list, which never comes if the caller may not read
-	// some namespace.
-	if w.known == nil && errors.Is(listErr, os.ErrPermission) {
+	// EventSynced and EventRemoved wait for a whole list, which never comes if a namespace
+	// is out of the caller's reach.
+	if errors.Is(listErr, os.ErrPermission) || errors.Is(listErr, os.ErrInvalid) {
 		return nil, listErr
 	}
 

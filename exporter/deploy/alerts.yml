@@ -96,6 +96,14 @@ groups:
                     last_over_time(rdma_device_pci_info[1d])
                     and on (instance, device, netns) (rdma_device_info unless on (instance, device, netns) rdma_device_pci_info)
                   )
+                  # It may also have moved since its address was last read. Then its GUID tells.
+                  or (
+                    last_over_time(rdma_device_pci_info[1d])
+                    and on (instance, device, netns) (
+                      last_over_time(rdma_device_info{node_guid!=""}[1d])
+                      and on (instance, node_guid) (rdma_device_info unless on (instance, device, netns) rdma_device_pci_info)
+                    )
+                  )
                   or (
                     device:rdma_devices:moved and on (instance) rdma_device_elsewhere
                     unless on (instance, device, netns) last_over_time(rdma_device_card_info{sub_function!=""}[1d])

@@ -243,3 +243,14 @@ tests:
         exp_samples:
           - {labels: '{alertname="RDMAPortDown", device="d", netns="7"}', value: 1}
           - {labels: '{alertname="RDMALinkSlower", device="d", netns="8"}', value: 1}
+
+  - name: a card goes into a pod, and its address cannot be read there
+    input_series:
+      - {series: 'rdma_scrape_success{instance="a", collector="devices"}', values: 1x30}
+      - {series: 'rdma_netns_exclusive{instance="a"}', values: 1x30}
+      - {series: 'rdma_devices{instance="a"}', values: 1x30}
+      - {series: 'rdma_device_pci_info{instance="a", device="d", pci_address="3b"}', values: 1x2 stale}
+      - {series: 'rdma_device_info{instance="a", device="d", node_guid="01"}', values: 1x2 stale}
+      - {series: 'rdma_device_info{instance="a", device="d", node_guid="01", netns="7"}', values: _x3 1x27}
+    alert_rule_test:
+      - {alertname: RDMADeviceVanished, eval_time: 14m}

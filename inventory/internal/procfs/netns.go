@@ -35,9 +35,9 @@ const (
 	// Processes looks at each process's main thread, and at the bind mounts that the
 	// caller and PID 1 have. Every container runtime and `ip netns` leave one of those.
 	Processes Depth = iota
-	// ThreadsAndFiles also looks at each thread and each open file that the caller
-	// may see. That can be a hundred thousand links.
-	ThreadsAndFiles
+	// Threads also looks at every other thread. No depth looks at open files: two readers
+	// would find each other's descriptors, and keep a deleted pod's namespace alive for ever.
+	Threads
 )
 
 // NetNamespaces returns the network namespaces that the procfs at root shows. With an
@@ -62,9 +62,8 @@ func NetNamespaces(root string, depth Depth, step func() error) ([]NetNamespace,
 			ns := s.get(inode)
 			ns.Processes, ns.IsHost = append(ns.Processes, process), ns.IsHost || entry.Name() == "1"
 		}
-		if depth == ThreadsAndFiles {
-			s.addLinks(process+"/task", "/ns/net")
-			s.addLinks(process+"/fd", "")
+		if depth == Threads {
+			s.addThreads(process)
 		}
 	}
 	return s.found, s.err
@@ -113,12 +112,11 @@ func (s *scan) addMounts(process, prefix string) {
 	}
 }
 
-// addLinks adds the namespaces that the entries of dir lead to. It skips what it cannot
-// read: another user's open files would take CAP_DAC_READ_SEARCH.
-func (s *scan) addLinks(dir, suffix string) {
-	entries, _ := os.ReadDir(dir)
-	for _, entry := range entries {
-		path := dir + "/" + entry.Name() + suffix
+// addThreads skips what it cannot read, which namespaceOf has reported for the process.
+func (s *scan) addThreads(process string) {
+	threads, _ := os.ReadDir(process + "/task")
+	for _, thread := range threads {
+		path := process + "/task/" + thread.Name() + "/ns/net"
 		link, _ := os.Readlink(path)
 		s.addPath(link, path)
 	}

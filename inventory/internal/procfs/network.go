@@ -17,12 +17,18 @@ func InInitialNetwork(root string) bool {
 // loaded. Opening a socket to find out would load it.
 func MayHaveRDMANetlink(root string) bool {
 	const netlinkRDMA = "20"
-	// The table has a row for each netlink socket, the kernel's own included.
-	table, err := os.ReadFile(root + "/self/net/netlink")
-	for row := range strings.Lines(string(table)) {
-		if fields := strings.Fields(row); len(fields) > 1 && fields[1] == netlinkRDMA {
+	// The table has a row for each netlink socket, the kernel's own included. It takes
+	// several reads, and skips a row if any socket is closed between two of them.
+	for range 8 {
+		table, err := os.ReadFile(root + "/self/net/netlink")
+		if err != nil {
 			return true
 		}
+		for row := range strings.Lines(string(table)) {
+			if fields := strings.Fields(row); len(fields) > 1 && fields[1] == netlinkRDMA {
+				return true
+			}
+		}
 	}
-	return err != nil
+	return false
 }

@@ -24,4 +24,10 @@ func effectiveCapabilities() uint32 {
 	return sets[0].Effective
 }
 
+// HasSeccompFilter reports whether the calling thread's system calls are filtered.
+func HasSeccompFilter() bool {
+	mode, err := unix.PrctlRetInt(unix.PR_GET_SECCOMP, 0, 0, 0, 0)
+	return mode != 0 || err != nil
+}
+
 func inodeOf(info fs.FileInfo) uint64 { return info.Sys().(*syscall.Stat_t).Ino }

@@ -9,4 +9,7 @@ func ThreadExists(uint32) bool { return true }
 
 func effectiveCapabilities() uint32 { return 0 }
 
+// HasSeccompFilter reports false.
+func HasSeccompFilter() bool { return false }
+
 func inodeOf(fs.FileInfo) uint64 { return 0 }

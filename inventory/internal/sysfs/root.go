@@ -44,6 +44,19 @@ func (r Root) text(path string, none ...error) (string, error) {
 // HasRDMA reports whether r is a sysfs that has the class of RDMA devices.
 func (r Root) HasRDMA() (bool, error) { return inRoot(r, "class/infiniband", (*dir).exists) }
 
+// HasUverbs reports whether ib_uverbs is loaded.
+func (r Root) HasUverbs() (bool, error) { return inRoot(r, "class/infiniband_verbs", (*dir).exists) }
+
+// Is reports whether r is the same sysfs as one that comes from [At].
+func (r Root) Is(other Root) bool {
+	if r.mount == nil {
+		return r.path == other.path
+	}
+	a, errA := r.mount.Stat()
+	b, errB := os.Stat(other.path)
+	return errA == nil && errB == nil && os.SameFile(a, b)
+}
+
 // DeviceNames returns the names of the RDMA devices that r shows.
 func (r Root) DeviceNames() ([]string, error) { return inRoot(r, "class/infiniband", (*dir).list) }
 
