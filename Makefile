@@ -145,7 +145,7 @@ test-dist: tools
 		-exec '$(RDMAVM) -env RDMATEST_REQUIRE=1 -with runc,$(UNPACKED)' ./kube -unpacked $(UNPACKED) $(STRICT)
 
 soak: test-tools
-	RDMANL_SOAK=1 go test -count=1 -run 'TestModel|TestChurn' . ./internal/wholelist ./inventory/internal/counters
+	RDMANL_SOAK=1 go test -count=1 -run 'TestModel|TestChurn|TestRandomSnapshots' . ./rdmafake ./internal/wholelist ./inventory/internal/counters
 	$(MAKE) test-guests SOAK=1 TIMEOUT=60m
 	$(MAKE) -C exporter soak RDMAVM=$(RDMAVM)
 

@@ -21,16 +21,19 @@
 //     a card in switchdev mode show counters. A port that is down shows no rate. Older
 //     releases worked some of these out differently.
 //   - An Err keeps its kind and errno, and the same fields stay unread, but its text can
-//     differ. Without an errno it gets EIO, and a context's deadline becomes a hang.
+//     differ. Without an errno it gets EIO, and a context's deadline becomes a hang. What
+//     failed in sysfs fails in a netlink request instead, usually [rdmanl.Conn.Device].
 //   - Lists come in their usual order, and an empty map or list comes back as nil.
 //   - What one device says of a netdev or of rdma_cm holds for all that share it.
 //
-// A snapshot written by hand needs only the devices' names. If no device has an Index, or
-// no port of a device has a Number, they are numbered in order. A device without ports
-// gets one that is active, and a netdev or a namespace gets any number that it lacks. A
-// port that has Traffic and no counters gets counters to match. The link layer and subnet
-// of the first port follow from Protocol, and a device with several ports and neither
-// Protocol nor NodeType gets the protocol "roce" or "ib".
+// A snapshot written by hand needs only the devices' names. These gaps are filled in:
+//
+//   - If no device has an Index, or no port of a device a Number, they are numbered in order.
+//     A netdev without an index and a namespace without an inode get one.
+//   - A device without ports gets one that is active. A port with a Rate and no State is active.
+//   - A port with Traffic and no counters gets counters to match.
+//   - The first port's link layer follows from Protocol. A device with several ports and
+//     neither Protocol nor NodeType gets the protocol "roce" or "ib".
 //
 // # What is modelled
 //
@@ -42,12 +45,14 @@
 //
 // Any other request fails with [errors.ErrUnsupported]. So does one for what a snapshot
 // does not show: the CM IDs or SRQs of a device that has some, the totals of a device that
-// has no Resources, and a port's GIDs before [Device.SetGIDs].
+// has no Resources, and a port's GIDs before [Device.SetGIDs]. [inventory.Host.QPs] needs the
+// CM IDs, so on a device that has some it ends with that error.
 //
 // In results, the fields that a snapshot lacks are zero or nil: capability flags, keys,
 // sequence numbers, sizes and users of CQs and PDs, and the ABI and driver of a uverbs node.
 // The objects that Resources counts have no known owner. Every QP is an RC QP, in state
-// RTS unless [Device.AddOwner] says otherwise.
+// RTS unless [Device.AddOwner] says otherwise. Counters are listed by name, and a new link
+// has no objects, standard counters or umad node.
 //
 // # Systems
 //

@@ -82,7 +82,7 @@ func (l listing) addHardwareCounters(dir string, counters map[string]uint64) {
 
 func (l listing) addIPoIB(dir string, p *machine.Port) {
 	l.file(dir+"/type", "32") // ARPHRD_INFINIBAND
-	l.file(dir+"/dev_port", fmt.Sprint(int64(p.Info.Number)-1))
+	l.file(dir+"/dev_port", fmt.Sprint(p.Info.Number-1))
 	l.file(dir+"/ifindex", fmt.Sprint(p.Netdev.Index))
 	l.file(dir+"/iflink", fmt.Sprint(p.Netdev.Index))
 }

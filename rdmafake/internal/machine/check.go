@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"regexp"
@@ -73,7 +74,9 @@ func (c *checker) netNS(path string, m *Machine, info *inventory.NetNS) {
 	}
 	c.container(path, info.PodUID, info.ContainerID)
 	if ns := m.findNetNS(info); ns != nil && info.Inode != 0 {
-		c.require(*info == ns.Info || *info == inventory.NetNS{Inode: info.Inode}, path, "the namespace with inode %d is already described as %+v", info.Inode, ns.Info)
+		described := ns.Info
+		described.Path = cmp.Or(described.Path, info.Path) // Without one, a snapshot shows the fake's own file.
+		c.require(*info == described || *info == inventory.NetNS{Inode: info.Inode}, path, "the namespace with inode %d is already described as %+v", info.Inode, ns.Info)
 	}
 }
 
@@ -153,7 +156,6 @@ func (c *checker) port(path, protocol string, p inventory.Port) {
 	c.require(p.Width == 0 || p.Rate != nil, path+".Width", "it needs a Rate")
 	c.require(speedPattern.MatchString(p.Speed), path+".Speed", "%q is not a name like NDR", p.Speed)
 	c.require(p.Speed == "" || p.Width != 0, path+".Speed", "it needs a Width")
-	c.require(p.State != rdmanl.PortStateNop || p.Rate == nil, path+".State", "a port with a Rate needs a state")
 	c.counters(path+".Counters", p.Counters)
 	c.counters(path+".StandardCounters", p.StandardCounters)
 	c.require(len(p.NetdevCounters) == 0 || p.Netdev != "" && !isIB, path+".NetdevCounters", "only an Ethernet port with a Netdev has them")

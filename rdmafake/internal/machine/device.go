@@ -30,7 +30,7 @@ type Device struct {
 	parent   *Device // nil if the parent is not on the Machine
 	holdings []*Holding
 	nextID   map[Kind]uint32
-	faults   map[faultKey]fault
+	faults   map[faultKey]error
 }
 
 // A Port is a port of a Device.
@@ -110,12 +110,20 @@ func (d *Device) ParentName() string {
 
 // Add gives a device the next index and registers it.
 func (m *Machine) Add(info inventory.Device) (*Device, error) {
-	if m.nextIndex > math.MaxUint32 {
+	if !m.hasIndexLeft() {
 		return nil, errors.New("no index is left for another device")
 	}
 	info.Index = uint32(m.nextIndex)
-	return m.load("Device", info)
+	d, err := m.prepare("Device", info)
+	if err != nil {
+		return nil, err
+	}
+	m.numberNetdevs()
+	m.register(d)
+	return d, nil
 }
+
+func (m *Machine) hasIndexLeft() bool { return m.nextIndex <= math.MaxUint32 }
 
 // register follows ib_device_notify_register.
 func (m *Machine) register(d *Device) {

@@ -30,9 +30,6 @@ type faultKey struct {
 	port  uint32
 }
 
-// A fault is a syscall.Errno, ErrHung or ErrMalformed.
-type fault = error
-
 var (
 	// ErrHung says that a driver does not answer. See [Machine.Read].
 	ErrHung = errors.New("the driver hangs")
@@ -40,7 +37,7 @@ var (
 	ErrMalformed = errors.New("the answer is malformed")
 )
 
-// Ask returns the fault that a query meets, or nil.
+// Ask returns the fault that a query meets: an errno, ErrHung, ErrMalformed or nil.
 func (d *Device) Ask(query Query, port uint32) error {
 	if err := d.faults[faultKey{query, AllPorts}]; err != nil {
 		return err
@@ -49,7 +46,7 @@ func (d *Device) Ask(query Query, port uint32) error {
 }
 
 // Inject makes the given queries meet a fault, or all three of the exported ones.
-func (d *Device) Inject(err fault, queries []Query) error {
+func (d *Device) Inject(err error, queries []Query) error {
 	if errno := syscall.Errno(0); errors.As(err, &errno) && !isErrno(errno) {
 		return fmt.Errorf("%d is not an errno", uint64(errno))
 	}

@@ -37,6 +37,8 @@ func (m *Machine) NewLink(ns *NetNS, name, linkType, netdev string) error {
 		return syscall.EEXIST
 	case m.ByName(m.Initial(), name) != nil:
 		return syscall.ENFILE
+	case !m.hasIndexLeft():
+		return syscall.EBUSY
 	}
 	// The drivers make the GUID from the netdev's MAC. This is the GUID of a local one.
 	guid := rdmanl.GUID(0x000000fffe000000 | uint64(n.Index)&0xffffff)

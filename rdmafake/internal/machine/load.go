@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 
 	"github.com/rdmanl/rdmanl"
@@ -48,7 +47,7 @@ func (m *Machine) addElsewhere(path, name string) error {
 	var c checker
 	c.require(m.Exclusive, path, "no device is hidden unless Exclusive is true")
 	c.name(path, name, maxName)
-	c.require(m.nextIndex <= math.MaxUint32, path, "no index is left for it")
+	c.require(m.hasIndexLeft(), path, "no index is left for it")
 	if c.err != nil {
 		return c.err
 	}
@@ -56,17 +55,6 @@ func (m *Machine) addElsewhere(path, name string) error {
 	ns.Hidden = true
 	m.register(m.build(complete(inventory.Device{Index: uint32(m.nextIndex), Name: name, Nodes: []inventory.Node{m.freeUverbs()}}), ns))
 	return nil
-}
-
-// load adds one device to a running Machine.
-func (m *Machine) load(path string, info inventory.Device) (*Device, error) {
-	d, err := m.prepare(path, info)
-	if err != nil {
-		return nil, err
-	}
-	m.numberNetdevs()
-	m.register(d)
-	return d, nil
 }
 
 // prepare returns a device that is ready to be registered. With an error it has changed nothing.
@@ -93,6 +81,9 @@ func complete(d inventory.Device) inventory.Device {
 		p := &d.Ports[i]
 		if unnumbered {
 			p.Number = uint32(i + 1)
+		}
+		if p.Rate != nil {
+			p.State = cmp.Or(p.State, rdmanl.PortStateActive)
 		}
 		if p.Subnet != nil {
 			p.LinkLayer = cmp.Or(p.LinkLayer, inventory.LinkLayerInfiniBand)
@@ -133,7 +124,7 @@ func trafficCounters(t inventory.Traffic) (counters map[string]uint64) {
 func (m *Machine) build(info inventory.Device, ns *NetNS) *Device {
 	d := &Device{
 		Info: info, NetNS: ns, parent: m.ByName(ns, info.Parent),
-		Objects: make(map[Kind][]Run), nextID: make(map[Kind]uint32), faults: make(map[faultKey]fault),
+		Objects: make(map[Kind][]Run), nextID: make(map[Kind]uint32), faults: make(map[faultKey]error),
 	}
 	d.Info.NetNS, d.Info.Ports, d.Info.Err, d.Info.Nodes = nil, nil, nil, nil
 	d.Info.Counters, d.Info.Resources = maps.Clone(info.Counters), maps.Clone(info.Resources)

@@ -21,7 +21,7 @@ type Netdev struct {
 // IsIPoIB reports whether a port's netdev is an IPoIB interface, which only sysfs ties
 // to the port.
 func (d *Device) IsIPoIB(p *Port) bool {
-	return p.Info.LinkLayer == inventory.LinkLayerInfiniBand && d.Info.PCI != nil && d.Info.Parent == ""
+	return p.Info.LinkLayer == inventory.LinkLayerInfiniBand && d.Info.PCI != nil && d.Info.Parent == "" && p.Info.Number > 0
 }
 
 // AttachedNetdev returns the netdev that netlink names for a port in a namespace, or nil.

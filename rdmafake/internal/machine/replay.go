@@ -53,16 +53,16 @@ func errnoOf(err error) syscall.Errno {
 // replay gives d the faults that explain info.Err. unread holds the numbers of the
 // ports that info lacks.
 func (d *Device) replay(info inventory.Device, unread []uint32, exclusive bool) {
-	inject := func(query Query, err fault) { d.faults[faultKey{query, AllPorts}] = err }
+	inject := func(query Query, err error) { d.faults[faultKey{query, AllPorts}] = err }
 	// Inventory asks for the device once more when it has read all the rest. So that
 	// request can stand in for a failure in sysfs, which plain files cannot imitate.
-	failLast := func(err fault) {
+	failLast := func(err error) {
 		inject(QueryDevice, err)
 		for _, p := range d.Ports {
 			p.HasCounters = true // Or the diagnosis of their absence would meet the fault.
 		}
 	}
-	var portFault fault = errnoOf(info.Err)
+	var portFault error = errnoOf(info.Err)
 	switch {
 	case errors.Is(info.Err, os.ErrDeadlineExceeded), errors.Is(info.Err, context.DeadlineExceeded):
 		if len(info.Ports) == 0 {
@@ -84,9 +84,9 @@ func (d *Device) replay(info inventory.Device, unread []uint32, exclusive bool) 
 		failLast(ErrMalformed)
 	case errors.Is(info.Err, rdmanl.ErrIncomplete):
 		inject(QueryQPCountersEnd, portFault)
-	case errors.Is(portFault, syscall.EINVAL) && len(unread) == 0:
+	case errors.Is(portFault, syscall.EINVAL):
 		// For the device itself, EINVAL would mean that it is gone.
-		if !d.failCounters(info, 0) {
+		if !d.failCounters(info, 0) && len(unread) == 0 {
 			inject(QueryQPCounters, syscall.EINVAL)
 		}
 	case len(unread) == 0:

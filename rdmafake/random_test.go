@@ -1,0 +1,230 @@
+package rdmafake_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"syscall"
+	"testing"
+	"testing/synctest"
+
+	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/hook"
+	"github.com/rdmanl/rdmanl/internal/nldev"
+	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/inventory"
+	"github.com/rdmanl/rdmanl/rdmafake"
+)
+
+// TestRandomSnapshots reads each random host back. Then it breaks some devices, and checks
+// that the snapshot of that comes back too, after passing through JSON.
+func TestRandomSnapshots(t *testing.T) {
+	for seed := range test.Scale[uint64](60, 3000) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			g := generator{Rand: rand.New(rand.NewPCG(seed, 0))}
+			want := g.snapshot()
+			var broken *inventory.Snapshot
+			synctest.Test(t, func(t *testing.T) {
+				k := rdmafake.New(t, want)
+				test.Equal(t, "snapshot", snapshotOf(t, k.Config()), want, alike, cmpopts.IgnoreFields(inventory.Port{}, "Traffic"))
+				g.breakDevices(k, want.Devices)
+				broken = throughJSON(t, snapshotOf(t, k.Config()))
+			})
+			test.Equal(t, "snapshot with errors", imitate(t, broken), broken, alike)
+		})
+	}
+}
+
+type generator struct {
+	*rand.Rand
+	last uint32 // makes names and numbers distinct
+}
+
+func (g *generator) chance() bool { return g.IntN(2) == 0 }
+
+func (g *generator) next() uint32 {
+	g.last += 1 + g.Uint32N(3)
+	return g.last
+}
+
+func oneOf[T any](g *generator, choices ...T) T { return choices[g.IntN(len(choices))] }
+
+// counters returns some of the named counters, or nil.
+func (g *generator) counters(names ...string) (counters map[string]uint64) {
+	if g.chance() {
+		counters = map[string]uint64{names[0]: g.Uint64()}
+		for _, name := range names[1:] {
+			if g.chance() {
+				counters[name] = g.Uint64() >> g.IntN(65)
+			}
+		}
+	}
+	return counters
+}
+
+func (g *generator) snapshot() *inventory.Snapshot {
+	s := &inventory.Snapshot{Exclusive: g.chance(), Devices: []inventory.Device{}}
+	namespaces := []*inventory.NetNS{nil}
+	if s.Exclusive && g.chance() {
+		namespaces = append(namespaces, &inventory.NetNS{Inode: 4026532001, Path: "/run/netns/a b"},
+			&inventory.NetNS{Inode: 4026532002, Path: "/proc/77/ns/net", PodUID: somePod, ContainerID: oneOf(g, someContainer, "", "web")})
+	}
+	withRDMACM := g.chance()
+	for range g.IntN(5) {
+		d := g.device(oneOf(g, namespaces...))
+		if len(s.Devices) > 0 {
+			// A device of another namespace can have the same name, and one of the same can be its parent.
+			if other := s.Devices[0]; other.NetNS == d.NetNS && len(d.Ports) == 1 && d.Protocol == "" {
+				d.Parent = other.Name
+			} else if other.NetNS != d.NetNS && len(s.Devices) == 1 {
+				d.Name = other.Name
+			}
+		}
+		if withRDMACM {
+			d.Nodes = append(d.Nodes, inventory.Node{Kind: inventory.NodeRDMACM, Path: "/dev/infiniband/rdma_cm", Major: 10, Minor: 122})
+		}
+		s.Devices = append(s.Devices, d)
+	}
+	if s.Exclusive && g.chance() {
+		s.Elsewhere = []string{"away", "away", "far/away"}[g.IntN(3):]
+	}
+	return s
+}
+
+func (g *generator) device(ns *inventory.NetNS) inventory.Device {
+	index := g.next()
+	d := inventory.Device{
+		Index: index, Name: fmt.Sprint(oneOf(g, "mlx5_", "ports", " %s\n", "ü\x1b["), index), NetNS: ns,
+		NodeType: oneOf(g, rdmanl.NodeTypeCA, rdmanl.NodeTypeRNIC, rdmanl.NodeTypeUnspecified, rdmanl.NodeTypeSwitch),
+		Protocol: oneOf(g, "", "ib", "opa", "roce", "iw"), Firmware: oneOf(g, "", "1.2 (3)"),
+		NodeGUID: rdmanl.GUID(oneOf(g, 0, g.Uint64())), SysImageGUID: rdmanl.GUID(g.Uint64()),
+		BoardID: oneOf(g, "", "MT_1"), AdapterType: oneOf(g, "", "MT4129"), NodeDescription: oneOf(g, "", "a host\n"),
+		SubFunction: oneOf(g, "", "", "mlx5_core.sf.4"), PCI: g.pci(), Counters: g.counters("cmds_err", "tx_bytes", "rx_pkts"),
+	}
+	if g.chance() {
+		d.Resources = map[string]inventory.Resource{
+			"qp": {Used: g.Uint64N(1 << 20), Limit: oneOf(g, nil, test.Ptr(g.Uint64()|1))}, "pd": {Used: g.Uint64N(3)},
+			oneOf(g, "cm_id", "srq", "comp_cntr"): {Used: g.Uint64()},
+		}
+	}
+	d.Nodes = []inventory.Node{{Kind: inventory.NodeUverbs, Path: fmt.Sprint("/dev/infiniband/uverbs", index), Major: 231, Minor: g.Uint32N(1 << 20)}}
+	numbers := []uint32{1, 2, 3}[:1+g.IntN(3)]
+	if d.NodeType == rdmanl.NodeTypeSwitch {
+		numbers = []uint32{0}
+	} else if g.chance() {
+		for _, kind := range []inventory.NodeKind{inventory.NodeISSM, inventory.NodeUMAD} {
+			d.Nodes = append(d.Nodes, inventory.Node{Kind: kind, Path: fmt.Sprint("/dev/infiniband/", kind, index), Major: 231, Minor: g.next(), Port: 1})
+		}
+	}
+	for _, number := range numbers {
+		d.Ports = append(d.Ports, g.port(d, number))
+	}
+	if d.Protocol == "" && len(d.Ports) > 1 {
+		asSwitchdev(d.Ports)
+	}
+	return d
+}
+
+func (g *generator) pci() *inventory.PCI {
+	pci := &inventory.PCI{
+		Address: oneOf(g, "0000:3b:00.0", "10000:01:1f.7"), VendorID: oneOf(g, "", "15b3"), DeviceID: oneOf(g, "", "00ba"),
+		Driver: oneOf(g, "", "mlx5_core"), NUMANode: oneOf(g, nil, test.Ptr(0), test.Ptr(3)),
+	}
+	if pci.VF = g.chance(); pci.VF {
+		pci.PFAddress = "0000:3a:00.0"
+	} else {
+		pci.LinkSpeed, pci.MaxLinkSpeed, pci.LinkWidth, pci.MaxLinkWidth = oneOf[uint64](g, 0, 2.5e9), 32e9, g.IntN(33), 16
+	}
+	return oneOf(g, nil, pci, pci)
+}
+
+func (g *generator) port(d inventory.Device, number uint32) inventory.Port {
+	p := inventory.Port{
+		Number: number, State: rdmanl.PortState(g.IntN(6)), PhysState: rdmanl.PhysState(g.IntN(8)),
+		LinkLayer:        oneOf(g, "", inventory.LinkLayerEthernet, inventory.LinkLayerInfiniBand),
+		Counters:         g.counters("out_of_buffer", "RNR sent", "cc_rx_ce_pkts", "rx_bytes"),
+		StandardCounters: g.counters("port_xmit_data", "port_rcv_packets", "link_downed"),
+	}
+	switch {
+	case number > 1 || d.Protocol == "":
+	case d.Protocol == "ib" || d.Protocol == "opa":
+		p.LinkLayer = inventory.LinkLayerInfiniBand
+	default:
+		p.LinkLayer = inventory.LinkLayerEthernet
+	}
+	if p.LinkLayer == inventory.LinkLayerInfiniBand {
+		p.Subnet = &inventory.Subnet{Prefix: 0xfe80 << 48, LID: g.Uint32N(3), SMLID: g.Uint32(), LMC: uint8(g.IntN(8))}
+	}
+	if p.State > rdmanl.PortStateDown && g.chance() {
+		p.Rate = test.Ptr(1 + g.Uint64N(1e13))
+		if p.Width = g.IntN(3); p.Width > 0 {
+			p.Speed = oneOf(g, "", "FDR10")
+		}
+	}
+	if g.chance() {
+		p.NetdevIndex = g.next()
+		if p.Netdev = fmt.Sprint("net.", p.NetdevIndex); p.LinkLayer == inventory.LinkLayerEthernet {
+			p.NetdevCounters = g.counters("rx_prio3_pause", "a/b")
+		}
+	}
+	for p.Counters != nil && g.chance() {
+		c := inventory.QPCounter{ID: g.next(), Auto: g.chance(), QPs: oneOf(g, nil, []uint32{g.next(), g.next()}), Counters: g.counters("out_of_buffer")}
+		if c.Auto {
+			c.QPType, c.ThreadID = oneOf(g, nil, test.Ptr(rdmanl.QPTypeUD)), g.Uint32N(3)
+		}
+		p.QPCounters = append(p.QPCounters, c)
+	}
+	return p
+}
+
+// asSwitchdev makes the first port the one in use that has the standard counters.
+func asSwitchdev(ports []inventory.Port) {
+	ports[0].State = rdmanl.PortStateActive
+	for i := range ports[1:] {
+		p := &ports[1+i]
+		p.StandardCounters = nil
+		if p.LinkLayer == inventory.LinkLayerInfiniBand {
+			p.Netdev, p.NetdevIndex = "", 0
+		}
+		if p.Unused = p.State == rdmanl.PortStateDown && p.Netdev == ""; p.Unused {
+			p.Counters, p.QPCounters = nil, nil
+		}
+	}
+}
+
+func (g *generator) breakDevices(k *rdmafake.Kernel, devices []inventory.Device) {
+	type request struct {
+		command      uint16
+		device, port uint32
+	}
+	var refused []request
+	for _, d := range devices {
+		control := k.NetNS(d.NetNS).Device(d.Name)
+		query := oneOf(g, rdmafake.QueryPort, rdmafake.QueryCounters)
+		switch g.IntN(6) {
+		case 0:
+			control.Fail(oneOf(g, syscall.EIO, syscall.EINVAL, syscall.ENOENT), query)
+		case 1:
+			control.Hang(query)
+		case 2:
+			refused = append(refused, request{nldev.CmdPortGet, d.Index, oneOf(g, d.Ports...).Number})
+		case 3:
+			refused = append(refused, request{nldev.CmdResGet, d.Index, 0})
+		}
+	}
+	hook.Intercept(k, func(r hook.Request) error {
+		asked := request{command: r.Command}
+		if r.Port != nil {
+			asked.port = *r.Port
+		}
+		if r.Device == nil {
+			return nil
+		}
+		if asked.device = *r.Device; slices.Contains(refused, asked) {
+			return syscall.ENOMEM
+		}
+		return nil
+	})
+}

@@ -1,0 +1,223 @@
+package rdmafake_test
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"syscall"
+	"testing"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/inventory"
+	"github.com/rdmanl/rdmanl/rdmafake"
+)
+
+func TestPresets(t *testing.T) {
+	exclusive := rdmafake.GPUNode(2)
+	exclusive.Exclusive = true
+	for name, s := range map[string]*inventory.Snapshot{
+		"GPUNode": rdmafake.GPUNode(8), "EFA": rdmafake.EFA(4), "SRIOV": rdmafake.SRIOV(7), "no cards": rdmafake.GPUNode(-1),
+		// In exclusive mode inventory asks netlink whose each node is, and Chardev never gives an issm node.
+		"exclusive GPUNode": exclusive,
+	} {
+		t.Run(name, func(t *testing.T) { test.Equal(t, "snapshot", imitate(t, s), s, alike) })
+	}
+}
+
+func TestLargePresetsHaveDistinctAddressesAndNodes(t *testing.T) {
+	for _, s := range []*inventory.Snapshot{rdmafake.GPUNode(300), rdmafake.EFA(300), rdmafake.SRIOV(299)} {
+		test.Equal(t, "devices", len(test.Must(rdmafake.New(t, s).Conn().Devices())(t)), 300)
+		distinct := make(map[string]bool)
+		for _, d := range s.Devices {
+			distinct[d.PCI.Address] = true
+			for _, n := range d.Nodes {
+				distinct[fmt.Sprint(n.Major, ":", n.Minor)] = true
+			}
+		}
+		test.Equal(t, "addresses and nodes", len(distinct), 300*len(s.Devices[0].Nodes)+1)
+	}
+}
+
+func readReport(t *testing.T, path string) (s *inventory.Snapshot) {
+	t.Helper()
+	test.Check(t, json.Unmarshal(test.Must(os.ReadFile(path))(t), &s))
+	return s
+}
+
+// TestReports takes the output of `rdmanl show -json`.
+func TestReports(t *testing.T) {
+	paths := test.Must(filepath.Glob("testdata/reports/*.json"))(t)
+	for _, path := range append(paths, "../inventory/testdata/e97acda/show.json") {
+		t.Run(path, func(t *testing.T) {
+			want := readReport(t, path)
+			got := imitate(t, want)
+			for i, d := range want.Devices {
+				// The first release wrote no errno, so the fake's has nothing to be compared with.
+				if errno := syscall.Errno(0); i < len(got.Devices) && kindOf(d.Err) == "errno 0" && errors.As(got.Devices[i].Err, &errno) {
+					want.Devices[i].Err = errno
+				}
+			}
+			test.Equal(t, "snapshot", got, want, alike)
+		})
+	}
+}
+
+func TestErrnoComesFromTheTextOfAnOldError(t *testing.T) {
+	for text, want := range map[string]syscall.Errno{
+		"rdmanl: get device 0 port 2: " + syscall.ETIMEDOUT.Error():                                syscall.ETIMEDOUT,
+		"rdmanl: get counters of device 0 port 1: the driver failed to read its counters (see it)": syscall.EINVAL,
+		"something else": syscall.EIO,
+	} {
+		s := &inventory.Snapshot{Devices: []inventory.Device{{Name: "a", Ports: []inventory.Port{{Number: 1}}, Err: errors.New(text)}}}
+		got := imitate(t, s).Devices[0]
+		test.ErrorIs(t, text, got.Err, want)
+		test.Equal(t, text, got.Ports, s.Devices[0].Ports)
+	}
+}
+
+func TestEachKindOfErrorComesBack(t *testing.T) {
+	netlinkOnly := func(d *inventory.Device) {
+		*d = inventory.Device{Name: d.Name, Index: d.Index, NodeType: d.NodeType, Protocol: d.Protocol, Resources: d.Resources, Ports: d.Ports}
+		p := &d.Ports[0]
+		p.Rate, p.Width, p.Speed, p.StandardCounters, p.Traffic = nil, 0, "", nil, inventory.Traffic{}
+	}
+	whole := func(*inventory.Device) {}
+	for _, c := range []struct {
+		name, status string
+		unread       func(*inventory.Device)
+	}{
+		{"hung at once", `"error_kind": "hung"`, func(d *inventory.Device) { netlinkOnly(d); d.Ports, d.Resources = nil, nil }},
+		{"hung in sysfs", `"error_kind": "hung"`, netlinkOnly},
+		{"hung in ethtool", `"error_kind": "hung"`, whole},
+		{"gone", `"gone": true`, whole},
+		{"gone at once", `"gone": true`, func(d *inventory.Device) { d.Ports, d.Resources = nil, nil }},
+		{"malformed", `"error_kind": "malformed"`, whole},
+		{"incomplete", fmt.Sprintf(`"error_kind": "incomplete", "errno": %d`, syscall.EIO), whole},
+		{"a file", fmt.Sprintf(`"errno": %d`, syscall.EACCES), whole},
+		{"a standard counter", fmt.Sprintf(`"errno": %d`, syscall.EINVAL), whole},
+		{"counters", fmt.Sprintf(`"errno": %d`, syscall.EINVAL), func(d *inventory.Device) {
+			d.Ports[0].Counters, d.Ports[0].Traffic = nil, inventory.Traffic{}
+		}},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			var decoded inventory.Device
+			test.Check(t, json.Unmarshal([]byte(`{"error": "built by hand", `+c.status+`}`), &decoded))
+			s := rdmafake.SRIOV(1)
+			c.unread(&s.Devices[0])
+			s.Devices[0].Err = decoded.Err
+			test.Equal(t, "snapshot", imitate(t, s), s, alike)
+
+			k := rdmafake.New(t, s)
+			k.Device(s.Devices[0].Name).Recover()
+			test.Check(t, snapshotOf(t, k.Config()).Devices[0].Err)
+		})
+	}
+}
+
+func TestHandWrittenSnapshot(t *testing.T) {
+	sent := inventory.Traffic{TxBytes: test.Ptr[uint64](400)}
+	got := imitate(t, &inventory.Snapshot{Devices: []inventory.Device{
+		{Name: "bare"},
+		{Name: "two", Ports: []inventory.Port{{Netdev: "eth0", Traffic: sent}, {State: rdmanl.PortStateDown}}},
+		{Name: "a/\xff\n", Ports: []inventory.Port{{Netdev: "eth1", NetdevIndex: 2}}},
+		{Name: "fast", Ports: []inventory.Port{{Rate: test.Ptr[uint64](400e9)}}},
+	}})
+	test.Equal(t, "devices", got.Devices, []inventory.Device{
+		{Name: "bare", Ports: []inventory.Port{{Number: 1, State: rdmanl.PortStateActive, PhysState: rdmanl.PhysStateLinkUp}}},
+		{Index: 1, Name: "two", Protocol: "roce", Ports: []inventory.Port{
+			{Number: 1, LinkLayer: inventory.LinkLayerEthernet, Netdev: "eth0", NetdevIndex: 3, Traffic: sent, Counters: map[string]uint64{"tx_bytes": 400}},
+			{Number: 2, State: rdmanl.PortStateDown},
+		}},
+		{Index: 2, Name: "a/\xff\n", Ports: []inventory.Port{{Number: 1, Netdev: "eth1", NetdevIndex: 2}}},
+		{Index: 3, Name: "fast", Ports: []inventory.Port{{Number: 1, State: rdmanl.PortStateActive, Rate: test.Ptr[uint64](400e9)}}},
+	}, alike)
+}
+
+func TestEditedPresetGetsItsDerivedFields(t *testing.T) {
+	s := rdmafake.GPUNode(1)
+	s.Devices[0].Ports[0].StandardCounters["port_xmit_data"] = 100
+	s.Devices[0].Ports[0].State = rdmanl.PortStateDown
+	port := imitate(t, s).Devices[0].Ports[0]
+	test.Equal(t, "bytes sent", *port.Traffic.TxBytes, 400)
+	test.Equal(t, "rate", port.Rate, nil)
+}
+
+func TestFakeSharesNothingWithItsSnapshot(t *testing.T) {
+	s := rdmafake.EFA(1)
+	k := rdmafake.New(t, s)
+	k.Device("efa_0").SetCounter(0, "cmds_err", 1)
+	k.Device("efa_0").SetCounter(1, "rx_drops", 1)
+	k.Device("efa_0").AddOwner(inventory.Owner{PID: 5, QPs: 1})
+	test.Equal(t, "the caller's snapshot", s, rdmafake.EFA(1))
+
+	d := &s.Devices[0]
+	*d.PCI.NUMANode, *d.Resources["qp"].Limit, *d.Ports[0].Rate, d.Nodes[0].Minor = 9, 9, 9, 9
+	fresh, got := rdmafake.EFA(1).Devices[0], snapshotOf(t, k.Config()).Devices[0]
+	test.Equal(t, "the fake's device", []any{got.PCI, got.Resources["qp"].Limit, got.Ports[0].Rate, got.Nodes},
+		[]any{fresh.PCI, fresh.Resources["qp"].Limit, fresh.Ports[0].Rate, fresh.Nodes})
+}
+
+func TestNonsenseNamesItsField(t *testing.T) {
+	type device = inventory.Device
+	for _, c := range []struct {
+		field string
+		spoil func(*device)
+	}{
+		{"Name", func(d *device) { d.Name = "" }},
+		{"Name", func(d *device) { d.Name = "mlx5_0" }},
+		{"Name", func(d *device) { d.Name = "a\x00b" }},
+		{"Name", func(d *device) { d.Name = "../../x" }},
+		{"Name", func(d *device) { d.Name = someContainer }},
+		{"Index", func(d *device) { d.Index = 2 }},
+		{"NetNS", func(d *device) { d.NetNS = &inventory.NetNS{Inode: 5} }},
+		{"NetNS.PodUID", func(d *device) { d.NetNS = &inventory.NetNS{PodUID: "web"} }},
+		{"Protocol", func(d *device) { d.Protocol = "RoCE" }},
+		{"Parent", func(d *device) { d.Parent = d.Name }},
+		{"SubFunction", func(d *device) { d.SubFunction = "../sf" }},
+		{"PCI.Address", func(d *device) { d.PCI.Address = "../.." }},
+		{"PCI.VendorID", func(d *device) { d.PCI.VendorID = "0x15b3" }},
+		{"PCI.Driver", func(d *device) { d.PCI.Driver = "a/b" }},
+		{"PCI.NUMANode", func(d *device) { d.PCI.NUMANode = test.Ptr(-1) }},
+		{"PCI.PFAddress", func(d *device) { d.PCI.VF = true }},
+		{"PCI.PFAddress", func(d *device) { d.PCI.PFAddress = "0000:01:00.0" }},
+		{"PCI.VF", func(d *device) { d.PCI.VF, d.PCI.PFAddress = true, "0000:01:00.0" }},
+		{"PCI.LinkWidth", func(d *device) { d.PCI.LinkWidth = 64 }},
+		{"Nodes[0].Path", func(d *device) { d.Nodes[0].Path = "/dev/infiniband/uverbs0" }},
+		{"Nodes[0].Path", func(d *device) { d.Nodes[0].Path = "/dev/infiniband/../null" }},
+		{"Nodes[0].Kind", func(d *device) { d.Nodes[0].Kind = inventory.NodeUMAD }},
+		{"Nodes[3]", func(d *device) { d.Nodes[3].Minor++ }},
+		{`Resources["qp"].Used`, func(d *device) { d.Resources["qp"] = inventory.Resource{Used: 1 << 40} }},
+		{`Resources["qp"].Limit`, func(d *device) { d.Resources["qp"] = inventory.Resource{Limit: new(uint64)} }},
+		{`Counters["../x"]`, func(d *device) { d.Counters = map[string]uint64{"../x": 1} }},
+		{"Ports[0].Number", func(d *device) { d.Ports[0].Number = 2 }},
+		{"Ports[0].Number", func(d *device) { d.Ports[0].Number, d.Err = 1<<31, syscall.EIO }},
+		{"Ports[0].Number", func(d *device) { d.NodeType = rdmanl.NodeTypeSwitch }},
+		{"Ports[1].Number", func(d *device) { d.Ports = append(d.Ports, d.Ports[0]) }},
+		{"Ports[0].State", func(d *device) { d.Ports[0].State = 9 }},
+		{"Ports[0].LinkLayer", func(d *device) { d.Ports[0].LinkLayer = "InfiniBand" }},
+		{"Ports[0].LinkLayer", func(d *device) { d.Protocol = "roce" }},
+		{"Ports[0].Subnet", func(d *device) { d.Ports[0].LinkLayer = inventory.LinkLayerEthernet }},
+		{"Ports[0].Rate", func(d *device) { *d.Ports[0].Rate = 0 }},
+		{"Ports[0].Width", func(d *device) { d.Ports[0].Rate = nil }},
+		{"Ports[0].Speed", func(d *device) { d.Ports[0].Width = 0 }},
+		{"Ports[0].Netdev", func(d *device) { d.Ports[0].Netdev = "../x" }},
+		{"Ports[0].NetdevIndex", func(d *device) { d.Ports[0].Netdev = "ib0" }},
+		{"Ports[0].NetdevIndex", func(d *device) { d.Ports[0].Netdev = "" }},
+		{"Ports[0].NetdevCounters", func(d *device) { d.Ports[0].NetdevCounters = map[string]uint64{"x": 1} }},
+		{`Ports[0].Counters[""]`, func(d *device) { d.Ports[0].Counters[""] = 1 }},
+		{`Ports[0].StandardCounters[".."]`, func(d *device) { d.Ports[0].StandardCounters[".."] = 1 }},
+		{"Ports[0].QPCounters[1].ID", func(d *device) { d.Ports[0].QPCounters = make([]inventory.QPCounter, 2) }},
+		{"Ports[0].QPCounters[0].Auto", func(d *device) { d.Ports[0].QPCounters = []inventory.QPCounter{{ThreadID: 5}} }},
+		{"Ports[0].QPCounters[0].QPs[0]", func(d *device) { d.Ports[0].QPCounters = []inventory.QPCounter{{QPs: []uint32{1 << 24}}} }},
+	} {
+		s := rdmafake.GPUNode(4)
+		c.spoil(&s.Devices[3])
+		r := &fatalRecorder{T: t}
+		test.Contains(t, r.failureOf(func() { rdmafake.New(r, s) }), " Devices[3]."+c.field+": ")
+	}
+	r := &fatalRecorder{T: t}
+	test.Contains(t, r.failureOf(func() { rdmafake.New(r, &inventory.Snapshot{Elsewhere: []string{"a"}}) }), " Elsewhere[0]: ")
+}
