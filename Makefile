@@ -25,7 +25,7 @@ GUEST = $(RDMAVM) -env RDMATEST_REQUIRE=1 -env RDMANL_SOAK=$(SOAK) -timeout $(TI
 	-also-load 8021q,bonding,bridge,macvlan,ipvlan,vxlan \
 	-with $(RDMA),ip,rping,ibv_rc_pingpong
 KERNEL_TESTS := ./internal/test/kernel
-GUEST_PACKAGES := ./verbs ./rdmatest ./rdmafake ./inventory ./inventory/internal/netdev ./cmd/rdmanl
+GUEST_PACKAGES := ./verbs ./rdmatest ./inventory ./inventory/internal/netdev ./cmd/rdmanl
 # The program strict reads these tests' output, and fails if any was skipped.
 STRICT_TEST = go test -json -count=1 -vet=off -timeout $(TIMEOUT)
 STRICT = | $(BUILD)/strict
@@ -118,6 +118,8 @@ test-library-%: test-tools
 test-packages-%: test-tools
 	@echo "The other packages on Linux $*"
 	@$(STRICT_TEST) -tags $(TAGS_$*) -exec '$(GUEST) -kernel $* $(EXTRAS_$*)' $(GUEST_PACKAGES) $(STRICT)
+	@# The other tests of rdmafake ask the kernel nothing.
+	@$(if $(findstring adapter,$(TAGS_$*)),$(STRICT_TEST) -tags $(TAGS_$*) -run TestAdapter -exec '$(GUEST) -kernel $* $(EXTRAS_$*)' ./rdmafake $(STRICT))
 
 test-race: test-tools
 	$(STRICT_TEST) -race -tags $(TAGS_latest) -run '$(RACE_TESTS)' -exec '$(GUEST) $(EXTRAS_latest)' $(KERNEL_TESTS) ./verbs ./rdmatest ./inventory $(STRICT)

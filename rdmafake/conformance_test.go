@@ -249,10 +249,9 @@ func (s *session) monitor(conn *rdmanl.Conn) func(want ...rdmanl.Event) {
 	s.Cleanup(func() { test.Check(s, m.Close()) })
 	return func(want ...rdmanl.Event) {
 		s.Helper()
-		isRename := func(e rdmanl.Event) bool { return e.Type == rdmanl.EventRename }
-		if !s.hasRenameEvents() {
-			want = slices.DeleteFunc(want, isRename)
-		}
+		// The fake announces renames even if the kernel that it is compared with is too old to.
+		isIgnored := func(e rdmanl.Event) bool { return e.Type == rdmanl.EventRename && !s.hasRenameEvents() }
+		want = slices.DeleteFunc(want, isIgnored)
 		// Every event is queued before the change returns, so any that is not wanted is there too.
 		got := []rdmanl.Event{}
 		for {
@@ -265,8 +264,9 @@ func (s *session) monitor(conn *rdmanl.Conn) func(want ...rdmanl.Event) {
 			if errors.Is(err, os.ErrDeadlineExceeded) {
 				break
 			}
-			test.Check(s, err)
-			got = append(got, e)
+			if test.Check(s, err); !isIgnored(e) {
+				got = append(got, e)
+			}
 		}
 		test.Equal(s, "events", got, append([]rdmanl.Event{}, want...))
 	}

@@ -100,6 +100,13 @@ func TestSubDevices(t *testing.T) {
 	test.Equal(t, "devices", len(test.Must(conn.Devices())(t)), 0)
 }
 
+func TestCardTakesItsSoftwareDevicesAlong(t *testing.T) {
+	k := rdmafake.New(t, rdmafake.SRIOV(1))
+	test.Check(t, k.Conn().NewLink(rdmanl.NewLinkReq{DevName: "rxe0", LinkType: "rxe", NdevName: "eth2"}))
+	k.Device("mlx5_2").Remove()
+	test.Equal(t, "devices", namesOf(snapshotOf(t, k.Config()).Devices), []string{"mlx5_bond_0"})
+}
+
 func TestRemovalEndsAHang(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		k := rdmafake.New(t, rdmafake.EFA(1))

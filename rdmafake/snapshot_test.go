@@ -94,6 +94,7 @@ func TestEachKindOfErrorComesBack(t *testing.T) {
 		{"hung in ethtool", `"error_kind": "hung"`, whole},
 		{"gone", `"gone": true`, whole},
 		{"gone at once", `"gone": true`, func(d *inventory.Device) { d.Ports, d.Resources = nil, nil }},
+		{"resources", fmt.Sprintf(`"errno": %d`, syscall.ENOMEM), func(d *inventory.Device) { d.Resources = nil }},
 		{"malformed", `"error_kind": "malformed"`, whole},
 		{"incomplete", fmt.Sprintf(`"error_kind": "incomplete", "errno": %d`, syscall.EIO), whole},
 		{"a file", fmt.Sprintf(`"errno": %d`, syscall.EACCES), whole},

@@ -17,6 +17,7 @@ const (
 	QueryCounters
 	QueryQP
 	QueryDevice // the request for one device, which ends inventory's reading of it
+	QueryResources
 	QueryQPCounters
 	QueryQPCountersEnd // what follows the last QP counter of a list
 	QueryNetdevCounters

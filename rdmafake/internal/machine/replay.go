@@ -62,7 +62,7 @@ func (d *Device) replay(info inventory.Device, unread []uint32, exclusive bool) 
 			p.HasCounters = true // Or the diagnosis of their absence would meet the fault.
 		}
 	}
-	var portFault error = errnoOf(info.Err)
+	var fault error = errnoOf(info.Err)
 	switch {
 	case errors.Is(info.Err, os.ErrDeadlineExceeded), errors.Is(info.Err, context.DeadlineExceeded):
 		if len(info.Ports) == 0 {
@@ -77,23 +77,26 @@ func (d *Device) replay(info inventory.Device, unread []uint32, exclusive bool) 
 		}
 		failLast(ErrHung)
 	case errors.Is(info.Err, os.ErrNotExist):
-		portFault = syscall.EINVAL
+		fault = syscall.EINVAL
 		failLast(syscall.EINVAL)
 	case errors.Is(info.Err, rdmanl.ErrMalformed):
-		portFault = ErrMalformed
+		fault = ErrMalformed
 		failLast(ErrMalformed)
 	case errors.Is(info.Err, rdmanl.ErrIncomplete):
-		inject(QueryQPCountersEnd, portFault)
-	case errors.Is(portFault, syscall.EINVAL):
+		inject(QueryQPCountersEnd, fault)
+	case errors.Is(fault, syscall.EINVAL):
 		// For the device itself, EINVAL would mean that it is gone.
 		if !d.failCounters(info, 0) && len(unread) == 0 {
 			inject(QueryQPCounters, syscall.EINVAL)
 		}
-	case len(unread) == 0:
-		failLast(portFault)
+	case len(unread) > 0: // The ports' fault is the error.
+	case info.Resources == nil && !errors.Is(info.Err, errors.ErrUnsupported):
+		inject(QueryResources, fault)
+	default:
+		failLast(fault)
 	}
 	for _, number := range unread {
-		d.faults[faultKey{QueryPort, number}] = portFault
+		d.faults[faultKey{QueryPort, number}] = fault
 	}
 	if len(unread) > 0 {
 		d.failCounters(info, unread[0]) // Only the first error was kept.

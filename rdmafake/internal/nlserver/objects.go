@@ -18,6 +18,9 @@ var summaryOrder = []machine.Kind{machine.PDs, machine.CQs, machine.QPs, machine
 
 // getResources follows fill_res_info.
 func getResources(_ *request, d *machine.Device) ([]wire.Attr, error) {
+	if err := d.Ask(machine.QueryResources, machine.AllPorts); err != nil {
+		return nil, err
+	}
 	if d.Info.Resources == nil {
 		return nil, refusal{syscall.EOPNOTSUPP, "rdmafake: the snapshot gives this device no Resources"}
 	}
