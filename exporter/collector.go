@@ -52,13 +52,6 @@ type Config struct {
 	Logger *slog.Logger
 }
 
-// host is what this package uses of [inventory.Host].
-type host interface {
-	Snapshot(context.Context) (*inventory.Snapshot, error)
-	Owners(context.Context) ([]inventory.DeviceOwners, error)
-	Close() error
-}
-
 // A Collector is a [prometheus.Collector] that reads the kernel afresh at each
 // collection. A collection never fails as a whole: rdma_scrape_success and
 // rdma_device_scrape_success show what could not be read. It is safe for
@@ -66,7 +59,7 @@ type host interface {
 // faults start at zero.
 type Collector struct {
 	config          Config
-	host            host
+	host            *inventory.Host
 	devices, owners *source
 	faults          faultTotals
 }
@@ -80,10 +73,8 @@ type Collector struct {
 // [inventory.Config.AllNamespaces] need a privilege. If the caller lacks it, the error
 // matches [os.ErrPermission].
 func NewCollector(config *Config) (*Collector, error) {
-	return newCollector(*cmp.Or(config, &Config{}), func(c *inventory.Config) (host, error) { return inventory.Open(c) })
-}
-
-func newCollector(config Config, open func(*inventory.Config) (host, error)) (*Collector, error) {
+	c := &Collector{config: *cmp.Or(config, &Config{})}
+	config = &c.config // The caller's own stays as it is.
 	if config.OwnerLimit < 0 || config.Timeout < 0 {
 		return nil, fmt.Errorf("exporter: OwnerLimit and Timeout must not be negative: %w", os.ErrInvalid)
 	}
@@ -95,17 +86,12 @@ func newCollector(config Config, open func(*inventory.Config) (host, error)) (*C
 	// A Collector with NetNS keeps its sockets, since its caller may drop the privilege to open them.
 	config.Inventory.Transient = config.Inventory.Transient || config.Inventory.NetNS == 0
 
-	h, err := open(&config.Inventory)
-	if err != nil {
+	var err error
+	if c.host, err = inventory.Open(&config.Inventory); err != nil {
 		return nil, fmt.Errorf("exporter: %w", err)
 	}
-	c := &Collector{config: config, host: h}
-	c.devices = &source{name: "devices", logger: config.Logger, read: func(ctx context.Context, out sink) ([]deviceStatus, error) {
-		return readDevices(ctx, h, out, &c.faults)
-	}}
-	c.owners = &source{name: "owners", logger: config.Logger, read: func(ctx context.Context, out sink) ([]deviceStatus, error) {
-		return readOwners(ctx, h, out, &c.config)
-	}}
+	c.devices = &source{name: "devices", logger: config.Logger, read: c.readDevices}
+	c.owners = &source{name: "owners", logger: config.Logger, read: c.readOwners}
 	return c, nil
 }
 

@@ -10,20 +10,24 @@ import (
 	"github.com/rdmanl/rdmanl/inventory"
 )
 
-func readDevices(ctx context.Context, h host, out sink, faults *faultTotals) ([]deviceStatus, error) {
+func (c *Collector) readDevices(ctx context.Context, out sink) ([]deviceStatus, error) {
 	inTime := ctx.Err() == nil
-	snapshot, err := h.Snapshot(ctx)
+	snapshot, err := c.host.Snapshot(ctx)
 	switch {
 	// A timeout shows that the kernel has RDMA too, because one without it refuses at once.
 	case snapshot != nil, inTime && reasonOf(err) == reasonTimeout:
 		out.add(kernelSupported, 1)
 	case errors.Is(err, errors.ErrUnsupported):
 		out.add(kernelSupported, 0)
-		faults.forget()
+		c.faults.forget()
 	}
 	if snapshot == nil {
 		return nil, err
 	}
+	return out.snapshot(snapshot, c.faults.add(snapshot)), err
+}
+
+func (s sink) snapshot(snapshot *inventory.Snapshot, faults []inventory.FaultTotal) []deviceStatus {
 	present := make(map[deviceID]sink)
 	statuses := make([]deviceStatus, len(snapshot.Devices))
 	for i, d := range snapshot.Devices {
@@ -32,19 +36,19 @@ func readDevices(ctx context.Context, h host, out sink, faults *faultTotals) ([]
 		// A device that was removed during the read gets no series. Its last
 		// values, such as a port that is down, would look like a fault.
 		if reasonOf(d.Err) != reasonGone {
-			device := out.of(labels)
+			device := s.of(labels)
 			present[labels.id()] = device
 			device.device(d)
 		}
 	}
-	for _, total := range faults.add(snapshot) {
+	for _, total := range faults {
 		if device, ok := present[labelsOf(total.DeviceName, total.NetNS).id()]; ok {
 			device.fault(total)
 		}
 	}
-	out.add(deviceCount, float64(len(present)))
-	out.namespaces(snapshot)
-	return statuses, err
+	s.add(deviceCount, float64(len(present)))
+	s.namespaces(snapshot)
+	return statuses
 }
 
 func (s sink) namespaces(snapshot *inventory.Snapshot) {

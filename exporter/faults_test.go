@@ -1,8 +1,10 @@
+//go:build unix
+
 package exporter
 
 import (
-	"errors"
 	"os"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -12,11 +14,12 @@ import (
 	"github.com/rdmanl/rdmanl/inventory"
 )
 
-// withFaults returns a hand-built device that has one fault counter.
+// withFaults returns a device that has one fault counter.
 func withFaults(n uint64) inventory.Device {
 	return inventory.Device{Index: 1, Name: "d", Ports: []inventory.Port{{Number: 1, Counters: map[string]uint64{"out_of_buffer": n}}}}
 }
 
+// The snapshots are built by hand, to set their times.
 func TestOverlappingScrapesCountNoFaultTwice(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var totals faultTotals
@@ -38,20 +41,22 @@ func TestOverlappingScrapesCountNoFaultTwice(t *testing.T) {
 // After ib_core is loaded again, another device can have the index.
 func TestFaultsOfAReusedIndex(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		h := &handBuiltHost{}
-		c := collectorOf(t, Config{}, h)
+		k := hostWith(t)
+		c := collectorOf(t, Config{}, k)
 		scrape := func(what string, guid rdmanl.GUID, value uint64, want string) {
 			t.Helper()
 			time.Sleep(time.Second)
-			h.devices, h.err = []inventory.Device{withFaults(value)}, nil
-			h.devices[0].NodeGUID = guid
+			d := withFaults(value)
+			d.NodeGUID = guid
+			k = hostWith(t, d)
+			replaceHost(t, c, k)
 			test.Equal(t, what, series(t, c, "rdma_port_faults"),
 				[]string{`rdma_port_faults_total{class="not_ready",counter="out_of_buffer",device="d",port="1",source="hw"} ` + want})
 		}
 		scrape("at first", 1, 100, "0")
 		scrape("another GUID", 0, 200, "0")
 		scrape("the same again", 0, 201, "1")
-		h.devices, h.err = nil, errors.ErrUnsupported
+		failEveryRequest(k, syscall.EOPNOTSUPP)
 		series(t, c, "")
 		scrape("after a scrape without ib_core", 0, 300, "0")
 	})
@@ -62,7 +67,7 @@ func TestFaultSeries(t *testing.T) {
 	both.Ports[0].Counters = map[string]uint64{"symbol_error": 1}
 	both.Ports[0].StandardCounters = both.Ports[0].Counters
 	gone.Index, gone.Name, gone.Err = 2, "gone", os.ErrNotExist
-	expect(t, collectorOf(t, Config{}, &handBuiltHost{devices: []inventory.Device{both, gone}}), `rdma_\w+_faults`,
+	expect(t, collectorOf(t, Config{}, hostWith(t, both, gone)), `rdma_\w+_faults`,
 		`rdma_port_faults_total{class="link_fault",counter="symbol_error",device="d",port="1",source="hw"} 0`,
 		`rdma_port_faults_total{class="link_fault",counter="symbol_error",device="d",port="1",source="standard"} 0`)
 }

@@ -63,8 +63,12 @@ const (
 	qpsByState
 )
 
-func readOwners(ctx context.Context, h host, out sink, config *Config) ([]deviceStatus, error) {
-	devices, err := h.Owners(ctx)
+func (c *Collector) readOwners(ctx context.Context, out sink) ([]deviceStatus, error) {
+	devices, err := c.host.Owners(ctx)
+	return out.owners(devices, &c.config), err
+}
+
+func (s sink) owners(devices []inventory.DeviceOwners, config *Config) []deviceStatus {
 	statuses := make([]deviceStatus, len(devices))
 	for i, d := range devices {
 		labels := labelsOf(d.Name, d.NetNS)
@@ -84,12 +88,12 @@ func readOwners(ctx context.Context, h host, out sink, config *Config) ([]device
 		default:
 			continue
 		}
-		device := out.of(labels)
+		device := s.of(labels)
 		for owner, held := range keepLargest(groupOwners(d.Owners, detail), config.OwnerLimit) {
 			device.owner(owner, held, detail)
 		}
 	}
-	return statuses, err
+	return statuses
 }
 
 func (s sink) owner(k ownerKey, held holdings, detail qpDetail) {

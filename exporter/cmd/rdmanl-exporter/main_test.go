@@ -25,12 +25,12 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/crypto/bcrypt"
 
 	"github.com/rdmanl/rdmanl/exporter"
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/inventory"
+	"github.com/rdmanl/rdmanl/rdmafake"
 )
 
 func TestBadOptions(t *testing.T) {
@@ -144,29 +144,21 @@ func TestManualListsEveryFlag(t *testing.T) {
 	}
 }
 
-// slowHandler reads for as long as it may, on synctest's clock.
-func slowHandler(slots int) *scrapeHandler {
-	desc := prometheus.NewDesc("partial", "What there was at the deadline.", nil, nil)
+// slowHandler serves a host with a device that hangs, so each scrape takes as long as it
+// may. It is for synctest's clock.
+func slowHandler(t *testing.T, slots int) *scrapeHandler {
+	k := rdmafake.New(t, &inventory.Snapshot{Devices: []inventory.Device{{Name: "fine"}, {Name: "hung"}}})
+	k.Device("hung").Hang()
+	config := exporter.Config{Inventory: *k.Config()}
+	config.Inventory.Timeout = time.Hour
+	collector := test.Must(exporter.NewCollector(&config))(t)
+	t.Cleanup(func() { collector.Close() })
 	return &scrapeHandler{
-		rdma: func(ctx context.Context) prometheus.Collector {
-			return slowCollector{ctx, prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, 1)}
-		},
+		rdma:    collector.WithContext,
 		timeout: 7 * time.Second,
 		slots:   make(chan struct{}, slots),
 		logger:  slog.New(slog.DiscardHandler),
 	}
-}
-
-type slowCollector struct {
-	ctx    context.Context
-	metric prometheus.Metric
-}
-
-func (c slowCollector) Describe(ch chan<- *prometheus.Desc) { ch <- c.metric.Desc() }
-
-func (c slowCollector) Collect(ch chan<- prometheus.Metric) {
-	<-c.ctx.Done()
-	ch <- c.metric
 }
 
 func call(ctx context.Context, h http.Handler, timeout string) *httptest.ResponseRecorder {
@@ -178,14 +170,18 @@ func call(ctx context.Context, h http.Handler, timeout string) *httptest.Respons
 
 func TestTimeoutHeader(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		h := slowHandler(1)
+		h := slowHandler(t, 1)
 		for header, want := range map[string]time.Duration{
 			"": 7 * time.Second, "10": 9 * time.Second, "2.5": 2 * time.Second, "0.2": 100 * time.Millisecond,
 			"1e300": 270 * time.Second, "Inf": 270 * time.Second, "1e-300": 0,
 		} {
+			partial := `rdma_port_state{device="fine"`
+			if want == 0 {
+				partial = `rdma_scrape_success{collector="devices"} 0`
+			}
 			start := time.Now()
 			w := call(t.Context(), h, header)
-			if took := time.Since(start); took != want || w.Code != http.StatusOK || !strings.Contains(w.Body.String(), "\npartial 1") {
+			if took := time.Since(start); took != want || w.Code != http.StatusOK || !strings.Contains(w.Body.String(), partial) {
 				t.Errorf("timeout %q: status %d after %v, want 200 after %v: %s", header, w.Code, took, want, w.Body)
 			}
 		}
@@ -199,7 +195,7 @@ func TestTimeoutHeader(t *testing.T) {
 
 func TestConcurrentScrapesAreBounded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		h := slowHandler(2)
+		h := slowHandler(t, 2)
 		ctx, hangUp := context.WithCancel(t.Context())
 		var wg sync.WaitGroup
 		for range 2 {
@@ -233,6 +229,7 @@ func (w *deadlineRecorder) SetWriteDeadline(deadline time.Time) error {
 func TestSendingHasADeadline(t *testing.T) {
 	o, err := parseOptions(nil)
 	test.Check(t, err)
+	o.collector.Inventory = *rdmafake.New(t, nil).Config()
 	collector, err := exporter.NewCollector(&o.collector)
 	test.Check(t, err)
 	defer collector.Close()
