@@ -113,13 +113,6 @@ func succeed(t *testing.T, args ...string) string {
 	return stdout
 }
 
-func matches(t *testing.T, text, pattern string) {
-	t.Helper()
-	if !regexp.MustCompile(pattern).MatchString(text) {
-		t.Errorf("%q does not match:\n%s", pattern, text)
-	}
-}
-
 // decode runs the command with -json.
 func decode[T any](t *testing.T, args ...string) (result T) {
 	t.Helper()

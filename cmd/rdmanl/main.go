@@ -46,7 +46,7 @@ func main() {
 	// After the first signal, restore the default action. A second signal then
 	// kills the process even if it is blocked on its output.
 	context.AfterFunc(ctx, stop)
-	os.Exit(run(ctx, os.Args[1:], os.Stdout, os.Stderr))
+	os.Exit(run(ctx, inventory.Config{}, os.Args[1:], os.Stdout, os.Stderr))
 }
 
 // An invocation is one run of a command.
@@ -62,8 +62,10 @@ type invocation struct {
 	mayBeElsewhere bool
 }
 
-func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
-	in := &invocation{stdout: stdout, stderr: stderr}
+// run returns the exit status. The flags change a copy of base, which lets a test
+// supply a fake host.
+func run(ctx context.Context, base inventory.Config, args []string, stdout, stderr io.Writer) int {
+	in := &invocation{options: options{config: base}, stdout: stdout, stderr: stderr}
 	cmd, err := in.parse(args)
 	switch {
 	case errors.Is(err, flag.ErrHelp):

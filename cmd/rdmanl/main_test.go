@@ -3,11 +3,9 @@ package main
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"net/netip"
-	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"strings"
 	"testing"
@@ -20,8 +18,6 @@ import (
 	"github.com/rdmanl/rdmanl/inventory"
 )
 
-// The devices and owners in this file are built by hand.
-
 func checkTerminalSafe(t *testing.T, text string) {
 	t.Helper()
 	if !utf8.ValidString(text) || strings.ContainsFunc(text, func(r rune) bool { return r != '\n' && !unicode.IsPrint(r) }) {
@@ -29,10 +25,23 @@ func checkTerminalSafe(t *testing.T, text string) {
 	}
 }
 
+func matches(t *testing.T, text, pattern string) {
+	t.Helper()
+	if !regexp.MustCompile(pattern).MatchString(text) {
+		t.Errorf("%q does not match:\n%s", pattern, text)
+	}
+}
+
+// invoke runs the command on the real kernel.
 func invoke(t *testing.T, args ...string) (status int, stdout, stderr string) {
 	t.Helper()
+	return invokeOn(t.Context(), t, inventory.Config{}, args...)
+}
+
+func invokeOn(ctx context.Context, t *testing.T, base inventory.Config, args ...string) (status int, stdout, stderr string) {
+	t.Helper()
 	var out, errs strings.Builder
-	status = run(t.Context(), args, &out, &errs)
+	status = run(ctx, base, args, &out, &errs)
 	checkTerminalSafe(t, out.String()+errs.String())
 	return status, out.String(), errs.String()
 }
@@ -150,69 +159,6 @@ func TestUnits(t *testing.T) {
 	}
 }
 
-func TestShowTable(t *testing.T) {
-	test.Equal(t, "table", showTable([]inventory.Device{
-		{
-			Name: "mlx5_0", Resources: map[string]inventory.Resource{"qp": {Used: 1200}},
-			PCI: &inventory.PCI{Address: "0000:3b:00.0", NUMANode: test.Ptr(0)},
-			Ports: []inventory.Port{
-				{
-					Number: 1, State: rdmanl.PortStateActive, LinkLayer: inventory.LinkLayerEthernet, Rate: test.Ptr[uint64](100e9), Netdev: "eth0",
-					Traffic: inventory.Traffic{TxBytes: test.Ptr[uint64](5 << 30), RxPackets: test.Ptr[uint64](0)},
-				},
-				{Number: 2, State: rdmanl.PortStateDown, PhysState: 2},
-			},
-		},
-		{Name: "卡\n"},
-	}), []string{
-		`DEVICE  PORT  STATE           LINK          RATE  NETDEV  PCI           NUMA   QPS   SENT  RECEIVED`,
-		`mlx5_0     1  ACTIVE          ethernet  100 Gb/s  eth0    0000:3b:00.0     0  1200  5 GiB    0 pkts`,
-		`mlx5_0     2  DOWN (POLLING)  -                -  -       0000:3b:00.0     0  1200      -         -`,
-		`卡\n       -  -               -                -  -       -                -     -      -         -`,
-	})
-}
-
-func TestDetailsOfLittleKnownDevices(t *testing.T) {
-	test.Equal(t, "details", showDetails([]inventory.Device{
-		{Name: "a"},
-		{Name: "b", NodeDescription: "\x1b", PCI: &inventory.PCI{LinkWidth: 8}, Counters: map[string]uint64{"x": 0, "y": 0}},
-	}), []string{
-		`a`,
-		``,
-		`b`,
-		`  Node description  \x1b`,
-		`  PCIe link         x8`,
-		`  Device-wide counters (2 at zero)`,
-	})
-}
-
-func TestEventsOfAFailingDevice(t *testing.T) {
-	d := inventory.Device{Name: "a", Err: errors.New("inventory: a: no answer")}
-	test.Equal(t, "failing", formatEvent(inventory.Event{Type: inventory.EventFailing, Device: d}, true), "a failing: "+d.Err.Error())
-	test.Equal(t, "note", portRates{Device: d.Name, Error: d.Err.Error()}.note(), d.Err.Error())
-	first := inventory.Event{Type: inventory.EventPortState, Device: d, Port: inventory.Port{Number: 1, State: rdmanl.PortStateDown}}
-	test.Equal(t, "states that are not reported", formatEvent(first, true), "a port 1 DOWN, was -")
-}
-
-func TestOwnersTable(t *testing.T) {
-	type states = map[rdmanl.QPState]int
-	test.Equal(t, "table", ownersTable([]inventory.DeviceOwners{
-		{Name: "a", Owners: []inventory.Owner{
-			{Kind: inventory.OwnerKernel, Module: "ib_core", QPs: 1, QPStates: states{rdmanl.QPStateRTS: 1}},
-			{Kind: inventory.OwnerUnknown, PDs: 1},
-		}},
-		{Name: "b", Owners: []inventory.Owner{{
-			Kind: inventory.OwnerProcess, PID: 42, Command: "\x1b[2J", QPs: 30, QPStates: states{0: 2, rdmanl.QPStateRTS: 28},
-			MRs: 2, RegisteredBytes: 1 << 20, Cgroup: "/docker/0123456789abcdef", ContainerID: "0123456789abcdef",
-		}}},
-	}), []string{
-		`DEVICE  PID  COMMAND    QPS  MRS  REGISTERED  CQS  PDS  CTXS  QP STATES       CONTAINER`,
-		`b        42  \x1b[2J     30    2       1 MiB    0    0     0  RTS:28 RESET:2  0123456789ab`,
-		`a         -  [ib_core]    1    0         0 B    0    0     0  RTS:1           -`,
-		`a         -  (unknown)    0    0         0 B    0    1     0  -               -`,
-	})
-}
-
 func FuzzNamesStayText(f *testing.F) {
 	for _, seed := range []string{"plain", "\x1b]0;title\a", "a\nb\r", "\x7f\u009b2J", "\xff\xc3", "\u202eevil", "\U000e0041", `\"`, "é卡\ufffd"} {
 		f.Add(seed)
@@ -230,78 +176,16 @@ func FuzzNamesStayText(f *testing.F) {
 	})
 }
 
-// snapshotWith returns a snapshot of one port, with a quarter as many packets as bytes.
-func snapshotWith(second int64, index uint32, bytes, faults uint64) *inventory.Snapshot {
-	return &inventory.Snapshot{Time: time.Unix(second, 0).UTC(), Devices: []inventory.Device{{
-		Index: index, Name: "rxe0",
+// snapshotWith builds a snapshot of one port by hand, with a quarter as many packets as bytes.
+func snapshotWith(second int, bytes uint64) *inventory.Snapshot {
+	return &inventory.Snapshot{Time: time.Unix(int64(second), 0), Devices: []inventory.Device{{
+		Name: "rxe0",
 		Ports: []inventory.Port{{
 			Number: 1, State: rdmanl.PortStateActive,
-			Traffic:          inventory.Traffic{TxBytes: &bytes, RxBytes: &bytes, TxPackets: test.Ptr(bytes / 4)},
-			Counters:         map[string]uint64{"link_downed": faults, "rcvd_seq_err": 0, "ack_deferred": bytes, "retrans_bytes": bytes, "send_err": 0},
-			StandardCounters: map[string]uint64{"link_downed": faults, "symbol_error": faults},
+			Traffic:  inventory.Traffic{TxBytes: &bytes, RxBytes: &bytes, TxPackets: test.Ptr(bytes / 4)},
+			Counters: map[string]uint64{"send_err": 0},
 		}},
 	}}}
-}
-
-func TestRates(t *testing.T) {
-	encode := func(before, after *inventory.Snapshot) string {
-		var b strings.Builder
-		test.Check(t, writeJSON(&b, measure(before, after), ""))
-		return b.String()
-	}
-	const head = `{"time":"1970-01-01T00:00:02Z","interval_seconds":2,"ports":[{"device":"rxe0","index":0,`
-	test.Equal(t, "rates", encode(snapshotWith(0, 0, 1000, 1), snapshotWith(2, 0, 9000, 7)), head+`"port":1,"state":"ACTIVE",`+
-		`"tx_bytes_per_second":4000,"rx_bytes_per_second":4000,"tx_packets_per_second":1000,`+
-		`"errors_per_second":6,"rising_errors":{"link_downed":3,"symbol_error":3}}]}`+"\n")
-	test.Equal(t, "reset", encode(snapshotWith(0, 0, 9000, 7), snapshotWith(2, 0, 1000, 0)),
-		head+`"port":1,"state":"ACTIVE","errors_per_second":0,"reset":true}]}`+"\n")
-	test.Equal(t, "a new device of the same name", encode(snapshotWith(0, 5, 0, 0), snapshotWith(2, 0, 9000, 7)), head+`"port":1,"state":"ACTIVE"}]}`+"\n")
-	hung := snapshotWith(2, 0, 0, 0)
-	hung.Devices[0].Ports, hung.Devices[0].Err = nil, errors.New("no answer")
-	test.Equal(t, "a hung device", encode(snapshotWith(0, 0, 0, 0), hung), head+`"error":"no answer"}]}`+"\n")
-}
-
-func TestRatesSayWhenTheListWasIncomplete(t *testing.T) {
-	for marker, asJSON := range map[string]bool{`"incomplete":true`: true, incompleteList: false} {
-		var out strings.Builder
-		in := invocation{options: options{json: asJSON, count: 3, interval: time.Nanosecond}, stdout: &out}
-		var second int64
-		test.Check(t, in.printRates(t.Context(), func(context.Context) (*inventory.Snapshot, error) {
-			if second++; second == 2 {
-				return &inventory.Snapshot{Time: time.Unix(second, 0)}, rdmanl.ErrIncomplete
-			}
-			return snapshotWith(second, 0, 0, 0), nil
-		}))
-		test.Equal(t, "intervals that begin or end with the short list", strings.Count(out.String(), marker), 2)
-		test.Equal(t, "claims that there are no devices", strings.Count(out.String(), "no RDMA devices"), 0)
-	}
-}
-
-func TestOwnersMarkCountsThatMayBeLow(t *testing.T) {
-	owners := []inventory.Owner{{Kind: inventory.OwnerUnknown, QPs: 2, MRs: 1, RegisteredBytes: 8}}
-	test.Equal(t, "table", ownersTable([]inventory.DeviceOwners{
-		{Name: "a", Owners: owners, Err: rdmanl.ErrIncomplete, OnlyQPsShort: true},
-		{Name: "b", Owners: owners, Err: os.ErrDeadlineExceeded},
-	}), []string{
-		`DEVICE  PID  COMMAND    QPS  MRS  REGISTERED  CQS  PDS  CTXS  QP STATES`,
-		`a         -  (unknown)   2+    1         8 B    0    0     0  -`,
-		`b         -  (unknown)   2+   1+        8 B+    ?    ?     ?  -`,
-	})
-}
-
-func TestGIDsTable(t *testing.T) {
-	test.Equal(t, "table", gidsTable([]deviceGIDs{{Name: "a\n", Ports: []portGIDs{
-		{Number: 1, GIDs: newGIDEntries([]inventory.GID{{Addr: netip.MustParseAddr("fe80::1"), Type: inventory.GIDTypeInfiniBand}})},
-		{Number: 2, GIDs: newGIDEntries([]inventory.GID{
-			{Index: 2, Addr: netip.MustParseAddr("::ffff:192.0.2.1"), Type: inventory.GIDTypeRoCEv1, Netdev: "\x1b"},
-			{Index: 5, Addr: netip.MustParseAddr("2001:db8::1"), Type: inventory.GIDTypeRoCEv2, Netdev: "eth0"},
-		})},
-	}}}), []string{
-		`DEVICE  PORT  INDEX  GID                                      IP           TYPE     NETDEV`,
-		`a\n        1      0  fe80:0000:0000:0000:0000:0000:0000:0001  -            ib       -`,
-		`a\n        2      2  0000:0000:0000:0000:0000:ffff:c000:0201  192.0.2.1    roce_v1  \x1b`,
-		`a\n        2      5  2001:0db8:0000:0000:0000:0000:0000:0001  2001:db8::1  roce_v2  eth0`,
-	})
 }
 
 func TestHistoryShowsAResetAsAGap(t *testing.T) {
@@ -309,7 +193,7 @@ func TestHistoryShowsAResetAsAGap(t *testing.T) {
 	var s sample
 	totals := []uint64{0, 0, 100, 800, 5, 705, 1005}
 	for i, total := range totals[1:] {
-		s = measure(snapshotWith(int64(i), 0, totals[i], 0), snapshotWith(int64(i+1), 0, total, 0))
+		s = measure(snapshotWith(i, totals[i]), snapshotWith(i+1, total))
 		past = past.with(s)
 	}
 	test.Equal(t, "table", ratesTable(s, past), []string{

@@ -104,7 +104,7 @@ func TestADeletedNamespaceIsLetGo(t *testing.T) {
 	status := make(chan int, 1)
 	var stderr strings.Builder
 	go func() {
-		status <- run(t.Context(), []string{"rates", "-netns", "blue", "-interval", "1ms"}, blocked, &stderr)
+		status <- run(t.Context(), inventory.Config{}, []string{"rates", "-netns", "blue", "-interval", "1ms"}, blocked, &stderr)
 	}()
 	select {
 	case blocked <- struct{}{}:

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -15,6 +16,7 @@ import (
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/inventory"
+	"github.com/rdmanl/rdmanl/rdmafake"
 )
 
 func TestNetNSFlag(t *testing.T) {
@@ -106,16 +108,14 @@ func TestNamespacesInText(t *testing.T) {
 	}
 }
 
-// The snapshots and their error are built by hand.
-func TestRatesNameANamespaceThatCannotBeRead(t *testing.T) {
-	unreadable := fmt.Errorf("no way into /run/netns/a: %w", rdmanl.ErrIncomplete)
-	for _, asJSON := range []bool{false, true} {
-		var out strings.Builder
-		in := invocation{options: options{json: asJSON, count: 1, interval: time.Nanosecond}, stdout: &out}
-		in.config.AllNamespaces = true
-		test.Check(t, in.printRates(t.Context(), func(context.Context) (*inventory.Snapshot, error) {
-			return &inventory.Snapshot{Time: time.Now()}, unreadable
-		}))
-		test.Contains(t, out.String(), unreadable.Error())
-	}
+func TestNetNSChoosesWhatIsShown(t *testing.T) {
+	onFake(t, rdmafake.SRIOV(1), func(t *testing.T, h fakeHost) {
+		pod := h.NetNS(&inventory.NetNS{})
+		test.Check(t, h.Conn().SetNetNS(rdmanl.SetNetNSReq{DevIndex: h.Device("mlx5_2").Index(), NetNSFD: pod.FD()}))
+		matches(t, h.run("show").exits(exitOK, "other network namespaces: mlx5_2.").stdout, `^DEVICE .*\nmlx5_bond_0 .*\n$`)
+		matches(t, h.run("show -netns "+pod.Path()).exits(exitOK).stdout, `^DEVICE .*\nmlx5_2 .*\n$`)
+		matches(t, h.run("show -netns all").exits(exitOK).stdout,
+			`^DEVICE .* NETNS\nmlx5_bond_0 .* host\nmlx5_2 .* `+regexp.QuoteMeta(pod.Path())+`\n$`)
+		h.run("show -netns "+h.NetNS(&inventory.NetNS{}).Path()).exits(exitOK, "no RDMA devices in this network namespace").prints()
+	})
 }

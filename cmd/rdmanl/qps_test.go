@@ -1,22 +1,20 @@
+//go:build unix
+
 package main
 
 import (
 	"context"
-	"fmt"
 	"net/netip"
-	"os"
-	"strings"
 	"testing"
+	"time"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/hook"
+	"github.com/rdmanl/rdmanl/internal/nldev"
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/inventory"
+	"github.com/rdmanl/rdmanl/rdmafake"
 )
-
-// The QPs in this file are built by hand.
-
-// namelessUID is a user whom no machine knows.
-const namelessUID = 1_999_999_999
 
 func TestQPStateSpellings(t *testing.T) {
 	for text, want := range map[string]rdmanl.QPState{
@@ -30,6 +28,7 @@ func TestQPStateSpellings(t *testing.T) {
 	}
 }
 
+// The QPs are built by hand, because those of rdmafake are all RC and have no peer.
 func TestQPsTable(t *testing.T) {
 	test.Equal(t, "table", qpsTable([]inventory.QP{
 		{DeviceName: "a", Port: 1, QPN: 1, Type: rdmanl.QPTypeGSI, State: rdmanl.QPStateRTS, Owner: inventory.QPOwner{Kind: inventory.OwnerKernel, Module: "ib_core"}},
@@ -48,48 +47,72 @@ func TestQPsTable(t *testing.T) {
 }
 
 func TestPIDSaysWhatItCannotRuleOut(t *testing.T) {
-	var stdout, stderr strings.Builder
-	in := invocation{stdout: &stdout, stderr: &stderr}
-	test.Check(t, test.ErrOf(in.parse(strings.Fields("qps -json -pid 42 -state err"))))
-	test.Check(t, in.printQPs(func(yield func(inventory.QP, error) bool) {
-		for _, state := range []rdmanl.QPState{rdmanl.QPStateRTS, rdmanl.QPStateErr} {
-			for _, owner := range []inventory.QPOwner{
-				{Kind: inventory.OwnerUnknown}, {Kind: inventory.OwnerKernel},
-				{Kind: inventory.OwnerProcess, PID: 41}, {Kind: inventory.OwnerProcess, PID: 42},
-			} {
-				if !yield(inventory.QP{DeviceName: "a", Type: rdmanl.QPTypeRC, State: state, Owner: owner}, nil) {
-					return
-				}
-			}
+	onFake(t, withDevices(inventory.Device{Name: "a"}), func(t *testing.T, h fakeHost) {
+		for _, owner := range []inventory.Owner{{Kind: inventory.OwnerUnknown}, {Module: "ib_core"}, {PID: 41}, {PID: 42}} {
+			owner.QPStates = states{rdmanl.QPStateRTS: 1, rdmanl.QPStateErr: 1}
+			h.Device("a").AddOwner(owner)
 		}
-	}))
-	test.Equal(t, "QPs", stdout.String(), `{"device_index":0,"device_name":"a","qpn":0,"type":"RC","state":"ERR","owner":{"kind":"process","pid":42}}`+"\n")
-	test.Contains(t, stderr.String(), "owner is not known, 1 in all")
+		matches(t, h.run("qps -json -pid 42 -state err").exits(exitOK, "owner is not known, 1 in all").stdout,
+			`^{"device_index":0,"device_name":"a","port":1,"qpn":\d+,"type":"RC","state":"ERR","owner":{"kind":"process","pid":42}}\n$`)
+	})
 }
 
 func TestQPsOutlastAFailingDevice(t *testing.T) {
-	type entry struct {
-		qp  inventory.QP
-		err error
-	}
-	sound := entry{qp: inventory.QP{DeviceIndex: 1, DeviceName: "a", QPN: 5}}
+	pod := &inventory.NetNS{Inode: 7}
+	snapshot := &inventory.Snapshot{Exclusive: true, Devices: []inventory.Device{
+		{Name: "b"}, {Name: "a", NetNS: pod}, {Name: "a", PCI: &inventory.PCI{Address: "0000:3b:00.0"}},
+	}}
+	const rowOfB, rowOfA = `b .* 40 .*\n`, `a .* 42 .*\n`
 	for name, tt := range map[string]struct {
-		first         entry
-		status, lines int
+		fault    func(b, namesake *rdmafake.Device)
+		status   int
+		messages []string
+		rows     string
 	}{
-		"a device that hangs":    {entry{inventory.QP{DeviceIndex: 2, DeviceName: "b"}, os.ErrDeadlineExceeded}, exitFailure, 2},
-		"a device that has gone": {entry{inventory.QP{DeviceIndex: 2, DeviceName: "b"}, os.ErrNotExist}, exitOK, 2},
-		"a namesake that hangs":  {entry{inventory.QP{DeviceIndex: 3, DeviceName: "a"}, os.ErrDeadlineExceeded}, exitOK, 2},
-		"a short list":           {entry{err: rdmanl.ErrIncomplete}, exitFailure, 2},
-		"no list":                {entry{err: context.Canceled}, exitFailure, 0},
+		"a device that hangs":   {func(b, _ *rdmafake.Device) { b.Hang(rdmafake.QueryQP) }, exitFailure, []string{"inventory: b: "}, rowOfA},
+		"a namesake that hangs": {func(_, namesake *rdmafake.Device) { namesake.Hang(rdmafake.QueryQP) }, exitOK, nil, rowOfB + rowOfA},
+		"a device that has gone": {func(b, _ *rdmafake.Device) {
+			b.Hang(rdmafake.QueryQP)
+			time.AfterFunc(time.Second, b.Remove)
+		}, exitOK, []string{"inventory: b: "}, rowOfA},
 	} {
-		var stdout, stderr strings.Builder
-		in := invocation{stdout: &stdout, stderr: &stderr, chosen: []inventory.Device{{Index: 1}, {Index: 2}}}
-		in.config.AllNamespaces = true
-		status := in.exitStatus(in.printQPs(func(yield func(inventory.QP, error) bool) {
-			_ = yield(tt.first.qp, tt.first.err) && yield(sound.qp, nil)
-		}))
-		test.Equal(t, name+": status and lines", fmt.Sprint(status, strings.Count(stdout.String(), "\n")), fmt.Sprint(tt.status, tt.lines))
-		test.Equal(t, name+": the error is shown", strings.Contains(stderr.String(), tt.first.err.Error()), tt.first.qp.DeviceIndex != 3)
+		t.Run(name, func(t *testing.T) {
+			onFake(t, snapshot, func(t *testing.T, h fakeHost) {
+				b, namesake := h.Device("b"), h.NetNS(pod).Device("a")
+				for i, d := range []*rdmafake.Device{b, namesake, h.Device("a")} {
+					d.AddOwner(inventory.Owner{PID: 40 + i, QPs: 1})
+				}
+				tt.fault(b, namesake)
+				out := h.run("qps -netns all b 3b:00.0").exits(tt.status, tt.messages...).stdout
+				matches(t, out, `^DEVICE .*\n`+tt.rows+`$`)
+			})
+		})
 	}
+}
+
+func TestQPsWhenTheListOfDevicesFails(t *testing.T) {
+	onFake(t, withDevices(inventory.Device{Name: "a"}), func(t *testing.T, h fakeHost) {
+		h.Device("a").AddOwner(inventory.Owner{PID: 42, QPs: 1})
+		// A list of devices takes two passes. An ErrIncomplete in place of the second stands
+		// for devices that come and go too fast.
+		passes := 0
+		hook.Intercept(h.Kernel, func(r hook.Request) error {
+			if r.Command == nldev.CmdGet && r.Dump {
+				if passes++; passes%2 == 0 {
+					return rdmanl.ErrIncomplete
+				}
+			}
+			return nil
+		})
+		matches(t, h.run("qps").exits(exitFailure, "list devices").stdout, `^DEVICE .*\na .* 42 .*\n$`)
+
+		ctx, interrupt := context.WithCancel(t.Context())
+		hook.Intercept(h.Kernel, func(r hook.Request) error {
+			if r.Command == nldev.CmdResQPGet {
+				interrupt()
+			}
+			return nil
+		})
+		h.runUntil(ctx, "qps").exits(exitFailure, context.Canceled.Error()).prints()
+	})
 }

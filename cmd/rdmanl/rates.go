@@ -13,18 +13,14 @@ import (
 	"github.com/rdmanl/rdmanl/inventory"
 )
 
+// rates takes a snapshot at every interval, and prints the rates since the last.
 func (in *invocation) rates(ctx context.Context) error {
 	host, err := in.open(ctx, inventory.PartResources|inventory.PartNodes|inventory.PartQPCounters)
 	if err != nil {
 		return err
 	}
 	defer host.Close()
-	return in.printRates(ctx, func(ctx context.Context) (*inventory.Snapshot, error) { return in.snapshot(ctx, host) })
-}
-
-// printRates takes a snapshot at every interval, and prints the rates since the last.
-func (in *invocation) printRates(ctx context.Context, snapshot func(context.Context) (*inventory.Snapshot, error)) error {
-	before, beforeErr := snapshot(ctx)
+	before, beforeErr := in.snapshot(ctx, host)
 	if before == nil {
 		return beforeErr
 	}
@@ -37,7 +33,7 @@ func (in *invocation) printRates(ctx context.Context, snapshot func(context.Cont
 			return ctx.Err()
 		case <-ticker.C:
 		}
-		after, afterErr := snapshot(ctx)
+		after, afterErr := in.snapshot(ctx, host)
 		if after == nil {
 			return afterErr
 		}

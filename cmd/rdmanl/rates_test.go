@@ -1,0 +1,93 @@
+//go:build unix
+
+package main
+
+import (
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/inventory"
+	"github.com/rdmanl/rdmanl/rdmafake"
+)
+
+// counting returns a device with a quarter as many packets as bytes.
+func counting(bytes, faults uint64) inventory.Device {
+	return inventory.Device{Name: "rxe0", Ports: []inventory.Port{{
+		State: rdmanl.PortStateActive,
+		Counters: map[string]uint64{
+			"sent_bytes": bytes, "rcvd_bytes": bytes, "sent_pkts": bytes / 4,
+			"link_downed": faults, "rcvd_seq_err": 0, "ack_deferred": bytes, "retrans_bytes": bytes, "send_err": 0,
+		},
+		StandardCounters: map[string]uint64{"link_downed": faults, "symbol_error": faults},
+	}}}
+}
+
+// countTo returns a change that gives d the counters of counting(bytes, faults).
+func countTo(d *rdmafake.Device, bytes, faults uint64) func() {
+	return func() {
+		for _, c := range counting(bytes, faults).Ports[0].DescribeCounters() {
+			d.SetCounter(1, c.Name, c.Value)
+		}
+	}
+}
+
+func TestRates(t *testing.T) {
+	onFake(t, withDevices(counting(1000, 1)), func(_ *testing.T, h fakeHost) {
+		d := h.Device("rxe0")
+		start := time.Now()
+		head := func(interval int) string {
+			end := start.Add(time.Duration(interval) * 2 * time.Second)
+			return `{"time":"` + end.Format(time.RFC3339) + `","interval_seconds":2,"ports":[{"device":"rxe0",`
+		}
+		replace := func() {
+			d.Remove()
+			d = h.AddDevice(counting(9000, 7))
+		}
+		h.follow("rates -json rxe0", countTo(d, 9000, 7), countTo(d, 1000, 0), replace, func() { d.Hang() }).exits(exitOK).prints(
+			head(1)+`"index":0,"port":1,"state":"ACTIVE","tx_bytes_per_second":4000,"rx_bytes_per_second":4000,"tx_packets_per_second":1000,`+
+				`"errors_per_second":6,"rising_errors":{"link_downed":3,"symbol_error":3}}]}`,
+			head(2)+`"index":0,"port":1,"state":"ACTIVE","errors_per_second":0,"reset":true}]}`,
+			head(3)+`"index":1,"port":1,"state":"ACTIVE"}]}`,
+			head(4)+`"index":1,"error":"inventory: rxe0: no answer in 100ms"}]}`,
+		)
+	})
+}
+
+func TestRatesTable(t *testing.T) {
+	onFake(t, withDevices(counting(1000, 1)), func(_ *testing.T, h fakeHost) {
+		d := h.Device("rxe0")
+		h.follow("rates", countTo(d, 9000, 7), func() { d.Fail(syscall.EIO) }).exits(exitOK).prints(
+			"DEVICE  PORT  STATE          TX         RX  TX PKT/S  RX PKT/S  ERR/S  NOTE",
+			"rxe0       1  ACTIVE    32 kb/s    32 kb/s        1k         -      6  link_downed",
+			"",
+			"DEVICE  PORT  STATE         TX         RX  TX PKT/S  RX PKT/S  ERR/S  NOTE",
+			"rxe0       -  -              -          -         -         -      -  inventory: rxe0: rdmanl: get device 0 port 1: "+syscall.EIO.Error(),
+			"",
+		)
+	})
+}
+
+func TestRatesSayWhenTheListWasIncomplete(t *testing.T) {
+	onFake(t, withDevices(counting(0, 0)), func(t *testing.T, h fakeHost) {
+		for line, marker := range map[string]string{"rates -json": `"incomplete":true`, "rates": incompleteList} {
+			out := h.follow(line, func() { h.failDeviceList(rdmanl.ErrIncomplete) }, func() { h.failDeviceList(nil) }, func() {}).exits(exitOK).stdout
+			test.Equal(t, "intervals that begin or end with the short list", strings.Count(out, marker), 2)
+			test.Equal(t, "claims that there are no devices", strings.Count(out, "no RDMA devices"), 0)
+		}
+	})
+}
+
+func TestRatesNameANamespaceThatCannotBeRead(t *testing.T) {
+	onFake(t, rdmafake.SRIOV(0), func(t *testing.T, h fakeHost) {
+		h.failDeviceList(syscall.EIO)
+		for _, line := range []string{"rates", "rates -json"} {
+			r := h.run(line + " -netns all -count 1")
+			test.Equal(t, r.line+": status", r.status, exitOK)
+			test.Contains(t, r.stdout, "network namespace could be read: net:[", syscall.EIO.Error())
+		}
+	})
+}

@@ -1,0 +1,85 @@
+//go:build unix
+
+package main
+
+import (
+	"encoding/json"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/inventory"
+	"github.com/rdmanl/rdmanl/rdmafake"
+)
+
+func TestShowTable(t *testing.T) {
+	onFake(t, withDevices(
+		inventory.Device{
+			Name: "mlx5_0", Resources: map[string]inventory.Resource{"qp": {Used: 1200}},
+			PCI: &inventory.PCI{Address: "0000:3b:00.0", NUMANode: test.Ptr(0)},
+			Ports: []inventory.Port{
+				{
+					State: rdmanl.PortStateActive, LinkLayer: inventory.LinkLayerEthernet, Rate: test.Ptr[uint64](100e9), Netdev: "eth0",
+					Traffic: inventory.Traffic{TxBytes: test.Ptr[uint64](5 << 30), RxPackets: test.Ptr[uint64](0)},
+				},
+				{State: rdmanl.PortStateDown, PhysState: 2},
+			},
+		},
+		inventory.Device{Name: "卡\n", Err: syscall.EIO},
+	), func(_ *testing.T, h fakeHost) {
+		h.run("").exits(exitFailure, syscall.EIO.Error()).prints(
+			`DEVICE  PORT  STATE           LINK          RATE  NETDEV  PCI           NUMA   QPS   SENT  RECEIVED`,
+			`mlx5_0     1  ACTIVE          ethernet  100 Gb/s  eth0    0000:3b:00.0     0  1200  5 GiB    0 pkts`,
+			`mlx5_0     2  DOWN (POLLING)  -                -  -       0000:3b:00.0     0  1200      -         -`,
+			`卡\n       -  -               -                -  -       -                -     -      -         -`,
+		)
+	})
+}
+
+func TestDetailsOfLittleKnownDevices(t *testing.T) {
+	onFake(t, withDevices(
+		inventory.Device{Name: "a", Err: syscall.EIO},
+		inventory.Device{
+			Name: "b", NodeDescription: "\x1b", PCI: &inventory.PCI{Address: "0000:3b:00.0", LinkWidth: 8},
+			Counters: map[string]uint64{"x": 0, "y": 0}, Ports: []inventory.Port{{}},
+		},
+	), func(_ *testing.T, h fakeHost) {
+		h.run("show -details").exits(exitFailure, syscall.EIO.Error()).prints(
+			`a`,
+			``,
+			`b`,
+			`  Node description  \x1b`,
+			`  PCI address       0000:3b:00.0`,
+			`  PCIe link         x8`,
+			`  Device-wide counters (2 at zero)`,
+			`  Port 1`,
+			`    State  -`,
+		)
+	})
+}
+
+func TestNetdevCountersOnlyOnRequest(t *testing.T) {
+	snapshot := rdmafake.SRIOV(0)
+	snapshot.Exclusive = false
+	snapshot.Devices[0].Ports[0].NetdevCounters = map[string]uint64{"rx_prio3_pause": 13, "rx0_packets": 14}
+	onFake(t, snapshot, func(t *testing.T, h fakeHost) {
+		matches(t, h.run("show -netdev-counters").exits(exitOK).stdout, `\n    Netdev counters\n      rx_prio3_pause  13\n$`)
+		test.Equal(t, "without the flag", strings.Contains(h.run("show -details").exits(exitOK).stdout, "pause"), false)
+	})
+}
+
+// This is how a report from a real machine becomes a test.
+func TestShowJSONDescribesTheSameHost(t *testing.T) {
+	onFake(t, rdmafake.GPUNode(2), func(t *testing.T, h fakeHost) {
+		h.Device("mlx5_0").AdvanceCounter(1, "port_xmit_data", 250)
+		h.Device("mlx5_1").SetPortState(1, rdmanl.PortStateDown)
+		report := h.run("show -json").exits(exitOK).stdout
+		test.Contains(t, report, `"tx_bytes": 1000`, `"state": "DOWN"`, "/dev/infiniband/uverbs1")
+		var snapshot inventory.Snapshot
+		test.Check(t, json.Unmarshal([]byte(report), &snapshot))
+		again := fakeHost{rdmafake.New(t, &snapshot), t}
+		test.Equal(t, "the report of the copy", again.run("show -json").exits(exitOK).stdout, report)
+	})
+}
