@@ -23,7 +23,7 @@ type Endpoint struct {
 // MTU. The address is the port's first IPv4 one, or else its first global IPv6
 // one, or else a link-local one. Another of [Context.GIDs] can take its place.
 func (qp *QP) Endpoint() (endpoint Endpoint, err error) {
-	err = qp.withReadLock("describe QP", func() error {
+	err = qp.withControl("describe QP", func() error {
 		port, err := qp.ctx.queryPort()
 		if err != nil {
 			return err
@@ -62,10 +62,11 @@ func addrRank(addr netip.Addr) int {
 // fails, a QP that was in the reset state is still in it.
 //
 // The peer gets every remote right, so only each region's own rights limit it. An
-// RC send is retried without limit, both when the peer has no receive posted and
-// when it does not answer. For other settings, use [QP.Modify].
+// RC send waits without limit for the peer to post a receive. If the peer does not
+// answer, it fails with [StatusRetryExceeded] after about eight seconds. For other
+// settings, use [QP.Modify].
 func (qp *QP) Connect(local, remote Endpoint) error {
-	return qp.withQueuesLocked("connect QP", func() error {
+	return qp.withModifyLock("connect QP", func() error {
 		attr, err := qp.connectAttr(local, remote)
 		if err != nil {
 			return err
@@ -97,14 +98,15 @@ func (qp *QP) connectAttr(local, remote Endpoint) (QPAttr, error) {
 		MaxRdAtomic: 16, MaxDestRdAtomic: uint8(qp.ctx.limits.MaxRdAtomic),
 		MinRNRTimer: 12, // 0.64 ms
 		Timeout:     18, // 1.07 s, as a loaded or emulated machine can need
-		Retry:       7, RNRRetry: 7,
+		Retry:       6,  // the most that rxe_completer counts down: it takes 7 as for ever
+		RNRRetry:    7,  // for ever
 	}, nil
 }
 
 // Activate takes a UD QP from the reset state to ready-to-send. It then accepts
 // the datagrams that carry qkey. A key with the top bit set can need CAP_NET_RAW.
 func (qp *QP) Activate(qkey uint32) error {
-	return qp.withQueuesLocked("activate QP", func() error {
+	return qp.withModifyLock("activate QP", func() error {
 		if qp.config.Type != rdmanl.QPTypeUD {
 			return invalid("an %v QP needs a peer: use Connect", qp.config.Type)
 		}
@@ -113,7 +115,7 @@ func (qp *QP) Activate(qkey uint32) error {
 }
 
 // moveToRTS takes the QP from RESET through INIT and RTR to RTS. If a transition
-// fails, it resets the QP. The caller holds both queue locks.
+// fails, it resets the QP. The caller holds qp.modifyMu.
 func (qp *QP) moveToRTS(attr QPAttr) error {
 	if qp.state != rdmanl.QPStateReset {
 		return invalid("the QP is not in the reset state")

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/opened"
@@ -16,10 +17,11 @@ type Context struct {
 	fd     int
 	limits DeviceAttr
 	events events
+	lastID atomic.Uint64
 
-	// lock.go says what mu guards, and gives the order of all locks.
+	// lock.go says what these two guard, and gives the order of all locks.
+	control sync.RWMutex
 	mu      sync.RWMutex
-	lastID  uint64
 	objects map[uint64]resource
 	qps     map[uint32]*QP // by QPN
 }
@@ -87,18 +89,23 @@ func (c *Context) start() (err error) {
 // that wait on them with [os.ErrClosed].
 func (c *Context) Close() error {
 	defer c.events.readers.Wait()
-	return c.withWriteLock("close context", func() error {
+	return c.withSoleControl("close context", func() error {
 		// Closing the file makes the kernel free every object, but two kinds cannot wait
 		// for that. Windows go first, because older kernels would free a QP while a
 		// window is still bound through it. Regions go next, because a forked child keeps
 		// the file open until it calls exec, and the kernel must not be able to write to
 		// their memory once Close has returned.
 		err := errors.Join(removeAll[*MW](c), removeAll[*MR](c))
-		for _, r := range c.objects {
-			r.base().closed = true
+		left := c.objects
+		c.withWriteLock(func() {
+			for _, r := range left {
+				r.base().closed = true
+			}
+			c.closed, c.objects, c.qps = true, nil, nil
+		})
+		for _, r := range left {
 			r.release()
 		}
-		c.closed, c.objects = true, nil
 		c.events.close()
 		closeFD(c.fd)
 		opened.Remove(c)
@@ -106,7 +113,7 @@ func (c *Context) Close() error {
 	})
 }
 
-// removeAll closes the objects of one kind. The caller holds c.mu.
+// removeAll closes the objects of one kind. The caller holds c.control.
 func removeAll[R resource](c *Context) error {
 	var errs []error
 	for _, r := range c.objects {

@@ -37,12 +37,13 @@ func (cq *CQ) create(size int) error {
 	if err := checkRanges(rangeCheck{"the size", size, 1, c.limits.MaxCQE}); err != nil {
 		return err
 	}
-	if err := c.openChannel(); err != nil {
+	var err error
+	if c.withWriteLock(func() { err = c.openChannel() }); err != nil {
 		return err
 	}
 	cmd := createCQCmd{userHandle: cq.id, entries: uint32(size), channel: c.events.channelFD}
 	var resp createCQResp
-	err := c.command(cmdCreateCQ, buffers{in: bytesOf(&cmd), out: bytesOf(&resp), driverOut: bytesOf(&cq.ring.info)})
+	err = c.command(cmdCreateCQ, buffers{in: bytesOf(&cmd), out: bytesOf(&resp), driverOut: bytesOf(&cq.ring.info)})
 	cq.handle, cq.size = resp.handle, int(resp.entries)
 	return err
 }
@@ -56,7 +57,7 @@ func (cq *CQ) Size() int {
 
 // Resize makes room for at least size completions, and keeps those in the queue.
 func (cq *CQ) Resize(size int) error {
-	return cq.withWriteLock("resize CQ", func() error {
+	return cq.withReadLock("resize CQ", func() error {
 		cq.mu.Lock()
 		defer cq.mu.Unlock()
 		if err := checkRanges(rangeCheck{"the size", size, 1, cq.ctx.limits.MaxCQE}); err != nil {
@@ -84,7 +85,7 @@ func (cq *CQ) Resize(size int) error {
 // that wait on it with [os.ErrClosed].
 func (cq *CQ) Close() error { return closeResource(cq) }
 
-func (cq *CQ) destroy() error { return cq.destroyWithEvents(cmdDestroyCQ) }
+func (cq *CQ) destroy() error { return cq.destroyQueue(cmdDestroyCQ) }
 
 func (cq *CQ) release() {
 	cq.update(func() {
@@ -94,8 +95,7 @@ func (cq *CQ) release() {
 }
 
 // Poll moves completions into out, oldest first, and returns their number. It
-// leaves those that a [CQ.Wait] is waiting for. It never waits for a completion,
-// but it does wait while an object of the Context is created, resized or closed.
+// leaves those that a [CQ.Wait] is waiting for. It never waits for a completion.
 //
 // Poll enters the kernel only to map a new or resized queue, and after a request
 // has failed. It allocates only then, or to keep a completion for Wait.

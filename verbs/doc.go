@@ -24,9 +24,9 @@
 // # Safety
 //
 // All methods are safe for concurrent use, but a [Batch] belongs to one
-// goroutine. While an object is being created, resized or closed, the other
-// calls on its Context wait, even past their deadlines. That is usually brief,
-// but [PD.CreateAH] can take a second.
+// goroutine. Posting, polling and waiting go on while another call sleeps in the
+// kernel, as [PD.CreateAH] and [QP.Connect] do when a peer does not answer. A Close
+// waits for such a call on the same Context.
 //
 // Get each object from the function that creates it. The zero values of Context,
 // PD, QP and the other objects are not usable, and most of their methods panic.

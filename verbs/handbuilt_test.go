@@ -148,7 +148,6 @@ func (h *handBuilt) newQP(typ rdmanl.QPType) *QP {
 	qp.send.maxSGE, qp.recv.maxSGE = defaultSGE, defaultSGE
 	h.attach(&qp.send.ring, unsafe.Sizeof(sendWQE{})+defaultInline)
 	h.attach(&qp.recv.ring, unsafe.Sizeof(recvWQE{})+uintptr(defaultSGE*sizeofSGE))
-	h.ctx.qps[qp.qpn] = qp
 	return qp
 }
 

@@ -73,7 +73,7 @@ func (c *ioctlCall) setCommand(cmd command, b buffers) {
 	c.addOutput(attrDriverOut, b.driverOut)
 }
 
-// command runs cmd on the context's file. The caller holds c.mu.
+// command runs cmd on the context's file. The caller holds c.control or c.mu.
 func (c *Context) command(cmd command, b buffers) error {
 	var call ioctlCall
 	call.setCommand(cmd, b)

@@ -10,52 +10,78 @@ import (
 // A goroutine that holds one of these locks may take only those below it, and
 // never holds two from the same line.
 //
-//	Context.mu     The Context's tables of objects, each object's closed flag,
-//	               MR.pd, MR.access, QP.groups and the event files. Holding it
-//	               also keeps every kernel handle and ring mapping valid.
-//	CQ.mu          The CQ's ring and its other fields that change.
-//	QP.send.mu     The send ring, its counts and the doorbell.
+//	Context.control  Keeps objects open during the calls that may sleep in the
+//	                 kernel. It also guards QP.groups.
+//	QP.modifyMu      One change of state at a time.
+//	Context.mu       The Context's tables of objects, each object's closed flag,
+//	                 MR.pd, MR.access and the event files.
+//	CQ.mu            The CQ's ring and its other fields that change.
+//	QP.send.mu       The send ring, its counts and the doorbell.
 //	QP.recv.mu or SRQ.queue.mu
-//	               The receive ring and its counts.
-//	windowsMu      The process's table of memory windows, MW.binding, MW.qps
-//	               and QP.windows. All Contexts share this one.
-//	events.mu      The queue of asynchronous events.
-//	opened.mu      Package opened's list of the process's Contexts.
+//	                 The receive ring and its counts.
+//	windowsMu        The process's table of memory windows, MW.binding, MW.qps
+//	                 and QP.windows. All Contexts share this one.
+//	events.mu        The queue of asynchronous events.
+//	opened.mu        Package opened's list of the process's Contexts.
 //
-// Context.mu is held for writing to create, resize, re-register or close an
-// object, and to attach to or detach from a multicast group. That excludes every
-// reader, so such code may use a work queue's ring or QP.windows without the lock
-// above. Other calls, and the goroutines that read events, hold it for reading.
-// Do not take it twice: a second RLock deadlocks behind a waiting writer.
+// Some commands sleep for a long time. CreateAH and Connect wait a second for a
+// neighbour that does not answer, RegisterMR faults in every page, and closing a QP
+// waits for its packets to leave the netdev. Only the first two locks may be held
+// during such a command. Posting, polling and waiting take neither, so they go on
+// meanwhile.
 //
-// QP.state, readyAt, mtu and peerIsLocal are written under both of the QP's queue
-// locks, and can be read under either.
+// Context.control is held for reading to create, query or modify an object. It is
+// held for writing to close or re-register one, to resize an SRQ, and to attach to
+// or detach from a multicast group.
 //
-// Apart from Context.mu, locks nest in four places:
+// Context.mu is held for reading to post, poll or wait, and by the goroutines that
+// read events. That keeps the rings of open objects mapped. It is held for writing
+// only briefly, and only under Context.control. So the closed flags, MR.pd and
+// MR.access can be read under either lock. Do not take either twice: a second
+// RLock deadlocks behind a waiting writer.
+//
+// QP.state, readyAt, mtu and peerIsLocal are written under QP.modifyMu and both of
+// the QP's queue locks, and can be read under any of the three.
+//
+// Below Context.mu, locks nest in four places:
 //
 //	CQ.mu, then QP.recv.mu         CQ.pop finds a failed request
 //	CQ.mu, then windowsMu          CQ.pop finds an invalidated key
-//	QP.send.mu, then QP.recv.mu    QP.withQueuesLocked
+//	QP.send.mu, then QP.recv.mu    QP.modify
 //	QP.send.mu, then windowsMu     QP.encodeBatch
 //
-// CQ.Size, CQ.stopWaiting, MW.Remote and the asynchronous event reader's last
-// wake-up each take one lock without Context.mu. No lock is held while a call
-// waits for a completion or an event. Context.Close waits for the event readers
-// only after it has released Context.mu, which they need.
+// No lock is held while a call waits for a completion or an event.
 
-// withReadLock runs f if the object is open. Meanwhile, no object of the Context
-// can be closed or resized. Errors are prefixed with op.
+// withControl runs f if the object is open. Meanwhile, no object of the Context
+// can be closed. f may sleep. Errors are prefixed with op.
+func (o *object) withControl(op string, f func() error) error {
+	o.ctx.control.RLock()
+	defer o.ctx.control.RUnlock()
+	return o.ifOpen(op, f)
+}
+
+// withSoleControl is like withControl, but excludes every other use of
+// Context.control.
+func (o *object) withSoleControl(op string, f func() error) error {
+	o.ctx.control.Lock()
+	defer o.ctx.control.Unlock()
+	return o.ifOpen(op, f)
+}
+
+// withReadLock runs f, which must not sleep, with Context.mu held for reading if
+// the object is open. Errors are prefixed with op.
 func (o *object) withReadLock(op string, f func() error) error {
 	o.ctx.mu.RLock()
 	defer o.ctx.mu.RUnlock()
 	return o.ifOpen(op, f)
 }
 
-// withWriteLock is like withReadLock, but excludes every other use of Context.mu.
-func (o *object) withWriteLock(op string, f func() error) error {
-	o.ctx.mu.Lock()
-	defer o.ctx.mu.Unlock()
-	return o.ifOpen(op, f)
+// withWriteLock runs f, which must not sleep, while nothing posts, polls or handles
+// an event. The caller holds c.control.
+func (c *Context) withWriteLock(f func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	f()
 }
 
 func (o *object) ifOpen(op string, f func() error) error {

@@ -91,21 +91,19 @@ func transitionMask(typ rdmanl.QPType, from, to rdmanl.QPState) (qpMask, error) 
 // or put in the error state, which flushes them. In SQD, until [EventSQDrained]
 // has come, it can go only to the error state.
 func (qp *QP) Modify(attr QPAttr) error {
-	return qp.withQueuesLocked("modify QP", func() error { return qp.modify(attr) })
+	return qp.withModifyLock("modify QP", func() error { return qp.modify(attr) })
 }
 
-// withQueuesLocked runs f with both queue locks held, so that nothing is posted
-// meanwhile.
-func (qp *QP) withQueuesLocked(op string, f func() error) error {
-	return qp.withReadLock(op, func() error {
-		qp.send.mu.Lock()
-		defer qp.send.mu.Unlock()
-		qp.recv.mu.Lock()
-		defer qp.recv.mu.Unlock()
+// withModifyLock runs f while no other call changes the QP's state.
+func (qp *QP) withModifyLock(op string, f func() error) error {
+	return qp.withControl(op, func() error {
+		qp.modifyMu.Lock()
+		defer qp.modifyMu.Unlock()
 		return f()
 	})
 }
 
+// modify makes one change of state. The caller holds qp.modifyMu.
 func (qp *QP) modify(attr QPAttr) error {
 	now, err := qp.query()
 	if err != nil {
@@ -126,29 +124,33 @@ func (qp *QP) modify(attr QPAttr) error {
 	if err != nil {
 		return err
 	}
+	cmd.handle = qp.handle
+	mtu, peerIsLocal := qp.mtu, qp.peerIsLocal
 	if attr.State == rdmanl.QPStateRTS && qp.config.Type == rdmanl.QPTypeUD {
 		port, err := qp.ctx.queryPort()
 		if err != nil {
 			return err
 		}
-		qp.mtu = port.MTU
+		mtu = port.MTU
 	}
+	// Setting a route can sleep, so it is done before the queues are locked. It is a
+	// step from INIT to RTR, which does not disturb a receive that is being posted.
 	if mask&maskRoute != 0 {
-		gids, err := qp.ctx.gids()
-		if err != nil {
+		if peerIsLocal, err = qp.modifyWithRoute(&cmd, attr.Route); err != nil {
 			return err
 		}
-		if cmd.dest, err = attr.Route.resolve(gids); err != nil {
-			return err
-		}
-		qp.peerIsLocal = slices.ContainsFunc(gids, func(g GID) bool { return g.Addr == normalizeAddr(attr.Route.Dst) })
 	}
-	cmd.handle = qp.handle
-	if err := qp.ctx.command(cmdModifyQP, buffers{in: bytesOf(&cmd)}); err != nil {
-		return err
+	qp.send.mu.Lock()
+	defer qp.send.mu.Unlock()
+	qp.recv.mu.Lock()
+	defer qp.recv.mu.Unlock()
+	if mask&maskRoute == 0 {
+		if err := qp.ctx.command(cmdModifyQP, buffers{in: bytesOf(&cmd)}); err != nil {
+			return err
+		}
 	}
 
-	qp.state = attr.State
+	qp.state, qp.mtu, qp.peerIsLocal = attr.State, mtu, peerIsLocal
 	switch {
 	case attr.State == rdmanl.QPStateReset:
 		qp.readyAt = time.Time{}
@@ -160,6 +162,20 @@ func (qp *QP) modify(attr QPAttr) error {
 		return qp.ringDoorbell() // rxe does not restart the sends that SQD held back
 	}
 	return nil
+}
+
+// modifyWithRoute adds route to cmd and runs it. The kernel's ib_resolve_eth_dmac
+// waits up to a second for the peer's MAC address.
+func (qp *QP) modifyWithRoute(cmd *modifyQPCmd, route Route) (peerIsLocal bool, err error) {
+	gids, err := qp.ctx.gids()
+	if err != nil {
+		return false, err
+	}
+	if cmd.dest, err = route.resolve(gids); err != nil {
+		return false, err
+	}
+	peerIsLocal = slices.ContainsFunc(gids, func(g GID) bool { return g.Addr == normalizeAddr(route.Dst) })
+	return peerIsLocal, qp.ctx.command(cmdModifyQP, buffers{in: bytesOf(cmd)})
 }
 
 // encodeQPAttr encodes all of a except its route, and checks the attributes that
@@ -204,7 +220,7 @@ func (c *Context) encodeQPAttr(a QPAttr, mask qpMask) (cmd modifyQPCmd, err erro
 
 // Query returns the QP's state and attributes, as the kernel has them now.
 func (qp *QP) Query() (attr QPAttr, err error) {
-	err = qp.withReadLock("query QP", func() error {
+	err = qp.withControl("query QP", func() error {
 		r, err := qp.query()
 		if err != nil {
 			return err

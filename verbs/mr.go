@@ -89,7 +89,7 @@ func (pd *PD) RegisterMR(buf []byte, access Access) (*MR, error) {
 // writable that was registered read-only. Linux 5.10 and 6.1 lack the
 // operation; 6.12 has it.
 func (mr *MR) Reregister(pd *PD, access Access) error {
-	return mr.withWriteLock("re-register MR", func() error {
+	return mr.withSoleControl("re-register MR", func() error {
 		if pd == nil {
 			pd = mr.pd
 		}
@@ -108,7 +108,7 @@ func (mr *MR) Reregister(pd *PD, access Access) error {
 		if err := mr.ctx.command(cmdReregMR, buffers{in: bytesOf(&cmd), out: bytesOf(new(reregMRResp))}); err != nil {
 			return err
 		}
-		mr.pd, mr.access = pd, access
+		mr.ctx.withWriteLock(func() { mr.pd, mr.access = pd, access })
 		return nil
 	})
 }

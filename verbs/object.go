@@ -18,9 +18,9 @@ func (o *object) release()      {}
 // A resource is an object that a Context owns: a PD, MR, MW, CQ, QP, SRQ or AH.
 type resource interface {
 	base() *object
-	// destroy asks the kernel to destroy it.
+	// destroy asks the kernel to destroy it. The caller holds Context.control.
 	destroy() error
-	// release frees what this process holds for it.
+	// release frees what this process holds for it, once no other call can use it.
 	release()
 }
 
@@ -38,7 +38,7 @@ func (o *object) checkUsable(c *Context) error {
 
 // create makes r, a child of parent. f runs the command and sets r's handle.
 func create[R resource](parent *object, kind string, r R, f func() error) (R, error) {
-	err := parent.withWriteLock("create "+kind, func() error { return parent.ctx.add(kind, r, f) })
+	err := parent.withControl("create "+kind, func() error { return parent.ctx.add(kind, r, f) })
 	if err != nil {
 		var none R
 		return none, err
@@ -46,34 +46,58 @@ func create[R resource](parent *object, kind string, r R, f func() error) (R, er
 	return r, nil
 }
 
-// add is create for a caller that holds c.mu.
+// add is create for a caller that holds c.control.
 func (c *Context) add(kind string, r resource, f func() error) error {
-	c.lastID++
-	id := c.lastID
+	id := c.lastID.Add(1)
 	*r.base() = object{ctx: c, kind: kind, id: id}
 	if err := f(); err != nil {
 		r.release()
 		return err
 	}
-	c.objects[id] = r
+	c.withWriteLock(func() {
+		c.objects[id] = r
+		if qp, ok := r.(*QP); ok {
+			c.qps[qp.qpn] = qp
+		}
+	})
 	return nil
 }
 
 func closeResource(r resource) error {
 	o := r.base()
-	return o.withWriteLock("close "+o.kind, func() error { return o.ctx.remove(r) })
+	return o.withSoleControl("close "+o.kind, func() error { return o.ctx.remove(r) })
 }
 
-// remove is closeResource for a caller that holds c.mu.
+// remove is closeResource for a caller that holds c.control.
 func (c *Context) remove(r resource) error {
-	// If the device has been removed, the kernel has destroyed the object already.
-	if err := r.destroy(); err != nil && !errors.Is(err, ErrDeviceRemoved) {
+	if err := r.destroy(); !isDestroyed(err) {
 		return err
 	}
-	r.base().closed = true
+	o := r.base()
+	c.withWriteLock(func() {
+		o.closed = true
+		delete(c.objects, o.id)
+		if qp, ok := r.(*QP); ok {
+			delete(c.qps, qp.qpn)
+		}
+	})
 	r.release()
-	delete(c.objects, r.base().id)
 	return nil
+}
+
+// isDestroyed reports whether a destroy command that returned err left no object.
+// If the device has been removed, the kernel has destroyed the object already.
+func isDestroyed(err error) bool { return err == nil || errors.Is(err, ErrDeviceRemoved) }
+
+// destroyQueue destroys a CQ or an SRQ. That takes little time, so it is done under
+// Context.mu, and no call can find the queue open in this process but gone in the
+// kernel.
+func (o *object) destroyQueue(cmd command) (err error) {
+	o.ctx.withWriteLock(func() {
+		err = o.destroyWithEvents(cmd)
+		o.closed = isDestroyed(err)
+	})
+	return err
 }
 
 // destroyNoReply runs a command that takes a handle and has no reply.

@@ -3,6 +3,7 @@ package verbs
 import (
 	"cmp"
 	"net/netip"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -46,8 +47,9 @@ type QP struct {
 	doorbell   *doorbell                   // guarded by send.mu
 	idleBuffer atomic.Pointer[batchBuffer] // left by the last batch, for the next to reuse
 
-	// These are written under both queue locks. state is the last state that this
-	// package set. The kernel may since have moved the QP to the error state.
+	// These are written under modifyMu and both queue locks. state is the last state
+	// that this package set. The kernel may since have moved the QP to the error state.
+	modifyMu    sync.Mutex
 	state       rdmanl.QPState
 	readyAt     time.Time
 	mtu         int  // of a UD QP
@@ -55,7 +57,7 @@ type QP struct {
 
 	mayHaveFailed atomic.Bool        // PostRecv must call flushIfFailed
 	windows       int                // open type 2 windows that it has bound; guarded by windowsMu
-	groups        map[netip.Addr]int // a socket for each multicast group; guarded by ctx.mu
+	groups        map[netip.Addr]int // a socket for each multicast group; guarded by ctx.control
 }
 
 // CreateQP makes a queue pair.
@@ -155,7 +157,6 @@ func (qp *QP) create() error {
 	c.MaxRecv, c.MaxRecvSGE = ringLength(resp.caps.recvWR), int(resp.caps.recvSGE)
 	qp.send.ring.info, qp.send.maxSGE = rxe.send, c.MaxSendSGE
 	qp.recv.ring.info, qp.recv.maxSGE = rxe.recv, c.MaxRecvSGE
-	qp.ctx.qps[qp.qpn] = qp
 	return nil
 }
 
@@ -256,16 +257,33 @@ func (qp *QP) Stats() (stats QPStats, err error) {
 // close the type 2 windows that it has bound.
 func (qp *QP) Close() error { return closeResource(qp) }
 
-func (qp *QP) destroy() error {
-	if !qp.ctx.events.removed.Load() {
-		switch {
-		case qp.windows > 0:
-			return busy("close the type 2 windows that it bound first")
-		case len(qp.groups) > 0:
-			return busy("detach it from its multicast groups first")
-		}
+// destroy marks the QP closed before it asks the kernel, so that nothing is posted
+// while rxe_destroy_qp waits for the QP's packets to leave the netdev.
+func (qp *QP) destroy() (err error) {
+	qp.ctx.withWriteLock(func() {
+		err = qp.checkUnused()
+		qp.closed = err == nil
+	})
+	if err != nil {
+		return err
 	}
-	return qp.destroyWithEvents(cmdDestroyQP)
+	if err = qp.destroyWithEvents(cmdDestroyQP); !isDestroyed(err) {
+		qp.ctx.withWriteLock(func() { qp.closed = false })
+	}
+	return err
+}
+
+func (qp *QP) checkUnused() error {
+	windowsMu.Lock()
+	defer windowsMu.Unlock()
+	switch {
+	case qp.ctx.events.removed.Load():
+	case qp.windows > 0:
+		return busy("close the type 2 windows that it bound first")
+	case len(qp.groups) > 0:
+		return busy("detach it from its multicast groups first")
+	}
+	return nil
 }
 
 func (qp *QP) release() {
@@ -277,7 +295,6 @@ func (qp *QP) release() {
 	for _, socket := range qp.groups {
 		closeFD(socket)
 	}
-	delete(qp.ctx.qps, qp.qpn)
 	for _, cq := range qp.ownCQs {
 		if !cq.closed {
 			_ = qp.ctx.remove(cq) // one that is still in use stays until the context closes

@@ -74,8 +74,8 @@ type AH struct {
 }
 
 // CreateAH makes an address handle. The kernel looks up the destination's MAC
-// address now, which fails after a second if nothing answers. The Context's
-// other calls wait meanwhile. It needs Linux 5.16.
+// address now, which fails after a second if nothing answers. It needs
+// Linux 5.16.
 func (pd *PD) CreateAH(route Route) (*AH, error) {
 	ah := &AH{pd: pd}
 	return create(&pd.object, "AH", ah, func() error {

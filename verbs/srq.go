@@ -48,7 +48,7 @@ func (pd *PD) CreateSRQ(attr SRQAttr) (*SRQ, error) {
 
 // Query returns the queue's attributes, as the kernel has them now.
 func (srq *SRQ) Query() (attr SRQAttr, err error) {
-	err = srq.withReadLock("query SRQ", func() error {
+	err = srq.withControl("query SRQ", func() error {
 		attr, err = srq.query()
 		return err
 	})
@@ -63,7 +63,7 @@ func (srq *SRQ) query() (SRQAttr, error) {
 
 // SetLimit modifies [SRQAttr.Limit].
 func (srq *SRQ) SetLimit(limit int) error {
-	return srq.withReadLock("set SRQ limit", func() error {
+	return srq.withControl("set SRQ limit", func() error {
 		attr, err := srq.query()
 		if err = cmp.Or(err, checkRanges(rangeCheck{"the limit", limit, 0, attr.MaxRecv})); err != nil {
 			return err
@@ -76,8 +76,10 @@ func (srq *SRQ) SetLimit(limit int) error {
 // Resize modifies [SRQAttr.MaxRecv], and keeps the requests in the queue. The
 // new length must hold them, and be no less than the limit.
 func (srq *SRQ) Resize(maxRecv int) error {
-	return srq.withWriteLock("resize SRQ", func() error {
+	return srq.withSoleControl("resize SRQ", func() error {
 		q := &srq.queue
+		q.mu.Lock()
+		defer q.mu.Unlock()
 		if err := checkRanges(rangeCheck{"the length", maxRecv, max(1, q.ring.len()), srq.ctx.limits.MaxSRQWR}); err != nil {
 			return err
 		}
@@ -85,8 +87,6 @@ func (srq *SRQ) Resize(maxRecv int) error {
 		if err != nil {
 			return err
 		}
-		q.mu.Lock()
-		defer q.mu.Unlock()
 		q.ring.replace(info)
 		return q.mapRecvRing(srq.ctx) // map it now, or Stats would take it to be empty
 	})
@@ -129,6 +129,6 @@ func (srq *SRQ) Stats() (stats QueueStats, err error) {
 // Close destroys the queue, whose QPs must be closed first.
 func (srq *SRQ) Close() error { return closeResource(srq) }
 
-func (srq *SRQ) destroy() error { return srq.destroyWithEvents(cmdDestroySRQ) }
+func (srq *SRQ) destroy() error { return srq.destroyQueue(cmdDestroySRQ) }
 
 func (srq *SRQ) release() { srq.queue.ring.replace(mmapInfo{}) }
