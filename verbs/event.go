@@ -39,8 +39,7 @@ var eventNames = map[EventType]string{
 func (t EventType) String() string { return nameOf(eventNames, t, "event") }
 
 // An Event is an asynchronous event. Of QP, CQ and SRQ, the one that it concerns
-// is set, and may have been closed since. All three are nil for an event of the
-// port or the device.
+// is set. All three are nil for an event of the port or the device.
 type Event struct {
 	Type EventType
 	QP   *QP
@@ -49,15 +48,17 @@ type Event struct {
 }
 
 // NextEvent returns the oldest asynchronous event that has not been returned yet,
-// sleeping until there is one or ctx ends. Events need no acknowledgement. They
-// are kept, without limit, until NextEvent returns them.
+// sleeping until there is one or ctx ends. Events need no acknowledgement.
+//
+// Closing an object drops its events. Of the events of one type, the latest 100 are
+// kept for each object and for the port.
 func (c *Context) NextEvent(ctx context.Context) (event Event, err error) {
 	e := &c.events
 	err = c.await(ctx, "wait for event", &e.mu, &e.arrived, func() (bool, error) {
-		if len(e.queue) == 0 {
+		var found bool
+		if event, found = e.queue.pop(); !found {
 			return false, e.errIfRemoved()
 		}
-		event, e.queue = e.queue[0], e.queue[1:]
 		return true, nil
 	})
 	return event, err
@@ -76,7 +77,7 @@ type events struct {
 	removed                atomic.Bool // EventDeviceFatal has come
 
 	mu      sync.Mutex
-	queue   []Event
+	queue   eventQueue
 	arrived broadcaster
 }
 
@@ -103,6 +104,7 @@ func (c *Context) openChannel() (err error) {
 }
 
 func (e *events) close() {
+	e.update(func() { e.queue = eventQueue{} })
 	e.async.Close()
 	if e.channel != nil {
 		e.channel.Close()
@@ -120,10 +122,7 @@ func (e *events) errIfRemoved() error {
 func (c *Context) startReaders() {
 	e := &c.events
 	e.readAsync.Do(func() {
-		e.readers.Go(func() {
-			readEach(c, e.async, c.onAsyncEvent)
-			e.update(func() {}) // wake NextEvent, so that it sees that the context is closed
-		})
+		e.readers.Go(func() { readEach(c, e.async, c.onAsyncEvent) })
 	})
 	if e.channel != nil {
 		e.readChannel.Do(func() {
@@ -154,7 +153,7 @@ func (c *Context) onCompletionEvent(id uint64) {
 
 func (c *Context) onAsyncEvent(desc asyncEventDesc) {
 	event := Event{Type: desc.kind}
-	known := true
+	known, object := true, desc.element
 	switch target := c.objects[desc.element]; desc.kind {
 	case EventCQOverflow:
 		if event.CQ, known = target.(*CQ); known {
@@ -171,11 +170,14 @@ func (c *Context) onAsyncEvent(desc asyncEventDesc) {
 			qp.notePossibleFailure()
 		}
 	}
+	if event == (Event{Type: desc.kind}) {
+		object = 0 // desc.element is a port's number
+	}
 	if !known { // the object has been closed; the kernel drops such events too
 		return
 	}
 	c.events.update(func() {
-		c.events.queue = append(c.events.queue, event)
+		c.events.queue.push(event, object)
 		if desc.kind == EventDeviceFatal {
 			c.events.removed.Store(true)
 		}

@@ -3,7 +3,10 @@ package verbs
 import (
 	"context"
 	"os"
+	"runtime"
+	"slices"
 	"testing"
+	"weak"
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
@@ -45,6 +48,70 @@ func TestEventsNameTheirObjects(t *testing.T) {
 	} {
 		test.Equal(t, "the event", h.nextEvent(), want, Shallow)
 	}
+}
+
+// settle returns once the context has read every event that was raised before.
+func (h *handBuilt) settle() {
+	marker := h.newCQ()
+	done := h.sleepOn(marker)
+	h.raise(EventCQOverflow, marker.id)
+	test.ErrorIs(h, "WaitEvent", <-done, ErrOverflow)
+	test.Check(h, h.closeAsIfDestroyed(marker))
+}
+
+// closeAsIfDestroyed closes r as Close does, with a destroy command that succeeds.
+func (h *handBuilt) closeAsIfDestroyed(r resource) error {
+	return closeResource(destroyed{r})
+}
+
+type destroyed struct{ resource }
+
+func (destroyed) destroy() error { return nil }
+
+func (h *handBuilt) waitingEvents() (events []Event) {
+	ended, cancel := context.WithCancel(h.Context())
+	cancel()
+	for {
+		event, err := h.ctx.NextEvent(ended)
+		if err != nil {
+			test.ErrorIs(h, "NextEvent", err, context.Canceled)
+			return events
+		}
+		events = append(events, event)
+	}
+}
+
+func TestOnlyTheLatestOfEqualEventsAreKept(t *testing.T) {
+	h := newHandBuilt(t)
+	test.Equal(t, "the events at first", h.waitingEvents(), nil) // starts the reader
+	busy, quiet := h.newQP(rdmanl.QPTypeRC), h.newQP(rdmanl.QPTypeRC)
+	h.raise(EventSQDrained, quiet.id)
+	h.raise(EventQPAccess, busy.id)
+	for range 3 * maxEqualEvents {
+		h.raise(EventPortError, rxePort)
+		h.raise(EventSQDrained, busy.id)
+		h.raise(EventPortActive, rxePort)
+	}
+	h.settle()
+	round := []Event{{Type: EventPortError}, {Type: EventSQDrained, QP: busy}, {Type: EventPortActive}}
+	want := append([]Event{{Type: EventSQDrained, QP: quiet}, {Type: EventQPAccess, QP: busy}}, slices.Repeat(round, 100)...)
+	test.Equal(t, "the events", h.waitingEvents(), want, Shallow)
+}
+
+func TestEventsKeepNoClosedObjectAlive(t *testing.T) {
+	h := newHandBuilt(t)
+	srq, kept := adopt(h, "SRQ", new(SRQ)), adopt(h, "SRQ", new(SRQ))
+	h.raise(EventSRQLimit, srq.id)
+	h.raise(EventPortActive, srq.id) // a port's number, which happens to be an object's too
+	h.raise(EventSRQLimit, kept.id)
+	h.settle()
+	pointer := weak.Make(srq)
+	test.Check(t, h.closeAsIfDestroyed(srq))
+	test.Eventually(t, "the closed SRQ to be collected", func() bool {
+		runtime.GC()
+		return pointer.Value() == nil
+	})
+	test.Equal(t, "the events", h.waitingEvents(), []Event{{Type: EventPortActive}, {Type: EventSRQLimit, SRQ: kept}}, Shallow)
 }
 
 func TestEventsThatSuggestAFailedQP(t *testing.T) {

@@ -77,6 +77,7 @@ func (c *Context) remove(r resource) error {
 	c.withWriteLock(func() {
 		o.closed = true
 		delete(c.objects, o.id)
+		c.events.update(func() { c.events.queue.forget(o.id) })
 		if qp, ok := r.(*QP); ok {
 			delete(c.qps, qp.qpn)
 		}
