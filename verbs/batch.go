@@ -64,6 +64,7 @@ type request struct {
 
 // Start begins a batch.
 func (qp *QP) Start() Batch {
+	qp = orZero(qp)
 	buf := qp.idleBuffer.Swap(nil)
 	if buf == nil {
 		buf = &batchBuffer{qp: qp}

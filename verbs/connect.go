@@ -23,7 +23,7 @@ type Endpoint struct {
 // MTU. The address is the port's first IPv4 one, or else its first global IPv6
 // one, or else a link-local one. Another of [Context.GIDs] can take its place.
 func (qp *QP) Endpoint() (endpoint Endpoint, err error) {
-	err = qp.withControl("describe QP", func() error {
+	err = orZero(qp).withControl("describe QP", func() error {
 		port, err := qp.ctx.queryPort()
 		if err != nil {
 			return err
@@ -66,7 +66,7 @@ func addrRank(addr netip.Addr) int {
 // answer, it fails with [StatusRetryExceeded] after about eight seconds. For other
 // settings, use [QP.Modify].
 func (qp *QP) Connect(local, remote Endpoint) error {
-	return qp.withModifyLock("connect QP", func() error {
+	return orZero(qp).withModifyLock("connect QP", func() error {
 		attr, err := qp.connectAttr(local, remote)
 		if err != nil {
 			return err
@@ -106,7 +106,7 @@ func (qp *QP) connectAttr(local, remote Endpoint) (QPAttr, error) {
 // Activate takes a UD QP from the reset state to ready-to-send. It then accepts
 // the datagrams that carry qkey. A key with the top bit set can need CAP_NET_RAW.
 func (qp *QP) Activate(qkey uint32) error {
-	return qp.withModifyLock("activate QP", func() error {
+	return orZero(qp).withModifyLock("activate QP", func() error {
 		if qp.config.Type != rdmanl.QPTypeUD {
 			return invalid("an %v QP needs a peer: use Connect", qp.config.Type)
 		}

@@ -88,6 +88,7 @@ func (c *Context) start() (err error) {
 // Close frees the context and every object made from it, and ends the calls
 // that wait on them with [os.ErrClosed].
 func (c *Context) Close() error {
+	c = orZero(c)
 	defer c.events.readers.Wait()
 	return c.withSoleControl("close context", func() error {
 		// Closing the file makes the kernel free every object, but two kinds cannot wait

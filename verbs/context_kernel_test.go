@@ -176,7 +176,7 @@ func TestClose(t *testing.T) {
 	r.run("a CQ with a waiter", func(r *rig) {
 		cq, ctx, done := test.Must(r.ctx.CreateCQ(1))(r), verbs.Deadline(r), make(chan error, 1)
 		go func() { done <- test.ErrOf(cq.Wait(ctx, 1)) }()
-		test.Eventually(r, "the waiter", func() bool { return cq.Waiters() == 1 })
+		test.Eventually(r, "the waiter", func() bool { return verbs.Waiters(cq) == 1 })
 		test.Check(r, cq.Close())
 		test.ErrorIs(r, "Wait", <-done, os.ErrClosed)
 	})

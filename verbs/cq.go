@@ -29,7 +29,7 @@ type CQ struct {
 // left in it, the kernel drops the newest: see [ErrOverflow].
 func (c *Context) CreateCQ(size int) (*CQ, error) {
 	cq := new(CQ)
-	return create(&c.object, "CQ", cq, func() error { return cq.create(size) })
+	return create(&orZero(c).object, "CQ", cq, func() error { return cq.create(size) })
 }
 
 func (cq *CQ) create(size int) error {
@@ -50,6 +50,7 @@ func (cq *CQ) create(size int) error {
 
 // Size returns the number of completions that the queue has room for.
 func (cq *CQ) Size() int {
+	cq = orZero(cq)
 	cq.mu.Lock()
 	defer cq.mu.Unlock()
 	return cq.size
@@ -57,7 +58,7 @@ func (cq *CQ) Size() int {
 
 // Resize makes room for at least size completions, and keeps those in the queue.
 func (cq *CQ) Resize(size int) error {
-	return cq.withReadLock("resize CQ", func() error {
+	return orZero(cq).withReadLock("resize CQ", func() error {
 		cq.mu.Lock()
 		defer cq.mu.Unlock()
 		if err := checkRanges(rangeCheck{"the size", size, 1, cq.ctx.limits.MaxCQE}); err != nil {
@@ -83,7 +84,7 @@ func (cq *CQ) Resize(size int) error {
 
 // Close destroys the queue, whose QPs must be closed first, and ends the calls
 // that wait on it with [os.ErrClosed].
-func (cq *CQ) Close() error { return closeResource(cq) }
+func (cq *CQ) Close() error { return closeResource(orZero(cq)) }
 
 func (cq *CQ) destroy() error { return cq.destroyQueue(cmdDestroyCQ) }
 
@@ -103,6 +104,9 @@ func (cq *CQ) release() {
 // When there are no completions, it returns [ErrOverflow] or [ErrDeviceRemoved]
 // if the kernel has reported either.
 func (cq *CQ) Poll(out []Completion) (int, error) {
+	if cq == nil || cq.ctx == nil {
+		return 0, wrap("poll CQ", errZero)
+	}
 	// This does what withReadLock does but without a closure, because callers poll in
 	// a tight loop.
 	cq.ctx.mu.RLock()
@@ -173,7 +177,7 @@ func (cq *CQ) Wait(ctx context.Context, id uint64) (Completion, error) {
 			cq.stopWaiting(id)
 		}
 	}()
-	err := cq.await(ctx, "wait for completion", func() (done bool, err error) {
+	err := orZero(cq).await(ctx, "wait for completion", func() (done bool, err error) {
 		// Look a second time after arming, because a completion that arrived just before
 		// the CQ was armed raises no event.
 		for armed := false; ; armed = true {
@@ -223,7 +227,7 @@ func (cq *CQ) stopWaiting(id uint64) {
 // the next message that was sent [Batch.Solicited]. Completions already in the
 // queue raise none, so Poll after Arm and before WaitEvent.
 func (cq *CQ) Arm(solicitedOnly bool) error {
-	return cq.withReadLock("arm CQ", func() error {
+	return orZero(cq).withReadLock("arm CQ", func() error {
 		cq.mu.Lock()
 		defer cq.mu.Unlock()
 		return cq.arm(solicitedOnly)
@@ -242,7 +246,7 @@ func (cq *CQ) arm(solicitedOnly bool) error {
 // ends. Events that nobody has taken merge into one, and need no
 // acknowledgement. [CQ.Wait] arms the queue too.
 func (cq *CQ) WaitEvent(ctx context.Context) error {
-	return cq.await(ctx, "wait for CQ event", func() (bool, error) {
+	return orZero(cq).await(ctx, "wait for CQ event", func() (bool, error) {
 		if !cq.notified {
 			return false, cq.lossError()
 		}

@@ -89,7 +89,7 @@ func TestCQ(t *testing.T) {
 		var err error
 		ctx := verbs.Deadline(r)
 		wg.Go(func() { _, err = b.RecvCQ().Wait(ctx, 2) })
-		test.Eventually(r, "the waiter", func() bool { return b.RecvCQ().Waiters() == 1 })
+		test.Eventually(r, "the waiter", func() bool { return verbs.Waiters(b.RecvCQ()) == 1 })
 		test.Check(r, b.PostRecv(1), b.PostRecv(2), b.PostRecv(3), a.Start().Send(0).Send(0).Send(0).Complete())
 		test.Equal(r, "the completions", r.poll(b.RecvCQ(), 2), []uint64{1, 3})
 		wg.Wait()
@@ -101,7 +101,7 @@ func TestCQ(t *testing.T) {
 		sleep := func(ctx context.Context, cq *verbs.CQ) <-chan error {
 			done := make(chan error, 1)
 			go func() { done <- test.ErrOf(cq.Wait(ctx, 1)) }()
-			test.Eventually(r, "the waiter", func() bool { return cq.Waiters() == 1 })
+			test.Eventually(r, "the waiter", func() bool { return verbs.Waiters(cq) == 1 })
 			return done
 		}
 		a, b := r.pair(verbs.QPConfig{})

@@ -34,7 +34,7 @@ type DeviceAttr struct {
 
 // QueryDevice returns the device's attributes.
 func (c *Context) QueryDevice() (attr DeviceAttr, err error) {
-	err = c.withControl("query device", func() error {
+	err = orZero(c).withControl("query device", func() error {
 		attr, err = c.queryDevice()
 		return err
 	})
@@ -86,7 +86,7 @@ type PortAttr struct {
 
 // QueryPort returns the attributes of the device's only port.
 func (c *Context) QueryPort() (attr PortAttr, err error) {
-	err = c.withControl("query port", func() error {
+	err = orZero(c).withControl("query port", func() error {
 		attr, err = c.queryPort()
 		return err
 	})
@@ -140,7 +140,7 @@ type GID struct {
 
 // GIDs returns the entries of the GID table that are in use, in order.
 func (c *Context) GIDs() (gids []GID, err error) {
-	err = c.withControl("query GIDs", func() error {
+	err = orZero(c).withControl("query GIDs", func() error {
 		gids, err = c.gids()
 		return err
 	})

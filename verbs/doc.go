@@ -28,8 +28,8 @@
 // kernel, as [PD.CreateAH] and [QP.Connect] do when a peer does not answer. A Close
 // waits for such a call on the same Context.
 //
-// Get each object from the function that creates it. The zero values of Context,
-// PD, QP and the other objects are not usable, and most of their methods panic.
+// Get each object from the function that creates it. A nil or zero Context, PD, QP
+// or other object behaves as a closed one.
 //
 // Work requests name memory by region and offset, never by address, and are
 // checked before the kernel sees them. A bad argument matches [os.ErrInvalid],

@@ -44,6 +44,9 @@ func busy(text string) error { return &kindError{text, syscall.EBUSY} }
 
 func closed(what string) error { return &kindError{what + " is closed", os.ErrClosed} }
 
+// errZero is the error of a nil or zero object, which behaves as a closed one.
+var errZero error = &kindError{"the object is nil or a zero value", os.ErrClosed}
+
 // A rangeCheck is a number from the caller, its name in error messages, and the
 // inclusive range that it must be in.
 type rangeCheck struct {

@@ -53,6 +53,7 @@ type Event struct {
 // Closing an object drops its events. Of the events of one type, the latest 100 are
 // kept for each object and for the port.
 func (c *Context) NextEvent(ctx context.Context) (event Event, err error) {
+	c = orZero(c)
 	e := &c.events
 	err = c.await(ctx, "wait for event", &e.mu, &e.arrived, func() (bool, error) {
 		var found bool

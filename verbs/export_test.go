@@ -21,7 +21,7 @@ func Deadline(tb testing.TB) context.Context {
 }
 
 // Waiters returns the number of IDs that sleeping Wait calls are waiting for.
-func (cq *CQ) Waiters() int {
+func Waiters(cq *CQ) int {
 	cq.mu.Lock()
 	defer cq.mu.Unlock()
 	return len(cq.awaited)

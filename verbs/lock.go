@@ -55,6 +55,9 @@ import (
 // withControl runs f if the object is open. Meanwhile, no object of the Context
 // can be closed. f may sleep. Errors are prefixed with op.
 func (o *object) withControl(op string, f func() error) error {
+	if o.ctx == nil {
+		return wrap(op, errZero)
+	}
 	o.ctx.control.RLock()
 	defer o.ctx.control.RUnlock()
 	return o.ifOpen(op, f)
@@ -63,6 +66,9 @@ func (o *object) withControl(op string, f func() error) error {
 // withSoleControl is like withControl, but excludes every other use of
 // Context.control.
 func (o *object) withSoleControl(op string, f func() error) error {
+	if o.ctx == nil {
+		return wrap(op, errZero)
+	}
 	o.ctx.control.Lock()
 	defer o.ctx.control.Unlock()
 	return o.ifOpen(op, f)
@@ -71,6 +77,9 @@ func (o *object) withSoleControl(op string, f func() error) error {
 // withReadLock runs f, which must not sleep, with Context.mu held for reading if
 // the object is open. Errors are prefixed with op.
 func (o *object) withReadLock(op string, f func() error) error {
+	if o.ctx == nil {
+		return wrap(op, errZero)
+	}
 	o.ctx.mu.RLock()
 	defer o.ctx.mu.RUnlock()
 	return o.ifOpen(op, f)

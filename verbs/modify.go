@@ -91,7 +91,7 @@ func transitionMask(typ rdmanl.QPType, from, to rdmanl.QPState) (qpMask, error) 
 // or put in the error state, which flushes them. In SQD, until [EventSQDrained]
 // has come, it can go only to the error state.
 func (qp *QP) Modify(attr QPAttr) error {
-	return qp.withModifyLock("modify QP", func() error { return qp.modify(attr) })
+	return orZero(qp).withModifyLock("modify QP", func() error { return qp.modify(attr) })
 }
 
 // withModifyLock runs f while no other call changes the QP's state.
@@ -220,7 +220,7 @@ func (c *Context) encodeQPAttr(a QPAttr, mask qpMask) (cmd modifyQPCmd, err erro
 
 // Query returns the QP's state and attributes, as the kernel has them now.
 func (qp *QP) Query() (attr QPAttr, err error) {
-	err = qp.withControl("query QP", func() error {
+	err = orZero(qp).withControl("query QP", func() error {
 		r, err := qp.query()
 		if err != nil {
 			return err

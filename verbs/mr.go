@@ -65,7 +65,7 @@ type MR struct {
 // the region is closed, and stays valid afterwards. Memory from mmap works too.
 func (pd *PD) RegisterMR(buf []byte, access Access) (*MR, error) {
 	mr := &MR{buf: buf, pd: pd, access: access, writable: access&accessWritable != 0}
-	return create(&pd.object, "MR", mr, func() error {
+	return create(&orZero(pd).object, "MR", mr, func() error {
 		if len(buf) == 0 {
 			return invalid("the buffer is empty")
 		}
@@ -89,7 +89,7 @@ func (pd *PD) RegisterMR(buf []byte, access Access) (*MR, error) {
 // writable that was registered read-only. Linux 5.10 and 6.1 lack the
 // operation; 6.12 has it.
 func (mr *MR) Reregister(pd *PD, access Access) error {
-	return mr.withSoleControl("re-register MR", func() error {
+	return orZero(mr).withSoleControl("re-register MR", func() error {
 		if pd == nil {
 			pd = mr.pd
 		}
@@ -115,7 +115,7 @@ func (mr *MR) Reregister(pd *PD, access Access) error {
 
 // Close deregisters the region, to which no window may be bound. Requests that
 // still name it complete with an error.
-func (mr *MR) Close() error { return closeResource(mr) }
+func (mr *MR) Close() error { return closeResource(orZero(mr)) }
 
 func (mr *MR) destroy() error {
 	err := mr.destroyNoReply(cmdDeregMR)
@@ -128,13 +128,13 @@ func (mr *MR) destroy() error {
 func (mr *MR) release() { mr.pins.Unpin() }
 
 // Bytes returns the buffer that was registered.
-func (mr *MR) Bytes() []byte { return mr.buf }
+func (mr *MR) Bytes() []byte { return orZero(mr).buf }
 
 // LKey returns the region's local key, as [rdmanl.MR] lists it.
-func (mr *MR) LKey() uint32 { return mr.lkey }
+func (mr *MR) LKey() uint32 { return orZero(mr).lkey }
 
 // Remote returns what a peer needs to reach the region's first byte.
-func (mr *MR) Remote() Remote { return Remote{Addr: mr.addr, Key: mr.rkey} }
+func (mr *MR) Remote() Remote { return Remote{Addr: orZero(mr).addr, Key: orZero(mr).rkey} }
 
 // SGE names length bytes of the region, from offset on. The range is checked
 // when it is posted.

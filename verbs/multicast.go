@@ -12,7 +12,7 @@ import (
 // same as once.
 func (qp *QP) AttachMulticast(group netip.Addr) error {
 	group = normalizeAddr(group)
-	return qp.withSoleControl("attach to "+group.String(), func() error {
+	return orZero(qp).withSoleControl("attach to "+group.String(), func() error {
 		if qp.config.Type != rdmanl.QPTypeUD || !group.IsMulticast() {
 			return invalid("multicast needs a UD QP and a multicast address")
 		}
@@ -47,7 +47,7 @@ func (qp *QP) AttachMulticast(group netip.Addr) error {
 // DetachMulticast undoes [QP.AttachMulticast].
 func (qp *QP) DetachMulticast(group netip.Addr) error {
 	group = normalizeAddr(group)
-	return qp.withSoleControl("detach from "+group.String(), func() error {
+	return orZero(qp).withSoleControl("detach from "+group.String(), func() error {
 		socket, ok := qp.groups[group]
 		if !ok {
 			return invalid("the QP is not attached to it")

@@ -58,7 +58,7 @@ var (
 // AllocMW makes an unbound memory window. It needs Linux 5.14.
 func (pd *PD) AllocMW(typ MWType) (*MW, error) {
 	mw := &MW{pd: pd, typ: typ}
-	return create(&pd.object, "MW", mw, func() error {
+	return create(&orZero(pd).object, "MW", mw, func() error {
 		if err := checkRanges(rangeCheck{"the window's type", int(typ), 1, 2}); err != nil {
 			return err
 		}
@@ -77,13 +77,14 @@ func (pd *PD) AllocMW(typ MWType) (*MW, error) {
 // Remote returns what a peer needs to reach the window's first byte, as of the
 // last bind that was posted. Every bind changes the key.
 func (mw *MW) Remote() Remote {
+	mw = orZero(mw)
 	windowsMu.Lock()
 	defer windowsMu.Unlock()
 	return mw.binding.remote
 }
 
 // Close frees the window, bound or not.
-func (mw *MW) Close() error { return closeResource(mw) }
+func (mw *MW) Close() error { return closeResource(orZero(mw)) }
 
 func (mw *MW) destroy() error { return mw.destroyNoReply(cmdDeallocMW) }
 

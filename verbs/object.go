@@ -1,6 +1,9 @@
 package verbs
 
-import "errors"
+import (
+	"errors"
+	"strings"
+)
 
 // An object is what every kernel object of a Context has in common. The
 // Context is one too.
@@ -15,6 +18,15 @@ type object struct {
 func (o *object) base() *object { return o }
 func (o *object) release()      {}
 
+// orZero returns p, or a zero object if p is nil. Exported methods pass their
+// receiver through it.
+func orZero[T any](p *T) *T {
+	if p == nil {
+		return new(T)
+	}
+	return p
+}
+
 // A resource is an object that a Context owns: a PD, MR, MW, CQ, QP, SRQ or AH.
 type resource interface {
 	base() *object
@@ -27,6 +39,9 @@ type resource interface {
 // checkUsable checks that an object which the caller passed as an argument
 // belongs to c and is open.
 func (o *object) checkUsable(c *Context) error {
+	if o.ctx == nil {
+		return invalid("an argument is a zero value")
+	}
 	if o.ctx != c {
 		return invalid("objects of different contexts cannot be used together")
 	}
@@ -65,7 +80,7 @@ func (c *Context) add(kind string, r resource, f func() error) error {
 
 func closeResource(r resource) error {
 	o := r.base()
-	return o.withSoleControl("close "+o.kind, func() error { return o.ctx.remove(r) })
+	return o.withSoleControl(strings.TrimSpace("close "+o.kind), func() error { return o.ctx.remove(r) })
 }
 
 // remove is closeResource for a caller that holds c.control.

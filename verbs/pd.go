@@ -7,13 +7,13 @@ type PD struct{ object }
 // AllocPD makes a protection domain.
 func (c *Context) AllocPD() (*PD, error) {
 	pd := new(PD)
-	return create(&c.object, "PD", pd, func() error {
+	return create(&orZero(c).object, "PD", pd, func() error {
 		return c.command(cmdAllocPD, buffers{in: make([]byte, 8), out: bytesOf(&pd.handle)})
 	})
 }
 
 // Close frees the domain, whose objects must be closed first.
-func (pd *PD) Close() error { return closeResource(pd) }
+func (pd *PD) Close() error { return closeResource(orZero(pd)) }
 
 func (pd *PD) destroy() error { return pd.destroyNoReply(cmdDeallocPD) }
 

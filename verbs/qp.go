@@ -63,7 +63,7 @@ type QP struct {
 // CreateQP makes a queue pair.
 func (pd *PD) CreateQP(config QPConfig) (*QP, error) {
 	qp := &QP{pd: pd, config: config}
-	return create(&pd.object, "QP", qp, func() error {
+	return create(&orZero(pd).object, "QP", qp, func() error {
 		if err := qp.config.applyDefaultsAndCheck(pd); err != nil {
 			return err
 		}
@@ -161,16 +161,16 @@ func (qp *QP) create() error {
 }
 
 // QPN returns the QP's number, as [rdmanl.QP] lists it.
-func (qp *QP) QPN() uint32 { return qp.qpn }
+func (qp *QP) QPN() uint32 { return orZero(qp).qpn }
 
 // Config returns the QP's type, its CQs, and the sizes that the kernel gave it.
-func (qp *QP) Config() QPConfig { return qp.config }
+func (qp *QP) Config() QPConfig { return orZero(qp).config }
 
 // SendCQ returns the CQ on which its send queue's requests complete.
-func (qp *QP) SendCQ() *CQ { return qp.config.SendCQ }
+func (qp *QP) SendCQ() *CQ { return orZero(qp).config.SendCQ }
 
 // RecvCQ returns the CQ on which its receives complete.
-func (qp *QP) RecvCQ() *CQ { return qp.config.RecvCQ }
+func (qp *QP) RecvCQ() *CQ { return orZero(qp).config.RecvCQ }
 
 // PostSend sends the bytes of sges as one message. It is short for a [Batch] of
 // one [Batch.Send].
@@ -183,7 +183,7 @@ func (qp *QP) PostSend(id uint64, sges ...SGE) error {
 // failed, the request completes with [StatusFlushed], but only after a completion
 // or an event has reported the failure to this process.
 func (qp *QP) PostRecv(id uint64, sges ...SGE) error {
-	return qp.withReadLock("post receive", func() error {
+	return orZero(qp).withReadLock("post receive", func() error {
 		qp.recv.mu.Lock()
 		defer qp.recv.mu.Unlock()
 		switch {
@@ -242,7 +242,7 @@ type QPStats struct {
 
 // Stats returns the QP's counts, without entering the kernel.
 func (qp *QP) Stats() (stats QPStats, err error) {
-	err = qp.withReadLock("read QP statistics", func() error {
+	err = orZero(qp).withReadLock("read QP statistics", func() error {
 		stats = QPStats{Send: qp.send.stats(), Recv: qp.recv.stats()}
 		qp.send.mu.Lock()
 		defer qp.send.mu.Unlock()
@@ -255,7 +255,7 @@ func (qp *QP) Stats() (stats QPStats, err error) {
 // Close destroys the QP, and the CQs that it made unless another QP uses them.
 // Its requests never complete. First detach it from its multicast groups, and
 // close the type 2 windows that it has bound.
-func (qp *QP) Close() error { return closeResource(qp) }
+func (qp *QP) Close() error { return closeResource(orZero(qp)) }
 
 // destroy marks the QP closed before it asks the kernel, so that nothing is posted
 // while rxe_destroy_qp waits for the QP's packets to leave the netdev.

@@ -78,7 +78,7 @@ type AH struct {
 // Linux 5.16.
 func (pd *PD) CreateAH(route Route) (*AH, error) {
 	ah := &AH{pd: pd}
-	return create(&pd.object, "AH", ah, func() error {
+	return create(&orZero(pd).object, "AH", ah, func() error {
 		gids, err := pd.ctx.gids()
 		if err != nil {
 			return err
@@ -103,6 +103,6 @@ func (pd *PD) CreateAH(route Route) (*AH, error) {
 }
 
 // Close destroys the handle. A datagram that still needs it fails.
-func (ah *AH) Close() error { return closeResource(ah) }
+func (ah *AH) Close() error { return closeResource(orZero(ah)) }
 
 func (ah *AH) destroy() error { return ah.destroyNoReply(cmdDestroyAH) }

@@ -26,7 +26,7 @@ type SRQ struct {
 // CreateSRQ makes a shared receive queue, for [QPConfig.SRQ].
 func (pd *PD) CreateSRQ(attr SRQAttr) (*SRQ, error) {
 	srq := &SRQ{pd: pd}
-	return create(&pd.object, "SRQ", srq, func() error {
+	return create(&orZero(pd).object, "SRQ", srq, func() error {
 		maxRecv, maxSGE := cmp.Or(attr.MaxRecv, defaultDepth), cmp.Or(attr.MaxSGE, defaultSGE)
 		if err := checkRanges(
 			rangeCheck{"MaxRecv", maxRecv, 1, pd.ctx.limits.MaxSRQWR},
@@ -48,7 +48,7 @@ func (pd *PD) CreateSRQ(attr SRQAttr) (*SRQ, error) {
 
 // Query returns the queue's attributes, as the kernel has them now.
 func (srq *SRQ) Query() (attr SRQAttr, err error) {
-	err = srq.withControl("query SRQ", func() error {
+	err = orZero(srq).withControl("query SRQ", func() error {
 		attr, err = srq.query()
 		return err
 	})
@@ -63,7 +63,7 @@ func (srq *SRQ) query() (SRQAttr, error) {
 
 // SetLimit modifies [SRQAttr.Limit].
 func (srq *SRQ) SetLimit(limit int) error {
-	return srq.withControl("set SRQ limit", func() error {
+	return orZero(srq).withControl("set SRQ limit", func() error {
 		attr, err := srq.query()
 		if err = cmp.Or(err, checkRanges(rangeCheck{"the limit", limit, 0, attr.MaxRecv})); err != nil {
 			return err
@@ -76,7 +76,7 @@ func (srq *SRQ) SetLimit(limit int) error {
 // Resize modifies [SRQAttr.MaxRecv], and keeps the requests in the queue. The
 // new length must hold them, and be no less than the limit.
 func (srq *SRQ) Resize(maxRecv int) error {
-	return srq.withSoleControl("resize SRQ", func() error {
+	return orZero(srq).withSoleControl("resize SRQ", func() error {
 		q := &srq.queue
 		q.mu.Lock()
 		defer q.mu.Unlock()
@@ -110,7 +110,7 @@ func (srq *SRQ) modify(cmd modifySRQCmd) (mmapInfo, error) {
 // PostRecv is like [QP.PostRecv]. The request completes on the receive CQ of the
 // QP that takes it.
 func (srq *SRQ) PostRecv(id uint64, sges ...SGE) error {
-	return srq.withReadLock("post receive", func() error {
+	return orZero(srq).withReadLock("post receive", func() error {
 		srq.queue.mu.Lock()
 		defer srq.queue.mu.Unlock()
 		return srq.queue.postRecv(srq.pd, id, sges)
@@ -119,7 +119,7 @@ func (srq *SRQ) PostRecv(id uint64, sges ...SGE) error {
 
 // Stats counts the queue's requests. One leaves it when a QP takes it.
 func (srq *SRQ) Stats() (stats QueueStats, err error) {
-	err = srq.withReadLock("read SRQ statistics", func() error {
+	err = orZero(srq).withReadLock("read SRQ statistics", func() error {
 		stats = srq.queue.stats()
 		return nil
 	})
@@ -127,7 +127,7 @@ func (srq *SRQ) Stats() (stats QueueStats, err error) {
 }
 
 // Close destroys the queue, whose QPs must be closed first.
-func (srq *SRQ) Close() error { return closeResource(srq) }
+func (srq *SRQ) Close() error { return closeResource(orZero(srq)) }
 
 func (srq *SRQ) destroy() error { return srq.destroyQueue(cmdDestroySRQ) }
 
