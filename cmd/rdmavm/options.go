@@ -18,7 +18,7 @@ import (
 
 const defaultTimeout = 15 * time.Minute
 
-var defaultModules = []string{"rdma_rxe", "ib_uverbs", "rdma_ucm", "ib_umad", "dummy", "veth", "sch_netem"}
+var defaultModules = []string{"rdma_rxe", "ib_uverbs", "rdma_ucm", "ib_umad", "dummy", "veth", "macvlan", "sch_netem"}
 
 // options are what the command line says.
 type options struct {
