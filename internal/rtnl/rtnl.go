@@ -1,16 +1,16 @@
-// Package rtnl makes and alters dummy netdevs over NETLINK_ROUTE, for tests.
+// Package rtnl makes and alters virtual netdevs over NETLINK_ROUTE, for tests.
 // Errors wrap the kernel's errno. Changes need CAP_NET_ADMIN.
 package rtnl
 
 import (
 	"encoding/binary"
 	"fmt"
-	"net/netip"
+	"net"
 
 	"github.com/mdlayher/netlink"
 )
 
-// From linux/rtnetlink.h, if_link.h and if_addr.h; x/sys has them on Linux only.
+// From linux/rtnetlink.h, if_link.h, if.h and veth.h; x/sys has them on Linux only.
 const (
 	familyRoute = 0
 
@@ -18,21 +18,19 @@ const (
 	rtmDelLink = 17
 	rtmGetLink = 18
 	rtmSetLink = 19
-	rtmNewAddr = 20
-	rtmDelAddr = 21
 
+	iflaAddress  = 1
 	iflaName     = 3
+	iflaLink     = 5
 	iflaLinkInfo = 18
 	iflaGroup    = 27
 	iflaNetNSFD  = 28
 	iflaInfoKind = 1
+	iflaInfoData = 2
+	vethInfoPeer = 1
 
-	ifaLocal = 2
-	ifaNoDAD = 0x02
-	iffUp    = 0x1
-
-	afInet  = 2
-	afInet6 = 10
+	iffUp      = 0x1
+	iffRunning = 0x40
 
 	linkHeaderSize = 16
 )
@@ -56,32 +54,94 @@ func (c *Conn) Close() error { return c.nl.Close() }
 // default. The netdevs of any other group can be deleted together, with
 // DeleteGroup.
 func (c *Conn) AddDummy(name string, group uint32) (uint32, error) {
-	_, err := c.do("add netdev "+name, rtmNewLink, netlink.Create|netlink.Excl, linkHeader(0, iffUp, iffUp),
-		func(ae *netlink.AttributeEncoder) {
-			ae.String(iflaName, name)
-			ae.Uint32(iflaGroup, group)
-			ae.Nested(iflaLinkInfo, func(info *netlink.AttributeEncoder) error {
-				info.String(iflaInfoKind, "dummy")
-				return nil
-			})
-		})
-	if err != nil {
+	if err := c.add("dummy", Netdev{Name: name, Group: group}, iffUp, 0, nil); err != nil {
 		return 0, err
 	}
 	return c.Index(name)
 }
 
+// A Netdev describes a netdev to make. The kernel chooses whatever is left zero,
+// but Name is required.
+type Netdev struct {
+	Name  string
+	Index uint32
+	Group uint32
+	MAC   net.HardwareAddr
+	NetNS int // a descriptor of the namespace to make it in; 0 is the Conn's
+}
+
+func (n Netdev) header(flags uint32) []byte { return linkHeader(n.Index, flags, iffUp) }
+
+func (n Netdev) encode(ae *netlink.AttributeEncoder) {
+	ae.String(iflaName, n.Name)
+	ae.Uint32(iflaGroup, n.Group)
+	if n.MAC != nil {
+		ae.Bytes(iflaAddress, n.MAC)
+	}
+	if n.NetNS != 0 {
+		ae.Uint32(iflaNetNSFD, uint32(n.NetNS))
+	}
+}
+
+// AddVeth makes two netdevs that are joined to each other. Both are down.
+func (c *Conn) AddVeth(a, b Netdev) error {
+	return c.add("veth", a, 0, 0, func(data *netlink.AttributeEncoder) error {
+		peer := netlink.NewAttributeEncoder()
+		b.encode(peer)
+		attrs, err := peer.Encode()
+		data.Bytes(vethInfoPeer, append(b.header(0), attrs...))
+		return err
+	})
+}
+
+// AddMacvlan makes a netdev that is up, and that sends and receives through the
+// netdev with the index lower. It has a carrier while that one has.
+func (c *Conn) AddMacvlan(n Netdev, lower uint32) error {
+	return c.add("macvlan", n, iffUp, lower, nil)
+}
+
+// add makes a netdev. lower is 0 and data is nil for a kind that takes none.
+func (c *Conn) add(kind string, n Netdev, flags, lower uint32, data func(*netlink.AttributeEncoder) error) error {
+	_, err := c.do("add netdev "+n.Name, rtmNewLink, netlink.Create|netlink.Excl, n.header(flags),
+		func(ae *netlink.AttributeEncoder) {
+			n.encode(ae)
+			if lower != 0 {
+				ae.Uint32(iflaLink, lower)
+			}
+			ae.Nested(iflaLinkInfo, func(info *netlink.AttributeEncoder) error {
+				info.String(iflaInfoKind, kind)
+				if data != nil {
+					info.Nested(iflaInfoData, data)
+				}
+				return nil
+			})
+		})
+	return err
+}
+
 // Index returns the index of the named netdev.
 func (c *Conn) Index(name string) (uint32, error) {
-	replies, err := c.do("find netdev "+name, rtmGetLink, 0, linkHeader(0, 0, 0),
-		func(ae *netlink.AttributeEncoder) { ae.String(iflaName, name) })
+	index, _, err := c.get("find netdev "+name, 0, func(ae *netlink.AttributeEncoder) { ae.String(iflaName, name) })
+	return index, err
+}
+
+// IsRunning reports whether a netdev is up, and the kernel has seen its carrier.
+// Until then the netdev drops what it is given to send.
+func (c *Conn) IsRunning(index uint32) (bool, error) {
+	_, flags, err := c.get("get netdev state", index, nil)
+	return flags&iffRunning != 0, err
+}
+
+func (c *Conn) get(op string, byIndex uint32, attrs func(*netlink.AttributeEncoder)) (index, flags uint32, err error) {
+	replies, err := c.do(op, rtmGetLink, 0, linkHeader(byIndex, 0, 0), attrs)
 	if err != nil {
-		return 0, err
+		return 0, 0, err
 	}
 	if len(replies) == 0 || len(replies[0].Data) < linkHeaderSize {
-		return 0, fmt.Errorf("find netdev %s: short reply", name)
+		return 0, 0, fmt.Errorf("%s: short reply", op)
 	}
-	return binary.NativeEndian.Uint32(replies[0].Data[4:]), nil
+	header := replies[0].Data
+	return binary.NativeEndian.Uint32(header[4:]), binary.NativeEndian.Uint32(header[8:]), nil
 }
 
 // SetUp takes a netdev up or down.
@@ -119,26 +179,6 @@ func (c *Conn) DeleteGroup(group uint32) error {
 	return err
 }
 
-// AddAddr gives a netdev a host address, IPv4 or IPv6.
-func (c *Conn) AddAddr(index uint32, addr netip.Addr) error {
-	return c.address("add", rtmNewAddr, netlink.Create|netlink.Excl, index, addr)
-}
-
-// DeleteAddr undoes AddAddr.
-func (c *Conn) DeleteAddr(index uint32, addr netip.Addr) error {
-	return c.address("delete", rtmDelAddr, 0, index, addr)
-}
-
-func (c *Conn) address(verb string, kind netlink.HeaderType, flags netlink.HeaderFlags, index uint32, addr netip.Addr) error {
-	header := []byte{afInet, byte(addr.BitLen()), 0, 0}
-	if addr.Is6() {
-		header[0], header[2] = afInet6, ifaNoDAD
-	}
-	_, err := c.do(verb+" address "+addr.String(), kind, flags, binary.NativeEndian.AppendUint32(header, index),
-		func(ae *netlink.AttributeEncoder) { ae.Bytes(ifaLocal, addr.AsSlice()) })
-	return err
-}
-
 func (c *Conn) set(op string, index uint32, attrs func(*netlink.AttributeEncoder)) error {
 	_, err := c.do(op, rtmSetLink, 0, linkHeader(index, 0, 0), attrs)
 	return err
@@ -167,10 +207,12 @@ func (c *Conn) do(op string, kind netlink.HeaderType, flags netlink.HeaderFlags,
 }
 
 // linkHeader encodes a struct ifinfomsg.
-func linkHeader(index, flags, change uint32) []byte {
-	header := make([]byte, 4, linkHeaderSize)
-	for _, field := range []uint32{index, flags, change} {
-		header = binary.NativeEndian.AppendUint32(header, field)
+func linkHeader(index, flags, change uint32) []byte { return words(0, index, flags, change) }
+
+// words encodes a struct of 32-bit fields.
+func words(fields ...uint32) (b []byte) {
+	for _, field := range fields {
+		b = binary.NativeEndian.AppendUint32(b, field)
 	}
-	return header
+	return b
 }
