@@ -17,6 +17,19 @@ import (
 func TestQP(t *testing.T) {
 	r := newRig(t)
 
+	r.run("a dead peer", func(r *rig) {
+		a, b := r.pair(verbs.QPConfig{})
+		attr := test.Must(a.Query())(r)
+		patience := time.Duration(attr.Retry+1) * (4096 * time.Nanosecond << attr.Timeout)
+		test.Equal(r, "the time until a send fails", patience.Round(time.Second), 8*time.Second)
+		attr.Timeout = test.Scale(12, attr.Timeout) // the same retries, without the wait
+		for _, attr.State = range []rdmanl.QPState{rdmanl.QPStateReset, rdmanl.QPStateInit, rdmanl.QPStateRTR, rdmanl.QPStateRTS} {
+			test.Check(r, a.Modify(attr))
+		}
+		test.Check(r, b.Close(), a.PostSend(1))
+		test.ErrorIs(r, "the send", test.ErrOf(a.SendCQ().Wait(verbs.Deadline(r), 1)), verbs.StatusRetryExceeded)
+	})
+
 	r.run("config", func(r *rig) {
 		cq := test.Must(r.ctx.CreateCQ(1))(r)
 		qp := test.Must(r.pd.CreateQP(verbs.QPConfig{SendCQ: cq, RecvCQ: cq, MaxSend: 16, MaxRecvSGE: 2, MaxInline: 128}))(r)
