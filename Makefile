@@ -22,8 +22,8 @@ EXTRAS_latest := $(EXTRAS_6.12) -siw
 # Bookworm's own iproute2 predates `rdma monitor`.
 RDMA = $(or $(shell $(BUILD)/debfetch bookworm-backports iproute2 || $(BUILD)/debfetch trixie iproute2),$(error cannot fetch iproute2))/usr/bin/rdma
 GUEST = $(RDMAVM) -env RDMATEST_REQUIRE=1 -env RDMANL_SOAK=$(SOAK) -timeout $(TIMEOUT) \
-	-also-load 8021q,bonding,bridge,macvlan,ipvlan,vxlan \
-	-with $(RDMA),ip,rping,ibv_rc_pingpong
+	-also-load 8021q,bonding,bridge,ipvlan,vxlan \
+	-with $(RDMA),ip,rping,ibv_rc_pingpong,ib_write_bw
 KERNEL_TESTS := ./internal/test/kernel
 GUEST_PACKAGES := ./verbs ./rdmatest ./inventory ./inventory/internal/netdev ./cmd/rdmanl
 # The program strict reads these tests' output, and fails if any was skipped.
@@ -65,7 +65,7 @@ tools:
 	@CGO_ENABLED=0 go build -o $(BUILD)/ ./cmd/rdmavm ./cmd/rdmavm/internal/debfetch ./internal/test/tools/strict
 
 test-tools: tools
-	@scripts/install-packages gcc libc6-dev iproute2 rdmacm-utils ibverbs-utils ibverbs-providers
+	@scripts/install-packages gcc libc6-dev iproute2 rdmacm-utils ibverbs-utils ibverbs-providers perftest
 
 go-tool-%:
 	@go -C internal/test/tools/$* build -o $(BUILD)/ tool
@@ -129,6 +129,7 @@ RACE_TESTS := ^Test(Fault|Monitor|AdapterBlockedCall|AdapterStuck|Goroutines|Clo
 test-bare: tools
 	$(STRICT_TEST) -tags integration,bare -run TestBareNoCore -exec '$(RDMAVM) -load none' $(KERNEL_TESTS) $(STRICT)
 	$(STRICT_TEST) -tags integration,bare -run TestBareNoDrivers -exec '$(RDMAVM) -load ib_core' $(KERNEL_TESTS) $(STRICT)
+	$(STRICT_TEST) -tags bare -run TestBare -exec '$(RDMAVM) -load rdma_rxe,ib_uverbs,veth,macvlan' ./rdmatest $(STRICT)
 
 test-rdmavm: test-tools
 	$(STRICT_TEST) -tags qemu ./cmd/rdmavm/... $(STRICT)

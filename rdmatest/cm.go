@@ -58,7 +58,7 @@ func openCM(conn *rdmanl.Conn) (*cm, error) {
 		file, err = os.OpenFile("/dev/infiniband/"+node.Name, os.O_RDWR, 0)
 	}
 	if errors.Is(err, os.ErrNotExist) || errors.Is(err, errors.ErrUnsupported) {
-		return nil, &unavailableError{"there is no /dev/infiniband/rdma_cm (module rdma_ucm)", err}
+		return nil, &unavailableError{reason: "there is no /dev/infiniband/rdma_cm", module: "rdma_ucm", cause: err}
 	}
 	return &cm{file}, err
 }

@@ -7,11 +7,16 @@
 //		// Look at dev.Name or dev.Index with the code under test.
 //	}
 //
+// [NewPair] gives two hosts, joined by a [Link] that can be cut, be slow and lose
+// packets. [Device.CheckLeaks] fails a test that leaves RDMA objects behind.
+//
 // A device needs Linux with the rdma_rxe (or siw), ib_uverbs and dummy modules,
 // and CAP_NET_ADMIN. Where one of them is missing, the test is skipped with the
 // reason. To run it anyway, boot a stock kernel in QEMU:
 //
 //	go test -exec rdmavm ./...
+//
+// Inside that virtual machine, a skip names the flag of rdmavm that is missing.
 //
 // With RDMATEST_REQUIRE=1 in the environment the test fails instead of skipping,
 // so that CI cannot pass without running it.

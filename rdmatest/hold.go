@@ -4,13 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"iter"
 	"os"
 	"runtime"
 	"slices"
 	"sync"
 
-	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/opened"
 	"github.com/rdmanl/rdmanl/verbs"
 )
 
@@ -45,20 +44,20 @@ type Held struct {
 
 // Hold makes n objects of one kind. They are as small as possible and map no
 // memory, so 100,000 QPs are possible. One thread owns them all: the caller's, if
-// it has called [runtime.LockOSThread].
+// it has called [runtime.LockOSThread] and the device is not one of a pair.
 //
 // For every kind but QPs, Hold finds the IDs by listing the objects before and
 // after. So nothing else may make objects of that kind on the device meanwhile,
 // except another Hold. For sparse IDs, hold more and release some.
 func (d *Device) Hold(tb TB, kind Kind, n int) *Held {
 	tb.Helper()
+	d.checkMade(tb)
 	held := new(Held)
 	closeAtEnd(tb, held.Close)
-	if err := d.hold(held, kind, n); err != nil {
-		err = fmt.Errorf("hold %d %s on %s: %w", n, kind, d.Name, err)
-		skipIfUnavailable(tb, d.Driver, err)
-		check(tb, err)
+	if err := d.Do(func() error { return d.hold(held, kind, n) }); err != nil {
+		skipOrCheck(tb, fmt.Errorf("hold %d %s on %s: %w", n, kind, d.Name, err))
 	}
+	d.leaks.exempt(held)
 	return held
 }
 
@@ -115,7 +114,7 @@ func (d *Device) constructor(h *Held, kind Kind, n int) (func() (io.Closer, erro
 		raiseFileLimit(2 * n)
 		return func() (io.Closer, error) { return verbs.OpenIndex(d.Index) }, nil
 	case CMIDs:
-		cm, err := openCM(d.set.rdma)
+		cm, err := openCM(d.rdma)
 		if err != nil {
 			return nil, err
 		}
@@ -157,34 +156,33 @@ func (d *Device) constructor(h *Held, kind Kind, n int) (func() (io.Closer, erro
 
 // ids lists the IDs of a kind in ascending order. QPs need no list.
 func (d *Device) ids(kind Kind) ([]uint32, error) {
-	conn, i := d.set.rdma, d.Index
-	switch kind {
-	case Contexts:
-		return sortedIDs(conn.ContextsSeq(rdmanl.ContextReq{DevIndex: i}), func(c rdmanl.Context) uint32 { return c.ID })
-	case PDs:
-		return sortedIDs(conn.PDsSeq(rdmanl.PDReq{DevIndex: i}), func(pd rdmanl.PD) uint32 { return pd.ID })
-	case CQs:
-		return sortedIDs(conn.CQsSeq(rdmanl.CQReq{DevIndex: i}), func(cq rdmanl.CQ) uint32 { return cq.ID })
-	case MRs:
-		return sortedIDs(conn.MRsSeq(rdmanl.MRReq{DevIndex: i}), func(mr rdmanl.MR) uint32 { return mr.ID })
-	case SRQs:
-		return sortedIDs(conn.SRQsSeq(rdmanl.SRQReq{DevIndex: i}), func(srq rdmanl.SRQ) uint32 { return srq.ID })
-	case CMIDs:
-		return sortedIDs(conn.CMIDsSeq(rdmanl.CMIDReq{DevIndex: i}), func(id rdmanl.CMID) uint32 { return id.ID })
+	if kind == QPs {
+		return nil, nil
 	}
-	return nil, nil
-}
-
-func sortedIDs[T any](objects iter.Seq2[T, error], id func(T) uint32) ([]uint32, error) {
+	objects, err := d.list(kind)
 	var ids []uint32
-	for object, err := range objects {
-		if err != nil {
-			return nil, err
+	for _, o := range objects {
+		if !o.foreign {
+			ids = append(ids, o.id)
 		}
-		ids = append(ids, id(object))
 	}
 	slices.Sort(ids)
-	return ids, nil
+	return ids, err
+}
+
+// count adds what is still held to the totals.
+func (h *Held) count(total *opened.Counts, cmIDs *int) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	total.Add(h.owner)
+	for _, object := range h.objects {
+		switch object.(type) {
+		case *verbs.Context:
+			total.Add(object)
+		case cmID:
+			*cmIDs++
+		}
+	}
 }
 
 // Release destroys the object whose number is IDs[i]. If it is gone already, the

@@ -23,10 +23,36 @@ import (
 
 const childVariable = "RDMATEST_TEST_CHILD"
 
+const idlerVariable = "RDMATEST_TEST_IDLER"
+
+// idler returns a command that runs idle, on dev's host unless dev is nil.
+func idler(tb testing.TB, dev *rdmatest.Device, args ...string) *exec.Cmd {
+	command := exec.Command
+	if dev != nil {
+		command = dev.Command
+	}
+	cmd := command(test.Must(os.Executable())(tb), args...)
+	cmd.Env = []string{idlerVariable + "=1"}
+	return cmd
+}
+
+// idle prints its namespace, arguments and directory, and returns when its standard
+// input is closed.
+func idle() {
+	ns, _ := threadNamespace()
+	dir, _ := os.Getwd()
+	fmt.Printf("%s %q %s\n", ns, os.Args[1:], dir)
+	_, _ = io.Copy(io.Discard, os.Stdin)
+}
+
 // TestMain acts as a second process if childVariable names a device. It opens that
 // device, makes one of its own, prints the new one's address, and exits when its
 // standard input is closed.
 func TestMain(m *testing.M) {
+	if os.Getenv(idlerVariable) != "" {
+		idle()
+		return
+	}
 	name := os.Getenv(childVariable)
 	if name == "" {
 		m.Run()
@@ -90,6 +116,7 @@ func TestSkipsWithoutPrivilege(t *testing.T) {
 		test.Check(tb, unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &none[0]))
 		rdmatest.New(tb)
 	}
+	t.Setenv("RDMAVM", "")
 	wantSkip(t, unprivileged, want, "go test -exec rdmavm")
 }
 
@@ -136,6 +163,9 @@ func TestSIWWorksOrNamesItsModule(t *testing.T) {
 	newSIW := func(tb testing.TB) { wantActive(tb, rdmatest.NewSIW(tb)) }
 	r := record(newSIW) // loads the module, if there is one
 	if _, err := os.Stat("/sys/module/siw"); err != nil {
+		t.Setenv("RDMAVM", "1")
+		wantSkip(t, newSIW, "no siw driver (module siw)", "started without -siw")
+		t.Setenv("RDMAVM", "")
 		wantSkip(t, newSIW, "no siw driver (module siw)", "rdmavm -kernel latest -siw")
 	} else if r.fatal+r.skipped != "" {
 		t.Error(r.fatal, r.skipped)

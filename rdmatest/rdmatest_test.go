@@ -140,7 +140,7 @@ func TestNewDevices(t *testing.T) {
 }
 
 // Two workers add and remove devices, so that the namespace often gains its first
-// device while it is losing its last. See namespaceLock.
+// device while it is losing its last. See namespace.locked.
 func TestConcurrentNewAndCleanUp(t *testing.T) {
 	for worker := range 2 {
 		t.Run(fmt.Sprint(worker), func(t *testing.T) {
@@ -315,6 +315,8 @@ func TestBadArguments(t *testing.T) {
 		"count of 1 or more":    func(tb testing.TB) { rdmatest.NewDevices(tb, rdmatest.RXE, -1) },
 		"no such kind":          func(tb testing.TB) { dev.Hold(tb, "windows", 1) },
 		"the count is negative": func(tb testing.TB) { dev.Hold(tb, rdmatest.QPs, -1) },
+		"Device is not from":    func(tb testing.TB) { new(rdmatest.Device).PortDown(tb) },
+		"Link is not from":      func(tb testing.TB) { new(rdmatest.Link).Down(tb) },
 		"neither can be":        func(tb testing.TB) { dev.Send(tb, 1, -1) },
 	} {
 		test.Contains(t, record(body).fatal, want)

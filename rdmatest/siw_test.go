@@ -1,4 +1,4 @@
-//go:build integration && siw
+//go:build integration && siw && linux
 
 package rdmatest_test
 
@@ -14,7 +14,7 @@ func TestSIW(t *testing.T) {
 	dev.PortDown(t)
 	dev.PortUp(t)
 	wantActive(t, dev)
-	rping(t, dev)
+	rping(t, dev, dev)
 
 	before := resources(t, dev)["cm_id"]
 	dev.Hold(t, rdmatest.CMIDs, 3)

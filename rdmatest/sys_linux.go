@@ -2,30 +2,33 @@ package rdmatest
 
 import (
 	"errors"
+	"fmt"
 	"os"
-	"runtime"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/rdmanl/rdmanl/internal/nlsock"
 )
 
 const threadNamespace = "/proc/thread-self/ns/net"
 
-// A namespaceLock lets only one test in a network namespace add or remove a
-// device at a time, across processes. On Linux 7.3 the rxe devices of a namespace
-// share a UDP socket. rxe_net_init opens it for the first and rxe_net_del closes
-// it for the last, and no kernel lock keeps the two apart.
-//
-// The lock is a flock on the namespace's file in /proc. Without /proc it does
-// nothing.
-type namespaceLock struct{ file *os.File }
+// A namespace is the network namespace of the caller of New. Without /proc its
+// file is nil.
+type namespace struct{ file *os.File }
 
-func openNamespaceLock() namespaceLock {
+func openNamespace() namespace {
 	file, _ := os.Open(threadNamespace)
-	return namespaceLock{file}
+	return namespace{file}
 }
 
-func (l namespaceLock) do(f func() error) error {
-	fd := int(l.file.Fd())
+// locked lets only one test in the namespace add or remove a device at a time,
+// across processes. On Linux 7.3 the rxe devices of a namespace share a UDP socket.
+// rxe_net_init opens it for the first and rxe_net_del closes it for the last, and no
+// kernel lock keeps the two apart.
+//
+// The lock is a flock on the namespace's file. Without /proc it does nothing.
+func (n namespace) locked(f func() error) error {
+	fd := int(n.file.Fd())
 	err := unix.Flock(fd, unix.LOCK_EX)
 	for errors.Is(err, unix.EINTR) {
 		err = unix.Flock(fd, unix.LOCK_EX)
@@ -34,29 +37,32 @@ func (l namespaceLock) do(f func() error) error {
 	return f()
 }
 
-func (l namespaceLock) close() { l.file.Close() }
+// enter runs f on a thread that is in the namespace.
+func (n namespace) enter(f func() error) error {
+	dialer, err := nlsock.NewDialer(int(n.file.Fd()))
+	if err != nil {
+		return err
+	}
+	defer dialer.Close()
+	return dialer.Enter(f)
+}
+
+func (n namespace) id() namespaceID {
+	id, _ := idOfNamespace(fmt.Sprintf("/proc/self/fd/%d", n.file.Fd()))
+	return id
+}
+
+func (n namespace) close() { n.file.Close() }
 
 // newNamespace returns a network namespace that lives until the file is closed.
 func newNamespace() (ns *os.File, err error) {
 	done := make(chan struct{})
-	go func() {
+	onDisposableThread(func() {
 		defer close(done)
-		runtime.LockOSThread()
-		var home *os.File
-		if home, err = os.Open(threadNamespace); err != nil {
-			return
+		if err = os.NewSyscallError("unshare", unix.Unshare(unix.CLONE_NEWNET)); err == nil {
+			ns, err = os.Open(threadNamespace)
 		}
-		defer home.Close()
-		if err = os.NewSyscallError("unshare", unix.Unshare(unix.CLONE_NEWNET)); err != nil {
-			return
-		}
-		ns, err = os.Open(threadNamespace)
-		// Move the thread back. Go ends a thread whose goroutine exits while locked, but
-		// never the main thread, which would keep the new namespace alive.
-		if unix.Setns(int(home.Fd()), unix.CLONE_NEWNET) == nil {
-			runtime.UnlockOSThread()
-		}
-	}()
+	})
 	<-done
 	return ns, err
 }

@@ -7,11 +7,17 @@ import (
 	"os"
 )
 
-type namespaceLock struct{}
+type namespace struct{}
 
-func openNamespaceLock() namespaceLock        { return namespaceLock{} }
-func (namespaceLock) do(f func() error) error { return f() }
-func (namespaceLock) close()                  {}
+func openNamespace() namespace                { return namespace{} }
+func (namespace) locked(f func() error) error { return f() }
+func (namespace) enter(f func() error) error  { return f() }
+func (namespace) id() namespaceID             { return "" }
+func (namespace) close()                      {}
+
+func onDisposableThread(f func())           { go f() }
+func enterHost(*os.File) error              { return errors.ErrUnsupported }
+func killAndReap(int, func(int) bool) error { return errors.ErrUnsupported }
 
 func newNamespace() (*os.File, error) { return nil, errors.ErrUnsupported }
 func raiseFileLimit(int)              {}

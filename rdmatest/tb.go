@@ -3,7 +3,6 @@ package rdmatest
 import (
 	"errors"
 	"fmt"
-	"os"
 	"time"
 )
 
@@ -22,39 +21,12 @@ type TB interface {
 // waitLimit bounds every wait. It is long because emulated machines are slow.
 const waitLimit = 2 * time.Minute
 
-// An unavailableError says what this machine lacks for making devices. It makes
-// the test skip instead of fail.
-type unavailableError struct {
-	missing string
-	cause   error
-}
-
-func (u *unavailableError) Error() string { return fmt.Sprintf("%s (%v)", u.missing, u.cause) }
-
 // check ends the test if err is not nil.
 func check(tb TB, err error) {
 	tb.Helper()
 	if err != nil {
 		tb.Fatalf("rdmatest: %v", err)
 	}
-}
-
-// skipIfUnavailable skips the test if err is an unavailableError, or fails it if
-// RDMATEST_REQUIRE is set.
-func skipIfUnavailable(tb TB, driver Driver, err error) {
-	tb.Helper()
-	if u := (*unavailableError)(nil); !errors.As(err, &u) {
-		return
-	}
-	command := "go test -exec rdmavm"
-	if driver == SIW {
-		command = "go test -exec 'rdmavm -kernel latest -siw'"
-	}
-	const format = "rdmatest: %v; to run the test in a virtual machine, use: %s (go install github.com/rdmanl/rdmanl/cmd/rdmavm@latest)"
-	if v := os.Getenv("RDMATEST_REQUIRE"); v != "" && v != "0" {
-		tb.Fatalf(format+"; RDMATEST_REQUIRE forbids skipping", err, command)
-	}
-	tb.Skipf(format, err, command)
 }
 
 var errTimeout = errors.New("timed out")

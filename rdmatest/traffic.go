@@ -24,7 +24,7 @@ func (d *Device) send(count, size int) error {
 	if count < 0 || size < 0 || size >= 1<<30 {
 		return errors.New("neither can be negative, and a message must be under 1 GiB")
 	}
-	c, err := verbs.OpenIndex(d.Index)
+	c, err := d.open()
 	if err != nil {
 		return err
 	}

@@ -69,7 +69,7 @@ func open(op string, find func(*rdmanl.Conn) (uint32, error)) (*Context, error) 
 		closeFD(fd)
 		return nil, wrap(op, err)
 	}
-	opened.Add(c, index)
+	opened.Add(c, index, c.count)
 	return c, nil
 }
 
@@ -112,6 +112,27 @@ func (c *Context) Close() error {
 		opened.Remove(c)
 		return err
 	})
+}
+
+// count adds the context and its objects to total.
+func (c *Context) count(total *opened.Counts) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	total.Contexts++
+	for _, r := range c.objects {
+		switch r.(type) {
+		case *PD:
+			total.PDs++
+		case *CQ:
+			total.CQs++
+		case *QP:
+			total.QPs++
+		case *MR:
+			total.MRs++
+		case *SRQ:
+			total.SRQs++
+		}
+	}
 }
 
 // removeAll closes the objects of one kind. The caller holds c.control.

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/opened"
 )
 
 // AttachMulticast makes a UD QP receive the datagrams that are sent to group, an
@@ -28,7 +29,11 @@ func (qp *QP) AttachMulticast(group netip.Addr) error {
 		}
 		// rxe_mcast_add only adds the group's MAC address to the netdev. The IP layer
 		// still drops the packets, unless a socket has joined the group.
-		socket, err := joinGroup(group, gids[0].Netdev)
+		var socket int
+		err = opened.WithNetdev(qp.ctx.device, gids[0].Netdev, func(netdev uint32) (err error) {
+			socket, err = joinGroup(group, netdev)
+			return err
+		})
 		if err != nil {
 			return err
 		}

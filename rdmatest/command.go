@@ -1,0 +1,93 @@
+package rdmatest
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+)
+
+// Command is like [exec.Command], for a program that runs on the device's host. If
+// the program is still running when the test ends, it is killed. Its Wait then
+// gives an error.
+//
+// On a device of a pair, the program is in the host's network namespace and sees
+// the host's /sys. To get there, the command starts this executable again, which
+// enters the host during package initialization and replaces itself with the
+// program. So leave Path and Args[0] as they are, and for a program that must run as
+// another user, call [exec.Cmd.Start] inside [Device.Do] instead.
+func (d *Device) Command(name string, args ...string) *exec.Cmd {
+	if d == nil || d.set == nil {
+		return &exec.Cmd{Path: name, Err: errNotMade}
+	}
+	if d.host == nil {
+		return exec.CommandContext(d.set.ended, name, args...)
+	}
+	cmd := exec.Command(name, args...)
+	if d.set.ended.Err() != nil {
+		cmd.Err = fmt.Errorf("rdmatest: %w", errEnded)
+	}
+	if cmd.Err == nil {
+		cmd.Args[0] = d.host.launchPrefix() + d.host.path + " " + cmd.Path
+		cmd.Path = "/proc/self/exe"
+	}
+	return cmd
+}
+
+// A process is a launcher if its Args[0] is "launcherName ID NAMESPACE PROGRAM",
+// with the ID and the path of a network namespace, and the path of a program. That
+// leaves the environment and the other arguments to the caller.
+const launcherName = "rdmatest-launcher"
+
+func (h *host) launchPrefix() string { return fmt.Sprintf("%s %s ", launcherName, h.id) }
+
+// Package initialization runs on the main thread, and stays on it.
+func init() {
+	if len(os.Args) == 0 {
+		return
+	}
+	if words := strings.SplitN(os.Args[0], " ", 4); len(words) == 4 && words[0] == launcherName {
+		err := launch(namespaceID(words[1]), words[2], words[3])
+		fmt.Fprintf(os.Stderr, "rdmatest: run %q on a host: %v\n", words[3], err)
+		os.Exit(127) // as a shell does for a command that it cannot find
+	}
+}
+
+// launch returns only if it fails.
+func launch(want namespaceID, path, program string) error {
+	ns, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	// The path names a descriptor of the parent, which reuses it after the test.
+	if id, err := idOfNamespace(fmt.Sprintf("/proc/self/fd/%d", ns.Fd())); err != nil || id != want {
+		return errors.Join(errEnded, err)
+	}
+	if err := enterHost(ns); err != nil {
+		return err
+	}
+	return syscall.Exec(program, append([]string{program}, os.Args[1:]...), os.Environ())
+}
+
+// killProcesses kills the processes on the host, however they were started, and
+// waits for those that are children of this one.
+func (h *host) killProcesses() error {
+	return pollUntil("the host's processes to end", waitLimit, func() (bool, error) {
+		pids, err := findProcesses(h.runs)
+		for _, pid := range pids {
+			err = errors.Join(err, killAndReap(pid, h.runs))
+		}
+		return len(pids) == 0, err // look again, because one may have forked
+	})
+}
+
+// runs reports whether another process is on the host, or is a launcher on its way.
+func (h *host) runs(pid int) bool {
+	if pid == os.Getpid() {
+		return false
+	}
+	// A launcher changes its namespace before its command line, so look in the other order.
+	return strings.HasPrefix(procFile(pid, "cmdline"), h.launchPrefix()) || namespaceOf(pid) == h.id
+}

@@ -1,0 +1,144 @@
+package rdmatest
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/rtnl"
+)
+
+var errEnded = fmt.Errorf("the test that made the device has ended: %w", os.ErrClosed)
+
+// Do calls f on the device's host, and returns its error. On a device that is not
+// one of a pair, it just calls f. Any number of goroutines can call Do at once.
+//
+// f runs on a thread that is in the host's network namespace and sees the host's
+// /sys. The sockets, [rdmanl.Conn] values and CM IDs that f opens belong to the host,
+// wherever they are used later, and so do the processes that it starts. Goroutines
+// that f starts are not on the host until they call Do themselves.
+//
+// If f panics or ends its goroutine, as t.Fatal does, so does the caller of Do.
+// Once the test has ended, the error matches [os.ErrClosed].
+func (d *Device) Do(f func() error) error {
+	if d.host == nil {
+		return f()
+	}
+	return d.host.do(f)
+}
+
+// A host is a network namespace, and the threads that run functions in it. The
+// threads last until the host is shut down, because the kernel forgets who owns an
+// RDMA object when the thread that made it exits.
+type host struct {
+	ns    *os.File
+	fd    int    // of ns
+	path  string // a name of ns that child processes can open too
+	id    namespaceID
+	rdma  *rdmanl.Conn
+	route *rtnl.Conn
+
+	calls  chan call // idle threads wait on it
+	closed chan struct{}
+}
+
+// newHost may return a host together with an error. It must then be shut down and closed too.
+func newHost() (*host, error) {
+	ns, err := newNamespace()
+	if err != nil {
+		return nil, err
+	}
+	h := &host{ns: ns, calls: make(chan call), closed: make(chan struct{})}
+	h.fd = int(ns.Fd())
+	h.path = fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), h.fd)
+	if h.id, err = idOfNamespace(h.path); err != nil {
+		return h, err
+	}
+	return h, h.do(func() (err error) {
+		if h.rdma, err = rdmanl.Open(nil); err == nil {
+			h.route, err = rtnl.Open(0)
+		}
+		return err
+	})
+}
+
+// shutDown lets nothing more start on the host, and kills its processes. It does not
+// wait for a function that is still running, which may never return. That one's thread
+// ends when it does.
+func (h *host) shutDown() error {
+	close(h.closed)
+	h.ns.Close()
+	return h.killProcesses()
+}
+
+// close releases the namespace, after shutDown.
+func (h *host) close() {
+	if h.rdma != nil {
+		h.rdma.Close()
+	}
+	if h.route != nil {
+		h.route.Close()
+	}
+}
+
+// A call is a function to run on one of a host's threads.
+type call struct {
+	f    func() error
+	done chan outcome
+}
+
+// An outcome tells how a function ended. It is zero after runtime.Goexit.
+type outcome struct {
+	returned bool
+	err      error
+	panicked any
+}
+
+func (h *host) do(f func() error) error {
+	c := call{f, make(chan outcome, 1)}
+	select {
+	case <-h.closed:
+		return fmt.Errorf("rdmatest: %w", errEnded)
+	default:
+	}
+	select {
+	case h.calls <- c:
+	default:
+		onDisposableThread(func() { h.serve(c) })
+	}
+	result := <-c.done
+	if result.panicked != nil {
+		panic(result.panicked)
+	}
+	if !result.returned {
+		runtime.Goexit()
+	}
+	return result.err
+}
+
+// serve moves its thread to the host, and runs c and then other calls.
+func (h *host) serve(c call) {
+	if err := enterHost(h.ns); err != nil {
+		c.done <- outcome{returned: true, err: fmt.Errorf("enter the host: %w", err)}
+		return
+	}
+	for {
+		c.run()
+		select {
+		case c = <-h.calls:
+		case <-h.closed:
+			return
+		}
+	}
+}
+
+func (c call) run() {
+	var result outcome
+	defer func() {
+		result.panicked = recover()
+		c.done <- result
+	}()
+	result.err = c.f()
+	result.returned = true
+}

@@ -1,0 +1,236 @@
+package rdmatest
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/opened"
+)
+
+// CheckLeaks makes the test fail if it leaves contexts, PDs, CQs, QPs, MRs, SRQs or
+// CM IDs on the device. It asks the kernel, so it finds those of Go, of C libraries
+// and of other processes. The failure gives the number of each kind for each process.
+//
+// The check runs when the test ends, after its deferred calls and its clean-ups. So
+// it makes no difference where the test calls CheckLeaks, or whether it defers the
+// call. Objects get two seconds to go, and a process that has been killed gets longer.
+// One that is still running has leaked its objects, even if [Device.Command] made it.
+//
+// The kernel's own objects do not count. Nor does what [Device.Open] and
+// [Device.Hold] free by themselves, which includes every object made from Open's
+// context.
+//
+// A subtest can check a device of its parent. It should call CheckLeaks before it
+// registers clean-ups, and it is blamed for the objects of other tests too.
+//
+// A server that listens on all addresses has a CM ID on every device, and counts on
+// those of its own network namespace.
+//
+// The kernel does not list address handles, memory windows, or CM IDs that are not
+// bound to a device, nor SRQs before Linux 5.13. A device that the test has deleted
+// or moved to another namespace is not checked.
+func (d *Device) CheckLeaks(tb TB) {
+	tb.Helper()
+	d.checkMade(tb)
+	switch {
+	case d.set.ended.Err() != nil:
+		tb.Errorf("rdmatest: cannot check %s for leaks: %v", d.Name, errEnded)
+	case reflect.ValueOf(tb).Comparable() && tb == d.set.tb:
+		// The removal was registered first, so it runs after the test's other clean-ups.
+		d.leaks.atRemoval.Store(true)
+	default:
+		tb.Cleanup(func() {
+			tb.Helper()
+			d.reportLeaks(tb)
+		})
+	}
+}
+
+const (
+	// leakGrace is how long any object has to go, as when a goroutine is closing it.
+	leakGrace = 2 * time.Second
+	// dyingGrace is how long the kernel has to free the objects of a dying process.
+	dyingGrace = 30 * time.Second
+)
+
+// A leakCheck is a Device's state for CheckLeaks.
+type leakCheck struct {
+	atRemoval atomic.Bool
+
+	mu      sync.Mutex
+	helpers []io.Closer // the results of Open and Hold
+}
+
+// exempt keeps the objects of a *verbs.Context or a *Held from counting as leaks.
+func (l *leakCheck) exempt(helper io.Closer) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.helpers = append(l.helpers, helper)
+}
+
+// exempted counts the objects that the helpers still hold.
+func (l *leakCheck) exempted() map[Kind]int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	var (
+		n     opened.Counts
+		cmIDs int
+	)
+	for _, helper := range l.helpers {
+		if held, ok := helper.(*Held); ok {
+			held.count(&n, &cmIDs)
+		} else {
+			n.Add(helper)
+		}
+	}
+	return map[Kind]int{Contexts: n.Contexts, PDs: n.PDs, CQs: n.CQs, QPs: n.QPs, MRs: n.MRs, SRQs: n.SRQs, CMIDs: cmIDs}
+}
+
+// A tally counts objects by the PID of their process and by kind.
+type tally map[int]map[Kind]int
+
+// unknownOwner stands for the process of an object whose thread the kernel does not
+// name: it has exited, or is in another PID namespace.
+const unknownOwner = 0
+
+func (t tally) add(pid int, kind Kind, n int) {
+	if t[pid] == nil {
+		t[pid] = map[Kind]int{}
+	}
+	if t[pid][kind] += n; t[pid][kind] == 0 {
+		delete(t[pid], kind)
+	}
+	if len(t[pid]) == 0 {
+		delete(t, pid)
+	}
+}
+
+func (d *Device) reportLeaks(tb TB) {
+	tb.Helper()
+	var left tally
+	start := time.Now()
+	err := pollUntil("objects to go", dyingGrace, func() (done bool, err error) {
+		// Look at the owners first, because one may finish dying after the list is made.
+		final := time.Since(start) > leakGrace && left != nil && !d.anyDying(left)
+		if left, err = d.findLeaks(); errors.Is(err, rdmanl.ErrIncomplete) {
+			return false, nil
+		}
+		return len(left) == 0 || final, err
+	})
+	switch {
+	case len(left) > 0:
+		tb.Errorf("rdmatest: the test left objects on %s:%s", d.Name, d.describe(left))
+	case errors.Is(err, os.ErrNotExist):
+		tb.Logf("rdmatest: %s has been deleted or moved, so it is not checked for leaks", d.Name)
+	case err != nil:
+		tb.Errorf("rdmatest: check %s for leaks: %v", d.Name, err)
+	}
+}
+
+func (d *Device) findLeaks() (tally, error) {
+	left, processes := tally{}, map[uint32]int{}
+	for _, kind := range kinds {
+		objects, err := d.list(kind)
+		if errors.Is(err, errors.ErrUnsupported) && (kind == Contexts || kind == SRQs) {
+			err = nil // before Linux 5.13, which counts contexts but lists neither
+			if kind == Contexts {
+				var n int
+				n, err = d.countContexts()
+				objects = make([]object, n)
+			}
+		}
+		if err != nil {
+			return nil, err
+		}
+		for _, o := range objects {
+			if o.kernName != "" || o.foreign {
+				continue
+			}
+			if _, known := processes[o.thread]; !known {
+				processes[o.thread] = processOf(int(o.thread))
+			}
+			left.add(processes[o.thread], kind, 1)
+		}
+	}
+	for kind, n := range d.leaks.exempted() {
+		for _, pid := range []int{os.Getpid(), unknownOwner} {
+			held := min(n, left[pid][kind])
+			left.add(pid, kind, -held)
+			n -= held
+		}
+	}
+	return left, nil
+}
+
+// anyDying reports whether some of the objects are about to be freed. If nobody is
+// known to own an object or to have the device open, its process is closing its files.
+func (d *Device) anyDying(left tally) bool {
+	owners := slices.Collect(maps.Keys(left))
+	if i := slices.Index(owners, unknownOwner); i >= 0 {
+		users := d.users(left[unknownOwner])
+		if len(users) == 0 {
+			return true
+		}
+		owners = slices.Replace(owners, i, i+1, users...)
+	}
+	return slices.ContainsFunc(owners, isDying)
+}
+
+// users returns the processes that have open the files through which such objects are
+// made. It only adds detail to a report, so it leaves out what it cannot read.
+func (d *Device) users(objects map[Kind]int) []int {
+	req := rdmanl.ChardevReq{DevIndex: &d.Index, ChardevType: "uverbs"}
+	if len(objects) == 1 && objects[CMIDs] > 0 {
+		req = rdmanl.ChardevReq{ChardevType: "rdma_cm"}
+	}
+	node, err := d.rdma.Chardev(req)
+	if err != nil {
+		return nil
+	}
+	pids, _ := findProcesses(func(pid int) bool { return hasOpen(pid, "/dev/infiniband/"+node.Name) })
+	return pids
+}
+
+// describe gives each owner a line.
+func (d *Device) describe(left tally) string {
+	var text strings.Builder
+	for _, pid := range slices.Backward(slices.Sorted(maps.Keys(left))) {
+		var counts []string
+		for _, kind := range kinds {
+			switch n := left[pid][kind]; {
+			case n == 1:
+				counts = append(counts, "1 "+strings.TrimSuffix(string(kind), "s"))
+			case n > 1:
+				counts = append(counts, fmt.Sprintf("%d %s", n, kind))
+			}
+		}
+		owner := describeProcess(pid)
+		if pid == unknownOwner {
+			var users []string
+			for _, user := range d.users(left[pid]) {
+				users = append(users, describeProcess(user))
+			}
+			owner = "no owner named by the kernel; the device is open in " + cmp.Or(strings.Join(users, " and "), "no visible process")
+		}
+		fmt.Fprintf(&text, "\n\t%s: %s", strings.Join(counts, ", "), owner)
+	}
+	return text.String()
+}
+
+func describeProcess(pid int) string {
+	if pid == os.Getpid() {
+		return fmt.Sprintf("this process (PID %d)", pid)
+	}
+	return fmt.Sprintf("%q (PID %d)", strings.TrimSuffix(procFile(pid, "comm"), "\n"), pid)
+}
