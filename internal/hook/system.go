@@ -43,8 +43,9 @@ type Netdev struct {
 
 // Intercept makes a fake kernel call before ahead of each request, so that the project's
 // tests can count requests and arrange races. before may block, and may change the
-// kernel. An errno that it returns is the answer to the request. Importing package
-// rdmafake sets Intercept, and kernel is an *rdmafake.Kernel.
+// kernel. An errno that it returns is the answer to the request, and any other error is
+// that of sending it. Importing package rdmafake
+// sets Intercept, and kernel is an *rdmafake.Kernel.
 var Intercept func(kernel any, before func(Request) error)
 
 // A Request is what [Intercept] shows of a message to the kernel.
