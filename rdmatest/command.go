@@ -16,8 +16,8 @@ import (
 // On a device of a pair, the program is in the host's network namespace and sees
 // the host's /sys. To get there, the command starts this executable again, which
 // enters the host during package initialization and replaces itself with the
-// program. So leave Path and Args[0] as they are, and for a program that must run as
-// another user, call [exec.Cmd.Start] inside [Device.Do] instead.
+// program. So leave Path and Args[0] as they are. To run a program as another user,
+// make it with [exec.Command] instead, and start it inside [Device.Do].
 func (d *Device) Command(name string, args ...string) *exec.Cmd {
 	if d == nil || d.set == nil {
 		return &exec.Cmd{Path: name, Err: errNotMade}
@@ -83,7 +83,8 @@ func (h *host) killProcesses() error {
 	})
 }
 
-// runs reports whether another process is on the host, or is a launcher on its way.
+// runs reports whether another process is on the host, or is a launcher that is
+// about to enter it.
 func (h *host) runs(pid int) bool {
 	if pid == os.Getpid() {
 		return false

@@ -68,8 +68,8 @@ func (e *end) addToVeth() error {
 	return nil
 }
 
-// divert makes the sender's packets go to lo while the link is cut, and ends that.
-// rxe drops what comes in by lo.
+// divert makes the sender's packets go to lo, or to the link again if !toLoopback.
+// rxe drops what comes in by lo, so this is how a cut link loses them.
 //
 // They must not wait for ARP instead. Linux 5.10 frees a QP's PD and CQs even while a
 // packet holds the QP, and rxe_qp_do_cleanup then crashes the kernel.

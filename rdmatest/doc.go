@@ -7,8 +7,8 @@
 //		// Look at dev.Name or dev.Index with the code under test.
 //	}
 //
-// [NewPair] gives two hosts, joined by a [Link] that can be cut, be slow and lose
-// packets. [Device.CheckLeaks] fails a test that leaves RDMA objects behind.
+// [NewPair] gives two hosts, joined by a [Link] that can go down, delay packets and
+// lose them. [Device.CheckLeaks] fails a test that leaves RDMA objects behind.
 //
 // A device needs Linux with the rdma_rxe (or siw), ib_uverbs and dummy modules,
 // and CAP_NET_ADMIN. Where one of them is missing, the test is skipped with the
@@ -16,7 +16,7 @@
 //
 //	go test -exec rdmavm ./...
 //
-// Inside that virtual machine, a skip names the flag of rdmavm that is missing.
+// Inside that virtual machine, a skipped test's message names the missing rdmavm flag.
 //
 // With RDMATEST_REQUIRE=1 in the environment the test fails instead of skipping,
 // so that CI cannot pass without running it.

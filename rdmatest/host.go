@@ -43,7 +43,8 @@ type host struct {
 	closed chan struct{}
 }
 
-// newHost may return a host together with an error. It must then be shut down and closed too.
+// newHost makes a host. If it returns one together with an error, the caller must
+// still shut it down and close it.
 func newHost() (*host, error) {
 	ns, err := newNamespace()
 	if err != nil {
@@ -64,8 +65,8 @@ func newHost() (*host, error) {
 }
 
 // shutDown lets nothing more start on the host, and kills its processes. It does not
-// wait for a function that is still running, which may never return. That one's thread
-// ends when it does.
+// wait for a function that is still running, which may never return. Such a function's
+// thread ends when the function returns.
 func (h *host) shutDown() error {
 	close(h.closed)
 	h.ns.Close()

@@ -24,18 +24,20 @@ import (
 //
 // The check runs when the test ends, after its deferred calls and its clean-ups. So
 // it makes no difference where the test calls CheckLeaks, or whether it defers the
-// call. Objects get two seconds to go, and a process that has been killed gets longer.
-// One that is still running has leaked its objects, even if [Device.Command] made it.
+// call. The check waits up to two seconds for objects to be freed, or up to 30 if
+// their process has been killed. The objects of a process that is still running count
+// as leaks, even if the process came from [Device.Command].
 //
-// The kernel's own objects do not count. Nor does what [Device.Open] and
-// [Device.Hold] free by themselves, which includes every object made from Open's
-// context.
+// The kernel's own objects do not count. Nor do those that this package frees: the
+// objects of [Device.Hold], and a context from [Device.Open] with everything made
+// from it.
 //
 // A subtest can check a device of its parent. It should call CheckLeaks before it
-// registers clean-ups, and it is blamed for the objects of other tests too.
+// registers clean-ups, or the check runs before them. Objects that other tests have
+// on the device count as its leaks too.
 //
-// A server that listens on all addresses has a CM ID on every device, and counts on
-// those of its own network namespace.
+// A server that listens on all addresses has a CM ID on every device. That counts as
+// a leak only if the server is in the same network namespace as the device's host.
 //
 // The kernel does not list address handles, memory windows, or CM IDs that are not
 // bound to a device, nor SRQs before Linux 5.13. A device that the test has deleted
@@ -58,9 +60,10 @@ func (d *Device) CheckLeaks(tb TB) {
 }
 
 const (
-	// leakGrace is how long any object has to go, as when a goroutine is closing it.
+	// leakGrace is how long the check waits for any object, which a goroutine may
+	// still be closing.
 	leakGrace = 2 * time.Second
-	// dyingGrace is how long the kernel has to free the objects of a dying process.
+	// dyingGrace is how long it waits for the objects of a dying process.
 	dyingGrace = 30 * time.Second
 )
 
@@ -187,8 +190,9 @@ func (d *Device) anyDying(left tally) bool {
 	return slices.ContainsFunc(owners, isDying)
 }
 
-// users returns the processes that have open the files through which such objects are
-// made. It only adds detail to a report, so it leaves out what it cannot read.
+// users returns the processes that may own objects: those that have the device's
+// uverbs node open, or rdma_cm if there are only CM IDs. It leaves out what it cannot
+// read.
 func (d *Device) users(objects map[Kind]int) []int {
 	req := rdmanl.ChardevReq{DevIndex: &d.Index, ChardevType: "uverbs"}
 	if len(objects) == 1 && objects[CMIDs] > 0 {

@@ -25,8 +25,8 @@ type Link struct {
 }
 
 // Down cuts the link, as pulling its cable would, and returns once both ports are
-// down. An RC QP sends again until it runs out of retries, so it survives if the
-// link is up again before that. [verbs.QP.Connect] allows about eight seconds.
+// down. An RC QP survives if the link is up again before the QP runs out of
+// retries. With the settings of [verbs.QP.Connect], that takes about eight seconds.
 func (l *Link) Down(tb TB) {
 	tb.Helper()
 	check(tb, l.change(func() error { l.down = true; return l.applyState() }))
@@ -40,8 +40,8 @@ func (l *Link) Up(tb TB) {
 }
 
 // SetDelay delays each packet from now on, so a round trip takes at least twice
-// as long as delay. Zero ends that. It needs the module sch_netem, and skips the
-// test without it.
+// as long as delay. Zero removes the delay. SetDelay needs the module sch_netem, and
+// skips the test without it.
 func (l *Link) SetDelay(tb TB, delay time.Duration) {
 	tb.Helper()
 	if delay < 0 {
@@ -86,7 +86,8 @@ func (l *Link) change(f func() error) error {
 	return f()
 }
 
-// onBothEnds takes each step on both ends before the next, until one fails.
+// onBothEnds runs each step on both ends before it starts the next step. It stops at
+// the first error.
 func (l *Link) onBothEnds(steps ...func(*end) error) error {
 	for _, step := range steps {
 		for _, e := range l.ends {
@@ -139,9 +140,10 @@ func (e *end) openPaths() error {
 	return errors.Join(e.divert(false), e.awaitState(rdmanl.PortStateActive))
 }
 
-// closePaths makes packets get lost without an error: the host's wait for ARP in vain.
-// A netdev with no carrier would refuse them. rxe_requester would then fail their QP
-// at once, even if it is the one QP of the connection manager.
+// closePaths makes the packets of this end disappear without an error. It deletes the
+// host's neighbour entry, so that they wait for an ARP reply that never comes.
+// Otherwise a netdev with no carrier would refuse them, and rxe_requester would fail
+// their QP at once, even QP 1, on which the connection manager depends.
 func (e *end) closePaths() error {
 	return errors.Join(ignoreGone(e.host.route.DeleteNeighbor(e.NetdevIndex, e.peer.Addr)), e.divert(true))
 }

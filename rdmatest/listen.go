@@ -11,8 +11,8 @@ import (
 
 // WaitListening returns once a server on the device's host listens on a port, with
 // the RDMA connection manager or with TCP. Call it before starting a client, which
-// would otherwise be refused. It makes no connection, and fails the test after two
-// minutes. rping's port is 7174, and perftest's 18515.
+// could otherwise be refused. It does not connect to the server. It fails the test if
+// none listens within two minutes. rping's port is 7174, and perftest's is 18515.
 func (d *Device) WaitListening(tb TB, port uint16) {
 	tb.Helper()
 	d.checkMade(tb)
@@ -55,6 +55,6 @@ func (d *Device) isForeign(id rdmanl.CMID) bool {
 	if d.host != nil {
 		home = d.host.id
 	}
-	owners := namespaceOf(int(id.PID))
-	return owners != "" && owners != home
+	ownerNS := namespaceOf(int(id.PID))
+	return ownerNS != "" && ownerNS != home
 }

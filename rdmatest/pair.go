@@ -22,9 +22,11 @@ import (
 // When the test ends, the processes that still run on the hosts are killed, and
 // everything is removed.
 //
-// NewPair needs what [New] needs, with the modules veth and macvlan in place of
-// dummy, and CAP_SYS_ADMIN. In the kernel's default, shared mode, every namespace
-// lists both devices, so tell a program which to use by Name or Addr.
+// NewPair needs CAP_SYS_ADMIN as well as what [New] needs, and it uses the modules
+// veth and macvlan in place of dummy.
+//
+// In shared namespace mode, which is the kernel's default, every namespace lists
+// both devices, so tell a program which to use by Name or Addr.
 //
 // In exclusive mode each host lists only its own device, and the test is skipped on
 // a kernel that cannot move one there, such as 6.12. Linux 7.3 can, but the device
@@ -48,9 +50,11 @@ func NewPair(tb TB) (a, b *Device, link *Link) {
 //	host a          the caller's namespace          host b
 //	macvlan ------- veth =========== veth ------- macvlan
 //
-// The veth is the link, and each macvlan is a host's interface. Taking the veth down
-// only takes the macvlans' carrier away, as pulling a cable does. If an rxe device's
-// own netdev were taken down, Linux 7.3.8's rxe_flush_qps would fail all its QPs.
+// The veth is the link, and each macvlan is a host's interface. When the veth goes down,
+// the macvlans stay up but lose carrier, as if a cable were pulled.
+//
+// That keeps the QPs alive. If an rxe device's own netdev were taken down,
+// Linux 7.3.8's rxe_flush_qps would fail all its QPs.
 
 const (
 	subnetBits = 15 // of 198.18.0.0/15
@@ -130,8 +134,8 @@ func (e *end) addHost() (err error) {
 // works only in the initial network namespace.
 var needsInitialNamespace atomic.Bool
 
-// addDevice adds the RDMA device to the host's netdev, if rxe then listens on the
-// host. Otherwise it takes the detour of addToVeth.
+// addDevice adds the RDMA device to the host's netdev, and keeps it there if rxe
+// opens its UDP socket on the host. Otherwise it takes the detour; see detour.go.
 func (e *end) addDevice() error {
 	sys, err := e.set.rdma.Sys()
 	if err != nil {

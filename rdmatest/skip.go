@@ -13,7 +13,7 @@ import (
 type unavailableError struct {
 	reason string
 	module string // the kernel module that is missing, if one is
-	flag   string // the flag of rdmavm that cures it, if no module is missing
+	flag   string // the rdmavm flag with which the test can run, if no module is missing
 	cause  error  // can be nil
 }
 

@@ -63,8 +63,8 @@ func addrRank(addr netip.Addr) int {
 //
 // The peer gets every remote right, so only each region's own rights limit it. An
 // RC send waits without limit for the peer to post a receive. If the peer does not
-// answer, it fails with [StatusRetryExceeded] after about eight seconds. For other
-// settings, use [QP.Modify].
+// answer, the send fails with [StatusRetryExceeded] after about eight seconds. For
+// other settings, use [QP.Modify].
 func (qp *QP) Connect(local, remote Endpoint) error {
 	return orZero(qp).withModifyLock("connect QP", func() error {
 		attr, err := qp.connectAttr(local, remote)
@@ -98,8 +98,8 @@ func (qp *QP) connectAttr(local, remote Endpoint) (QPAttr, error) {
 		MaxRdAtomic: 16, MaxDestRdAtomic: uint8(qp.ctx.limits.MaxRdAtomic),
 		MinRNRTimer: 12, // 0.64 ms
 		Timeout:     18, // 1.07 s, as a loaded or emulated machine can need
-		Retry:       6,  // the most that rxe_completer counts down: it takes 7 as for ever
-		RNRRetry:    7,  // for ever
+		Retry:       6,  // the highest finite count: rxe_completer takes 7 to mean no limit
+		RNRRetry:    7,  // no limit
 	}, nil
 }
 

@@ -28,8 +28,8 @@
 // kernel, as [PD.CreateAH] and [QP.Connect] do when a peer does not answer. A Close
 // waits for such a call on the same Context.
 //
-// Get each object from the function that creates it. A nil or zero Context, PD, QP
-// or other object behaves as a closed one.
+// Get each object from the function that creates it. The methods of a nil or zero
+// Context, PD, QP or other object behave as if it were closed.
 //
 // Work requests name memory by region and offset, never by address, and are
 // checked before the kernel sees them. A bad argument matches [os.ErrInvalid],

@@ -50,8 +50,8 @@ type Event struct {
 // NextEvent returns the oldest asynchronous event that has not been returned yet,
 // sleeping until there is one or ctx ends. Events need no acknowledgement.
 //
-// Closing an object drops its events. Of the events of one type, the latest 100 are
-// kept for each object and for the port.
+// Closing an object drops its events. Each object, and the port, keeps only its
+// latest 100 unread events of each type.
 func (c *Context) NextEvent(ctx context.Context) (event Event, err error) {
 	c = orZero(c)
 	e := &c.events

@@ -20,11 +20,11 @@ type eventQueue struct {
 
 type queuedEvent struct {
 	Event
-	object uint64 // its id, or 0 for the port and the device
+	object uint64 // the id of the object that it concerns, or 0 for the port and the device
 }
 
-// push adds an event. At the limit it drops the oldest that equals it, so that
-// the last event still tells the object's present state.
+// push adds an event. If the object has maxEqualEvents of that type already, push
+// drops the oldest of them, so that the last event still gives the present state.
 func (q *eventQueue) push(event Event, object uint64) {
 	queued := queuedEvent{event, object}
 	var oldest *list.Element

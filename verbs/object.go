@@ -101,8 +101,8 @@ func (c *Context) remove(r resource) error {
 	return nil
 }
 
-// isDestroyed reports whether a destroy command that returned err left no object.
-// If the device has been removed, the kernel has destroyed the object already.
+// isDestroyed reports whether the object is gone after a destroy command returned
+// err. If the device has been removed, the kernel has destroyed the object already.
 func isDestroyed(err error) bool { return err == nil || errors.Is(err, ErrDeviceRemoved) }
 
 // destroyQueue destroys a CQ or an SRQ. That takes little time, so it is done under
