@@ -28,8 +28,11 @@ type placement struct {
 }
 
 func (p *placement) validFor(l *lister, now scanTime) bool {
+	if p == nil || p.seqnum == "" || p.seqnum != l.seqnum || p.exclusive != l.exclusive {
+		return false
+	}
 	// A new process can lead to a namespace that was missed, and raises no uevent.
-	return p != nil && p.seqnum != "" && p.seqnum == l.seqnum && p.exclusive == l.exclusive && !(p.missed && p.scanned.outdatedAt(now))
+	return !p.missed || !p.scanned.outdatedAt(now)
 }
 
 // A scanTime says when procfs was scanned for the processes in each namespace.
