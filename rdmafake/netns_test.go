@@ -43,7 +43,18 @@ func TestDeletedNamespaceReturnsItsDevices(t *testing.T) {
 	fd := pod.FD()
 	pod.Delete()
 	back := test.Must(host.Snapshot(t.Context()))(t).Devices[2]
-	test.Equal(t, "names", []any{back.Name, back.NetNS == nil, back.Ports[0].Netdev, back.PCI}, []any{"ibdev0", true, "dev2", inPod.PCI})
+	test.Equal(t, "names", []any{back.Name, back.NetNS == nil, back.Ports[0].Netdev, back.PCI}, []any{"ibdev2", true, "dev2", inPod.PCI})
 	test.ErrorIs(t, "a move into it", k.Conn().SetNetNS(rdmanl.SetNetNSReq{NetNSFD: fd}), os.ErrInvalid)
 	test.Check(t, k.Conn().SetNetNSMode(rdmanl.SetNetNSModeReq{NetNSShared: true}))
+}
+
+func TestReturningDeviceTakesTheLowestFreeNameLast(t *testing.T) {
+	k := rdmafake.New(t, &inventory.Snapshot{Exclusive: true, Devices: []inventory.Device{
+		{Name: "a", Ports: []inventory.Port{{Netdev: "eth0"}}},
+		{Name: "ibdev2", Ports: []inventory.Port{{Netdev: "dev7"}}},
+		{Name: "a", Ports: []inventory.Port{{Netdev: "eth0", NetdevIndex: 7}}, NetNS: &inventory.NetNS{Inode: 5}},
+	}})
+	k.NetNS(&inventory.NetNS{Inode: 5}).Delete()
+	back := snapshotOf(t, k.Config()).Devices[2]
+	test.Equal(t, "names", []string{back.Name, back.Ports[0].Netdev}, []string{"ibdev0", "dev0"})
 }

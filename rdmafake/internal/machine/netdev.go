@@ -120,9 +120,7 @@ func (m *Machine) evictNetdev(n *Netdev) {
 		return
 	}
 	home := m.Initial()
-	for i := n.Index; m.NetdevByName(home, n.Name) != nil; i++ {
-		n.Name = fmt.Sprint("dev", i)
-	}
+	n.Name = freeName(n.Name, "dev", n.Index, func(name string) bool { return m.NetdevByName(home, name) != nil })
 	if m.NetdevByIndex(home, n.Index) != nil {
 		n.Index = 0
 	}

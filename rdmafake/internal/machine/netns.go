@@ -91,14 +91,24 @@ func (m *Machine) DeleteNetNS(ns *NetNS) error {
 		if d.NetNS != ns {
 			continue
 		}
-		name := d.Info.Name
-		for i := 0; m.ByName(m.Initial(), name) != nil; i++ {
-			name = fmt.Sprint("ibdev", i)
-		}
-		m.relocate(d, m.Initial(), name)
+		taken := func(name string) bool { return m.ByName(m.Initial(), name) != nil }
+		m.relocate(d, m.Initial(), freeName(d.Info.Name, "ibdev", d.Info.Index, taken))
 	}
 	m.Namespaces = slices.DeleteFunc(m.Namespaces, func(other *NetNS) bool { return other == ns })
 	return nil
+}
+
+// freeName names what returns from a deleted namespace, as rdma_dev_pick_netns_name and
+// default_device_exit_net do. It tries its own name, then prefix with its index, and
+// then prefix with each number from 0.
+func freeName(name, prefix string, index uint32, taken func(string) bool) string {
+	if taken(name) {
+		name = fmt.Sprint(prefix, index)
+	}
+	for i := 0; taken(name); i++ {
+		name = fmt.Sprint(prefix, i)
+	}
+	return name
 }
 
 // Move follows ib_device_set_netns_put. An empty name keeps the one that d has.
