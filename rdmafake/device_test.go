@@ -194,3 +194,9 @@ func TestImpossibleChangesFailTheTestAndChangeNothing(t *testing.T) {
 	}
 	test.Equal(t, "snapshot", snapshotOf(t, k.Config()), before, alike)
 }
+
+func TestSiwRefusesIPoIB(t *testing.T) {
+	conn := rdmafake.New(t, rdmafake.GPUNode(1)).Conn()
+	test.ErrorIs(t, "NewLink", conn.NewLink(rdmanl.NewLinkReq{DevName: "siw0", LinkType: "siw", NdevName: "ib0"}), syscall.EINVAL)
+	test.Equal(t, "devices", len(test.Must(conn.Devices())(t)), 1)
+}

@@ -33,6 +33,8 @@ func (m *Machine) NewLink(ns *NetNS, name, linkType, netdev string) error {
 		return syscall.ENODEV
 	case linkType != "rxe" && linkType != "siw":
 		return syscall.EINVAL
+	case linkType == "siw" && m.isInfiniBand(n): // siw_dev_qualified
+		return syscall.EINVAL
 	case slices.ContainsFunc(m.Devices, func(d *Device) bool { return d.linkType() == linkType && d.isOn(n) }):
 		return syscall.EEXIST
 	case m.ByName(m.Initial(), name) != nil:
@@ -55,6 +57,14 @@ func (m *Machine) NewLink(ns *NetNS, name, linkType, netdev string) error {
 	d.Info.Nodes = []inventory.Node{m.freeUverbs()}
 	m.register(d)
 	return nil
+}
+
+// isInfiniBand reports whether n is the netdev of an InfiniBand port.
+func (m *Machine) isInfiniBand(n *Netdev) bool {
+	card := m.CardOf(n)
+	return card != nil && slices.ContainsFunc(card.Ports, func(p *Port) bool {
+		return p.Netdev == n && p.Info.LinkLayer == inventory.LinkLayerInfiniBand
+	})
 }
 
 // DelLink follows nldev_dellink.
