@@ -200,3 +200,23 @@ func TestSiwRefusesIPoIB(t *testing.T) {
 	test.ErrorIs(t, "NewLink", conn.NewLink(rdmanl.NewLinkReq{DevName: "siw0", LinkType: "siw", NdevName: "ib0"}), syscall.EINVAL)
 	test.Equal(t, "devices", len(test.Must(conn.Devices())(t)), 1)
 }
+
+// A host that runs any program of librdmacm has CM IDs, and Host.QPs lists them.
+func TestCountedCMIDsAreListed(t *testing.T) {
+	s := rdmafake.GPUNode(1)
+	s.Devices[0].Resources = map[string]inventory.Resource{"qp": {Used: 1}, "cm_id": {Used: 2}, "srq": {Used: 1}}
+	k := rdmafake.New(t, s)
+	conn := k.Conn()
+	want := []rdmanl.CMID{{Port: 1}, {Port: 1, ID: 1}}
+	test.Equal(t, "CM IDs", test.Must(conn.CMIDs(rdmanl.CMIDReq{}))(t), want)
+	test.Equal(t, "one CM ID", test.Must(conn.CMID(rdmanl.CMIDReq{PortIndex: 1, CMIDN: 1}))(t), want[1])
+	for _, missing := range []rdmanl.CMIDReq{{PortIndex: 1, CMIDN: 2}, {PortIndex: 2}} {
+		test.ErrorIs(t, "a missing CM ID", test.ErrOf(conn.CMID(missing)), os.ErrNotExist)
+	}
+	var numbers []uint32
+	for qp, err := range openHost(t, k.Config()).QPs(t.Context()) {
+		test.Check(t, err)
+		numbers = append(numbers, qp.QPN)
+	}
+	test.Equal(t, "QPs", numbers, []uint32{2})
+}

@@ -38,21 +38,21 @@
 // # What is modelled
 //
 // A Conn can read devices, ports, counters, QP counters, resource totals, contexts, PDs,
-// CQs, QPs, MRs, character devices and system settings. It can switch mlx5's optional
+// CQs, QPs, MRs, CM IDs, character devices and system settings. It can switch mlx5's optional
 // counters, rename and move devices, set moderation and the system's modes, add and delete
 // rxe and siw links, delete sub-devices, and monitor events. Every call of an
 // [inventory.Host] works.
 //
 // Any other request fails with [errors.ErrUnsupported]. So does one for what a snapshot
-// does not show: the CM IDs or SRQs of a device that has some, the totals of a device that
-// has no Resources, and a port's GIDs before [Device.SetGIDs]. [inventory.Host.QPs] needs the
-// CM IDs, so on a device that has some it ends with that error.
+// does not show: the SRQs of a device that has some, the totals of a device that has no
+// Resources, and a port's GIDs before [Device.SetGIDs], whether a Conn or a Host asks.
 //
 // In results, the fields that a snapshot lacks are zero or nil: capability flags, keys,
 // sequence numbers, sizes and users of CQs and PDs, and the ABI and driver of a uverbs node.
 // The objects that Resources counts have no known owner. Every QP is an RC QP, in state
 // RTS unless [Device.AddOwner] says otherwise. Counters are listed by name, and a new link
-// has no objects, standard counters or umad node.
+// has no objects, standard counters or umad node. A CM ID has only its ID and the first
+// port, so no QP has a peer.
 //
 // # Systems
 //

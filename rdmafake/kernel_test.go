@@ -27,7 +27,7 @@ func namesOf(devices []inventory.Device) (names []string) {
 
 func TestWhatIsNotModelledIsUnsupported(t *testing.T) {
 	s := rdmafake.GPUNode(2)
-	s.Devices[0].Resources = map[string]inventory.Resource{"qp": {Used: 1}, "mr": {Used: 1}, "cq": {Used: 1}, "srq": {Used: 1}, "cm_id": {Used: 1}}
+	s.Devices[0].Resources = map[string]inventory.Resource{"qp": {Used: 1}, "mr": {Used: 1}, "cq": {Used: 1}, "srq": {Used: 1}}
 	s.Devices[1].Resources = nil
 	k := rdmafake.New(t, s)
 	c, host := k.Conn(), openHost(t, k.Config())
@@ -40,8 +40,6 @@ func TestWhatIsNotModelledIsUnsupported(t *testing.T) {
 		"RawSRQs":              test.ErrOf(c.RawSRQs(rdmanl.SRQReq{})),
 		"SRQs":                 test.ErrOf(c.SRQs(rdmanl.SRQReq{})),
 		"SRQ":                  test.ErrOf(c.SRQ(rdmanl.SRQReq{})),
-		"CMIDs":                test.ErrOf(c.CMIDs(rdmanl.CMIDReq{})),
-		"CMID":                 test.ErrOf(c.CMID(rdmanl.CMIDReq{PortIndex: 1})),
 		"MRCounters":           test.ErrOf(c.MRCounters(rdmanl.MRCounterReq{})),
 		"MRCounter":            test.ErrOf(c.MRCounter(rdmanl.MRCounterReq{})),
 		"CounterMode":          test.ErrOf(c.CounterMode(rdmanl.CounterModeReq{PortIndex: 1})),

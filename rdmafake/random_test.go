@@ -106,7 +106,7 @@ func (g *generator) device(ns *inventory.NetNS) inventory.Device {
 	if g.chance() {
 		d.Resources = map[string]inventory.Resource{
 			"qp": {Used: g.Uint64N(1 << 20), Limit: oneOf(g, nil, test.Ptr(g.Uint64()|1))}, "pd": {Used: g.Uint64N(3)},
-			oneOf(g, "cm_id", "srq", "comp_cntr"): {Used: g.Uint64()},
+			"cm_id": {Used: g.Uint64N(3)}, oneOf(g, "srq", "comp_cntr"): {Used: g.Uint64()},
 		}
 	}
 	d.Nodes = []inventory.Node{{Kind: inventory.NodeUverbs, Path: fmt.Sprint("/dev/infiniband/uverbs", index), Major: 231, Minor: g.Uint32N(1 << 20)}}

@@ -13,7 +13,7 @@ import (
 // A Kind is a kind of object, under its name in [inventory.Device.Resources].
 type Kind string
 
-// The kinds. A Device only counts CM IDs and SRQs.
+// The kinds. A Device only counts SRQs.
 const (
 	Contexts Kind = "ctx"
 	PDs      Kind = "pd"
@@ -24,7 +24,7 @@ const (
 	SRQs     Kind = "srq"
 )
 
-var listedKinds = []Kind{Contexts, PDs, CQs, QPs, MRs}
+var listedKinds = []Kind{Contexts, PDs, CQs, QPs, MRs, CMIDs}
 
 // idLimit is above every ID, since a QP's number has 24 bits.
 const idLimit = 1 << 24
@@ -38,7 +38,7 @@ type Run struct {
 	First, Count uint32
 	// Holding is nil for the objects that a snapshot counts, whose owner is not known.
 	Holding *Holding
-	Port    uint32         // of a QP
+	Port    uint32         // of a QP or a CM ID
 	State   rdmanl.QPState // of a QP
 	Length  uint64         // of an MR
 }
@@ -54,7 +54,7 @@ type Holding struct {
 // NoResources returns the counts of a device that has no objects.
 func NoResources() map[string]inventory.Resource {
 	resources := make(map[string]inventory.Resource)
-	for _, kind := range append([]Kind{CMIDs, SRQs}, listedKinds...) {
+	for _, kind := range append([]Kind{SRQs}, listedKinds...) {
 		resources[string(kind)] = inventory.Resource{}
 	}
 	return resources
@@ -118,6 +118,7 @@ func (d *Device) addCounted() {
 		d.nextID[QPs] = max(d.nextID[QPs], firstQPN)
 	}
 	d.addObjects(QPs, unbound, qp)
+	d.addObjects(CMIDs, int(d.Info.Resources[string(CMIDs)].Used), Run{Port: qp.Port})
 	for _, kind := range []Kind{Contexts, PDs, CQs, MRs} {
 		d.addObjects(kind, int(d.Info.Resources[string(kind)].Used), Run{})
 	}

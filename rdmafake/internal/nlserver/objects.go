@@ -51,13 +51,15 @@ var (
 	cqs      = kind{machine.CQs, nldev.AttrResCQ, nldev.AttrResCQEntry, nldev.AttrResCQN}
 	qps      = kind{machine.QPs, nldev.AttrResQP, nldev.AttrResQPEntry, nldev.AttrResLQPN}
 	mrs      = kind{machine.MRs, nldev.AttrResMR, nldev.AttrResMREntry, nldev.AttrResMRN}
+	cmIDs    = kind{machine.CMIDs, nldev.AttrResCMID, nldev.AttrResCMIDEntry, nldev.AttrResCMIDN}
 )
 
 func (k kind) command() command { return command{get: onDevice(k.get), dump: k.dump} }
 
 // get follows res_get_common_doit.
 func (k kind) get(r *request, d *machine.Device) ([]wire.Attr, error) {
-	if k == qps {
+	perPort := k == qps || k == cmIDs
+	if perPort {
 		if _, err := r.port(d); err != nil {
 			return nil, err
 		}
@@ -66,7 +68,7 @@ func (k kind) get(r *request, d *machine.Device) ([]wire.Attr, error) {
 	switch {
 	case run == nil || id != r.u32(k.id):
 		return nil, syscall.ENOENT
-	case k == qps && run.Port != r.u32(nldev.AttrPortIndex):
+	case perPort && run.Port != r.u32(nldev.AttrPortIndex):
 		return nil, syscall.EAGAIN
 	}
 	attrs, err := k.attrs(d, id, run)
@@ -101,6 +103,8 @@ func (k kind) attrs(d *machine.Device, id uint32, run *machine.Run) ([]wire.Attr
 			wire.U8(nldev.AttrResType, uint8(rdmanl.QPTypeRC)), wire.U8(nldev.AttrResState, uint8(run.State)),
 			// These come with every RC QP.
 			wire.U32(nldev.AttrResRQPN, 0), wire.U32(nldev.AttrResRQPSN, 0), wire.U8(nldev.AttrResPathMigState, uint8(rdmanl.MigStateMigrated)))
+	case cmIDs:
+		attrs = append(attrs, wire.U32(nldev.AttrPortIndex, run.Port))
 	case mrs:
 		attrs = append(attrs, wire.U64(nldev.AttrResMRLen, run.Length))
 	}

@@ -36,7 +36,7 @@ var commands = map[uint16]command{
 	nldev.CmdResCQGet:      cqs.command(),
 	nldev.CmdResQPGet:      qps.command(),
 	nldev.CmdResMRGet:      mrs.command(),
-	nldev.CmdResCMIDGet:    onlyCounted(machine.CMIDs),
+	nldev.CmdResCMIDGet:    cmIDs.command(),
 	nldev.CmdResSRQGet:     onlyCounted(machine.SRQs),
 	nldev.CmdStatGet:       {get: getStat, dump: dumpQPCounters},
 	nldev.CmdStatGetStatus: {get: onPort(getCounterStatus)},
