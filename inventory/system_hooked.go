@@ -1,7 +1,6 @@
 package inventory
 
 import (
-	"errors"
 	"net/netip"
 	"slices"
 
@@ -67,9 +66,7 @@ func (n hookedNamespace) Counters(index uint32) (map[string]uint64, error) {
 	return n.NetdevCounters(index)
 }
 
-func (hookedNamespace) Addrs(string) ([]netip.Addr, error) {
-	return nil, errorOf(errors.ErrUnsupported, "rdmafake does not model IP addresses")
-}
+func (n hookedNamespace) Addrs(name string) ([]netip.Addr, error) { return n.NetdevAddrs(name) }
 
 func (n hookedNamespace) Lookup(name string) (*netdev.Link, error) {
 	stack, err := n.Stack(name, nil)

@@ -73,6 +73,7 @@ func (d *Device) AdvanceCounter(port uint32, name string, by uint64) {
 }
 
 // SetGIDs gives a port its GID table, which a snapshot lacks. No gids make an empty table.
+// A netdev has the addresses of the GIDs that name it, but naming one does not add it.
 func (d *Device) SetGIDs(port uint32, gids ...inventory.GID) {
 	d.kernel.tb.Helper()
 	d.change(func(*machine.Machine) error { return d.device.SetGIDs(port, gids) })

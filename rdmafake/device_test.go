@@ -220,3 +220,22 @@ func TestCountedCMIDsAreListed(t *testing.T) {
 	}
 	test.Equal(t, "QPs", numbers, []uint32{2})
 }
+
+// A pod's macvlan can have the same address as a netdev of the host, and a lower index.
+func TestRoCEv2IndexPrefersTheNamespacesNetdev(t *testing.T) {
+	addr := netip.MustParseAddr("192.0.2.1")
+	k := rdmafake.New(t, &inventory.Snapshot{Exclusive: true, Devices: []inventory.Device{
+		{Name: "a", Ports: []inventory.Port{{Netdev: "eth0"}}},
+		{Name: "a", Ports: []inventory.Port{{Netdev: "net1"}}, NetNS: &inventory.NetNS{Inode: 5}},
+	}})
+	for want, ns := range map[int]*rdmafake.NetNS{2: k.NetNS(nil), 3: k.NetNS(&inventory.NetNS{Inode: 5})} {
+		var gids []inventory.GID
+		for i, netdev := range []string{"elsewhere", "eth0", "net1"} {
+			gids = append(gids, inventory.GID{Index: 1 + i, Addr: addr, Type: inventory.GIDTypeRoCEv2, Netdev: netdev})
+		}
+		ns.Device("a").SetGIDs(1, gids...)
+		config := k.Config()
+		config.AllNamespaces, config.NetNS = false, ns.FD()
+		test.Equal(t, "index", test.Must(openHost(t, config).RoCEv2Index(t.Context(), "a", 1, addr))(t), want)
+	}
+}

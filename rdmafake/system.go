@@ -2,6 +2,7 @@ package rdmafake
 
 import (
 	"cmp"
+	"net/netip"
 
 	"github.com/rdmanl/rdmanl/internal/hook"
 	"github.com/rdmanl/rdmanl/rdmafake/internal/files"
@@ -65,6 +66,10 @@ func (s system) describe(ns *machine.NetNS) hook.NetNS {
 				return err
 			})
 			return counters, err
+		},
+		NetdevAddrs: func(name string) (addrs []netip.Addr, err error) {
+			err = s.machine.Read(func() error { addrs = s.machine.NetdevAddrs(ns, name); return nil })
+			return addrs, err
 		},
 	}
 }

@@ -1,6 +1,10 @@
 package hook
 
-import "github.com/rdmanl/rdmanl/internal/nlsock"
+import (
+	"net/netip"
+
+	"github.com/rdmanl/rdmanl/internal/nlsock"
+)
 
 // SetSystem makes a Host that is opened with config, or with any copy of it, ask system
 // in place of the operating system. Importing package inventory sets it. config is an
@@ -29,6 +33,7 @@ type NetNS struct {
 	Dialer         nlsock.Dialer
 	Netdevs        func() ([]Netdev, error)
 	NetdevCounters func(index uint32) (map[string]uint64, error)
+	NetdevAddrs    func(name string) ([]netip.Addr, error)
 }
 
 // A Netdev is a network interface of a [NetNS].

@@ -3,6 +3,7 @@ package machine
 import (
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 
 	"github.com/rdmanl/rdmanl/inventory"
@@ -143,6 +144,24 @@ func (m *Machine) NetdevCounters(ns *NetNS, index uint32) (map[string]uint64, er
 		return nil, nil
 	}
 	return maps.Clone(n.Counters), nil
+}
+
+// NetdevAddrs returns the addresses of the GIDs that name a netdev, or nil if the
+// namespace has no such netdev.
+func (m *Machine) NetdevAddrs(ns *NetNS, name string) (addrs []netip.Addr) {
+	if m.NetdevByName(ns, name) == nil {
+		return nil
+	}
+	for _, d := range m.Visible(ns) {
+		for _, p := range d.Ports {
+			for _, g := range p.GIDs {
+				if g.Netdev == name {
+					addrs = append(addrs, g.Addr.Unmap())
+				}
+			}
+		}
+	}
+	return addrs
 }
 
 // HasNetdevCounters reports whether reading the counters of netdevs makes any difference.
