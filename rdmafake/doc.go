@@ -13,8 +13,8 @@
 // # Describing a host
 //
 // Any [inventory.Snapshot] describes a host: a preset such as [GPUNode], one written by
-// hand, or the output of `rdmanl show -json` on a real machine. A snapshot of the fake
-// then equals it, apart from these:
+// hand, or the output of `rdmanl show -json` on a real machine, which [ReadSnapshot] reads.
+// A snapshot of the fake then equals it, apart from these:
 //
 //   - Time and each device's Duration are measured again.
 //   - A port's Traffic and Unused follow from its other fields, and so does which ports of

@@ -44,7 +44,7 @@ func Example() {
 	// mlx5_1 0000:20:00.0 DOWN 0 bytes sent
 }
 
-// The output of `rdmanl show -json` describes a host.
+// The output of `rdmanl show -json` describes a host. For a file, use ReadSnapshot.
 func ExampleNew_report() {
 	report := `{"devices": [{"index": 4, "name": "bnxt_re0", "ports": [{"number": 1, "state": "INIT"}]}]}`
 	var snapshot inventory.Snapshot

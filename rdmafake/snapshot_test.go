@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"syscall"
 	"testing"
@@ -41,18 +40,12 @@ func TestLargePresetsHaveDistinctAddressesAndNodes(t *testing.T) {
 	}
 }
 
-func readReport(t *testing.T, path string) (s *inventory.Snapshot) {
-	t.Helper()
-	test.Check(t, json.Unmarshal(test.Must(os.ReadFile(path))(t), &s))
-	return s
-}
-
 // TestReports takes the output of `rdmanl show -json`.
 func TestReports(t *testing.T) {
 	paths := test.Must(filepath.Glob("testdata/reports/*.json"))(t)
 	for _, path := range append(paths, "../inventory/testdata/e97acda/show.json") {
 		t.Run(path, func(t *testing.T) {
-			want := readReport(t, path)
+			want := rdmafake.ReadSnapshot(t, path)
 			got := imitate(t, want)
 			for i, d := range want.Devices {
 				// The first release wrote no errno, so the fake's has nothing to be compared with.

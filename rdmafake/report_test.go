@@ -1,0 +1,76 @@
+package rdmafake_test
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"unicode/utf16"
+
+	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/inventory"
+	"github.com/rdmanl/rdmanl/rdmafake"
+)
+
+func released(t *testing.T, name string) string {
+	t.Helper()
+	return string(test.Must(os.ReadFile("../inventory/testdata/e97acda/" + name))(t))
+}
+
+func saved(t *testing.T, text string) (path string) {
+	t.Helper()
+	path = filepath.Join(t.TempDir(), "report")
+	test.Check(t, os.WriteFile(path, []byte(text), 0o600))
+	return path
+}
+
+func TestReadSnapshotAsItWasSent(t *testing.T) {
+	report := strings.Replace(released(t, "show.json"), `"rxe0"`, `"rxé😀"`, 1)
+	var want *inventory.Snapshot
+	test.Check(t, json.Unmarshal([]byte(report), &want))
+	inUTF16 := func(order binary.ByteOrder) string {
+		units := utf16.Encode([]rune("\uFEFF" + strings.ReplaceAll(report, "\n", "\r\n")))
+		return string(test.Must(binary.Append(nil, order, units))(t))
+	}
+	for name, text := range map[string]string{
+		"plain":           report,
+		"UTF-8 with mark": "\uFEFF" + report,
+		"UTF-16LE":        inUTF16(binary.LittleEndian),
+		"UTF-16BE":        inUTF16(binary.BigEndian),
+		"pasted":          "```\n[me@a ~]$ rdmanl show -json\nrdmanl: a {note}\n" + report + "rdmanl: an error\n[me@a ~]$\n```",
+		"indented":        "    " + strings.ReplaceAll(report, "\n", "\n    "),
+		"a later key":     strings.Replace(report, "{", `{"later": 1,`, 1),
+	} {
+		test.Equal(t, name, rdmafake.ReadSnapshot(t, saved(t, text)), want, alike)
+	}
+	test.Equal(t, "no devices", len(rdmafake.ReadSnapshot(nil, saved(t, `{"devices": []}`)).Devices), 0)
+}
+
+func TestReadSnapshotSaysWhatIsWrong(t *testing.T) {
+	const other = "not the output of `rdmanl show -json`"
+	report := released(t, "show.json")
+	r := &fatalRecorder{T: t}
+	for _, c := range []struct{ text, want string }{ // All but report and owners.json are built by hand.
+		{"", "no line begins with {"},
+		{"\xff\xfe{", "no line begins with {"},
+		{`[{"ifname": "rxe0"}]`, "no line begins with {"},
+		{report[:len(report)/2], "cut short"},
+		{report[len(report)/2:], other},
+		{report + report, "more JSON"},
+		{"{\"devices\": []}\n, \"exclusive\": true}", "line 2: there is more JSON"},
+		{"a note\n{\"devices\": [\n{\"name\": \"wrap\nped\"}]}", "line 3: "},
+		{`{"devices": [{"ports": 1}]}`, "ports"},
+		{"{}", other},
+		{released(t, "owners.json"), other},
+		{`{"devices": [{"name": "a", "ports": [{"number": 1, "gids": []}]}]}`, other},
+		{`{"interval_seconds": 1, "devices": []}`, other},
+	} {
+		path := saved(t, c.text)
+		message := r.failureOf(func() { rdmafake.ReadSnapshot(r, path) })
+		test.Contains(t, message, path)
+		test.Contains(t, message, c.want)
+	}
+	test.Contains(t, r.failureOf(func() { rdmafake.ReadSnapshot(r, "missing.json") }), "missing.json")
+}
