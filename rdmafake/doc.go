@@ -40,8 +40,8 @@
 // A Conn can read devices, ports, counters, QP counters, resource totals, contexts, PDs,
 // CQs, QPs, MRs, CM IDs, character devices and system settings. It can switch mlx5's optional
 // counters, rename and move devices, set moderation and the system's modes, add and delete
-// rxe and siw links, delete sub-devices, and monitor events. Every call of an
-// [inventory.Host] works.
+// rxe and siw links, delete sub-devices, and monitor events. An [inventory.Host] reads
+// the same, with sysfs and procfs. A netdev stays where it is when its device moves.
 //
 // Any other request fails with [errors.ErrUnsupported]. So does one for what a snapshot
 // does not show: the SRQs of a device that has some, the totals of a device that has no

@@ -103,8 +103,9 @@ func (k *Kernel) keep(c io.Closer) {
 }
 
 // Close ends the host and deletes its files. Calls that hang, and all later ones on its
-// Conns, Monitors and Hosts, fail with an error that matches [os.ErrClosed]. The end of
-// the test calls it. Closing again does nothing.
+// Conns, Monitors and Hosts, fail with an error that matches [os.ErrClosed]. Only
+// [inventory.Host.WaitActive] goes on, until its context ends or its Host is closed. The end
+// of the test calls Close. Closing again does nothing.
 func (k *Kernel) Close() {
 	k.tb.Helper()
 	k.machine.Close()
