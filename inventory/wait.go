@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"time"
 
 	"github.com/rdmanl/rdmanl"
@@ -44,7 +45,7 @@ func (h *Host) readPortState(ctx context.Context, device string, port uint32) (_
 	d, done, err := h.lookup(ctx, device, listOptions{})
 	defer done()
 	if err != nil {
-		return rdmanl.Port{}, errors.Is(err, errAmbiguousName), err
+		return rdmanl.Port{}, errors.Is(err, errAmbiguousName) || errors.Is(err, os.ErrClosed), err
 	}
 	if err := checkPort(d.Device, port); err != nil {
 		return rdmanl.Port{}, true, err

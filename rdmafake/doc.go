@@ -1,12 +1,12 @@
 // Package rdmafake is a host with RDMA devices, in memory, for unit tests. It needs no
-// RDMA, no privilege and no Linux.
+// RDMA support and no privilege, and is not tied to Linux.
 //
 //	k := rdmafake.New(t, rdmafake.GPUNode(8))
 //	devices, err := k.Conn().Devices()      // a real *rdmanl.Conn
 //	host, err := inventory.Open(k.Config()) // a real *inventory.Host
 //	k.Device("mlx5_3").SetPortState(1, rdmanl.PortStateDown)
 //
-// It answers netlink messages as Linux 7.3 answers root, and keeps a sysfs and a procfs
+// It answers netlink messages as Linux 7.3 does for root, and keeps a sysfs and a procfs
 // in a temporary directory. So the code under test runs the library's own encoders,
 // decoders and errors. It carries no traffic: for that, see package rdmatest.
 //
@@ -17,19 +17,19 @@
 // A snapshot of the fake then equals it, apart from these:
 //
 //   - Time and each device's Duration are measured again.
-//   - A port's Traffic and Unused follow from its other fields, and so does which ports of
-//     a card in switchdev mode show counters. A port that is down shows no rate. Older
-//     releases worked some of these out differently.
+//   - A port's Traffic and Unused are computed again from its other fields. So is the choice
+//     of the ports that show counters on a card in switchdev mode. A port that is down shows
+//     no rate. Older releases worked some of these out differently.
 //   - An Err keeps its kind and errno, and the same fields stay unread, but its text can
-//     differ. Without an errno it gets EIO, and a context's deadline becomes a hang. What
-//     failed in sysfs fails in a netlink request instead, usually [rdmanl.Conn.Device].
+//     differ. Without an errno it gets EIO, and a context's deadline becomes a hang. A
+//     failure to read sysfs becomes that of a netlink request, usually [rdmanl.Conn.Device].
 //   - Lists come in their usual order, and an empty map or list comes back as nil.
-//   - What one device says of a netdev or of rdma_cm holds for all that share it.
+//   - Devices that share a netdev, or the rdma_cm node, all report the same values for it.
 //
 // A snapshot written by hand needs only the devices' names. These gaps are filled in:
 //
-//   - If no device has an Index, or no port of a device a Number, they are numbered in order.
-//     A netdev without an index and a namespace without an inode get one.
+//   - If no device has an Index, the devices are numbered in order. So are a device's ports,
+//     if none has a Number. A netdev without an index and a namespace without an inode get one.
 //   - A device without ports gets one that is active. A port with a Rate and no State is active.
 //   - A port with Traffic and no counters gets counters to match.
 //   - The first port's link layer follows from Protocol. A device with several ports and

@@ -103,8 +103,7 @@ func (k *Kernel) keep(c io.Closer) {
 }
 
 // Close ends the host and deletes its files. Calls that hang, and all later ones on its
-// Conns, Monitors and Hosts, fail with an error that matches [os.ErrClosed]. Only
-// [inventory.Host.WaitActive] goes on, until its context ends or its Host is closed. The end
+// Conns, Monitors and Hosts, fail with an error that matches [os.ErrClosed]. The end
 // of the test calls Close. Closing again does nothing.
 func (k *Kernel) Close() {
 	k.tb.Helper()
@@ -131,8 +130,9 @@ func (k *Kernel) Conn() *rdmanl.Conn {
 // copied and changed, and still never reaches the real kernel. Its NetNS can be the result
 // of [NetNS.FD].
 //
-// SysRoot and ProcRoot name the fake's directories, and mean those too if they are emptied.
-// AllNamespaces and NetdevCounters are set if the snapshot has something that takes them.
+// SysRoot and ProcRoot name the fake's directories, which are also used if those fields
+// are cleared. AllNamespaces and NetdevCounters are set if the snapshot has data that
+// inventory reads only with that option.
 func (k *Kernel) Config() *inventory.Config {
 	k.tb.Helper()
 	tree, err := k.tree()
@@ -150,8 +150,8 @@ func (k *Kernel) Device(name string) *Device {
 	return k.NetNS(nil).Device(name)
 }
 
-// AddDevice adds a device, as loading its driver would. It reads device as [New] reads one
-// of a snapshot, but ignores Index and gives it the next.
+// AddDevice adds a device, as loading its driver would. It treats device as [New] treats
+// the devices of a snapshot, but ignores Index and assigns the next index.
 func (k *Kernel) AddDevice(device inventory.Device) *Device {
 	k.tb.Helper()
 	d := &Device{kernel: k}
@@ -163,8 +163,8 @@ func (k *Kernel) AddDevice(device inventory.Device) *Device {
 }
 
 // AddNetdev adds a network interface to the host's own namespace, for [rdmanl.Conn.NewLink]
-// and [inventory.Host.Find]. Otherwise the host has only those that its ports name. With
-// members it is a bond of those, and any that do not exist are added too.
+// and [inventory.Host.Find]. Otherwise the host has only those that its ports name. If members
+// are given, the interface is a bond of them, and any that do not exist are added too.
 func (k *Kernel) AddNetdev(name string, members ...string) {
 	k.tb.Helper()
 	k.change(func(m *machine.Machine) error { return m.AddNetdev(name, members) })

@@ -3,24 +3,17 @@ package rdmafake
 import (
 	"bytes"
 	"cmp"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
-	"regexp"
-	"unicode/utf16"
 
 	"github.com/rdmanl/rdmanl/inventory"
 )
 
-// ReadSnapshot returns the snapshot in a file that holds the output of `rdmanl show -json`,
-// from any release. The file can be as a person sent it: in UTF-8 or UTF-16, with a byte order
-// mark, and with lines such as a prompt or the command's messages before and after the JSON.
-//
-// It fails the test if the JSON is broken or cut short, or if it has the keys of another
-// command's output. As in [New], tb can be nil.
+// ReadSnapshot returns the snapshot in a file that holds the standard output of
+// `rdmanl show -json`, from any release. It fails the test if the file is not JSON in
+// UTF-8, or is the output of another command. As in [New], tb can be nil.
 func ReadSnapshot(tb TB, path string) *inventory.Snapshot {
 	tb = cmp.Or[TB](tb, noTest{})
 	tb.Helper()
@@ -28,63 +21,24 @@ func ReadSnapshot(tb TB, path string) *inventory.Snapshot {
 	if err != nil {
 		tb.Fatalf("rdmafake: %v", err)
 	}
-	snapshot, err := parseReport(toUTF8(data))
+	snapshot, err := parseReport(bytes.TrimPrefix(data, []byte("\uFEFF")))
 	if err != nil {
 		tb.Fatalf("rdmafake: %s: %v", path, err)
 	}
 	return snapshot
 }
 
-// toUTF8 decodes text by its byte order mark. Windows PowerShell redirects output as UTF-16.
-func toUTF8(data []byte) []byte {
-	const mark = '\uFEFF'
-	for _, order := range []binary.ByteOrder{binary.LittleEndian, binary.BigEndian} {
-		if len(data) >= 2 && order.Uint16(data) == mark {
-			var units []uint16
-			for rest := data[2:]; len(rest) >= 2; rest = rest[2:] {
-				units = append(units, order.Uint16(rest))
-			}
-			return []byte(string(utf16.Decode(units)))
-		}
-	}
-	return bytes.TrimPrefix(data, []byte(string(mark)))
-}
-
-var (
-	objectStart = regexp.MustCompile(`(?m)^[ \t]*\{`)
-	// moreJSON leaves out [, with which many prompts begin.
-	moreJSON = regexp.MustCompile(`(?m)^[ \t]*[{}\]",]`)
-)
-
-// parseReport reads the JSON object that begins a line of text.
-func parseReport(text []byte) (*inventory.Snapshot, error) {
-	lineAt := func(offset int) int { return 1 + bytes.Count(text[:offset], []byte("\n")) }
-	found := objectStart.FindIndex(text)
-	if found == nil {
-		return nil, errors.New("no line begins with {, as the output of `rdmanl show -json` does")
-	}
-	start := found[0]
-	var object json.RawMessage
-	decoder := json.NewDecoder(bytes.NewReader(text[start:]))
+func parseReport(data []byte) (*inventory.Snapshot, error) {
+	var snapshot inventory.Snapshot
 	var syntax *json.SyntaxError
-	switch err := decoder.Decode(&object); {
-	case errors.Is(err, io.ErrUnexpectedEOF):
-		return nil, errors.New("the JSON is cut short")
+	switch err := json.Unmarshal(data, &snapshot); {
 	case errors.As(err, &syntax):
 		// Offset counts the byte at fault, which can be the end of its line.
-		return nil, fmt.Errorf("line %d: %w", lineAt(start+int(syntax.Offset)-1), err)
+		line := 1 + bytes.Count(data[:max(syntax.Offset-1, 0)], []byte("\n"))
+		return nil, fmt.Errorf("line %d: %w (the file must hold the whole JSON and nothing else, such as a prompt, and be UTF-8, not UTF-16)", line, err)
+	case isOfAnotherCommand(data):
+		return nil, errors.New("this is not the output of `rdmanl show -json`")
 	case err != nil:
-		return nil, err
-	}
-	if isOfAnotherCommand(object) {
-		return nil, errors.New("this is not the output of `rdmanl show -json`, or its beginning is missing")
-	}
-	end := start + int(decoder.InputOffset())
-	if more := moreJSON.FindIndex(text[end:]); more != nil {
-		return nil, fmt.Errorf("line %d: there is more JSON after the snapshot", lineAt(end+more[0]))
-	}
-	var snapshot inventory.Snapshot
-	if err := json.Unmarshal(object, &snapshot); err != nil {
 		return nil, err
 	}
 	return &snapshot, nil

@@ -1,13 +1,11 @@
 package rdmafake_test
 
 import (
-	"encoding/binary"
 	"encoding/json"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
-	"unicode/utf16"
 
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/inventory"
@@ -30,16 +28,10 @@ func TestReadSnapshotAsItWasSent(t *testing.T) {
 	report := strings.Replace(released(t, "show.json"), `"rxe0"`, `"rxé😀"`, 1)
 	var want *inventory.Snapshot
 	test.Check(t, json.Unmarshal([]byte(report), &want))
-	inUTF16 := func(order binary.ByteOrder) string {
-		units := utf16.Encode([]rune("\uFEFF" + strings.ReplaceAll(report, "\n", "\r\n")))
-		return string(test.Must(binary.Append(nil, order, units))(t))
-	}
 	for name, text := range map[string]string{
 		"plain":           report,
 		"UTF-8 with mark": "\uFEFF" + report,
-		"UTF-16LE":        inUTF16(binary.LittleEndian),
-		"UTF-16BE":        inUTF16(binary.BigEndian),
-		"pasted":          "```\n[me@a ~]$ rdmanl show -json\nrdmanl: a {note}\n" + report + "rdmanl: an error\n[me@a ~]$\n```",
+		"CRLF":            strings.ReplaceAll(report, "\n", "\r\n"),
 		"indented":        "    " + strings.ReplaceAll(report, "\n", "\n    "),
 		"a later key":     strings.Replace(report, "{", `{"later": 1,`, 1),
 	} {
@@ -53,14 +45,13 @@ func TestReadSnapshotSaysWhatIsWrong(t *testing.T) {
 	report := released(t, "show.json")
 	r := &fatalRecorder{T: t}
 	for _, c := range []struct{ text, want string }{ // All but report and owners.json are built by hand.
-		{"", "no line begins with {"},
-		{"\xff\xfe{", "no line begins with {"},
-		{`[{"ifname": "rxe0"}]`, "no line begins with {"},
-		{report[:len(report)/2], "cut short"},
-		{report[len(report)/2:], other},
-		{report + report, "more JSON"},
-		{"{\"devices\": []}\n, \"exclusive\": true}", "line 2: there is more JSON"},
-		{"a note\n{\"devices\": [\n{\"name\": \"wrap\nped\"}]}", "line 3: "},
+		{"", "the whole JSON"},
+		{"\xff\xfe{\x00}\x00", "not UTF-16"},
+		{`[{"ifname": "rxe0"}]`, other},
+		{report[:len(report)/2], "the whole JSON"},
+		{report + report, "nothing else"},
+		{"$ rdmanl show -json\n" + report, "line 1: "},
+		{"{\"devices\": [\n{\"name\": \"wrap\nped\"}]}", "line 2: "},
 		{`{"devices": [{"ports": 1}]}`, "ports"},
 		{"{}", other},
 		{released(t, "owners.json"), other},
