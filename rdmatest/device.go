@@ -60,7 +60,7 @@ type Device struct {
 	base   netdev       // the netdev that it was added to
 	host   *host        // nil unless it is one of a pair, as is link
 	link   *Link
-	leaks  leakCheck
+	leaks  *leakCheck // a pointer, so that Device stays comparable
 }
 
 // A netdev is a network interface, and a connection to its namespace.
@@ -132,7 +132,7 @@ func newDeviceSet(tb TB, driver Driver) *deviceSet {
 		tb.Helper()
 		for _, d := range s.devices {
 			if d.leaks.atRemoval.Load() {
-				d.reportLeaks(tb)
+				d.reportLeaks(tb, nil)
 			}
 		}
 		s.end()
@@ -183,7 +183,7 @@ func (s *deviceSet) create(n int) (err error) {
 // newDevice returns a Device that has only its names.
 func (s *deviceSet) newDevice() *Device {
 	suffix := fmt.Sprintf("%010x", rand.Uint64N(1<<40))
-	return &Device{Driver: s.driver, Name: string(s.driver) + "_" + suffix, Netdev: "rt" + suffix, set: s, rdma: s.rdma}
+	return &Device{Driver: s.driver, Name: string(s.driver) + "_" + suffix, Netdev: "rt" + suffix, set: s, rdma: s.rdma, leaks: new(leakCheck)}
 }
 
 func (s *deviceSet) addNetdev() (err error) {
@@ -325,8 +325,7 @@ func (d *Device) Open(tb TB) *verbs.Context {
 	tb.Helper()
 	c, err := d.open()
 	check(tb, err)
-	d.leaks.exempt(c)
-	closeAtEnd(tb, c.Close)
+	closeAtEnd(tb, d.leaks.adoptContext(c))
 	return c
 }
 

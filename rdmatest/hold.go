@@ -57,7 +57,7 @@ func (d *Device) Hold(tb TB, kind Kind, n int) *Held {
 	if err := d.Do(func() error { return d.hold(held, kind, n) }); err != nil {
 		skipOrCheck(tb, fmt.Errorf("hold %d %s on %s: %w", n, kind, d.Name, err))
 	}
-	d.leaks.exempt(held)
+	d.leaks.adoptHeld(held)
 	return held
 }
 

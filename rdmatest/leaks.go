@@ -4,18 +4,14 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"os"
 	"reflect"
 	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/internal/opened"
 )
 
 // CheckLeaks makes the test fail if it leaves contexts, PDs, CQs, QPs, MRs, SRQs or
@@ -28,9 +24,9 @@ import (
 // their process has been killed. The objects of a process that is still running count
 // as leaks, even if the process came from [Device.Command].
 //
-// The kernel's own objects do not count. Nor do those that this package frees: the
-// objects of [Device.Hold], and a context from [Device.Open] with everything made
-// from it.
+// The kernel's own objects do not count, nor do those of [Device.Hold]. A context from
+// [Device.Open] does not count either, but the objects that the test leaves in it do.
+// Closing a context frees them all.
 //
 // A subtest can check a device of its parent. It should call CheckLeaks before it
 // registers clean-ups, or the check runs before them. Objects that other tests have
@@ -52,9 +48,12 @@ func (d *Device) CheckLeaks(tb TB) {
 		// The removal was registered first, so it runs after the test's other clean-ups.
 		d.leaks.atRemoval.Store(true)
 	default:
+		earlier := d.leaks.sweptSoFar()
+		d.leaks.subtests.Add(1)
 		tb.Cleanup(func() {
 			tb.Helper()
-			d.reportLeaks(tb)
+			defer d.leaks.subtests.Add(-1)
+			d.reportLeaks(tb, earlier)
 		})
 	}
 }
@@ -66,39 +65,6 @@ const (
 	// dyingGrace is how long it waits for the objects of a dying process.
 	dyingGrace = 30 * time.Second
 )
-
-// A leakCheck is a Device's state for CheckLeaks.
-type leakCheck struct {
-	atRemoval atomic.Bool
-
-	mu      sync.Mutex
-	helpers []io.Closer // the results of Open and Hold
-}
-
-// exempt keeps the objects of a *verbs.Context or a *Held from counting as leaks.
-func (l *leakCheck) exempt(helper io.Closer) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.helpers = append(l.helpers, helper)
-}
-
-// exempted counts the objects that the helpers still hold.
-func (l *leakCheck) exempted() map[Kind]int {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	var (
-		n     opened.Counts
-		cmIDs int
-	)
-	for _, helper := range l.helpers {
-		if held, ok := helper.(*Held); ok {
-			held.count(&n, &cmIDs)
-		} else {
-			n.Add(helper)
-		}
-	}
-	return map[Kind]int{Contexts: n.Contexts, PDs: n.PDs, CQs: n.CQs, QPs: n.QPs, MRs: n.MRs, SRQs: n.SRQs, CMIDs: cmIDs}
-}
 
 // A tally counts objects by the PID of their process and by kind.
 type tally map[int]map[Kind]int
@@ -119,7 +85,9 @@ func (t tally) add(pid int, kind Kind, n int) {
 	}
 }
 
-func (d *Device) reportLeaks(tb TB) {
+// reportLeaks fails the test if objects are left. It leaves out earlier, the objects
+// that had been swept before that test began.
+func (d *Device) reportLeaks(tb TB, earlier map[Kind]int) {
 	tb.Helper()
 	var left tally
 	start := time.Now()
@@ -131,6 +99,12 @@ func (d *Device) reportLeaks(tb TB) {
 		}
 		return len(left) == 0 || final, err
 	})
+	if left == nil {
+		left = tally{}
+	}
+	for kind, n := range d.leaks.sweptSoFar() {
+		left.add(os.Getpid(), kind, n-earlier[kind])
+	}
 	switch {
 	case len(left) > 0:
 		tb.Errorf("rdmatest: the test left objects on %s:%s", d.Name, d.describe(left))

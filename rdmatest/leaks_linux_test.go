@@ -68,10 +68,16 @@ func wantOurLeak(t *testing.T, r *recorder) {
 		[]string{"1 PD, 4 CQs, 2 QPs, 1 MR: " + us, "1 context" + openIn + us})
 }
 
+func wantLeakInOpen(t *testing.T, r *recorder) {
+	t.Helper()
+	lines := []string{fmt.Sprintf("1 PD, 4 CQs, 2 QPs, 1 MR, 1 SRQ: this process (PID %d)", os.Getpid())}
+	wantReport(t, r, lines, lines)
+}
+
 // useHelpers holds objects of every kind through the Device's own methods.
 func useHelpers(tb testing.TB, dev *rdmatest.Device) {
 	tb.Helper()
-	makeObjects(tb, dev.Open(tb))
+	dev.Open(tb)
 	for _, kind := range []rdmatest.Kind{rdmatest.Contexts, rdmatest.QPs, rdmatest.CMIDs} {
 		test.Check(tb, dev.Hold(tb, kind, 3).Release(1))
 	}
@@ -113,6 +119,30 @@ func TestCheckLeaksFinds(t *testing.T) {
 				dev.CheckLeaks(tb)
 			}))
 		},
+		"in a context from Open": func(t *testing.T) {
+			wantLeakInOpen(t, record(func(tb testing.TB) {
+				dev := rdmatest.New(tb)
+				dev.CheckLeaks(tb)
+				makeObjects(tb, dev.Open(tb))
+			}))
+		},
+		"in a subtest's context from Open": func(t *testing.T) {
+			dev := rdmatest.New(t)
+			runAndCleanUp(t, func(unchecked testing.TB) { makeObjects(unchecked, dev.Open(unchecked)) })
+			wantLeakInOpen(t, record(func(tb testing.TB) {
+				dev.CheckLeaks(tb)
+				makeObjects(tb, dev.Open(tb))
+			}))
+			runAndCleanUp(t, func(next testing.TB) { dev.CheckLeaks(next) })
+		},
+		"in the parent's context from Open": func(t *testing.T) {
+			dev := rdmatest.New(t)
+			c := dev.Open(t)
+			test.Contains(t, record(func(tb testing.TB) {
+				dev.CheckLeaks(tb)
+				test.Must(c.AllocPD())(tb)
+			}).fatal, "\t1 PD: ")
+		},
 		"a thread that has exited": func(t *testing.T) {
 			var child *holder.Process
 			r := record(func(tb testing.TB) {
@@ -141,6 +171,10 @@ func TestCheckLeaksPasses(t *testing.T) {
 			useHelpers(sub, dev)
 			defer leak(sub, dev).Close()
 		})
+
+		defer makeObjects(tb, dev.Open(tb)).Close()
+		pd := test.Must(dev.Open(tb).AllocPD())(tb)
+		defer pd.Close()
 
 		earlier := leak(tb, dev)
 		tb.Cleanup(func() { test.Check(tb, earlier.Close()) })

@@ -60,7 +60,9 @@ type side struct {
 
 func newSide(tb testing.TB, dev *rdmatest.Device, typ rdmanl.QPType) side {
 	tb.Helper()
-	pd := test.Must(dev.Open(tb).AllocPD())(tb)
+	c := dev.Open(tb)
+	tb.Cleanup(func() { test.Check(tb, c.Close()) }) // or CheckLeaks would find the objects
+	pd := test.Must(c.AllocPD())(tb)
 	mr := test.Must(pd.RegisterMR(make([]byte, 8192), verbs.AccessLocalWrite))(tb)
 	return side{test.Must(pd.CreateQP(verbs.QPConfig{Type: typ}))(tb), pd, mr}
 }
