@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"syscall"
 )
@@ -23,15 +24,28 @@ func (d *Device) Command(name string, args ...string) *exec.Cmd {
 		return &exec.Cmd{Path: name, Err: errNotMade}
 	}
 	if d.host == nil {
-		return exec.CommandContext(d.set.ended, name, args...)
+		return checkProgram(exec.CommandContext(d.set.ended, name, args...))
 	}
-	cmd := exec.Command(name, args...)
+	cmd := checkProgram(exec.Command(name, args...))
 	if d.set.ended.Err() != nil {
 		cmd.Err = fmt.Errorf("rdmatest: %w", errEnded)
 	}
 	if cmd.Err == nil {
 		cmd.Args[0] = d.host.launchPrefix() + d.host.path + " " + cmd.Path
 		cmd.Path = "/proc/self/exe"
+	}
+	return cmd
+}
+
+// checkProgram makes Start fail if the program is missing. Package exec looks only for
+// a bare name in advance, and a launcher would start whether its program exists or
+// not. A relative path cannot be checked, because the caller may yet set Dir.
+func checkProgram(cmd *exec.Cmd) *exec.Cmd {
+	if cmd.Err == nil && filepath.IsAbs(cmd.Path) {
+		_, cmd.Err = exec.LookPath(cmd.Path)
+	}
+	if inGuest() && (errors.Is(cmd.Err, exec.ErrNotFound) || errors.Is(cmd.Err, os.ErrNotExist)) {
+		cmd.Err = fmt.Errorf("%w; this guest was started without -with %s", cmd.Err, cmd.Args[0])
 	}
 	return cmd
 }
@@ -68,6 +82,7 @@ func launch(want namespaceID, path, program string) error {
 	if err := enterHost(ns); err != nil {
 		return err
 	}
+	currentDir().enter() // again, because it may be in the /sys that is now hidden
 	return syscall.Exec(program, append([]string{program}, os.Args[1:]...), os.Environ())
 }
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"syscall"
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/rtnl"
@@ -70,6 +71,11 @@ func newHost() (*host, error) {
 func (h *host) shutDown() error {
 	close(h.closed)
 	h.ns.Close()
+	if h.rdma == nil {
+		// Nothing has run on the host. With no socket to hold the namespace, its ID may
+		// already be that of another, whose processes must not be killed.
+		return nil
+	}
 	return h.killProcesses()
 }
 
@@ -86,8 +92,22 @@ func (h *host) close() {
 // A call is a function to run on one of a host's threads.
 type call struct {
 	f    func() error
+	dir  workingDir
 	done chan outcome
 }
+
+// A workingDir is the path of a working directory, or "" if it has been removed. A
+// host's thread has a working directory of its own, as a side effect of its own /sys.
+type workingDir string
+
+func currentDir() workingDir {
+	dir, _ := syscall.Getwd()
+	return workingDir(dir)
+}
+
+// enter moves the calling thread to the directory. If the path no longer leads to one,
+// the thread stays where it is, since most functions need no working directory.
+func (dir workingDir) enter() { _ = syscall.Chdir(string(dir)) }
 
 // An outcome tells how a function ended. It is zero after runtime.Goexit.
 type outcome struct {
@@ -97,7 +117,7 @@ type outcome struct {
 }
 
 func (h *host) do(f func() error) error {
-	c := call{f, make(chan outcome, 1)}
+	c := call{f, currentDir(), make(chan outcome, 1)}
 	select {
 	case <-h.closed:
 		return fmt.Errorf("rdmatest: %w", errEnded)
@@ -140,6 +160,7 @@ func (c call) run() {
 		result.panicked = recover()
 		c.done <- result
 	}()
+	c.dir.enter()
 	result.err = c.f()
 	result.returned = true
 }

@@ -195,9 +195,30 @@ func TestPair(t *testing.T) {
 		output := test.Must(cmd.Output())(t)
 		test.Equal(t, "the output", string(output), fmt.Sprintln(on(t, b, threadNamespace), `["two words" ""] /proc`))
 		test.ErrorIs(t, "an unknown program", b.Command("no such program").Run(), exec.ErrNotFound)
-		output, err := b.Command("/no/such program").CombinedOutput()
-		test.Contains(t, fmt.Sprint(err, string(output)), "exit status 127", `"/no/such program"`, "no such file")
+		test.ErrorIs(t, "an unknown path", b.Command("/no/such program").Start(), os.ErrNotExist)
+		output, err := b.Command("./no such program").CombinedOutput()
+		test.Contains(t, fmt.Sprint(err, string(output)), "exit status 127", `"./no such program"`, "no such file")
 	})
+}
+
+func TestHostsUseTheCallersDirectory(t *testing.T) {
+	a, _, _ := rdmatest.NewPair(t)
+	dir := test.Must(filepath.EvalSymlinks(t.TempDir()))(t)
+	t.Chdir(dir)
+	test.Equal(t, "the directory of Do", on(t, a, syscall.Getwd), dir)
+
+	cmd := idler(t, a)
+	cmd.Dir = "/sys/class/net"
+	startIdler(t, cmd)
+	netdevs := test.Must(os.ReadDir(fmt.Sprintf("/proc/%d/cwd", cmd.Process.Pid)))(t)
+	want := on(t, a, func() ([]os.DirEntry, error) { return os.ReadDir(cmd.Dir) })
+	test.Equal(t, "the netdevs in the directory of Command", fmt.Sprint(netdevs), fmt.Sprint(want))
+}
+
+func TestMissingProgramNamesTheFlag(t *testing.T) {
+	dev := rdmatest.New(t)
+	t.Setenv("RDMAVM", "1")
+	test.Contains(t, fmt.Sprint(dev.Command("absent").Start()), "started without -with absent")
 }
 
 func TestPairInExclusiveMode(t *testing.T) {

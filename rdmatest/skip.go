@@ -58,7 +58,7 @@ func skipOrCheck(tb TB, err error, needed ...string) {
 
 // advice says how to run the test after all.
 func (u *unavailableError) advice(needed []string) string {
-	if os.Getenv("RDMAVM") == "1" {
+	if inGuest() {
 		if flags := u.guestFlags(needed); flags != "" {
 			return "; this guest was started without " + flags
 		}
@@ -93,3 +93,6 @@ func (u *unavailableError) guestFlags(needed []string) string {
 	}
 	return strings.Join(flags, " ")
 }
+
+// inGuest reports whether rdmavm runs this program.
+func inGuest() bool { return os.Getenv("RDMAVM") == "1" }
