@@ -68,26 +68,6 @@ func (e *end) addToVeth() error {
 	return nil
 }
 
-// divert makes the sender's packets go to lo, or to the link again if !toLoopback.
-// rxe drops what comes in by lo, so this is how a cut link loses them.
-//
-// They must not wait for ARP instead. Linux 5.10 frees a QP's PD and CQs even while a
-// packet holds the QP, and rxe_qp_do_cleanup then crashes the kernel.
-func (e *end) divert(toLoopback bool) error {
-	if !e.detoured || e.diverted == toLoopback {
-		return nil
-	}
-	change := e.veth.route.DeleteLocalRoute
-	if toLoopback {
-		change = e.veth.route.AddLocalRoute
-	}
-	if err := change(e.NetdevIndex, e.peer.Addr); err != nil {
-		return err
-	}
-	e.diverted = toLoopback
-	return nil
-}
-
 // addSender needs to add no route: when it is given a netdev, the kernel's
 // ip_route_output_key takes any address to be on that netdev's link.
 func (e *end) addSender() error {

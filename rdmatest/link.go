@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/rtnl"
 )
 
 // A Link joins the hosts of [NewPair]. At first it is up, and neither delays nor
@@ -140,12 +141,44 @@ func (e *end) openPaths() error {
 	return errors.Join(e.divert(false), e.awaitState(rdmanl.PortStateActive))
 }
 
-// closePaths makes the packets of this end disappear without an error. It deletes the
-// host's neighbour entry, so that they wait for an ARP reply that never comes.
-// Otherwise a netdev with no carrier would refuse them, and rxe_requester would fail
-// their QP at once, even QP 1, on which the connection manager depends.
+// closePaths makes the packets of this end disappear without an error. Otherwise a
+// netdev with no carrier would refuse them, and rxe_requester would fail their QP at
+// once, even QP 1, on which the connection manager depends.
+//
+// It also deletes the host's neighbour entry, so that ARP fails as on a real cut link.
 func (e *end) closePaths() error {
-	return errors.Join(ignoreGone(e.host.route.DeleteNeighbor(e.NetdevIndex, e.peer.Addr)), e.divert(true))
+	return errors.Join(e.divert(true), ignoreGone(e.host.route.DeleteNeighbor(e.NetdevIndex, e.peer.Addr)))
+}
+
+// rxeTable is a host's routing table for the packets of rxe, which asks for its netdev
+// in every lookup. The host's other packets must not go to lo, where they would reach
+// its own sockets.
+const rxeTable rtnl.Table = 100
+
+// divert makes rxe's packets go to lo, or to the link again if !toLoopback. rxe drops
+// what comes in by lo, so this is how a cut link loses them.
+//
+// They must not wait for ARP instead. They would arrive after a short cut, and a longer
+// one would end the QP's rdma_cm connection, through cma_netevent_callback. Also, Linux
+// 5.10 frees a QP's PD and CQs even while a packet holds the QP, and rxe_qp_do_cleanup
+// then crashes the kernel.
+func (e *end) divert(toLoopback bool) error {
+	if e.diverted == toLoopback {
+		return nil
+	}
+	route, table := e.host.route, rxeTable
+	if e.detoured {
+		route, table = e.veth.route, rtnl.LocalTable
+	}
+	change := route.DeleteLocalRoute
+	if toLoopback {
+		change = route.AddLocalRoute
+	}
+	if err := change(table, e.NetdevIndex, e.peer.Addr); err != nil {
+		return err
+	}
+	e.diverted = toLoopback
+	return nil
 }
 
 func (e *end) setNetem() error {

@@ -60,6 +60,12 @@ func TestLinkDownAndUp(t *testing.T) {
 		wantPorts(t, rdmanl.PortStateActive, a, b)
 		c.await(name)
 	}
+
+	// UC never sends again, so whatever arrives was kept on the way.
+	uc := connection{t, newSide(t, a, rdmanl.QPTypeUC), newSide(t, b, rdmanl.QPTypeUC)}
+	from, to := test.Must(uc.from.Endpoint())(t), test.Must(uc.to.Endpoint())(t)
+	test.Check(t, uc.from.Connect(from, to), uc.to.Connect(to, from))
+	test.Equal(t, "the arrivals of what was sent during a cut", uc.arrivalsBetween(func() { link.Down(t) }, func() { link.Up(t) }, 5), 0)
 }
 
 func TestSendOverADeadLinkFails(t *testing.T) {
@@ -128,17 +134,24 @@ func TestLinkDelayAndLoss(t *testing.T) {
 }
 
 // arrivals sends n UC messages while the link loses a fraction, and returns how many
-// arrive. A last one, which is not lost, shows that no more will.
-func (c connection) arrivals(link *rdmatest.Link, loss float64, n int) (arrived int) {
+// arrive.
+func (c connection) arrivals(link *rdmatest.Link, loss float64, n int) int {
+	c.Helper()
+	return c.arrivalsBetween(func() { link.SetLoss(c, loss) }, func() { link.SetLoss(c, 0) }, n)
+}
+
+// arrivalsBetween sends n UC messages between a fault and its repair, and returns how
+// many arrive. A last one, sent after the repair, shows that no more will.
+func (c connection) arrivalsBetween(fault, repair func(), n int) (arrived int) {
 	c.Helper()
 	for test.Must(c.to.Stats())(c).Recv.Posted-test.Must(c.to.Stats())(c).Recv.Completed <= uint64(n) {
 		test.Check(c, c.to.PostRecv(1))
 	}
-	link.SetLoss(c, loss)
+	fault()
 	for range n {
 		test.Check(c, c.from.PostSend(1), test.ErrOf(c.from.SendCQ().Wait(deadline(c), 1)))
 	}
-	link.SetLoss(c, 0)
+	repair()
 	test.Check(c, c.from.Start().SendImm(1, 1).Unsignaled().Complete())
 	for test.Must(c.to.RecvCQ().Wait(deadline(c), 1))(c).Imm == 0 {
 		arrived++

@@ -183,6 +183,9 @@ func (e *end) moveToHost(shared bool) error {
 			return err
 		}
 	}
+	if err := e.host.route.AddUDPRule(rxeTable, e.Netdev); err != nil {
+		return asUnavailable(err, "this kernel has no routing rules (CONFIG_IP_MULTIPLE_TABLES)", "")
+	}
 	e.rdma = e.host.rdma
 	if err := e.findGID(); err != nil {
 		return err

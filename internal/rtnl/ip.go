@@ -8,7 +8,7 @@ import (
 	"github.com/mdlayher/netlink"
 )
 
-// From linux/rtnetlink.h, if_addr.h, neighbour.h, if_link.h and ip.h.
+// From linux/rtnetlink.h, if_addr.h, neighbour.h, fib_rules.h, if_link.h, in.h and ip.h.
 const (
 	rtmNewAddr  = 20
 	rtmDelAddr  = 21
@@ -16,6 +16,7 @@ const (
 	rtmDelRoute = 25
 	rtmNewNeigh = 28
 	rtmDelNeigh = 29
+	rtmNewRule  = 32
 
 	afInet  = 2
 	afInet6 = 10
@@ -25,10 +26,14 @@ const (
 
 	rtaDst        = 1
 	rtaOIF        = 4
-	rtTableLocal  = 255
 	rtProtoStatic = 4
 	rtScopeHost   = 254
 	rtnLocal      = 2
+
+	frActToTable = 1
+	fraOIFName   = 17
+	fraIPProto   = 22
+	ipProtoUDP   = 17
 
 	ndaDst       = 1
 	ndaLLAddr    = 2
@@ -68,19 +73,36 @@ func (c *Conn) address(verb string, kind netlink.HeaderType, flags netlink.Heade
 	return err
 }
 
+// A Table is the number of a routing table.
+type Table uint8
+
+// LocalTable is the table in which the kernel looks first.
+const LocalTable Table = 255
+
+// AddUDPRule makes the kernel look in table, before the main one, for the IPv4 UDP
+// packets of a sender that asks for the named netdev.
+func (c *Conn) AddUDPRule(table Table, netdev string) error {
+	header := []byte{afInet, 0, 0, 0, byte(table), 0, 0, frActToTable, 0, 0, 0, 0} // a struct fib_rule_hdr
+	_, err := c.do("add rule for "+netdev, rtmNewRule, netlink.Create, header, func(ae *netlink.AttributeEncoder) {
+		ae.String(fraOIFName, netdev)
+		ae.Uint8(fraIPProto, ipProtoUDP)
+	})
+	return err
+}
+
 // AddLocalRoute makes the packets that a netdev is to send to an IPv4 address go to
 // lo instead. If the route exists, the error is EEXIST.
-func (c *Conn) AddLocalRoute(index uint32, addr netip.Addr) error {
-	return c.localRoute("add", rtmNewRoute, netlink.Create|netlink.Append, index, addr)
+func (c *Conn) AddLocalRoute(table Table, index uint32, addr netip.Addr) error {
+	return c.localRoute("add", rtmNewRoute, netlink.Create|netlink.Append, table, index, addr)
 }
 
 // DeleteLocalRoute undoes AddLocalRoute. If there is no such route, the error is ESRCH.
-func (c *Conn) DeleteLocalRoute(index uint32, addr netip.Addr) error {
-	return c.localRoute("delete", rtmDelRoute, 0, index, addr)
+func (c *Conn) DeleteLocalRoute(table Table, index uint32, addr netip.Addr) error {
+	return c.localRoute("delete", rtmDelRoute, 0, table, index, addr)
 }
 
-func (c *Conn) localRoute(verb string, kind netlink.HeaderType, flags netlink.HeaderFlags, index uint32, addr netip.Addr) error {
-	header := []byte{afInet, 32, 0, 0, rtTableLocal, rtProtoStatic, rtScopeHost, rtnLocal, 0, 0, 0, 0} // a struct rtmsg
+func (c *Conn) localRoute(verb string, kind netlink.HeaderType, flags netlink.HeaderFlags, table Table, index uint32, addr netip.Addr) error {
+	header := []byte{afInet, 32, 0, 0, byte(table), rtProtoStatic, rtScopeHost, rtnLocal, 0, 0, 0, 0} // a struct rtmsg
 	_, err := c.do(verb+" route to "+addr.String(), kind, flags, header, func(ae *netlink.AttributeEncoder) {
 		ae.Bytes(rtaDst, addr.AsSlice())
 		ae.Uint32(rtaOIF, index)
