@@ -317,6 +317,7 @@ func TestFailuresBeforeBoot(t *testing.T) {
 		"give it -memory":              {"-memory", "256", big},
 		"no program absent":            {"absent"},
 		"no program missing":           {"-with", "missing", "true"},
+		"such as ./libx.so.0":          {"-with", "libx.so.0", "true"},
 		"no module lacking":            {"-also-load", "lacking", "true"},
 		"lost.so: no such file":        {"-with", "./lost.so", "true"},
 		"no module absent":             {"-load", "absent", "true"},

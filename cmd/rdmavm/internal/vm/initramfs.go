@@ -4,9 +4,11 @@ package vm
 
 import (
 	"encoding/gob"
+	"errors"
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -82,7 +84,9 @@ func (g *Guest) writeInitramfs(w io.Writer, virtio bool) error {
 			continue
 		}
 		path, err := root.addProgram(name, 0)
-		if err != nil {
+		if errors.Is(err, exec.ErrNotFound) && !strings.Contains(name, "/") {
+			return fmt.Errorf("%w; to bring a file that is not a program, give its path, such as ./%s", err, name)
+		} else if err != nil {
 			return err
 		}
 		if filepath.Base(name) == g.Args[0] {
