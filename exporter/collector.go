@@ -3,6 +3,7 @@ package exporter
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -68,10 +69,11 @@ type Collector struct {
 // negative number in it is an error that matches [os.ErrInvalid].
 //
 // A kernel without RDMA is no error: the Collector reports that, and tries again at
-// each collection. It loads no kernel module, and pins none between collections unless
-// a request is stuck in a driver. Only [inventory.Config.NetNS] and
-// [inventory.Config.AllNamespaces] need a privilege. If the caller lacks it, the error
-// matches [os.ErrPermission].
+// each collection. Unless [inventory.Config.NetNS] is set, it loads no kernel module,
+// and pins none between collections except while a request is stuck in a driver.
+//
+// Only NetNS and [inventory.Config.AllNamespaces] need a privilege. If the caller lacks
+// it, the error matches [os.ErrPermission].
 func NewCollector(config *Config) (*Collector, error) {
 	c := &Collector{config: *cmp.Or(config, &Config{})}
 	config = &c.config // The caller's own stays as it is.
@@ -83,16 +85,26 @@ func NewCollector(config *Config) (*Collector, error) {
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	config.Owners = config.Owners || config.QPStates
 	config.Inventory.Omit |= inventory.PartNodes // no metric shows them
-	// A Collector with NetNS keeps its sockets, since its caller may drop the privilege to open them.
-	config.Inventory.Transient = config.Inventory.Transient || config.Inventory.NetNS == 0
 
 	var err error
-	if c.host, err = inventory.Open(&config.Inventory); err != nil {
+	if c.host, err = openHost(config.Inventory); err != nil {
 		return nil, fmt.Errorf("exporter: %w", err)
 	}
 	c.devices = &source{name: "devices", logger: config.Logger, read: c.readDevices}
 	c.owners = &source{name: "owners", logger: config.Logger, read: c.readOwners}
 	return c, nil
+}
+
+// openHost opens a transient Host, unless config names a namespace: that caller may drop
+// the privilege to enter it, so its sockets are opened now if the kernel has RDMA.
+func openHost(config inventory.Config) (*inventory.Host, error) {
+	if config.NetNS != 0 {
+		if host, err := inventory.Open(&config); !errors.Is(err, errors.ErrUnsupported) {
+			return host, err
+		}
+	}
+	config.Transient = true
+	return inventory.Open(&config)
 }
 
 // Close releases the Collector. Later collections report failure.

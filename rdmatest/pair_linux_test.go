@@ -224,8 +224,8 @@ func TestMissingProgramNamesTheFlag(t *testing.T) {
 func TestPairInExclusiveMode(t *testing.T) {
 	guest.Require(t)
 	conn := guest.OpenConn(t)
-	setMode(t, conn, false)
-	t.Cleanup(func() { setMode(t, conn, true) })
+	guest.SetNetNSMode(t, conn, false)
+	t.Cleanup(func() { guest.SetNetNSMode(t, conn, true) })
 	devices := test.Must(conn.Devices())(t)
 	if !guest.KernelAtLeast(7, 3) {
 		wantSkip(t, func(tb testing.TB) { rdmatest.NewPair(tb) }, "exclusive namespace mode")
@@ -254,18 +254,6 @@ func (l *logRecorder) Logf(format string, args ...any) { l.text += fmt.Sprintf(f
 
 // runTools runs C programs across a pair, under the build tag that provides them.
 var runTools = func(_ *testing.T, _, _ *rdmatest.Device, _ bool) {}
-
-// setMode succeeds only when no other network namespace is left.
-func setMode(tb testing.TB, conn *rdmanl.Conn, shared bool) {
-	tb.Helper()
-	test.Eventually(tb, "the other namespaces to go", func() bool {
-		err := conn.SetNetNSMode(rdmanl.SetNetNSModeReq{NetNSShared: shared})
-		if !errors.Is(err, syscall.EBUSY) {
-			test.Check(tb, err)
-		}
-		return err == nil
-	})
-}
 
 // startIdler starts cmd, and returns once it runs. It would run until the end of t.
 func startIdler(t *testing.T, cmd *exec.Cmd) {
@@ -306,8 +294,8 @@ func TestPairIsRemoved(t *testing.T) {
 		t.Error("a command that was starting ran to its end")
 	}
 	// No thread, process or descriptor holds a host any longer.
-	setMode(t, conn, false)
-	setMode(t, conn, true)
+	guest.SetNetNSMode(t, conn, false)
+	guest.SetNetNSMode(t, conn, true)
 	test.Eventually(t, "the goroutines to end", func() bool { return runtime.NumGoroutine() <= goroutines })
 
 	test.ErrorIs(t, "Do", a.Do(func() error { return nil }), os.ErrClosed)

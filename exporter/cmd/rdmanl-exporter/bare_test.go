@@ -2,7 +2,14 @@
 
 package main
 
-import "testing"
+import (
+	"os"
+	"testing"
+
+	"github.com/rdmanl/rdmanl/exporter"
+	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/inventory"
+)
 
 // The guest must have no ib_core. TestServesOnAnyKernel would pass with one too.
 func TestBareKernel(t *testing.T) {
@@ -11,4 +18,11 @@ func TestBareKernel(t *testing.T) {
 	got.want(t, 0, "rdma_kernel_supported")
 	got.wantNone(t, "rdma_devices")
 	s.stop(t)
+}
+
+func TestBareKernelWithNetNS(t *testing.T) {
+	ns := test.Must(os.Open("/proc/self/ns/net"))(t)
+	defer ns.Close()
+	collector := test.Must(exporter.NewCollector(&exporter.Config{Inventory: inventory.Config{NetNS: int(ns.Fd())}}))(t)
+	test.Check(t, collector.Close())
 }
