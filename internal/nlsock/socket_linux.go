@@ -18,9 +18,9 @@ import (
 // peeking first keeps the kernel's dump messages eight times smaller than they
 // can be.
 
-func (d *linuxDialer) dial() (conn *netlink.Conn, raw syscall.RawConn, err error) {
+func dialProtocol(d Dialer, protocol int) (conn *netlink.Conn, raw syscall.RawConn, err error) {
 	err = d.Enter(func() (err error) {
-		conn, err = netlink.Dial(unix.NETLINK_RDMA, nil)
+		conn, err = netlink.Dial(protocol, nil)
 		return err
 	})
 	if err != nil {
@@ -41,7 +41,7 @@ type transport struct {
 }
 
 func (d *linuxDialer) Dial() (Transport, error) {
-	conn, raw, err := d.dial()
+	conn, raw, err := dialProtocol(d, unix.NETLINK_RDMA)
 	if err != nil {
 		return nil, err
 	}
@@ -88,10 +88,15 @@ type listener struct {
 }
 
 func (d *linuxDialer) Listen(group uint32, bufferSize int) (Listener, error) {
-	conn, raw, err := d.dial()
+	conn, raw, err := dialProtocol(d, unix.NETLINK_RDMA)
 	if err != nil {
 		return nil, err
 	}
+	return join(conn, raw, group, bufferSize)
+}
+
+// join closes conn if it fails.
+func join(conn *netlink.Conn, raw syscall.RawConn, group uint32, bufferSize int) (Listener, error) {
 	// Best effort: a smaller buffer only overflows sooner, which is reported.
 	_ = conn.SetReadBuffer(bufferSize)
 	if err := conn.JoinGroup(group); err != nil {
