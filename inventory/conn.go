@@ -3,7 +3,6 @@ package inventory
 import (
 	"context"
 	"iter"
-	"time"
 
 	"github.com/rdmanl/rdmanl"
 )
@@ -43,7 +42,6 @@ type kernel interface {
 // monitor is what this package uses of [rdmanl.Monitor].
 type monitor interface {
 	Receive() (rdmanl.Event, error)
-	SetDeadline(time.Time) error
 	Close() error
 }
 

@@ -2,7 +2,10 @@
 
 package inventory
 
-import "github.com/rdmanl/rdmanl"
+import (
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/nlsock"
+)
 
 // Most tests are in package inventory_test, because rdmafake imports this package.
 // This is what they need beyond its API.
@@ -13,8 +16,10 @@ type (
 )
 
 const (
-	BurstTime = burstTime
-	ListTries = listTries
+	BurstTime    = burstTime
+	HintPause    = hintPause
+	PollsPerHint = pollsPerHint
+	ListTries    = listTries
 )
 
 var (
@@ -58,3 +63,15 @@ type monitoredKernel struct {
 }
 
 func (k monitoredKernel) subscribe() (monitor, error) { return k.open() }
+
+// SetListeners makes h call open for each socket for uevents or link notices.
+func (h *Host) SetListeners(open func(nlsock.Broadcast) (nlsock.Listener, error)) {
+	h.namespace = listeningNamespace{h.namespace, open}
+}
+
+type listeningNamespace struct {
+	namespace
+	open func(nlsock.Broadcast) (nlsock.Listener, error)
+}
+
+func (n listeningNamespace) listen(b nlsock.Broadcast) (nlsock.Listener, error) { return n.open(b) }

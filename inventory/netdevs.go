@@ -36,10 +36,15 @@ func openNetdevs(dialer nlsock.Dialer) (netdevs, error) {
 		return c, nil
 	}
 	err = fmt.Errorf("open rtnetlink: %w", err)
-	if errors.Is(err, os.ErrPermission) || errors.Is(err, syscall.EAFNOSUPPORT) || errors.Is(err, syscall.EPROTONOSUPPORT) {
+	if isForbidden(err) {
 		return noNetdevs{err}, nil
 	}
 	return nil, err
+}
+
+// isForbidden reports whether err is how a sandbox refuses a socket.
+func isForbidden(err error) bool {
+	return errors.Is(err, os.ErrPermission) || errors.Is(err, syscall.EAFNOSUPPORT) || errors.Is(err, syscall.EPROTONOSUPPORT)
 }
 
 // noNetdevs has no interfaces, and answers every request with err.

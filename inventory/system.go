@@ -38,6 +38,7 @@ type system interface {
 type namespace interface {
 	dialRDMA() (kernel, error)
 	dialNetdevs() (netdevs, error)
+	listen(nlsock.Broadcast) (nlsock.Listener, error)
 	// mountSysfs returns the namespace's own sysfs, which the caller must close.
 	mountSysfs() (sysfs.Root, error)
 	// isInitial is true if this is known to be the initial network namespace.
@@ -104,6 +105,10 @@ func dialKernel(dialer nlsock.Dialer) (kernel, error) {
 
 func (n realNamespace) dialRDMA() (kernel, error)     { return dialKernel(n.Dialer) }
 func (n realNamespace) dialNetdevs() (netdevs, error) { return openNetdevs(n.Dialer) }
+
+func (n realNamespace) listen(b nlsock.Broadcast) (nlsock.Listener, error) {
+	return nlsock.ListenTo(n.Dialer, b)
+}
 
 func (n realNamespace) mountSysfs() (root sysfs.Root, err error) {
 	if !procfs.CapSysAdmin.Held() {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/rdmanl/rdmanl/internal/hook"
+	"github.com/rdmanl/rdmanl/internal/nlsock"
 	"github.com/rdmanl/rdmanl/inventory/internal/netdev"
 	"github.com/rdmanl/rdmanl/inventory/internal/procfs"
 	"github.com/rdmanl/rdmanl/inventory/internal/sysfs"
@@ -61,6 +62,8 @@ func (n hookedNamespace) dialNetdevs() (netdevs, error)   { return n, nil }
 func (n hookedNamespace) mountSysfs() (sysfs.Root, error) { return sysfs.At(n.SysRoot), nil }
 func (n hookedNamespace) isInitial() bool                 { return n.IsHost }
 func (hookedNamespace) Close() error                      { return nil }
+
+func (n hookedNamespace) listen(b nlsock.Broadcast) (nlsock.Listener, error) { return n.ListenTo(b) }
 
 func (n hookedNamespace) Counters(index uint32) (map[string]uint64, error) {
 	return n.NetdevCounters(index)

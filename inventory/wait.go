@@ -16,7 +16,7 @@ import (
 // device does not have matches [os.ErrNotExist] at once. With [Config.AllNamespaces],
 // a name that several devices have matches [os.ErrInvalid] at once.
 func (h *Host) WaitActive(ctx context.Context, device string, port uint32) error {
-	// The kernel announces no port states, and the caller has nothing else to
+	// Not every port's state is announced, and the caller has nothing else to
 	// do: poll much faster than Watch.
 	const shortest, longest = 5 * time.Millisecond, 250 * time.Millisecond
 	last := "nothing was read"

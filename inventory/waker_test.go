@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/nlsock"
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/inventory"
 )
@@ -20,10 +21,9 @@ import (
 // A stubMonitor gives an event for each nil that is sent to it, and fails with
 // any other error. A monitor of rdmafake cannot be made to fail.
 type stubMonitor struct {
-	results  <-chan error
-	closed   chan struct{}
-	close    sync.Once
-	deadline time.Time
+	results <-chan error
+	closed  chan struct{}
+	close   sync.Once
 }
 
 func (m *stubMonitor) Receive() (rdmanl.Event, error) {
@@ -32,14 +32,7 @@ func (m *stubMonitor) Receive() (rdmanl.Event, error) {
 		return rdmanl.Event{Type: rdmanl.EventRename}, err
 	case <-m.closed:
 		return rdmanl.Event{}, os.ErrClosed
-	case <-time.After(time.Until(m.deadline)):
-		return rdmanl.Event{}, os.ErrDeadlineExceeded
 	}
-}
-
-func (m *stubMonitor) SetDeadline(t time.Time) error {
-	m.deadline = t
-	return nil
 }
 
 func (m *stubMonitor) Close() error {
@@ -51,6 +44,7 @@ func TestHandBuiltWatchReplacesItsMonitor(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h, k := fakeHost(t, inventory.Config{PollInterval: time.Hour}, roce(0, "a", "eth0"))
 		results := make(chan error, 1)
+		h.SetListeners(func(nlsock.Broadcast) (nlsock.Listener, error) { return nil, syscall.EPERM })
 		refusals := 3
 		var opened []*stubMonitor
 		h.SetMonitors(func() (inventory.Monitor, error) {
@@ -87,18 +81,27 @@ func TestHandBuiltWatchReplacesItsMonitor(t *testing.T) {
 	})
 }
 
-func TestHandBuiltWatchAsksAnOldKernelOnce(t *testing.T) {
+func TestHandBuiltWatchAsksAnOldKernelAndASandboxOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		h, _ := fakeHost(t, inventory.Config{})
+		h, k := fakeHost(t, inventory.Config{}, roce(0, "a", "eth0"))
 		asked := 0
 		h.SetMonitors(func() (inventory.Monitor, error) {
 			asked++
 			return nil, errors.ErrUnsupported
 		})
+		h.SetListeners(func(b nlsock.Broadcast) (nlsock.Listener, error) {
+			asked++
+			if b == nlsock.Uevents {
+				return nil, syscall.EPROTONOSUPPORT
+			}
+			return nil, syscall.EACCES
+		})
 		f := follow(t, h)
-		f.expect("synced")
+		f.expect("added a", "synced")
+		k.Device("a").SetPortState(1, rdmanl.PortStateDown)
+		f.expect("port_state a/1 ACTIVE>DOWN")
 		_, err, _ := f.next()
 		fails(t, err, context.DeadlineExceeded)
-		test.Equal(t, "attempts to open a monitor", asked, 1)
+		test.Equal(t, "attempts to open the three sockets", asked, 3)
 	})
 }

@@ -17,8 +17,8 @@ import (
 type EventType string
 
 // The types of event. A device that moves to another network namespace is
-// removed in one and added in the other, with the same index: the kernel does
-// not announce a move, and answers for a moved device as for a deleted one. A
+// removed in one and added in the other, with the same index: the kernel announces
+// a move as a removal, and answers for a moved device as for a deleted one. A
 // device that starts or stops passing the filter by a rename is added or removed too.
 const (
 	EventAdded     EventType = "added"      // the device is there
@@ -58,15 +58,15 @@ type Event struct {
 // their names, netdevs and port states. Other fields, such as a LID or a GUID,
 // change without an event.
 //
-// Changes that the kernel announces come at once. The others come within
-// [Config.PollInterval]: port states, moves between namespaces, renames on
-// Linux 6.12, and everything before 6.12 or in a namespace that only shares the
-// devices. Watch reports the difference between two polls, so a slow consumer
-// misses nothing that lasts, but a change that is undone before the next poll
+// Changes that the kernel announces come at once, on every kernel and without privilege:
+// a device that is added, removed, renamed or moved, and the state of a port whose netdev
+// is in the namespace. The others, such as the state of an InfiniBand port, come within
+// [Config.PollInterval]. Watch reports the difference between two polls, so a slow
+// consumer misses nothing that lasts, but a change that is undone before the next poll
 // can go unseen.
 //
-// With [Config.AllNamespaces], all changes outside the caller's namespace are
-// polled, and a move is [EventRemoved] and then [EventAdded] with the same Index.
+// With [Config.AllNamespaces], a move is [EventRemoved] and then [EventAdded] with the
+// same Index. A rename outside the caller's namespace, and [EventPod], are polled.
 // If the caller may not read some namespace at the start, the sequence ends with an
 // error that matches [os.ErrPermission].
 //
@@ -74,16 +74,11 @@ type Event struct {
 // the devices cannot be listed. Leaving the loop releases everything.
 func (h *Host) Watch(ctx context.Context) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
-		bounded, cancel := h.untilClosed(ctx)
-		defer cancel()
-		// Subscribe before the first poll, so that no change falls between them.
-		waker := waker{host: h, ctx: bounded}
-		waker.subscribe()
-		defer waker.unsubscribe()
+		waker := h.startWaker(ctx)
+		defer waker.stop()
 		w := watcher{host: h, highest: -1}
-		var registered []rdmanl.Event
-		for {
-			events, err := w.poll(ctx, registered)
+		for plan := fullPlan(); ; plan = waker.wait(w.known) {
+			events, err := w.poll(ctx, plan)
 			if err != nil {
 				yield(Event{}, err)
 				return
@@ -93,7 +88,6 @@ func (h *Host) Watch(ctx context.Context) iter.Seq2[Event, error] {
 					return
 				}
 			}
-			registered = waker.wait(h.config.PollInterval)
 		}
 	}
 }
@@ -107,10 +101,10 @@ type watcher struct {
 }
 
 // poll reads the devices and returns what has changed.
-func (w *watcher) poll(ctx context.Context, registered []rdmanl.Event) ([]Event, error) {
+func (w *watcher) poll(ctx context.Context, p plan) ([]Event, error) {
 	h := w.host
 	listed, listErr := h.list(ctx, listOptions{})
-	devices := h.describe(ctx, jobPortStates, listed.devices, partDetails)
+	devices := w.read(ctx, listed.devices, p)
 	listed.close()
 	if err := h.ended(ctx); err != nil {
 		return nil, err
@@ -141,7 +135,7 @@ func (w *watcher) poll(ctx context.Context, registered []rdmanl.Event) ([]Event,
 	// Additions come last, so that a name is freed before a new device takes it.
 	events := removalsAndChanges(w.known, current)
 	if listErr == nil {
-		events = append(events, w.shortLived(registered, current)...)
+		events = append(events, w.shortLived(p.registered, current)...)
 	}
 	events = append(events, additions(w.known, current)...)
 	// A consumer drops the devices that it has not heard of by EventSynced, so that
@@ -161,6 +155,24 @@ func (w *watcher) poll(ctx context.Context, registered []rdmanl.Event) ([]Event,
 		events[i].Device.Ports, events[i].Device.NetNS = slices.Clone(events[i].Device.Ports), events[i].Device.NetNS.clone()
 	}
 	return events, nil
+}
+
+// read describes the listed devices. It asks a driver about its ports, which on hardware
+// takes firmware commands, only if the plan says so or the last answer is of no use.
+func (w *watcher) read(ctx context.Context, listed []listedDevice, p plan) []Device {
+	var unread []Device
+	toRead := make([]listedDevice, 0, len(listed))
+	for _, l := range listed {
+		old, known := w.known[l.Index]
+		if p.covers(l.Name) || !known || old.Err != nil || old.Name != l.Name || old.NetNS.orZero().Inode != l.netNS.orZero().Inode {
+			toRead = append(toRead, l)
+			continue
+		}
+		d := newDevice(l)
+		d.Ports = old.Ports
+		unread = append(unread, d)
+	}
+	return append(w.host.describe(ctx, jobPortStates, toRead, partDetails), unread...)
 }
 
 // withLastKnown fills in the ports that could not be read this time.
@@ -183,7 +195,7 @@ func searchPort(ports []Port, number uint32) (int, bool) {
 func (w *watcher) shortLived(registered []rdmanl.Event, current map[uint32]Device) []Event {
 	var events []Event
 	for _, r := range registered {
-		if _, seen := current[r.DevIndex]; seen || int64(r.DevIndex) <= w.highest || w.host.filtersOut(r.DevName) {
+		if _, seen := current[r.DevIndex]; seen || int64(r.DevIndex) <= w.highest {
 			continue
 		}
 		d := Device{Index: r.DevIndex, Name: r.DevName}

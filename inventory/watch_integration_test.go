@@ -3,9 +3,13 @@
 package inventory_test
 
 import (
+	"bufio"
 	"errors"
+	"fmt"
+	"io"
 	"os"
 	"runtime"
+	"syscall"
 	"testing"
 	"time"
 
@@ -17,6 +21,92 @@ import (
 	"github.com/rdmanl/rdmanl/inventory"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
+
+// idleWatch returns a Watch that has sent EventSynced, and that polls again only if the
+// kernel announces something. Each change needs a new one, because the polls that follow
+// one announcement would also find the next change.
+func idleWatch(t *testing.T, h *inventory.Host) follower {
+	f := follow(t, h)
+	f.until("synced")
+	return f
+}
+
+// Each kind of caller is another process, which says when it is ready for the next change.
+func TestWatchIsWokenWithoutPrivilege(t *testing.T) {
+	guest.Require(t)
+	link := func(command string) func(*testing.T) { return func(t *testing.T) { guest.IP(t, "link "+command) } }
+	var index uint32
+	add := func(t *testing.T) {
+		test.Check(t, guest.OpenConn(t).NewLink(rdmanl.NewLinkReq{DevName: "woken", LinkType: "rxe", NdevName: "near"}))
+		index = test.Must(openHost(t, inventory.Config{}).Find(t.Context(), "woken"))(t)[0].Index
+	}
+	steps := []struct {
+		change    func(*testing.T)
+		want      string
+		hostsOnly bool // a container does not hear of the host's netdevs
+	}{
+		{add, "added woken", false},
+		{link("set far up"), "port_state woken/1 DOWN>ACTIVE", true},
+		{link("set near down"), "port_state woken/1 ACTIVE>DOWN", true},
+		{link("set near name nearer"), "netdev woken/1 near>nearer", true},
+		{func(t *testing.T) {
+			test.Check(t, guest.OpenConn(t).Rename(rdmanl.RenameReq{DevIndex: index, DevName: "awake"}))
+		}, "renamed awake from woken", false},
+		{link("delete far"), "removed awake", false},
+	}
+	if role() != "" {
+		h := openHost(t, inventory.Config{PollInterval: time.Hour})
+		for _, step := range steps {
+			if role() == "host" || !step.hostsOnly {
+				f := idleWatch(t, h)
+				fmt.Println("ready")
+				f.until(step.want)
+			}
+		}
+		return
+	}
+
+	rdmatest.New(t) // It skips the test without rxe.
+	for role, attr := range map[string]syscall.SysProcAttr{
+		"host":      {Credential: &syscall.Credential{Uid: nobody, Gid: nobody}},
+		"container": {Cloneflags: unix.CLONE_NEWUSER | unix.CLONE_NEWNET},
+	} {
+		guest.IP(t, "link add near up type veth peer name far")
+		cmd := again(t, role, attr)
+		output := bufio.NewReader(test.Must(cmd.StdoutPipe())(t))
+		test.Check(t, cmd.Start())
+		for _, step := range steps {
+			if role != "host" && step.hostsOnly {
+				continue
+			}
+			if line, _ := output.ReadString('\n'); line != "ready\n" {
+				t.Fatalf("%s, before %q: %s%s", role, step.want, line, test.Must(io.ReadAll(output))(t))
+			}
+			step.change(t)
+		}
+		if rest := test.Must(io.ReadAll(output))(t); cmd.Wait() != nil {
+			t.Fatalf("%s: %s", role, rest)
+		}
+	}
+}
+
+func TestWatchClosesItsSockets(t *testing.T) {
+	rdmatest.New(t)
+	want := 2
+	if guest.KernelAtLeast(6, 12) {
+		want++ // the monitor
+	}
+	h := openHost(t, inventory.Config{Transient: true})
+	for range h.Watch(t.Context()) {
+		test.Equal(t, "sockets in the loop", len(listeners()), want)
+		break
+	}
+	test.Equal(t, "sockets after the loop", len(listeners()), 0)
+
+	idleWatch(t, h) // Its consumer never comes back.
+	test.Check(t, h.Close())
+	test.Eventually(t, "Close to close the sockets", func() bool { return len(listeners()) == 0 })
+}
 
 func TestWatchSeesAMove(t *testing.T) {
 	dev, conn := rdmatest.New(t), guest.OpenConn(t)
@@ -34,7 +124,7 @@ func TestWatchSeesAMove(t *testing.T) {
 	test.Check(t, <-made)
 	defer pod.Close()
 
-	config := inventory.Config{PollInterval: 20 * time.Millisecond, Filter: only(dev.Name)}
+	config := inventory.Config{PollInterval: time.Hour, Filter: only(dev.Name)}
 	outside := follow(t, openHost(t, config))
 	config.NetNS = int(pod.Fd())
 	podHost := openHost(t, config)

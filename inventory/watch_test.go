@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"iter"
 	"maps"
-	"math"
 	"os"
 	"runtime"
 	"slices"
@@ -158,7 +157,7 @@ func TestWatch(t *testing.T) {
 	goroutines := runtime.NumGoroutine()
 	t.Cleanup(func() { settlesAtGoroutines(t, goroutines) })
 	name, renamed := dev.Name, dev.Name+"\xff\n"
-	h := openHost(t, inventory.Config{PollInterval: 20 * time.Millisecond, Filter: only(name, renamed)})
+	h := openHost(t, inventory.Config{PollInterval: time.Hour, Filter: only(name, renamed)})
 	f := follow(t, h)
 	f.expect("added "+name, "synced")
 
@@ -184,18 +183,10 @@ func TestWatch(t *testing.T) {
 	test.Equal(t, "index of the removed", f.until("removed "+strings.TrimSpace(renamed)).Device.Index, dev.Index)
 }
 
-// announcedOnly is a PollInterval that never passes on a kernel with events.
-func announcedOnly() time.Duration {
-	if guest.KernelAtLeast(6, 12) {
-		return math.MaxInt32 * time.Second
-	}
-	return 20 * time.Millisecond
-}
-
 func TestWatchSeesWhatIsAnnounced(t *testing.T) {
 	dev := rdmatest.New(t)
 	conn, brief := guest.OpenConn(t), dev.Name+"_"
-	f := follow(t, openHost(t, inventory.Config{PollInterval: announcedOnly(), Filter: only(dev.Name, brief)}))
+	f := follow(t, openHost(t, inventory.Config{PollInterval: time.Hour, Filter: only(dev.Name, brief)}))
 	f.expect("added "+dev.Name, "synced")
 	test.Check(t, conn.DelLink(rdmanl.DelLinkReq{DevIndex: dev.Index}))
 	f.expect("removed " + dev.Name)
@@ -219,7 +210,7 @@ func TestWatchSeesWhatIsAnnounced(t *testing.T) {
 func TestWatchConvergesAfterOverflow(t *testing.T) {
 	n := test.Scale(4, 64)
 	old := rdmatest.NewDevices(t, rdmatest.RXE, n)
-	h, conn := openHost(t, inventory.Config{PollInterval: announcedOnly()}), guest.OpenConn(t)
+	h, conn := openHost(t, inventory.Config{PollInterval: time.Hour}), guest.OpenConn(t)
 	f := follow(t, h)
 	known := make(map[uint32]string)
 	apply := func(e inventory.Event) bool {
@@ -238,12 +229,12 @@ func TestWatchConvergesAfterOverflow(t *testing.T) {
 		continue
 	}
 
-	dropped := shrinkMonitor(t)
+	dropped := shrinkListeners(t)
 	for _, dev := range old[1:] {
 		test.Check(t, conn.DelLink(rdmanl.DelLinkReq{DevIndex: dev.Index}))
 	}
 	rdmatest.NewDevices(t, rdmatest.RXE, n)
-	test.Equal(t, "the kernel dropped events", dropped(), guest.KernelAtLeast(6, 12))
+	test.Equal(t, "the kernel dropped events", dropped(), true)
 
 	want := make(map[uint32]string)
 	for _, d := range snapshot(t, h) {
@@ -256,27 +247,36 @@ func TestWatchConvergesAfterOverflow(t *testing.T) {
 	f.until("removed " + old[0].Name)
 }
 
-// shrinkMonitor leaves this process's monitor, if any, room for a few events.
-// The result tells whether the kernel has dropped some.
-func shrinkMonitor(t *testing.T) (dropped func() bool) {
+// listeners returns this process's netlink sockets that have joined a group.
+func listeners() (fds []int) {
 	for fd := range 1024 {
 		name, _ := unix.Getsockname(fd)
-		if netlink, ok := name.(*unix.SockaddrNetlink); !ok || netlink.Groups == 0 {
-			continue
-		}
-		test.Check(t, unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF, 0))
-		var stat unix.Stat_t
-		test.Check(t, unix.Fstat(fd, &stat))
-		return func() bool {
-			table, err := os.ReadFile("/proc/net/netlink")
-			test.Check(t, err)
-			return slices.ContainsFunc(strings.Split(string(table), "\n"), func(line string) bool {
-				columns := strings.Fields(line) // the last two are drops and inode
-				return len(columns) == 10 && columns[9] == fmt.Sprint(stat.Ino) && columns[8] != "0"
-			})
+		if netlink, ok := name.(*unix.SockaddrNetlink); ok && netlink.Groups != 0 {
+			fds = append(fds, fd)
 		}
 	}
-	return func() bool { return false }
+	return fds
+}
+
+// shrinkListeners leaves each of the listeners room for a few messages. The result
+// tells whether the kernel has dropped some for all of them.
+func shrinkListeners(t *testing.T) (dropped func() bool) {
+	var inodes []string
+	for _, fd := range listeners() {
+		var stat unix.Stat_t
+		test.Check(t, unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF, 0), unix.Fstat(fd, &stat))
+		inodes = append(inodes, fmt.Sprint(stat.Ino))
+	}
+	return func() bool {
+		overflowed := 0
+		for line := range strings.Lines(string(test.Must(os.ReadFile("/proc/net/netlink"))(t))) {
+			columns := strings.Fields(line) // the last two are drops and inode
+			if len(columns) == 10 && slices.Contains(inodes, columns[9]) && columns[8] != "0" {
+				overflowed++
+			}
+		}
+		return overflowed > 0 && overflowed == len(inodes)
+	}
 }
 
 func TestHandBuiltSyncedWaitsForAWholeList(t *testing.T) {

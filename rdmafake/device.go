@@ -47,11 +47,12 @@ func (d *Device) Remove() {
 	d.change(func(m *machine.Machine) error { m.Remove(d.device); return nil })
 }
 
-// SetPortState sets a port's state, and a physical state to match. As on a real host, no
-// event is sent.
+// SetPortState sets a port's state, and a physical state to match. As on a real host, a
+// Monitor gets no event, and [inventory.Host.Watch] sees the change at once only for a port
+// that is not InfiniBand and has its netdev in the same namespace.
 func (d *Device) SetPortState(port uint32, state rdmanl.PortState) {
 	d.kernel.tb.Helper()
-	d.change(func(*machine.Machine) error { return d.device.SetPortState(port, state) })
+	d.change(func(m *machine.Machine) error { return m.SetPortState(d.device, port, state) })
 }
 
 // SetCounter sets each of a port's hardware, standard and netdev counters that has that

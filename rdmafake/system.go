@@ -5,8 +5,10 @@ import (
 	"net/netip"
 
 	"github.com/rdmanl/rdmanl/internal/hook"
+	"github.com/rdmanl/rdmanl/internal/nlsock"
 	"github.com/rdmanl/rdmanl/rdmafake/internal/files"
 	"github.com/rdmanl/rdmanl/rdmafake/internal/machine"
+	"github.com/rdmanl/rdmanl/rdmafake/internal/nlserver"
 )
 
 func init() {
@@ -56,6 +58,7 @@ func (s system) describe(ns *machine.NetNS) hook.NetNS {
 	return hook.NetNS{
 		Inode: ns.Info.Inode, Path: cmp.Or(ns.Info.Path, s.tree.NetNSFile(ns)), IsHost: ns == s.machine.Initial(),
 		SysRoot: s.tree.SysRoot(ns), Process: s.tree.Sandbox(ns), Dialer: s.dialer(ns),
+		ListenTo: func(b nlsock.Broadcast) (nlsock.Listener, error) { return nlserver.ListenTo(s.machine, ns, b) },
 		Netdevs: func() (netdevs []hook.Netdev, err error) {
 			err = s.machine.Read(func() error { netdevs = s.netdevs(ns); return nil })
 			return netdevs, err

@@ -31,6 +31,7 @@ type NetNS struct {
 	SysRoot, Process string
 
 	Dialer         nlsock.Dialer
+	ListenTo       func(nlsock.Broadcast) (nlsock.Listener, error)
 	Netdevs        func() ([]Netdev, error)
 	NetdevCounters func(index uint32) (map[string]uint64, error)
 	NetdevAddrs    func(name string) ([]netip.Addr, error)

@@ -130,7 +130,7 @@ func (m *Machine) register(d *Device) {
 	i, _ := m.position(d.Info.Index)
 	m.Devices = slices.Insert(m.Devices, i, d)
 	m.nextIndex = max(m.nextIndex, uint64(d.Info.Index)+1)
-	m.Uevents++
+	m.raiseUevent(d, "add")
 	m.announce(d, rdmanl.Event{Type: rdmanl.EventRegister})
 	for _, p := range d.Ports {
 		if n := d.AttachedNetdev(p, d.NetNS); n != nil {
@@ -148,7 +148,7 @@ func (m *Machine) Remove(d *Device) {
 		}
 	}
 	m.Devices = slices.DeleteFunc(m.Devices, func(other *Device) bool { return other == d })
-	m.Uevents++
+	m.raiseUevent(d, "remove")
 	m.announce(d, rdmanl.Event{Type: rdmanl.EventUnregister})
 	for _, p := range d.Ports {
 		if p.Netdev != nil && d.linkType() == "" {
@@ -173,7 +173,7 @@ func (m *Machine) Rename(d *Device, name string) error {
 		return nil
 	case nil:
 		d.Info.Name = name
-		m.Uevents++
+		m.raiseUevent(d, "move")
 		m.announce(d, rdmanl.Event{Type: rdmanl.EventRename})
 		return nil
 	}
@@ -181,7 +181,7 @@ func (m *Machine) Rename(d *Device, name string) error {
 }
 
 // SetPortState sets a port's state, and the physical state that mlx5 gives with it.
-func (d *Device) SetPortState(number uint32, state rdmanl.PortState) error {
+func (m *Machine) SetPortState(d *Device, number uint32, state rdmanl.PortState) error {
 	p, err := d.port(number)
 	if err != nil {
 		return err
@@ -197,6 +197,9 @@ func (d *Device) SetPortState(number uint32, state rdmanl.PortState) error {
 		p.Info.PhysState = rdmanl.PhysStateDisabled
 	}
 	p.Info.State = state
+	if p.Netdev != nil {
+		m.announceLink(p.Netdev)
+	}
 	return nil
 }
 

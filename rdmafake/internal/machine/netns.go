@@ -130,10 +130,11 @@ func (m *Machine) Move(d *Device, to *NetNS, name string) error {
 	return nil
 }
 
-// relocate raises no event. Processes lose the device, because uverbs disassociates them.
+// relocate raises uevents, but no event of RDMA netlink. Processes lose the device, because uverbs disassociates them.
 func (m *Machine) relocate(d *Device, to *NetNS, name string) {
+	m.raiseUevent(d, "remove")
 	d.NetNS, d.Info.Name = to, name
-	m.Uevents++
+	m.raiseUevent(d, "add")
 	for _, h := range slices.Clone(d.holdings) {
 		if h.Owner.Kind == inventory.OwnerProcess {
 			d.Release(h)

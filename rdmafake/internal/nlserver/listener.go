@@ -17,7 +17,7 @@ import (
 // maxQueued is about as many events as a Monitor's socket holds.
 const maxQueued = 1000
 
-// A listener is a socket that has joined the group for events.
+// A listener is a socket that has joined a multicast group.
 type listener struct {
 	machine      *machine.Machine
 	subscription machine.Listener
@@ -33,9 +33,20 @@ type listener struct {
 }
 
 func listen(m *machine.Machine, ns *machine.NetNS) (nlsock.Listener, error) {
+	l := newListener(m, ns)
+	l.subscription.Event = func(e rdmanl.Event) { l.deliver(encodeEvent(e)) }
+	return l.start()
+}
+
+// newListener returns a listener whose subscription asks for nothing yet.
+func newListener(m *machine.Machine, ns *machine.NetNS) *listener {
 	l := &listener{machine: m, woken: make(chan struct{}, 1)}
-	l.subscription = machine.Listener{NetNS: ns, Event: l.deliver, Closed: l.shut}
-	if err := m.Read(func() error { m.Subscribe(&l.subscription); return nil }); err != nil {
+	l.subscription = machine.Listener{NetNS: ns, Closed: l.shut}
+	return l
+}
+
+func (l *listener) start() (nlsock.Listener, error) {
+	if err := l.machine.Read(func() error { l.machine.Subscribe(&l.subscription); return nil }); err != nil {
 		return nil, err
 	}
 	return l, nil
@@ -52,13 +63,16 @@ func (l *listener) update(f func()) {
 	}
 }
 
-func (l *listener) deliver(e rdmanl.Event) {
+func encodeEvent(e rdmanl.Event) []byte {
 	attrs := []wire.Attr{wire.U32(nldev.AttrDevIndex, e.DevIndex), wire.String(nldev.AttrDevName, e.DevName)}
 	if e.Type == rdmanl.EventNetdevAttach {
 		attrs = append(attrs, wire.U32(nldev.AttrPortIndex, e.Port), wire.U32(nldev.AttrNdevIndex, e.NdevIndex), wire.String(nldev.AttrNdevName, e.NdevName))
 	}
 	attrs = append(attrs, wire.U8(nldev.AttrEventType, uint8(e.Type)))
-	datagram := wire.JoinMessages(wire.Message{Type: nldev.ClientNLDEV<<10 | nldev.CmdMonitor, Payload: wire.JoinAttrs(attrs...)})
+	return wire.JoinMessages(wire.Message{Type: nldev.ClientNLDEV<<10 | nldev.CmdMonitor, Payload: wire.JoinAttrs(attrs...)})
+}
+
+func (l *listener) deliver(datagram []byte) {
 	l.update(func() {
 		switch {
 		case l.congested:
