@@ -33,7 +33,6 @@ func idleWatch(t *testing.T, h *inventory.Host) follower {
 
 // Each kind of caller is another process, which says when it is ready for the next change.
 func TestWatchIsWokenWithoutPrivilege(t *testing.T) {
-	guest.Require(t)
 	link := func(command string) func(*testing.T) { return func(t *testing.T) { guest.IP(t, "link "+command) } }
 	var index uint32
 	add := func(t *testing.T) {
@@ -66,6 +65,7 @@ func TestWatchIsWokenWithoutPrivilege(t *testing.T) {
 		return
 	}
 
+	guest.Require(t)
 	rdmatest.New(t) // It skips the test without rxe.
 	for role, attr := range map[string]syscall.SysProcAttr{
 		"host":      {Credential: &syscall.Credential{Uid: nobody, Gid: nobody}},
