@@ -118,6 +118,10 @@ func (w *waker) wait(known map[uint32]Device) plan {
 	now := time.Now()
 	if w.last.isFull() {
 		w.nextFull = now.Add(w.host.config.PollInterval)
+	} else if soonest := now.Add(burstTime); w.nextFull.Before(soonest) {
+		// The interval ended while the consumer was busy. First take the events that have
+		// queued up, since they alone tell of devices that came and went.
+		w.nextFull = soonest
 	}
 	if w.last.hinted {
 		w.earliest = now.Add(hintPause)

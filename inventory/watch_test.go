@@ -125,6 +125,20 @@ func TestHandBuiltShortLivedDevice(t *testing.T) {
 	})
 }
 
+func TestHandBuiltShortLivedDeviceAndSlowConsumer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h, k := fakeHost(t, inventory.Config{}, roce(0, "a", "eth0"))
+		f := follow(t, h)
+		f.expect("added a", "synced")
+		k.Device("a").Remove()
+		f.expect("removed a")
+		k.AddDevice(roce(0, "brief", "eth0")).Remove()
+		k.AddDevice(roce(0, "b", "eth0"))
+		time.Sleep(time.Minute)
+		f.expect("added brief", "removed brief", "added b")
+	})
+}
+
 func TestHandBuiltWatchSurvivesIncompleteLists(t *testing.T) {
 	h, k := fakeHost(t, inventory.Config{PollInterval: time.Millisecond}, roce(0, "a", "eth0"))
 	f := follow(t, h)

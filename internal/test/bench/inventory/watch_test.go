@@ -5,6 +5,7 @@ package inventory
 import (
 	"context"
 	"iter"
+	"os"
 	"runtime"
 	"slices"
 	"testing"
@@ -45,26 +46,36 @@ func timeToSee(b *testing.B, host *inventory.Host, want inventory.EventType, cha
 // BenchmarkWatchDelay reports the median and the worst delay of each kind of change,
 // among 16 devices.
 func BenchmarkWatchDelay(b *testing.B) {
+	guest.ExclusiveMode(b)
 	dev, conn := rdmatest.NewDevices(b, rdmatest.RXE, 16)[0], guest.OpenConn(b)
 	host := openHost(b, inventory.Config{PollInterval: time.Hour})
-	delays := make(map[inventory.EventType][]float64)
-	measure := func(want inventory.EventType, change func()) {
-		delays[want] = append(delays[want], timeToSee(b, host, want, change).Seconds()*1000)
+	home, pod := test.Must(os.Open("/proc/self/ns/net"))(b), test.Must(os.Open(guest.NewPod(b).NetNS))(b)
+	defer home.Close()
+	defer pod.Close()
+	inPod := test.Must(rdmanl.Open(&rdmanl.Config{NetNS: int(pod.Fd())}))(b)
+	defer inPod.Close()
+	delays := make(map[string][]float64)
+	measure := func(name string, want inventory.EventType, change func()) {
+		delays[name] = append(delays[name], timeToSee(b, host, want, change).Seconds()*1000)
 	}
 	for index := dev.Index; b.Loop(); {
-		measure(inventory.EventPortState, func() { dev.PortDown(b) })
-		measure(inventory.EventPortState, func() { dev.PortUp(b) })
-		measure(inventory.EventRenamed, func() { test.Check(b, conn.Rename(rdmanl.RenameReq{DevIndex: index, DevName: "renamed"})) })
-		measure(inventory.EventRemoved, func() { test.Check(b, conn.DelLink(rdmanl.DelLinkReq{DevIndex: index})) })
-		measure(inventory.EventAdded, func() {
+		measure("port", inventory.EventPortState, func() { dev.PortDown(b) })
+		measure("port", inventory.EventPortState, func() { dev.PortUp(b) })
+		measure("rename", inventory.EventRenamed, func() { test.Check(b, conn.Rename(rdmanl.RenameReq{DevIndex: index, DevName: "renamed"})) })
+		if guest.KernelAtLeast(7, 3) { // rxe cannot move on older ones.
+			measure("move", inventory.EventRemoved, func() { test.Check(b, conn.SetNetNS(rdmanl.SetNetNSReq{DevIndex: index, NetNSFD: int(pod.Fd())})) })
+			measure("move", inventory.EventAdded, func() { test.Check(b, inPod.SetNetNS(rdmanl.SetNetNSReq{DevIndex: index, NetNSFD: int(home.Fd())})) })
+		}
+		measure("remove", inventory.EventRemoved, func() { test.Check(b, conn.DelLink(rdmanl.DelLinkReq{DevIndex: index})) })
+		measure("add", inventory.EventAdded, func() {
 			test.Check(b, conn.NewLink(rdmanl.NewLinkReq{DevName: dev.Name, LinkType: "rxe", NdevName: dev.Netdev}))
 		})
 		index = test.Must(host.Find(b.Context(), dev.Name))(b)[0].Index
 	}
 	b.ReportMetric(0, "ns/op")
-	for event, ms := range delays {
-		b.ReportMetric(median(ms), string(event)+"-ms")
-		b.ReportMetric(slices.Max(ms), string(event)+"-worst-ms")
+	for name, ms := range delays {
+		b.ReportMetric(median(ms), name+"-ms")
+		b.ReportMetric(slices.Max(ms), name+"-worst-ms")
 	}
 }
 
