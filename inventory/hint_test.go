@@ -195,12 +195,12 @@ func TestHandBuiltNoticeBeforeItsChange(t *testing.T) {
 // The interval's polls go on, and no others read the ports that do not flap.
 func TestHandBuiltFlappingLink(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const interval, length = 3 * time.Second, 10 * time.Second
+		const flap, interval, length = 20 * time.Millisecond, 3 * time.Second, 10 * time.Second
 		w := startHintedWatch(t, inventory.Config{PollInterval: interval})
 		w.kernel.Device("ib").SetPortState(1, rdmanl.PortStateDown)
-		for range length / time.Millisecond {
+		for range length / flap {
 			w.links.datagrams <- linkNotice(2, "eth0", "", 0)
-			time.Sleep(time.Millisecond)
+			time.Sleep(flap)
 		}
 		asked, events := w.after(0)
 		const regular = int(length / interval)

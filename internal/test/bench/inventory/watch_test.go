@@ -47,7 +47,8 @@ func timeToSee(b *testing.B, host *inventory.Host, want inventory.EventType, cha
 // among 16 devices.
 func BenchmarkWatchDelay(b *testing.B) {
 	guest.ExclusiveMode(b)
-	dev, conn := rdmatest.NewDevices(b, rdmatest.RXE, 16)[0], guest.OpenConn(b)
+	devices, conn := rdmatest.NewDevices(b, rdmatest.RXE, 16), guest.OpenConn(b)
+	dev, lasting := devices[0], devices[1]
 	host := openHost(b, inventory.Config{PollInterval: time.Hour})
 	home, pod := test.Must(os.Open("/proc/self/ns/net"))(b), test.Must(os.Open(guest.NewPod(b).NetNS))(b)
 	defer home.Close()
@@ -59,8 +60,8 @@ func BenchmarkWatchDelay(b *testing.B) {
 		delays[name] = append(delays[name], timeToSee(b, host, want, change).Seconds()*1000)
 	}
 	for index := dev.Index; b.Loop(); {
-		measure("port", inventory.EventPortState, func() { dev.PortDown(b) })
-		measure("port", inventory.EventPortState, func() { dev.PortUp(b) })
+		measure("port", inventory.EventPortState, func() { lasting.PortDown(b) })
+		measure("port", inventory.EventPortState, func() { lasting.PortUp(b) })
 		measure("rename", inventory.EventRenamed, func() { test.Check(b, conn.Rename(rdmanl.RenameReq{DevIndex: index, DevName: "renamed"})) })
 		if guest.KernelAtLeast(7, 3) { // rxe cannot move on older ones.
 			measure("move", inventory.EventRemoved, func() { test.Check(b, conn.SetNetNS(rdmanl.SetNetNSReq{DevIndex: index, NetNSFD: int(pod.Fd())})) })
