@@ -92,7 +92,10 @@ func startHintedWatch(t *testing.T, config inventory.Config) *hintedWatch {
 		return nil
 	})
 	go func() {
-		for e := range h.Watch(t.Context()) {
+		for e, err := range h.Watch(t.Context()) {
+			if err != nil {
+				return // The test has ended, or will miss its requests.
+			}
 			w.mu.Lock()
 			w.events = append(w.events, summary(e))
 			w.mu.Unlock()

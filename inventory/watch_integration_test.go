@@ -97,7 +97,8 @@ func TestWatchClosesItsSockets(t *testing.T) {
 		want++ // the monitor
 	}
 	h := openHost(t, inventory.Config{Transient: true})
-	for range h.Watch(t.Context()) {
+	for _, err := range h.Watch(t.Context()) {
+		test.Check(t, err)
 		test.Equal(t, "sockets in the loop", len(listeners()), want)
 		break
 	}

@@ -117,8 +117,10 @@ func BenchmarkWatchIdle(b *testing.B) {
 			}
 		})
 		watch := cpuOf(func(ctx context.Context, host *inventory.Host) {
-			for range host.Watch(ctx) {
-				continue
+			for _, err := range host.Watch(ctx) {
+				if ctx.Err() == nil {
+					test.Check(b, err)
+				}
 			}
 		})
 		perPoll, ratios = append(perPoll, watch), append(ratios, watch/poller)
