@@ -64,6 +64,16 @@ type monitoredKernel struct {
 
 func (k monitoredKernel) subscribe() (monitor, error) { return k.open() }
 
+// SetCoreLoaded makes a transient h call loaded to learn whether ib_core is loaded.
+func (h *Host) SetCoreLoaded(loaded func() bool) { h.system = systemWithCore{h.system, loaded} }
+
+type systemWithCore struct {
+	system
+	loaded func() bool
+}
+
+func (s systemWithCore) coreLoaded() bool { return s.loaded() }
+
 // SetListeners makes h call open for each socket for uevents or link notices.
 func (h *Host) SetListeners(open func(nlsock.Broadcast) (nlsock.Listener, error)) {
 	h.namespace = listeningNamespace{h.namespace, open}

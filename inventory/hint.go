@@ -58,12 +58,16 @@ func (h *Host) sources() []source {
 	}
 }
 
+// errNoHome stands for any failure to reach RDMA netlink. The cause can look final, as
+// when ib_core is not loaded, but if it lasts then the next poll ends the Watch.
+var errNoHome = errors.New("RDMA netlink cannot be opened now")
+
 func (h *Host) openMonitor() (feed, error) {
 	var opened closers
 	defer opened.Close() // The monitor has a socket of its own.
 	home, err := h.openHome(&opened)
 	if err != nil {
-		return feed{}, err
+		return feed{}, errNoHome
 	}
 	m, err := home.kernel.subscribe()
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -78,6 +79,20 @@ func TestHandBuiltWatchReplacesItsMonitor(t *testing.T) {
 		for _, m := range opened {
 			<-m.closed
 		}
+	})
+}
+
+// ib_core arrives between the attempt to open a monitor and the first poll.
+func TestHandBuiltWatchOpensItsMonitorOnceCoreIsLoaded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h, k := fakeHost(t, inventory.Config{Transient: true, PollInterval: time.Hour}, roce(0, "a", "eth0"))
+		var loaded atomic.Bool
+		h.SetCoreLoaded(func() bool { return loaded.Swap(true) })
+		f := follow(t, h)
+		f.expect("added a", "synced")
+		// Only a monitor tells of a device that no poll has seen.
+		time.AfterFunc(10*time.Second, func() { k.AddDevice(roce(0, "brief", "eth0")).Remove() })
+		f.expect("added brief", "removed brief")
 	})
 }
 
