@@ -12,11 +12,12 @@ import (
 const (
 	// burstTime is how long to gather further hints after one, so that they share a poll.
 	burstTime = 10 * time.Millisecond
-	// pollsPerHint is more than one because a hint can come before its change.
+	// pollsPerHint is how many polls a hint causes, unless it is an event of RDMA netlink.
+	// It is more than one because such a hint can come before its change.
 	// __dev_notify_flags tells rtnetlink before the drivers, some of which then use a work
 	// queue, and rdma_dev_change_netns sends its uevent before it calls disable_device.
 	pollsPerHint = 3
-	// hintPause is the least time between two polls that hints cause. It limits what a
+	// hintPause is the least time between two of those polls. It limits what a
 	// flapping link can cost.
 	hintPause = 200 * time.Millisecond
 	// resubscribePause is the time between attempts to open a feed.
@@ -44,7 +45,7 @@ type waker struct {
 // A plan says what a poll is to read.
 type plan struct {
 	scopes map[scope]bool
-	// hinted is true if a hint asked for any of the scopes.
+	// hinted is true if the poll counts as one of those that are owed.
 	hinted bool
 	// registered holds the events that announced new devices that pass the filter.
 	registered []rdmanl.Event
@@ -126,27 +127,26 @@ func (w *waker) wait(known map[uint32]Device) plan {
 	if w.last.hinted {
 		w.earliest = now.Add(hintPause)
 	}
-	timer := time.NewTimer(w.untilNextPoll())
+	next, due := plan{scopes: make(map[scope]bool)}, w.nextFull
+	timer := time.NewTimer(time.Until(due))
 	defer timer.Stop()
-	var registered []rdmanl.Event
+	pollWithin := func(d time.Duration) {
+		if t := time.Now().Add(d); t.Before(due) {
+			due = t
+			timer.Reset(d)
+		}
+	}
 	for {
+		if len(next.scopes) > 0 {
+			pollWithin(burstTime)
+		} else if len(w.owed) > 0 {
+			pollWithin(max(time.Until(w.earliest), burstTime))
+		}
 		select {
 		case hint := <-w.hints:
-			scopes, wasIdle := w.host.scopesOf(hint, known), len(w.owed) == 0
-			if len(scopes) == 0 {
-				continue
-			}
-			if hint.event != nil && hint.event.Type == rdmanl.EventRegister {
-				registered = append(registered, *hint.event)
-			}
-			for _, s := range scopes {
-				w.owed[s] = pollsPerHint
-			}
-			if wasIdle {
-				timer.Reset(w.untilNextPoll())
-			}
+			w.note(hint, w.host.scopesOf(hint, known), &next)
 		case <-timer.C:
-			w.last = w.takePlan(registered)
+			w.last = w.complete(next)
 			return w.last
 		case <-w.ctx.Done():
 			return plan{} // The poll reports why.
@@ -154,18 +154,28 @@ func (w *waker) wait(known map[uint32]Device) plan {
 	}
 }
 
-func (w *waker) untilNextPoll() time.Duration {
-	if len(w.owed) == 0 {
-		return time.Until(w.nextFull)
+// note records what a hint asks to be read. An event of RDMA netlink goes straight into the
+// next poll: it comes after its change, and a pause would hide changes that are soon undone.
+func (w *waker) note(h hint, scopes []scope, next *plan) {
+	for _, s := range scopes {
+		if h.event == nil {
+			w.owed[s] = pollsPerHint
+			continue
+		}
+		next.scopes[s] = true
+		if h.event.Type == rdmanl.EventRegister {
+			next.registered = append(next.registered, *h.event)
+		}
 	}
-	return min(time.Until(w.nextFull), max(time.Until(w.earliest), burstTime))
 }
 
-// takePlan returns the plan for a poll that starts now.
-func (w *waker) takePlan(registered []rdmanl.Event) plan {
+// complete adds to p what is due in a poll that starts now.
+func (w *waker) complete(p plan) plan {
 	now := time.Now()
-	p := plan{scopes: map[scope]bool{{all: true}: !now.Before(w.nextFull)}, registered: registered}
-	// A poll that the interval brings forward is too early to count as one that is owed.
+	if !now.Before(w.nextFull) {
+		p.scopes[scope{all: true}] = true
+	}
+	// A poll that the interval or an event brings forward is too early to count as one that is owed.
 	if now.Before(w.earliest) {
 		return p
 	}

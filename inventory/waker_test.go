@@ -96,6 +96,21 @@ func TestHandBuiltWatchOpensItsMonitorOnceCoreIsLoaded(t *testing.T) {
 	})
 }
 
+// The pause between the polls that uevents cause must not hide a name that lasts for less.
+func TestHandBuiltEventsAreNotHeldBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h, k := fakeHost(t, inventory.Config{PollInterval: time.Hour}, roce(0, "a", "eth0"))
+		f := follow(t, h)
+		f.expect("added a", "synced")
+		for _, name := range []string{"b", "c", "d"} {
+			start := time.Now()
+			rename(t, k, 0, name)
+			test.Equal(t, "new name", f.event().Device.Name, name)
+			test.Equal(t, "time until "+name+" is seen", time.Since(start), inventory.BurstTime)
+		}
+	})
+}
+
 func TestHandBuiltWatchAsksAnOldKernelAndASandboxOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h, k := fakeHost(t, inventory.Config{}, roce(0, "a", "eth0"))
