@@ -11,8 +11,9 @@ import (
 	"github.com/rdmanl/rdmanl/internal/nlsock"
 )
 
-// An Event is a change that the kernel announces. It announces neither port
-// states nor moves between namespaces.
+// An Event is a change that RDMA netlink announces. It announces neither port
+// states nor moves between namespaces. Package inventory's Watch learns of most of
+// those from uevents and link notices.
 type Event struct {
 	// Type says what happened. Later kernels may add types.
 	Type EventType
