@@ -74,8 +74,9 @@ func (p Port) DescribeCounters() []CounterInfo { return describeCounters(p.readi
 func (d Device) DescribeCounters() []CounterInfo { return describeCounters(d.reading()) }
 
 func describeCounters(r counters.Reading) []CounterInfo {
-	var infos []CounterInfo
-	for _, c := range r.Describe() {
+	described := r.Describe()
+	infos := slices.Grow([]CounterInfo(nil), len(described))
+	for _, c := range described {
 		infos = append(infos, newCounterInfo(c))
 	}
 	return infos

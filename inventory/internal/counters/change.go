@@ -62,8 +62,11 @@ func (v Interval) Faults() *uint64 {
 // Between compares two readings. Both must be of the same port or device under
 // the same device index: a driver that is reloaded gives the device a new
 // index, and its counters have nothing to do with the old ones.
-func Between(before, after Reading) Interval {
-	changes := compare(before, after)
+func Between(before, after Reading) Interval { return between(before, after, after.Describe()) }
+
+// between takes after.Describe() from a caller that needs it too.
+func between(before, after Reading, described []Counter) Interval {
+	changes := compare(before, described)
 	hardwareRises, standardRises := make(map[string]uint64), make(map[string]uint64)
 	for _, c := range changes {
 		switch {
@@ -100,10 +103,10 @@ func withoutIncluded(c Change, rises map[string]uint64) *uint64 {
 }
 
 // compare returns the changes without their Faults.
-func compare(before, after Reading) []Change {
+func compare(before Reading, after []Counter) []Change {
 	var changes []Change
 	var sawReset bool
-	for _, c := range after.Describe() {
+	for _, c := range after {
 		earlier := before.Hardware
 		if c.Standard {
 			earlier = before.Standard

@@ -38,16 +38,17 @@ func (t *Tally) Add(r Reading, at time.Time) []Fault {
 	if t.faults == nil {
 		t.last, t.time, t.faults = r, at, make(map[ID]uint64)
 	}
+	described := r.Describe()
 	if at.After(t.time) {
-		for _, c := range Between(t.last, r).Changes {
-			if c.Faults != nil {
+		for _, c := range between(t.last, r, described).Changes {
+			if c.Faults != nil && *c.Faults > 0 {
 				t.faults[c.ID] += *c.Faults
 			}
 		}
 		t.last, t.time = r, at
 	}
 	var faults []Fault
-	for _, c := range r.Describe() {
+	for _, c := range described {
 		if c.Class.IsFault() && c.CopyOf == "" {
 			faults = append(faults, Fault{c, t.faults[c.ID]})
 		}
