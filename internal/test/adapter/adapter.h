@@ -97,7 +97,7 @@ DEFINE_FREE(adapter, struct adapter *, if (_T) ib_device_put(&_T->ib))
 extern const struct ib_device_ops object_ops;
 int make_objects(struct adapter *a);
 void free_objects(struct adapter *a);
-void free_qps(struct adapter *a);
+void free_qps(struct adapter *a, struct ib_cq *cq);
 int add_qp(struct adapter *a, const struct qp_spec *spec);
 int del_qp(struct adapter *a, u32 qpn);
 
@@ -105,6 +105,7 @@ int del_qp(struct adapter *a, u32 qpn);
 struct task_struct *get_owner(u32 owner);
 int add_process(struct adapter *a, const struct process_spec *spec);
 void del_process(struct adapter *a, u32 owner);
+void use_process_objects(struct adapter *a, u32 owner, struct ib_pd **pd, struct ib_qp_init_attr *init);
 
 /* report.c */
 extern const struct ib_device_ops report_ops;

@@ -70,7 +70,7 @@ static const struct ib_device_ops context_ops = {
 /* Undoes as much of new_card as was done. The RDMA device must not be registered. */
 static void free_card(struct card *c)
 {
-	free_qps(&c->a);
+	free_qps(&c->a, NULL);
 	del_process(&c->a, 0);
 	remove_netdevs(c);
 	unplug(c);

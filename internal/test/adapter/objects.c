@@ -162,12 +162,15 @@ int add_qp(struct adapter *a, const struct qp_spec *spec)
 		.srq = spec->shares_srq ? a->srqs[RICH] : NULL,
 	};
 	struct ib_qp_attr to_init = { .qp_state = IB_QPS_INIT, .port_num = spec->port };
+	struct ib_pd *pd = a->pds[RICH];
 	struct ib_qp *qp;
 	int err;
 
 	if (xa_load(&a->qps, qp_key(spec)))
 		return -EEXIST;
-	qp = ib_create_qp(a->pds[RICH], &init);
+	if (spec->user && a->is_card)
+		use_process_objects(a, spec->user, &pd, &init);
+	qp = ib_create_qp(pd, &init);
 	if (IS_ERR(qp))
 		return PTR_ERR(qp);
 	/* This is the step at which auto mode binds a counter. */
@@ -231,20 +234,21 @@ int make_objects(struct adapter *a)
 	return err;
 }
 
-void free_qps(struct adapter *a)
+/* Destroys the QPs that use cq, or all if it is NULL. */
+void free_qps(struct adapter *a, struct ib_cq *cq)
 {
 	unsigned long key;
 	struct ib_qp *qp;
 
 	xa_for_each(&a->qps, key, qp)
-		ib_destroy_qp(qp);
-	xa_destroy(&a->qps);
+		if (!cq || qp->send_cq == cq)
+			ib_destroy_qp(xa_erase(&a->qps, key));
 }
 
 /* Frees as much as make_objects and add_qp have made. */
 void free_objects(struct adapter *a)
 {
-	free_qps(a);
+	free_qps(a, NULL);
 	for (int i = 0; i < PAIR; i++) {
 		if (a->srqs[i])
 			ib_destroy_srq(a->srqs[i]);

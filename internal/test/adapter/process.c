@@ -97,6 +97,28 @@ int add_process(struct adapter *a, const struct process_spec *spec)
 	return 0;
 }
 
+/* If the owner has a context with a PD and a CQ, gives a new QP those, as uverbs would. */
+void use_process_objects(struct adapter *a, u32 owner, struct ib_pd **pd, struct ib_qp_init_attr *init)
+{
+	struct ib_cq *cq = NULL;
+	struct object *o;
+
+	list_for_each_entry(o, &a->process_objects, node) {
+		if (o->owner != owner)
+			continue;
+		if (o->res->type == RDMA_RESTRACK_CTX) {
+			cq = NULL;
+		} else if (o->res->type == RDMA_RESTRACK_CQ) {
+			cq = &o->cq;
+		} else if (o->res->type == RDMA_RESTRACK_PD && cq) {
+			*pd = &o->pd;
+			init->send_cq = cq;
+			init->recv_cq = init->qp_type == IB_QPT_XRC_INI ? NULL : cq;
+			return;
+		}
+	}
+}
+
 /* Owner 0 stands for all. */
 void del_process(struct adapter *a, u32 owner)
 {
@@ -105,6 +127,8 @@ void del_process(struct adapter *a, u32 owner)
 	list_for_each_entry_safe(o, next, &a->process_objects, node) {
 		if (owner && o->owner != owner)
 			continue;
+		if (o->res->type == RDMA_RESTRACK_CQ)
+			free_qps(a, &o->cq);
 		rdma_restrack_del(o->res);
 		list_del(&o->node);
 		kfree(o);

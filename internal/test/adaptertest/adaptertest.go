@@ -161,7 +161,8 @@ type QPs struct {
 	Port uint32
 	// User makes the calling thread their owner, and lets auto mode bind them.
 	User bool
-	// PID, if above 1, is like User, with that process as the owner.
+	// PID, if above 1, is like User, with that process as the owner. If
+	// [Card.AddProcess] has given it a PD and a CQ, the QPs use those and go with them.
 	PID int
 }
 
