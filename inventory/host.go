@@ -48,7 +48,8 @@ type Config struct {
 	// chooses all. Concurrent calls on the Host call it concurrently.
 	Filter func(name string) bool
 
-	// Omit names the parts of a [Device] that Snapshot and Find leave unread.
+	// Omit names the parts of a [Device] that Snapshot and Find leave unread. Owners
+	// heeds [PartQPStates] alone.
 	Omit Part
 
 	// NetdevCounters makes Snapshot and Find fill in [Port.NetdevCounters], unless
@@ -69,7 +70,7 @@ type Config struct {
 	fake hook.System
 }
 
-// A Part is a set of things to read about a [Device], for [Config.Omit].
+// A Part is a set of things to read about a device, for [Config.Omit].
 type Part uint
 
 // The parts that can be omitted. A device's identity and the numbers of its
@@ -78,10 +79,11 @@ const (
 	PartCounters         Part = 1 << iota // Port.Counters and Device.Counters, and with them Port.Traffic and Port.QPCounters
 	PartStandardCounters                  // Port.StandardCounters: on hardware, a firmware query each
 	PartQPCounters                        // Port.QPCounters
-	PartResources                         // Device.Resources
+	PartResources                         // Device.Resources: the kernel counts under a lock that making an object needs too
 	PartNodes                             // Device.Nodes
 	PartLink                              // all else about a Port: its states, link layer, rate, width, speed, netdev and subnet
 	PartSysfs                             // all that comes from sysfs
+	PartQPStates                          // Owner.QPStates, without which Host.Owners seldom has to list the QPs
 
 	// partCard is the card's model, its node description and its PCIe link.
 	partCard Part = 1 << 31
@@ -106,6 +108,7 @@ type Host struct {
 
 	watchdog  watchdog.Watchdog[readKey]
 	refusals  refusals
+	qpMemos   qpMemos
 	placement atomic.Pointer[placement]
 
 	// lifetime ends when the Host is closed. It is nil in the zero Host.

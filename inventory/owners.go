@@ -78,7 +78,8 @@ type Owner struct {
 	PDs      int `json:"pds"`
 	CQs      int `json:"cqs"`
 	QPs      int `json:"qps"`
-	// QPStates splits QPs by state. It is nil without QPs.
+	// QPStates splits QPs by state. It is nil without QPs, and if [PartQPStates]
+	// is omitted.
 	QPStates map[rdmanl.QPState]int `json:"qp_states,omitzero"`
 	MRs      int                    `json:"mrs"`
 	// RegisteredBytes adds up the lengths of the MRs, stopping at the largest
@@ -102,16 +103,27 @@ func CompareOwners(a, b Owner) int {
 // Owners tells who holds the contexts, PDs, CQs, QPs and MRs of every device
 // that passes the filter. It needs no privilege, but sees only the processes
 // of the caller's PID namespace. Errors and ctx work as in [Host.Snapshot].
+//
+// It lists every QP, which on hardware is a firmware command each. If [PartQPStates]
+// is omitted, it counts QPs from their CQs instead, and lists them only where that does
+// not agree with the device's count or does not show whose they are. QPs that a process
+// makes in another's context, as after a fork, then go to that other process unless it has
+// made a PD, CQ or MR there too. docs/inventory.md has the details.
 func (h *Host) Owners(ctx context.Context) ([]DeviceOwners, error) {
 	listed, listErr := h.list(ctx, listOptions{})
 	defer listed.close()
 	if listFailed(listErr) {
 		return nil, listErr
 	}
+	h.qpMemos.keepOnly(listed.devices)
 	procs := procfs.NewReader(h.config.ProcRoot)
 	results := readDevices(ctx, h, jobOwners, listed.devices, func(step stepFunc, d listedDevice, _ func(DeviceOwners)) (DeviceOwners, error) {
 		t := tally{step: step, procs: procs, threadExists: h.system.threadExists}
-		t.countObjects(d.network.kernel, d.Index)
+		if h.config.Omit&PartQPStates == 0 {
+			t.countObjects(d.network.kernel, d.Index)
+		} else {
+			h.qpMemos.put(d.Index, t.countWithoutStates(d.network.kernel, d.Index, h.qpMemos.get(d.Index)))
+		}
 		found := DeviceOwners{Owners: t.owners(), ContextsInferred: t.contextsInferred}
 		found.OnlyQPsShort = t.shortQPs != nil && t.err == nil
 		if err := worse(t.err, t.shortQPs); err != nil {

@@ -48,6 +48,7 @@ type tally struct {
 	order  []*group // as first seen: contexts, PDs, then the rest
 	last   *group
 	pds    map[objectID]origin
+	cqs    cqReading // nil unless QPs may be counted from it
 
 	contextsInferred bool
 	// shortQPs is the error of a list of QPs that is incomplete, and err any other.
@@ -71,8 +72,28 @@ func (t *tally) countsOf(o origin) *Owner { return &t.groupOf(o).counts }
 
 // countObjects lists the objects of a device.
 func (t *tally) countObjects(k kernel, device uint32) {
-	t.groups, t.pds = make(map[origin]*group), make(map[objectID]origin)
 	k = k.withStep(t.step)
+	t.listAllButQPs(k, device)
+	t.listQPs(k, device)
+}
+
+// countWithoutStates is like countObjects, but lists the QPs only if it must. It returns
+// the memo for the next call.
+func (t *tally) countWithoutStates(k kernel, device uint32, memo qpMemo) qpMemo {
+	c := qpCounter{t, k.withStep(t.step), device, memo}
+	t.cqs = make(cqReading)
+	t.listAllButQPs(c.kernel, device)
+	c.count()
+	for _, g := range t.order {
+		g.counts.QPStates = nil
+	}
+	return c.memo
+}
+
+func originOfCQ(cq rdmanl.CQ) origin { return origin{cq.KernName, cq.PID, noObject, idOf(cq.CtxN)} }
+
+func (t *tally) listAllButQPs(k kernel, device uint32) {
+	t.groups, t.pds = make(map[origin]*group), make(map[objectID]origin)
 	err := forEach(k.ContextsSeq(rdmanl.ContextReq{DevIndex: device}), func(ctx rdmanl.Context) {
 		t.countsOf(origin{ctx.KernName, ctx.PID, noObject, objectID(ctx.ID)}).Contexts++
 	})
@@ -84,7 +105,10 @@ func (t *tally) countObjects(k kernel, device uint32) {
 		t.countsOf(o).PDs++
 	}))
 	t.keep(forEach(k.CQsSeq(rdmanl.CQReq{DevIndex: device}), func(cq rdmanl.CQ) {
-		t.countsOf(origin{cq.KernName, cq.PID, noObject, idOf(cq.CtxN)}).CQs++
+		t.countsOf(originOfCQ(cq)).CQs++
+		if t.cqs != nil {
+			t.cqs.add(cq)
+		}
 	}))
 	if t.contextsInferred {
 		t.inferContexts()
@@ -92,9 +116,13 @@ func (t *tally) countObjects(k kernel, device uint32) {
 	t.keep(forEach(k.MRsSeq(rdmanl.MRReq{DevIndex: device}), func(mr rdmanl.MR) {
 		t.countsOf(origin{mr.KernName, mr.PID, idOf(mr.PDN), noObject}).add(Owner{MRs: 1, RegisteredBytes: mr.Length})
 	}))
-	err = forEach(k.QPsSeq(rdmanl.QPReq{DevIndex: device, DriverDetails: true}), func(qp rdmanl.QP) {
+}
+
+func (t *tally) listQPs(k kernel, device uint32) {
+	err := forEach(k.QPsSeq(rdmanl.QPReq{DevIndex: device, DriverDetails: true}), func(qp rdmanl.QP) {
 		g := t.groupOf(origin{qp.KernName, qp.PID, idOf(qp.PDN), noObject})
-		g.counts.addQPs(rdmanl.QPState(qp.State), 1)
+		g.counts.QPs++
+		g.counts.addState(rdmanl.QPState(qp.State), 1)
 		if t.onQP != nil {
 			t.onQP(qp, g)
 		}
@@ -131,23 +159,23 @@ func forEach[T any](list iter.Seq2[T, error], count func(T)) error {
 	return nil
 }
 
-func (o *Owner) addQPs(state rdmanl.QPState, n int) {
+func (o *Owner) addState(state rdmanl.QPState, n int) {
 	if o.QPStates == nil {
 		o.QPStates = make(map[rdmanl.QPState]int)
 	}
 	o.QPStates[state] += n
-	o.QPs += n
 }
 
 func (o *Owner) add(more Owner) {
 	o.Contexts += more.Contexts
 	o.PDs += more.PDs
 	o.CQs += more.CQs
+	o.QPs += more.QPs
 	o.MRs += more.MRs
 	// The sum must not wrap: one implicit on-demand MR covers the whole address space.
 	o.RegisteredBytes += min(more.RegisteredBytes, ^o.RegisteredBytes)
 	for state, n := range more.QPStates {
-		o.addQPs(state, n)
+		o.addState(state, n)
 	}
 }
 

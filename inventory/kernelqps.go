@@ -1,0 +1,139 @@
+package inventory
+
+import (
+	"maps"
+	"sync"
+)
+
+// The kernel's CQs do not show whose its QPs are. rdma_create_qp makes a QP in the name of
+// rdma_cm, on a CQ of another module or from ib_core's pool. Nor do they show how many there
+// are: mlx5 has a hidden QP behind each QP 1, and an SRQ with a CQ. So the kernel's QPs are
+// taken from an earlier list, for as long as its PDs and CQs stay as they were.
+
+// coreModule owns QP 0 and QP 1.
+const coreModule = "ib_core"
+
+// moduleQPs counts the kernel's QPs by module.
+type moduleQPs map[string]int
+
+func (m moduleQPs) total() (sum uint64) {
+	for _, n := range m {
+		sum += uint64(n)
+	}
+	return sum
+}
+
+// kernelObjects are the kernel's PDs on a device, and those of its CQs that have users.
+type kernelObjects struct {
+	pds map[objectID]string // to the module
+	cqs cqReading
+}
+
+func (t *tally) kernelObjects(cqs cqReading) kernelObjects {
+	o := kernelObjects{make(map[objectID]string), make(cqReading)}
+	for id, pd := range t.pds {
+		if pd.module != "" {
+			o.pds[id] = pd.module
+		}
+	}
+	for id, cq := range cqs {
+		if cq.origin.module != "" {
+			o.cqs[id] = cq
+		}
+	}
+	return o
+}
+
+func (o kernelObjects) equal(other kernelObjects) bool {
+	return maps.Equal(o.pds, other.pds) && maps.Equal(o.cqs, other.cqs)
+}
+
+func (o kernelObjects) users() (sum uint64) {
+	for _, cq := range o.cqs {
+		sum += cq.users
+	}
+	return sum
+}
+
+// onlyOfCore reports whether ib_core owns them all. No other module then has a QP, since
+// that would need a PD.
+func (o kernelObjects) onlyOfCore() bool {
+	for _, module := range o.pds {
+		if module != coreModule {
+			return false
+		}
+	}
+	for _, cq := range o.cqs {
+		if cq.origin.module != coreModule {
+			return false
+		}
+	}
+	return true
+}
+
+// A qpMemo is what earlier calls have learnt about the QPs of a device. Its maps are never
+// changed.
+type qpMemo struct {
+	// listed is nil, or what a list showed while the kernel had objects.
+	listed  moduleQPs
+	objects kernelObjects
+	// mismatch is true if the CQs and the device's count differed when last seen at rest.
+	mismatch bool
+	// fewerCQs is true if the last list had a QP that may have fewer than two CQs.
+	fewerCQs bool
+}
+
+// kernelQPs returns the QPs that go with the kernel's objects, or nil if they are not known.
+func (m *qpMemo) kernelQPs(now kernelObjects) moduleQPs {
+	switch users := now.users(); {
+	case m.listed != nil && m.objects.equal(now):
+		return m.listed
+	case users == 0:
+		return moduleQPs{}
+	case now.onlyOfCore() && users%usersPerQP == 0:
+		return moduleQPs{coreModule: int(users / usersPerQP)}
+	}
+	return nil
+}
+
+// remember keeps a list's counts, unless some of the QPs could go without a change in objects.
+func (m *qpMemo) remember(objects kernelObjects, listed moduleQPs) {
+	m.listed, m.objects = nil, kernelObjects{}
+	if objects.users() >= usersPerQP*listed.total() {
+		m.listed, m.objects = listed, objects
+	}
+}
+
+// qpMemos holds a Host's memos by device index. The zero value is ready for use.
+type qpMemos struct {
+	mu    sync.Mutex
+	memos map[uint32]qpMemo
+}
+
+func (m *qpMemos) get(device uint32) qpMemo {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.memos[device]
+}
+
+func (m *qpMemos) put(device uint32, memo qpMemo) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.memos == nil {
+		m.memos = make(map[uint32]qpMemo)
+	}
+	m.memos[device] = memo
+}
+
+// keepOnly forgets the devices that are gone.
+func (m *qpMemos) keepOnly(devices []listedDevice) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	kept := make(map[uint32]qpMemo, len(m.memos))
+	for _, d := range devices {
+		if memo, ok := m.memos[d.Index]; ok {
+			kept[d.Index] = memo
+		}
+	}
+	m.memos = kept
+}
