@@ -186,6 +186,9 @@ func (s *session) owners() {
 	test.Equal(s, "QPs in the totals", s.look("totals", s.config()).Devices[0].Resources["qp"].Used, 1000)
 	s.note("totals", test.Must(s.conn.Resources(rdmanl.ResourcesReq{DevIndex: s.a.Index}))(s))
 
+	cqs := test.Must(s.conn.CQs(rdmanl.CQReq{DevIndex: s.a.Index}))(s)
+	test.Equal(s, "users of the CQs", []uint64{cqs[0].Users, cqs[1].Users}, []uint64{2000, 0})
+
 	qps := test.Must(s.conn.QPs(rdmanl.QPReq{DevIndex: s.a.Index, PortIndex: 1}))(s)
 	test.Equal(s, "QPs", len(qps), 1000)
 	test.Equal(s, "one QP", test.Must(s.conn.QP(rdmanl.QPReq{DevIndex: s.a.Index, PortIndex: 1, LQPN: qps[5].QPN}))(s), qps[5])

@@ -48,11 +48,11 @@
 // Resources, and a port's GIDs before [Device.SetGIDs], whether a Conn or a Host asks.
 //
 // In results, the fields that a snapshot lacks are zero or nil: capability flags, keys,
-// sequence numbers, sizes and users of CQs and PDs, and the ABI and driver of a uverbs node.
+// sequence numbers, sizes of CQs, users of PDs, and the ABI and driver of a uverbs node.
 // The objects that Resources counts have no known owner. Every QP is an RC QP, in state
 // RTS unless [Device.AddOwner] says otherwise. Counters are listed by name, and a new link
 // has no objects, standard counters or umad node. A CM ID has only its ID and the first
-// port, so no QP has a peer.
+// port, so no QP has a peer. QPs use their owner's first CQ, if it has one.
 //
 // # Systems
 //

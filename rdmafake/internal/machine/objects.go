@@ -43,6 +43,15 @@ type Run struct {
 	Length  uint64         // of an MR
 }
 
+// CQUsers returns the users of a CQ of the run. All of a holding's QPs send and receive
+// through its first CQ.
+func (r *Run) CQUsers(id uint32) uint64 {
+	if r.Holding == nil || id != r.First {
+		return 0
+	}
+	return 2 * uint64(r.Holding.Owner.QPs)
+}
+
 // A Holding is what one call of AddOwner has made.
 type Holding struct {
 	Owner inventory.Owner

@@ -105,6 +105,8 @@ func (k kind) attrs(d *machine.Device, id uint32, run *machine.Run) ([]wire.Attr
 			wire.U32(nldev.AttrResRQPN, 0), wire.U32(nldev.AttrResRQPSN, 0), wire.U8(nldev.AttrResPathMigState, uint8(rdmanl.MigStateMigrated)))
 	case cmIDs:
 		attrs = append(attrs, wire.U32(nldev.AttrPortIndex, run.Port))
+	case cqs:
+		attrs = append(attrs, wire.U64(nldev.AttrResUseCount, run.CQUsers(id)))
 	case mrs:
 		attrs = append(attrs, wire.U64(nldev.AttrResMRLen, run.Length))
 	}
