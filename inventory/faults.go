@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -21,6 +22,7 @@ import (
 type FaultTally struct {
 	mu      sync.Mutex
 	latest  time.Time
+	length  int // of the last result, which the next most likely has too
 	tallies map[faultSource]*counters.Tally
 }
 
@@ -60,7 +62,7 @@ func (t *FaultTally) Add(s *Snapshot) []FaultTotal {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	var totals []FaultTotal
+	totals := slices.Grow([]FaultTotal(nil), t.length)
 	kept := make(map[faultSource]*counters.Tally, len(t.tallies))
 	add := func(d Device, source faultSource, r counters.Reading) {
 		tally := t.tallies[source]
@@ -94,6 +96,9 @@ func (t *FaultTally) Add(s *Snapshot) []FaultTotal {
 	}
 	if t.tallies == nil || s.Time.After(t.latest) {
 		t.tallies, t.latest = kept, s.Time
+	}
+	if t.length = len(totals); t.length == 0 {
+		return nil
 	}
 	return totals
 }

@@ -104,7 +104,7 @@ func withoutIncluded(c Change, rises map[string]uint64) *uint64 {
 
 // compare returns the changes without their Faults.
 func compare(before Reading, after []Counter) []Change {
-	var changes []Change
+	changes := make([]Change, 0, len(after))
 	var sawReset bool
 	for _, c := range after {
 		earlier := before.Hardware
@@ -117,6 +117,9 @@ func compare(before Reading, after []Counter) []Change {
 			// The fall of a counter of unknown kind shows nothing: it may be a gauge.
 			sawReset = sawReset || change.Outcome == Reset && c.Kind != Unknown
 		}
+	}
+	if len(changes) == 0 {
+		return nil
 	}
 	// Whatever reset one counter may well have reset those that seem to have wrapped.
 	for i, c := range changes {
