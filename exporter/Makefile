@@ -48,9 +48,9 @@ test-unit: tools
 	@# verify accepts these. The unit's comments say what each would break.
 	! grep -E '^(PrivateNetwork|ProtectProc|PrivatePIDs|RestartPreventExitStatus)=' $(EXPORTER)-all.service
 
-# TestManual needs the checkout, which a guest does not have.
+# TestManual needs the checkout, which a guest does not have. test-oldest has cgroup v1.
 test-guest: tools
-	$(GUEST_TEST) -tags integration,adapter -skip TestManual \
+	$(GUEST_TEST) -tags integration,adapter -skip 'TestManual|CgroupV1' \
 		-exec '$(GUEST) -module $(ROOT)/internal/test/adapter -load $(MODULES) -with ip,$(call debian,prometheus),$(PROMTOOL)' $(STRICT)
 
 # These unload ib_core, which the test adapter would prevent.
@@ -58,14 +58,14 @@ MODULE_TESTS := TestLoadsNoModule|TestDriversAreReloaded
 
 test-oldest: tools
 	for kernel in 5.10 6.1; do \
-		$(GUEST_TEST) -tags integration,bare -run 'TestLifeOfADevice|TestOwnerLimit|$(MODULE_TESTS)' -exec "$(GUEST) -kernel $$kernel" $(STRICT); done
+		$(GUEST_TEST) -tags integration,bare -run 'TestLifeOfADevice|TestOwnerLimit|CgroupV1|$(MODULE_TESTS)' -exec "$(GUEST) -kernel $$kernel" $(STRICT); done
 
 test-bare: tools
 	$(GUEST_TEST) -tags integration,bare -run 'TestBare|TestServesOnAnyKernel' -exec '$(GUEST) -load none' $(STRICT)
 	$(GUEST_TEST) -tags integration,bare -run '$(MODULE_TESTS)' -exec '$(GUEST)' $(STRICT)
 
 soak: tools
-	$(GUEST_TEST) -tags integration -run TestScrapesDuringHotPlug -v -timeout 60m -exec '$(GUEST) -env RDMANL_SOAK=1'
+	$(GUEST_TEST) -tags integration -run 'TestScrapesDuringHotPlug|TestLivesInASmallCgroup' -v -timeout 60m -exec '$(GUEST) -env RDMANL_SOAK=1'
 
 bench: tools
-	$(GUEST_TEST) -tags integration -run '^$$' -bench . -benchtime 21x -exec '$(GUEST) -parallel-cpus -with $(call debian,prometheus-node-exporter)'
+	$(GUEST_TEST) -tags integration -run '^$$' -bench . -benchtime 21x -timeout 0 -exec '$(GUEST) -parallel-cpus -memory 6144 -timeout 60m -with $(call debian,prometheus-node-exporter)'

@@ -32,12 +32,14 @@ type Config struct {
 	Inventory inventory.Config
 
 	// Owners adds the QPs, MRs and registered bytes of each command, container
-	// and Slurm job. Every collection then lists all objects of all devices. Only
-	// processes in the caller's PID namespace can be named.
+	// and Slurm job. Every collection then lists the objects of all devices, but
+	// counts QPs as [inventory.Host.Owners] does without [inventory.PartQPStates].
+	// Only processes in the caller's PID namespace can be named.
 	Owners bool
 	// QPStates adds the number of each owner's QPs in each state, and ranks owners
-	// by their QPs in the error state first. It implies Owners, and asks the kernel
-	// nothing more.
+	// by their QPs in the error state first. It implies Owners. Every collection
+	// then lists all QPs, which on hardware is a firmware command each. It overrides
+	// [inventory.PartQPStates] in Inventory.Omit.
 	QPStates bool
 	// OwnerLimit is how many owners of each device get series of their own. The
 	// rest share one row. Zero means DefaultOwnerLimit.
@@ -85,6 +87,10 @@ func NewCollector(config *Config) (*Collector, error) {
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	config.Owners = config.Owners || config.QPStates
 	config.Inventory.Omit |= inventory.PartNodes // no metric shows them
+	config.Inventory.Omit |= inventory.PartQPStates
+	if config.QPStates {
+		config.Inventory.Omit &^= inventory.PartQPStates
+	}
 
 	var err error
 	if c.host, err = openHost(config.Inventory); err != nil {

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"os"
 	"slices"
 	"testing"
 
@@ -72,4 +73,46 @@ func TestCardThatCannotQueryQPs(t *testing.T) {
 	got.want(t, 5, "rdma_resource_used", "resource=qp")
 	got.want(t, 0, "rdma_device_scrape_success", "collector=owners")
 	got.want(t, 1, "rdma_device_scrape_error", "collector=owners", "reason=incomplete")
+}
+
+func TestCardQPsFromCQs(t *testing.T) {
+	card := adaptertest.NewCard(t, adaptertest.Mana)
+	card.AddProcess(t, adaptertest.Process{PDs: 1, CQs: 1})
+	card.AddQPs(t, adaptertest.QPs{First: 5000, Count: 5, Stride: 1, Port: 1, PID: os.Getpid()})
+	got := startExporter(t, "--collector.owners").scrape(t)
+	got.want(t, 5, "rdma_owner_queue_pairs", "kind=process")
+	got.want(t, 1, "rdma_device_scrape_success", "collector=owners")
+}
+
+// docs/exporter.md has these numbers.
+func TestCardQueriesOfAScrape(t *testing.T) {
+	const qps = 1000
+	card := adaptertest.NewCard(t, adaptertest.MLX5RoCE)
+	card.AddProcess(t, adaptertest.Process{PDs: 1, CQs: 1})
+	card.AddQPs(t, adaptertest.QPs{First: 5000, Count: qps, Stride: 1, Port: 1, PID: os.Getpid()})
+	for _, c := range []struct {
+		flag        string
+		standard    int
+		least, most int // queries of QPs
+	}{
+		{"--no-collector.owners", 21, 0, 0},
+		{"--no-collector.standard-counters", 0, 0, 0},
+		{"--collector.owners", 21, 0, 0},
+		// The QP that does not fit into a message can be queried again for the next, and a
+		// list whose last message may be full takes a second pass.
+		{"--collector.qp-states", 21, qps, qps * 21 / 10},
+	} {
+		s := startExporter(t, c.flag)
+		card.TakeQueries(t)
+		got := s.scrape(t)
+		q := card.TakeQueries(t)
+		t.Logf("%s: %+v", c.flag, q)
+		test.Equal(t, c.flag+": queries of the port and its counters", []int{q.Port, q.HWCounters, q.StandardCounters}, []int{2, 1, c.standard})
+		if q.QP < c.least || q.QP > c.most {
+			t.Errorf("%s: %d queries of QPs, want %d to %d", c.flag, q.QP, c.least, c.most)
+		}
+		if c.flag == "--collector.owners" {
+			got.want(t, qps, "rdma_owner_queue_pairs", "kind=process")
+		}
+	}
 }

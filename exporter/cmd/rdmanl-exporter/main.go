@@ -31,11 +31,6 @@ func main() {
 	if info, ok := debug.ReadBuildInfo(); ok && version.Version == "" {
 		version.Version = info.Main.Version
 	}
-	// The heap is small, so at the default GOGC one scrape of many devices runs
-	// the garbage collector several times. A higher value trades memory for that.
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(250)
-	}
 	o, err := parseOptions(os.Args[1:])
 	if err != nil {
 		fmt.Fprintf(os.Stderr, "%s: %v (see --help)\n", programName, err)
@@ -54,6 +49,7 @@ func serve(o *options, logger *slog.Logger) error {
 	defer stop()
 
 	logger.Info("Starting "+programName, "version", version.Version)
+	tuneGC(logger)
 	if err := web.Validate(*o.web.WebConfigFile); err != nil {
 		return fmt.Errorf("--web.config.file: %w", err)
 	}

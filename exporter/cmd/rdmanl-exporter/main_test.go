@@ -101,6 +101,7 @@ func TestDefaultsAndOmissions(t *testing.T) {
 	}
 	for arg, want := range map[string]inventory.Part{
 		"--no-collector.standard-counters": inventory.PartStandardCounters,
+		"--no-collector.resources":         inventory.PartResources,
 		"--no-collector.qp-counters":       inventory.PartQPCounters,
 	} {
 		o, err := parseOptions([]string{arg})
@@ -157,7 +158,7 @@ func slowHandler(t *testing.T, slots int) *scrapeHandler {
 		rdma:    collector.WithContext,
 		timeout: 7 * time.Second,
 		slots:   make(chan struct{}, slots),
-		logger:  slog.New(slog.DiscardHandler),
+		encoder: newEncoder(slog.New(slog.DiscardHandler)),
 	}
 }
 
@@ -212,6 +213,42 @@ func TestConcurrentScrapesAreBounded(t *testing.T) {
 		}
 		wg.Wait()
 	})
+}
+
+// A stuckClient reads nothing until its channel is closed.
+type stuckClient struct {
+	http.ResponseWriter
+	reads chan struct{}
+}
+
+func (c stuckClient) Write(p []byte) (int, error) {
+	<-c.reads
+	return len(p), nil
+}
+
+// Scrapes take turns to encode, so neither reading nor sending may be part of a turn.
+func TestScrapesDoNotWaitForEachOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h, stuck := slowHandler(t, 3), stuckClient{httptest.NewRecorder(), make(chan struct{})}
+		var wg sync.WaitGroup
+		wg.Go(func() {
+			h.ServeHTTP(stuck, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/metrics", nil))
+		})
+		time.Sleep(h.timeout + time.Second)
+		wg.Go(func() { call(t.Context(), h, "100") })
+		synctest.Wait()
+		start := time.Now()
+		test.Contains(t, call(t.Context(), h, "2.5").Body.String(), "\nrdma_devices 2\n")
+		test.Equal(t, "time", time.Since(start), 2*time.Second)
+		close(stuck.reads)
+		wg.Wait()
+	})
+}
+
+func TestGoMemoryLimit(t *testing.T) {
+	for cgroup, want := range map[uint64]int64{8 << 20: 2 << 20, 32 << 20: 19 << 20, 64 << 20: 48 << 20, math.MaxUint64: math.MaxInt64 - math.MaxInt64/4} {
+		test.Equal(t, fmt.Sprint("the limit in a cgroup of ", cgroup), goMemoryLimit(cgroup), want)
+	}
 }
 
 type deadlineRecorder struct {

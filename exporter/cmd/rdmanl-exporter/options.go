@@ -27,6 +27,7 @@ type options struct {
 	include, exclude []string
 	standardCounters bool
 	qpCounters       bool
+	resources        bool
 
 	web           *web.FlagConfig
 	metricsPath   string
@@ -53,13 +54,15 @@ func (o *options) flags() *kingpin.Application {
 	app.Flag("path.procfs", "Where procfs is mounted.").PlaceHolder("/proc").StringVar(&c.Inventory.ProcRoot)
 
 	app.Flag("collector.owners", "Report QPs, MRs and registered bytes per command, container and job (default: off).").BoolVar(&c.Owners)
-	app.Flag("collector.qp-states", "Count each owner's QPs by state. Implies --collector.owners (default: off).").BoolVar(&c.QPStates)
+	app.Flag("collector.qp-states", "Count each owner's QPs by state, which asks the driver about every QP. Implies --collector.owners (default: off).").BoolVar(&c.QPStates)
 	numberFlag(app, "collector.owners.limit", "How many owners of each device get series of their own. The rest share one row.",
 		&c.OwnerLimit, exporter.DefaultOwnerLimit, parseLimit)
 	app.Flag("collector.standard-counters", "Read the InfiniBand port counters from sysfs (default: on).").
 		Default("true").BoolVar(&o.standardCounters)
 	app.Flag("collector.qp-counters", "Report the counter sets that QPs are bound to (default: on).").
 		Default("true").BoolVar(&o.qpCounters)
+	app.Flag("collector.resources", "Report how many QPs, MRs and other objects each device has. "+
+		"While the kernel counts them, no program can make or destroy one (default: on).").Default("true").BoolVar(&o.resources)
 	app.Flag("collector.netdev-counters", "Report the ethtool counters of each RoCE port's interface: pauses, discards, ECN and FEC (default: off).").
 		BoolVar(&c.Inventory.NetdevCounters)
 	numberFlag(app, "collector.timeout", "Time limit for a scrape whose client states none. Prometheus states its own.",
@@ -119,6 +122,9 @@ func parseOptions(args []string) (*options, error) {
 	}
 	if !o.qpCounters {
 		c.Inventory.Omit |= inventory.PartQPCounters
+	}
+	if !o.resources {
+		c.Inventory.Omit |= inventory.PartResources
 	}
 	return o, nil
 }

@@ -3,13 +3,11 @@ package main
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"net/http"
 	"strconv"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 )
 
 const (
@@ -24,10 +22,9 @@ const (
 // A scrapeHandler answers requests for the metrics.
 type scrapeHandler struct {
 	rdma    func(context.Context) prometheus.Collector
-	others  []prometheus.Collector
+	encoder *encoder
 	timeout time.Duration // for a client that states none
 	slots   chan struct{} // holds a token for each scrape in progress
-	logger  *slog.Logger
 }
 
 func (h *scrapeHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -48,13 +45,10 @@ func (h *scrapeHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// A client that stops reading must not keep its slot.
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(budget).Add(sendTime))
 
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(h.rdma(ctx))
-	registry.MustRegister(h.others...)
-	promhttp.HandlerFor(registry, promhttp.HandlerOpts{
-		ErrorHandling: promhttp.ContinueOnError,
-		ErrorLog:      scrapeLog{r.Context(), h.logger},
-	}).ServeHTTP(w, r)
+	series := collect(h.rdma(ctx))
+	if r.Context().Err() == nil {
+		_, _ = w.Write(h.encoder.encode(w, r, series)) // It fails only if the client has gone.
+	}
 }
 
 // readingTime returns how much of a client's timeout can go to reading devices.
@@ -70,17 +64,4 @@ func readingTime(header string, fallback time.Duration) (time.Duration, error) {
 	}
 	timeout := time.Duration(min(seconds, longestTimeout.Seconds()) * float64(time.Second))
 	return timeout - min(max(500*time.Millisecond, timeout/10), timeout/2), nil
-}
-
-// A scrapeLog logs promhttp's errors. It drops them once the client has hung up,
-// because every remaining metric then fails to send.
-type scrapeLog struct {
-	request context.Context
-	logger  *slog.Logger
-}
-
-func (l scrapeLog) Println(v ...any) {
-	if l.request.Err() == nil {
-		l.logger.Error("Scrape failed", "err", fmt.Sprint(v...))
-	}
 }

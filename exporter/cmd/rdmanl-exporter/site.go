@@ -19,18 +19,18 @@ import (
 func newSite(o *options, collector *exporter.Collector, logger *slog.Logger) (http.Handler, error) {
 	scrapes := &scrapeHandler{
 		rdma:    collector.WithContext,
-		others:  []prometheus.Collector{versioncollector.NewCollector("rdma_exporter")},
 		timeout: o.collector.Timeout,
 		slots:   make(chan struct{}, o.maxRequests),
-		logger:  logger,
 	}
+	others := []prometheus.Collector{versioncollector.NewCollector("rdma_exporter")}
 	var metrics http.Handler = scrapes
 	if !o.noSelfMetrics {
 		self := prometheus.NewRegistry()
 		self.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 		metrics = promhttp.InstrumentMetricHandler(self, scrapes)
-		scrapes.others = append(scrapes.others, self)
+		others = append(others, self)
 	}
+	scrapes.encoder = newEncoder(logger, others...)
 
 	landing, err := web.NewLandingPage(web.LandingConfig{
 		Name:        programName,

@@ -1,0 +1,145 @@
+//go:build linux && integration
+
+package main
+
+import (
+	"fmt"
+	"log"
+	"math"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+
+	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
+	"github.com/rdmanl/rdmanl/rdmatest"
+)
+
+const (
+	cgroupRoot = "/sys/fs/cgroup"
+	// With inCgroup in its environment, the test binary joins that cgroup and becomes the
+	// exporter. With asContainer too, it first makes the cgroup the root of all that it sees.
+	inCgroup    = "RDMANL_TEST_CGROUP"
+	asContainer = "RDMANL_TEST_CONTAINER"
+	// ballast names a file of touchedPages bytes to write after joining the cgroup. It stands for
+	// the executable's pages that scrapes touch. A host would charge them to the cgroup, but a
+	// guest has all its files in memory already.
+	ballast      = "RDMANL_TEST_BALLAST"
+	touchedPages = 5 << 20
+)
+
+func init() {
+	if dir := os.Getenv(inCgroup); dir != "" {
+		log.Fatal(execInCgroup(dir))
+	}
+}
+
+func execInCgroup(dir string) error {
+	path, err := exec.LookPath(programName)
+	steps := []func() error{func() error { return os.WriteFile(dir+"/cgroup.procs", []byte("0"), 0) }}
+	if file := os.Getenv(ballast); file != "" {
+		steps = append(steps, func() error { return os.WriteFile(file, make([]byte, touchedPages), 0o600) })
+	}
+	if os.Getenv(asContainer) != "" {
+		steps = append(steps,
+			func() error { return syscall.Unshare(syscall.CLONE_NEWCGROUP | syscall.CLONE_NEWNS) },
+			func() error { return syscall.Mount("", "/", "", syscall.MS_REC|syscall.MS_PRIVATE, "") },
+			func() error { return syscall.Unmount(cgroupRoot, 0) },
+			func() error { return syscall.Mount("cgroup2", cgroupRoot, "cgroup2", 0, "") })
+	}
+	for _, step := range steps {
+		if err == nil {
+			err = step()
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return syscall.Exec(path, os.Args, os.Environ())
+}
+
+func startInCgroup(t *testing.T, dir string, env ...string) *server {
+	cmd := exec.Command(test.Must(os.Executable())(t), "--device.timeout=2m")
+	cmd.Env = append(env, inCgroup+"="+dir, "PATH="+os.Getenv("PATH"))
+	return startServer(t, cmd)
+}
+
+// newCgroup makes a cgroup below parent, until the end of the test.
+func newCgroup(t *testing.T, parent string) string {
+	dir := test.Must(os.MkdirTemp(parent, "exporter"))(t)
+	t.Cleanup(func() { test.Eventually(t, dir+" is empty", func() bool { return os.Remove(dir) == nil }) })
+	return dir
+}
+
+// limitedCgroup makes a cgroup of version 2 that has a memory limit.
+func limitedCgroup(t *testing.T, bytes int) string {
+	guest.Require(t)
+	writeFile(t, cgroupRoot, "cgroup.subtree_control", []byte("+memory"))
+	dir := newCgroup(t, cgroupRoot)
+	writeFile(t, dir, "memory.max", fmt.Append(nil, bytes))
+	return dir
+}
+
+// In a cgroup of testLimit, the Go runtime gets three quarters.
+const (
+	testLimit   = 100 << 20
+	testGoLimit = 75 << 20
+)
+
+func (s *server) wantGC(t *testing.T, limit, percent float64) {
+	t.Helper()
+	got := s.scrape(t)
+	got.want(t, limit, "go_gc_gomemlimit_bytes")
+	got.want(t, percent, "go_gc_gogc_percent")
+}
+
+func TestMemoryLimitOfCgroupV2(t *testing.T) {
+	dir := limitedCgroup(t, testLimit)
+	startInCgroup(t, newCgroup(t, dir)).wantGC(t, testGoLimit, 250)
+	startInCgroup(t, dir, asContainer+"=1", "GOGC=70").wantGC(t, testGoLimit, 70)
+	startInCgroup(t, dir, "GOMEMLIMIT=90MiB").wantGC(t, 90<<20, 250)
+	startExporter(t).wantGC(t, math.MaxInt64, 250)
+}
+
+// A controller serves one version at a time, and Debian's later kernels have memory in version 2
+// alone. So the Makefile runs this on the oldest kernels.
+func TestMemoryLimitOfCgroupV1(t *testing.T) {
+	guest.Require(t)
+	root := t.TempDir()
+	test.Check(t, syscall.Mount("cgroup", root, "cgroup", 0, "memory"))
+	t.Cleanup(func() { test.Check(t, syscall.Unmount(root, 0)) })
+	parent := newCgroup(t, root)
+	writeFile(t, parent, "memory.use_hierarchy", []byte("1"))
+	writeFile(t, parent, "memory.limit_in_bytes", fmt.Append(nil, testLimit))
+	startInCgroup(t, newCgroup(t, parent)).wantGC(t, testGoLimit, 250)
+}
+
+func TestLivesInASmallCgroup(t *testing.T) {
+	sizes := []struct{ devices, limit int }{{64, 32e6}, {256, 64e6}}[:test.Scale(1, 2)]
+	const clients = 4
+	devices := 0
+	for _, size := range sizes {
+		rdmatest.NewDevices(t, rdmatest.RXE, size.devices-devices)
+		devices = size.devices
+		dir := limitedCgroup(t, size.limit)
+		s := startInCgroup(t, dir, ballast+"="+filepath.Join(t.TempDir(), "ballast"))
+		var wg sync.WaitGroup
+		for client := range clients {
+			wg.Go(func() {
+				t.Run(fmt.Sprint(devices, " devices, client ", client), func(t *testing.T) {
+					for range test.Scale(2, 5) {
+						test.Equal(t, "ports", strings.Count(s.text(t, longTimeout), "\nrdma_port_state{"), devices)
+					}
+				})
+			})
+		}
+		wg.Wait()
+		test.Contains(t, string(test.Must(os.ReadFile(filepath.Join(dir, "memory.events")))(t)), "\noom 0\n")
+		t.Logf("%d devices: the cgroup peaked at %s", devices, test.Must(os.ReadFile(filepath.Join(dir, "memory.peak")))(t))
+		s.stop(t)
+	}
+}
