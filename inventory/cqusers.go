@@ -183,7 +183,7 @@ func (c *qpCounter) agreesWithDevice(kernelQPs moduleQPs) bool {
 		}
 		users.widen(next)
 		agree, atRest := compare()
-		if c.memo.mismatch && !(agree && atRest) {
+		if c.memo.mismatch && (!agree || !atRest) {
 			return false
 		}
 		if agree {

@@ -11,8 +11,8 @@ import (
 )
 
 // reserve is the least that is left for what a cgroup is charged and Go's memory limit does not
-// bound: the 5 MB of the executable that scrapes touch, the kernel's memory, the unused parts
-// of huge pages, and what the heap gains during a collection.
+// bound: the 5 MB of the executable that scrapes touch, the kernel's memory, and what
+// the heap gains during a collection.
 const reserve = 13 << 20
 
 // tuneGC sets what the user has not set with GOGC and GOMEMLIMIT.
@@ -27,6 +27,7 @@ func tuneGC(logger *slog.Logger) {
 	}
 	switch cgroup, err := memlimit.FromCgroup(); {
 	case err == nil:
+		disableHugePages()
 		debug.SetMemoryLimit(goMemoryLimit(cgroup))
 		logger.Info("Keeping within the cgroup's memory limit", "bytes", cgroup, "GOMEMLIMIT", goMemoryLimit(cgroup))
 	case !errors.Is(err, memlimit.ErrNoLimit):

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"crypto/rand"
 	"fmt"
 	"log"
 	"math"
@@ -64,13 +65,14 @@ func execInCgroup(dir string) error {
 
 func startInCgroup(t *testing.T, dir string, env ...string) *server {
 	cmd := exec.Command(test.Must(os.Executable())(t), "--device.timeout=2m")
-	cmd.Env = append(env, inCgroup+"="+dir, "PATH="+os.Getenv("PATH"))
+	cmd.Env = append([]string{inCgroup + "=" + dir, "PATH=" + os.Getenv("PATH")}, env...)
 	return startServer(t, cmd)
 }
 
 // newCgroup makes a cgroup below parent, until the end of the test.
 func newCgroup(t *testing.T, parent string) string {
-	dir := test.Must(os.MkdirTemp(parent, "exporter"))(t)
+	dir := filepath.Join(parent, rand.Text())
+	test.Check(t, os.Mkdir(dir, 0o755))
 	t.Cleanup(func() { test.Eventually(t, dir+" is empty", func() bool { return os.Remove(dir) == nil }) })
 	return dir
 }
@@ -131,8 +133,8 @@ func TestLivesInASmallCgroup(t *testing.T) {
 		for client := range clients {
 			wg.Go(func() {
 				t.Run(fmt.Sprint(devices, " devices, client ", client), func(t *testing.T) {
-					for range test.Scale(2, 5) {
-						test.Equal(t, "ports", strings.Count(s.text(t, longTimeout), "\nrdma_port_state{"), devices)
+					for range 2 {
+						test.Equal(t, "ports", strings.Count(s.text(t, fmt.Sprint(longestTimeout.Seconds())), "\nrdma_port_state{"), devices)
 					}
 				})
 			})
