@@ -43,6 +43,9 @@ type Exchange struct {
 	pool   *Pool
 	socket *socket // nil once it has been given back, or left to an abandoned step
 	answer Answer
+	// cannotBlock is set once a read can only take what is queued. Such a read
+	// needs no goroutine of its own.
+	cannotBlock bool
 
 	unread  []byte
 	payload []byte
@@ -92,15 +95,7 @@ func (p *Pool) socketFor(ctx context.Context, variant int) (*socket, error) {
 // replies bear another command's type.
 func (e *Exchange) Next() bool {
 	for !e.ended {
-		if len(e.unread) == 0 {
-			if err := e.read(); err != nil {
-				e.end(err)
-				break
-			}
-		}
-		m, rest, err := cutMessage(e.unread)
-		e.unread = rest
-		switch {
+		switch m, err := e.nextMessage(); {
 		case err != nil:
 			e.end(err)
 		case m.seq != e.socket.seq: // It answers an earlier request.
@@ -120,12 +115,25 @@ func (e *Exchange) Next() bool {
 	return false
 }
 
+// nextMessage returns the next message on the socket, whatever it answers.
+func (e *Exchange) nextMessage() (m message, err error) {
+	if len(e.unread) == 0 {
+		if err := e.read(); err != nil {
+			return message{}, err
+		}
+	}
+	m, e.unread, err = cutMessage(e.unread)
+	return m, err
+}
+
+var errNoData = fmt.Errorf("%w: success with no data", ErrMalformed)
+
 // finish ends the exchange with an NLMSG_ERROR or NLMSG_DONE.
 func (e *Exchange) finish(m message) {
 	err := m.status()
 	expected := e.answer == Ack && m.typ == typeError || e.answer == Dump && m.typ == typeDone
 	if err == nil && !expected {
-		e.end(fmt.Errorf("%w: success with no data", ErrMalformed))
+		e.end(errNoData)
 		return
 	}
 	e.socket.dirty = e.socket.undrained
@@ -141,7 +149,9 @@ func (e *Exchange) read() error {
 	}
 	s := e.socket
 	s.dirty = true
-	if !s.stepContext(e.ctx) {
+	if e.cannotBlock {
+		s.step()
+	} else if !s.stepContext(e.ctx) {
 		e.socket = nil
 		return e.pool.Interrupted(e.ctx)
 	}

@@ -23,11 +23,13 @@ type fakeKernel struct {
 	beforeReceive func()
 	// maxSockets, unless 0, makes further dials fail with EMFILE.
 	maxSockets int32
+	// maxQueued, if set, is how many datagrams fit into a receive buffer.
+	maxQueued *int
 
-	open, dials atomic.Int32
-	mu          sync.Mutex
-	requests    []wire.Message
-	readSizes   []int
+	open, dials, sends atomic.Int32
+	mu                 sync.Mutex
+	requests           []wire.Message
+	readSizes          []int
 }
 
 const dataType = 5<<10 | 1
@@ -78,16 +80,22 @@ func (k *fakeKernel) Dial() (nlsock.Transport, error) {
 func (*fakeKernel) Close() error { return nil }
 
 type fakeSocket struct {
-	kernel *fakeKernel
-	queued [][]byte
+	kernel     *fakeKernel
+	queued     [][]byte
+	overflowed bool
 }
 
 func (s *fakeSocket) Send(datagram []byte) error {
-	request := wire.SplitMessages(bytes.Clone(datagram))[0]
-	s.kernel.mu.Lock()
-	s.kernel.requests = append(s.kernel.requests, request)
-	s.kernel.mu.Unlock()
-	s.queued = append(s.queued, s.kernel.answer(request)...)
+	s.kernel.sends.Add(1)
+	for _, request := range wire.SplitMessages(bytes.Clone(datagram)) {
+		s.kernel.mu.Lock()
+		s.kernel.requests = append(s.kernel.requests, request)
+		s.kernel.mu.Unlock()
+		s.queued = append(s.queued, s.kernel.answer(request)...)
+	}
+	if limit := s.kernel.maxQueued; limit != nil && len(s.queued) > *limit {
+		s.queued, s.overflowed = s.queued[:*limit], true
+	}
 	return nil
 }
 
@@ -98,6 +106,10 @@ func (s *fakeSocket) Receive(buf []byte) (int, error) {
 	s.kernel.mu.Lock()
 	s.kernel.readSizes = append(s.kernel.readSizes, len(buf))
 	s.kernel.mu.Unlock()
+	if s.overflowed {
+		s.overflowed = false
+		return 0, syscall.ENOBUFS
+	}
 	if len(s.queued) == 0 {
 		return 0, nlsock.ErrEmpty
 	}

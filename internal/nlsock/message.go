@@ -87,17 +87,23 @@ func received(buf []byte, n int) ([]byte, error) {
 
 // status reads the outcome from an NLMSG_ERROR or NLMSG_DONE.
 func (m message) status() error {
+	errno, err := m.errno()
+	if errno == 0 {
+		return err
+	}
+	return &KernelError{Errno: errno, Text: m.errorText(), InDump: m.typ == typeDone}
+}
+
+// errno returns the code of an NLMSG_ERROR or NLMSG_DONE, which is 0 for success.
+func (m message) errno() (syscall.Errno, error) {
 	if len(m.payload) < 4 {
-		return fmt.Errorf("%w: the closing message has no error code", ErrMalformed)
+		return 0, fmt.Errorf("%w: the closing message has no error code", ErrMalformed)
 	}
 	code := int32(binary.NativeEndian.Uint32(m.payload))
-	switch {
-	case code == 0:
-		return nil
-	case code > 0 || code < -4095:
-		return fmt.Errorf("%w: error code %d", ErrMalformed, code)
+	if code > 0 || code < -4095 {
+		return 0, fmt.Errorf("%w: error code %d", ErrMalformed, code)
 	}
-	return &KernelError{Errno: syscall.Errno(-code), Text: m.errorText(), InDump: m.typ == typeDone}
+	return syscall.Errno(-code), nil
 }
 
 // errorText returns the kernel's explanation. A damaged one is dropped, so

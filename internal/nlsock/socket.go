@@ -34,7 +34,7 @@ type socket struct {
 	// singleUse sockets are closed after one exchange.
 	singleUse bool
 
-	out      []byte // a request not yet sent
+	out      []byte // requests not yet sent
 	in       []byte
 	readSize int // of the next read
 	maxRead  int // the largest read so far
@@ -65,8 +65,14 @@ func newSocket(p *Pool, t Transport) *socket {
 
 // queue makes a request the next to be sent.
 func (s *socket) queue(typ, flags uint16, attrs []byte) {
+	s.out = s.out[:0]
+	s.queueAnother(typ, flags, attrs)
+}
+
+// queueAnother adds a request to the datagram that is sent next.
+func (s *socket) queueAnother(typ, flags uint16, attrs []byte) {
 	s.seq++
-	s.out = appendMessage(s.out[:0], message{typ: typ, flags: flags, seq: s.seq, payload: attrs})
+	s.out = appendMessage(s.out, message{typ: typ, flags: flags, seq: s.seq, payload: attrs})
 }
 
 // prime makes a new socket's first read, of the given size, and reports success.
