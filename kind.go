@@ -169,7 +169,14 @@ func (l *layout) diagnoseGet(c *Conn, s selector, err error) error {
 		}
 		return l.explain(c, refusal)
 	}
-	return c.diagnose(r, err)
+	err = c.diagnose(r, err)
+	// To a list, port 0 means every port. So it is not a port that the caller got
+	// wrong, but one that was left out.
+	var failure *Error
+	if l.perPort && s.port == 0 && errors.As(err, &failure) && errors.Is(failure, os.ErrNotExist) && failure.cause != noDevice {
+		failure.cause = because(os.ErrNotExist, "fetching one %s needs its port (set PortIndex; the list shows it)", l.noun)
+	}
+	return err
 }
 
 // absent explains the two ways in which a single get finds nothing.

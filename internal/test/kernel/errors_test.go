@@ -35,7 +35,9 @@ func TestMissingPort(t *testing.T) {
 		}
 	}
 	refused(t, (*rdmanl.Conn).Port, rdmanl.PortReq{DevIndex: dev.Index}, os.ErrNotExist, "no such port")
-	refused(t, (*rdmanl.Conn).QP, rdmanl.QPReq{DevIndex: dev.Index, LQPN: 1}, os.ErrNotExist, "no such port")
+	refused(t, (*rdmanl.Conn).QP, rdmanl.QPReq{DevIndex: dev.Index, LQPN: 1}, os.ErrNotExist, "fetching one QP needs its port")
+	refused(t, (*rdmanl.Conn).CMID, rdmanl.CMIDReq{DevIndex: dev.Index}, os.ErrNotExist, "fetching one CM ID needs its port")
+	refused(t, (*rdmanl.Conn).QP, rdmanl.QPReq{DevIndex: dev.Index + 1000, LQPN: 1}, os.ErrNotExist, "no such device")
 }
 
 func TestMissingObjects(t *testing.T) {
