@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"iter"
-	"slices"
-	"sort"
 	"syscall"
 
 	"github.com/rdmanl/rdmanl/internal/nlsock"
@@ -13,21 +11,15 @@ import (
 
 // list returns every object that lives through the call, in the kernel's order.
 func (k *kind[T]) list(c *Conn, s selector) ([]T, error) {
-	var keys []uint32
-	var values chunkedSlice[T]
+	var found collector[T]
 	err := k.scan(c, s, func(d *decoder, key uint32, entry []byte) bool {
-		keys = append(keys, key)
-		*values.grow() = k.decode(d, entry)
+		*found.add(key) = k.decode(d, entry)
 		return true
 	})
 	if err != nil && !errors.Is(err, ErrIncomplete) {
 		return nil, err
 	}
-	found := sortByKey[T]{keys, values.slice()}
-	if !slices.IsSorted(keys) {
-		sort.Sort(&found)
-	}
-	return found.values, err
+	return found.sorted(), err
 }
 
 // seq is list, one object at a time and in any order.
@@ -61,7 +53,7 @@ func (k *kind[T]) plainList(c *Conn, s selector) ([]T, error) {
 	}
 	r := k.listRequest(a, s.details)
 	var found []T
-	err := k.dump(c, r, 0, func(int) {}, func(d *decoder, entry []byte) { found = append(found, k.decode(d, entry)) })
+	err := k.dump(c, r, 0, func(int) bool { return false }, func(d *decoder, entry []byte) { found = append(found, k.decode(d, entry)) })
 	if err = k.diagnoseDump(c, r, err); err != nil && !errors.Is(err, ErrIncomplete) {
 		return nil, err
 	}
@@ -93,9 +85,9 @@ func (l *layout) diagnoseDump(c *Conn, r *request, bare error) error {
 const maxEmptyMessages = 16
 
 // dump makes one dump. It gives take each entry, until that sets d.err, and
-// tells endMessage how much room each message had left. Its error is bare,
-// unless it matches ErrIncomplete.
-func (l *layout) dump(c *Conn, r *request, seamVariant int, endMessage func(room int), take func(d *decoder, entry []byte)) error {
+// tells endMessage how much room each message had left, until that has had enough.
+// Its error is bare, unless it matches ErrIncomplete.
+func (l *layout) dump(c *Conn, r *request, seamVariant int, endMessage func(room int) (enough bool), take func(d *decoder, entry []byte)) error {
 	e := c.start(r, nlsock.Dump, seamVariant)
 	defer e.Close()
 	d := newDecoder()
@@ -108,52 +100,13 @@ func (l *layout) dump(c *Conn, r *request, seamVariant int, endMessage func(room
 				break
 			}
 		}
-		endMessage(e.Room())
+		if endMessage(e.Room()) {
+			break
+		}
 		if d.err == nil && empty == maxEmptyMessages {
 			return &Error{Op: r.describe(), Errno: syscall.EMSGSIZE, cause: because(ErrIncomplete,
 				"one %s is too large for any netlink message, and the kernel cannot list past it (fetch the others by ID)", l.noun)}
 		}
 	}
 	return cmp.Or(d.err, e.Err())
-}
-
-// A chunkedSlice collects values in chunks, so that a long list is copied once and not
-// at every growth.
-type chunkedSlice[T any] struct {
-	full [][]T
-	last []T
-}
-
-// grow adds a zero value, and returns it to be filled.
-func (s *chunkedSlice[T]) grow() *T {
-	const smallest, largest = 8, 1024
-	if len(s.last) == cap(s.last) {
-		if s.last != nil {
-			s.full = append(s.full, s.last)
-		}
-		s.last = make([]T, 0, min(max(2*len(s.last), smallest), largest))
-	}
-	s.last = s.last[:len(s.last)+1]
-	return &s.last[len(s.last)-1]
-}
-
-func (s *chunkedSlice[T]) slice() []T {
-	if s.full == nil {
-		return s.last
-	}
-	return slices.Concat(append(s.full, s.last)...)
-}
-
-// sortByKey sorts values by their keys.
-type sortByKey[T any] struct {
-	keys   []uint32
-	values []T
-}
-
-func (k *sortByKey[T]) Len() int           { return len(k.keys) }
-func (k *sortByKey[T]) Less(i, j int) bool { return k.keys[i] < k.keys[j] }
-
-func (k *sortByKey[T]) Swap(i, j int) {
-	k.keys[i], k.keys[j] = k.keys[j], k.keys[i]
-	k.values[i], k.values[j] = k.values[j], k.values[i]
 }

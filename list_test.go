@@ -20,7 +20,12 @@ var modelListers = map[model.Kind]conntest.Lister{
 	model.CQs: conntest.ListCQs(conntest.Collected((*rdmanl.Conn).CQsSeq)),
 	model.QPs: func(c *rdmanl.Conn, _ uint32) ([]uint32, error) {
 		all, err := c.QPs(rdmanl.QPReq{})
-		return conntest.IDs(all, func(qp rdmanl.QP) uint32 { return qp.QPN | qp.Port<<24 }), err
+		return conntest.IDs(all, func(qp rdmanl.QP) uint32 {
+			if rdmanl.QPType(qp.Type) <= rdmanl.QPTypeGSI {
+				return qp.QPN | qp.Port<<24
+			}
+			return qp.QPN
+		}), err
 	},
 	model.SRQs: func(c *rdmanl.Conn, _ uint32) ([]uint32, error) {
 		all, err := c.SRQs(rdmanl.SRQReq{})
@@ -95,7 +100,7 @@ func TestModelCost(t *testing.T) {
 	}{
 		{"consecutive", 1, 1, 16},
 		{"narrow gaps", 2, 1, 30},
-		{"wide gaps", 500, 2, 0},
+		{"wide gaps", 500, 2, 40},
 	} {
 		k := &model.Kernel{Kind: model.QPs, Random: rand.New(rand.NewPCG(1, 1))}
 		for i := range uint32(5000) {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"syscall"
 
-	"github.com/rdmanl/rdmanl/internal/nlsock"
 	"github.com/rdmanl/rdmanl/internal/wholelist"
 )
 
@@ -52,6 +51,8 @@ type listSource struct {
 	take     entryFunc
 	// kernelFilters is set once request names the selector's port.
 	kernelFilters bool
+	// lastPort is the device's, or 0 until a probe has needed it.
+	lastPort uint32
 }
 
 // checkPort refuses to filter by a port that does not exist.
@@ -70,12 +71,10 @@ func (s *listSource) checkPort() error {
 
 func (s *listSource) Dump(p *wholelist.Pass) error {
 	hasEntries := false
-	endMessage := func(room int) {
+	endMessage := func(room int) bool {
 		// If the kernel filters and has found nothing, the port has no QP. That
 		// is an empty dump, though it comes with a message.
-		if hasEntries || !s.kernelFilters {
-			p.EndMessage(room)
-		}
+		return (hasEntries || !s.kernelFilters) && p.EndMessage(room)
 	}
 	err := s.dump(s.conn, s.request, p.SeamVariant, endMessage, func(d *decoder, entry []byte) {
 		hasEntries = true
@@ -109,18 +108,6 @@ func (s *listSource) isOnPort(d *decoder, entry []byte) bool {
 	}
 	w := d.walk(entry)
 	return w.seek(attrPortIndex) && w.u32() == s.selector.port
-}
-
-func (s *listSource) Probe(id uint32) (wholelist.Presence, error) {
-	// A single get needs a port, and says EAGAIN for an object on another.
-	get := s.getRequest(selector{dev: s.selector.dev, port: max(s.selector.port, 1), id: id})
-	switch err := s.conn.roundTrip(get, nlsock.Reply, nil); {
-	case errors.Is(err, syscall.ENOENT), errors.Is(err, syscall.EAGAIN) && s.kernelFilters:
-		return wholelist.Absent, nil
-	case err == nil, errors.Is(err, syscall.EAGAIN), errors.Is(err, syscall.EMSGSIZE):
-		return wholelist.Present, nil
-	}
-	return wholelist.Unknown, s.conn.pool.Interrupted(s.conn.ctx)
 }
 
 // Count counts QPs, the only kind of which some are hidden.

@@ -1,7 +1,6 @@
 package wholelist
 
 import (
-	"iter"
 	"math"
 	"slices"
 	"sort"
@@ -9,6 +8,8 @@ import (
 
 // A span is an inclusive range of IDs.
 type span struct{ first, last uint32 }
+
+func (s span) size() uint64 { return uint64(s.last-s.first) + 1 }
 
 // coverage is the set of IDs among which every lasting object has been
 // reported. Its spans are sorted, and neither overlap nor touch.
@@ -37,26 +38,20 @@ func (c *coverage) add(s span) {
 // addFrom covers id and everything above it.
 func (c *coverage) addFrom(id uint32) { c.add(span{id, math.MaxUint32}) }
 
-// gapSize counts the IDs that are not covered.
-func (c coverage) gapSize() uint64 {
-	n := uint64(math.MaxUint32) + 1
-	for _, s := range c {
-		n -= uint64(s.last-s.first) + 1
-	}
-	return n
-}
+// isComplete reports whether every ID is covered.
+func (c coverage) isComplete() bool { return len(c) == 1 && c[0] == span{0, math.MaxUint32} }
 
-// gaps yields the IDs that are not covered, in order. The loop may add to c.
-func (c coverage) gaps() iter.Seq[uint32] {
-	covered := slices.Clone(c)
-	return func(yield func(uint32) bool) {
-		rest := covered
-		for id := uint64(0); id <= math.MaxUint32; id++ {
-			if len(rest) > 0 && id == uint64(rest[0].first) {
-				id, rest = uint64(rest[0].last), rest[1:]
-			} else if !yield(uint32(id)) {
-				return
-			}
+// gaps returns the ranges of IDs that are not covered, in order.
+func (c coverage) gaps() (gaps []span) {
+	next := uint64(0)
+	for _, s := range c {
+		if next < uint64(s.first) {
+			gaps = append(gaps, span{uint32(next), s.first - 1})
 		}
+		next = uint64(s.last) + 1
 	}
+	if next <= math.MaxUint32 {
+		gaps = append(gaps, span{uint32(next), math.MaxUint32})
+	}
+	return gaps
 }

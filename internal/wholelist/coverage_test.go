@@ -25,7 +25,13 @@ func TestCoverage(t *testing.T) {
 			s := span{ids[i], ids[min(i+random.IntN(5), len(ids)-1)]}
 			c.add(s)
 			gaps = slices.DeleteFunc(gaps, func(id uint32) bool { return s.first <= id && id <= s.last })
-			if !slices.Equal(slices.Collect(c.gaps()), gaps) || c.gapSize() != uint64(len(gaps)) {
+			var uncovered []uint32
+			for _, gap := range c.gaps() {
+				for i := range gap.size() {
+					uncovered = append(uncovered, gap.first+uint32(i))
+				}
+			}
+			if !slices.Equal(uncovered, gaps) || c.isComplete() != (len(gaps) == 0) {
 				t.Fatalf("seed %d: the spans %v do not have the gaps %v", seed, c, gaps)
 			}
 			for _, id := range ids {

@@ -17,11 +17,23 @@ func Example() {
 	// Output:
 	// pass 1: [10 11 12]
 	// pass 1: [16 20]
-	// probe 13: false
-	// probe 14: false
-	// probe 15: true
+	// probes: [13 14 15]
+	// listed: [10 11 12 16 20 15] <nil>
+}
+
+// A probe cannot describe object 15, so a second pass goes as far as that.
+func Example_secondPass() {
+	t := &table{ids: []uint32{10, 11, 12, 15, 16, 20}, portless: map[uint32]bool{15: true}, perMessage: 3}
+	t.between = func() { t.destroy(11) }
+	t.logf = func(format string, args ...any) { fmt.Printf(format, args...) }
+
+	err := wholelist.Scan(t, wholelist.Traits{})
+	fmt.Println("listed:", t.listed, err)
+	// Output:
+	// pass 1: [10 11 12]
+	// pass 1: [16 20]
+	// probes: [13 14 15]
 	// pass 2: [10]
 	// pass 2: [12 15 16]
-	// pass 2: [20]
 	// listed: [10 11 12 16 20 15] <nil>
 }

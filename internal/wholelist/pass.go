@@ -17,9 +17,10 @@ type Pass struct {
 	// valid only while hasRange is set.
 	current  span
 	hasRange bool
-	// room is how many more bytes the last message could have held, or 0 if it
-	// covered no range.
-	room int
+	// roomy is set if the last message covered a range, and had room for another
+	// entry. roomyMessages counts such messages.
+	roomy         bool
+	roomyMessages int
 }
 
 // Add takes the next entry of the current message, and its size in bytes. It
@@ -57,15 +58,32 @@ func (p *Pass) record(id uint32, size int) {
 }
 
 // EndMessage ends the current message. room is how many more bytes it could
-// surely have held.
-func (p *Pass) EndMessage(room int) {
+// surely have held. It reports whether the rest of the dump can add nothing that
+// the list needs. The Source should then stop reading it.
+func (p *Pass) EndMessage(room int) (enough bool) {
+	s := p.scan
 	p.messages++
-	p.room = 0
+	// The next entry could be larger than any so far, by optional attributes.
+	p.roomy = p.hasRange && !s.OnePerMessage && room >= 2*s.largestEntry+256
 	if p.hasRange {
-		p.scan.covered.add(p.current)
-		p.room, p.hasRange = room, false
+		s.covered.add(p.current)
+		p.hasRange = false
 	}
+	if p.roomy && !s.Unbounded {
+		if p.roomyMessages++; p.roomyMessages == maxRoomyMessages {
+			s.covered.addFrom(p.current.last)
+			return true
+		}
+	}
+	return s.covered.isComplete()
 }
+
+// maxRoomyMessages is how many messages with room to spare end a pass. The kernel
+// goes on for as long as objects are made between its messages, which in a leak is
+// for ever. One such message is not enough, since it may have stopped before an
+// unusually large entry. But each time that entry must be over twice the size of
+// any before it, and the third would be larger than any bounded entry is.
+const maxRoomyMessages = 3
 
 // isListedAgainBy reports whether p's IDs were in rising order, and next listed
 // every one of them.

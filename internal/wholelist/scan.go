@@ -11,8 +11,10 @@ type Source interface {
 	// Dump makes one pass over the table. It gives p each entry and the end of
 	// each message, and keeps the entries that p calls new.
 	Dump(p *Pass) error
-	// Probe asks for the one object with an ID.
-	Probe(id uint32) (Presence, error)
+	// Probe asks for each of the objects with these IDs, none of which has been
+	// listed. It keeps those that it can, and puts what it learned of ids[i] into
+	// answers[i], which starts as Unknown.
+	Probe(ids []uint32, answers []Presence) error
 	// Count returns how many objects a dump would show now. It is called only
 	// for a table with [Traits.Hidden].
 	Count() (uint64, error)
@@ -21,16 +23,6 @@ type Source interface {
 // ErrRestart is returned by a [Source.Dump] that stopped between two messages and
 // wants another pass. What its messages have covered stays covered.
 var ErrRestart = errors.New("restart the dump")
-
-// Presence is the answer to a probe.
-type Presence uint8
-
-// The answers to a probe.
-const (
-	Unknown Presence = iota // the probe failed, and another pass must decide
-	Absent
-	Present
-)
 
 // Traits are the ways in which a table departs from the plain case. The zero
 // value is that case.
@@ -71,6 +63,9 @@ type scan struct {
 
 	largestEntry int // in bytes
 	roomyEnds    int // passes whose last message had room for another entry
+	// changing is set once a probe has found an object. Unless that is a hidden one,
+	// the dump skipped it or came too early for it.
+	changing bool
 }
 
 // Scan dumps and probes source until every lasting object has been reported
@@ -91,12 +86,16 @@ func Scan(source Source, traits Traits) error {
 			return err
 		}
 		s.coverEnd(current)
-		skipped, err := s.probeGaps(probeBudget(n, current))
-		if err != nil || s.covered.gapSize() == 0 {
+		narrow, wide := splitGaps(s.covered.gaps(), probeBudget(n, current))
+		skipped, err := s.probe(narrow...)
+		if err != nil || s.covered.isComplete() {
 			return err
 		}
 		if previousCanBeConfirmed && !skipped && previous.isListedAgainBy(current) {
 			return nil
+		}
+		if err := s.probeAhead(wide, current); err != nil || s.covered.isComplete() {
+			return err
 		}
 		if previousCanBeConfirmed, err = s.canBeConfirmed(current); err != nil {
 			return err
@@ -122,8 +121,7 @@ func (s *scan) coverEnd(p *Pass) {
 		s.covered.addFrom(0)
 		return
 	}
-	// The next entry could be larger than any so far, by optional attributes.
-	if s.OnePerMessage || p.room < 2*s.largestEntry+256 {
+	if !p.roomy {
 		return
 	}
 	// An unbounded entry can exceed any margin. It is then left for the next
@@ -132,32 +130,6 @@ func (s *scan) coverEnd(p *Pass) {
 	if s.roomyEnds++; !s.Unbounded || s.roomyEnds > 1 {
 		s.covered.addFrom(p.current.last)
 	}
-}
-
-// probeBudget returns how many probes are worth making after pass n. A probe
-// costs about as much as eight entries of a dump. The budget grows with each
-// pass, because further passes have then been seen to fail.
-func probeBudget(n int, p *Pass) uint64 { return uint64(16+len(p.ids)/8) << min(n, 4) }
-
-// probeGaps probes each ID in the gaps, unless there are more than budget. It
-// stops at the first that is not absent, and reports whether that is an object
-// which the list surely lacks.
-//
-// Such an object is left to the next pass, because a probe cannot stand in for
-// an entry: it cannot describe a QP that has no port, and it does describe a
-// hidden one.
-func (s *scan) probeGaps(budget uint64) (skipped bool, err error) {
-	if s.OnePerMessage || s.covered.gapSize() > budget {
-		return false, nil
-	}
-	for id := range s.covered.gaps() {
-		presence, err := s.source.Probe(id)
-		if err != nil || presence != Absent {
-			return presence == Present && !s.Hidden, err
-		}
-		s.covered.add(span{id, id})
-	}
-	return false, nil
 }
 
 // canBeConfirmed reports whether p is whole if the next pass lists all of its

@@ -29,10 +29,10 @@ func TestQuietTables(t *testing.T) {
 		{name: "empty", table: table{perMessage: 10}, passes: 1},
 		{name: "consecutive IDs", table: table{ids: spaced(25, 1), perMessage: 10}, passes: 1},
 		{name: "narrow gaps", table: table{ids: spaced(25, 3), perMessage: 10}, passes: 1, probes: 4},
-		{name: "wide gaps", table: table{ids: spaced(25, 1000), perMessage: 10}, passes: 2},
-		{name: "seams that cannot move", table: table{ids: spaced(25, 1000), perMessage: 10, fixedSeams: true}, passes: 2},
-		{name: "a full last message", table: table{ids: spaced(10, 1), perMessage: 10}, passes: 2},
-		{name: "unbounded entries", table: table{ids: spaced(5, 1), perMessage: 10}, traits: wholelist.Traits{Unbounded: true}, passes: 2},
+		{name: "wide gaps", table: table{ids: spaced(25, 1000), perMessage: 10}, passes: 2, probes: 10},
+		{name: "seams that cannot move", table: table{ids: spaced(25, 1000), perMessage: 10, fixedSeams: true}, passes: 2, probes: 10},
+		{name: "a full last message", table: table{ids: spaced(10, 1), perMessage: 10}, passes: 2, probes: 6},
+		{name: "unbounded entries", table: table{ids: spaced(5, 1), perMessage: 10}, traits: wholelist.Traits{Unbounded: true}, passes: 2, probes: 6},
 		{name: "one to a message", table: table{ids: spaced(5, 2), perMessage: 1}, traits: wholelist.Traits{OnePerMessage: true}, passes: 2},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
@@ -50,10 +50,11 @@ func TestChurn(t *testing.T) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		traits := wholelist.Traits{Hidden: seed%2 == 0}
 		step := []uint32{2, 5, 1000}[seed%3]
-		tb := &table{ids: spaced(random.Uint32N(200), step), perMessage: 5 + random.IntN(30), fixedSeams: seed%5 == 0, hidden: map[uint32]bool{}}
+		tb := &table{ids: spaced(random.Uint32N(200), step), perMessage: 5 + random.IntN(30), fixedSeams: seed%5 == 0, hidden: map[uint32]bool{}, portless: map[uint32]bool{}}
 		lasting := map[uint32]bool{}
 		for _, id := range tb.ids {
 			tb.hidden[id] = traits.Hidden && random.IntN(5) == 0
+			tb.portless[id] = random.Uint64N(4) < seed%7
 			lasting[id] = !tb.hidden[id]
 		}
 		unborn := slices.Clone(tb.ids)
@@ -106,6 +107,37 @@ func TestHiddenObjectsNeedTheCount(t *testing.T) {
 	}
 }
 
+// The kernel would go on with this dump for as long as objects are made.
+func TestGrowingTable(t *testing.T) {
+	tb := &table{ids: spaced(25, 1), perMessage: 10}
+	tb.between = func() {
+		if n := len(tb.ids); n < 1000 {
+			tb.ids = append(tb.ids, uint32(n))
+		}
+	}
+	test.Check(t, wholelist.Scan(tb, wholelist.Traits{}))
+	test.Equal(t, "the list", tb.listed, spaced(29, 1))
+}
+
+// The first pass ends with a full message, and each message of the second comes after
+// ten more objects have been replaced.
+func TestLaterPassesAddNoNewObjects(t *testing.T) {
+	tb := &table{ids: spaced(200, 1), perMessage: 20}
+	next, firstMadeLater := uint32(200), uint32(0)
+	tb.between = func() {
+		for range 10 {
+			tb.ids, next = append(tb.ids[1:], next), next+1
+		}
+		if tb.passes == 1 {
+			firstMadeLater = next
+		}
+	}
+	test.Check(t, wholelist.Scan(tb, wholelist.Traits{}))
+	if newest := slices.Max(tb.listed); tb.passes < 2 || newest >= firstMadeLater {
+		t.Errorf("%d passes listed object %d, and those from %d on were made after the first", tb.passes, newest, firstMadeLater)
+	}
+}
+
 func TestEndlessChurn(t *testing.T) {
 	for entries, passes := range map[uint32]int{10: 64, 10_000: 8} {
 		tb := &table{ids: spaced(entries, 2), perMessage: 1}
@@ -150,16 +182,18 @@ type failing struct {
 	dump, probe, count error
 }
 
-func (f *failing) Dump(p *wholelist.Pass) error             { return errors.Join(f.table.Dump(p), f.dump) }
-func (f *failing) Probe(uint32) (wholelist.Presence, error) { return wholelist.Unknown, f.probe }
-func (f *failing) Count() (uint64, error)                   { return 0, f.count }
+func (f *failing) Dump(p *wholelist.Pass) error               { return errors.Join(f.table.Dump(p), f.dump) }
+func (f *failing) Probe([]uint32, []wholelist.Presence) error { return f.probe }
+func (f *failing) Count() (uint64, error)                     { return 0, f.count }
 
 func TestSourceErrorsEndTheScan(t *testing.T) {
 	failure := errors.New("failure")
 	for _, f := range []*failing{{dump: failure}, {probe: failure}, {count: failure}} {
-		f.table = table{ids: spaced(25, 3), perMessage: 10}
-		test.ErrorIs(t, "Scan", wholelist.Scan(f, wholelist.Traits{Hidden: true}), failure)
-		test.Equal(t, "passes", f.passes, 1)
+		for _, step := range []uint32{3, 1000} {
+			f.table = table{ids: spaced(25, step), perMessage: 10}
+			test.ErrorIs(t, "Scan", wholelist.Scan(f, wholelist.Traits{Hidden: true}), failure)
+			test.Equal(t, "passes", f.passes, 1)
+		}
 	}
 }
 

@@ -8,8 +8,10 @@ import (
 
 // A table imitates the kernel's dump by position, over IDs alone.
 type table struct {
-	ids        []uint32 // sorted
-	hidden     map[uint32]bool
+	ids    []uint32 // sorted
+	hidden map[uint32]bool
+	// portless objects are found by a probe, but not described.
+	portless   map[uint32]bool
 	perMessage int
 	fixedSeams bool
 	// between, if set, runs after each message.
@@ -57,21 +59,29 @@ func (t *table) Dump(p *wholelist.Pass) error {
 				t.listed = append(t.listed, id)
 			}
 		}
-		p.EndMessage((capacity - len(message)) * spareRoom)
+		if p.EndMessage((capacity - len(message)) * spareRoom) {
+			return nil
+		}
 		if t.between != nil {
 			t.between()
 		}
 	}
 }
 
-func (t *table) Probe(id uint32) (wholelist.Presence, error) {
-	t.probes++
-	_, exists := slices.BinarySearch(t.ids, id)
-	t.log("probe %d: %t\n", id, exists)
-	if exists {
-		return wholelist.Present, nil
+func (t *table) Probe(ids []uint32, answers []wholelist.Presence) error {
+	t.probes += len(ids)
+	t.log("probes: %v\n", ids)
+	for i, id := range ids {
+		switch _, exists := slices.BinarySearch(t.ids, id); {
+		case !exists:
+			answers[i] = wholelist.Absent
+		case t.portless[id]:
+			answers[i] = wholelist.Present
+		case !t.hidden[id]:
+			answers[i], t.listed = wholelist.Listed, append(t.listed, id)
+		}
 	}
-	return wholelist.Absent, nil
+	return nil
 }
 
 func (t *table) Count() (n uint64, _ error) {

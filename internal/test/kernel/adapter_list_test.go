@@ -6,7 +6,9 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"reflect"
 	"slices"
+	"sync"
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
@@ -134,6 +136,69 @@ func TestAdapterHiddenQPsGoDuringList(t *testing.T) {
 		test.Check(t, err)
 		adapterWantQPs(t, what, listed, want)
 	}
+}
+
+// The kernel skips 20 QPs at one seam, and they are of every kind that the row has.
+func TestAdapterGetsOfSkippedQPs(t *testing.T) {
+	everyFourth := func(offset, port uint32, typ rdmanl.QPType) adaptertest.QPs {
+		return adaptertest.QPs{First: 0x1000 + offset, Count: 300, Stride: 4, Port: port, Type: typ}
+	}
+	onBothPorts := []adaptertest.QPs{everyFourth(0, 1, rdmanl.QPTypeRC), everyFourth(1, 2, rdmanl.QPTypeUD)}
+	withHidden := append(slices.Clone(onBothPorts), everyFourth(2, 1, rdmanl.QPTypeDriver))
+	// skipping returns a spy on whose first list the kernel skips.
+	skipping := func(t *testing.T, sets []adaptertest.QPs) (*adaptertest.Device, *listSpy) {
+		dev, spy := adaptertest.New(t), newListSpy(t)
+		doomed := adaptertest.QPs{First: 0x400, Count: 20, Stride: 1, Port: 1}
+		for _, set := range append(slices.Clone(sets), doomed) {
+			dev.AddQPs(t, set)
+		}
+		spy.between = sync.OnceFunc(func() { dev.DeleteQPs(t, doomed) })
+		return dev, spy
+	}
+	isDoomed := func(qp rdmanl.QP) bool { return qp.QPN&^0xff == 0x400 }
+
+	for _, tt := range []struct {
+		name   string
+		sets   []adaptertest.QPs
+		req    rdmanl.QPReq
+		passes int
+	}{
+		{"two ports", onBothPorts, rdmanl.QPReq{}, 1},
+		{"one of two ports", onBothPorts, rdmanl.QPReq{PortIndex: 2}, 1},
+		{"no port", append(slices.Clone(onBothPorts), everyFourth(2, 0, rdmanl.QPTypeRC)), rdmanl.QPReq{}, 2},
+		{"hidden", withHidden, rdmanl.QPReq{}, 2},
+		{"hidden and asked for", withHidden, rdmanl.QPReq{DriverDetails: true}, 1},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			dev, spy := skipping(t, tt.sets)
+			tt.req.DevIndex = dev.Index
+			listed := slices.DeleteFunc(test.Must(spy.conn.QPs(tt.req))(t), isDoomed)
+			test.Equal(t, "passes", spy.dumps, tt.passes)
+			adapterWantQPs(t, "the QPs", listed, adapterExpect(tt.req, tt.sets...))
+			if quiet := test.Must(spy.conn.QPs(tt.req))(t); !reflect.DeepEqual(listed, quiet) {
+				test.Equal(t, "the QPs, against those of a dump", listed, quiet)
+			}
+		})
+	}
+
+	t.Run("the driver fails", func(t *testing.T) {
+		dev, spy := skipping(t, onBothPorts)
+		spy.beforeGets = func(id uint32) {
+			spy.beforeGets = nil
+			dev.Inject(t, adaptertest.FailQueryQP, id&^3+4)
+		}
+		_, err := spy.conn.QPs(rdmanl.QPReq{DevIndex: dev.Index})
+		test.ErrorIs(t, "the list", err, rdmanl.ErrIncomplete)
+		test.ErrorIs(t, "the driver's errno", err, adaptertest.Errno)
+	})
+	t.Run("the device goes", func(t *testing.T) {
+		dev, spy := skipping(t, onBothPorts)
+		spy.beforeGets = func(uint32) {
+			spy.beforeGets = nil
+			test.Check(t, guest.OpenConn(t).DelLink(rdmanl.DelLinkReq{DevIndex: dev.Index}))
+		}
+		conntest.WantError(t, test.ErrOf(spy.conn.QPs(rdmanl.QPReq{DevIndex: dev.Index})), os.ErrNotExist, "no such device")
+	})
 }
 
 func TestAdapterLargeQPCounter(t *testing.T) {

@@ -33,7 +33,7 @@ func TestWholeLists(t *testing.T) {
 				// A round ends when it has nothing left to destroy.
 				for left, round := test.Scale(6, 100), 0; left > 0 && !t.Failed(); round++ {
 					t.Run(fmt.Sprint("round ", round), func(t *testing.T) {
-						ch := newChurn(t, tt.kind, ids == "sparse")
+						ch := newDestroyer(t, tt.kind, ids == "sparse")
 						c := ch.meddler.open(t)
 						if lost, _ := conntest.CountFaults(tt.plain.ids(t, ch.meddler, ch.dev), ch.lasting); lost == 0 {
 							t.Fatal("a plain dump lost nothing, so this test proves nothing")
@@ -52,9 +52,9 @@ func TestWholeLists(t *testing.T) {
 	}
 }
 
-// A churn destroys objects beside lasting ones, lowest first: one every 3 ms,
+// A destroyer destroys objects beside lasting ones, lowest first: one every 3 ms,
 // and one between any two messages of a dump, which is when it does harm.
-type churn struct {
+type destroyer struct {
 	meddler meddler
 	dev     uint32
 	lasting []uint32
@@ -62,10 +62,10 @@ type churn struct {
 	next    atomic.Int64
 }
 
-func newChurn(t *testing.T, kind rdmatest.Kind, sparse bool) *churn {
+func newDestroyer(t *testing.T, kind rdmatest.Kind, sparse bool) *destroyer {
 	n := test.Scale(900, 3000)
 	dev := rdmatest.New(t)
-	ch := &churn{dev: dev.Index}
+	ch := &destroyer{dev: dev.Index}
 	var held *rdmatest.Held
 	if sparse {
 		held = dev.Hold(t, kind, 3*n)
@@ -100,7 +100,7 @@ func newChurn(t *testing.T, kind rdmatest.Kind, sparse bool) *churn {
 	return ch
 }
 
-func (ch *churn) remains() bool { return int(ch.next.Load()) < len(ch.doomed) }
+func (ch *destroyer) remains() bool { return int(ch.next.Load()) < len(ch.doomed) }
 
 // repeat calls f on a goroutine until the test ends, or stop is called.
 func repeat(t *testing.T, f func()) (stop func()) {

@@ -1,5 +1,6 @@
 // Package model imitates how the kernel dumps one kind of object: by position,
-// into messages of limited size, building the next when one is read.
+// into messages of limited size, building the next when one is read. It also
+// answers single gets, any number to a send.
 //
 // Its bytes are built by hand. It reaches states that a guest cannot, such as
 // hidden entries, failed allocations and IDs far apart. Guests test the real
@@ -25,15 +26,22 @@ type Kernel struct {
 	Random  *rand.Rand
 	Objects []Object // sorted by ID
 
-	// Between, if set, runs before each message of a dump is built.
-	Between func()
+	// Between, if set, runs before each message of a dump is built, and BeforeGets
+	// before each send of single gets is handled.
+	Between, BeforeGets func()
+	// MaxQueued, unless 0, is how many answers fit into a socket's receive buffer.
+	MaxQueued int
 	// Starved is the chance that the allocation of a large message fails.
 	Starved float64
 	// MaxSockets, unless 0, makes further dials fail.
 	MaxSockets int
 
-	// Sockets counts those that are open. Dumps and Gets count requests.
-	Sockets, Dumps, Gets int
+	// Sockets counts those that are open. Dumps and Gets count requests, and
+	// GetSends the datagrams that held the gets.
+	Sockets, Dumps, Gets, GetSends int
+	// Described counts the objects that were put into an answer. For a QP, each is
+	// a query of the driver.
+	Described int
 }
 
 // A Kind is the command and the attributes of one kind of object.
@@ -54,22 +62,42 @@ type Object struct {
 	ID     uint32
 	Size   int  // of an attribute that only takes room
 	Hidden bool // from dumps, though it takes a position
+	// Port is that of an ordinary QP, or 0 if it has none.
+	Port uint32
+	// GetErrno, unless 0, is how a single get of the object fails.
+	GetErrno syscall.Errno
 }
 
 const ports = 2
+
+// The sizes of a message. A single reply is always small.
+const small, large = 4096 - 320, 32768 - 320
 
 func (k *Kernel) find(id uint32) (int, bool) {
 	return slices.BinarySearchFunc(k.Objects, id, func(o Object, id uint32) int { return cmp.Compare(o.ID, id) })
 }
 
+// port returns the port of a QP. The IDs of SMI and GSI QPs contain it.
+func (o Object) port() uint32 { return cmp.Or(o.ID>>24, o.Port) }
+
 func (k *Kernel) attrs(o Object) []wire.Attr {
 	all := []wire.Attr{wire.U32(k.id, o.ID), {Type: 999, Value: make([]byte, o.Size)}}
-	if port := o.ID >> 24; k.Kind == QPs && port != 0 {
-		qpn := o.ID & 0xffffff
-		all[0] = wire.U32(k.id, qpn)
-		all = append(all, wire.U32(nldev.AttrPortIndex, port), wire.U8(nldev.AttrResType, uint8(min(qpn, 1))))
+	if k.Kind != QPs {
+		return all
 	}
-	return all
+	const smi, gsi, rc, driver = 0, 1, 2, 255
+	qpn, typ := o.ID&0xffffff, uint8(rc)
+	switch {
+	case qpn != o.ID:
+		typ = uint8(min(qpn, gsi))
+	case o.Hidden: // A driver's own types are cut to a byte.
+		typ = []uint8{smi, gsi, driver}[qpn%3]
+	}
+	all[0] = wire.U32(k.id, qpn)
+	if o.port() != 0 {
+		all = append(all, wire.U32(nldev.AttrPortIndex, o.port()))
+	}
+	return append(all, wire.U8(nldev.AttrResType, typ))
 }
 
 // Dial implements nlsock.Dialer.
@@ -88,6 +116,9 @@ type socket struct {
 	dumping  bool
 	position int
 	maxRead  int
+	// As in netlink_overrun, an overflow fails one read, and answers are dropped
+	// until the queue is empty.
+	overflowed, congested bool
 }
 
 func (s *socket) Close() error {
@@ -96,12 +127,24 @@ func (s *socket) Close() error {
 }
 
 func (s *socket) answer(seq uint32, typ uint16, payload []byte) {
+	if !s.congested && s.kernel.MaxQueued != 0 && len(s.queued) == s.kernel.MaxQueued {
+		s.overflowed, s.congested = true, true
+	}
+	if s.congested {
+		return
+	}
 	s.queued = append(s.queued, wire.JoinMessages(wire.Message{Type: typ, Seq: seq, Payload: payload}))
 }
 
 func (s *socket) Send(datagram []byte) error {
+	for i, req := range wire.SplitMessages(datagram) {
+		s.handle(req, i == 0)
+	}
+	return nil
+}
+
+func (s *socket) handle(req wire.Message, firstOfSend bool) {
 	k := s.kernel
-	req := wire.SplitMessages(datagram)[0]
 	switch cmd := req.Type & 0x3ff; {
 	case req.Type == wire.TypeNoop:
 		s.answer(req.Seq, wire.TypeError, wire.ErrorCode(0))
@@ -123,24 +166,63 @@ func (s *socket) Send(datagram []byte) error {
 		count := wire.Nest(nldev.AttrResSummaryEntry, wire.String(nldev.AttrResSummaryEntryName, "qp"), wire.U64(nldev.AttrResSummaryEntryCurr, uint64(shown)))
 		s.answer(req.Seq, req.Type, wire.JoinAttrs(wire.Nest(nldev.AttrResSummary, count)))
 	default:
-		k.Gets++
-		asked := wire.SplitAttrs(req.Payload)
-		if i, found := k.find(wire.Native.Uint32(asked[len(asked)-1].Value)); found {
-			s.answer(req.Seq, req.Type, wire.JoinAttrs(k.attrs(k.Objects[i])...))
-		} else {
-			s.answer(req.Seq, wire.TypeError, wire.ErrorCode(syscall.ENOENT))
+		if firstOfSend {
+			k.GetSends++
+			if k.BeforeGets != nil {
+				k.BeforeGets()
+			}
+		}
+		switch reply, errno := k.get(req); errno {
+		case 0:
+			s.answer(req.Seq, req.Type, reply)
+		case syscall.EINTR: // rdma_nl_rcv_skb sends nothing.
+		default:
+			s.answer(req.Seq, wire.TypeError, wire.ErrorCode(errno))
 		}
 	}
-	return nil
+}
+
+// get follows res_get_common_doit.
+func (k *Kernel) get(req wire.Message) ([]byte, syscall.Errno) {
+	k.Gets++
+	asked := map[uint16]uint32{}
+	for _, a := range wire.SplitAttrs(req.Payload) {
+		asked[a.Type] = wire.Native.Uint32(a.Value)
+	}
+	port := asked[nldev.AttrPortIndex]
+	if port > ports || (port != 0) != (k.Kind == QPs) {
+		return nil, syscall.EINVAL
+	}
+	i, found := k.find(asked[k.id])
+	if !found {
+		return nil, syscall.ENOENT
+	}
+	o := k.Objects[i]
+	reply := wire.JoinAttrs(k.attrs(o)...)
+	switch {
+	case k.Kind == QPs && port != o.port():
+		return nil, syscall.EAGAIN
+	case o.GetErrno != 0:
+		return nil, o.GetErrno
+	case len(reply) > small-wire.HeaderLen:
+		return nil, syscall.EMSGSIZE
+	}
+	k.Described++
+	return reply, 0
 }
 
 func (s *socket) Receive(buf []byte) (int, error) {
+	if s.overflowed {
+		s.overflowed = false
+		return 0, syscall.ENOBUFS
+	}
 	if len(s.queued) == 0 {
 		return 0, nlsock.ErrEmpty
 	}
 	n := len(s.queued[0])
 	copy(buf, s.queued[0])
 	s.queued, s.maxRead = s.queued[1:], max(s.maxRead, len(buf))
+	s.congested = s.congested && len(s.queued) > 0
 	if s.dumping {
 		s.build()
 	}
@@ -153,7 +235,6 @@ func (s *socket) build() {
 	if k.Between != nil {
 		k.Between()
 	}
-	const small, large = 4096 - 320, 32768 - 320
 	space := max(min(s.maxRead, large), small)
 	if k.Random.Float64() < k.Starved {
 		space = small
@@ -178,6 +259,7 @@ func (s *socket) build() {
 			break
 		}
 		entries = append(entries, entry...)
+		k.Described++
 	}
 	if s.dumping = filled; filled {
 		s.answer(s.request.Seq, s.request.Type, wire.JoinAttrs(wire.Attr{Type: k.table, Value: entries}))

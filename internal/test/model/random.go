@@ -3,6 +3,7 @@ package model
 import (
 	"math/rand/v2"
 	"slices"
+	"syscall"
 )
 
 // Pick returns one of choices.
@@ -11,7 +12,7 @@ func Pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN
 // NewRandom makes a kernel whose objects are dense, sparse or far apart.
 func NewRandom(seed uint64, kind Kind, quiet bool) *Kernel {
 	random := rand.New(rand.NewPCG(seed, uint64(kind.Cmd)))
-	k := &Kernel{Kind: kind, Random: random, Starved: Pick(random, 0, 0, 0.1)}
+	k := &Kernel{Kind: kind, Random: random, Starved: Pick(random, 0, 0, 0.1), MaxQueued: Pick(random, 0, 0, 0, 5)}
 	n := random.IntN(Pick(random, 3, 60, 400, 2500))
 	switch kind {
 	case Devices:
@@ -24,8 +25,13 @@ func NewRandom(seed uint64, kind Kind, quiet bool) *Kernel {
 	if kind != QPs {
 		id = Pick(random, 0, id, 1<<32-1-uint32(n*spread))
 	}
+	onPorts := Pick(random, []uint32{1}, []uint32{1, 2}, []uint32{0, 1, 2}, []uint32{0})
+	getErrnos := Pick(random, []syscall.Errno{0}, []syscall.Errno{0, 0, 0, syscall.EIO, syscall.EINVAL, syscall.EINTR})
 	for range n {
-		o := Object{ID: id, Size: 60 + random.IntN(40), Hidden: hiding && random.IntN(5) == 0}
+		o := Object{
+			ID: id, Size: 60 + random.IntN(40), Hidden: hiding && random.IntN(5) == 0,
+			Port: Pick(random, onPorts...), GetErrno: Pick(random, getErrnos...),
+		}
 		if kind == SRQs && random.IntN(20) == 0 {
 			// Under churn an oversized last entry is the documented limit.
 			o.Size = random.IntN(map[bool]int{true: 30_000, false: 250}[quiet])
@@ -53,8 +59,8 @@ func (k *Kernel) Shown() (ids []uint32) {
 	return ids
 }
 
-// Churn destroys and makes objects at random places between messages. It
-// returns the IDs that a list may hold, and those that have gone.
+// Churn destroys and makes objects at random places between messages, and before gets.
+// It returns the IDs that a list may hold, and those that have gone.
 func (k *Kernel) Churn(chance float64, burst int) (allowed, gone map[uint32]bool) {
 	allowed, gone = map[uint32]bool{}, map[uint32]bool{}
 	for _, id := range k.Shown() {
@@ -75,9 +81,31 @@ func (k *Kernel) Churn(chance float64, burst int) (allowed, gone map[uint32]bool
 				k.Objects = slices.Delete(k.Objects, i, i+1)
 			} else if !taken && near > 0 && near < 1<<24 {
 				allowed[near] = true
-				k.Objects = slices.Insert(k.Objects, i+1, Object{ID: near, Size: 60})
+				k.Objects = slices.Insert(k.Objects, i+1, Object{ID: near, Size: 60, Port: k.Random.Uint32N(ports + 1)})
 			}
 		}
 	}
+	k.BeforeGets = k.Between
 	return allowed, gone
+}
+
+// NewDense makes a kernel with n objects whose IDs are consecutive. QPs are on port 1.
+func NewDense(seed uint64, kind Kind, n uint32) *Kernel {
+	k := &Kernel{Kind: kind, Random: rand.New(rand.NewPCG(seed, uint64(kind.Cmd)))}
+	for i := range n {
+		k.Objects = append(k.Objects, Object{ID: 16 + i, Size: 60, Port: 1})
+	}
+	return k
+}
+
+// Replace gives a random object another ID, and returns the old one. The new ID must
+// be free.
+func (k *Kernel) Replace(id uint32) (old uint32) {
+	i := k.Random.IntN(len(k.Objects))
+	o := k.Objects[i]
+	k.Objects = slices.Delete(k.Objects, i, i+1)
+	old, o.ID = o.ID, id
+	i, _ = k.find(id)
+	k.Objects = slices.Insert(k.Objects, i, o)
+	return old
 }
