@@ -19,6 +19,7 @@ import (
 
 const (
 	typeQPGet    = 5<<10 | 10
+	typeMRGet    = 5<<10 | 13
 	typeStatGet  = 5<<10 | 17
 	attrDevIndex = 1
 	attrPort     = 3
