@@ -48,9 +48,18 @@ type socket struct {
 
 func (*socket) Close() error { return nil }
 
-// Send does a request's work, as the kernel does. It only starts a dump.
+// Send answers each request of a datagram in turn, as rdma_nl_rcv_skb does.
 func (s *socket) Send(datagram []byte) error {
-	m := wire.SplitMessages(datagram)[0]
+	for _, m := range wire.SplitMessages(datagram) {
+		if err := s.answer(m); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// answer does a request's work. It only starts a dump.
+func (s *socket) answer(m wire.Message) error {
 	reply, err := s.handle(m)
 	switch {
 	case errors.Is(err, machine.ErrMalformed):
