@@ -24,10 +24,12 @@
 //  1. The IDs on the two sides of a seam are consecutive, so there is no gap.
 //  2. The last message had room for another entry. The kernel stopped because
 //     the table ended, so all higher IDs are covered.
-//  3. The gaps hold few IDs. Each is probed with a request for that one object,
-//     and "no such object" covers it.
+//  3. The gaps hold few IDs. Each is probed with a request for that one object.
+//     "No such object" covers the ID, and so does an answer that can be listed.
+//     Not all can: a probe cannot describe a QP that has no port, and it does
+//     describe one that dumps hide.
 //  4. Another pass is made, with its seams in other places, so that its messages
-//     cover the gaps of the passes before it.
+//     cover the gaps of the passes before it. It ends as soon as they have.
 //  5. A pass lists again every entry of the pass before it. Then none of those
 //     was destroyed during the earlier pass, and only that causes a skip. So the
 //     earlier pass was whole, whatever its gaps.
@@ -43,16 +45,35 @@
 //	         11 is destroyed, so resuming after three objects starts at 16
 //	         message: 16 20        had room for more, so covers 16 and above
 //	         the gap is 13-15
-//	probes   13 and 14 do not exist, and 15 does: it was skipped
+//	probes   13 and 14 do not exist, and 15 is listed
+//
+// If 15 is a QP without a port, the probe shows only that it exists:
+//
 //	pass 2   message: 10           a smaller first message moves the seam
 //	         message: 12 15 16     covers the gap, and only 15 is new
 //
-// The package's Example runs this.
+// The package's examples run both.
+//
+// # The length of a list
+//
+// A list should hold no more than the objects that were alive at the start, plus
+// those made during the first pass and its probes. After those probes, a narrow
+// gap has only IDs that were in use, so a later pass adds nothing new there.
+//
+// That leaves wide gaps, and above all the one after the last entry, where the
+// kernel puts new objects. So before a further pass the IDs that come next are
+// probed. Those that are free are covered, and the objects that get them later are
+// left out.
 //
 // # Limits
 //
-// Two losses cannot be detected, and each needs the same bad timing in two
-// passes. Rule 2 is fooled if the table's last entry is far larger than the
-// others and is skipped both times. Rule 5 is fooled if an ID is destroyed and
-// made again between two passes whose seams could not be moved.
+// Two losses cannot be detected, and each needs the same bad timing more than
+// once. Rule 2 is fooled if an entry is far larger than the others and is skipped
+// each time. Rule 5 is fooled if an ID is destroyed and made again between two
+// passes whose seams could not be moved.
+//
+// A later pass cannot tell a new object in a wide gap from one that was skipped, and
+// must list both. So a list can be longer than said above if IDs are given out in
+// some other wide gap, or faster than they are probed, or if there are no probes, as
+// with [Traits.OnePerMessage].
 package wholelist
