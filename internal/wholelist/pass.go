@@ -18,9 +18,11 @@ type Pass struct {
 	current  span
 	hasRange bool
 	// roomy is set if the last message covered a range, and had room for another
-	// entry. roomyMessages counts such messages.
-	roomy         bool
-	roomyMessages int
+	// entry.
+	roomy bool
+	// bytes is the size of the current message's entries.
+	bytes         int
+	shortMessages int
 }
 
 // Add takes the next entry of the current message, and its size in bytes. It
@@ -54,6 +56,7 @@ func (p *Pass) AddUnordered(id uint32, size int) (isNew bool) {
 
 func (p *Pass) record(id uint32, size int) {
 	p.ids = append(p.ids, id)
+	p.bytes += size
 	p.scan.largestEntry = max(p.scan.largestEntry, size)
 }
 
@@ -69,21 +72,24 @@ func (p *Pass) EndMessage(room int) (enough bool) {
 		s.covered.add(p.current)
 		p.hasRange = false
 	}
-	if p.roomy && !s.Unbounded {
-		if p.roomyMessages++; p.roomyMessages == maxRoomyMessages {
+	if p.roomy && !s.Unbounded && room >= p.bytes/2 {
+		if p.shortMessages++; p.shortMessages == maxShortMessages {
 			s.covered.addFrom(p.current.last)
 			return true
 		}
 	}
+	p.bytes = 0
 	return s.covered.isComplete()
 }
 
-// maxRoomyMessages is how many messages with room to spare end a pass. The kernel
-// goes on for as long as objects are made between its messages, which in a leak is
-// for ever. One such message is not enough, since it may have stopped before an
-// unusually large entry. But each time that entry must be over twice the size of
-// any before it, and the third would be larger than any bounded entry is.
-const maxRoomyMessages = 3
+// maxShortMessages is how many short messages end a pass. Otherwise the kernel goes on
+// for as long as objects are made between its messages, which in a leak is for ever.
+//
+// A short message has room for another entry, and is at most two thirds full, so that
+// a small error in the room cannot cut a list short. One is not enough, since it may
+// have stopped before an unusually large entry. But each time that entry must be over
+// twice the size of any before it, and no bounded entry is as large as the third.
+const maxShortMessages = 3
 
 // isListedAgainBy reports whether p's IDs were in rising order, and next listed
 // every one of them.

@@ -119,6 +119,29 @@ func TestGrowingTable(t *testing.T) {
 	test.Equal(t, "the list", tb.listed, spaced(29, 1))
 }
 
+// overstating says that every message had room for some more entries.
+type overstating struct{ table }
+
+func (o *overstating) Dump(p *wholelist.Pass) error {
+	for message := range slices.Chunk(o.ids, o.perMessage) {
+		for _, id := range message {
+			if p.Add(id, entrySize) {
+				o.listed = append(o.listed, id)
+			}
+		}
+		if p.EndMessage(spareRoom) {
+			break
+		}
+	}
+	return nil
+}
+
+func TestOverstatedRoomCutsNoListShort(t *testing.T) {
+	o := &overstating{table{ids: spaced(300, 1), perMessage: 30}}
+	test.Check(t, wholelist.Scan(o, wholelist.Traits{}))
+	test.Equal(t, "the list", o.listed, o.ids)
+}
+
 // The first pass ends with a full message, and each message of the second comes after
 // ten more objects have been replaced.
 func TestLaterPassesAddNoNewObjects(t *testing.T) {
