@@ -141,7 +141,9 @@ type walker struct {
 	start, end int
 }
 
-func (d *decoder) walk(b []byte) walker { return walker{d: d, b: b} }
+// walk returns a pointer because a loop copies its variable at every turn. It is
+// inlined, so the walker stays on the stack.
+func (d *decoder) walk(b []byte) *walker { return &walker{d: d, b: b} }
 
 func (w *walker) next() bool {
 	start := align(w.end)
@@ -172,7 +174,7 @@ func (w *walker) seek(typ attr) bool {
 
 // nested walks the current attribute's contents. The kernel sets the nested
 // bit on some nests only, so it is not required.
-func (w *walker) nested() walker { return w.d.walk(w.value()) }
+func (w *walker) nested() *walker { return w.d.walk(w.value()) }
 
 // sized returns the value, or zeros if it does not have n bytes.
 func (w *walker) sized(n int) []byte {
@@ -205,7 +207,7 @@ func (w *walker) string() string {
 func (d *decoder) require(b []byte, typ attr) walker {
 	for w := d.walk(b); w.next(); {
 		if w.typ() == typ {
-			return w
+			return *w
 		}
 	}
 	if d.err == nil {

@@ -23,17 +23,17 @@ type driverTable struct {
 	open bool
 }
 
-func appendDriver(all []Driver, w walker) []Driver {
+func appendDriver(all []Driver, w *walker) []Driver {
 	t := driverTable{all: all}
 	for w.next() {
 		if w.typ() != attrDriverEntry {
-			t.take(&w)
+			t.take(w)
 			continue
 		}
 		// No driver groups its attributes today, but the header allows it.
 		t.open = false
 		for entry := w.nested(); entry.next(); {
-			t.take(&entry)
+			t.take(entry)
 		}
 		t.open = false
 	}

@@ -160,7 +160,7 @@ func qpKey(w walker) (key uint32, certain bool) {
 	}
 	var port uint32
 	typ := QPTypeRC
-	for w = w.d.walk(w.b); w.next(); {
+	for w := w.d.walk(w.b); w.next(); {
 		switch w.typ() {
 		case attrPortIndex:
 			port = w.u32()
