@@ -204,21 +204,28 @@ func (w *walker) string() string {
 
 // require returns a walker that stands at an attribute which b must contain. If
 // b lacks it, require sets d.err and the walker's value is empty.
-func (d *decoder) require(b []byte, typ attr) walker {
-	for w := d.walk(b); w.next(); {
+func (d *decoder) require(b []byte, typ attr) *walker {
+	w := d.walk(b)
+	w.mustSeek(typ)
+	return w
+}
+
+// mustSeek is apart from require so that require is inlined, as walk must be.
+func (w *walker) mustSeek(typ attr) {
+	for w.next() {
 		if w.typ() == typ {
-			return *w
+			return
 		}
 	}
-	if d.err == nil {
-		d.err = fmt.Errorf("%w: attribute %d is missing", ErrMalformed, typ)
+	if w.d.err == nil {
+		w.d.err = fmt.Errorf("%w: attribute %d is missing", ErrMalformed, typ)
 	}
-	return walker{d: d, b: zeros[:attrHeaderLen], end: attrHeaderLen}
+	w.b, w.start, w.end = zeros[:attrHeaderLen], 0, attrHeaderLen
 }
 
 // entries decodes every attribute of one type in a nest. It returns nil if
 // there is none.
-func entries[T any](nest walker, typ attr, decode func(*decoder, []byte) T) []T {
+func entries[T any](nest *walker, typ attr, decode func(*decoder, []byte) T) []T {
 	n := 0
 	for w := nest.nested(); w.next(); {
 		if w.typ() == typ {

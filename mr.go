@@ -113,7 +113,7 @@ func decodeMRCounters(d *decoder, b []byte) (v MRCounters) {
 		case attrResMRN:
 			v.ID = w.u32()
 		case attrStatHWCounters:
-			v.Counters = entries(*w, attrStatHWCounterEntry, decodeCounter)
+			v.Counters = entries(w, attrStatHWCounterEntry, decodeCounter)
 		}
 	}
 	return v

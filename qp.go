@@ -153,7 +153,7 @@ const qpnBits = 24
 // may be mlx4's second GSI QP, which is filed with its port. Or it may be a
 // driver's own QP, which is filed by number: the kernel cuts the type to a byte,
 // and that makes one of mlx5's types look like SMI.
-func qpKey(w walker) (key uint32, certain bool) {
+func qpKey(w *walker) (key uint32, certain bool) {
 	qpn := w.u32()
 	if w.next() && w.typ() == attrResPDN {
 		return qpn, true // A user's QP is never special.

@@ -78,9 +78,9 @@ func decodeQPCounter(d *decoder, b []byte) (v QPCounter) {
 		case attrResType:
 			v.QPType = w.u8Ptr()
 		case attrResQP:
-			v.QPs = entries(*w, attrResQPEntry, func(d *decoder, b []byte) uint32 { return decodeQPRange(d, b).Min })
+			v.QPs = entries(w, attrResQPEntry, func(d *decoder, b []byte) uint32 { return decodeQPRange(d, b).Min })
 		case attrStatHWCounters:
-			v.Counters = entries(*w, attrStatHWCounterEntry, decodeCounter)
+			v.Counters = entries(w, attrStatHWCounterEntry, decodeCounter)
 		default:
 			w.common(&v.PID, &v.KernName, nil)
 		}

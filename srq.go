@@ -64,7 +64,7 @@ func decodeSRQ(d *decoder, b []byte) (v SRQ) {
 		case attrResCQN:
 			v.CQN = w.u32Ptr()
 		case attrResQP:
-			v.QPs = entries(*w, attrResQPEntry, decodeQPRange)
+			v.QPs = entries(w, attrResQPEntry, decodeQPRange)
 		default:
 			w.common(&v.PID, &v.KernName, &v.Driver)
 		}
