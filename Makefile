@@ -161,7 +161,7 @@ fixtures: $(KERNELS:%=test-library-%)
 
 bench: test-tools
 	go test -run '^$$' -bench . .
-	go -C internal/test/bench test -run '^$$' -bench . -benchtime 11x -timeout 0 \
+	go -C internal/test/bench test -run '^$$' -bench . -benchtime 31x -timeout 0 \
 		-exec '$(GUEST) -parallel-cpus -memory 6144 -timeout 60m -out $(BUILD)/chart' ./netlink -chart $(BUILD)/chart/performance.svg
 	cp $(BUILD)/chart/performance.svg docs/
 	go -C internal/test/bench test -run '^$$' -bench . -benchtime 21x -timeout 0 -exec '$(GUEST) -parallel-cpus -timeout 60m' ./inventory

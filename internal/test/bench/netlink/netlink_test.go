@@ -39,6 +39,7 @@ func TestMain(m *testing.M) {
 	os.Exit(status)
 }
 
+// run races the contestants, and charts the results unless title is empty.
 func run(b *testing.B, title string, contestants ...race.Contestant) {
 	results := race.Run(b, contestants...)
 	for _, r := range results {
@@ -46,7 +47,9 @@ func run(b *testing.B, title string, contestants ...race.Contestant) {
 			b.ReportMetric(float64(r.Allocs), r.Name+"-allocs")
 		}
 	}
-	heats = append(heats, race.Heat{Title: title, Results: results})
+	if title != "" {
+		heats = append(heats, race.Heat{Title: title, Results: results})
+	}
 }
 
 // These make n QPs. With the device's own QP 1, a list has n+1.
@@ -62,7 +65,7 @@ func everyOther(b *testing.B, dev *rdmatest.Device, n int) {
 }
 
 // wideGap ends the first message at a gap too wide to ask about, which forces a
-// second pass.
+// second pass as far as that gap.
 func wideGap(b *testing.B, dev *rdmatest.Device, n int) {
 	held := dev.Hold(b, rdmatest.QPs, n/4)
 	kept := qpsInFirstMessage(b, dev.Index)
@@ -81,8 +84,9 @@ func BenchmarkQPs(b *testing.B) {
 	}{
 		{"2000", "2,000 QPs", 2000, consecutive, true},
 		{"20000", "20,000 QPs", 20_000, consecutive, true},
+		{"20000-without-peers", "", 20_000, consecutive, false}, // The peers leave time for few rounds.
 		{"20000-narrow-gaps", "20,000 QPs with every other number", 20_000, everyOther, false},
-		{"20000-wide-gap", "20,000 QPs with a wide gap, in two passes", 20_000, wideGap, false},
+		{"20000-wide-gap", "20,000 QPs with a wide gap near the start", 20_000, wideGap, false},
 		{"100000", "100,000 QPs", 100_000, consecutive, false},
 	} {
 		b.Run(tt.name, func(b *testing.B) {
