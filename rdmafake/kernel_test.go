@@ -158,6 +158,27 @@ func TestIntercept(t *testing.T) {
 	test.ErrorIs(t, "a device that went", devices[1].Err, os.ErrNotExist)
 }
 
+// Two of every three numbers are free, so the library asks for several in one send.
+func TestGetsInOneSend(t *testing.T) {
+	k := rdmafake.New(t, rdmafake.EFA(1))
+	d := k.Device("efa_0")
+	var releases []func()
+	for range 600 {
+		d.AddOwner(inventory.Owner{Module: "lasting", QPs: 1})
+		releases = append(releases, d.AddOwner(inventory.Owner{Module: "gone", QPs: 2}))
+	}
+	for _, release := range releases {
+		release()
+	}
+	requests := map[bool]int{}
+	hook.Intercept(k, func(r hook.Request) error {
+		requests[r.Dump]++
+		return nil
+	})
+	test.Check(t, test.ErrOf(k.Conn().QPs(rdmanl.QPReq{DevIndex: d.Index()})))
+	test.Equal(t, "dumps and gets", requests, map[bool]int{true: 1, false: 2})
+}
+
 // TestConcurrentUse swaps names under a reader, which must never get another device's data.
 func TestConcurrentUse(t *testing.T) {
 	s := rdmafake.GPUNode(3)
