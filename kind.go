@@ -120,8 +120,19 @@ func (k *kind[T]) get(c *Conn, s selector) (T, error) {
 
 // decodeReply refuses a reply that holds no object.
 func (k *kind[T]) decodeReply(d *decoder, b []byte) T {
+	if k.meansOtherPort(d, b) {
+		d.err = &nlsock.KernelError{Errno: syscall.EAGAIN}
+	}
 	d.require(b, cmp.Or(k.required, k.id))
 	return k.decode(d, b)
+}
+
+// meansOtherPort reports whether a single reply stands for EAGAIN. Before Linux 6.2
+// and the stable kernels that took its fix, fill_res_cm_id_entry succeeds for a CM ID
+// on another port or on none, and the reply then names only the device.
+func (l *layout) meansOtherPort(d *decoder, reply []byte) bool {
+	w := d.walk(reply)
+	return l.cmd == cmdResCMIDGet && w.seek(attrDevName) && !w.next() && d.err == nil
 }
 
 // search looks in the list for an object that is too large for a single reply.

@@ -51,6 +51,9 @@ func (s *listSource) probePort(port uint32, pending []int, ids []uint32, answers
 		},
 		Take: func(n int, reply []byte, errno syscall.Errno) error {
 			i := pending[n]
+			if errno == 0 && s.meansOtherPort(d, reply) {
+				errno = syscall.EAGAIN
+			}
 			if errno == 0 {
 				answers[i] = s.takeReply(d, ids[i], reply)
 				return d.err

@@ -3,7 +3,10 @@ package rdmanl_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
+	"os"
+	"reflect"
 	"slices"
 	"syscall"
 	"testing"
@@ -71,6 +74,39 @@ func TestGetsForOnePort(t *testing.T) {
 	test.Check(t, err)
 	test.Equal(t, "the list", conntest.IDs(qps, func(qp rdmanl.QP) uint32 { return qp.QPN }), want)
 	test.Equal(t, "dumps", k.Dumps, 1)
+}
+
+func TestGetsOfCMIDsOnOtherPorts(t *testing.T) {
+	for _, tt := range []struct {
+		name  string
+		ports []uint32
+		req   rdmanl.CMIDReq
+		dumps int
+	}{
+		{"two ports", []uint32{1, 2}, rdmanl.CMIDReq{}, 1},
+		{"listeners without a port", []uint32{0, 1}, rdmanl.CMIDReq{}, 2},
+		{"one port of two", []uint32{1, 2}, rdmanl.CMIDReq{PortIndex: 2}, 1},
+	} {
+		for _, emptyReplies := range []bool{false, true} {
+			t.Run(fmt.Sprintf("%s, empty replies %t", tt.name, emptyReplies), func(t *testing.T) {
+				k := skipping(model.CMIDs, func(o *model.Object) { o.Port = tt.ports[o.ID%2] })
+				k.EmptyReplies = emptyReplies
+				var want []rdmanl.CMID
+				for _, o := range k.Objects {
+					if tt.req.PortIndex == 0 || tt.req.PortIndex == o.Port {
+						want = append(want, rdmanl.CMID{ID: o.ID, Port: o.Port})
+					}
+				}
+				c := conntest.Open(t, k)
+				if got := test.Must(c.CMIDs(tt.req))(t); !reflect.DeepEqual(got, want) {
+					test.Equal(t, "the list", got, want)
+				}
+				test.Equal(t, "dumps", k.Dumps, tt.dumps)
+				_, err := c.CMID(rdmanl.CMIDReq{PortIndex: tt.ports[1], CMIDN: 1000})
+				conntest.WantError(t, err, os.ErrNotExist, "on another port")
+			})
+		}
+	}
 }
 
 func TestIteratorStopsAmongGets(t *testing.T) {

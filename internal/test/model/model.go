@@ -31,6 +31,9 @@ type Kernel struct {
 	Between, BeforeGets func()
 	// MaxQueued, unless 0, is how many answers fit into a socket's receive buffer.
 	MaxQueued int
+	// EmptyReplies makes a get on the wrong port succeed with no object, as one of a CM
+	// ID does before Linux 6.2.
+	EmptyReplies bool
 	// Starved is the chance that the allocation of a large message fails.
 	Starved float64
 	// MaxSockets, unless 0, makes further dials fail.
@@ -54,15 +57,19 @@ var (
 	Devices = Kind{Cmd: nldev.CmdGet, id: nldev.AttrDevIndex}
 	QPs     = Kind{Cmd: nldev.CmdResQPGet, table: nldev.AttrResQP, entry: nldev.AttrResQPEntry, id: nldev.AttrResLQPN}
 	CQs     = Kind{Cmd: nldev.CmdResCQGet, table: nldev.AttrResCQ, entry: nldev.AttrResCQEntry, id: nldev.AttrResCQN}
+	CMIDs   = Kind{Cmd: nldev.CmdResCMIDGet, table: nldev.AttrResCMID, entry: nldev.AttrResCMIDEntry, id: nldev.AttrResCMIDN}
 	SRQs    = Kind{Cmd: nldev.CmdResSRQGet, table: nldev.AttrResSRQ, entry: nldev.AttrResSRQEntry, id: nldev.AttrResSRQN}
 )
+
+// perPort reports whether a single get must name the object's port.
+func (k Kind) perPort() bool { return k == QPs || k == CMIDs }
 
 // An Object is one entry of the kernel's table.
 type Object struct {
 	ID     uint32
 	Size   int  // of an attribute that only takes room
 	Hidden bool // from dumps, though it takes a position
-	// Port is that of an ordinary QP, or 0 if it has none.
+	// Port is that of a CM ID or an ordinary QP, or 0 if it has none.
 	Port uint32
 	// GetErrno, unless 0, is how a single get of the object fails.
 	GetErrno syscall.Errno
@@ -82,6 +89,9 @@ func (o Object) port() uint32 { return cmp.Or(o.ID>>24, o.Port) }
 
 func (k *Kernel) attrs(o Object) []wire.Attr {
 	all := []wire.Attr{wire.U32(k.id, o.ID), {Type: 999, Value: make([]byte, o.Size)}}
+	if k.Kind == CMIDs && o.Port != 0 {
+		all = append(all, wire.U32(nldev.AttrPortIndex, o.Port))
+	}
 	if k.Kind != QPs {
 		return all
 	}
@@ -190,7 +200,7 @@ func (k *Kernel) get(req wire.Message) ([]byte, syscall.Errno) {
 		asked[a.Type] = wire.Native.Uint32(a.Value)
 	}
 	port := asked[nldev.AttrPortIndex]
-	if port > ports || (port != 0) != (k.Kind == QPs) {
+	if port > ports || (port != 0) != k.perPort() {
 		return nil, syscall.EINVAL
 	}
 	i, found := k.find(asked[k.id])
@@ -198,9 +208,12 @@ func (k *Kernel) get(req wire.Message) ([]byte, syscall.Errno) {
 		return nil, syscall.ENOENT
 	}
 	o := k.Objects[i]
-	reply := wire.JoinAttrs(k.attrs(o)...)
-	switch {
-	case k.Kind == QPs && port != o.port():
+	device := []wire.Attr{wire.U32(nldev.AttrDevIndex, 0), wire.String(nldev.AttrDevName, "model0")}
+	reply := wire.JoinAttrs(append(device, k.attrs(o)...)...)
+	switch elsewhere := k.perPort() && port != o.port(); {
+	case elsewhere && k.EmptyReplies:
+		return wire.JoinAttrs(device...), 0
+	case elsewhere:
 		return nil, syscall.EAGAIN
 	case o.GetErrno != 0:
 		return nil, o.GetErrno
