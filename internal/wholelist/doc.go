@@ -74,6 +74,6 @@
 //
 // A later pass cannot tell a new object in a wide gap from one that was skipped, and
 // must list both. So a list can be longer than said above if IDs are given out in
-// some other wide gap, or faster than they are probed, or if there are no probes, as
-// with [Traits.OnePerMessage].
+// some other wide gap, or beyond those that were probed. It can also be longer where
+// probes fail or none is made: with [Traits.OnePerMessage], and after [ErrRestart].
 package wholelist
