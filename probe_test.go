@@ -48,6 +48,7 @@ func TestGetsSettleSkips(t *testing.T) {
 		{name: "a small receive buffer", kind: model.CQs, change: func(*model.Object) {}, maxQueued: 10, dumps: 1, sends: 2 + 13},
 		{name: "QPs without a port", kind: model.QPs, change: func(o *model.Object) { o.Port = 0 }, dumps: 2, sends: 8},
 		{name: "hidden QPs", kind: model.QPs, change: func(o *model.Object) { o.Hidden = o.ID%10 == 0 }, dumps: 2, sends: 4},
+		{name: "entries too large for a get", kind: model.CQs, change: func(o *model.Object) { o.GetErrno = syscall.EMSGSIZE }, dumps: 2, sends: 4},
 		{name: "gets that fail", kind: model.QPs, change: func(o *model.Object) { o.GetErrno = syscall.EIO }, dumps: 2, sends: 4},
 		{name: "gets with no answer", kind: model.CQs, change: func(o *model.Object) { o.GetErrno = syscall.EINTR }, dumps: 2, sends: 4},
 	} {
@@ -74,6 +75,19 @@ func TestGetsForOnePort(t *testing.T) {
 	test.Check(t, err)
 	test.Equal(t, "the list", conntest.IDs(qps, func(qp rdmanl.QP) uint32 { return qp.QPN }), want)
 	test.Equal(t, "dumps", k.Dumps, 1)
+}
+
+// A driver's own QPs are listed once if they are asked for. A get settles those whose
+// type says what they are, and leaves to a dump those that look like SMI or GSI.
+func TestGetsWithDriverDetails(t *testing.T) {
+	for typ, dumps := range map[rdmanl.QPType]int{rdmanl.QPTypeDriver: 1, rdmanl.QPTypeSMI: 2, rdmanl.QPTypeGSI: 2} {
+		k := skipping(model.QPs, func(o *model.Object) { o.Hidden = o.ID%10 == 0 && model.HiddenType(o.ID) == uint8(typ) })
+		want := conntest.IDs(k.Objects, func(o model.Object) uint32 { return o.ID })
+		qps := test.Must(conntest.Open(t, k).QPs(rdmanl.QPReq{DriverDetails: true}))(t)
+		got := conntest.IDs(qps, func(qp rdmanl.QP) uint32 { return qp.QPN })
+		test.Equal(t, fmt.Sprintf("the list with type %v", typ), slices.Sorted(slices.Values(got)), want)
+		test.Equal(t, fmt.Sprintf("dumps with type %v", typ), k.Dumps, dumps)
+	}
 }
 
 func TestGetsOfCMIDsOnOtherPorts(t *testing.T) {

@@ -107,6 +107,24 @@ func TestHiddenObjectsNeedTheCount(t *testing.T) {
 	}
 }
 
+// remaking destroys object 0 after each pass's first message, and makes it again before
+// the next pass.
+type remaking struct{ table }
+
+func (r *remaking) Dump(p *wholelist.Pass) error {
+	r.ids, r.between = spaced(6, 1), func() { r.destroy(0) }
+	return r.table.Dump(p)
+}
+
+// Every pass skips object 2, so they all agree. Only a probe shows that they are wrong.
+func TestProbeOverrulesPassesThatAgree(t *testing.T) {
+	r := &remaking{table{portless: map[uint32]bool{2: true}, perMessage: 2, fixedSeams: true}}
+	var incomplete *wholelist.IncompleteError
+	if err := wholelist.Scan(r, wholelist.Traits{}); !errors.As(err, &incomplete) {
+		t.Errorf("listed %v with the error %v, want an IncompleteError", r.listed, err)
+	}
+}
+
 // The kernel would go on with this dump for as long as objects are made.
 func TestGrowingTable(t *testing.T) {
 	tb := &table{ids: spaced(25, 1), perMessage: 10}
@@ -134,6 +152,37 @@ func (o *overstating) Dump(p *wholelist.Pass) error {
 		}
 	}
 	return nil
+}
+
+// Each of these messages stops far short of full, as one does before a large entry.
+func TestShortMessagesCutNoUnboundedListShort(t *testing.T) {
+	o := &overstating{table{ids: spaced(10, 1), perMessage: 1}}
+	test.Check(t, wholelist.Scan(o, wholelist.Traits{Unbounded: true}))
+	test.Equal(t, "the list", o.listed, o.ids)
+}
+
+// unorderedAtSeam starts its second message with an unordered entry, whose ID is
+// therefore left in a gap.
+type unorderedAtSeam struct{ table }
+
+func (u *unorderedAtSeam) Dump(p *wholelist.Pass) error {
+	keep := func(id uint32, add func(uint32, int) bool) {
+		if add(id, entrySize) {
+			u.listed = append(u.listed, id)
+		}
+	}
+	keep(2, p.Add)
+	p.EndMessage(0)
+	keep(3, p.AddUnordered)
+	keep(4, p.Add)
+	p.EndMessage(spareRoom)
+	return nil
+}
+
+func TestProbesRepeatNoUnorderedEntry(t *testing.T) {
+	u := &unorderedAtSeam{table{ids: []uint32{2, 3, 4}}}
+	test.Check(t, wholelist.Scan(u, wholelist.Traits{}))
+	test.Equal(t, "the list", u.listed, u.ids)
 }
 
 func TestOverstatedRoomCutsNoListShort(t *testing.T) {

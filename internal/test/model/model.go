@@ -68,7 +68,7 @@ func (k Kind) perPort() bool { return k == QPs || k == CMIDs }
 type Object struct {
 	ID     uint32
 	Size   int  // of an attribute that only takes room
-	Hidden bool // from dumps, though it takes a position
+	Hidden bool // from dumps without driver details, though it takes a position
 	// Port is that of a CM ID or an ordinary QP, or 0 if it has none.
 	Port uint32
 	// GetErrno, unless 0, is how a single get of the object fails.
@@ -87,6 +87,13 @@ func (k *Kernel) find(id uint32) (int, bool) {
 // port returns the port of a QP. The IDs of SMI and GSI QPs contain it.
 func (o Object) port() uint32 { return cmp.Or(o.ID>>24, o.Port) }
 
+// The types of QP.
+const smi, gsi, rc, driver = 0, 1, 2, 255
+
+// HiddenType returns the type that a hidden QP is reported with. A driver's own types
+// are cut to a byte, so some look like SMI and GSI.
+func HiddenType(qpn uint32) uint8 { return []uint8{smi, gsi, driver}[qpn%3] }
+
 func (k *Kernel) attrs(o Object) []wire.Attr {
 	all := []wire.Attr{wire.U32(k.id, o.ID), {Type: 999, Value: make([]byte, o.Size)}}
 	if k.Kind == CMIDs && o.Port != 0 {
@@ -95,13 +102,12 @@ func (k *Kernel) attrs(o Object) []wire.Attr {
 	if k.Kind != QPs {
 		return all
 	}
-	const smi, gsi, rc, driver = 0, 1, 2, 255
 	qpn, typ := o.ID&0xffffff, uint8(rc)
 	switch {
 	case qpn != o.ID:
 		typ = uint8(min(qpn, gsi))
-	case o.Hidden: // A driver's own types are cut to a byte.
-		typ = []uint8{smi, gsi, driver}[qpn%3]
+	case o.Hidden:
+		typ = HiddenType(qpn)
 	}
 	all[0] = wire.U32(k.id, qpn)
 	if o.port() != 0 {
@@ -162,6 +168,7 @@ func (s *socket) handle(req wire.Message, firstOfSend bool) {
 		s.answer(req.Seq, wire.TypeError, wire.ErrorCode(syscall.EBUSY))
 	case req.Flags&wire.FlagDump != 0:
 		k.Dumps++
+		req.Payload = slices.Clone(req.Payload) // The caller reuses its buffer.
 		s.request, s.dumping, s.position = req, true, 0
 		s.build()
 	case cmd == nldev.CmdGet:
@@ -169,7 +176,7 @@ func (s *socket) handle(req wire.Message, firstOfSend bool) {
 	case cmd == nldev.CmdResGet:
 		shown := 0
 		for _, o := range k.Objects {
-			if !o.Hidden {
+			if !o.Hidden || wantsDetails(req) {
 				shown++
 			}
 		}
@@ -190,6 +197,10 @@ func (s *socket) handle(req wire.Message, firstOfSend bool) {
 			s.answer(req.Seq, wire.TypeError, wire.ErrorCode(errno))
 		}
 	}
+}
+
+func wantsDetails(req wire.Message) bool {
+	return slices.ContainsFunc(wire.SplitAttrs(req.Payload), func(a wire.Attr) bool { return a.Type == nldev.AttrDriverDetails })
 }
 
 // get follows res_get_common_doit.
@@ -255,10 +266,10 @@ func (s *socket) build() {
 	space -= wire.HeaderLen + 4
 
 	var entries []byte
-	filled := false
+	filled, details := false, wantsDetails(s.request)
 	for ; s.position < len(k.Objects); s.position++ {
 		o := k.Objects[s.position]
-		if o.Hidden {
+		if o.Hidden && !details {
 			continue
 		}
 		filled = true
