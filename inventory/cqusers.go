@@ -115,7 +115,7 @@ type qpCounter struct {
 // count adds the QPs to the tally, from their CQs if that can be trusted and otherwise
 // from a list. It updates c.memo.
 func (c *qpCounter) count() {
-	kernelQPs := c.memo.kernelQPs(c.kernelObjects(c.cqs))
+	kernelQPs, knownMismatch := c.memo.kernelQPs(c.kernelObjects(c.cqs)), c.memo.mismatch
 	if c.err == nil && kernelQPs != nil && !c.memo.fewerCQs && c.agreesWithDevice(kernelQPs) && c.addFromCQs(kernelQPs) {
 		return
 	}
@@ -132,11 +132,16 @@ func (c *qpCounter) count() {
 	}
 	c.memo.fewerCQs = fewerCQs
 	if kernelQPs == nil || !maps.Equal(listed, kernelQPs) {
-		// The list goes with the kernel's CQs only if they are the same after it as before.
-		// A failure costs no more than another list.
+		// The list is remembered only if the kernel's CQs did not change during it. If they
+		// cannot be read, the next call just lists again.
 		before := c.kernelObjects(c.cqs)
 		if after, err := readCQs(c.kernel, c.device); err == nil && before.equal(c.kernelObjects(after)) {
 			c.memo.remember(before, listed)
+			// A wrong number of kernel QPs explains a mismatch that this call has found. To keep
+			// it would mean a list at every call until the device is seen at rest.
+			if !knownMismatch && listed.total() != kernelQPs.total() {
+				c.memo.mismatch = false
+			}
 		}
 	}
 }
@@ -219,8 +224,8 @@ func (c *qpCounter) noSRQHasCQ(srqs uint64) bool {
 }
 
 // addFromCQs gives each context's QPs to its owner. It adds none, and reports false, if
-// the threads that made the QPs could name another owner: if processes share a context
-// that has QPs, or if no other thread shows whose it is.
+// a context that has QPs is shared by processes or has no known owner. A list could then
+// give another result, because it shows the thread that made each QP.
 func (c *qpCounter) addFromCQs(kernelQPs moduleQPs) bool {
 	if !c.identifyGroups() {
 		return false

@@ -266,6 +266,14 @@ func TestHandBuiltChurnHidesNoKnownMismatch(t *testing.T) {
 	s.want(sceneQPs("200", "200", "200"), false)
 }
 
+func TestHandBuiltMismatchOfTheKernelIsForgotten(t *testing.T) {
+	s := newCQScene(t)
+	s.cqs[coreCQ].Users += 2 // a hidden QP, which the first call takes for one that is counted
+	s.want(sceneQPs(), true)
+	s.before = func(request) { s.addQPs(1, 1) }
+	s.want(sceneQPs("200", "200", "200"), false)
+}
+
 func TestHandBuiltMismatchBeyondChurnIsListed(t *testing.T) {
 	s := newCQScene(t)
 	s.cqs[0].Users += 4

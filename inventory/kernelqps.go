@@ -5,10 +5,10 @@ import (
 	"sync"
 )
 
-// The kernel's CQs do not show whose its QPs are. rdma_create_qp makes a QP in the name of
+// CQs do not show which kernel module owns a QP. rdma_create_qp makes a QP in the name of
 // rdma_cm, on a CQ of another module or from ib_core's pool. Nor do they show how many there
 // are: mlx5 has a hidden QP behind each QP 1, and an SRQ with a CQ. So the kernel's QPs are
-// taken from an earlier list, for as long as its PDs and CQs stay as they were.
+// taken from an earlier list, for as long as the kernel's PDs and CQs stay as they were.
 
 // coreModule owns QP 0 and QP 1.
 const coreModule = "ib_core"
@@ -74,7 +74,8 @@ func (o kernelObjects) onlyOfCore() bool {
 // A qpMemo is what earlier calls have learnt about the QPs of a device. Its maps are never
 // changed.
 type qpMemo struct {
-	// listed is nil, or what a list showed while the kernel had objects.
+	// listed holds the kernel's QPs from an earlier list, or nil. objects holds the
+	// kernel's PDs and CQs at the time of that list.
 	listed  moduleQPs
 	objects kernelObjects
 	// mismatch is true if the CQs and the device's count differed when last seen at rest.
@@ -96,7 +97,8 @@ func (m *qpMemo) kernelQPs(now kernelObjects) moduleQPs {
 	return nil
 }
 
-// remember keeps a list's counts, unless some of the QPs could go without a change in objects.
+// remember keeps a list's counts. It does not if the CQs have too few users for that many
+// QPs, because a QP could then be destroyed without any change in objects.
 func (m *qpMemo) remember(objects kernelObjects, listed moduleQPs) {
 	m.listed, m.objects = nil, kernelObjects{}
 	if objects.users() >= usersPerQP*listed.total() {

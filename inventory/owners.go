@@ -106,9 +106,9 @@ func CompareOwners(a, b Owner) int {
 //
 // It lists every QP, which on hardware is a firmware command each. If [PartQPStates]
 // is omitted, it counts QPs from their CQs instead, and lists them only where that does
-// not agree with the device's count or does not show whose they are. QPs that a process
-// makes in another's context, as after a fork, then go to that other process unless it has
-// made a PD, CQ or MR there too. docs/inventory.md has the details.
+// not agree with the device's count or does not show whose they are. If a process
+// has made only QPs in another's context, as it can after a fork, they then go to the
+// context's owner. docs/inventory.md has the details.
 func (h *Host) Owners(ctx context.Context) ([]DeviceOwners, error) {
 	listed, listErr := h.list(ctx, listOptions{})
 	defer listed.close()
