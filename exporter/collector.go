@@ -33,7 +33,9 @@ type Config struct {
 
 	// Owners adds the QPs, MRs and registered bytes of each command, container
 	// and Slurm job. Every collection then lists the objects of all devices, but
-	// counts QPs as [inventory.Host.Owners] does without [inventory.PartQPStates].
+	// counts QPs from their CQs where it can; see [inventory.Host.Owners]. If a
+	// collection runs out of time, the owners are read once more in the background,
+	// for up to five minutes, so that later ones may need no list of QPs.
 	// Only processes in the caller's PID namespace can be named.
 	Owners bool
 	// QPStates adds the number of each owner's QPs in each state, and ranks owners
@@ -65,6 +67,7 @@ type Collector struct {
 	host            *inventory.Host
 	devices, owners *source
 	faults          faultTotals
+	catchUp         catchUp
 }
 
 // NewCollector returns a Collector. A nil config means the defaults, and a
@@ -72,7 +75,8 @@ type Collector struct {
 //
 // A kernel without RDMA is no error: the Collector reports that, and tries again at
 // each collection. Unless [inventory.Config.NetNS] is set, it loads no kernel module,
-// and pins none between collections except while a request is stuck in a driver.
+// and pins none between collections except while a request is stuck in a driver or
+// [Config.Owners] are read in the background.
 //
 // Only NetNS and [inventory.Config.AllNamespaces] need a privilege. If the caller lacks
 // it, the error matches [os.ErrPermission].

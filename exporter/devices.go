@@ -149,8 +149,8 @@ func (s sink) counters(port string, p inventory.Port) {
 	}
 }
 
-// hasAllOnes reports whether any value is the largest of some width, as that of a stopped
-// counter is. It is much cheaper than describing the counters.
+// hasAllOnes reports whether any value is all ones in binary, as a stopped counter's is.
+// The check is much cheaper than describing the counters.
 func hasAllOnes(counters map[string]uint64) bool {
 	for _, value := range counters {
 		if value != 0 && value&(value+1) == 0 {

@@ -65,6 +65,11 @@ const (
 
 func (c *Collector) readOwners(ctx context.Context, out sink) ([]deviceStatus, error) {
 	devices, err := c.host.Owners(ctx)
+	outOfTime := func(d inventory.DeviceOwners) bool { return errors.Is(d.Err, context.DeadlineExceeded) }
+	if !c.config.QPStates && slices.ContainsFunc(devices, outOfTime) {
+		// Only what the Host remembers is wanted. Closing the Host ends the call.
+		c.catchUp.start(func(ctx context.Context) { _, _ = c.host.Owners(ctx) })
+	}
 	return out.owners(devices, &c.config), err
 }
 

@@ -10,8 +10,8 @@ import (
 	"github.com/KimMachineGun/automemlimit/memlimit"
 )
 
-// reserve is the least that is left for what a cgroup is charged and Go's memory limit does not
-// bound: the 5 MB of the executable that scrapes touch, the kernel's memory, and what
+// reserve is room for the memory that counts against a cgroup but that Go's memory limit does
+// not bound: the 5 MB of the executable that scrapes touch, the kernel's memory, and what
 // the heap gains during a collection.
 const reserve = 13 << 20
 
