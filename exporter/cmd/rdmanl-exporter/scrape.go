@@ -45,10 +45,9 @@ func (h *scrapeHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// A client that stops reading must not keep its slot.
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(budget).Add(sendTime))
 
-	series := collect(h.rdma(ctx))
-	if r.Context().Err() == nil {
-		_, _ = w.Write(h.encoder.encode(w, r, series)) // It fails only if the client has gone.
-	}
+	// A client that has only closed its sending side cancels ctx too. It must get the series
+	// that report the failure, and not an empty page.
+	_, _ = w.Write(h.encoder.encode(w, r, collect(h.rdma(ctx)))) // It fails only if the client has gone.
 }
 
 // readingTime returns how much of a client's timeout can go to reading devices.
