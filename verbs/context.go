@@ -91,6 +91,14 @@ func (c *Context) Close() error {
 	c = orZero(c)
 	defer c.events.readers.Wait()
 	return c.withSoleControl("close context", func() error {
+		// End the other calls first. They would otherwise see their requests fail for want of a
+		// region, and report that in place of os.ErrClosed.
+		c.withWriteLock(func() {
+			for _, r := range c.objects {
+				r.base().closed = true
+			}
+			c.closed = true
+		})
 		// Closing the file makes the kernel free every object, but two kinds cannot wait
 		// for that. Windows go first, because older kernels would free a QP while a
 		// window is still bound through it. Regions go next, because a forked child keeps
@@ -98,12 +106,7 @@ func (c *Context) Close() error {
 		// their memory once Close has returned.
 		err := errors.Join(removeAll[*MW](c), removeAll[*MR](c))
 		left := c.objects
-		c.withWriteLock(func() {
-			for _, r := range left {
-				r.base().closed = true
-			}
-			c.closed, c.objects, c.qps = true, nil, nil
-		})
+		c.withWriteLock(func() { c.objects, c.qps = nil, nil })
 		for _, r := range left {
 			r.release()
 		}
