@@ -53,7 +53,11 @@ quick:
 	for module in $(MODULES); do go -C $$module vet -tags $(ALL_TAGS) ./...; done
 	for module in . exporter; do go -C $$module test ./...; done
 
-test: lint cross test-release test-host test-guests test-race test-bare test-rdmavm test-exporter test-dist
+# An emulated guest keeps one core busy, so the guests run in two lanes. The pipe carries nothing:
+# unlike &, it lets Ctrl-C reach both. The second lane's output is shown when both have ended.
+test: lint cross test-release test-host
+	trap 'cat $(BUILD)/second-lane.log' EXIT; \
+	$(MAKE) test-exporter test-dist test-rdmavm >$(BUILD)/second-lane.log 2>&1 | $(MAKE) test-guests test-race test-bare </dev/null
 
 dist:
 	rm -rf $(BUILD)/dist.part
