@@ -113,13 +113,13 @@ func (d *discovery) scanAndAdd() {
 		d.addNamespaces(found[host : host+1])
 		d.err = cmp.Or(d.err, d.denied)
 	default:
-		d.uverbsNodes() // This reads the nodes now, because unlisted needs them from before the list.
+		d.readNodeDirs()        // unlisted needs the nodes from before the list.
+		d.updateOccupied(found) // for those that an outdated placement has already added
 		d.addNamespaces(found)
-		d.updateOccupied(found)
 		if d.unlisted() != nil {
 			d.addNamespaces(d.scan(procfs.Threads))
+			d.missed = d.unlisted() != nil
 		}
-		d.missed = d.unlisted() != nil
 	}
 }
 

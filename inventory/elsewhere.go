@@ -10,9 +10,9 @@ import (
 // This file finds the devices of namespaces that were not read, for Snapshot.Elsewhere.
 // sysfs hides their directories, but not their uverbs nodes.
 
-// uverbsNodes returns the uverbs nodes of all namespaces, by the name of their device.
-// It leaves out those that cannot be read. Only its first call reads sysfs.
-func (l *lister) uverbsNodes() map[string][]sysfs.NodeDir {
+// readNodeDirs returns the nodes of all namespaces, by the name of their device. It leaves
+// out those that cannot be read. Only its first call reads sysfs.
+func (l *lister) readNodeDirs() map[string][]sysfs.NodeDir {
 	if l.nodeDirs == nil {
 		if found, _ := l.host.anySysfs().HasRDMA(); !found {
 			return nil
@@ -20,15 +20,7 @@ func (l *lister) uverbsNodes() map[string][]sysfs.NodeDir {
 		l.nodeDirs = sync.OnceValues(l.host.anySysfs().NodeDirs)
 	}
 	all, _ := l.nodeDirs()
-	uverbs := make(map[string][]sysfs.NodeDir)
-	for name, dirs := range all {
-		for _, dir := range dirs {
-			if kindOfNode(dir.Name()) == NodeUverbs {
-				uverbs[name] = append(uverbs[name], dir)
-			}
-		}
-	}
-	return uverbs
+	return all
 }
 
 // unlisted returns the sorted names of the devices that have a uverbs node, but were
@@ -40,12 +32,13 @@ func (l *lister) unlisted() (names []string) {
 	for _, d := range l.devices {
 		listed[d.Name]++
 	}
-	for name, dirs := range l.uverbsNodes() {
-		if len(dirs) <= listed[name] {
+	for name, dirs := range l.readNodeDirs() {
+		uverbs := slices.DeleteFunc(slices.Clone(dirs), func(dir sysfs.NodeDir) bool { return kindOfNode(dir.Name()) != NodeUverbs })
+		if len(uverbs) <= listed[name] {
 			continue
 		}
-		dirs = slices.DeleteFunc(dirs, func(dir sysfs.NodeDir) bool { return !allBelongTo([]sysfs.NodeDir{dir}, name) })
-		for range len(dirs) - listed[name] {
+		uverbs = slices.DeleteFunc(uverbs, func(dir sysfs.NodeDir) bool { return !allBelongTo([]sysfs.NodeDir{dir}, name) })
+		for range len(uverbs) - listed[name] {
 			names = append(names, name)
 		}
 	}

@@ -107,7 +107,7 @@ func (l *lister) run() error {
 	}
 	l.exclusive = !settings.NetNSShared
 	if l.exclusive && l.withElsewhere {
-		l.uverbsNodes() // This reads the nodes now, because unlisted needs them from before the list.
+		l.readNodeDirs() // unlisted needs the nodes from before the list.
 	}
 	if all {
 		err = l.addAllNamespaces(home)
