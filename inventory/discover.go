@@ -51,15 +51,20 @@ func (s scanTime) outdatedAt(now scanTime) bool {
 // A discovery adds the devices of all namespaces to one listing.
 type discovery struct {
 	*lister
-	home     *network              // the caller's namespace, which is read if PID 1's cannot be found
-	added    map[uint64]bool       // the inodes of the namespaces whose devices have been added
-	occupied []procfs.NetNamespace // the namespaces that have devices
-	netNS    []*NetNS              // what the devices of each of occupied report as Device.NetNS
-	missed   bool                  // as in placement
-	err      error                 // the first failure
+	home     *network        // the caller's namespace, which is read if PID 1's cannot be found
+	added    map[uint64]bool // the inodes of the namespaces whose devices have been added
+	occupied []occupiedNamespace
+	missed   bool  // as in placement
+	err      error // the first failure
 	// denied is the first failure to look at a process or to open a namespace for lack of
 	// privilege. It matters only if a device may be behind it.
 	denied error
+}
+
+// An occupiedNamespace is one that has devices.
+type occupiedNamespace struct {
+	found procfs.NetNamespace
+	netNS *NetNS // what its devices report as Device.NetNS
 }
 
 // addAllNamespaces adds the devices of every namespace. It scans procfs only if the
@@ -89,7 +94,11 @@ func (l *lister) addAllNamespaces(home *network) error {
 		l.host.placement.Store(nil)
 		return incompleteNamespaces(d.err)
 	}
-	l.host.placement.Store(&placement{l.seqnum, l.exclusive, d.occupied, scanned, d.missed})
+	next := &placement{seqnum: l.seqnum, exclusive: l.exclusive, scanned: scanned, missed: d.missed}
+	for _, o := range d.occupied {
+		next.namespaces = append(next.namespaces, o.found)
+	}
+	l.host.placement.Store(next)
 	return nil
 }
 
@@ -182,15 +191,15 @@ func (d *discovery) addNamespace(found procfs.NetNamespace) (exists bool, _ erro
 	if !hasDevices && d.exclusive {
 		return true, errors.Join(err, opened.Close())
 	}
-	d.occupied, d.netNS = append(d.occupied, found.OldestFirst()), append(d.netNS, netNS)
+	d.occupied = append(d.occupied, occupiedNamespace{found.OldestFirst(), netNS})
 	return true, err
 }
 
 // updateOccupied gives the occupied namespaces the processes and paths that a new scan has found.
 func (d *discovery) updateOccupied(found []procfs.NetNamespace) {
 	for _, ns := range found {
-		if i := slices.IndexFunc(d.occupied, func(o procfs.NetNamespace) bool { return o.Inode == ns.Inode }); i >= 0 {
-			d.occupied[i] = ns.OldestFirst()
+		if i := slices.IndexFunc(d.occupied, func(o occupiedNamespace) bool { return o.found.Inode == ns.Inode }); i >= 0 {
+			d.occupied[i].found = ns.OldestFirst()
 		}
 	}
 }
@@ -200,14 +209,14 @@ func (d *discovery) updateOccupied(found []procfs.NetNamespace) {
 // to no pod even if pods with hostNetwork run in it.
 func (d *discovery) nameContainers() (all bool) {
 	all = true
-	for i, netNS := range d.netNS {
-		if netNS == nil {
+	for _, o := range d.occupied {
+		if o.netNS == nil {
 			continue
 		}
 		var err error
-		netNS.ContainerID, netNS.PodUID, err = d.occupied[i].Container()
+		o.netNS.ContainerID, o.netNS.PodUID, err = o.found.Container()
 		d.err = cmp.Or(d.err, err)
-		all = all && netNS.ContainerID+netNS.PodUID != ""
+		all = all && o.netNS.ContainerID+o.netNS.PodUID != ""
 	}
 	return all
 }
