@@ -40,8 +40,8 @@ type Config struct {
 	Owners bool
 	// QPStates adds the number of each owner's QPs in each state, and ranks owners
 	// by their QPs in the error state first. It implies Owners. Every collection
-	// then lists all QPs, which on hardware is a firmware command each. It overrides
-	// [inventory.PartQPStates] in Inventory.Omit.
+	// then lists all QPs, which on hardware is a firmware command each. The Collector
+	// ignores Inventory.OmitQPStates.
 	QPStates bool
 	// OwnerLimit is how many owners of each device get series of their own. The
 	// rest share one row. Zero means DefaultOwnerLimit.
@@ -91,10 +91,7 @@ func NewCollector(config *Config) (*Collector, error) {
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	config.Owners = config.Owners || config.QPStates
 	config.Inventory.Omit |= inventory.PartNodes // no metric shows them
-	config.Inventory.Omit |= inventory.PartQPStates
-	if config.QPStates {
-		config.Inventory.Omit &^= inventory.PartQPStates
-	}
+	config.Inventory.OmitQPStates = !config.QPStates
 
 	var err error
 	if c.host, err = openHost(config.Inventory); err != nil {

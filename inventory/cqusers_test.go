@@ -43,7 +43,7 @@ func newCQScene(t *testing.T) *cqScene {
 	s.addKernelQP("ib_core", coreCQ)
 	s.addQPs(0, 3)
 	s.addQPs(1, 1)
-	s.host, _ = hostWithObjects(t, inventory.Config{Omit: inventory.PartQPStates, ProcRoot: busyProcfs(t).Root}, &s.objects)
+	s.host, _ = hostWithObjects(t, inventory.Config{OmitQPStates: true, ProcRoot: busyProcfs(t).Root}, &s.objects)
 	s.host.WrapKernel(func(k inventory.Kernel, _ func() error) inventory.Kernel { return sceneKernel{k, s} })
 	return s
 }
@@ -287,7 +287,7 @@ func TestHandBuiltMismatchBeyondChurnIsListed(t *testing.T) {
 
 // countingHost returns a Host that omits states, and a count of the QPs that it has listed.
 func countingHost(t *testing.T, dev *rdmatest.Device) (*inventory.Host, *int) {
-	h, listed := openHost(t, inventory.Config{Filter: only(dev.Name), Omit: inventory.PartQPStates}), new(int)
+	h, listed := openHost(t, inventory.Config{Filter: only(dev.Name), OmitQPStates: true}), new(int)
 	spyOn(h, func(op string, _ uint32) {
 		if op == "QP" {
 			*listed++

@@ -48,9 +48,12 @@ type Config struct {
 	// chooses all. Concurrent calls on the Host call it concurrently.
 	Filter func(name string) bool
 
-	// Omit names the parts of a [Device] that Snapshot and Find leave unread. Owners
-	// heeds [PartQPStates] alone.
+	// Omit names the parts of a [Device] that Snapshot and Find leave unread.
 	Omit Part
+
+	// OmitQPStates makes Owners leave [Owner.QPStates] nil, so that it seldom has to
+	// list the QPs. Omit does not affect Owners.
+	OmitQPStates bool
 
 	// NetdevCounters makes Snapshot and Find fill in [Port.NetdevCounters], unless
 	// [PartLink] is omitted. It needs no privilege. On hardware it costs several
@@ -83,7 +86,6 @@ const (
 	PartNodes                             // Device.Nodes
 	PartLink                              // all else about a Port: its states, link layer, rate, width, speed, netdev and subnet
 	PartSysfs                             // all that comes from sysfs
-	PartQPStates                          // Owner.QPStates, without which Host.Owners seldom has to list the QPs
 
 	// partCard is the card's model, its node description and its PCIe link.
 	partCard Part = 1 << 31
@@ -135,27 +137,26 @@ func Open(config *Config) (*Host, error) {
 	case c.AllNamespaces && c.NetNS != 0:
 		return nil, errorOf(os.ErrInvalid, "inventory: NetNS and AllNamespaces exclude each other")
 	}
+	c.Omit &^= partCard // A complement such as ^PartSysfs has this bit too.
 	c.Timeout = cmp.Or(c.Timeout, 5*time.Second)
 	c.PollInterval = cmp.Or(c.PollInterval, 2*time.Second)
+	var sys system
 	if c.fake != nil {
-		sys, proc := c.fake.Roots()
-		c.SysRoot, c.ProcRoot = cmp.Or(c.SysRoot, sys), cmp.Or(c.ProcRoot, proc)
-		return open(c, hookedSystem{c.fake})
+		sysRoot, procRoot := c.fake.Roots()
+		c.SysRoot, c.ProcRoot = cmp.Or(c.SysRoot, sysRoot), cmp.Or(c.ProcRoot, procRoot)
+		sys = hookedSystem{c.fake}
+	} else {
+		c.SysRoot, c.ProcRoot = cmp.Or(c.SysRoot, defaultSysRoot), cmp.Or(c.ProcRoot, "/proc")
+		sys = realSystem{c.ProcRoot}
 	}
-	c.SysRoot, c.ProcRoot = cmp.Or(c.SysRoot, defaultSysRoot), cmp.Or(c.ProcRoot, "/proc")
-	return open(c, realSystem{c.ProcRoot})
-}
-
-// open takes a config that has its defaults filled in.
-func open(config Config, sys system) (*Host, error) {
-	if config.AllNamespaces {
+	if c.AllNamespaces {
 		if missing := sys.missingCapabilities(); missing != nil {
 			return nil, errorOf(os.ErrPermission, "inventory: reading all network namespaces needs CAP_SYS_ADMIN and CAP_SYS_PTRACE, and this process lacks %s",
 				strings.Join(missing, " and "))
 		}
 	}
-	h := &Host{config: config, system: sys, sysRoot: sysfs.At(config.SysRoot)}
-	h.watchdog.Timeout = config.Timeout
+	h := &Host{config: c, system: sys, sysRoot: sysfs.At(c.SysRoot)}
+	h.watchdog.Timeout = c.Timeout
 	h.lifetime, h.cancel = context.WithCancel(context.Background())
 	if err := h.connect(); err != nil {
 		_ = h.Close() // The first error is the one to report.

@@ -78,8 +78,8 @@ type Owner struct {
 	PDs      int `json:"pds"`
 	CQs      int `json:"cqs"`
 	QPs      int `json:"qps"`
-	// QPStates splits QPs by state. It is nil without QPs, and if [PartQPStates]
-	// is omitted.
+	// QPStates splits QPs by state. It is nil without QPs, and with
+	// [Config.OmitQPStates].
 	QPStates map[rdmanl.QPState]int `json:"qp_states,omitzero"`
 	MRs      int                    `json:"mrs"`
 	// RegisteredBytes adds up the lengths of the MRs, stopping at the largest
@@ -104,11 +104,11 @@ func CompareOwners(a, b Owner) int {
 // that passes the filter. It needs no privilege, but sees only the processes
 // of the caller's PID namespace. Errors and ctx work as in [Host.Snapshot].
 //
-// It lists every QP, which on hardware is a firmware command each. If [PartQPStates]
-// is omitted, it counts QPs from their CQs instead, and lists them only where that does
-// not agree with the device's count or does not show whose they are. If a process
-// has made only QPs in another's context, as it can after a fork, they then go to the
-// context's owner. docs/inventory.md has the details.
+// It lists every QP, which on hardware is a firmware command each. With
+// [Config.OmitQPStates] it counts QPs from their CQs instead, and lists them only where
+// that count differs from the device's or does not show whose they are. Counted that way,
+// the QPs that a process has made in another's context, as it can after a fork, go to the
+// context's owner if the process has made nothing else there. docs/inventory.md has the details.
 func (h *Host) Owners(ctx context.Context) ([]DeviceOwners, error) {
 	listed, listErr := h.list(ctx, listOptions{})
 	defer listed.close()
@@ -119,10 +119,10 @@ func (h *Host) Owners(ctx context.Context) ([]DeviceOwners, error) {
 	procs := procfs.NewReader(h.config.ProcRoot)
 	results := readDevices(ctx, h, jobOwners, listed.devices, func(step stepFunc, d listedDevice, _ func(DeviceOwners)) (DeviceOwners, error) {
 		t := tally{step: step, procs: procs, threadExists: h.system.threadExists}
-		if h.config.Omit&PartQPStates == 0 {
-			t.countObjects(d.network.kernel, d.Index)
-		} else {
+		if h.config.OmitQPStates {
 			h.qpMemos.put(d.Index, t.countWithoutStates(d.network.kernel, d.Index, h.qpMemos.get(d.Index)))
+		} else {
+			t.countObjects(d.network.kernel, d.Index)
 		}
 		found := DeviceOwners{Owners: t.owners(), ContextsInferred: t.contextsInferred}
 		found.OnlyQPsShort = t.shortQPs != nil && t.err == nil

@@ -372,3 +372,16 @@ func TestOwnersContexts(t *testing.T) {
 	test.Equal(t, "command and contexts", fmt.Sprintln(d.Owners[0].Command, d.Owners[0].Contexts), "holder 1\n")
 	test.Equal(t, "inferred", d.ContextsInferred, !guest.KernelAtLeast(5, 13))
 }
+
+// A program may omit all but the parts it names, as with ^PartLink.
+func TestOmitDoesNotAffectOwners(t *testing.T) {
+	owners := func(omit inventory.Part) []inventory.Owner {
+		h, _ := hostWithObjects(t, inventory.Config{Omit: omit, ProcRoot: busyProcfs(t).Root}, busy())
+		return test.Must(h.Owners(t.Context()))(t)[0].Owners
+	}
+	want := owners(0)
+	if want[0].QPStates == nil {
+		t.Fatalf("the largest owner has no QP states: %+v", want[0])
+	}
+	test.Equal(t, "owners", owners(^inventory.Part(0)), want)
+}

@@ -17,6 +17,7 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/inventory"
 	"github.com/rdmanl/rdmanl/inventory/internal/counters"
+	"github.com/rdmanl/rdmanl/rdmafake"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
@@ -65,6 +66,17 @@ func TestHandBuiltOmit(t *testing.T) {
 		got.Duration = want.Duration
 		test.Equal(t, fmt.Sprintf("without part %#x", part), got, want)
 	}
+}
+
+func TestOmitAllButSysfs(t *testing.T) {
+	k := rdmafake.New(t, rdmafake.GPUNode(1))
+	whole := snapshot(t, openFake(t, k, inventory.Config{}))[0]
+	if whole.BoardID == "" {
+		t.Fatal("the card has no board ID")
+	}
+	got := snapshot(t, openFake(t, k, inventory.Config{Omit: ^inventory.PartSysfs}))[0]
+	test.Equal(t, "board ID", got.BoardID, whole.BoardID)
+	test.Equal(t, "PCI", got.PCI, whole.PCI)
 }
 
 func TestHandBuiltFailureCostsLittle(t *testing.T) {
