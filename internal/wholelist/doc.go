@@ -24,9 +24,9 @@
 //  1. The IDs on the two sides of a seam are consecutive, so there is no gap.
 //  2. The last message had room for another entry. The kernel stopped because
 //     the table ended, so all higher IDs are covered.
-//  3. The gaps hold few IDs. Each is probed with a request for that one object.
+//  3. The gaps hold few IDs. Each is asked for with a get.
 //     "No such object" covers the ID, and so does an answer that can be listed.
-//     Not all can: a probe cannot describe a QP that has no port, and it does
+//     Not all can: a get cannot describe a QP that has no port, and it does
 //     describe one that dumps hide.
 //  4. Another pass is made, with its seams in other places, so that its messages
 //     cover the gaps of the passes before it. It ends as soon as they have.
@@ -45,9 +45,9 @@
 //	         11 is destroyed, so resuming after three objects starts at 16
 //	         message: 16 20        had room for more, so covers 16 and above
 //	         the gap is 13-15
-//	probes   13 and 14 do not exist, and 15 is listed
+//	gets     13 and 14 do not exist, and 15 is listed
 //
-// If 15 is a QP without a port, the probe shows only that it exists:
+// If 15 is a QP without a port, the get shows only that it exists:
 //
 //	pass 2   message: 10           a smaller first message moves the seam
 //	         message: 12 15 16     covers the gap, and only 15 is new
@@ -57,12 +57,12 @@
 // # The length of a list
 //
 // A list should hold no more than the objects that were alive at the start, plus
-// those made during the first pass and its probes. After those probes, a narrow
+// those made during the first pass and its gets. After those gets, a narrow
 // gap has only IDs that were in use, so a later pass adds nothing new there.
 //
 // That leaves wide gaps, and above all the one after the last entry, where the
 // kernel puts new objects. So before a further pass the IDs that come next are
-// probed. Those that are free are covered, and the objects that get them later are
+// asked for. Those that are free are covered, and the objects that get them later are
 // left out.
 //
 // # Limits
@@ -74,6 +74,6 @@
 //
 // A later pass cannot tell a new object in a wide gap from one that was skipped, and
 // must list both. So a list can be longer than said above if IDs are given out in
-// some other wide gap, or beyond those that were probed. It can also be longer where
-// probes fail or none is made: with [Traits.OnePerMessage], and after [ErrRestart].
+// some other wide gap, or beyond those that were asked for. It can also be longer where
+// gets fail or none is made: with [Traits.OnePerMessage], and after [ErrRestart].
 package wholelist

@@ -17,11 +17,11 @@ func Example() {
 	// Output:
 	// pass 1: [10 11 12]
 	// pass 1: [16 20]
-	// probes: [13 14 15]
+	// gets: [13 14 15]
 	// listed: [10 11 12 16 20 15] <nil>
 }
 
-// A probe cannot describe object 15, so a second pass goes as far as that.
+// A get cannot describe object 15, so a second pass goes as far as that.
 func Example_secondPass() {
 	t := &table{ids: []uint32{10, 11, 12, 15, 16, 20}, portless: map[uint32]bool{15: true}, perMessage: 3}
 	t.between = func() { t.destroy(11) }
@@ -32,7 +32,7 @@ func Example_secondPass() {
 	// Output:
 	// pass 1: [10 11 12]
 	// pass 1: [16 20]
-	// probes: [13 14 15]
+	// gets: [13 14 15]
 	// pass 2: [10]
 	// pass 2: [12 15 16]
 	// listed: [10 11 12 16 20 15] <nil>

@@ -11,10 +11,10 @@ type Source interface {
 	// Dump makes one pass over the table. It gives p each entry and the end of
 	// each message, and keeps the entries that p calls new.
 	Dump(p *Pass) error
-	// Probe asks for each of the objects with these IDs, none of which has been
+	// Get asks for each of the objects with these IDs, none of which has been
 	// listed. It keeps those that it can, and puts what it learned of ids[i] into
 	// answers[i], which starts as Unknown.
-	Probe(ids []uint32, answers []Presence) error
+	Get(ids []uint32, answers []Presence) error
 	// Count returns how many objects a dump would show now. It is called only
 	// for a table with [Traits.Hidden].
 	Count() (uint64, error)
@@ -33,7 +33,7 @@ type Traits struct {
 	// Unbounded entries can be of any size, so spare room in the last message
 	// does not prove that the table has ended.
 	Unbounded bool
-	// Hidden objects take positions in the table, and a probe finds them, but a
+	// Hidden objects take positions in the table, and a get finds them, but a
 	// dump does not show them. A driver's private QPs are such.
 	Hidden bool
 }
@@ -63,12 +63,12 @@ type scan struct {
 
 	largestEntry int // in bytes
 	roomyEnds    int // passes whose last message had room for another entry
-	// changing is set once a probe has found an object. Unless that is a hidden one,
+	// changing is set once a get has found an object. Unless that is a hidden one,
 	// the dump skipped it or came too early for it.
 	changing bool
 }
 
-// Scan dumps and probes source until every lasting object has been reported
+// Scan makes dumps and gets of source until every lasting object has been reported
 // once. It returns source's error or an *IncompleteError.
 func Scan(source Source, traits Traits) error {
 	s := &scan{Traits: traits, source: source}
@@ -86,15 +86,15 @@ func Scan(source Source, traits Traits) error {
 			return err
 		}
 		s.coverEnd(current)
-		narrow, wide := splitGaps(s.covered.gaps(), probeBudget(n, current))
-		skipped, err := s.probe(narrow...)
+		narrow, wide := splitGaps(s.covered.gaps(), getBudget(n, current))
+		skipped, err := s.get(narrow...)
 		if err != nil || s.covered.isComplete() {
 			return err
 		}
 		if previousCanBeConfirmed && !skipped && previous.isListedAgainBy(current) {
 			return nil
 		}
-		if err := s.probeAhead(wide, current); err != nil || s.covered.isComplete() {
+		if err := s.getAhead(wide, current); err != nil || s.covered.isComplete() {
 			return err
 		}
 		if previousCanBeConfirmed, err = s.canBeConfirmed(current); err != nil {

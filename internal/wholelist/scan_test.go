@@ -21,25 +21,25 @@ func spaced(n, step uint32) (ids []uint32) {
 // Each row is decided by one rule of the package's documentation.
 func TestQuietTables(t *testing.T) {
 	for _, tt := range []struct {
-		name           string
-		table          table
-		traits         wholelist.Traits
-		passes, probes int
+		name         string
+		table        table
+		traits       wholelist.Traits
+		passes, gets int
 	}{
 		{name: "empty", table: table{perMessage: 10}, passes: 1},
 		{name: "consecutive IDs", table: table{ids: spaced(25, 1), perMessage: 10}, passes: 1},
-		{name: "narrow gaps", table: table{ids: spaced(25, 3), perMessage: 10}, passes: 1, probes: 4},
-		{name: "wide gaps", table: table{ids: spaced(25, 1000), perMessage: 10}, passes: 2, probes: 10},
-		{name: "seams that cannot move", table: table{ids: spaced(25, 1000), perMessage: 10, fixedSeams: true}, passes: 2, probes: 10},
-		{name: "a full last message", table: table{ids: spaced(10, 1), perMessage: 10}, passes: 2, probes: 6},
-		{name: "unbounded entries", table: table{ids: spaced(5, 1), perMessage: 10}, traits: wholelist.Traits{Unbounded: true}, passes: 2, probes: 6},
+		{name: "narrow gaps", table: table{ids: spaced(25, 3), perMessage: 10}, passes: 1, gets: 4},
+		{name: "wide gaps", table: table{ids: spaced(25, 1000), perMessage: 10}, passes: 2, gets: 10},
+		{name: "seams that cannot move", table: table{ids: spaced(25, 1000), perMessage: 10, fixedSeams: true}, passes: 2, gets: 10},
+		{name: "a full last message", table: table{ids: spaced(10, 1), perMessage: 10}, passes: 2, gets: 6},
+		{name: "unbounded entries", table: table{ids: spaced(5, 1), perMessage: 10}, traits: wholelist.Traits{Unbounded: true}, passes: 2, gets: 6},
 		{name: "one to a message", table: table{ids: spaced(5, 2), perMessage: 1}, traits: wholelist.Traits{OnePerMessage: true}, passes: 2},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			test.Check(t, wholelist.Scan(&tt.table, tt.traits))
 			test.Equal(t, "the list", tt.table.listed, tt.table.ids)
 			test.Equal(t, "passes", tt.table.passes, tt.passes)
-			test.Equal(t, "probes", tt.table.probes, tt.probes)
+			test.Equal(t, "gets", tt.table.gets, tt.gets)
 		})
 	}
 }
@@ -116,8 +116,8 @@ func (r *remaking) Dump(p *wholelist.Pass) error {
 	return r.table.Dump(p)
 }
 
-// Every pass skips object 2, so they all agree. Only a probe shows that they are wrong.
-func TestProbeOverrulesPassesThatAgree(t *testing.T) {
+// Every pass skips object 2, so they all agree. Only a get shows that they are wrong.
+func TestGetOverrulesPassesThatAgree(t *testing.T) {
 	r := &remaking{table{portless: map[uint32]bool{2: true}, perMessage: 2, fixedSeams: true}}
 	var incomplete *wholelist.IncompleteError
 	if err := wholelist.Scan(r, wholelist.Traits{}); !errors.As(err, &incomplete) {
@@ -179,7 +179,7 @@ func (u *unorderedAtSeam) Dump(p *wholelist.Pass) error {
 	return nil
 }
 
-func TestProbesRepeatNoUnorderedEntry(t *testing.T) {
+func TestGetsRepeatNoUnorderedEntry(t *testing.T) {
 	u := &unorderedAtSeam{table{ids: []uint32{2, 3, 4}}}
 	test.Check(t, wholelist.Scan(u, wholelist.Traits{}))
 	test.Equal(t, "the list", u.listed, u.ids)
@@ -251,16 +251,16 @@ func TestUnorderedEntriesAreListedOnce(t *testing.T) {
 // failing fails in one of its methods.
 type failing struct {
 	table
-	dump, probe, count error
+	dump, get, count error
 }
 
-func (f *failing) Dump(p *wholelist.Pass) error               { return errors.Join(f.table.Dump(p), f.dump) }
-func (f *failing) Probe([]uint32, []wholelist.Presence) error { return f.probe }
-func (f *failing) Count() (uint64, error)                     { return 0, f.count }
+func (f *failing) Dump(p *wholelist.Pass) error             { return errors.Join(f.table.Dump(p), f.dump) }
+func (f *failing) Get([]uint32, []wholelist.Presence) error { return f.get }
+func (f *failing) Count() (uint64, error)                   { return 0, f.count }
 
 func TestSourceErrorsEndTheScan(t *testing.T) {
 	failure := errors.New("failure")
-	for _, f := range []*failing{{dump: failure}, {probe: failure}, {count: failure}} {
+	for _, f := range []*failing{{dump: failure}, {get: failure}, {count: failure}} {
 		for _, step := range []uint32{3, 1000} {
 			f.table = table{ids: spaced(25, step), perMessage: 10}
 			test.ErrorIs(t, "Scan", wholelist.Scan(f, wholelist.Traits{Hidden: true}), failure)

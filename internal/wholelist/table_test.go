@@ -10,17 +10,17 @@ import (
 type table struct {
 	ids    []uint32 // sorted
 	hidden map[uint32]bool
-	// portless objects are found by a probe, but not described.
+	// portless objects are found by a get, but not described.
 	portless   map[uint32]bool
 	perMessage int
 	fixedSeams bool
 	// between, if set, runs after each message.
 	between func()
-	// logf, if set, is told of each message and probe.
+	// logf, if set, is told of each message and get.
 	logf func(format string, args ...any)
 
-	listed         []uint32
-	passes, probes int
+	listed       []uint32
+	passes, gets int
 }
 
 // Every entry has the same size. Each spare place in a message counts as enough
@@ -68,9 +68,9 @@ func (t *table) Dump(p *wholelist.Pass) error {
 	}
 }
 
-func (t *table) Probe(ids []uint32, answers []wholelist.Presence) error {
-	t.probes += len(ids)
-	t.log("probes: %v\n", ids)
+func (t *table) Get(ids []uint32, answers []wholelist.Presence) error {
+	t.gets += len(ids)
+	t.log("gets: %v\n", ids)
 	for i, id := range ids {
 		switch _, exists := slices.BinarySearch(t.ids, id); {
 		case !exists:

@@ -94,7 +94,7 @@ func TestListsWhileObjectsAreReplaced(t *testing.T) {
 		name    string
 		kind    churn.Kind
 		list    conntest.Lister
-		byProbe bool
+		onePass bool
 	}{
 		{"MRs", churn.MRs, listMRs, true},
 		{"QPs", churn.QPs, listQPs, true},
@@ -108,7 +108,7 @@ func TestListsWhileObjectsAreReplaced(t *testing.T) {
 
 			// With a last message that is half full, a pass shows where the table ends.
 			held.Add(t, spy.perMessage*5/2-n%spy.perMessage)
-			if passes := listWhileReplacing(t, spy, held, list); (passes == 1) != tt.byProbe {
+			if passes := listWhileReplacing(t, spy, held, list); (passes == 1) != tt.onePass {
 				t.Errorf("the list took %d passes", passes)
 			}
 			held.Add(t, spy.perMessage/2)

@@ -9,15 +9,15 @@ import (
 	"github.com/rdmanl/rdmanl/internal/wholelist"
 )
 
-// Probe settles IDs by single gets. For objects that are on ports a get must name
+// Get settles IDs by single gets. For objects that are on ports a get must name
 // the right one, so the device's ports are tried in turn.
-func (s *listSource) Probe(ids []uint32, answers []wholelist.Presence) error {
+func (s *listSource) Get(ids []uint32, answers []wholelist.Presence) error {
 	pending := make([]int, len(ids))
 	for i := range pending {
 		pending[i] = i
 	}
 	for port := max(s.selector.port, 1); ; port++ {
-		elsewhere, err := s.probePort(port, pending, ids, answers)
+		elsewhere, err := s.getFromPort(port, pending, ids, answers)
 		if err != nil || len(elsewhere) == 0 {
 			return err
 		}
@@ -35,9 +35,9 @@ func (s *listSource) Probe(ids []uint32, answers []wholelist.Presence) error {
 	}
 }
 
-// probePort asks one port for ids[i], for each i in pending. It returns those of
+// getFromPort asks one port for ids[i], for each i in pending. It returns those of
 // pending that another port may have.
-func (s *listSource) probePort(port uint32, pending []int, ids []uint32, answers []wholelist.Presence) (elsewhere []int, err error) {
+func (s *listSource) getFromPort(port uint32, pending []int, ids []uint32, answers []wholelist.Presence) (elsewhere []int, err error) {
 	get := s.getRequest(selector{dev: s.selector.dev, port: port})
 	id := new(decoder).require(get.attrs, s.id)
 	d := newDecoder()

@@ -5,24 +5,24 @@ import (
 	"slices"
 )
 
-// Presence is the answer to a probe.
+// Presence is the answer to a get.
 type Presence uint8
 
-// The answers to a probe. Absent and Listed cover the ID. The others leave it to
+// The answers to a get. Absent and Listed cover the ID. The others leave it to
 // another pass.
 const (
-	Unknown Presence = iota // the probe failed, or found an object that dumps may hide
+	Unknown Presence = iota // the get failed, or found an object that dumps may hide
 	Absent                  // no object with this ID belongs in the list
 	Listed                  // the Source has put the object into the list
-	Present                 // there is an object, which the probe cannot describe
+	Present                 // there is an object, which the get cannot describe
 )
 
-// probeBudget returns how many probes are worth making after pass n. A probe costs
+// getBudget returns how many gets are worth making after pass n. A get costs
 // about as much as two entries of a dump. The budget grows with each pass, because
 // further passes have then been seen to fail.
-func probeBudget(n int, p *Pass) uint64 { return uint64(32+len(p.ids)/2) << min(n, 3) }
+func getBudget(n int, p *Pass) uint64 { return uint64(32+len(p.ids)/2) << min(n, 3) }
 
-// splitGaps chooses the gaps that a budget of probes can close. If it cannot close
+// splitGaps chooses the gaps that a budget of gets can close. If it cannot close
 // them all, another pass is needed anyway. Then only those within an even share of
 // the budget are chosen, which lets that pass end sooner.
 func splitGaps(gaps []span, budget uint64) (narrow, wide []span) {
@@ -43,29 +43,29 @@ func splitGaps(gaps []span, budget uint64) (narrow, wide []span) {
 	return narrow, wide
 }
 
-// probeAhead probes the start of the widest gap, which is where IDs that rise are
+// getAhead asks for the start of the widest gap, which is where IDs that rise are
 // given out next. Those that are free now belong to no lasting object, so the next
 // pass will leave out the objects that get them meanwhile.
 //
-// A table that seems quiet gets a few probes. Otherwise there are enough for the
+// A table that seems quiet gets a few gets. Otherwise there are enough for the
 // whole table to be replaced during a pass.
-func (s *scan) probeAhead(wide []span, p *Pass) error {
+func (s *scan) getAhead(wide []span, p *Pass) error {
 	if len(wide) == 0 {
 		return nil
 	}
 	gap := slices.MaxFunc(wide, func(a, b span) int { return cmp.Compare(a.size(), b.size()) })
 	few := min(gap.size(), uint64(4+2*p.messages))
 	many := min(gap.size(), few+uint64(len(p.ids)))
-	_, err := s.probe(span{gap.first, gap.first + uint32(few-1)})
+	_, err := s.get(span{gap.first, gap.first + uint32(few-1)})
 	if err == nil && s.changing && many > few {
-		_, err = s.probe(span{gap.first + uint32(few), gap.first + uint32(many-1)})
+		_, err = s.get(span{gap.first + uint32(few), gap.first + uint32(many-1)})
 	}
 	return err
 }
 
-// probe probes every ID in the spans, and covers those that it settles. It reports
+// get asks for every ID in the spans, and covers those that it settles. It reports
 // whether it found an object which the list surely lacks.
-func (s *scan) probe(spans ...span) (skipped bool, err error) {
+func (s *scan) get(spans ...span) (skipped bool, err error) {
 	if s.OnePerMessage {
 		return false, nil
 	}
@@ -81,7 +81,7 @@ func (s *scan) probe(spans ...span) (skipped bool, err error) {
 		return false, nil
 	}
 	answers := make([]Presence, len(ids))
-	if err := s.source.Probe(ids, answers); err != nil {
+	if err := s.source.Get(ids, answers); err != nil {
 		return false, err
 	}
 	for i, answer := range answers {
