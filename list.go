@@ -11,7 +11,7 @@ import (
 
 // list returns every object that lives through the call, in the kernel's order.
 func (k *kind[T]) list(c *Conn, s selector) ([]T, error) {
-	var found collector[T]
+	var found listBuilder[T]
 	err := k.scan(c, s, func(d *decoder, key uint32, entry []byte) bool {
 		*found.add(key) = k.decode(d, entry)
 		return true
