@@ -1,7 +1,8 @@
 // Package wholelist turns dumps that can skip and repeat entries into a list
 // that holds every lasting object once. An object is lasting if it exists for
 // the whole of the call. The package deals in IDs alone: a [Source] does the
-// talking to the kernel.
+// talking to the kernel. It can make a pass, which is one dump of the table, or a
+// get, which is a request for the one object with a given ID.
 //
 // # The problem
 //
@@ -23,11 +24,13 @@
 //
 //  1. The IDs on the two sides of a seam are consecutive, so there is no gap.
 //  2. The last message had room for another entry. The kernel stopped because
-//     the table ended, so all higher IDs are covered.
-//  3. The gaps hold few IDs. Each is asked for with a get.
-//     "No such object" covers the ID, and so does an answer that can be listed.
-//     Not all can: a get cannot describe a QP that has no port, and it does
-//     describe one that dumps hide.
+//     the table ended, so all higher IDs are covered. If the table keeps growing,
+//     the third message that is far from full is taken as the last.
+//  3. The gap is narrow: it holds few enough IDs to make a get for each. An ID
+//     is covered if there is no such object, or if the answer goes into the list.
+//     Two answers cannot go there. For a QP that has no port, the kernel says only
+//     that it exists. And a QP that may be a driver's private one is described by
+//     a get even if dumps hide it. Such IDs are left to another pass.
 //  4. Another pass is made, with its seams in other places, so that its messages
 //     cover the gaps of the passes before it. It ends as soon as they have.
 //  5. A pass lists again every entry of the pass before it. Then none of those
@@ -57,13 +60,16 @@
 // # The length of a list
 //
 // A list should hold no more than the objects that were alive at the start, plus
-// those made during the first pass and its gets. After those gets, a narrow
-// gap has only IDs that were in use, so a later pass adds nothing new there.
+// those made during the first pass and the gets that follow it. A later pass lists
+// whatever it finds in a gap, because it cannot tell a new object from one that was
+// skipped. So the aim is to leave no free ID in a gap, where a new object could
+// take it.
 //
-// That leaves wide gaps, and above all the one after the last entry, where the
-// kernel puts new objects. So before a further pass the IDs that come next are
-// asked for. Those that are free are covered, and the objects that get them later are
-// left out.
+// In a narrow gap, the gets have covered every free ID. A wide gap has too many IDs
+// for that, but the kernel mostly gives out IDs in rising order, so new objects
+// appear at the start of the gap after the last entry. Before a further pass, gets
+// are therefore made for the first IDs of the widest gap. Those that are free are
+// then covered, and the objects that take them later are left out.
 //
 // # Limits
 //
@@ -72,8 +78,8 @@
 // each time. Rule 5 is fooled if an ID is destroyed and made again between two
 // passes whose seams could not be moved.
 //
-// A later pass cannot tell a new object in a wide gap from one that was skipped, and
-// must list both. So a list can be longer than said above if IDs are given out in
-// some other wide gap, or beyond those that were asked for. It can also be longer where
-// gets fail or none is made: with [Traits.OnePerMessage], and after [ErrRestart].
+// A list can exceed the length given above if new objects take IDs in a wide gap
+// other than the widest, or beyond the IDs that were asked for in advance. It can
+// also do so if gets fail, or if none is made, as with [Traits.OnePerMessage] and
+// after [ErrRestart].
 package wholelist

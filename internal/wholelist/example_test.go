@@ -21,7 +21,8 @@ func Example() {
 	// listed: [10 11 12 16 20 15] <nil>
 }
 
-// A get cannot describe object 15, so a second pass goes as far as that.
+// A get cannot describe object 15, so a second pass is made. It stops at the message
+// that holds 15.
 func Example_secondPass() {
 	t := &table{ids: []uint32{10, 11, 12, 15, 16, 20}, portless: map[uint32]bool{15: true}, perMessage: 3}
 	t.between = func() { t.destroy(11) }

@@ -5,11 +5,10 @@ import (
 	"slices"
 )
 
-// Presence is the answer to a get.
+// Presence is what a get showed about an ID.
 type Presence uint8
 
-// The answers to a get. Absent and Listed cover the ID. The others leave it to
-// another pass.
+// Absent and Listed cover the ID. The others leave it to another pass.
 const (
 	Unknown Presence = iota // the get failed, or found an object that dumps may hide
 	Absent                  // no object with this ID belongs in the list
@@ -18,13 +17,15 @@ const (
 )
 
 // getBudget returns how many gets are worth making after pass n. A get costs
-// about as much as two entries of a dump. The budget grows with each pass, because
-// further passes have then been seen to fail.
+// about as much as two entries of a dump, so the first budget costs about as much as
+// another pass. It doubles after each of the next three passes, because a pass that
+// has left gaps makes it likelier that the next will too.
 func getBudget(n int, p *Pass) uint64 { return uint64(32+len(p.ids)/2) << min(n, 3) }
 
-// splitGaps chooses the gaps that a budget of gets can close. If it cannot close
-// them all, another pass is needed anyway. Then only those within an even share of
-// the budget are chosen, which lets that pass end sooner.
+// splitGaps separates the narrow gaps, which gets are to close, from the wide ones,
+// which are left to another pass. If the budget is enough for all gaps, all are narrow.
+// Otherwise a gap is narrow if it needs no more than an equal share of the budget.
+// Closing those does not save the next pass, but it lets that pass end sooner.
 func splitGaps(gaps []span, budget uint64) (narrow, wide []span) {
 	var total uint64
 	for _, gap := range gaps {
@@ -43,12 +44,14 @@ func splitGaps(gaps []span, budget uint64) (narrow, wide []span) {
 	return narrow, wide
 }
 
-// getAhead asks for the start of the widest gap, which is where IDs that rise are
-// given out next. Those that are free now belong to no lasting object, so the next
-// pass will leave out the objects that get them meanwhile.
+// getAhead keeps new objects out of the next pass. It asks for the first IDs of the
+// widest gap, which are the next to be given out if the kernel gives them out in rising
+// order. An ID that is free now belongs to no lasting object, so it is covered, and the
+// next pass leaves out any object that has taken it since.
 //
-// A table that seems quiet gets a few gets. Otherwise there are enough for the
-// whole table to be replaced during a pass.
+// It asks for only a few IDs while the table seems quiet. Once a get has found an
+// object, it asks for as many more as p had entries, which is enough even if every
+// object is replaced during the next pass.
 func (s *scan) getAhead(wide []span, p *Pass) error {
 	if len(wide) == 0 {
 		return nil
@@ -63,15 +66,17 @@ func (s *scan) getAhead(wide []span, p *Pass) error {
 	return err
 }
 
-// get asks for every ID in the spans, and covers those that it settles. It reports
-// whether it found an object which the list surely lacks.
-func (s *scan) get(spans ...span) (skipped bool, err error) {
+// get asks for every ID in the spans, and covers those that are Absent or Listed. It
+// reports whether it found an object that belongs in the list and could not be put
+// there. With [Traits.Hidden] it never does, since that object may be a hidden one.
+func (s *scan) get(spans ...span) (missing bool, err error) {
 	if s.OnePerMessage {
 		return false, nil
 	}
 	var ids []uint32
 	for _, gap := range spans {
 		for i := range gap.size() {
+			// An unordered entry is in the list though its ID is not covered.
 			if id := gap.first + uint32(i); !s.unordered[id] {
 				ids = append(ids, id)
 			}
@@ -88,8 +93,8 @@ func (s *scan) get(spans ...span) (skipped bool, err error) {
 		if answer == Absent || answer == Listed {
 			s.covered.add(span{ids[i], ids[i]})
 		}
-		skipped = skipped || answer == Present && !s.Hidden
+		missing = missing || answer == Present && !s.Hidden
 		s.changing = s.changing || answer == Listed || answer == Present
 	}
-	return skipped, nil
+	return missing, nil
 }

@@ -21,7 +21,8 @@ type Pass struct {
 	// entry.
 	roomy bool
 	// bytes is the size of the current message's entries.
-	bytes         int
+	bytes int
+	// shortMessages counts towards maxShortMessages.
 	shortMessages int
 }
 
@@ -82,13 +83,17 @@ func (p *Pass) EndMessage(room int) (enough bool) {
 	return s.covered.isComplete()
 }
 
-// maxShortMessages is how many short messages end a pass. Otherwise the kernel goes on
-// for as long as objects are made between its messages, which in a leak is for ever.
+// maxShortMessages is how many short messages end a pass. Without such a limit, the
+// kernel continues a dump for as long as objects are made between its messages. If a
+// program is leaking objects, that is for ever.
 //
-// A short message has room for another entry, and is at most two thirds full, so that
-// a small error in the room cannot cut a list short. One is not enough, since it may
-// have stopped before an unusually large entry. But each time that entry must be over
-// twice the size of any before it, and no bounded entry is as large as the third.
+// A message is short if it has room for another entry and is at most two thirds full.
+// The second condition keeps a small overestimate of the room from ending a pass early.
+//
+// One short message does not prove that the kernel reached the end of the table: it may
+// have stopped before an entry that did not fit. But such an entry is over twice the
+// size of any before it. For that to happen three times, entries would have to differ
+// in size more than eightfold, and only [Traits.Unbounded] ones do.
 const maxShortMessages = 3
 
 // isListedAgainBy reports whether p's IDs were in rising order, and next listed

@@ -12,8 +12,8 @@ type Source interface {
 	// each message, and keeps the entries that p calls new.
 	Dump(p *Pass) error
 	// Get asks for each of the objects with these IDs, none of which has been
-	// listed. It keeps those that it can, and puts what it learned of ids[i] into
-	// answers[i], which starts as Unknown.
+	// listed. It keeps those that a dump would have shown, and puts what it learned
+	// of ids[i] into answers[i], which starts as Unknown.
 	Get(ids []uint32, answers []Presence) error
 	// Count returns how many objects a dump would show now. It is called only
 	// for a table with [Traits.Hidden].
@@ -63,12 +63,13 @@ type scan struct {
 
 	largestEntry int // in bytes
 	roomyEnds    int // passes whose last message had room for another entry
-	// changing is set once a get has found an object. Unless that is a hidden one,
-	// the dump skipped it or came too early for it.
+	// changing is set once a get has found an object. That suggests that objects are
+	// being made or destroyed: unless it is a hidden one, the dump either skipped it
+	// or ended before it was made.
 	changing bool
 }
 
-// Scan makes dumps and gets of source until every lasting object has been reported
+// Scan makes passes and gets until source has reported every lasting object
 // once. It returns source's error or an *IncompleteError.
 func Scan(source Source, traits Traits) error {
 	s := &scan{Traits: traits, source: source}
@@ -87,11 +88,11 @@ func Scan(source Source, traits Traits) error {
 		}
 		s.coverEnd(current)
 		narrow, wide := splitGaps(s.covered.gaps(), getBudget(n, current))
-		skipped, err := s.get(narrow...)
+		missing, err := s.get(narrow...)
 		if err != nil || s.covered.isComplete() {
 			return err
 		}
-		if previousCanBeConfirmed && !skipped && previous.isListedAgainBy(current) {
+		if previousCanBeConfirmed && !missing && previous.isListedAgainBy(current) {
 			return nil
 		}
 		if err := s.getAhead(wide, current); err != nil || s.covered.isComplete() {

@@ -154,8 +154,8 @@ func (o *overstating) Dump(p *wholelist.Pass) error {
 	return nil
 }
 
-// Each of these messages stops far short of full, as one does before a large entry.
-func TestShortMessagesCutNoUnboundedListShort(t *testing.T) {
+// Each of these messages is far from full, as one is when the next entry is too large for it.
+func TestShortMessagesDoNotEndAnUnboundedList(t *testing.T) {
 	o := &overstating{table{ids: spaced(10, 1), perMessage: 1}}
 	test.Check(t, wholelist.Scan(o, wholelist.Traits{Unbounded: true}))
 	test.Equal(t, "the list", o.listed, o.ids)
@@ -179,13 +179,13 @@ func (u *unorderedAtSeam) Dump(p *wholelist.Pass) error {
 	return nil
 }
 
-func TestGetsRepeatNoUnorderedEntry(t *testing.T) {
+func TestGetsDoNotRepeatAnUnorderedEntry(t *testing.T) {
 	u := &unorderedAtSeam{table{ids: []uint32{2, 3, 4}}}
 	test.Check(t, wholelist.Scan(u, wholelist.Traits{}))
 	test.Equal(t, "the list", u.listed, u.ids)
 }
 
-func TestOverstatedRoomCutsNoListShort(t *testing.T) {
+func TestOverstatedRoomDoesNotEndAList(t *testing.T) {
 	o := &overstating{table{ids: spaced(300, 1), perMessage: 30}}
 	test.Check(t, wholelist.Scan(o, wholelist.Traits{}))
 	test.Equal(t, "the list", o.listed, o.ids)
