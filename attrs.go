@@ -141,8 +141,9 @@ type walker struct {
 	start, end int
 }
 
-// walk returns a pointer because a loop copies its variable at every turn. It is
-// inlined, so the walker stays on the stack.
+// walk returns a pointer because a for loop gives each iteration its own copy of the
+// loop variable, and copying a walker for every attribute is slow. walk is inlined, so
+// the walker still stays on the stack.
 func (d *decoder) walk(b []byte) *walker { return &walker{d: d, b: b} }
 
 func (w *walker) next() bool {
@@ -206,12 +207,13 @@ func (w *walker) string() string {
 // b lacks it, require sets d.err and the walker's value is empty.
 func (d *decoder) require(b []byte, typ attr) *walker {
 	w := d.walk(b)
-	w.mustSeek(typ)
+	w.seekRequired(typ)
 	return w
 }
 
-// mustSeek is apart from require so that require is inlined, as walk must be.
-func (w *walker) mustSeek(typ attr) {
+// seekRequired does the work of require. It is a function of its own so that require is
+// small enough to inline, which keeps the walker that it returns on the stack.
+func (w *walker) seekRequired(typ attr) {
 	for w.next() {
 		if w.typ() == typ {
 			return

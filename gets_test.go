@@ -17,9 +17,9 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test/model"
 )
 
-// skipping returns a kernel whose first dump skips 50 objects at each of its first
-// seams, because objects that it has sent are destroyed. change is applied to every
-// object.
+// skipping returns a kernel whose first dump skips 50 objects at each of two seams,
+// because 50 that it has already sent are destroyed there. change is applied to every
+// object beforehand.
 func skipping(kind model.Kind, change func(*model.Object)) *model.Kernel {
 	k := model.NewDense(1, kind, 2000)
 	for i := range k.Objects {
@@ -34,7 +34,7 @@ func skipping(kind model.Kind, change func(*model.Object)) *model.Kernel {
 	return k
 }
 
-func TestGetsSettleSkips(t *testing.T) {
+func TestGetsFetchSkippedObjects(t *testing.T) {
 	for _, tt := range []struct {
 		name         string
 		kind         model.Kind
@@ -77,8 +77,9 @@ func TestGetsForOnePort(t *testing.T) {
 	test.Equal(t, "dumps", k.Dumps, 1)
 }
 
-// A driver's own QPs are listed once if they are asked for. A get settles those whose
-// type says what they are, and leaves to a dump those that look like SMI or GSI.
+// With DriverDetails, each of a driver's private QPs is listed once. A get can list one
+// of type DRIVER. One whose type looks like SMI or GSI has an uncertain ID, and takes a
+// second pass.
 func TestGetsWithDriverDetails(t *testing.T) {
 	for typ, dumps := range map[rdmanl.QPType]int{rdmanl.QPTypeDriver: 1, rdmanl.QPTypeSMI: 2, rdmanl.QPTypeGSI: 2} {
 		k := skipping(model.QPs, func(o *model.Object) { o.Hidden = o.ID%10 == 0 && model.HiddenType(o.ID) == uint8(typ) })
@@ -177,7 +178,7 @@ func TestModelLengthUnderChurn(t *testing.T) {
 
 		got, err := modelListers[kind](conntest.Open(t, k), 0)
 		if errors.Is(err, rdmanl.ErrIncomplete) && kind == model.QPs && k.Objects[0].Port == 0 {
-			err, lasting = nil, nil // Only a pass can settle these, and the bound holds even so.
+			err, lasting = nil, nil // Gets cannot list QPs without a port, so the passes may run out. The length is still checked.
 		}
 		lost, repeated := conntest.CountFaults(got, slices.Collect(maps.Keys(lasting)))
 		if err != nil || lost+repeated > 0 {

@@ -127,9 +127,9 @@ func (k *kind[T]) decodeReply(d *decoder, b []byte) T {
 	return k.decode(d, b)
 }
 
-// meansOtherPort reports whether a single reply stands for EAGAIN. Before Linux 6.2
-// and the stable kernels that took its fix, fill_res_cm_id_entry succeeds for a CM ID
-// on another port or on none, and the reply then names only the device.
+// meansOtherPort reports whether a single reply is an old kernel's way of saying EAGAIN.
+// For a CM ID on another port or on none, fill_res_cm_id_entry used to succeed, with a
+// reply that names only the device. Linux 6.2 fixed that, as did some stable kernels.
 func (l *layout) meansOtherPort(d *decoder, reply []byte) bool {
 	w := d.walk(reply)
 	return l.cmd == cmdResCMIDGet && w.seek(attrDevName) && !w.next() && d.err == nil
@@ -181,8 +181,9 @@ func (l *layout) diagnoseGet(c *Conn, s selector, err error) error {
 		return l.explain(c, refusal)
 	}
 	err = c.diagnose(r, err)
-	// To a list, port 0 means every port. So it is not a port that the caller got
-	// wrong, but one that was left out.
+	// Lists and gets share a request type, and a list takes port 0 to mean every port.
+	// So a caller who passes 0 here has left the port out, and "no such port" would
+	// mislead.
 	var failure *Error
 	if l.perPort && s.port == 0 && errors.As(err, &failure) && errors.Is(failure, os.ErrNotExist) && failure.cause != noDevice {
 		failure.cause = because(os.ErrNotExist, "fetching one %s needs its port (set PortIndex; the list shows it)", l.noun)

@@ -85,8 +85,8 @@ func (l *layout) diagnoseDump(c *Conn, r *request, bare error) error {
 const maxEmptyMessages = 16
 
 // dump makes one dump. It gives take each entry, until that sets d.err, and
-// tells endMessage how much room each message had left, until that has had enough.
-// Its error is bare, unless it matches ErrIncomplete.
+// tells endMessage how much room each message had left. It stops early if endMessage
+// returns true. Its error is bare, unless it matches ErrIncomplete.
 func (l *layout) dump(c *Conn, r *request, seamVariant int, endMessage func(room int) (enough bool), take func(d *decoder, entry []byte)) error {
 	e := c.start(r, nlsock.Dump, seamVariant)
 	defer e.Close()

@@ -51,7 +51,7 @@ type listSource struct {
 	take     entryFunc
 	// kernelFilters is set once request names the selector's port.
 	kernelFilters bool
-	// lastPort is the device's, or 0 until a get has needed it.
+	// lastPort is the device's highest port number. It is 0 until Get needs it.
 	lastPort uint32
 }
 

@@ -13,20 +13,21 @@ import (
 const maxPerSend = 32
 
 // A Batch is a run of requests of one type that are each answered by one message.
-// They change nothing, so one can be sent twice.
+// The requests must change nothing, because Run may send one more than once.
 type Batch struct {
 	Type uint16
 	Len  int
 	// Attrs returns the attributes of request i. They are copied at once.
 	Attrs func(i int) []byte
-	// Take is given the answer to request i: a payload, which is valid until it
+	// Take is given the answer to request i: a payload, which is valid until Take
 	// returns, or else an errno. It is called in order and at most once for each
 	// request. It is not called for a request whose handler fails with EINTR, since
-	// rdma_nl_rcv_skb answers that with nothing. Its error ends the batch.
+	// rdma_nl_rcv_skb sends no answer then. An error from Take ends the batch.
 	Take func(i int, payload []byte, errno syscall.Errno) error
 }
 
-// Run makes a batch's requests, many to a send.
+// Run sends a batch's requests, many in each datagram. If their answers overflow the
+// receive buffer, it sends them again in datagrams of half as many.
 func (p *Pool) Run(ctx context.Context, b *Batch) error {
 	perSend := maxPerSend
 	for next := 0; next < b.Len; {
@@ -43,13 +44,13 @@ func (p *Pool) Run(ctx context.Context, b *Batch) error {
 }
 
 // errAnswersDropped says that the receive buffer was too small for the answers to one
-// send. The kernel reports that ahead of those which it did queue, and they are
-// not read: a handler whose reply was dropped fails with EAGAIN, which would pass
-// for an answer.
+// send. The kernel reports the overflow before it delivers the answers that did fit.
+// Those are discarded too: a handler whose reply was dropped fails with EAGAIN, and
+// that error could be mistaken for the request's real answer.
 var errAnswersDropped = fmt.Errorf("the socket's receive buffer is too small: %w", syscall.ENOBUFS)
 
-// sendPart makes the requests from first up to end in one send. It returns the first
-// that is still to be made.
+// sendPart sends requests first to end-1 in one datagram, and gives their answers to
+// Take. It returns the index of the request to continue from.
 func (p *Pool) sendPart(ctx context.Context, b *Batch, first, end int) (next int, err error) {
 	e := p.Start(ctx, &Request{Type: b.Type, Attrs: b.Attrs(first)})
 	defer e.Close()
@@ -64,7 +65,7 @@ func (p *Pool) sendPart(ctx context.Context, b *Batch, first, end int) (next int
 		m, err := e.nextMessage()
 		switch {
 		case errors.Is(err, ErrEmpty):
-			next = end
+			next = end // The remaining requests have no answer: see Batch.Take.
 			continue
 		case errors.Is(err, syscall.ENOBUFS):
 			return next, errAnswersDropped
@@ -75,7 +76,8 @@ func (p *Pool) sendPart(ctx context.Context, b *Batch, first, end int) (next int
 		if offset < uint32(next-first) || offset >= uint32(end-first) || m.typ < typeMinData && m.typ != typeError {
 			continue // It answers an earlier request, or carries nothing.
 		}
-		// The send has done all the work, unless an old dump is still running.
+		// The kernel queued every answer during the send, so the remaining reads cannot
+		// block. The exception is a socket with an unfinished dump, which each read continues.
 		e.cannotBlock = !e.socket.undrained
 		next = first + int(offset) + 1
 		if err := b.take(next-1, m); err != nil {

@@ -9,9 +9,10 @@ const (
 	Uevents Broadcast = iota
 	// Links are rtnetlink's notices about the network interfaces of one namespace.
 	Links
-	// LinksOfPeers are Links and, with CAP_NET_BROADCAST, those of each namespace that has
-	// an ID in this one. The kernel assigns an ID when an interface moves there, and
-	// neither the ID nor the socket keeps that namespace alive.
+	// LinksOfPeers are the same as Links. With CAP_NET_BROADCAST they also include the
+	// notices of every other namespace that has an ID (an nsid) in this one. The kernel
+	// assigns that ID when an interface moves from here to the other namespace. Neither
+	// the ID nor the socket keeps the other namespace alive.
 	LinksOfPeers
 )
 

@@ -43,8 +43,8 @@ type Exchange struct {
 	pool   *Pool
 	socket *socket // nil once it has been given back, or left to an abandoned step
 	answer Answer
-	// cannotBlock is set once a read can only take what is queued. Such a read
-	// needs no goroutine of its own.
+	// cannotBlock is set once further reads will only take datagrams that are already
+	// queued. Such a read calls no driver, so it needs no goroutine of its own.
 	cannotBlock bool
 
 	unread  []byte

@@ -95,7 +95,7 @@ func (d *linuxDialer) Listen(group uint32, bufferSize int) (Listener, error) {
 	return join(conn, raw, group, bufferSize)
 }
 
-// join closes conn if it fails.
+// join makes conn a Listener of a multicast group. If that fails, it closes conn.
 func join(conn *netlink.Conn, raw syscall.RawConn, group uint32, bufferSize int) (Listener, error) {
 	// Best effort: a smaller buffer only overflows sooner, which is reported.
 	_ = conn.SetReadBuffer(bufferSize)

@@ -26,7 +26,8 @@ const (
 	ResetQPs      // on no port, so that a single get cannot describe them
 )
 
-// Objects last until the test ends.
+// Objects is a set of objects of one kind on one device. They are destroyed when the
+// test ends.
 type Objects struct {
 	create func() (io.Closer, error)
 	alive  []io.Closer
@@ -78,8 +79,8 @@ func (o *Objects) Replace() (err error) {
 	return err
 }
 
-// ReplaceEvery calls Replace on a goroutine until the test ends. It catches up after
-// a delay, so that the rate holds on average.
+// ReplaceEvery calls Replace on a goroutine until the test ends. If it falls behind,
+// it makes the missed calls at once, so that the rate holds on average.
 func (o *Objects) ReplaceEvery(tb testing.TB, interval time.Duration) {
 	var wg sync.WaitGroup
 	tb.Cleanup(wg.Wait)

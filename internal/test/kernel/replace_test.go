@@ -20,7 +20,8 @@ type listSpy struct {
 	conn *rdmanl.Conn
 	// between, if set, runs after each message that has more than a few entries.
 	between func()
-	// beforeGets, if set, runs before each send of several gets, with the first ID.
+	// beforeGets, if set, runs before each send of several gets. It is given the ID
+	// that the first one asks for.
 	beforeGets func(id uint32)
 
 	dumps, overflows int
@@ -111,6 +112,7 @@ func TestListsWhileObjectsAreReplaced(t *testing.T) {
 			if passes := listWhileReplacing(t, spy, held, list); (passes == 1) != tt.onePass {
 				t.Errorf("the list took %d passes", passes)
 			}
+			// Fill the last message, so that one pass is not enough.
 			held.Add(t, spy.perMessage/2)
 			if listWhileReplacing(t, spy, held, list) == 1 {
 				t.Error("a list whose last message is full took one pass, so this test proves little")

@@ -1,6 +1,6 @@
 // Package model imitates how the kernel dumps one kind of object: by position,
 // into messages of limited size, building the next when one is read. It also
-// answers single gets, any number to a send.
+// answers single gets, of which one send may hold any number.
 //
 // Its bytes are built by hand. It reaches states that a guest cannot, such as
 // hidden entries, failed allocations and IDs far apart. Guests test the real
@@ -31,19 +31,19 @@ type Kernel struct {
 	Between, BeforeGets func()
 	// MaxQueued, unless 0, is how many answers fit into a socket's receive buffer.
 	MaxQueued int
-	// EmptyReplies makes a get on the wrong port succeed with no object, as one of a CM
-	// ID does before Linux 6.2.
+	// EmptyReplies makes a get on the wrong port succeed with no object in its reply.
+	// Kernels before Linux 6.2 do that for CM IDs.
 	EmptyReplies bool
 	// Starved is the chance that the allocation of a large message fails.
 	Starved float64
 	// MaxSockets, unless 0, makes further dials fail.
 	MaxSockets int
 
-	// Sockets counts those that are open. Dumps and Gets count requests, and
+	// Sockets counts the open sockets. Dumps and Gets count requests, and
 	// GetSends the datagrams that held the gets.
 	Sockets, Dumps, Gets, GetSends int
-	// Described counts the objects that were put into an answer. For a QP, each is
-	// a query of the driver.
+	// Described counts the objects that were put into an answer. A real kernel queries
+	// the driver each time that it describes a QP.
 	Described int
 }
 
