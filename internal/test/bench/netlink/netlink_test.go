@@ -56,7 +56,7 @@ func run(b *testing.B, title string, contestants ...race.Contestant) {
 
 func consecutive(b *testing.B, dev *rdmatest.Device, n int) { dev.Hold(b, rdmatest.QPs, n) }
 
-// everyOther leaves a gap at each seam, which probes close.
+// everyOther leaves a gap at each seam, which gets close.
 func everyOther(b *testing.B, dev *rdmatest.Device, n int) {
 	held := dev.Hold(b, rdmatest.QPs, 2*n)
 	for i := range n {
