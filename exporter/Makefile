@@ -14,7 +14,6 @@ debian = $(or $(shell $(BUILD)/debfetch trixie $(1)),$(error cannot fetch $(1)))
 PROMTOOL = $(call debian,promtool)
 
 GUEST = $(RDMAVM) -env RDMATEST_REQUIRE=1 -with $(EXPORTER)
-MODULES := rdma_rxe,ib_uverbs,rdma_ucm,ib_umad,dummy,veth,bonding
 GUEST_TEST = CGO_ENABLED=0 go test ./cmd/rdmanl-exporter -count=1 -vet=off
 # A skip in a guest is a failure.
 STRICT = -json | $(BUILD)/strict
@@ -51,7 +50,7 @@ test-unit: tools
 # TestManual needs the checkout, which a guest does not have. test-oldest has cgroup v1.
 test-guest: tools
 	$(GUEST_TEST) -tags integration,adapter -skip 'TestManual|CgroupV1' \
-		-exec '$(GUEST) -module $(ROOT)/internal/test/adapter -load $(MODULES) -with ip,$(call debian,prometheus),$(PROMTOOL)' $(STRICT)
+		-exec '$(GUEST) -module $(ROOT)/internal/test/adapter -also-load bonding -with ip,$(call debian,prometheus),$(PROMTOOL)' $(STRICT)
 
 # These unload ib_core, which the test adapter would prevent.
 MODULE_TESTS := TestLoadsNoModule|TestDriversAreReloaded
