@@ -9,11 +9,13 @@ import (
 
 // This file counts QPs without listing them.
 //
-// ib_qp_usecnt_inc gives a QP's send CQ one user and its receive CQ another, and uverbs
-// takes both CQs from the QP's own context. So a context has half as many QPs as its CQs
-// have users. These objects break the rule:
+// The kernel reports each CQ's usecnt, called its users here. ib_qp_usecnt_inc adds one user
+// to a QP's send CQ and one to its receive CQ, and uverbs takes both CQs from the QP's own
+// context. So a context has half as many QPs as its CQs have users. The sum is checked against
+// the device's count, which is the number of QPs that Resources reports. These objects break
+// the rule:
 //
-//	                                                     users   counted as QPs
+//	                                                     users   in the device's count
 //	work queue (ib_create_wq)                            1       no
 //	XRC or tag-matching SRQ (ib_create_srq_user)         1       no
 //	QP hidden by rdma_restrack_no_track, as mlx5's DCT   2       no
@@ -22,19 +24,21 @@ import (
 //	RSS QP                                               0 or 1  unless mlx5 hides it
 //	QP on a CQ that the kernel does not list             0       yes
 //
-// They make a context's users odd, or the sum differ from the device's count of QPs, and the
-// QPs are then listed. Only errors that cancel each other exactly get past both checks.
+// Such an object leaves a context with an odd number of users, or makes the sum differ from the
+// device's count. In either case the QPs are listed. Both checks pass only if the extra users
+// of some objects exactly make up for the missing users of others.
 
 const (
 	usersPerQP = 2
-	// maxCounts is how often the device's count is asked for before the QPs are listed.
+	// maxCounts is how many times the device's count is read in search of an agreement with
+	// the CQs, before the QPs are listed instead.
 	maxCounts = 4
-	// maxSRQs is the most SRQs that are listed to avoid a list of QPs. For each of
-	// them fill_res_srq_qps walks all QPs.
+	// maxSRQs is the most SRQs that noSRQHasCQ lists. With more, the QPs are listed instead,
+	// because fill_res_srq_qps walks all QPs for each SRQ.
 	maxSRQs = 256
 )
 
-// A cqReading holds the CQs that have users, by ID.
+// A cqReading is the result of one list of a device's CQs. It holds those that have users, by ID.
 type cqReading map[uint32]usedCQ
 
 type usedCQ struct {
@@ -53,19 +57,20 @@ func readCQs(k kernel, device uint32) (cqReading, error) {
 	return r, forEach(k.CQsSeq(rdmanl.CQReq{DevIndex: device}), r.add)
 }
 
-// byContext adds up the users of the CQs that are not the kernel's.
+// byContext adds up the users of each context's CQs, and leaves out the kernel's CQs.
 func (r cqReading) byContext() map[origin]uint64 {
 	users := make(map[origin]uint64)
 	for _, cq := range r {
 		if cq.origin.module == "" {
-			users[cq.origin.ofContext()] += cq.users
+			users[cq.origin.contextKey()] += cq.users
 		}
 	}
 	return users
 }
 
-// ofContext returns an origin that all objects of o's context share.
-func (o origin) ofContext() origin {
+// contextKey returns an origin that is the same for all CQs of o's context, whichever threads
+// made them. If the context is not known, the thread stands for it.
+func (o origin) contextKey() origin {
 	if o.context != noObject {
 		o.thread = 0
 	}
@@ -73,7 +78,7 @@ func (o origin) ofContext() origin {
 }
 
 // A cqRange holds the fewest and the most users that each CQ has had in a series of
-// readings. A CQ has none in a reading that lacks it.
+// readings. A CQ that is missing from a reading had no users in it.
 type cqRange struct{ fewest, most cqReading }
 
 func newCQRange(first cqReading) cqRange { return cqRange{maps.Clone(first), maps.Clone(first)} }
@@ -90,8 +95,8 @@ func (r cqRange) widen(next cqReading) {
 }
 
 // qps returns the fewest and the most QPs that the contexts can have had. It reports false
-// if a context's users have been one odd number throughout. If they have changed, an odd
-// number only shows that a QP came or went between the readings of its two CQs.
+// if a context had the same odd number of users in every reading. An odd number that changes
+// is accepted, because a QP can come or go after one of its CQs is read and before the other.
 func (r cqRange) qps() (fewest, most uint64, ok bool) {
 	low := r.fewest.byContext()
 	for context, high := range r.most.byContext() {
@@ -104,7 +109,7 @@ func (r cqRange) qps() (fewest, most uint64, ok bool) {
 	return fewest, most, true
 }
 
-// A qpCounter counts the QPs of one device for a tally that has its other objects.
+// A qpCounter adds a device's QPs to a tally that has already counted its other objects.
 type qpCounter struct {
 	*tally
 	kernel kernel
@@ -116,29 +121,30 @@ type qpCounter struct {
 // from a list. It updates c.memo.
 func (c *qpCounter) count() {
 	kernelQPs, knownMismatch := c.memo.kernelQPs(c.kernelObjects(c.cqs)), c.memo.mismatch
-	if c.err == nil && kernelQPs != nil && !c.memo.fewerCQs && c.agreesWithDevice(kernelQPs) && c.addFromCQs(kernelQPs) {
+	if c.err == nil && kernelQPs != nil && !c.memo.qpMayLackCQ && c.agreesWithDevice(kernelQPs) && c.addFromCQs(kernelQPs) {
 		return
 	}
-	listed, fewerCQs := make(moduleQPs), false
+	listed, qpMayLackCQ := make(moduleQPs), false
 	c.onQP = func(qp rdmanl.QP, _ *group) {
 		if qp.KernName != "" {
 			listed[qp.KernName]++
 		}
-		fewerCQs = fewerCQs || canHaveFewerCQs(qp)
+		qpMayLackCQ = qpMayLackCQ || mayLackCQ(qp)
 	}
 	c.listQPs(c.kernel, c.device)
 	if c.err != nil || c.shortQPs != nil {
 		return
 	}
-	c.memo.fewerCQs = fewerCQs
+	c.memo.qpMayLackCQ = qpMayLackCQ
 	if kernelQPs == nil || !maps.Equal(listed, kernelQPs) {
 		// The list is remembered only if the kernel's CQs did not change during it. If they
 		// cannot be read, the next call just lists again.
 		before := c.kernelObjects(c.cqs)
 		if after, err := readCQs(c.kernel, c.device); err == nil && before.equal(c.kernelObjects(after)) {
 			c.memo.remember(before, listed)
-			// A wrong number of kernel QPs explains a mismatch that this call has found. To keep
-			// it would mean a list at every call until the device is seen at rest.
+			// If this call found a mismatch while it assumed the wrong number of kernel QPs, the
+			// list has removed the cause. Leaving the flag set would make every call list the QPs
+			// until one finds the device at rest.
 			if !knownMismatch && listed.total() != kernelQPs.total() {
 				c.memo.mismatch = false
 			}
@@ -146,9 +152,9 @@ func (c *qpCounter) count() {
 	}
 }
 
-// canHaveFewerCQs reports whether a process has made a QP that may have fewer than two
-// CQs. The kernel reports an XRC target under ib_uverbs, and an RSS QP as a raw packet QP.
-func canHaveFewerCQs(qp rdmanl.QP) bool {
+// mayLackCQ reports whether qp was made by a process and may lack a send CQ, a receive CQ
+// or both. The kernel reports an XRC target under ib_uverbs, and an RSS QP as a raw packet QP.
+func mayLackCQ(qp rdmanl.QP) bool {
 	typ := rdmanl.QPType(qp.Type)
 	return typ == rdmanl.QPTypeXRCTarget || qp.KernName == "" && (typ == rdmanl.QPTypeXRCInitiator || typ == rdmanl.QPTypeRawPacket)
 }
@@ -157,11 +163,15 @@ func canHaveFewerCQs(qp rdmanl.QP) bool {
 // QPs. It leaves its last reading in c.cqs.
 //
 // The count and the CQs cannot be read at one instant. So if they differ, both are read
-// again, and they agree once the ranges of their values overlap. The tolerance is thus no
-// more than the change that was seen, and is zero at rest. Churn could still hide a lasting
-// mismatch of that size, so a device that has shown one at rest must also agree at rest.
+// again, and they agree once the ranges of their values overlap. For example, if the CQs give
+// 10 QPs, the count is 11, and the CQs then give 12, they agree. If no value changes between
+// readings, the device is at rest, and the two must be equal.
+//
+// QPs that come and go can thus hide a lasting mismatch, if it is no larger than the change
+// that was seen. So once the two have differed at rest, which c.memo.mismatch records, they
+// are not trusted until they are equal at rest.
 func (c *qpCounter) agreesWithDevice(kernelQPs moduleQPs) bool {
-	ofKernel, users := c.kernelObjects(c.cqs), newCQRange(c.cqs)
+	kernelAtStart, users := c.kernelObjects(c.cqs), newCQRange(c.cqs)
 	var counts []uint64
 	var srqs uint64
 	compare := func() (agree, atRest bool) {
@@ -173,7 +183,7 @@ func (c *qpCounter) agreesWithDevice(kernelQPs moduleQPs) bool {
 	for len(counts) < maxCounts {
 		resources, err := c.readResources()
 		if err != nil {
-			return false // The list needs no count, and reports a failure that lasts.
+			return false // The QPs can be listed without the count. If the failure lasts, that list reports it.
 		}
 		counts, srqs = append(counts, resources["qp"]), resources["srq"]
 		if agree, _ := compare(); agree && !c.memo.mismatch {
@@ -183,7 +193,7 @@ func (c *qpCounter) agreesWithDevice(kernelQPs moduleQPs) bool {
 		if err != nil {
 			return false
 		}
-		if c.cqs = next; !ofKernel.equal(c.kernelObjects(next)) {
+		if c.cqs = next; !kernelAtStart.equal(c.kernelObjects(next)) {
 			return false
 		}
 		users.widen(next)
@@ -209,8 +219,9 @@ func (c *qpCounter) readResources() (map[string]uint64, error) {
 	return used, err
 }
 
-// noSRQHasCQ reports whether it is certain that no process has an SRQ with a CQ. XRC
-// receives through such SRQs, whose users could make up for those that its QPs lack.
+// noSRQHasCQ reports whether it is certain that no process has an SRQ with a CQ. srqs is
+// the device's number of SRQs. A program that uses XRC has both such SRQs, which add users to
+// CQs, and QPs that add too few, so the sum could be right by accident.
 func (c *qpCounter) noSRQHasCQ(srqs uint64) bool {
 	if srqs == 0 || srqs > maxSRQs {
 		return srqs == 0
@@ -239,15 +250,15 @@ func (c *qpCounter) addFromCQs(kernelQPs moduleQPs) bool {
 	}
 	for _, g := range c.order {
 		_, context := c.parents(g.origin)
-		note(origin{g.origin.module, g.origin.thread, noObject, context}.ofContext(), g.owner)
+		note(origin{g.origin.module, g.origin.thread, noObject, context}.contextKey(), g.owner)
 	}
-	// A CQ that is newer than the tally has no group yet.
-	contextThreads, makers := c.contextThreads(), make(map[origin]origin)
+	// c.cqs can be a later reading than the tally's, and so have CQs that are in no group yet.
+	contextThreads, cqOrigins := c.contextThreads(), make(map[origin]origin)
 	for _, cq := range c.cqs {
 		if c.groups[cq.origin] == nil {
-			note(cq.origin.ofContext(), c.identify(cq.origin.module, cq.origin.thread, 0, contextThreads[cq.origin.context]))
+			note(cq.origin.contextKey(), c.identify(cq.origin.module, cq.origin.thread, 0, contextThreads[cq.origin.context]))
 		}
-		makers[cq.origin.ofContext()] = cq.origin
+		cqOrigins[cq.origin.contextKey()] = cq.origin
 	}
 	users := c.cqs.byContext()
 	for context := range users {
@@ -256,7 +267,7 @@ func (c *qpCounter) addFromCQs(kernelQPs moduleQPs) bool {
 		}
 	}
 	for context, n := range users {
-		c.countsOf(makers[context]).QPs += int(n / usersPerQP)
+		c.countsOf(cqOrigins[context]).QPs += int(n / usersPerQP)
 	}
 	for module, n := range kernelQPs {
 		c.countsOf(origin{module, 0, noObject, noObject}).QPs += n

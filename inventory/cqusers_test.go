@@ -17,8 +17,9 @@ import (
 )
 
 // A cqScene is a device whose objects are built by hand, since no driver that runs in a
-// guest has work queues, XRC or hidden QPs. It starts with QP 1, and with processes 100 and
-// 200. They have contexts, PDs and CQs 0 and 1, and three QPs and one.
+// guest has work queues, XRC or hidden QPs. It starts with ib_core's QP 1 and two processes.
+// Process 100 has three QPs, and the context, PD and CQ with ID 0. Process 200 has one QP,
+// and those with ID 1.
 type cqScene struct {
 	objects
 	t      *testing.T
@@ -94,7 +95,7 @@ func (s *cqScene) want(qps map[string]int, listed bool) {
 	test.Equal(s.t, "listed", s.listed, listed)
 }
 
-// sceneQPs returns the QPs that a scene starts with, plus one for each of more.
+// sceneQPs returns the QPs that a scene starts with, plus one for each owner in more.
 func sceneQPs(more ...string) map[string]int {
 	qps := map[string]int{"100": 3, "200": 1, "ib_core": 1}
 	for _, owner := range more {
@@ -108,19 +109,19 @@ type sceneKernel struct {
 	scene *cqScene
 }
 
-func (k sceneKernel) announce(r request) {
+func (k sceneKernel) runBefore(r request) {
 	if k.scene.before != nil {
 		k.scene.before(r)
 	}
 }
 
 func (k sceneKernel) Resources(rdmanl.ResourcesReq) ([]rdmanl.ResourceCount, error) {
-	k.announce(getResources)
+	k.runBefore(getResources)
 	return []rdmanl.ResourceCount{{Name: "qp", Curr: uint64(len(k.scene.qps))}, {Name: "srq", Curr: uint64(len(k.scene.srqs))}}, nil
 }
 
 func (k sceneKernel) CQsSeq(r rdmanl.CQReq) iter.Seq2[rdmanl.CQ, error] {
-	k.announce(listCQs)
+	k.runBefore(listCQs)
 	return k.Kernel.CQsSeq(r)
 }
 
@@ -211,7 +212,7 @@ func TestHandBuiltPooledCQIsNotOfCore(t *testing.T) {
 	s.want(sceneQPs("rdma_cm"), true)
 }
 
-func TestHandBuiltQPWithFewerCQsIsRemembered(t *testing.T) {
+func TestHandBuiltQPThatLacksACQIsRemembered(t *testing.T) {
 	s := newCQScene(t)
 	s.addQP(0, rdmanl.QPTypeXRCInitiator, 1)
 	s.addQP(0, rdmanl.QPTypeXRCInitiator, 1)
@@ -268,7 +269,7 @@ func TestHandBuiltChurnHidesNoKnownMismatch(t *testing.T) {
 
 func TestHandBuiltMismatchOfTheKernelIsForgotten(t *testing.T) {
 	s := newCQScene(t)
-	s.cqs[coreCQ].Users += 2 // a hidden QP, which the first call takes for one that is counted
+	s.cqs[coreCQ].Users += 2 // a hidden QP, which the first call mistakes for a second QP of ib_core
 	s.want(sceneQPs(), true)
 	s.before = func(request) { s.addQPs(1, 1) }
 	s.want(sceneQPs("200", "200", "200"), false)

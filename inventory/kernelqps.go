@@ -5,10 +5,13 @@ import (
 	"sync"
 )
 
-// CQs do not show which kernel module owns a QP. rdma_create_qp makes a QP in the name of
-// rdma_cm, on a CQ of another module or from ib_core's pool. Nor do they show how many there
-// are: mlx5 has a hidden QP behind each QP 1, and an SRQ with a CQ. So the kernel's QPs are
-// taken from an earlier list, for as long as the kernel's PDs and CQs stay as they were.
+// This file remembers the kernel's own QPs, which cannot be counted from CQs in general.
+//
+// CQs do not show which module owns a QP: rdma_create_qp makes a QP in the name of rdma_cm, on
+// a CQ of another module or from ib_core's pool. Nor do they show how many QPs the kernel has:
+// mlx5 adds users with a hidden QP behind each QP 1, and with an SRQ that has a CQ. So the
+// kernel's QPs are taken from an earlier list, for as long as the kernel's PDs, its CQs and
+// their users stay as they were.
 
 // coreModule owns QP 0 and QP 1.
 const coreModule = "ib_core"
@@ -25,7 +28,7 @@ func (m moduleQPs) total() (sum uint64) {
 
 // kernelObjects are the kernel's PDs on a device, and those of its CQs that have users.
 type kernelObjects struct {
-	pds map[objectID]string // to the module
+	pds map[objectID]string // the module that owns each PD
 	cqs cqReading
 }
 
@@ -55,9 +58,9 @@ func (o kernelObjects) users() (sum uint64) {
 	return sum
 }
 
-// onlyOfCore reports whether ib_core owns them all. No other module then has a QP, since
-// that would need a PD.
-func (o kernelObjects) onlyOfCore() bool {
+// allOwnedByCore reports whether ib_core owns all the PDs and CQs. No other module then has
+// a QP, since it would need a PD of its own.
+func (o kernelObjects) allOwnedByCore() bool {
 	for _, module := range o.pds {
 		if module != coreModule {
 			return false
@@ -71,34 +74,36 @@ func (o kernelObjects) onlyOfCore() bool {
 	return true
 }
 
-// A qpMemo is what earlier calls have learnt about the QPs of a device. Its maps are never
-// changed.
+// A qpMemo is what earlier calls have learnt about the QPs of a device. Copies of a memo
+// share its maps, so they are replaced and never changed.
 type qpMemo struct {
 	// listed holds the kernel's QPs from an earlier list, or nil. objects holds the
 	// kernel's PDs and CQs at the time of that list.
 	listed  moduleQPs
 	objects kernelObjects
-	// mismatch is true if the CQs and the device's count differed when last seen at rest.
+	// mismatch is true if the CQs and the device's count of QPs differed when the device was
+	// last seen at rest. See agreesWithDevice.
 	mismatch bool
-	// fewerCQs is true if the last list had a QP that may have fewer than two CQs.
-	fewerCQs bool
+	// qpMayLackCQ is true if the last list had a QP for which mayLackCQ is true.
+	qpMayLackCQ bool
 }
 
-// kernelQPs returns the QPs that go with the kernel's objects, or nil if they are not known.
+// kernelQPs returns the kernel's QPs, given its present PDs and CQs. It returns nil if only
+// a new list can tell.
 func (m *qpMemo) kernelQPs(now kernelObjects) moduleQPs {
 	switch users := now.users(); {
 	case m.listed != nil && m.objects.equal(now):
 		return m.listed
 	case users == 0:
 		return moduleQPs{}
-	case now.onlyOfCore() && users%usersPerQP == 0:
+	case now.allOwnedByCore() && users%usersPerQP == 0:
 		return moduleQPs{coreModule: int(users / usersPerQP)}
 	}
 	return nil
 }
 
-// remember keeps a list's counts. It does not if the CQs have too few users for that many
-// QPs, because a QP could then be destroyed without any change in objects.
+// remember stores the kernel's QPs from a list. It stores nothing if the kernel's CQs have too
+// few users for that many QPs, because a QP could then be destroyed without any change in objects.
 func (m *qpMemo) remember(objects kernelObjects, listed moduleQPs) {
 	m.listed, m.objects = nil, kernelObjects{}
 	if objects.users() >= usersPerQP*listed.total() {

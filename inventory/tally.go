@@ -48,7 +48,7 @@ type tally struct {
 	order  []*group // as first seen: contexts, PDs, then the rest
 	last   *group
 	pds    map[objectID]origin
-	cqs    cqReading // nil unless QPs may be counted from it
+	cqs    cqReading // nil except in countWithoutStates, which counts QPs from it
 
 	contextsInferred bool
 	// shortQPs is the error of a list of QPs that is incomplete, and err any other.
@@ -77,8 +77,8 @@ func (t *tally) countObjects(k kernel, device uint32) {
 	t.listQPs(k, device)
 }
 
-// countWithoutStates is like countObjects, but lists the QPs only if it must. It returns
-// the memo for the next call.
+// countWithoutStates is like countObjects, but counts the QPs from their CQs where it can.
+// It leaves QPStates nil even if it has to list them, and returns the memo for the next call.
 func (t *tally) countWithoutStates(k kernel, device uint32, memo qpMemo) qpMemo {
 	c := qpCounter{t, k.withStep(t.step), device, memo}
 	t.cqs = make(cqReading)
