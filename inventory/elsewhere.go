@@ -10,8 +10,8 @@ import (
 // This file finds the devices of namespaces that were not read, for Snapshot.Elsewhere.
 // sysfs hides their directories, but not their uverbs nodes.
 
-// readNodeDirs returns the nodes of all namespaces, by the name of their device. It leaves
-// out those that cannot be read. Only its first call reads sysfs.
+// readNodeDirs returns the sysfs directories of the device nodes of all namespaces, by the name
+// of their device. It leaves out those that cannot be read. Only its first call reads sysfs.
 func (l *lister) readNodeDirs() map[string][]sysfs.NodeDir {
 	if l.nodeDirs == nil {
 		if found, _ := l.host.anySysfs().HasRDMA(); !found {

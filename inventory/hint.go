@@ -10,24 +10,28 @@ import (
 	"github.com/rdmanl/rdmanl/inventory/internal/notice"
 )
 
-// This file turns the kernel's announcements into hints of what a Watch should read again.
+// This file opens the sockets on which a Watch hears of changes, and decides what it should
+// read again after each notice. A notice is an event of RDMA netlink, a uevent, or an
+// rtnetlink message about a link.
 
-// A scope is a part of what a poll can read. Every poll lists the devices, and reads the
-// ports of those that are new to it. The zero scope asks for no more than that.
+// A scope names the devices whose ports a poll is to read. Whatever its scopes, a poll lists
+// the devices, and reads the ports of those that are new, renamed, moved or failing. The zero
+// scope asks for no more than that.
 type scope struct {
 	all    bool   // the ports of every device
 	device string // the ports of the devices with this name
 }
 
-// A hint says that something may have changed. Only one of its fields is set.
+// A hint is a decoded notice, or a report that notices were lost. It says only that something
+// may have changed. Exactly one of its fields is set.
 type hint struct {
 	event  *rdmanl.Event
 	uevent *notice.Uevent
 	link   *notice.Link
-	lost   bool // announcements may have been missed
+	lost   bool // notices may have been missed
 }
 
-// A feed is an open socket for one kind of announcement.
+// A feed is an open socket for one kind of notice.
 type feed struct {
 	// next waits for a hint. After an error the feed is of no more use.
 	next func() (hint, error)
@@ -35,39 +39,41 @@ type feed struct {
 	io.Closer
 }
 
-// A source opens a feed.
-type source func() (feed, error)
+// A feedOpener opens a feed. It is called again to replace one that has failed.
+type feedOpener func() (feed, error)
 
-func (h *Host) sources() []source {
+func (h *Host) feedOpeners() []feedOpener {
 	links := nlsock.Links
 	if h.config.AllNamespaces {
-		// Uevents are not taken from other namespaces. Each would repeat those that
-		// belong to none, and in shared mode each new one would announce every device.
+		// Only link notices are taken from other namespaces, not uevents. A uevent that
+		// belongs to no namespace would arrive once for each of them, and in shared mode
+		// each new namespace would cause a uevent for every device.
 		links = nlsock.LinksOfPeers
 	}
-	return []source{
+	return []feedOpener{
 		h.openMonitor,
-		h.broadcast(nlsock.Uevents, func(datagram []byte) (hint, bool) {
+		h.broadcastOpener(nlsock.Uevents, func(datagram []byte) (hint, bool) {
 			uevent, ok := notice.DecodeUevent(datagram)
 			return hint{uevent: &uevent}, ok
 		}),
-		h.broadcast(links, func(datagram []byte) (hint, bool) {
+		h.broadcastOpener(links, func(datagram []byte) (hint, bool) {
 			link, ok := notice.DecodeLink(datagram)
 			return hint{link: &link}, ok
 		}),
 	}
 }
 
-// errNoHome stands for any failure to reach RDMA netlink. The cause can look final, as
-// when ib_core is not loaded, but if it lasts then the next poll ends the Watch.
-var errNoHome = errors.New("RDMA netlink cannot be opened now")
+// errNoNetlinkNow replaces any error from opening RDMA netlink, so that keepReading tries again.
+// It would give up on the original error if ib_core is not loaded, although the module can
+// be loaded before the first poll. If the failure lasts, the next poll ends the Watch.
+var errNoNetlinkNow = errors.New("RDMA netlink cannot be opened now")
 
 func (h *Host) openMonitor() (feed, error) {
 	var opened closers
 	defer opened.Close() // The monitor has a socket of its own.
 	home, err := h.openHome(&opened)
 	if err != nil {
-		return feed{}, errNoHome
+		return feed{}, errNoNetlinkNow
 	}
 	m, err := home.kernel.subscribe()
 	if err != nil {
@@ -82,8 +88,9 @@ func (h *Host) openMonitor() (feed, error) {
 	}}, nil
 }
 
-// broadcast returns a source that skips the datagrams for which decode reports false.
-func (h *Host) broadcast(b nlsock.Broadcast, decode func([]byte) (hint, bool)) source {
+// broadcastOpener returns the opener of a feed of b. The feed skips the datagrams for which
+// decode reports false.
+func (h *Host) broadcastOpener(b nlsock.Broadcast, decode func([]byte) (hint, bool)) feedOpener {
 	return func() (feed, error) {
 		listener, err := h.namespace.listen(b)
 		if err != nil {
@@ -119,7 +126,8 @@ func (h *Host) scopesOf(hint hint, known map[uint32]Device) (scopes []scope) {
 		}
 		return scopes
 	case hint.uevent != nil && hint.uevent.Device == "":
-		// Only a uverbs node tells of a device that comes or goes in another namespace.
+		// This uevent is about a uverbs node. It is the only notice of a device that comes or
+		// goes in another namespace. It names no device, so the poll only lists them.
 		if h.config.AllNamespaces {
 			return []scope{{}}
 		}
@@ -133,7 +141,8 @@ func (h *Host) scopesOf(hint hint, known map[uint32]Device) (scopes []scope) {
 }
 
 func (h *Host) scopeOfDevice(name string, renamed bool) []scope {
-	if !renamed && h.filtersOut(name) { // The filter may have passed an old name.
+	// A rename matters even if the filter refuses the new name, since it may have passed the old one.
+	if !renamed && h.filtersOut(name) {
 		return nil
 	}
 	return []scope{{device: name}}
@@ -143,14 +152,15 @@ func (h *Host) scopeOfDevice(name string, renamed bool) []scope {
 func (h *Host) mayAffect(link notice.Link, p Port) bool {
 	switch {
 	case p.NetdevIndex == 0:
-		// The port's netdev may have been made, or have come back from a pod.
+		// The port has no netdev. A new interface may be its netdev, just made or back from a pod.
 		return link.Arrived && link.Hardware && p.LinkLayer != LinkLayerInfiniBand
 	case link.Bond:
 		// A card on a bond names a member as its netdev, but mlx5_query_port_roce gives
 		// the state of the bond.
 		return true
 	case h.config.AllNamespaces:
-		// The notice can be from any namespace, and every pod's veth has a low index.
+		// The notice can be from any namespace, and an index is unique only within one. The
+		// veth of every pod has a low index, so the index alone would often match by chance.
 		return link.Index == p.NetdevIndex && (link.Hardware || link.Name == p.Netdev)
 	}
 	return link.Index == p.NetdevIndex

@@ -53,8 +53,8 @@ func (l stubListener) Close() error {
 }
 
 // A hintedWatch is a running Watch that hears only the uevents and link notices that
-// the test builds by hand. It has a and b on netdevs 2 and 3, bare without a netdev, an
-// InfiniBand device, and one that is filtered out.
+// the test builds by hand. Its devices are "a" and "b" on the netdevs with indices 2 and 3,
+// "bare" without a netdev, "ib" on InfiniBand, and "hidden", which is filtered out.
 type hintedWatch struct {
 	kernel         *rdmafake.Kernel
 	uevents, links stubListener
@@ -94,7 +94,7 @@ func startHintedWatch(t *testing.T, config inventory.Config) *hintedWatch {
 	go func() {
 		for e, err := range h.Watch(t.Context()) {
 			if err != nil {
-				return // The test has ended, or will miss its requests.
+				return // The test has ended, or will fail for lack of the requests that it expects.
 			}
 			w.mu.Lock()
 			w.events = append(w.events, summary(e))
@@ -148,25 +148,25 @@ func TestHandBuiltWhatEachNoticeCosts(t *testing.T) {
 		allNamespaces bool
 		want          map[string]int
 	}{
-		"a port's netdev":       {link: linkNotice(2, "eth0", "", 0), want: polls("a")},
-		"its rename":            {link: linkNotice(3, "new", "vlan", 0), want: polls("b")},
-		"a filtered netdev":     {link: linkNotice(4, "eth2", "", 0), want: nothing},
-		"another card":          {link: linkNotice(9, "eno1", "", 0), want: nothing},
-		"a card's new netdev":   {link: linkNotice(9, "eth9", "", arrived), want: polls("bare")},
-		"a new veth":            {link: linkNotice(9, "veth9", "veth", arrived), want: nothing},
-		"a bond":                {link: linkNotice(9, "bond0", "bond", 0), want: polls("a", "b")},
-		"a bridge's port":       {link: bridgePort, want: nothing},
-		"a short link notice":   {link: bridgePort[:20], want: nothing},
-		"a pod's veth":          {link: linkNotice(3, "eth0", "veth", 0), allNamespaces: true, want: nothing},
-		"a port's veth":         {link: linkNotice(3, "eth1", "veth", 0), allNamespaces: true, want: polls("b")},
-		"a card's rename":       {link: linkNotice(3, "net1", "", 0), allNamespaces: true, want: polls("b")},
-		"a device":              {uevent: uevent("remove", "infiniband", "ib"), want: polls("ib")},
-		"a filtered device":     {uevent: uevent("add", "infiniband", "hidden"), want: nothing},
-		"a rename to a filter":  {uevent: uevent("move", "infiniband", "hidden"), want: polls()},
-		"a uverbs node":         {uevent: uevent("add", "infiniband_verbs", "uverbs7"), want: nothing},
-		"a uverbs node, in all": {uevent: uevent("add", "infiniband_verbs", "uverbs7"), allNamespaces: true, want: polls()},
-		"another subsystem":     {uevent: uevent("add", "net", "SUBSYSTEM=infiniband"), want: nothing},
-		"an overflow":           {want: polls("a", "b", "bare", "ib")},
+		"a port's netdev":     {link: linkNotice(2, "eth0", "", 0), want: polls("a")},
+		"its rename":          {link: linkNotice(3, "new", "vlan", 0), want: polls("b")},
+		"a filtered netdev":   {link: linkNotice(4, "eth2", "", 0), want: nothing},
+		"another card":        {link: linkNotice(9, "eno1", "", 0), want: nothing},
+		"a card's new netdev": {link: linkNotice(9, "eth9", "", arrived), want: polls("bare")},
+		"a new veth":          {link: linkNotice(9, "veth9", "veth", arrived), want: nothing},
+		"a bond":              {link: linkNotice(9, "bond0", "bond", 0), want: polls("a", "b")},
+		"a bridge's port":     {link: bridgePort, want: nothing},
+		"a short link notice": {link: bridgePort[:20], want: nothing},
+		"a pod's veth":        {link: linkNotice(3, "eth0", "veth", 0), allNamespaces: true, want: nothing},
+		"a port's veth":       {link: linkNotice(3, "eth1", "veth", 0), allNamespaces: true, want: polls("b")},
+		"a card's rename":     {link: linkNotice(3, "net1", "", 0), allNamespaces: true, want: polls("b")},
+		"a device":            {uevent: uevent("remove", "infiniband", "ib"), want: polls("ib")},
+		"a filtered device":   {uevent: uevent("add", "infiniband", "hidden"), want: nothing},
+		"a filtered new name": {uevent: uevent("move", "infiniband", "hidden"), want: polls()},
+		"a uverbs node":       {uevent: uevent("add", "infiniband_verbs", "uverbs7"), want: nothing},
+		"a pod's uverbs node": {uevent: uevent("add", "infiniband_verbs", "uverbs7"), allNamespaces: true, want: polls()},
+		"another subsystem":   {uevent: uevent("add", "net", "SUBSYSTEM=infiniband"), want: nothing},
+		"an overflow":         {want: polls("a", "b", "bare", "ib")},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -195,7 +195,7 @@ func TestHandBuiltNoticeBeforeItsChange(t *testing.T) {
 	})
 }
 
-// The interval's polls go on, and no others read the ports that do not flap.
+// The polls at each PollInterval go on, and only they read the ports that do not flap.
 func TestHandBuiltFlappingLink(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const flap, interval, length = 20 * time.Millisecond, 3 * time.Second, 10 * time.Second

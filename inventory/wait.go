@@ -16,8 +16,8 @@ import (
 // device does not have matches [os.ErrNotExist] at once. With [Config.AllNamespaces],
 // a name that several devices have matches [os.ErrInvalid] at once.
 func (h *Host) WaitActive(ctx context.Context, device string, port uint32) error {
-	// Not every port's state is announced, and the caller has nothing else to
-	// do: poll much faster than Watch.
+	// The kernel does not announce every change of a port's state, so this polls. It
+	// does so much faster than Watch, because the caller is blocked until the change.
 	const shortest, longest = 5 * time.Millisecond, 250 * time.Millisecond
 	last := "nothing was read"
 	for pause := shortest; ; pause = min(2*pause, longest) {

@@ -12,41 +12,42 @@ import (
 const (
 	// burstTime is how long to gather further hints after one, so that they share a poll.
 	burstTime = 10 * time.Millisecond
-	// pollsPerHint is how many polls a hint causes, unless it is an event of RDMA netlink.
-	// It is more than one because such a hint can come before its change.
+	// pollsPerHint is how many follow-up polls a uevent, a link notice or a loss of notices
+	// causes. One is not enough, because a notice can come before the change can be read:
 	// __dev_notify_flags tells rtnetlink before the drivers, some of which then use a work
 	// queue, and rdma_dev_change_netns sends its uevent before it calls disable_device.
 	pollsPerHint = 3
-	// hintPause is the least time between two of those polls. It limits what a
+	// hintPause is the least time between two follow-up polls. It limits what a
 	// flapping link can cost.
 	hintPause = 200 * time.Millisecond
 	// resubscribePause is the time between attempts to open a feed.
 	resubscribePause = time.Second
 )
 
-// A waker tells a Watch when to poll, and what to read. The kernel's announcements only
+// A waker tells a Watch when to poll, and what to read. The kernel's notices only
 // add polls: they say too little, and are too easily lost, to build a state from. So
-// a feed that fails is no error. It delays changes until a new one is open.
+// a feed that fails is no error. Until a new one is open, the polls at each PollInterval
+// find the changes that it would have announced.
 type waker struct {
 	host *Host
 	ctx  context.Context // ends with the Watch or the Host
-	// hints has no buffer. During a poll, and while the consumer is busy, announcements
-	// wait in their sockets, and are then judged by what that poll has found.
+	// hints has no buffer. During a poll, and while the consumer is busy, notices
+	// wait in their sockets. wait then matches them against the devices that the poll found.
 	hints   chan hint
 	cancel  context.CancelFunc
 	readers sync.WaitGroup
 
-	owed     map[scope]int // how many more polls are to read each scope
-	last     plan          // what wait returned last
-	nextFull time.Time     // when the poll interval ends
-	earliest time.Time     // when hintPause ends
+	followUps map[scope]int // how many more follow-up polls are to read each scope
+	last      plan          // what wait returned last
+	nextFull  time.Time     // when PollInterval ends, and every port is to be read
+	pauseEnd  time.Time     // the earliest time for the next follow-up poll
 }
 
 // A plan says what a poll is to read.
 type plan struct {
 	scopes map[scope]bool
-	// hinted is true if the poll counts as one of those that are owed.
-	hinted bool
+	// isFollowUp is true if the poll has been subtracted from waker.followUps.
+	isFollowUp bool
 	// registered holds the events that announced new devices that pass the filter.
 	registered []rdmanl.Event
 }
@@ -56,12 +57,12 @@ func fullPlan() plan { return plan{scopes: map[scope]bool{{all: true}: true}} }
 func (p plan) isFull() bool            { return p.scopes[scope{all: true}] }
 func (p plan) covers(name string) bool { return p.isFull() || p.scopes[scope{device: name}] }
 
-// startWaker returns once it has tried to open each feed, so that no change falls
-// between that and the first poll, which must read everything. The caller must call stop.
+// startWaker returns once it has tried to open each feed, so that a change during or after
+// the first poll is announced. That poll must use fullPlan. The caller must call stop.
 func (h *Host) startWaker(ctx context.Context) *waker {
-	w := &waker{host: h, hints: make(chan hint), owed: make(map[scope]int), last: fullPlan()}
+	w := &waker{host: h, hints: make(chan hint), followUps: make(map[scope]int), last: fullPlan()}
 	w.ctx, w.cancel = h.untilClosed(ctx)
-	for _, open := range h.sources() {
+	for _, open := range h.feedOpeners() {
 		if w.ctx.Err() == nil {
 			f, err := open()
 			w.readers.Go(func() { w.keepReading(open, f, err) })
@@ -76,9 +77,10 @@ func (w *waker) stop() {
 	w.readers.Wait()
 }
 
-// keepReading takes the result of the first call of open. It replaces a feed that
-// fails, unless the kernel lacks it or a sandbox forbids it.
-func (w *waker) keepReading(open source, f feed, err error) {
+// keepReading forwards the hints of a feed until the waker ends. f and err are the result of
+// the first call of open. It replaces a feed that fails or cannot be opened, unless the kernel
+// lacks it or a sandbox forbids it.
+func (w *waker) keepReading(open feedOpener, f feed, err error) {
 	for replaced := false; !errors.Is(err, errors.ErrUnsupported) && !isForbidden(err); replaced = true {
 		if err == nil {
 			w.forward(f, replaced)
@@ -91,8 +93,9 @@ func (w *waker) keepReading(open source, f feed, err error) {
 }
 
 // forward passes on a feed's hints until it fails or the waker ends, and closes it.
+// afterGap says that notices may have been missed before f was opened.
 func (w *waker) forward(f feed, afterGap bool) {
-	closeFeed := sync.OnceFunc(func() { _ = f.Close() }) // Nothing was written, so nothing is lost.
+	closeFeed := sync.OnceFunc(func() { _ = f.Close() }) // The socket was only read, so an error does no harm.
 	defer closeFeed()
 	defer context.AfterFunc(w.ctx, closeFeed)()
 	if afterGap {
@@ -120,12 +123,12 @@ func (w *waker) wait(known map[uint32]Device) plan {
 	if w.last.isFull() {
 		w.nextFull = now.Add(w.host.config.PollInterval)
 	} else if soonest := now.Add(burstTime); w.nextFull.Before(soonest) {
-		// The interval ended while the consumer was busy. First take the events that have
-		// queued up, since they alone tell of devices that came and went.
+		// The interval ended while the consumer was busy. Put off the poll long enough to take
+		// the events that have queued up, since they alone tell of devices that came and went.
 		w.nextFull = soonest
 	}
-	if w.last.hinted {
-		w.earliest = now.Add(hintPause)
+	if w.last.isFollowUp {
+		w.pauseEnd = now.Add(hintPause)
 	}
 	next, due := plan{scopes: make(map[scope]bool)}, w.nextFull
 	timer := time.NewTimer(time.Until(due))
@@ -139,27 +142,28 @@ func (w *waker) wait(known map[uint32]Device) plan {
 	for {
 		if len(next.scopes) > 0 {
 			pollWithin(burstTime)
-		} else if len(w.owed) > 0 {
-			pollWithin(max(time.Until(w.earliest), burstTime))
+		} else if len(w.followUps) > 0 {
+			pollWithin(max(time.Until(w.pauseEnd), burstTime))
 		}
 		select {
 		case hint := <-w.hints:
 			w.note(hint, w.host.scopesOf(hint, known), &next)
 		case <-timer.C:
-			w.last = w.complete(next)
+			w.last = w.addDue(next)
 			return w.last
 		case <-w.ctx.Done():
-			return plan{} // The poll reports why.
+			return plan{} // The next poll ends the Watch with the reason.
 		}
 	}
 }
 
 // note records what a hint asks to be read. An event of RDMA netlink goes straight into the
-// next poll: it comes after its change, and a pause would hide changes that are soon undone.
+// next poll, and needs no follow-up polls because it comes after its change. Waiting for
+// hintPause would hide changes that are soon undone.
 func (w *waker) note(h hint, scopes []scope, next *plan) {
 	for _, s := range scopes {
 		if h.event == nil {
-			w.owed[s] = pollsPerHint
+			w.followUps[s] = pollsPerHint
 			continue
 		}
 		next.scopes[s] = true
@@ -169,20 +173,22 @@ func (w *waker) note(h hint, scopes []scope, next *plan) {
 	}
 }
 
-// complete adds to p what is due in a poll that starts now.
-func (w *waker) complete(p plan) plan {
+// addDue adds to p the scopes that are due now: every device if PollInterval has ended, and
+// those of the follow-up polls if hintPause has.
+func (w *waker) addDue(p plan) plan {
 	now := time.Now()
 	if !now.Before(w.nextFull) {
 		p.scopes[scope{all: true}] = true
 	}
-	// A poll that the interval or an event brings forward is too early to count as one that is owed.
-	if now.Before(w.earliest) {
+	// PollInterval or an event can cause a poll during hintPause. It is not counted as a follow-up,
+	// or the follow-ups could all be over before the change can be read.
+	if now.Before(w.pauseEnd) {
 		return p
 	}
-	for s := range w.owed {
-		p.scopes[s], p.hinted = true, true
-		if w.owed[s]--; w.owed[s] == 0 {
-			delete(w.owed, s)
+	for s := range w.followUps {
+		p.scopes[s], p.isFollowUp = true, true
+		if w.followUps[s]--; w.followUps[s] == 0 {
+			delete(w.followUps, s)
 		}
 	}
 	return p

@@ -96,7 +96,8 @@ func TestHandBuiltWatchOpensItsMonitorOnceCoreIsLoaded(t *testing.T) {
 	})
 }
 
-// The pause between the polls that uevents cause must not hide a name that lasts for less.
+// A rename also causes a uevent, whose polls are HintPause apart. A name that lasts for less
+// than that must still be seen, through the event of RDMA netlink.
 func TestHandBuiltEventsAreNotHeldBack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h, k := fakeHost(t, inventory.Config{PollInterval: time.Hour}, roce(0, "a", "eth0"))

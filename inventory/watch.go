@@ -58,15 +58,16 @@ type Event struct {
 // their names, netdevs and port states. Other fields, such as a LID or a GUID,
 // change without an event.
 //
-// Changes that the kernel announces come at once, on every kernel and without privilege:
-// a device that is added, removed, renamed or moved, and the state of a port whose netdev
-// is in the namespace. The others, such as the state of an InfiniBand port, come within
+// These changes are reported at once, on every kernel and without privilege: a device is
+// added, removed, renamed or moved, or a port goes up or down with a netdev that is in the
+// namespace. Others, such as the state of an InfiniBand port, are reported within
 // [Config.PollInterval]. Watch reports the difference between two polls, so a slow
 // consumer misses nothing that lasts, but a change that is undone before the next poll
 // can go unseen.
 //
 // With [Config.AllNamespaces], a move is [EventRemoved] and then [EventAdded] with the
-// same Index. A rename outside the caller's namespace, and [EventPod], are polled.
+// same Index. A rename outside the caller's namespace, and [EventPod], can take
+// until the next PollInterval ends.
 // If the caller may not read some namespace at the start, the sequence ends with an
 // error that matches [os.ErrPermission].
 //
@@ -158,7 +159,8 @@ func (w *watcher) poll(ctx context.Context, p plan) ([]Event, error) {
 }
 
 // read describes the listed devices. It asks a driver about its ports, which on hardware
-// takes firmware commands, only if the plan says so or the last answer is of no use.
+// takes firmware commands, only if the plan says so or the device is new, failing, renamed
+// or moved. The other devices keep their ports from the last poll.
 func (w *watcher) read(ctx context.Context, listed []listedDevice, p plan) []Device {
 	var unread []Device
 	toRead := make([]listedDevice, 0, len(listed))

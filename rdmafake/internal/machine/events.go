@@ -38,8 +38,8 @@ func (m *Machine) announce(d *Device, e rdmanl.Event) {
 	}
 }
 
-// raiseUevent tells the namespaces that see d. All namespaces hear of its uverbs node,
-// which comes and goes with it, but is not renamed.
+// raiseUevent sends a uevent about d to the namespaces that see it, and one about its uverbs
+// node to all namespaces. The action "move" is a rename, which leaves the node as it is.
 func (m *Machine) raiseUevent(d *Device, action string) {
 	m.Uevents++
 	for l := range m.listeners {
@@ -57,7 +57,8 @@ func (m *Machine) raiseUevent(d *Device, action string) {
 	}
 }
 
-// announceLink follows rtmsg_ifinfo.
+// announceLink follows rtmsg_ifinfo, but tells the listeners of every namespace. Each chooses
+// the namespaces that it hears.
 func (m *Machine) announceLink(n *Netdev) {
 	for l := range m.listeners {
 		if l.Link != nil {

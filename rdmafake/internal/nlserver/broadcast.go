@@ -8,8 +8,8 @@ import (
 	"github.com/rdmanl/rdmanl/rdmafake/internal/machine"
 )
 
-// ListenTo stands for [nlsock.ListenTo]. Its datagrams have only the fields that
-// package inventory reads.
+// ListenTo stands for [nlsock.ListenTo]. Its datagrams have no more than the fields that
+// package inventory reads. A link notice has only the netdev's index and name.
 func ListenTo(m *machine.Machine, ns *machine.NetNS, b nlsock.Broadcast) (nlsock.Listener, error) {
 	l := newListener(m, ns)
 	if b == nlsock.Uevents {
