@@ -8,14 +8,15 @@ import (
 
 const (
 	catchUpTimeout = 5 * time.Minute
-	// catchUpPause is how many times its own duration must pass after one read before the
-	// next. Some devices need a list of QPs every time, and reading them again does not help.
-	catchUpPause = 10
+	// After a read, the next must wait catchUpPauseFactor times as long as that read took. This
+	// limits the waste on a device whose QPs must be listed every time, where no read helps.
+	catchUpPauseFactor = 10
 )
 
 // A catchUp reads the owners in the background after a collection has run out of time.
 // A Host may need one whole list of a device's QPs before it can count them from their CQs.
-// If that list takes longer than a collection may, no collection would ever get past it.
+// If that list takes longer than a collection's timeout, every collection would start it again
+// and time out.
 type catchUp struct {
 	reading   sync.Mutex // held during a read, and guards notBefore
 	notBefore time.Time
@@ -36,6 +37,6 @@ func (c *catchUp) start(read func(context.Context)) {
 		ctx, cancel := context.WithTimeout(context.Background(), catchUpTimeout)
 		defer cancel()
 		read(ctx)
-		c.notBefore = time.Now().Add(catchUpPause * time.Since(start))
+		c.notBefore = time.Now().Add(catchUpPauseFactor * time.Since(start))
 	}()
 }

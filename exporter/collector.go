@@ -35,7 +35,8 @@ type Config struct {
 	// and Slurm job. Every collection then lists the objects of all devices, but
 	// counts QPs from their CQs where it can; see [inventory.Host.Owners]. If a
 	// collection runs out of time, the owners are read once more in the background,
-	// for up to five minutes, so that later ones may need no list of QPs.
+	// for up to five minutes, because one whole list of the QPs can spare later
+	// collections from listing them.
 	// Only processes in the caller's PID namespace can be named.
 	Owners bool
 	// QPStates adds the number of each owner's QPs in each state, and ranks owners
@@ -76,7 +77,7 @@ type Collector struct {
 // A kernel without RDMA is no error: the Collector reports that, and tries again at
 // each collection. Unless [inventory.Config.NetNS] is set, it loads no kernel module,
 // and pins none between collections except while a request is stuck in a driver or
-// [Config.Owners] are read in the background.
+// owners are being read in the background; see [Config.Owners].
 //
 // Only NetNS and [inventory.Config.AllNamespaces] need a privilege. If the caller lacks
 // it, the error matches [os.ErrPermission].

@@ -150,7 +150,7 @@ func (s sink) counters(port string, p inventory.Port) {
 }
 
 // hasAllOnes reports whether any value is all ones in binary, as a stopped counter's is.
-// The check is much cheaper than describing the counters.
+// If none is, no counter has stopped, and the much slower DescribeCounters can be skipped.
 func hasAllOnes(counters map[string]uint64) bool {
 	for _, value := range counters {
 		if value != 0 && value&(value+1) == 0 {

@@ -67,7 +67,8 @@ func (c *Collector) readOwners(ctx context.Context, out sink) ([]deviceStatus, e
 	devices, err := c.host.Owners(ctx)
 	outOfTime := func(d inventory.DeviceOwners) bool { return errors.Is(d.Err, context.DeadlineExceeded) }
 	if !c.config.QPStates && slices.ContainsFunc(devices, outOfTime) {
-		// Only what the Host remembers is wanted. Closing the Host ends the call.
+		// The result is dropped: the call is made so that the Host remembers the kernel's QPs.
+		// Closing the Host ends it.
 		c.catchUp.start(func(ctx context.Context) { _, _ = c.host.Owners(ctx) })
 	}
 	return out.owners(devices, &c.config), err

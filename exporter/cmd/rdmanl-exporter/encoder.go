@@ -11,11 +11,12 @@ import (
 )
 
 // An encoder turns the series of a scrape into a response. That takes several times as much
-// memory as the series do, so scrapes take turns. A turn only computes: the devices have been
-// read before it, and the response is sent after it.
+// memory as the series do, so only one scrape is encoded at a time. A slow device or client
+// cannot hold up the others: devices are read before mu is taken, and the response is sent
+// after it is released.
 type encoder struct {
 	mu      sync.Mutex
-	series  metricList // of the scrape whose turn it is
+	series  metricList // of the scrape that holds mu
 	handler http.Handler
 }
 
@@ -43,7 +44,7 @@ func (e *encoder) encode(w http.ResponseWriter, r *http.Request, series metricLi
 	return buffered.body.Bytes()
 }
 
-// A bufferedResponse keeps the body to itself.
+// A bufferedResponse passes on the status and headers, but stores the body instead of sending it.
 type bufferedResponse struct {
 	http.ResponseWriter
 	body bytes.Buffer

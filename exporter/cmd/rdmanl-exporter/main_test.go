@@ -226,7 +226,8 @@ func (c stuckClient) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// Scrapes take turns to encode, so neither reading nor sending may be part of a turn.
+// Only one scrape is encoded at a time. That lock must not be held while devices are read or
+// a response is sent.
 func TestScrapesDoNotWaitForEachOther(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h, stuck := slowHandler(t, 3), stuckClient{httptest.NewRecorder(), make(chan struct{})}

@@ -12,10 +12,11 @@ import (
 
 // reserve is room for the memory that counts against a cgroup but that Go's memory limit does
 // not bound: the 5 MB of the executable that scrapes touch, the kernel's memory, and what
-// the heap gains during a collection.
+// the heap grows by during a garbage collection.
 const reserve = 13 << 20
 
-// tuneGC sets what the user has not set with GOGC and GOMEMLIMIT.
+// tuneGC sets the garbage collector's percentage, unless GOGC is set. Unless GOMEMLIMIT is set,
+// it also fits the process into its cgroup's memory limit.
 func tuneGC(logger *slog.Logger) {
 	// The heap is small, so at the default GOGC one scrape of many devices runs
 	// the garbage collector several times. A higher value trades memory for that.
@@ -25,20 +26,20 @@ func tuneGC(logger *slog.Logger) {
 	if os.Getenv("GOMEMLIMIT") != "" {
 		return
 	}
-	switch cgroup, err := memlimit.FromCgroup(); {
+	switch cgroupLimit, err := memlimit.FromCgroup(); {
 	case err == nil:
 		disableHugePages()
-		debug.SetMemoryLimit(goMemoryLimit(cgroup))
-		logger.Info("Keeping within the cgroup's memory limit", "bytes", cgroup, "GOMEMLIMIT", goMemoryLimit(cgroup))
+		debug.SetMemoryLimit(goMemoryLimit(cgroupLimit))
+		logger.Info("Keeping within the cgroup's memory limit", "bytes", cgroupLimit, "GOMEMLIMIT", goMemoryLimit(cgroupLimit))
 	case !errors.Is(err, memlimit.ErrNoLimit):
-		// This is no warning, since a sandbox need not show its cgroup.
+		// This is not logged as a warning, because it is normal for a sandbox to hide its cgroup.
 		logger.Info("Cannot read the cgroup's memory limit; set GOMEMLIMIT if there is one", "err", err)
 	}
 }
 
-// goMemoryLimit returns the Go runtime's share of a cgroup's limit. It is between one and
-// three quarters.
-func goMemoryLimit(cgroup uint64) int64 {
-	limit := int64(min(cgroup, math.MaxInt64))
+// goMemoryLimit returns the Go runtime's share of a cgroup's limit: three quarters, or
+// less if that would not leave the reserve, but never less than one quarter.
+func goMemoryLimit(cgroupLimit uint64) int64 {
+	limit := int64(min(cgroupLimit, math.MaxInt64))
 	return max(limit-max(reserve, limit/4), limit/4)
 }

@@ -23,7 +23,7 @@ import (
 const (
 	cgroupRoot = "/sys/fs/cgroup"
 	// With inCgroup in its environment, the test binary joins that cgroup and becomes the
-	// exporter. With asContainer too, it first makes the cgroup the root of all that it sees.
+	// exporter. With asContainer too, it first enters a cgroup namespace rooted at that cgroup.
 	inCgroup    = "RDMANL_TEST_CGROUP"
 	asContainer = "RDMANL_TEST_CONTAINER"
 	// ballast names a file of touchedPages bytes to write after joining the cgroup. It stands for

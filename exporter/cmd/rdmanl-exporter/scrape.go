@@ -45,9 +45,10 @@ func (h *scrapeHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// A client that stops reading must not keep its slot.
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(budget).Add(sendTime))
 
-	// A client that has only closed its sending side cancels ctx too. It must get the series
-	// that report the failure, and not an empty page.
-	_, _ = w.Write(h.encoder.encode(w, r, collect(h.rdma(ctx)))) // It fails only if the client has gone.
+	// The response is sent even if ctx is cancelled. A client that has only closed its sending
+	// side cancels it too, and must get the series that report the failure, not an empty page.
+	// Write fails only if the client has gone or has stopped reading.
+	_, _ = w.Write(h.encoder.encode(w, r, collect(h.rdma(ctx))))
 }
 
 // readingTime returns how much of a client's timeout can go to reading devices.
