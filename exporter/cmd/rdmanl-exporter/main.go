@@ -49,7 +49,7 @@ func serve(o *options, logger *slog.Logger) error {
 	defer stop()
 
 	logger.Info("Starting "+programName, "version", version.Version)
-	tuneGC(logger)
+	tuneMemory(logger)
 	if err := web.Validate(*o.web.WebConfigFile); err != nil {
 		return fmt.Errorf("--web.config.file: %w", err)
 	}

@@ -15,20 +15,25 @@ import (
 // the heap grows by during a garbage collection.
 const reserve = 13 << 20
 
-// tuneGC sets the garbage collector's percentage, unless GOGC is set. Unless GOMEMLIMIT is set,
-// it also fits the process into its cgroup's memory limit.
-func tuneGC(logger *slog.Logger) {
+// tuneMemory sets the garbage collector's percentage and memory limit, unless GOGC and
+// GOMEMLIMIT have set them.
+func tuneMemory(logger *slog.Logger) {
 	// The heap is small, so at the default GOGC one scrape of many devices runs
 	// the garbage collector several times. A higher value trades memory for that.
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(250)
 	}
-	if os.Getenv("GOMEMLIMIT") != "" {
-		return
+	if os.Getenv("GOMEMLIMIT") == "" {
+		fitIntoCgroup(logger)
 	}
+	if limit := debug.SetMemoryLimit(-1); limit != math.MaxInt64 {
+		disableHugePages()
+	}
+}
+
+func fitIntoCgroup(logger *slog.Logger) {
 	switch cgroupLimit, err := memlimit.FromCgroup(); {
 	case err == nil:
-		disableHugePages()
 		debug.SetMemoryLimit(goMemoryLimit(cgroupLimit))
 		logger.Info("Keeping within the cgroup's memory limit", "bytes", cgroupLimit, "GOMEMLIMIT", goMemoryLimit(cgroupLimit))
 	case !errors.Is(err, memlimit.ErrNoLimit):

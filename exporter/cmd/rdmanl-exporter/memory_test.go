@@ -92,19 +92,21 @@ const (
 	testGoLimit = 75 << 20
 )
 
-func (s *server) wantGC(t *testing.T, limit, percent float64) {
+func (s *server) wantMemorySettings(t *testing.T, limit, percent float64) {
 	t.Helper()
 	got := s.scrape(t)
 	got.want(t, limit, "go_gc_gomemlimit_bytes")
 	got.want(t, percent, "go_gc_gogc_percent")
+	status := string(test.Must(os.ReadFile(fmt.Sprintf("/proc/%d/status", s.cmd.Process.Pid)))(t))
+	test.Equal(t, "huge pages are off", strings.Contains(status, "THP_enabled:\t0"), limit != math.MaxInt64)
 }
 
 func TestMemoryLimitOfCgroupV2(t *testing.T) {
 	dir := limitedCgroup(t, testLimit)
-	startInCgroup(t, newCgroup(t, dir)).wantGC(t, testGoLimit, 250)
-	startInCgroup(t, dir, asContainer+"=1", "GOGC=70").wantGC(t, testGoLimit, 70)
-	startInCgroup(t, dir, "GOMEMLIMIT=90MiB").wantGC(t, 90<<20, 250)
-	startExporter(t).wantGC(t, math.MaxInt64, 250)
+	startInCgroup(t, newCgroup(t, dir)).wantMemorySettings(t, testGoLimit, 250)
+	startInCgroup(t, dir, asContainer+"=1", "GOGC=70").wantMemorySettings(t, testGoLimit, 70)
+	startInCgroup(t, dir, "GOMEMLIMIT=90MiB").wantMemorySettings(t, 90<<20, 250)
+	startExporter(t).wantMemorySettings(t, math.MaxInt64, 250)
 }
 
 // A controller serves one version at a time, and Debian's later kernels have memory in version 2
@@ -117,7 +119,7 @@ func TestMemoryLimitOfCgroupV1(t *testing.T) {
 	parent := newCgroup(t, root)
 	writeFile(t, parent, "memory.use_hierarchy", []byte("1"))
 	writeFile(t, parent, "memory.limit_in_bytes", fmt.Append(nil, testLimit))
-	startInCgroup(t, newCgroup(t, parent)).wantGC(t, testGoLimit, 250)
+	startInCgroup(t, newCgroup(t, parent)).wantMemorySettings(t, testGoLimit, 250)
 }
 
 func TestLivesInASmallCgroup(t *testing.T) {
