@@ -51,8 +51,8 @@ type Config struct {
 	// Omit names the parts of a [Device] that Snapshot and Find leave unread.
 	Omit Part
 
-	// OmitQPStates makes Owners leave [Owner.QPStates] nil, so that it seldom has to
-	// list the QPs. Omit does not affect Owners.
+	// OmitQPStates makes Owners leave [Owner.QPStates] nil, so that it can usually
+	// count QPs without listing them. Omit does not affect Owners.
 	OmitQPStates bool
 
 	// NetdevCounters makes Snapshot and Find fill in [Port.NetdevCounters], unless

@@ -106,9 +106,9 @@ func CompareOwners(a, b Owner) int {
 //
 // It lists every QP, which on hardware is a firmware command each. With
 // [Config.OmitQPStates] it counts QPs from their CQs instead, and lists them only where
-// that count differs from the device's or does not show whose they are. Counted that way,
-// the QPs that a process has made in another's context, as it can after a fork, go to the
-// context's owner if the process has made nothing else there. docs/inventory.md has the details.
+// that count cannot be trusted or does not show whose they are. The results can differ: if a
+// process has made QPs and nothing else in another's context, as it can after a fork, they
+// count for the context's owner. docs/inventory.md has the details and the rarer cases.
 func (h *Host) Owners(ctx context.Context) ([]DeviceOwners, error) {
 	listed, listErr := h.list(ctx, listOptions{})
 	defer listed.close()

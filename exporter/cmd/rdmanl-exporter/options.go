@@ -62,7 +62,7 @@ func (o *options) flags() *kingpin.Application {
 	app.Flag("collector.qp-counters", "Report the counter sets that QPs are bound to (default: on).").
 		Default("true").BoolVar(&o.qpCounters)
 	app.Flag("collector.resources", "Report how many QPs, MRs and other objects each device has. "+
-		"While the kernel counts them, no program can make or destroy one (default: on).").Default("true").BoolVar(&o.resources)
+		"While the kernel counts them, no program can make or destroy one. --collector.owners has them counted too (default: on).").Default("true").BoolVar(&o.resources)
 	app.Flag("collector.netdev-counters", "Report the ethtool counters of each RoCE port's interface: pauses, discards, ECN and FEC (default: off).").
 		BoolVar(&c.Inventory.NetdevCounters)
 	numberFlag(app, "collector.timeout", "Time limit for a scrape whose client states none. Prometheus states its own.",

@@ -50,7 +50,7 @@ func DecodeUevent(datagram []byte) (_ Uevent, ok bool) {
 type Link struct {
 	Index uint32
 	Name  string
-	// Hardware is true for an Ethernet interface that has no kind, such as veth or vlan.
+	// Hardware is true for an Ethernet interface that has no IFLA_INFO_KIND, unlike a veth or a VLAN.
 	Hardware bool
 	// Bond is true for a bond or a team, but not for its members.
 	Bond bool
