@@ -14,16 +14,17 @@
 //
 // Any [inventory.Snapshot] describes a host: a preset such as [GPUNode], one written by
 // hand, or the output of `rdmanl show -json` on a real machine, which [ReadSnapshot] reads.
-// A snapshot of the fake then equals it, apart from these:
+// A snapshot taken of the fake equals the one that described it, except as follows:
 //
 //   - Time and each device's Duration are measured again.
 //   - A port's Traffic and Unused are computed again from its other fields. So is the choice
 //     of the ports that show counters on a card in switchdev mode. A port that is down shows
 //     no rate. Older releases worked some of these out differently.
-//   - An Err keeps its kind and errno, and the same fields stay unread, but its text can
-//     differ. Without an errno it gets EIO, and a context's deadline becomes a hang. A
-//     failure to read sysfs becomes that of a netlink request, usually [rdmanl.Conn.Device].
-//   - Lists come in their usual order, and an empty map or list comes back as nil.
+//   - A device's Err keeps its kind and errno, and the same fields stay unread, but its text
+//     can differ. An Err without an errno gets EIO, and one that reports a context's deadline
+//     makes the device hang. A failure to read sysfs becomes the failure of a netlink
+//     request, usually [rdmanl.Conn.Device].
+//   - Lists are sorted as inventory sorts them, and an empty map or list comes back as nil.
 //   - Devices that share a netdev, or the rdma_cm node, all report the same values for it.
 //
 // A snapshot written by hand needs only the devices' names. These gaps are filled in:
@@ -35,29 +36,39 @@
 //   - The first port's link layer follows from Protocol. A device with several ports and
 //     neither Protocol nor NodeType gets the protocol "roce" or "ib".
 //
+// A snapshot does not say which devices are software ones. The fake takes a device for rxe
+// if its protocol is "roce", or for siw if it is "iw", provided that it has no PCI, Firmware
+// or Parent. Every other device is a card.
+//
 // # What is modelled
 //
 // A Conn can read devices, ports, counters, QP counters, resource totals, contexts, PDs,
 // CQs, QPs, MRs, CM IDs, character devices and system settings. It can switch mlx5's optional
 // counters, rename and move devices, set moderation and the system's modes, add and delete
 // rxe and siw links, delete sub-devices, and monitor events. An [inventory.Host] reads
-// the same, with sysfs and procfs. A netdev stays where it is when its device moves.
+// the same, with sysfs and procfs. When a device moves to another network namespace, its
+// netdev stays behind. Moving a device that has sub-devices hangs until they are deleted.
 //
-// Any other request fails with [errors.ErrUnsupported]. So does one for what a snapshot
-// does not show: the SRQs of a device that has some, the totals of a device that has no
-// Resources, and a port's GIDs before [Device.SetGIDs], whether a Conn or a Host asks.
+// Any other request fails with [errors.ErrUnsupported]. So does a request, from a Conn or a
+// Host, for data that the snapshot lacks: the SRQs of a device that has some, the totals of
+// a device that has no Resources, and a port's GIDs before [Device.SetGIDs].
 //
 // In results, the fields that a snapshot lacks are zero or nil: capability flags, keys,
 // sequence numbers, sizes of CQs, users of PDs, and the ABI and driver of a uverbs node.
-// The objects that Resources counts have no known owner. Every QP is an RC QP, in state
-// RTS unless [Device.AddOwner] says otherwise. Counters are listed by name, and a new link
-// has no objects, standard counters or umad node. A CM ID has only its ID and the first
-// port, so no QP has a peer. QPs use their owner's first CQ, if it has one.
+// Where a result needs more than a snapshot says, the fake chooses:
+//
+//   - The objects that Resources counts have no known owner.
+//   - Every QP is an RC QP, in state RTS unless [Device.AddOwner] says otherwise. It uses its
+//     owner's first CQ, if the owner has one.
+//   - A CM ID is on the device's first port and has no addresses, so no QP has a peer.
+//   - Counters are sorted by name, with the optional ones last.
+//   - A new rxe or siw link has no objects, standard counters or umad node.
 //
 // # Systems
 //
 // The package is written for Linux, macOS and the BSDs, and its tests have run only on
-// Linux. A file system that ignores case or refuses bytes that are not UTF-8, as macOS's
-// does, cannot hold every name of a device or a counter, and the test then fails. On
-// Windows, whose error numbers do not fit into netlink, [New] fails.
+// Linux. The names of devices and counters become file names in the fake's sysfs. The test
+// fails if the file system cannot hold one of them, as can happen on macOS, which ignores
+// case and refuses bytes that are not UTF-8. On Windows, whose error numbers do not fit
+// into netlink, [New] fails.
 package rdmafake

@@ -18,19 +18,22 @@ import (
 )
 
 // TB is the part of [testing.TB] that this package uses. Fatalf must not return.
+// A nil TB means that there is no test: see [New].
 type TB interface {
 	Helper()
 	Cleanup(func())
 	Fatalf(format string, args ...any)
 }
 
-// A Kernel is a fake host. It, its Devices and its namespaces are safe for concurrent
-// use. A method that is given something impossible, such as a port that the device
-// lacks, changes nothing and fails the test.
+// A Kernel is a fake host. The zero value is not usable: call [New].
+//
+// A Kernel, its Devices and its namespaces are safe for concurrent use. A method of any of
+// them that is given something impossible, such as a port that the device lacks, changes
+// nothing and fails the test.
 type Kernel struct {
 	tb      TB
 	machine *machine.Machine
-	// options holds what it takes to read the whole snapshot back.
+	// options holds the settings that inventory needs to read back all of the snapshot.
 	options inventory.Config
 	// tree is written when it is first needed, since a Conn needs no files.
 	tree   func() (*files.Tree, error)
@@ -40,9 +43,9 @@ type Kernel struct {
 	opened []io.Closer
 }
 
-// New returns the host that snapshot describes, until the test ends. It keeps no
-// reference to snapshot, and a nil one describes a host without devices. If snapshot
-// makes no sense, New fails the test and names the field at fault.
+// New returns the host that snapshot describes, and closes it when the test ends. It keeps
+// no reference to snapshot. A nil or zero snapshot describes a host without devices. If no
+// real host could give snapshot, New fails the test and names the field at fault.
 //
 // Outside a test, as in an example, tb can be nil. What would fail the test then panics,
 // and the caller must call [Kernel.Close].
@@ -102,9 +105,9 @@ func (k *Kernel) keep(c io.Closer) {
 	k.opened = append(k.opened, c)
 }
 
-// Close ends the host and deletes its files. Calls that hang, and all later ones on its
-// Conns, Monitors and Hosts, fail with an error that matches [os.ErrClosed]. The end
-// of the test calls Close. Closing again does nothing.
+// Close shuts the fake down and deletes its files. Calls that hang, and all later ones on
+// its Conns, Monitors and Hosts, fail with an error that matches [os.ErrClosed]. Close runs
+// by itself when the test ends. Closing again does nothing.
 func (k *Kernel) Close() {
 	k.tb.Helper()
 	k.machine.Close()
@@ -127,12 +130,13 @@ func (k *Kernel) Conn() *rdmanl.Conn {
 }
 
 // Config returns a new configuration with which [inventory.Open] opens the fake. It can be
-// copied and changed, and still never reaches the real kernel. Its NetNS can be the result
-// of [NetNS.FD].
+// copied and changed, and still never reaches the real kernel. To look at another namespace,
+// set its NetNS to the result of [NetNS.FD] and its AllNamespaces to false.
 //
 // SysRoot and ProcRoot name the fake's directories, which are also used if those fields
-// are cleared. AllNamespaces and NetdevCounters are set if the snapshot has data that
-// inventory reads only with that option.
+// are cleared. AllNamespaces and NetdevCounters are each set if the snapshot given to [New]
+// has data that inventory reads only with that option. Later changes to the host, such as
+// [Kernel.AddDevice], do not set them.
 func (k *Kernel) Config() *inventory.Config {
 	k.tb.Helper()
 	tree, err := k.tree()
@@ -144,14 +148,16 @@ func (k *Kernel) Config() *inventory.Config {
 	return &config
 }
 
-// Device returns the device of that name in the host's own network namespace.
+// Device returns the device of that name in the host's own network namespace. It fails the
+// test if there is none.
 func (k *Kernel) Device(name string) *Device {
 	k.tb.Helper()
 	return k.NetNS(nil).Device(name)
 }
 
 // AddDevice adds a device, as loading its driver would. It treats device as [New] treats
-// the devices of a snapshot, but ignores Index and assigns the next index.
+// the devices of a snapshot, but ignores Index and assigns the next index. Only Name is
+// required, and a nil NetNS means the host's own namespace.
 func (k *Kernel) AddDevice(device inventory.Device) *Device {
 	k.tb.Helper()
 	d := &Device{kernel: k}
@@ -163,8 +169,9 @@ func (k *Kernel) AddDevice(device inventory.Device) *Device {
 }
 
 // AddNetdev adds a network interface to the host's own namespace, for [rdmanl.Conn.NewLink]
-// and [inventory.Host.Find]. Otherwise the host has only those that its ports name. If members
-// are given, the interface is a bond of them, and any that do not exist are added too.
+// and [inventory.Host.Find]. Apart from those added here, the host has only the interfaces
+// that its ports name. If members are given, the interface is a bond of them, and any that do
+// not exist are added too.
 func (k *Kernel) AddNetdev(name string, members ...string) {
 	k.tb.Helper()
 	k.change(func(m *machine.Machine) error { return m.AddNetdev(name, members) })

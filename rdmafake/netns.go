@@ -14,18 +14,20 @@ import (
 	"github.com/rdmanl/rdmanl/rdmafake/internal/nlserver"
 )
 
-// A NetNS is one of a Kernel's network namespaces.
+// A NetNS is one of a Kernel's network namespaces. The zero value is not usable: get one from
+// [Kernel.NetNS].
 type NetNS struct {
 	kernel *Kernel
 	ns     *machine.NetNS
 }
 
 // NetNS returns the network namespace that info describes, and adds it if there is none.
-// As in [inventory.Device], nil is the host's own. An Inode is enough to name one that
-// exists, and so are the other fields together. The zero value always adds one.
+// As in [inventory.Device], nil means the host's own. An existing namespace is found by its
+// Inode or, if info's Inode is zero, by all the other fields being equal. A pointer to the
+// zero value always adds a namespace.
 //
-// Devices can move only if the snapshot is Exclusive, or that mode was set before there was
-// a second namespace.
+// Devices can move between namespaces only in exclusive mode. Set Exclusive in the snapshot,
+// or set the mode through a Conn before there is a second namespace.
 func (k *Kernel) NetNS(info *inventory.NetNS) *NetNS {
 	k.tb.Helper()
 	n := &NetNS{kernel: k}
@@ -40,9 +42,9 @@ func (k *Kernel) NetNS(info *inventory.NetNS) *NetNS {
 	return n
 }
 
-// Path returns a file that stands for the namespace, as /run/netns/NAME does. The fake takes
-// any descriptor of that file for the namespace. It is also the namespace's Path in a
-// snapshot, unless it was described with another.
+// Path returns the path of a file that stands for the namespace, as /run/netns/NAME does. The
+// fake accepts any descriptor of that file as a descriptor of the namespace. Snapshots show
+// this path too, unless the [inventory.NetNS] that described the namespace had a Path.
 func (n *NetNS) Path() string {
 	n.kernel.tb.Helper()
 	tree, err := n.kernel.tree()
@@ -50,8 +52,8 @@ func (n *NetNS) Path() string {
 	return tree.NetNSFile(n.ns)
 }
 
-// FD opens [NetNS.Path], for [rdmanl.SetNetNSReq] or the NetNS of [Kernel.Config]. The
-// Kernel closes the descriptor, and the caller must not.
+// FD opens [NetNS.Path] and returns a new descriptor, for [rdmanl.SetNetNSReq] or the NetNS of
+// [Kernel.Config]. [Kernel.Close] closes it, and the caller must not.
 func (n *NetNS) FD() int {
 	n.kernel.tb.Helper()
 	file, err := os.Open(n.Path())
@@ -68,7 +70,8 @@ func (n *NetNS) Conn() *rdmanl.Conn {
 	return c.(*rdmanl.Conn)
 }
 
-// Device returns the device of that name that the namespace can see.
+// Device returns the device of that name that the namespace can see. It fails the test if
+// there is none.
 func (n *NetNS) Device(name string) *Device {
 	k := n.kernel
 	k.tb.Helper()
@@ -86,8 +89,10 @@ func (n *NetNS) Device(name string) *Device {
 	return d
 }
 
-// Delete ends the namespace, as the end of a pod does. Its devices return to the host's at
-// once, where a real namespace would last until its sockets and descriptors were closed.
+// Delete deletes the namespace, as happens when a pod ends. Its devices return to the host's
+// own namespace at once, whereas a real namespace would last until its sockets and
+// descriptors were closed. Deleting it again does nothing. Deleting the host's own namespace
+// fails the test.
 func (n *NetNS) Delete() {
 	n.kernel.tb.Helper()
 	n.kernel.change(func(m *machine.Machine) error { return m.DeleteNetNS(n.ns) })

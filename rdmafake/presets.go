@@ -42,7 +42,8 @@ const (
 // and so on. The first half are on NUMA node 0 and the rest on node 1.
 //
 // In every preset, all counters are zero and there are no objects. The result is the
-// caller's to change, and has no devices if n is not positive.
+// caller's to change. If n is not positive, GPUNode and [EFA] give no devices, and [SRIOV]
+// gives only the card.
 func GPUNode(n int) *inventory.Snapshot {
 	s := &inventory.Snapshot{Devices: []inventory.Device{}}
 	for i := range n {
@@ -74,9 +75,9 @@ func EFA(n int) *inventory.Snapshot {
 	return s
 }
 
-// SRIOV returns an imitation of a Kubernetes node in exclusive mode, whose ConnectX-7 has its
-// two Ethernet ports in a bond and n virtual functions. All have RoCE, and an active port of
-// 100 Gb/s. See [GPUNode] for what all presets share.
+// SRIOV returns an imitation of a Kubernetes node in exclusive mode, with one ConnectX-7.
+// The card has n virtual functions, and its two Ethernet ports are in a bond. Each device has
+// one active RoCE port of 100 Gb/s. See [GPUNode] for what all presets share.
 //
 // The card is the device mlx5_bond_0, whose port names the bond's first member, eth0. The VFs
 // are mlx5_2, mlx5_3 and so on, with the netdevs eth2, eth3 and so on. A snapshot does not show
@@ -103,7 +104,7 @@ func SRIOV(n int) *inventory.Snapshot {
 	return s
 }
 
-// address returns that of a function of the ith card.
+// address returns the PCI address of a function of the ith card.
 func address(i, function int) string {
 	id := (0x18+8*i)<<8 + function
 	return fmt.Sprintf("%04x:%02x:%02x.%d", id>>16, id>>8&0xff, id>>3&0x1f, id&7)
@@ -141,7 +142,7 @@ func mlx5(index int, name string, function *inventory.PCI) inventory.Device {
 	return d
 }
 
-// nodes returns the nodes of the ith device, which has one port.
+// nodes returns the character devices of the ith device, which has one port.
 func nodes(i int, kinds ...inventory.NodeKind) (all []inventory.Node) {
 	for _, kind := range kinds {
 		node := machine.NewNode(kind, i)

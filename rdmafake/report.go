@@ -12,8 +12,9 @@ import (
 )
 
 // ReadSnapshot returns the snapshot in a file that holds the standard output of
-// `rdmanl show -json`, from any release. It fails the test if the file is not JSON in
-// UTF-8, or is the output of another command. As in [New], tb can be nil.
+// `rdmanl show -json`, from any release. It fails the test if the file cannot be read,
+// is not JSON in UTF-8, or is the output of another command. As in [New], tb can be nil, and
+// a failure then panics.
 func ReadSnapshot(tb TB, path string) *inventory.Snapshot {
 	tb = cmp.Or[TB](tb, noTest{})
 	tb.Helper()
@@ -46,7 +47,7 @@ func parseReport(data []byte) (*inventory.Snapshot, error) {
 
 // isOfAnotherCommand reports whether object lacks a snapshot's key "devices", or has a key
 // of one of rdmanl's other commands. Their output would pass for a host whose devices have
-// only names. Any other unknown key may be that of a later release.
+// only names. Other unknown keys are allowed, since a later release may add some.
 func isOfAnotherCommand(object json.RawMessage) bool {
 	var top struct {
 		Devices  json.RawMessage
