@@ -14,4 +14,5 @@ import (
 var OpenConn func(nlsock.Dialer) (io.Closer, error)
 
 // OpenError returns the error that rdmanl.Open gives when [nlsock.NewDialer] fails with err.
+// Importing package rdmanl sets it.
 var OpenError func(err error) error

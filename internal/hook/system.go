@@ -11,7 +11,7 @@ import (
 // *inventory.Config, a type that this package cannot name without an import cycle.
 var SetSystem func(config any, system System)
 
-// A System is a host in memory.
+// A System is a fake host, which answers what inventory would ask the operating system.
 type System interface {
 	// Roots returns the directories that stand for /sys and /proc.
 	Roots() (sys, proc string)
@@ -19,6 +19,7 @@ type System interface {
 	NetNS(fd int) (NetNS, error)
 	// AllNetNS returns the namespaces that a search of procfs would find.
 	AllNetNS() ([]NetNS, error)
+	// ThreadExists reports whether the host has a thread with that ID.
 	ThreadExists(thread uint32) bool
 }
 
@@ -26,8 +27,9 @@ type System interface {
 type NetNS struct {
 	Inode  uint64
 	Path   string
-	IsHost bool
-	// SysRoot is its own sysfs, and Process the directory of a process in it, as in procfs.
+	IsHost bool // it is the host's own namespace
+	// SysRoot is the directory that stands for the namespace's /sys. Process stands for
+	// /proc/PID of a process that is in the namespace.
 	SysRoot, Process string
 
 	Dialer         nlsock.Dialer
@@ -47,11 +49,12 @@ type Netdev struct {
 	Bus string
 }
 
-// Intercept makes a fake kernel call before ahead of each request, so that the project's
-// tests can count requests and arrange races. before may block, and may change the
-// kernel. An errno that it returns is the answer to the request, and any other error is
-// that of sending it. Importing package rdmafake
-// sets Intercept, and kernel is an *rdmafake.Kernel.
+// Intercept gives a fake kernel a function to call before it handles each request, so that
+// the project's tests can count requests and arrange races. The function may block, and may
+// change the kernel. If it returns an errno, the kernel answers the request with that. Any
+// other error makes the send fail.
+//
+// Importing package rdmafake sets Intercept. kernel is an *rdmafake.Kernel.
 var Intercept func(kernel any, before func(Request) error)
 
 // A Request is what [Intercept] shows of a message to the kernel.

@@ -1,9 +1,9 @@
 // Package opened lists the verbs contexts that this process has open.
 //
-// The list keeps a context that the program has dropped reachable, so that the
+// A context stays reachable through the list even if the program drops it, so the
 // garbage collector never frees memory that the kernel may still write to. It also
 // lets rdmatest close the contexts that would block a device's removal, and count
-// the objects in its own.
+// the objects in the contexts that rdmatest itself opened.
 package opened
 
 import (

@@ -80,7 +80,7 @@ type Table uint8
 const LocalTable Table = 255
 
 // AddUDPRule makes the kernel look in table, before the main one, for the IPv4 UDP
-// packets of a sender that asks for the named netdev.
+// packets of a sender that chooses the named netdev as its output interface.
 func (c *Conn) AddUDPRule(table Table, netdev string) error {
 	header := []byte{afInet, 0, 0, 0, byte(table), 0, 0, frActToTable, 0, 0, 0, 0} // a struct fib_rule_hdr
 	_, err := c.do("add rule for "+netdev, rtmNewRule, netlink.Create, header, func(ae *netlink.AttributeEncoder) {

@@ -95,7 +95,7 @@ func (c *Conn) AddVeth(a, b Netdev) error {
 }
 
 // AddMacvlan makes a netdev that is up, and that sends and receives through the
-// netdev with the index lower. It has a carrier while that one has.
+// netdev with the index lower. It has a carrier as long as the lower netdev does.
 func (c *Conn) AddMacvlan(n Netdev, lower uint32) error {
 	return c.add("macvlan", n, iffUp, lower, nil)
 }
@@ -160,7 +160,7 @@ func (c *Conn) Rename(index uint32, name string) error {
 }
 
 // Move moves a netdev into the namespace with the descriptor netNS. The kernel
-// removes any rxe or siw device from it.
+// removes any rxe or siw device that is on the netdev.
 func (c *Conn) Move(index uint32, netNS int) error {
 	return c.set("move netdev", index, func(ae *netlink.AttributeEncoder) { ae.Uint32(iflaNetNSFD, uint32(netNS)) })
 }

@@ -4,5 +4,5 @@ package files
 
 import "errors"
 
-// IsOpen fails.
+// IsOpen always fails, since only Unix has fstat.
 func IsOpen(int, string) (bool, error) { return false, errors.ErrUnsupported }

@@ -59,7 +59,8 @@ func (l listing) addGIDs(dir string, gids []inventory.GID) {
 }
 
 // addPortCounters leaves out the optional counters, as the kernel does. If the device has
-// counters of its own, the port needs a folder for inventory to dare to read those.
+// counters of its own, the port gets a directory of counters even if it is empty, because
+// inventory reads the device's counters only if a port has such a directory.
 func (l listing) addPortCounters(dir string, p *machine.Port, deviceHasCounters bool) {
 	for name, value := range p.Info.StandardCounters {
 		l.file(dir+"/counters/"+name, fmt.Sprint(value))

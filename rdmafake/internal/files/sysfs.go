@@ -80,8 +80,8 @@ func (l listing) addNode(class string, node inventory.Node) (dir string) {
 	return dir
 }
 
-// addDevice adds a device as ns sees it, and returns its directory. Each device has a
-// copy of its own of the PCI function, even if it shares that with others.
+// addDevice adds a device as ns sees it, and returns its directory. Each device has its
+// own copy of its PCI function's directory, even if several devices share the function.
 func (l listing) addDevice(parent string, d *machine.Device, ns *machine.NetNS) (dir string) {
 	if d.Info.PCI != nil {
 		parent += "/" + d.Info.PCI.Address

@@ -65,8 +65,9 @@ func (t *Tree) NetNSFile(ns *machine.NetNS) string { return t.netNSDir(ns) + "/n
 // Update writes what has changed since the last call. It leaves other files alone, so a
 // test can add its own.
 //
-// Readers do not wait for it. But the Machine is locked, so a reader that asks netlink
-// does. The number of the last uevent changes first, which tells readers to ask.
+// A reader of the files can see an update half done. To let it notice that, uevent_seqnum
+// changes first. The reader then checks over netlink, and that request waits until Update is
+// over, because the Machine is locked.
 func (t *Tree) Update(m *machine.Machine) error {
 	want := listing{}
 	t.addSysfs(want, m)

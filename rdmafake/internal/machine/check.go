@@ -24,7 +24,8 @@ var (
 	speedPattern       = regexp.MustCompile(`^\w{0,16}$`)
 )
 
-// checkDevice takes the result of complete, and compares it with the Machine's other devices.
+// checkDevice checks a description that has been through complete, both by itself and against
+// the Machine's other devices.
 func (m *Machine) checkDevice(path string, d inventory.Device) error {
 	var c checker
 	c.netNS(path+".NetNS", m, d.NetNS)
@@ -100,7 +101,8 @@ func (c *checker) pci(path string, f inventory.PCI) {
 	c.require(f.MaxLinkWidth >= 0 && f.MaxLinkWidth <= 32, path+".MaxLinkWidth", "PCIe has no link of %d lanes", f.MaxLinkWidth)
 }
 
-// rate checks a number that sysfs shows in units of 10⁹, and that must survive that.
+// rate checks a number that sysfs shows as a decimal fraction, in units of 10⁹. The limit
+// keeps it small enough to be read back exactly.
 func (c *checker) rate(path string, perSecond uint64) {
 	c.require(perSecond <= 1e15, path, "%d a second is beyond any link", perSecond)
 }

@@ -15,18 +15,18 @@ const (
 	maxAttribute  = 4095 // a page of sysfs, less the newline
 )
 
-// A checker keeps the first fault that it finds in a description.
+// A checker keeps the first error that it finds in a description.
 type checker struct{ err error }
 
-// require notes a fault of the field at path, unless ok is true.
+// require records an error about the field at path, unless ok is true.
 func (c *checker) require(ok bool, path, format string, args ...any) {
 	if !ok && c.err == nil {
 		c.err = fmt.Errorf("%s: %s", path, fmt.Sprintf(format, args...))
 	}
 }
 
-// text checks a C string. JSON turns each byte that is not UTF-8 into U+FFFD, so that
-// counts as one byte.
+// text checks a C string. U+FFFD counts as one byte, because JSON puts it in place of each
+// byte that is not UTF-8.
 func (c *checker) text(path, text string, most int) {
 	c.require(!strings.Contains(text, "\x00"), path, "%q has a NUL", text)
 	c.require(len(strings.ReplaceAll(text, "\uFFFD", "?")) <= most, path, "%q has more than %d bytes", text, most)

@@ -15,12 +15,14 @@ import (
 // A Device is an RDMA device.
 type Device struct {
 	// Info describes the device. Its NetNS, Ports and Err are nil, and its Nodes lack
-	// rdma_cm. Its Resources give only kinds and limits where Objects has the kind.
+	// rdma_cm. For the kinds in listedKinds, Used in its Resources is only the number at the
+	// start: [Device.Count] gives the current one.
 	Info    inventory.Device
 	NetNS   *NetNS
 	Ports   []*Port
 	Objects map[Kind][]Run
 
+	// Dim is true if dynamic interrupt moderation is on.
 	Dim bool
 	// NamedByUser is true for a device that NewLink made.
 	NamedByUser bool
@@ -35,7 +37,7 @@ type Device struct {
 
 // A Port is a port of a Device.
 type Port struct {
-	// Info describes the port. Netdev takes the place of its fields about the netdev.
+	// Info describes the port. Its fields about the netdev are zero: see Netdev instead.
 	Info   inventory.Port
 	Netdev *Netdev
 	// HasCounters is false if the driver has no hardware counters for the port.
@@ -139,8 +141,8 @@ func (m *Machine) register(d *Device) {
 	}
 }
 
-// Remove unregisters a device, after its sub-devices. A card takes its netdevs with
-// it, and so the software devices on those.
+// Remove unregisters a device, after its sub-devices. Removing a card also removes its
+// netdevs, and with them any software devices on those netdevs.
 func (m *Machine) Remove(d *Device) {
 	for _, sub := range slices.Clone(m.Devices) {
 		if sub.parent == d {

@@ -23,7 +23,8 @@ const (
 	QueryNetdevCounters
 )
 
-// AllPorts takes the place of a port's number, for a fault of every port or of none.
+// AllPorts takes the place of a port's number, for a fault that affects every port, or for
+// a query that is not about a port.
 const AllPorts = math.MaxUint32
 
 type faultKey struct {
@@ -34,7 +35,7 @@ type faultKey struct {
 var (
 	// ErrHung says that a driver does not answer. See [Machine.Read].
 	ErrHung = errors.New("the driver hangs")
-	// ErrMalformed says that the answer is to break the protocol.
+	// ErrMalformed tells the server to send a reply that breaks the protocol.
 	ErrMalformed = errors.New("the answer is malformed")
 )
 
@@ -46,7 +47,8 @@ func (d *Device) Ask(query Query, port uint32) error {
 	return d.faults[faultKey{query, port}]
 }
 
-// Inject makes the given queries meet a fault, or all three of the exported ones.
+// Inject makes the given queries meet the fault err. With no queries, it applies to the three
+// that package rdmafake exports.
 func (d *Device) Inject(err error, queries []Query) error {
 	if errno := syscall.Errno(0); errors.As(err, &errno) && !isErrno(errno) {
 		return fmt.Errorf("%d is not an errno", uint64(errno))

@@ -42,7 +42,8 @@ func (m *Machine) NewLink(ns *NetNS, name, linkType, netdev string) error {
 	case !m.hasIndexLeft():
 		return syscall.EBUSY
 	}
-	// The drivers make the GUID from the netdev's MAC. This is the GUID of a local one.
+	// The drivers make the GUID from the netdev's MAC. The fake has no MACs, so this is the
+	// GUID of a locally administered one that ends in the netdev's index.
 	guid := rdmanl.GUID(0x000000fffe000000 | uint64(n.Index)&0xffffff)
 	info := inventory.Device{
 		Index: uint32(m.nextIndex), Name: name, NodeGUID: guid, SysImageGUID: guid, Resources: NoResources(),

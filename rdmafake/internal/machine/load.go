@@ -41,8 +41,8 @@ func New(s *inventory.Snapshot) (*Machine, error) {
 	return m, nil
 }
 
-// addElsewhere adds a device of which only the uverbs node can be seen. Each has a
-// namespace of its own, since several can have one name.
+// addElsewhere adds a device that a snapshot lists in Elsewhere, so that only its uverbs
+// node can be seen. Each gets a namespace of its own, since several can have the same name.
 func (m *Machine) addElsewhere(path, name string) error {
 	var c checker
 	c.require(m.Exclusive, path, "no device is hidden unless Exclusive is true")
@@ -70,7 +70,7 @@ func (m *Machine) prepare(path string, info inventory.Device) (*Device, error) {
 	return m.build(info, ns), nil
 }
 
-// complete fills in what a device cannot do without, and a hand-written one may lack.
+// complete fills in the fields that every device needs and a hand-written snapshot may omit.
 func complete(d inventory.Device) inventory.Device {
 	d.Ports = slices.Clone(d.Ports)
 	if len(d.Ports) == 0 && d.Err == nil {
@@ -92,8 +92,8 @@ func complete(d inventory.Device) inventory.Device {
 			p.Counters = trafficCounters(p.Traffic)
 		}
 	}
-	// Several ports and no protocol would mean switchdev mode. A device from a real host
-	// has a node type.
+	// Inventory would take several ports and no protocol for switchdev mode. That is right
+	// only for a device from a real host, which can be told by its having a node type.
 	if d.NodeType == 0 && d.Protocol == "" && d.Parent == "" && len(d.Ports) > 1 {
 		d.Protocol = "roce"
 		if d.Ports[0].LinkLayer == inventory.LinkLayerInfiniBand {

@@ -2,7 +2,8 @@
 // It knows neither netlink nor files.
 //
 // A method that stands for a request to the kernel returns the kernel's errno. The
-// others return errors for the author of a test.
+// others return errors for the author of a test. A comment that says a function "follows"
+// a name means that it imitates the Linux function of that name.
 package machine
 
 import (
@@ -24,9 +25,11 @@ type Machine struct {
 	Netdevs []*Netdev
 	// RDMACM is the node that all devices share, or nil.
 	RDMACM *inventory.Node
-	// Uevents counts the changes to which device has which name, and where.
+	// Uevents is the sequence number of the last uevent. It grows whenever a device is
+	// added, removed, renamed or moved.
 	Uevents uint64
-	// Publish, if set, is called at the end of each Change.
+	// Publish, if set, is called at the end of each successful Change, to bring the files
+	// of sysfs and procfs up to date.
 	Publish func() error
 
 	initial   *NetNS
@@ -58,7 +61,8 @@ func (m *Machine) Read(f func() error) error {
 	return errClosed
 }
 
-// Change is Read for an f that changes the Machine, or fails and changes nothing.
+// Change is like Read, for an f that changes the Machine. If f succeeds, Change wakes
+// the hung calls and calls Publish. If f fails, it must have changed nothing.
 func (m *Machine) Change(f func() error) error {
 	return m.Read(func() error {
 		if err := f(); err != nil {

@@ -101,7 +101,7 @@ func (m *Machine) AddNetdev(name string, members []string) error {
 	return nil
 }
 
-// removeNetdev removes a netdev that no card has, and the software devices on it.
+// removeNetdev removes a netdev and the software devices on it, unless a card still uses it.
 func (m *Machine) removeNetdev(n *Netdev) {
 	if m.CardOf(n) != nil {
 		return
@@ -164,7 +164,7 @@ func (m *Machine) NetdevAddrs(ns *NetNS, name string) (addrs []netip.Addr) {
 	return addrs
 }
 
-// HasNetdevCounters reports whether reading the counters of netdevs makes any difference.
+// HasNetdevCounters reports whether any netdev has counters, or reading them meets a fault.
 func (m *Machine) HasNetdevCounters() bool {
 	return slices.ContainsFunc(m.Netdevs, func(n *Netdev) bool { return len(n.Counters) > 0 }) ||
 		slices.ContainsFunc(m.Devices, func(d *Device) bool { return d.Ask(QueryNetdevCounters, AllPorts) != nil })

@@ -12,11 +12,11 @@ import (
 
 // A NetNS is a network namespace. Its fields never change.
 type NetNS struct {
-	// ID is 0 for the initial namespace. It is never used again.
+	// ID is 0 for the initial namespace. The ID of a deleted namespace is not reused.
 	ID   int
 	Info inventory.NetNS
-	// Hidden is true for a namespace that no process or mount gives away. It holds a
-	// device that a snapshot names as being elsewhere.
+	// Hidden is true for a namespace that a search of procfs cannot find. It holds a
+	// device that a snapshot lists in Elsewhere.
 	Hidden bool
 }
 
@@ -25,7 +25,7 @@ func (ns *NetNS) Cgroup() string {
 	return cmp.Or(cgroupOf(inventory.Owner{PodUID: ns.Info.PodUID, ContainerID: ns.Info.ContainerID}), "/")
 }
 
-// initialInode is the number of the initial namespace. Later ones get greater numbers.
+// initialInode is the inode number of the initial namespace. Later ones get greater numbers.
 const initialInode = 4026531833
 
 // Initial returns the host's own namespace. It needs no lock.
@@ -36,8 +36,8 @@ func (m *Machine) ByID(id int) *NetNS {
 	return find(m.Namespaces, func(ns *NetNS) bool { return ns.ID == id })
 }
 
-// findNetNS returns the namespace that info names, or nil. Without an Inode, all else
-// must be the same, and the zero value names none.
+// findNetNS returns the namespace that info names, or nil. If info has no Inode, all
+// its other fields must match. The zero value matches no namespace.
 func (m *Machine) findNetNS(info *inventory.NetNS) *NetNS {
 	if info == nil {
 		return m.Initial()
@@ -98,9 +98,9 @@ func (m *Machine) DeleteNetNS(ns *NetNS) error {
 	return nil
 }
 
-// freeName names what returns from a deleted namespace, as rdma_dev_pick_netns_name and
-// default_device_exit_net do. It tries its own name, then prefix with its index, and
-// then prefix with each number from 0.
+// freeName picks a name for a device or netdev that returns from a deleted namespace, as
+// rdma_dev_pick_netns_name and default_device_exit_net do. It tries name, then prefix with
+// index, and then prefix with each number from 0.
 func freeName(name, prefix string, index uint32, taken func(string) bool) string {
 	if taken(name) {
 		name = fmt.Sprint(prefix, index)
@@ -130,7 +130,8 @@ func (m *Machine) Move(d *Device, to *NetNS, name string) error {
 	return nil
 }
 
-// relocate raises uevents, but no event of RDMA netlink. Processes lose the device, because uverbs disassociates them.
+// relocate puts d into another namespace. As in the kernel, that raises uevents but no event
+// of RDMA netlink, and processes lose their objects, because uverbs disassociates them.
 func (m *Machine) relocate(d *Device, to *NetNS, name string) {
 	m.raiseUevent(d, "remove")
 	d.NetNS, d.Info.Name = to, name

@@ -13,7 +13,7 @@ import (
 // A Kind is a kind of object, under its name in [inventory.Device.Resources].
 type Kind string
 
-// The kinds. A Device only counts SRQs.
+// The kinds. Of SRQs a Device knows only the number.
 const (
 	Contexts Kind = "ctx"
 	PDs      Kind = "pd"
@@ -24,6 +24,7 @@ const (
 	SRQs     Kind = "srq"
 )
 
+// listedKinds are the kinds whose objects a Device can list.
 var listedKinds = []Kind{Contexts, PDs, CQs, QPs, MRs, CMIDs}
 
 // idLimit is above every ID, since a QP's number has 24 bits.
@@ -43,7 +44,7 @@ type Run struct {
 	Length  uint64         // of an MR
 }
 
-// CQUsers returns the users of a CQ of the run. All of a holding's QPs send and receive
+// CQUsers returns the use count of a CQ of the run. All of a holding's QPs send and receive
 // through its first CQ.
 func (r *Run) CQUsers(id uint32) uint64 {
 	if r.Holding == nil || id != r.First {
@@ -52,11 +53,11 @@ func (r *Run) CQUsers(id uint32) uint64 {
 	return 2 * uint64(r.Holding.Owner.QPs)
 }
 
-// A Holding is what one call of AddOwner has made.
+// A Holding stands for the objects that one call of AddOwner has made, and their owner.
 type Holding struct {
 	Owner inventory.Owner
-	// Context and PD are the IDs of the owner's first, which hold its other objects. They
-	// are nil if it has none.
+	// Context and PD are the IDs of the first context and the first PD, to which the other
+	// objects belong. Each is nil if the owner has no object of that kind.
 	Context, PD *uint32
 }
 

@@ -11,7 +11,8 @@ import (
 	"github.com/rdmanl/rdmanl/inventory"
 )
 
-// Processes returns the processes that hold objects, by PID. Their counts mean nothing.
+// Processes returns the processes that hold objects, by PID. Ignore their counts of
+// objects, which are those of just one call of AddOwner.
 func (m *Machine) Processes() map[int]inventory.Owner {
 	processes := make(map[int]inventory.Owner)
 	for _, d := range m.Devices {
@@ -88,7 +89,7 @@ func cgroupOf(o inventory.Owner) (path string) {
 	return path
 }
 
-// checkOwner takes the result of completeOwner.
+// checkOwner checks an owner that has been through completeOwner.
 func (m *Machine) checkOwner(o inventory.Owner) error {
 	var c checker
 	c.require(o.Kind == inventory.OwnerProcess || o.Kind == inventory.OwnerKernel || o.Kind == inventory.OwnerUnknown, "Owner.Kind", "%q is not a kind of owner", o.Kind)

@@ -54,12 +54,14 @@ func errnoOf(err error) syscall.Errno {
 // ports that info lacks.
 func (d *Device) replay(info inventory.Device, unread []uint32, exclusive bool) {
 	inject := func(query Query, err error) { d.faults[faultKey{query, AllPorts}] = err }
-	// Inventory asks for the device once more when it has read all the rest. So that
-	// request can stand in for a failure in sysfs, which plain files cannot imitate.
+	// Plain files cannot imitate a failure in sysfs. But inventory's last step is to request
+	// the device once more, so a fault in that request gives an error and loses no fields.
 	failLast := func(err error) {
 		inject(QueryDevice, err)
 		for _, p := range d.Ports {
-			p.HasCounters = true // Or the diagnosis of their absence would meet the fault.
+			// Reading the counters of a port that has none gives EINVAL. To find out why,
+			// rdmanl requests the device, which would meet this fault too early.
+			p.HasCounters = true
 		}
 	}
 	var fault error = errnoOf(info.Err)
@@ -71,7 +73,8 @@ func (d *Device) replay(info inventory.Device, unread []uint32, exclusive bool) 
 			inject(QueryQP, ErrHung)
 			return
 		}
-		// Inventory keeps what it has read before sysfs, and again before the netdevs' counters.
+		// Inventory saves a partial result before it reads sysfs, and another before it reads
+		// the netdevs' counters. A device with fields from sysfs got as far as the second.
 		if hasSysfsFields(info) {
 			inject(QueryNetdevCounters, ErrHung)
 		}
@@ -89,7 +92,7 @@ func (d *Device) replay(info inventory.Device, unread []uint32, exclusive bool) 
 		if !d.failCounters(info, 0) && len(unread) == 0 {
 			inject(QueryQPCounters, syscall.EINVAL)
 		}
-	case len(unread) > 0: // The ports' fault is the error.
+	case len(unread) > 0: // The faults of the unread ports, set below, give the error.
 	case info.Resources == nil && !errors.Is(info.Err, errors.ErrUnsupported):
 		inject(QueryResources, fault)
 	default:
@@ -99,14 +102,15 @@ func (d *Device) replay(info inventory.Device, unread []uint32, exclusive bool) 
 		d.faults[faultKey{QueryPort, number}] = fault
 	}
 	if len(unread) > 0 {
-		d.failCounters(info, unread[0]) // Only the first error was kept.
+		d.failCounters(info, unread[0]) // Err shows only the first error, so later ports may have failed too.
 	}
-	// In exclusive mode, that a device is missing from sysfs is an error of its own.
+	// In exclusive mode inventory reports a device that is missing from sysfs as an error,
+	// so there the device can be left out only if Err is that error.
 	d.NoSysfs = !hasSysfsFields(info) && (!exclusive || errors.Is(info.Err, errors.ErrUnsupported))
 }
 
-// failCounters fails the hardware counters of each port from first on that shows neither
-// those nor traffic. It reports whether there was one.
+// failCounters fails the hardware counters of each port, from the one numbered first on,
+// for which info has neither counters nor traffic. It reports whether there was such a port.
 func (d *Device) failCounters(info inventory.Device, first uint32) (found bool) {
 	for _, p := range info.Ports {
 		if port := d.Port(p.Number); p.Number >= first && len(p.Counters) == 0 && p.Traffic == (inventory.Traffic{}) && !p.Unused {
@@ -121,7 +125,8 @@ func (d *Device) failCounters(info inventory.Device, first uint32) (found bool) 
 func hasSysfsFields(d inventory.Device) bool {
 	return d.PCI != nil || len(d.Nodes)+len(d.Counters) > 0 || d.BoardID+d.AdapterType+d.NodeDescription+d.SubFunction != "" ||
 		slices.ContainsFunc(d.Ports, func(p inventory.Port) bool {
-			// Netlink gives a link layer only by the first port's protocol, or by a subnet.
+			// Netlink implies a link layer only through a subnet, or for the first port through
+			// the device's protocol.
 			layerBySysfs := p.LinkLayer != "" && p.Subnet == nil && (p.Number > 1 || d.Protocol == "")
 			return p.Rate != nil || len(p.StandardCounters) > 0 || layerBySysfs
 		})

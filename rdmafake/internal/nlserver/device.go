@@ -16,7 +16,7 @@ func getDevice(_ *request, d *machine.Device) ([]wire.Attr, error) {
 	return deviceAttrs(d), nil
 }
 
-// dumpDevices sends one device to a message.
+// dumpDevices sends one message for each device.
 func dumpDevices(r *request) (dump, error) {
 	var next uint64
 	return func(int) ([]wire.Attr, error) {

@@ -30,7 +30,8 @@ func (d Dialer) Dial() (nlsock.Transport, error) {
 	return &socket{machine: d.Machine, ns: d.NetNS, before: d.Before}, nil
 }
 
-// Listen implements [nlsock.Dialer]. RDMA netlink has one group that gets events.
+// Listen implements [nlsock.Dialer]. It ignores the group, since only one group of RDMA
+// netlink gets events.
 func (d Dialer) Listen(uint32, int) (nlsock.Listener, error) { return listen(d.Machine, d.NetNS) }
 
 // Enter implements [nlsock.Dialer]. No thread is really in the namespace.

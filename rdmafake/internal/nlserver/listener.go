@@ -28,7 +28,8 @@ type listener struct {
 	queued   [][]byte
 	deadline time.Time
 	closed   bool
-	// As in netlink_overrun, a full queue drops events until it is empty, and says so once.
+	// As in netlink_overrun, a queue that fills up is congested: it drops events until it has
+	// been emptied. overflowed makes the next Receive report that with ENOBUFS.
 	congested, overflowed bool
 }
 

@@ -24,7 +24,7 @@ func getResources(_ *request, d *machine.Device) ([]wire.Attr, error) {
 	if d.Info.Resources == nil {
 		return nil, refusal{syscall.EOPNOTSUPP, "rdmafake: the snapshot gives this device no Resources"}
 	}
-	// An unknown kind has position -1, and so comes last.
+	// An unknown kind has index -1, which as a uint sorts last.
 	position := func(name string) uint { return uint(slices.Index(summaryOrder, machine.Kind(name))) }
 	var entries []wire.Attr
 	for _, name := range slices.SortedFunc(maps.Keys(d.Info.Resources), func(a, b string) int {

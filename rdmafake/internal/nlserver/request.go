@@ -13,7 +13,8 @@ import (
 type handler func(*request) ([]wire.Attr, error)
 
 // A command has a handler that reads or one that changes, and perhaps one for dumps.
-// An error of dump refuses the request, whereas an error of its result ends the dump.
+// If the dump field returns an error, the request is refused with NLMSG_ERROR. If the function
+// that it returns does, the dump ends with that error in NLMSG_DONE.
 type command struct {
 	get, set handler
 	dump     func(*request) (dump, error)

@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	// overhead is what the kernel keeps of each allocation for a message.
+	// overhead is the part of a message's buffer that the kernel uses for itself, as in
+	// SKB_WITH_OVERHEAD.
 	overhead = 320
 	// maxReply is the room for attributes in a single reply: NLMSG_DEFAULT_SIZE.
 	maxReply = 4096 - overhead - wire.HeaderLen
@@ -58,7 +59,7 @@ func (s *socket) Send(datagram []byte) error {
 	return nil
 }
 
-// answer does a request's work. It only starts a dump.
+// answer handles a request and queues the reply. For a dump, Receive builds the replies later.
 func (s *socket) answer(m wire.Message) error {
 	reply, err := s.handle(m)
 	switch {

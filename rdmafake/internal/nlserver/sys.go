@@ -48,7 +48,10 @@ func getChardev(r *request) ([]wire.Attr, error) {
 	}
 	for _, node := range d.Info.Nodes {
 		switch {
-		case node.Kind != kind, kind == inventory.NodeISSM: // The client issm has no data for any device, so get_port fails.
+		case node.Kind != kind:
+		case kind == inventory.NodeISSM:
+			// The kernel never gives an issm node: its issm client keeps no data for any
+			// device, so get_port in user_mad.c fails.
 		case hasPort != (kind == inventory.NodeUMAD):
 			return nil, syscall.EINVAL
 		case node.Port == r.u32(nldev.AttrPortIndex):
