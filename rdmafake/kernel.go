@@ -90,7 +90,7 @@ func (k *Kernel) change(f func(*machine.Machine) error) {
 func (k *Kernel) writeTree() (tree *files.Tree, err error) {
 	err = k.machine.Change(func() (err error) {
 		if tree, err = files.New(); err == nil {
-			k.keep(tree)
+			k.closeLater(tree)
 			k.machine.Publish = func() error { return tree.Update(k.machine) }
 		}
 		return err
@@ -98,8 +98,8 @@ func (k *Kernel) writeTree() (tree *files.Tree, err error) {
 	return tree, err
 }
 
-// keep adds to what Close closes.
-func (k *Kernel) keep(c io.Closer) {
+// closeLater adds c to what Close closes.
+func (k *Kernel) closeLater(c io.Closer) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.opened = append(k.opened, c)

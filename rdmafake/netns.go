@@ -58,7 +58,7 @@ func (n *NetNS) FD() int {
 	n.kernel.tb.Helper()
 	file, err := os.Open(n.Path())
 	n.kernel.check(err)
-	n.kernel.keep(file)
+	n.kernel.closeLater(file)
 	return int(file.Fd())
 }
 
@@ -115,7 +115,7 @@ func (k *Kernel) resolve(fd int) (found *machine.NetNS, _ error) {
 	}
 	err = k.machine.Read(func() error {
 		for _, ns := range k.machine.Namespaces {
-			if same, err := files.IsOpen(fd, tree.NetNSFile(ns)); err != nil {
+			if same, err := files.IsDescriptorOf(fd, tree.NetNSFile(ns)); err != nil {
 				return &nlsock.NamespaceError{Err: err}
 			} else if same {
 				found = ns

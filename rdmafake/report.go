@@ -22,14 +22,14 @@ func ReadSnapshot(tb TB, path string) *inventory.Snapshot {
 	if err != nil {
 		tb.Fatalf("rdmafake: %v", err)
 	}
-	snapshot, err := parseReport(bytes.TrimPrefix(data, []byte("\uFEFF")))
+	snapshot, err := parseSnapshot(bytes.TrimPrefix(data, []byte("\uFEFF")))
 	if err != nil {
 		tb.Fatalf("rdmafake: %s: %v", path, err)
 	}
 	return snapshot
 }
 
-func parseReport(data []byte) (*inventory.Snapshot, error) {
+func parseSnapshot(data []byte) (*inventory.Snapshot, error) {
 	var snapshot inventory.Snapshot
 	var syntax *json.SyntaxError
 	switch err := json.Unmarshal(data, &snapshot); {

@@ -57,7 +57,7 @@ func (s system) ThreadExists(thread uint32) (exists bool) {
 func (s system) describe(ns *machine.NetNS) hook.NetNS {
 	return hook.NetNS{
 		Inode: ns.Info.Inode, Path: cmp.Or(ns.Info.Path, s.tree.NetNSFile(ns)), IsHost: ns == s.machine.Initial(),
-		SysRoot: s.tree.SysRoot(ns), Process: s.tree.Sandbox(ns), Dialer: s.dialer(ns),
+		SysRoot: s.tree.SysRoot(ns), Process: s.tree.NetNSProcessDir(ns), Dialer: s.dialer(ns),
 		ListenTo: func(b nlsock.Broadcast) (nlsock.Listener, error) { return nlserver.ListenTo(s.machine, ns, b) },
 		Netdevs: func() (netdevs []hook.Netdev, err error) {
 			err = s.machine.Read(func() error { netdevs = s.netdevs(ns); return nil })

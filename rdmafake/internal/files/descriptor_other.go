@@ -4,5 +4,5 @@ package files
 
 import "errors"
 
-// IsOpen always fails, since only Unix has fstat.
-func IsOpen(int, string) (bool, error) { return false, errors.ErrUnsupported }
+// IsDescriptorOf always fails, since only Unix has fstat.
+func IsDescriptorOf(int, string) (bool, error) { return false, errors.ErrUnsupported }

@@ -4,8 +4,8 @@ package files
 
 import "syscall"
 
-// IsOpen reports whether fd is a descriptor of the file at path.
-func IsOpen(fd int, path string) (bool, error) {
+// IsDescriptorOf reports whether fd is a descriptor of the file at path.
+func IsDescriptorOf(fd int, path string) (bool, error) {
 	var open, named syscall.Stat_t
 	if int(int32(fd)) != fd {
 		return false, syscall.EBADF

@@ -9,9 +9,9 @@ import (
 // ProcRoot returns the directory that stands for /proc.
 func (t *Tree) ProcRoot() string { return t.root + "/proc" }
 
-// Sandbox returns the directory of a process in a namespace. It is outside ProcRoot, so
+// NetNSProcessDir returns the directory of a process in a namespace. It is outside ProcRoot, so
 // that it takes no PID that a test may want.
-func (t *Tree) Sandbox(ns *machine.NetNS) string { return t.netNSDir(ns) + "/sandbox" }
+func (t *Tree) NetNSProcessDir(ns *machine.NetNS) string { return t.netNSDir(ns) + "/sandbox" }
 
 func (t *Tree) addProcfs(l listing, m *machine.Machine) {
 	l.dir(t.ProcRoot())
@@ -34,8 +34,8 @@ func (t *Tree) addProcfs(l listing, m *machine.Machine) {
 		if !ns.Hidden {
 			link := fmt.Sprintf("net:[%d]", ns.Info.Inode)
 			l.file(t.NetNSFile(ns), link)
-			l.link(t.Sandbox(ns)+"/ns/net", link)
-			l.file(t.Sandbox(ns)+"/cgroup", "0::"+ns.Cgroup())
+			l.link(t.NetNSProcessDir(ns)+"/ns/net", link)
+			l.file(t.NetNSProcessDir(ns)+"/cgroup", "0::"+ns.Cgroup())
 		}
 	}
 }

@@ -96,18 +96,18 @@ func (t *Tree) write(name string, e entry) error {
 	if replaces && old == e {
 		return nil
 	}
-	first := name
+	createAt := name
 	if replaces {
-		first = t.root + "/new"
+		createAt = t.root + "/new"
 	}
-	err := create(first, e)
+	err := create(createAt, e)
 	if errors.Is(err, fs.ErrNotExist) {
-		if err = os.MkdirAll(path.Dir(first), 0o755); err == nil {
-			err = create(first, e)
+		if err = os.MkdirAll(path.Dir(createAt), 0o755); err == nil {
+			err = create(createAt, e)
 		}
 	}
 	if err == nil && replaces {
-		err = os.Rename(first, name)
+		err = os.Rename(createAt, name)
 	}
 	if err == nil {
 		t.written[name] = e

@@ -39,8 +39,8 @@ var (
 	ErrMalformed = errors.New("the answer is malformed")
 )
 
-// Ask returns the fault that a query meets: an errno, ErrHung, ErrMalformed or nil.
-func (d *Device) Ask(query Query, port uint32) error {
+// Fault returns the fault that a query meets: an errno, ErrHung, ErrMalformed or nil.
+func (d *Device) Fault(query Query, port uint32) error {
 	if err := d.faults[faultKey{query, AllPorts}]; err != nil {
 		return err
 	}

@@ -158,9 +158,9 @@ func (m *Machine) build(info inventory.Device, ns *NetNS) *Device {
 		}
 		d.Ports = append(d.Ports, m.buildPort(d, p))
 	}
-	d.addCounted()
+	d.addSnapshotObjects()
 	if info.Err != nil {
-		d.replay(info, unread, m.Exclusive)
+		d.reproduceErr(info, unread, m.Exclusive)
 	}
 	return d
 }

@@ -136,7 +136,7 @@ func (m *Machine) NetdevCounters(ns *NetNS, index uint32) (map[string]uint64, er
 		return nil, nil
 	}
 	for _, d := range m.Devices {
-		if err := d.Ask(QueryNetdevCounters, AllPorts); err != nil && d.isOn(n) {
+		if err := d.Fault(QueryNetdevCounters, AllPorts); err != nil && d.isOn(n) {
 			return nil, err
 		}
 	}
@@ -167,5 +167,5 @@ func (m *Machine) NetdevAddrs(ns *NetNS, name string) (addrs []netip.Addr) {
 // HasNetdevCounters reports whether any netdev has counters, or reading them meets a fault.
 func (m *Machine) HasNetdevCounters() bool {
 	return slices.ContainsFunc(m.Netdevs, func(n *Netdev) bool { return len(n.Counters) > 0 }) ||
-		slices.ContainsFunc(m.Devices, func(d *Device) bool { return d.Ask(QueryNetdevCounters, AllPorts) != nil })
+		slices.ContainsFunc(m.Devices, func(d *Device) bool { return d.Fault(QueryNetdevCounters, AllPorts) != nil })
 }

@@ -103,9 +103,9 @@ func (d *Device) addObjects(kind Kind, n int, run Run) *uint32 {
 	return &run.First
 }
 
-// addCounted makes the objects that a snapshot counts. The QPs that it shows as bound to
+// addSnapshotObjects makes the objects that a snapshot counts. The QPs that it shows as bound to
 // counters are among them.
-func (d *Device) addCounted() {
+func (d *Device) addSnapshotObjects() {
 	bound := make(map[uint32]uint32) // from a QP's number to its port
 	for _, p := range d.Ports {
 		for _, c := range p.Info.QPCounters {

@@ -27,7 +27,7 @@ func getStat(r *request) ([]wire.Attr, error) {
 
 // getCounters follows stat_get_doit_default_counter, which turns any failure into EINVAL.
 func getCounters(_ *request, d *machine.Device, p *machine.Port) ([]wire.Attr, error) {
-	switch err := d.Ask(machine.QueryCounters, p.Info.Number); {
+	switch err := d.Fault(machine.QueryCounters, p.Info.Number); {
 	case p.HasCounters && errors.Is(err, machine.ErrHung):
 		return nil, err
 	case !p.HasCounters || err != nil:
@@ -93,7 +93,7 @@ func dumpQPCounters(r *request) (dump, error) {
 	}
 	d, _ := r.device()
 	if d != nil {
-		if err := d.Ask(machine.QueryQPCounters, machine.AllPorts); err != nil {
+		if err := d.Fault(machine.QueryQPCounters, machine.AllPorts); err != nil {
 			return nil, err
 		}
 	}
@@ -107,7 +107,7 @@ func dumpQPCounters(r *request) (dump, error) {
 	return func(room int) ([]wire.Attr, error) {
 		attrs, err := table(room)
 		if attrs == nil && err == nil {
-			err = d.Ask(machine.QueryQPCountersEnd, machine.AllPorts)
+			err = d.Fault(machine.QueryQPCountersEnd, machine.AllPorts)
 		}
 		return attrs, err
 	}, nil

@@ -10,7 +10,7 @@ import (
 )
 
 func getDevice(_ *request, d *machine.Device) ([]wire.Attr, error) {
-	if err := d.Ask(machine.QueryDevice, machine.AllPorts); err != nil {
+	if err := d.Fault(machine.QueryDevice, machine.AllPorts); err != nil {
 		return nil, err
 	}
 	return deviceAttrs(d), nil
@@ -75,7 +75,7 @@ func newLink(r *request) ([]wire.Attr, error) {
 
 // getPort follows fill_port_info.
 func getPort(r *request, d *machine.Device, p *machine.Port) ([]wire.Attr, error) {
-	if err := d.Ask(machine.QueryPort, p.Info.Number); err != nil {
+	if err := d.Fault(machine.QueryPort, p.Info.Number); err != nil {
 		return nil, err
 	}
 	attrs := about(d,

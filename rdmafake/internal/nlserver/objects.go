@@ -18,11 +18,11 @@ var summaryOrder = []machine.Kind{machine.PDs, machine.CQs, machine.QPs, machine
 
 // getResources follows fill_res_info.
 func getResources(_ *request, d *machine.Device) ([]wire.Attr, error) {
-	if err := d.Ask(machine.QueryResources, machine.AllPorts); err != nil {
+	if err := d.Fault(machine.QueryResources, machine.AllPorts); err != nil {
 		return nil, err
 	}
 	if d.Info.Resources == nil {
-		return nil, refusal{syscall.EOPNOTSUPP, "rdmafake: the snapshot gives this device no Resources"}
+		return nil, extAckError{syscall.EOPNOTSUPP, "rdmafake: the snapshot gives this device no Resources"}
 	}
 	// An unknown kind has index -1, which as a uint sorts last.
 	position := func(name string) uint { return uint(slices.Index(summaryOrder, machine.Kind(name))) }
@@ -96,7 +96,7 @@ func (k kind) attrs(d *machine.Device, id uint32, run *machine.Run) ([]wire.Attr
 	attrs := []wire.Attr{wire.U32(k.id, id)}
 	switch k {
 	case qps:
-		if err := d.Ask(machine.QueryQP, run.Port); err != nil {
+		if err := d.Fault(machine.QueryQP, run.Port); err != nil {
 			return nil, err
 		}
 		attrs = append(attrs, wire.U32(nldev.AttrPortIndex, run.Port),

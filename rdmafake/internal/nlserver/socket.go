@@ -21,16 +21,16 @@ const (
 	maxDevName = 64
 )
 
-// A refusal is an errno with an extended acknowledgement.
-type refusal struct {
+// An extAckError is an errno with an extended acknowledgement.
+type extAckError struct {
 	errno syscall.Errno
 	text  string
 }
 
-func (r refusal) Error() string { return r.text }
-func (r refusal) Unwrap() error { return r.errno }
+func (r extAckError) Error() string { return r.text }
+func (r extAckError) Unwrap() error { return r.errno }
 
-var errNotModelled = refusal{syscall.EOPNOTSUPP, "rdmafake does not model this request"}
+var errNotModelled = extAckError{syscall.EOPNOTSUPP, "rdmafake does not model this request"}
 
 // A dump returns the attributes of its next message, in at most room bytes, or nil
 // at the end. It is called with the Machine locked.
@@ -91,7 +91,7 @@ func (s *socket) handle(m wire.Message) ([]byte, error) {
 		return nil, errNotModelled
 	case len(r.string(nldev.AttrDevName)) > maxDevName:
 		// The library sends this to learn whether the kernel knows a command.
-		return nil, refusal{syscall.EINVAL, "Attribute failed policy validation"}
+		return nil, extAckError{syscall.EINVAL, "Attribute failed policy validation"}
 	case isDump && s.dump != nil:
 		return nil, syscall.EBUSY
 	case isDump:
@@ -120,7 +120,7 @@ func acknowledge(m wire.Message, err error) wire.Message {
 	var errno syscall.Errno
 	errors.As(err, &errno)
 	ack := wire.Message{Type: wire.TypeError, Seq: m.Seq, Payload: append(wire.ErrorCode(errno), wire.JoinMessages(m)...)}
-	if r := (refusal{}); errors.As(err, &r) {
+	if r := (extAckError{}); errors.As(err, &r) {
 		ack.Flags = wire.FlagAckTLVs
 		ack.Payload = append(ack.Payload, wire.JoinAttrs(wire.String(wire.AttrErrorText, r.text))...)
 	}

@@ -50,13 +50,13 @@ func errnoOf(err error) syscall.Errno {
 	return syscall.EIO
 }
 
-// replay gives d the faults that explain info.Err. unread holds the numbers of the
+// reproduceErr gives d the faults that explain info.Err. unread holds the numbers of the
 // ports that info lacks.
-func (d *Device) replay(info inventory.Device, unread []uint32, exclusive bool) {
+func (d *Device) reproduceErr(info inventory.Device, unread []uint32, exclusive bool) {
 	inject := func(query Query, err error) { d.faults[faultKey{query, AllPorts}] = err }
 	// Plain files cannot imitate a failure in sysfs. But inventory's last step is to request
 	// the device once more, so a fault in that request gives an error and loses no fields.
-	failLast := func(err error) {
+	failDeviceRequest := func(err error) {
 		inject(QueryDevice, err)
 		for _, p := range d.Ports {
 			// Reading the counters of a port that has none gives EINVAL. To find out why,
@@ -78,13 +78,13 @@ func (d *Device) replay(info inventory.Device, unread []uint32, exclusive bool) 
 		if hasSysfsFields(info) {
 			inject(QueryNetdevCounters, ErrHung)
 		}
-		failLast(ErrHung)
+		failDeviceRequest(ErrHung)
 	case errors.Is(info.Err, os.ErrNotExist):
 		fault = syscall.EINVAL
-		failLast(syscall.EINVAL)
+		failDeviceRequest(syscall.EINVAL)
 	case errors.Is(info.Err, rdmanl.ErrMalformed):
 		fault = ErrMalformed
-		failLast(ErrMalformed)
+		failDeviceRequest(ErrMalformed)
 	case errors.Is(info.Err, rdmanl.ErrIncomplete):
 		inject(QueryQPCountersEnd, fault)
 	case errors.Is(fault, syscall.EINVAL):
@@ -96,7 +96,7 @@ func (d *Device) replay(info inventory.Device, unread []uint32, exclusive bool) 
 	case info.Resources == nil && !errors.Is(info.Err, errors.ErrUnsupported):
 		inject(QueryResources, fault)
 	default:
-		failLast(fault)
+		failDeviceRequest(fault)
 	}
 	for _, number := range unread {
 		d.faults[faultKey{QueryPort, number}] = fault
