@@ -131,7 +131,7 @@ func (d *Device) Fail(errno syscall.Errno, queries ...Query) {
 }
 
 // Hang is like [Device.Fail], but the driver does not answer. Calls that need its answer
-// hang until [Device.Recover], [Device.Remove] or [Kernel.Close].
+// hang until [Device.Recover], [Device.Remove] or [Kernel.Close], or until Fail replaces the hang.
 func (d *Device) Hang(queries ...Query) {
 	d.kernel.tb.Helper()
 	d.inject(machine.ErrHung, queries)

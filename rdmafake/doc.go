@@ -60,7 +60,7 @@
 //   - The objects that Resources counts have no known owner.
 //   - Every QP is an RC QP, in state RTS unless [Device.AddOwner] says otherwise. It uses its
 //     owner's first CQ, if the owner has one.
-//   - A CM ID is on the device's first port and has no addresses, so no QP has a peer.
+//   - A CM ID has only its ID and a port, which is the device's first. So no QP has a peer.
 //   - Counters are sorted by name, with the optional ones last.
 //   - A new rxe or siw link has no objects, standard counters or umad node.
 //

@@ -3,8 +3,8 @@ package opened
 import "sync"
 
 // A Netdev is where an RDMA device receives its packets. The kernel does not say
-// which network namespace that is in, so rdmatest records it for the devices of an
-// rdmatest.Pair.
+// which network namespace that is in, so rdmatest records it for the devices that
+// rdmatest.NewPair makes.
 type Netdev struct {
 	Index uint32
 	// Enter runs f on a thread in the netdev's namespace.
