@@ -1,6 +1,7 @@
 package rdmafake_test
 
 import (
+	"errors"
 	"net/netip"
 	"os"
 	"syscall"
@@ -98,6 +99,17 @@ func TestSubDevices(t *testing.T) {
 	test.Equal(t, "parent", test.Must(conn.DeviceByName("smi0"))(t).ParentName, "parent")
 	k.Device("parent").Remove()
 	test.Equal(t, "devices", len(test.Must(conn.Devices())(t)), 0)
+}
+
+func TestSubDeviceListedBeforeItsParent(t *testing.T) {
+	k := rdmafake.New(t, &inventory.Snapshot{Devices: []inventory.Device{{Index: 2, Name: "smi0", Parent: "mlx5_0"}, {Index: 1, Name: "mlx5_0"}}})
+	k.Device("mlx5_0").Remove()
+	test.Equal(t, "devices", len(test.Must(k.Conn().Devices())(t)), 0)
+}
+
+func TestDeviceWithTwoPortsIsACard(t *testing.T) {
+	k := rdmafake.New(t, &inventory.Snapshot{Devices: []inventory.Device{{Name: "mlx5_0", Ports: []inventory.Port{{Netdev: "eth0"}, {Netdev: "eth1"}}}}})
+	test.ErrorIs(t, "DelLink", k.Conn().DelLink(rdmanl.DelLinkReq{}), errors.ErrUnsupported)
 }
 
 func TestCardTakesItsSoftwareDevicesAlong(t *testing.T) {

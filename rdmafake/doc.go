@@ -37,8 +37,8 @@
 //     neither Protocol nor NodeType gets the protocol "roce" or "ib".
 //
 // A snapshot does not say which devices are software ones. The fake takes a device for rxe
-// if its protocol is "roce", or for siw if it is "iw", provided that it has no PCI, Firmware
-// or Parent. Every other device is a card.
+// if its protocol is "roce", or for siw if it is "iw", provided that it has one port and no PCI,
+// Firmware or Parent. Every other device is a card.
 //
 // # What is modelled
 //

@@ -1,8 +1,10 @@
 package rdmafake
 
 import (
+	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"syscall"
 
 	"github.com/rdmanl/rdmanl"
@@ -42,6 +44,18 @@ func (k *Kernel) NetNS(info *inventory.NetNS) *NetNS {
 	return n
 }
 
+// mustExist fails the test if the namespace has been deleted.
+func (n *NetNS) mustExist() {
+	k := n.kernel
+	k.tb.Helper()
+	k.check(k.machine.Read(func() error {
+		if !slices.Contains(k.machine.Namespaces, n.ns) {
+			return errors.New("the network namespace has been deleted")
+		}
+		return nil
+	}))
+}
+
 // Path returns the path of a file that stands for the namespace, as /run/netns/NAME does. The
 // fake accepts any descriptor of that file as a descriptor of the namespace. Snapshots show
 // this path too, unless the [inventory.NetNS] that described the namespace had a Path.
@@ -56,6 +70,7 @@ func (n *NetNS) Path() string {
 // [Kernel.Config]. [Kernel.Close] closes it, and the caller must not.
 func (n *NetNS) FD() int {
 	n.kernel.tb.Helper()
+	n.mustExist()
 	file, err := os.Open(n.Path())
 	n.kernel.check(err)
 	n.kernel.closeLater(file)
@@ -65,6 +80,7 @@ func (n *NetNS) FD() int {
 // Conn returns a new connection in the namespace. The caller need not close it.
 func (n *NetNS) Conn() *rdmanl.Conn {
 	n.kernel.tb.Helper()
+	n.mustExist()
 	c, err := hook.OpenConn(n.kernel.dialer(n.ns))
 	n.kernel.check(err)
 	return c.(*rdmanl.Conn)
@@ -91,8 +107,8 @@ func (n *NetNS) Device(name string) *Device {
 
 // Delete deletes the namespace, as happens when a pod ends. Its devices return to the host's
 // own namespace at once, whereas a real namespace would last until its sockets and
-// descriptors were closed. Deleting it again does nothing. Deleting the host's own namespace
-// fails the test.
+// descriptors were closed. FD and Conn then fail the test, and deleting it again does
+// nothing. Deleting the host's own namespace fails the test.
 func (n *NetNS) Delete() {
 	n.kernel.tb.Helper()
 	n.kernel.change(func(m *machine.Machine) error { return m.DeleteNetNS(n.ns) })

@@ -48,6 +48,14 @@ func TestDeletedNamespaceReturnsItsDevices(t *testing.T) {
 	test.Check(t, k.Conn().SetNetNSMode(rdmanl.SetNetNSModeReq{NetNSShared: true}))
 }
 
+func TestDeletedNamespaceCannotBeEntered(t *testing.T) {
+	r := &fatalRecorder{T: t}
+	pod := rdmafake.New(r, nil).NetNS(new(inventory.NetNS))
+	pod.Delete()
+	test.Contains(t, r.failureOf(func() { pod.FD() }), "has been deleted")
+	test.Contains(t, r.failureOf(func() { pod.Conn() }), "has been deleted")
+}
+
 func TestReturningDeviceTakesTheLowestFreeNameLast(t *testing.T) {
 	k := rdmafake.New(t, &inventory.Snapshot{Exclusive: true, Devices: []inventory.Device{
 		{Name: "a", Ports: []inventory.Port{{Netdev: "eth0"}}},

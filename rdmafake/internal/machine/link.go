@@ -10,8 +10,9 @@ import (
 
 // linkType returns "rxe" or "siw" for a software device, and "" for a card. A snapshot
 // does not name drivers, but only those two have neither a PCI function nor firmware.
+// Both have one port.
 func (d *Device) linkType() string {
-	if d.Info.PCI != nil || d.Info.Firmware != "" || d.Info.Parent != "" {
+	if d.Info.PCI != nil || d.Info.Firmware != "" || d.Info.Parent != "" || len(d.Ports) > 1 {
 		return ""
 	}
 	return map[string]string{"roce": "rxe", "iw": "siw"}[d.Info.Protocol]

@@ -32,6 +32,10 @@ func New(s *inventory.Snapshot) (*Machine, error) {
 		}
 		m.register(d)
 	}
+	// A hand-written snapshot may list a sub-device before its parent.
+	for _, d := range m.Devices {
+		d.parent = m.ByName(d.NetNS, d.Info.Parent)
+	}
 	m.numberNetdevs()
 	for i, name := range s.Elsewhere {
 		if err := m.addElsewhere(fmt.Sprintf("Elsewhere[%d]", i), name); err != nil {
