@@ -20,14 +20,16 @@ import (
 type Config struct {
 	// NetNS is a file descriptor of the network namespace to look at, as in
 	// [rdmanl.Config]. Zero is the caller's own, and any other needs CAP_SYS_ADMIN.
-	// The Host reads that namespace's own sysfs where SysRoot would show another's.
+	// Where SysRoot would show another namespace, the Host mounts this one's own sysfs,
+	// unless the process has a seccomp filter.
 	NetNS int
 
 	// AllNamespaces makes the Host read the devices of every network namespace that
 	// a process is in or a bind mount holds, and fill in [Device.NetNS]. It keeps no
 	// namespace but the caller's alive between calls, and reads each one's own sysfs in
 	// place of SysRoot. It needs CAP_SYS_ADMIN and CAP_SYS_PTRACE, and ProcRoot must be
-	// the host's procfs. NetNS must be zero.
+	// the host's procfs. A seccomp filter must allow setns, fsopen, fsconfig and fsmount.
+	// NetNS must be zero.
 	AllNamespaces bool
 
 	// Transient makes the Host open its sockets for each call, so that it pins no
@@ -40,7 +42,7 @@ type Config struct {
 	// /sys and /proc. Neither has to exist: what they would add is then absent.
 	// A file in them that exists but cannot be read is an error. So is, in exclusive
 	// mode, the sysfs of another network namespace, unless the caller has
-	// CAP_SYS_ADMIN: the Host then mounts the right one for itself.
+	// CAP_SYS_ADMIN and no seccomp filter: the Host then mounts the right one.
 	SysRoot, ProcRoot string
 
 	// Filter chooses devices by name. The Host treats the others as missing: no

@@ -190,17 +190,29 @@ func TestCardOnTheHostWithAPodsSysfs(t *testing.T) {
 	}
 }
 
+// killAtFsopen installs a seccomp filter like that of a systemd service.
+func killAtFsopen(t *testing.T) {
+	filter := []unix.SockFilter{
+		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS}, {Code: unix.BPF_JMP | unix.BPF_JEQ, K: unix.SYS_FSOPEN, Jf: 1},
+		{Code: unix.BPF_RET, K: unix.SECCOMP_RET_KILL_PROCESS}, {Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW},
+	}
+	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
+	_, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_TSYNC, uintptr(unsafe.Pointer(&program)))
+	test.Equal(t, "seccomp's errno", errno, 0)
+}
+
 func TestCardInAPodFromASandbox(t *testing.T) {
 	switch kind, path, _ := strings.Cut(role(), " "); kind {
-	case "filtered": // The filter kills the process at fsopen.
-		filter := []unix.SockFilter{
-			{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS}, {Code: unix.BPF_JMP | unix.BPF_JEQ, K: unix.SYS_FSOPEN, Jf: 1},
-			{Code: unix.BPF_RET, K: unix.SECCOMP_RET_KILL_PROCESS}, {Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW},
-		}
-		program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
-		_, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_TSYNC, uintptr(unsafe.Pointer(&program)))
-		test.Equal(t, "seccomp's errno", errno, 0)
+	case "filtered":
+		killAtFsopen(t)
 		test.Check(t, snapshot(t, openHost(t, inventory.Config{SysRoot: path}))[0].Err)
+		return
+	case "filtered-outside":
+		killAtFsopen(t)
+		ns := test.Must(os.Open(path))(t)
+		err := snapshot(t, openHost(t, inventory.Config{NetNS: int(ns.Fd())}))[0].Err
+		test.ErrorIs(t, "the host's sysfs", err, errors.ErrUnsupported)
+		test.Contains(t, err.Error(), "seccomp filter")
 		return
 	case "dropped":
 		ns := test.Must(os.Open(path))(t)
@@ -213,6 +225,7 @@ func TestCardInAPodFromASandbox(t *testing.T) {
 	card, p := adaptertest.NewCard(t, adaptertest.EFA), newPod(t)
 	guest.Move(t, card.Index, p.path, "")
 	passes(t, again(t, "dropped "+p.path, syscall.SysProcAttr{}))
+	passes(t, again(t, "filtered-outside "+p.path, syscall.SysProcAttr{}))
 	p.run(func() { passes(t, again(t, "filtered "+p.sysRoot, syscall.SysProcAttr{})) })
 }
 

@@ -49,12 +49,14 @@ type namespace interface {
 // realSystem is the machine that the program runs on.
 type realSystem struct{ procRoot string }
 
-func (s realSystem) namespace(fd int) (namespace, error) {
+func (s realSystem) namespace(fd int) (namespace, error) { return s.open(fd, false) }
+
+func (s realSystem) open(fd int, mountDespiteSeccomp bool) (namespace, error) {
 	dialer, err := nlsock.NewDialer(fd)
 	if err != nil {
 		return nil, hook.OpenError(err)
 	}
-	return realNamespace{dialer, s.procRoot, fd == 0}, nil
+	return realNamespace{dialer, s.procRoot, mountDespiteSeccomp}, nil
 }
 
 func (s realSystem) findNamespaces(depth procfs.Depth, step stepFunc) ([]procfs.NetNamespace, error) {
@@ -67,7 +69,7 @@ func (s realSystem) openFound(found procfs.NetNamespace) (namespace, string, err
 		return nil, "", err
 	}
 	defer file.Close()
-	ns, err := s.namespace(int(file.Fd()))
+	ns, err := s.open(int(file.Fd()), true)
 	return ns, file.Name(), err
 }
 
@@ -86,8 +88,9 @@ func (realSystem) threadExists(thread uint32) bool { return procfs.ThreadExists(
 
 type realNamespace struct {
 	nlsock.Dialer
-	procRoot  string
-	isCallers bool // the caller named no namespace
+	procRoot string
+	// mountDespiteSeccomp is set for the namespaces that Config.AllNamespaces finds.
+	mountDespiteSeccomp bool
 }
 
 // A borrowedDialer is one that a Conn uses, and leaves open when it is closed.
@@ -115,8 +118,8 @@ func (n realNamespace) mountSysfs() (root sysfs.Root, err error) {
 		return root, errorOf(os.ErrPermission, "mounting it needs CAP_SYS_ADMIN")
 	}
 	// systemd's filters kill a process that calls fsopen. Only a caller that has asked
-	// for another namespace can be expected to allow for that.
-	if n.isCallers && procfs.HasSeccompFilter() {
+	// for all namespaces has been told to allow that call.
+	if !n.mountDespiteSeccomp && procfs.HasSeccompFilter() {
 		return root, errorOf(os.ErrPermission, "this process has a seccomp filter, which might kill it for trying")
 	}
 	err = n.Enter(func() (err error) {
