@@ -223,7 +223,7 @@ func TestRDMAComesAndGoes(t *testing.T) {
 	c := collectorOf(t, Config{}, k)
 	for range 2 {
 		failEveryRequest(k, syscall.EOPNOTSUPP)
-		expect(t, c, pattern, `rdma_kernel_supported 0`, failed)
+		expect(t, c, pattern, `rdma_devices 0`, `rdma_kernel_supported 0`, failed)
 		failEveryRequest(k, nil)
 		expect(t, c, pattern, `rdma_devices 0`, `rdma_kernel_supported 1`, `rdma_netns_exclusive 0`, `rdma_scrape_success{collector="devices"} 1`)
 	}

@@ -19,6 +19,8 @@ func (c *Collector) readDevices(ctx context.Context, out sink) ([]deviceStatus, 
 		out.add(kernelSupported, 1)
 	case errors.Is(err, errors.ErrUnsupported):
 		out.add(kernelSupported, 0)
+		// If a host's only card is missing after a reboot, nothing loads ib_core.
+		out.add(deviceCount, 0)
 		c.faults.forget()
 	}
 	if snapshot == nil {

@@ -16,7 +16,7 @@ func TestBareKernel(t *testing.T) {
 	s := startExporter(t)
 	got := s.scrape(t)
 	got.want(t, 0, "rdma_kernel_supported")
-	got.wantNone(t, "rdma_devices")
+	got.want(t, 0, "rdma_devices")
 	s.stop(t)
 }
 
