@@ -255,7 +255,8 @@ func TestHold(t *testing.T) {
 }
 
 func TestHoldMapsNothing(t *testing.T) {
-	n := test.Scale(200, 70_000) // the latter is past vm.max_map_count
+	// The latter is past vm.max_map_count, and within the 65,536 QPs of rxe on Linux 5.10.
+	n := test.Scale(200, 65_531)
 	dev := rdmatest.New(t)
 	if held := dev.Hold(t, rdmatest.QPs, n); len(held.IDs) != n {
 		t.Errorf("holding %d QPs, want %d", len(held.IDs), n)
