@@ -164,6 +164,9 @@ func (b Batch) Read(id uint64, from Remote) Batch {
 // CompareSwap adds an atomic that stores swap if the peer's word equals compare.
 // The word is a uint64 in the peer's byte order, aligned to 8 bytes. The request
 // needs an SGE of 8 bytes, which gets the old value in this machine's order.
+//
+// Linux 5.10 crashes if it repeats an atomic between two QPs of one device, as it can
+// after a second of traffic. A [QPAttr.Timeout] of 0 prevents that.
 func (b Batch) CompareSwap(id uint64, word Remote, compare, swap uint64) Batch {
 	return b.add(request{id: id, opcode: wrCompareSwap, remote: word, operand: compare, swap: swap})
 }

@@ -22,10 +22,7 @@ func TestQP(t *testing.T) {
 		attr := test.Must(a.Query())(r)
 		patience := time.Duration(attr.Retry+1) * (4096 * time.Nanosecond << attr.Timeout)
 		test.Equal(r, "the time until a send fails", patience.Round(time.Second), 8*time.Second)
-		attr.Timeout = test.Scale(12, attr.Timeout) // the same retries, without the wait
-		for _, attr.State = range []rdmanl.QPState{rdmanl.QPStateReset, rdmanl.QPStateInit, rdmanl.QPStateRTR, rdmanl.QPStateRTS} {
-			test.Check(r, a.Modify(attr))
-		}
+		r.setTimeout(a, test.Scale(12, attr.Timeout)) // the same retries, without the wait
 		test.Check(r, b.Close(), a.PostSend(1))
 		test.ErrorIs(r, "the send", test.ErrOf(a.SendCQ().Wait(verbs.Deadline(r), 1)), verbs.StatusRetryExceeded)
 	})

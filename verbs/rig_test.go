@@ -78,6 +78,16 @@ func (r *rig) pair(config verbs.QPConfig) (a, b *verbs.QP) {
 	return a, b
 }
 
+// setTimeout connects an unused RC QP again, with another QPAttr.Timeout.
+func (r *rig) setTimeout(qp *verbs.QP, timeout uint8) {
+	r.Helper()
+	attr := test.Must(qp.Query())(r)
+	attr.Timeout = timeout
+	for _, attr.State = range []rdmanl.QPState{rdmanl.QPStateReset, rdmanl.QPStateInit, rdmanl.QPStateRTR, rdmanl.QPStateRTS} {
+		test.Check(r, qp.Modify(attr))
+	}
+}
+
 func (r *rig) udQP() *verbs.QP {
 	r.Helper()
 	qp := test.Must(r.pd.CreateQP(verbs.QPConfig{Type: rdmanl.QPTypeUD}))(r)
