@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"syscall"
 	"sync/atomic"
 
 	"github.com/rdmanl/rdmanl"
@@ -100,13 +101,18 @@ func readPort[T any](ctx context.Context, h *Host, j job, name string, port uint
 	return value, err
 }
 
-// checkGone returns errGone if the device is no longer there, and otherwise err,
+// checkGone returns errGone if the device has gone away, and otherwise err,
 // the result of reading it. It asks even if err is nil, because the files of a
 // dying device go missing without an error. The result matches [os.ErrNotExist]
-// only if the device is gone.
+// only if the device has gone away.
 func (d listedDevice) checkGone(err error) error {
 	if errors.Is(err, watchdog.ErrAbandoned) {
 		return err
+	}
+	// The device may be back already, as from a pod that ended at once. EINVAL tells
+	// the kernel's "no such device" from a driver's ENOENT.
+	if errors.Is(err, os.ErrNotExist) && errors.Is(err, syscall.EINVAL) {
+		return errGone
 	}
 	_, probeErr := d.network.kernel.Device(rdmanl.DeviceReq{DevIndex: d.Index})
 	if errors.Is(probeErr, os.ErrNotExist) {

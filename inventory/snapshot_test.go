@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -97,6 +98,19 @@ func TestHandBuiltFailureCostsLittle(t *testing.T) {
 	intercept(k, failing(listDevices, noDevice))
 	_, err := h.Snapshot(t.Context())
 	fails(t, err, errDriver, "list devices")
+}
+
+func TestHandBuiltDeviceLeavesAndReturnsDuringARead(t *testing.T) {
+	h, k := fakeHost(t, inventory.Config{}, roce(0, "dev0", "eth0"))
+	var away atomic.Bool
+	intercept(k, func(r request, _ uint32) error {
+		// It is away for one request, and for the library's question why that failed.
+		if away.Swap(r == getResources) || r == getResources {
+			return unix.EINVAL
+		}
+		return nil
+	})
+	test.ErrorIs(t, "the device", snapshot(t, h)[0].Err, os.ErrNotExist)
 }
 
 func TestHandBuiltHungCounterFile(t *testing.T) {
