@@ -311,7 +311,8 @@ func TestAllNamespacesWhilePodsComeAndGo(t *testing.T) {
 			got := places(s.Devices)
 			if len(got) < 2 || len(got) > 3 || !slices.Equal(got[:2], []string{place(stays.Name, 0), place(settled.Name, lasting.Inode)}) {
 				t.Errorf("got the devices %q", got)
-			} else if d := s.Devices[len(got)-1]; d.Err != nil && !errors.Is(d.Err, os.ErrNotExist) {
+			} else if d := s.Devices[len(got)-1]; d.Err != nil && !errors.Is(d.Err, os.ErrNotExist) && !errors.Is(d.Err, syscall.EINVAL) {
+				// A bare EINVAL is left if the card is back when the library asks why a request failed.
 				t.Errorf("the card that moves: %v", d.Err)
 			}
 			select {

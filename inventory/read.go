@@ -115,7 +115,7 @@ func (d listedDevice) checkGone(err error) error {
 		return errGone
 	}
 	_, probeErr := d.network.kernel.Device(rdmanl.DeviceReq{DevIndex: d.Index})
-	if errors.Is(probeErr, os.ErrNotExist) {
+	if errors.Is(probeErr, os.ErrNotExist) || errors.Is(probeErr, syscall.EINVAL) { // nldev_get_doit has no other cause for EINVAL.
 		return errGone
 	}
 	return asFailure(worse(err, probeErr))

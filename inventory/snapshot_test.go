@@ -101,7 +101,8 @@ func TestHandBuiltFailureCostsLittle(t *testing.T) {
 }
 
 func TestHandBuiltDeviceLeavesAndReturnsDuringARead(t *testing.T) {
-	h, k := fakeHost(t, inventory.Config{}, roce(0, "dev0", "eth0"))
+	k := rdmafake.New(t, rdmafake.GPUNode(1))
+	h := openFake(t, k, inventory.Config{})
 	var away atomic.Bool
 	intercept(k, func(r request, _ uint32) error {
 		// It is away for one request, and for the library's question why that failed.
@@ -110,7 +111,16 @@ func TestHandBuiltDeviceLeavesAndReturnsDuringARead(t *testing.T) {
 		}
 		return nil
 	})
-	test.ErrorIs(t, "the device", snapshot(t, h)[0].Err, os.ErrNotExist)
+	test.ErrorIs(t, "away during a request", snapshot(t, h)[0].Err, os.ErrNotExist)
+
+	away.Store(true)
+	intercept(k, func(r request, _ uint32) error {
+		if r == getDevice && away.Swap(false) {
+			return unix.EINVAL
+		}
+		return nil
+	})
+	test.ErrorIs(t, "away at the last check", snapshot(t, h)[0].Err, os.ErrNotExist)
 }
 
 func TestHandBuiltHungCounterFile(t *testing.T) {
