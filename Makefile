@@ -55,9 +55,10 @@ quick:
 
 # An emulated guest keeps one core busy, so the guests run in two lanes. The pipe carries nothing:
 # unlike &, it lets Ctrl-C reach both. The second lane's output is shown when both have ended.
+two-lanes = trap 'cat $(BUILD)/second-lane.log' EXIT; $(MAKE) $(2) >$(BUILD)/second-lane.log 2>&1 | $(MAKE) $(1) </dev/null
+
 test: lint cross test-release test-host
-	trap 'cat $(BUILD)/second-lane.log' EXIT; \
-	$(MAKE) test-exporter test-dist test-rdmavm >$(BUILD)/second-lane.log 2>&1 | $(MAKE) test-guests test-race test-bare </dev/null
+	$(call two-lanes,test-guests test-race test-bare,test-exporter test-dist test-rdmavm)
 
 dist:
 	rm -rf $(BUILD)/dist.part
@@ -154,8 +155,7 @@ test-dist: tools
 
 soak: test-tools
 	RDMANL_SOAK=1 go test -count=1 -run 'TestModel|TestChurn|TestRandomSnapshots' . ./rdmafake ./internal/wholelist ./inventory/internal/counters
-	$(MAKE) test-guests SOAK=1 TIMEOUT=60m
-	$(MAKE) -C exporter soak RDMAVM=$(RDMAVM)
+	$(call two-lanes,test-guests SOAK=1 TIMEOUT=60m,-C exporter soak RDMAVM=$(RDMAVM))
 
 fuzz:
 	for target in $$(go test -list ^Fuzz . | grep ^Fuzz); do go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) .; done
