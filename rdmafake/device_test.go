@@ -107,6 +107,12 @@ func TestSubDeviceListedBeforeItsParent(t *testing.T) {
 	test.Equal(t, "devices", len(test.Must(k.Conn().Devices())(t)), 0)
 }
 
+func TestDevicesThatAreEachOthersParent(t *testing.T) {
+	k := rdmafake.New(t, &inventory.Snapshot{Devices: []inventory.Device{{Name: "a", Parent: "b"}, {Name: "b", Parent: "a"}}})
+	k.Device("a").Remove()
+	test.Equal(t, "devices", len(test.Must(k.Conn().Devices())(t)), 0)
+}
+
 func TestDeviceWithTwoPortsIsACard(t *testing.T) {
 	k := rdmafake.New(t, &inventory.Snapshot{Devices: []inventory.Device{{Name: "mlx5_0", Ports: []inventory.Port{{Netdev: "eth0"}, {Netdev: "eth1"}}}}})
 	test.ErrorIs(t, "DelLink", k.Conn().DelLink(rdmanl.DelLinkReq{}), errors.ErrUnsupported)

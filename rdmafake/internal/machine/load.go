@@ -32,9 +32,12 @@ func New(s *inventory.Snapshot) (*Machine, error) {
 		}
 		m.register(d)
 	}
-	// A hand-written snapshot may list a sub-device before its parent.
+	// A hand-written snapshot may list a sub-device before its parent. Taking only parents
+	// that have none themselves rules out a cycle.
 	for _, d := range m.Devices {
-		d.parent = m.ByName(d.NetNS, d.Info.Parent)
+		if parent := m.ByName(d.NetNS, d.Info.Parent); parent != nil && parent.Info.Parent == "" {
+			d.parent = parent
+		}
 	}
 	m.numberNetdevs()
 	for i, name := range s.Elsewhere {
