@@ -58,7 +58,7 @@ quick:
 two-lanes = trap 'cat $(BUILD)/second-lane.log' EXIT; $(MAKE) $(2) >$(BUILD)/second-lane.log 2>&1 | $(MAKE) $(1) </dev/null
 
 test: lint cross test-release test-host
-	$(call two-lanes,test-guests test-race test-bare,test-exporter test-dist test-rdmavm)
+	+$(call two-lanes,test-guests test-race test-bare,test-exporter test-dist test-rdmavm)
 
 dist:
 	rm -rf $(BUILD)/dist.part
@@ -155,7 +155,7 @@ test-dist: tools
 
 soak: test-tools
 	RDMANL_SOAK=1 go test -count=1 -run 'TestModel|TestChurn|TestRandomSnapshots' . ./rdmafake ./internal/wholelist ./inventory/internal/counters
-	$(call two-lanes,test-guests SOAK=1 TIMEOUT=60m,-C exporter soak RDMAVM=$(RDMAVM))
+	+$(call two-lanes,test-guests SOAK=1 TIMEOUT=60m,-C exporter soak RDMAVM=$(RDMAVM))
 
 fuzz:
 	for target in $$(go test -list ^Fuzz . | grep ^Fuzz); do go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) .; done

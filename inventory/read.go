@@ -6,8 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"syscall"
 	"sync/atomic"
+	"syscall"
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/inventory/internal/watchdog"
@@ -109,8 +109,8 @@ func (d listedDevice) checkGone(err error) error {
 	if errors.Is(err, watchdog.ErrAbandoned) {
 		return err
 	}
-	// The device may be back already, as from a pod that ended at once. EINVAL tells
-	// the kernel's "no such device" from a driver's ENOENT.
+	// The device may be back already, as from a pod that ended at once. A driver's ENOENT
+	// matches os.ErrNotExist too, but only a missing device also matches EINVAL.
 	if errors.Is(err, os.ErrNotExist) && errors.Is(err, syscall.EINVAL) {
 		return errGone
 	}

@@ -120,7 +120,7 @@ func (n realNamespace) mountSysfs() (root sysfs.Root, err error) {
 	// systemd's filters kill a process that calls fsopen. Only a caller that has asked
 	// for all namespaces has been told to allow that call.
 	if !n.mountDespiteSeccomp && procfs.HasSeccompFilter() {
-		return root, errorOf(os.ErrPermission, "this process has a seccomp filter, which might kill it for trying")
+		return root, errorOf(os.ErrPermission, "this process has a seccomp filter, which might kill it for trying (name a sysfs of that namespace, such as /proc/PID/root/sys)")
 	}
 	err = n.Enter(func() (err error) {
 		root, err = sysfs.Mount()

@@ -166,7 +166,8 @@ func (b Batch) Read(id uint64, from Remote) Batch {
 // needs an SGE of 8 bytes, which gets the old value in this machine's order.
 //
 // Linux 5.10 crashes if it repeats an atomic between two QPs of one device, as it can
-// after a second of traffic. A [QPAttr.Timeout] of 0 prevents that.
+// after a second of traffic. A [QPAttr.Timeout] of 0 prevents that; docs/soft-roce.md
+// says how to set it.
 func (b Batch) CompareSwap(id uint64, word Remote, compare, swap uint64) Batch {
 	return b.add(request{id: id, opcode: wrCompareSwap, remote: word, operand: compare, swap: swap})
 }
