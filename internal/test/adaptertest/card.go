@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
@@ -165,7 +166,12 @@ func (c *Card) Remove(tb testing.TB) {
 	for _, child := range c.children {
 		child.Remove(tb)
 	}
-	setKnob(tb, "del_card", c.Index)
+	// The module cannot find a card while it returns from a pod that has just ended.
+	test.Eventually(tb, "the card to be found and removed", func() bool {
+		err := writeKnob("del_card", c.Index)
+		test.Check(tb, ignore(err, syscall.ENODEV))
+		return err == nil
+	})
 	c.removed = true
 }
 
