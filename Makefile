@@ -122,8 +122,8 @@ test-library-%: test-tools
 
 test-packages-%: test-tools
 	@echo "The other packages on Linux $*"
-	@# Tests named HandBuilt do not depend on the kernel, so one guest is enough for them.
-	@$(STRICT_TEST) -tags $(TAGS_$*) $(if $(filter latest,$*),,-skip HandBuilt) -exec '$(GUEST) -kernel $* $(EXTRAS_$*)' $(GUEST_PACKAGES) $(STRICT)
+	@# Tests named HandBuilt do not depend on the kernel, so one guest is enough for them. TestReleased needs the checkout.
+	@$(STRICT_TEST) -tags $(TAGS_$*) -skip 'TestReleased$(if $(filter latest,$*),,|HandBuilt)' -exec '$(GUEST) -kernel $* $(EXTRAS_$*)' $(GUEST_PACKAGES) $(STRICT)
 	@# The other tests of rdmafake ask the kernel nothing.
 	@$(if $(findstring adapter,$(TAGS_$*)),$(STRICT_TEST) -tags $(TAGS_$*) -run TestAdapter -exec '$(GUEST) -kernel $* $(EXTRAS_$*)' ./rdmafake $(STRICT))
 

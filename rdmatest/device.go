@@ -60,7 +60,7 @@ type Device struct {
 	base   netdev       // the netdev that it was added to
 	host   *host        // nil unless it is one of a pair, as is link
 	link   *Link
-	leaks  *leakCheck // a pointer, so that Device stays comparable
+	leaks  leakCheck
 }
 
 // A netdev is a network interface, and a connection to its namespace.
@@ -183,7 +183,7 @@ func (s *deviceSet) create(n int) (err error) {
 // newDevice returns a Device that has only its names.
 func (s *deviceSet) newDevice() *Device {
 	suffix := fmt.Sprintf("%010x", rand.Uint64N(1<<40))
-	return &Device{Driver: s.driver, Name: string(s.driver) + "_" + suffix, Netdev: "rt" + suffix, set: s, rdma: s.rdma, leaks: new(leakCheck)}
+	return &Device{Driver: s.driver, Name: string(s.driver) + "_" + suffix, Netdev: "rt" + suffix, set: s, rdma: s.rdma}
 }
 
 func (s *deviceSet) addNetdev() (err error) {

@@ -19,10 +19,7 @@ import (
 	"github.com/rdmanl/rdmanl/verbs"
 )
 
-var (
-	_ rdmatest.TB              = testing.TB(nil)
-	_ map[rdmatest.Device]bool // it was released as a comparable type
-)
+var _ rdmatest.TB = testing.TB(nil)
 
 // A recorder notes how a test would have ended. It has the methods that rdmatest
 // and the shared test helpers call.

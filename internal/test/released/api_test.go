@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -35,16 +36,21 @@ func TestReleasedAPI(t *testing.T) {
 		}
 		baseline := test.Must(filepath.Abs("baseline/" + name + ".apidiff"))(t)
 		// apidiff exits with 0 whatever it finds.
-		if changes := apidiff("-m", "-incompatible", baseline); changes != "" {
-			t.Errorf("released, and now changed in module %s:\n%s", name, changes)
-		} else if recordDir() != "" {
+		for change := range strings.Lines(apidiff("-m", "-incompatible", baseline)) {
+			// A line is like "- ./inventory.Config.Omit: removed".
+			change = strings.TrimSpace(strings.TrimLeft(change, "-./ "))
+			changed, _, _ := strings.Cut(change, ": ")
+			lost(t, change, changed)
+		}
+		if recordDir() != "" && !t.Failed() {
 			apidiff("-m", "-w", filepath.Join(recordDir(), name+".apidiff"))
 		}
 	}
 }
 
 // TestEachCheckCanFail breaks the release in each way, in an overlay of the
-// source, and expects the check to name what was broken.
+// source, and expects the check to name what was broken. It then adds the row that the
+// check asks for to the changelog, and expects it to pass.
 func TestEachCheckCanFail(t *testing.T) {
 	const here = "internal/test/released"
 	for _, tt := range []struct {
@@ -66,11 +72,24 @@ func TestEachCheckCanFail(t *testing.T) {
 		{"label", "exporter", `"pod_uid"`, `"pod"`, "exporter", "lost: label rdma_owner_queue_pairs pod_uid"},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
-			cmd := exec.Command("go", "test", "-count=1", "-vet=off", "-tags=apidiff", "-run=^TestReleased")
-			cmd.Dir = filepath.Join(root, tt.check)
-			cmd.Env = append(os.Environ(), "GOFLAGS=-overlay="+overlay(t, tt.source, tt.from, tt.to))
-			if out, err := cmd.CombinedOutput(); err == nil || !strings.Contains(string(out), tt.want) {
-				t.Errorf("want a failure with %q, got %v:\n%s", tt.want, err, out)
+			flags := "GOFLAGS=-overlay=" + overlay(t, tt.source, tt.from, tt.to)
+			check := func(changelog string) (string, error) {
+				cmd := exec.Command("go", "test", "-count=1", "-vet=off", "-tags=apidiff", "-run=^TestReleased")
+				cmd.Dir, cmd.Env = filepath.Join(root, tt.check), append(os.Environ(), flags, "RDMANL_CHANGELOG="+changelog)
+				out, err := cmd.CombinedOutput()
+				return string(out), err
+			}
+			out, err := check("")
+			if err == nil || !strings.Contains(out, tt.want) {
+				t.Fatalf("want a failure with %q, got %v:\n%s", tt.want, err, out)
+			}
+			const heading = "## Unreleased\n"
+			row := "| " + strings.Join(regexp.MustCompile("`.*`").FindAllString(out, -1), ", ") + " | A step |\n"
+			changelog := filepath.Join(t.TempDir(), "CHANGELOG.md")
+			text := strings.Replace(string(test.Must(os.ReadFile(root+"/CHANGELOG.md"))(t)), heading, heading+row, 1)
+			test.Check(t, os.WriteFile(changelog, []byte(text), 0o644))
+			if out, err := check(changelog); err != nil {
+				t.Errorf("with the row %s%v:\n%s", row, err, out)
 			}
 		})
 	}

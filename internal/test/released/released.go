@@ -1,5 +1,5 @@
 // Package released holds what the last release offered to programs, and fails
-// a test when any of it is lost.
+// a test when any of it is lost without an upgrade step in CHANGELOG.md.
 //
 // The folder baseline has apidiff's export data for each module, and a list of
 // flags, JSON keys or metrics for each package that has some. `make baseline`
@@ -25,7 +25,7 @@ var lists embed.FS
 func recordDir() string { return os.Getenv("RDMANL_BASELINE") }
 
 // Check fails the test for each line of baseline/LIST.txt that is not in
-// offered. Lines that the release did not have are allowed.
+// offered, unless the changelog names it. Lines that the release did not have are allowed.
 func Check(tb testing.TB, list string, offered []string) {
 	tb.Helper()
 	file := list + ".txt"
@@ -35,7 +35,7 @@ func Check(tb testing.TB, list string, offered []string) {
 	}
 	for line := range strings.Lines(string(text)) {
 		if line = strings.TrimSpace(line); !slices.Contains(offered, line) {
-			tb.Errorf("released, and now lost: %s", line)
+			lost(tb, line, nameIn(line))
 		}
 	}
 	if dir := recordDir(); dir != "" && !tb.Failed() {
