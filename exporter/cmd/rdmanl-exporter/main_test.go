@@ -52,13 +52,12 @@ func TestBadOptions(t *testing.T) {
 // A want of 0 means that the text is refused, with an error that names the flag.
 func TestNumericFlags(t *testing.T) {
 	limits := map[string]int64{
-		"1": 1, "70": 70, "2.5": 2, "1e+06": 1e6,
-		"9223372036854775807": math.MaxInt, "99999999999999999999": math.MaxInt, "1e999": math.MaxInt,
-		"0": 0, "-1": 0, "-1e999": 0, "0.5": 0, "NaN": 0, "many": 0, "": 0,
+		"1": 1, "70": 70, fmt.Sprint(math.MaxInt): math.MaxInt,
+		"0": 0, "-1": 0, "2.5": 0, "99999999999999999999": 0, "many": 0, "": 0,
 	}
 	timeouts := map[string]int64{
-		"1ns": 1, "1.5s": 15e8, "1d": int64(24 * time.Hour), "2562047h": int64(2562047 * time.Hour),
-		"0s": 0, "-1s": 0, "5": 0, "9999999h": 0, "99999999w": 0, "": 0,
+		"1ns": 1, "1.5s": 15e8, "2562047h": int64(2562047 * time.Hour),
+		"0s": 0, "-1s": 0, "5": 0, "9999999h": 0, "1d": 0, "": 0,
 	}
 	for name, flag := range map[string]struct {
 		cases map[string]int64
@@ -82,7 +81,7 @@ func TestNumericFlags(t *testing.T) {
 }
 
 func TestServesWithTheLargestNumbers(t *testing.T) {
-	s := startExporter(t, "--web.max-requests=1e99", "--collector.owners", "--collector.owners.limit=1e99",
+	s := startExporter(t, fmt.Sprint("--web.max-requests=", math.MaxInt), "--collector.owners", fmt.Sprint("--collector.owners.limit=", math.MaxInt),
 		"--collector.timeout=2562047h47m", "--device.timeout=2562047h47m")
 	got := parse(t, s.text(t, ""))
 	supported := got.values("rdma_kernel_supported")

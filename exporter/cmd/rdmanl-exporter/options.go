@@ -6,6 +6,7 @@ import (
 	"os"
 	"path"
 	"regexp"
+	"strconv"
 	"time"
 
 	"github.com/alecthomas/kingpin/v2"
@@ -46,8 +47,8 @@ func (o *options) flags() *kingpin.Application {
 		PlaceHolder("REGEXP").StringsVar(&o.include)
 	app.Flag("device.exclude", "Never touch devices whose whole name matches this regular expression. Repeatable.").
 		PlaceHolder("REGEXP").StringsVar(&o.exclude)
-	numberFlag(app, "device.timeout", "How long a device may take over one answer before it counts as hung.",
-		&c.Inventory.Timeout, 5*time.Second, parseTimeout)
+	positiveFlag(app, "device.timeout", "How long a device may take over one answer before it counts as hung.",
+		&c.Inventory.Timeout, 5*time.Second, time.ParseDuration)
 	app.Flag("netns.all", "Read the devices of every network namespace, and add the labels netns and pod_uid. "+
 		"Needs CAP_SYS_ADMIN, CAP_SYS_PTRACE and the host's PID namespace (default: off).").BoolVar(&c.Inventory.AllNamespaces)
 	app.Flag("path.sysfs", "Where sysfs is mounted.").PlaceHolder("/sys").StringVar(&c.Inventory.SysRoot)
@@ -55,8 +56,8 @@ func (o *options) flags() *kingpin.Application {
 
 	app.Flag("collector.owners", "Report QPs, MRs and registered bytes per command, container and job (default: off).").BoolVar(&c.Owners)
 	app.Flag("collector.qp-states", "Count each owner's QPs by state, which asks the driver about every QP. Implies --collector.owners (default: off).").BoolVar(&c.QPStates)
-	numberFlag(app, "collector.owners.limit", "How many owners of each device get series of their own. The rest share one row.",
-		&c.OwnerLimit, exporter.DefaultOwnerLimit, parseLimit)
+	positiveFlag(app, "collector.owners.limit", "How many owners of each device get series of their own. The rest share one row.",
+		&c.OwnerLimit, exporter.DefaultOwnerLimit, strconv.Atoi)
 	app.Flag("collector.standard-counters", "Read the InfiniBand port counters from sysfs (default: on).").
 		Default("true").BoolVar(&o.standardCounters)
 	app.Flag("collector.qp-counters", "Report the counter sets that QPs are bound to (default: on).").
@@ -65,16 +66,28 @@ func (o *options) flags() *kingpin.Application {
 		"While the kernel counts them, no program can make or destroy one. --collector.owners has them counted too (default: on).").Default("true").BoolVar(&o.resources)
 	app.Flag("collector.netdev-counters", "Report the ethtool counters of each RoCE port's interface: pauses, discards, ECN and FEC (default: off).").
 		BoolVar(&c.Inventory.NetdevCounters)
-	numberFlag(app, "collector.timeout", "Time limit for a scrape whose client states none. Prometheus states its own.",
-		&c.Timeout, exporter.DefaultTimeout, parseTimeout)
+	positiveFlag(app, "collector.timeout", "Time limit for a scrape whose client states none. Prometheus states its own.",
+		&c.Timeout, exporter.DefaultTimeout, time.ParseDuration)
 
 	o.web = kingpinflag.AddFlags(app, defaultAddress)
 	app.Flag("web.telemetry-path", "Path of the metrics.").Default("/metrics").StringVar(&o.metricsPath)
-	numberFlag(app, "web.max-requests", "How many scrapes may run at once. Further ones get status 503.",
-		&o.maxRequests, 4, parseLimit)
+	positiveFlag(app, "web.max-requests", "How many scrapes may run at once. Further ones get status 503.",
+		&o.maxRequests, 4, strconv.Atoi)
 	app.Flag("web.disable-exporter-metrics", "Leave out the metrics of the exporter itself (go_*, process_*, promhttp_*).").BoolVar(&o.noSelfMetrics)
 	promslogflag.AddFlags(app, &o.log)
 	return app
+}
+
+// positiveFlag declares a limit or a timeout. kingpin's own numeric flags overflow
+// silently, and their errors do not name the flag.
+func positiveFlag[T int | time.Duration](app *kingpin.Application, name, help string, target *T, preset T, parse func(string) (T, error)) {
+	text := app.Flag(name, help).Default(fmt.Sprint(preset)).String()
+	app.Action(func(*kingpin.ParseContext) (err error) {
+		if *target, err = parse(*text); err != nil || *target <= 0 {
+			return fmt.Errorf("--%s is %q; want a positive value such as %v", name, *text, preset)
+		}
+		return nil
+	})
 }
 
 // stdoutOrExit writes to standard output, and exits with status 1 if that fails.
