@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -32,17 +31,14 @@ type Config struct {
 	Inventory inventory.Config
 
 	// Owners adds the QPs, MRs and registered bytes of each command, container
-	// and Slurm job. Every collection then lists the objects of all devices, but
-	// counts QPs from their CQs where it can; see [inventory.Host.Owners]. If a
-	// collection runs out of time, the owners are read once more in the background,
-	// for up to five minutes, because one whole list of the QPs can spare later
-	// collections from listing them.
-	// Only processes in the caller's PID namespace can be named.
+	// and Slurm job. Only processes in the caller's PID namespace can be named.
+	//
+	// Reading them lists every QP, so collections start readings in the background, for
+	// at most a tenth of the time, and yield each device's latest whole one. A collection
+	// waits for the first reading, and for later ones only if they are quick.
 	Owners bool
 	// QPStates adds the number of each owner's QPs in each state, and ranks owners
-	// by their QPs in the error state first. It implies Owners. Every collection
-	// then lists all QPs, which on hardware is a firmware command each. The Collector
-	// ignores Inventory.OmitQPStates.
+	// by their QPs in the error state first. It implies Owners.
 	QPStates bool
 	// OwnerLimit is how many owners of each device get series of their own. The
 	// rest share one row. Zero means DefaultOwnerLimit.
@@ -58,7 +54,7 @@ type Config struct {
 	Logger *slog.Logger
 }
 
-// A Collector is a [prometheus.Collector] that reads the kernel afresh at each
+// A Collector is a [prometheus.Collector] that reads the devices afresh at each
 // collection. A collection never fails as a whole: rdma_scrape_success and
 // rdma_device_scrape_success show what could not be read. It is safe for
 // concurrent use. Keep one for the life of the program, because its totals of
@@ -68,7 +64,7 @@ type Collector struct {
 	host            *inventory.Host
 	devices, owners *source
 	faults          faultTotals
-	catchUp         catchUp
+	ownerReader     ownerReader
 }
 
 // NewCollector returns a Collector. A nil config means the defaults, and a
@@ -92,14 +88,14 @@ func NewCollector(config *Config) (*Collector, error) {
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	config.Owners = config.Owners || config.QPStates
 	config.Inventory.Omit |= inventory.PartNodes // no metric shows them
-	config.Inventory.OmitQPStates = !config.QPStates
 
 	var err error
 	if c.host, err = openHost(config.Inventory); err != nil {
 		return nil, fmt.Errorf("exporter: %w", err)
 	}
-	c.devices = &source{name: "devices", logger: config.Logger, read: c.readDevices}
-	c.owners = &source{name: "owners", logger: config.Logger, read: c.readOwners}
+	c.devices = &source{name: "devices", logger: config.Logger}
+	c.owners = &source{name: "owners", logger: config.Logger}
+	c.ownerReader.config = config
 	return c, nil
 }
 
@@ -152,10 +148,22 @@ func (c *Collector) collect(ctx context.Context, ch chan<- prometheus.Metric) {
 	out := sink{ch: ch, withNetNS: c.config.Inventory.AllNamespaces}
 	// Devices and owners are read concurrently, so that a slow one does not use
 	// up the other's time.
-	var wg sync.WaitGroup
+	start, waited := time.Now(), make(chan time.Duration, 1)
 	if c.config.Owners {
-		wg.Go(func() { c.owners.collect(ctx, out) })
+		go func() {
+			c.ownerReader.refresh(ctx, c.host)
+			waited <- time.Since(start)
+		}()
 	}
-	c.devices.collect(ctx, out)
-	wg.Wait()
+	snapshot, listErr := c.readDevices(ctx, out)
+	var statuses []deviceStatus
+	if snapshot != nil {
+		statuses = out.snapshot(snapshot, c.faults.add(snapshot))
+	}
+	c.devices.report(ctx, out, statuses, listErr, time.Since(start))
+	if c.config.Owners {
+		took := <-waited
+		statuses, err := c.ownerReader.send(out, snapshot, listErr)
+		c.owners.report(ctx, out, statuses, err, took)
+	}
 }

@@ -181,7 +181,6 @@ func TestFailingDevicesCostOnlyTheirOwnSeries(t *testing.T) {
 			`rdma_device_scrape_error{collector="owners",device="gone",reason="gone"} 1`,
 			`rdma_device_scrape_error{collector="owners",device="hung",reason="timeout"} 1`,
 			`rdma_devices 4`,
-			`rdma_owner_queue_pairs{device="busy",kind="unknown"} 2`,
 			`rdma_owner_queue_pairs{device="fine",kind="unknown"} 2`,
 			`rdma_port_state{device="broken",port="1"} 1`,
 			`rdma_scrape_success{collector="devices"} 1`,

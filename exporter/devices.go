@@ -10,7 +10,8 @@ import (
 	"github.com/rdmanl/rdmanl/inventory"
 )
 
-func (c *Collector) readDevices(ctx context.Context, out sink) ([]deviceStatus, error) {
+// readDevices takes a snapshot, and sends what that shows of the kernel itself.
+func (c *Collector) readDevices(ctx context.Context, out sink) (*inventory.Snapshot, error) {
 	inTime := ctx.Err() == nil
 	snapshot, err := c.host.Snapshot(ctx)
 	switch {
@@ -23,10 +24,7 @@ func (c *Collector) readDevices(ctx context.Context, out sink) ([]deviceStatus, 
 		out.add(deviceCount, 0)
 		c.faults.forget()
 	}
-	if snapshot == nil {
-		return nil, err
-	}
-	return out.snapshot(snapshot, c.faults.add(snapshot)), err
+	return snapshot, err
 }
 
 func (s sink) snapshot(snapshot *inventory.Snapshot, faults []inventory.FaultTotal) []deviceStatus {

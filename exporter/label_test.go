@@ -55,7 +55,9 @@ func FuzzNames(f *testing.F) {
 		c := prometheus.CollectorFunc(func(ch chan<- prometheus.Metric) {
 			out := sink{ch: ch, withNetNS: true}
 			out.snapshot(snapshot, new(faultTotals).add(snapshot))
-			out.owners(owners, &Config{QPStates: true, OwnerLimit: DefaultOwnerLimit})
+			for _, d := range owners {
+				out.of(labelsOf(d.Name, nil)).owners(rowsOf(d, &Config{QPStates: true, OwnerLimit: DefaultOwnerLimit}))
+			}
 		})
 		const want = 2*(4*2+4) + 2*2
 		if got := series(t, c, `rdma_(\w+_(hw|standard)_stat|owner_queue_pairs{)`); len(got) != want {

@@ -68,6 +68,8 @@ var (
 	setMember   = gauge("rdma_qp_set_member", "QP that was bound to the counter set by hand. Always 1.", perSet, "qp")
 	setHardware = untyped("rdma_qp_set_hw_stat", "Hardware counter of the QPs in the set, in the driver's unit.", perSet, "counter")
 
+	ownersAge = gauge("rdma_device_owners_age_seconds", "Time since the start of the reading that the device's owner series come from.", perDevice)
+
 	ownerQueuePairs = gauge("rdma_owner_queue_pairs", "Queue pairs that the owner holds.", perOwner)
 	ownerRegions    = gauge("rdma_owner_memory_regions", "Memory regions that the owner holds.", perOwner)
 	ownerBytes      = gauge("rdma_owner_registered_bytes", "Summed length of the owner's memory regions.", perOwner)

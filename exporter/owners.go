@@ -2,11 +2,8 @@ package exporter
 
 import (
 	"cmp"
-	"context"
-	"errors"
 	"maps"
 	"slices"
-	"syscall"
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/inventory"
@@ -63,43 +60,27 @@ const (
 	qpsByState
 )
 
-func (c *Collector) readOwners(ctx context.Context, out sink) ([]deviceStatus, error) {
-	devices, err := c.host.Owners(ctx)
-	outOfTime := func(d inventory.DeviceOwners) bool { return errors.Is(d.Err, context.DeadlineExceeded) }
-	if !c.config.QPStates && slices.ContainsFunc(devices, outOfTime) {
-		// The result is dropped: the call is made so that the Host remembers the kernel's QPs.
-		// Closing the Host ends it.
-		c.catchUp.start(func(ctx context.Context) { _, _ = c.host.Owners(ctx) })
-	}
-	return out.owners(devices, &c.config), err
+// ownerRows are the owners of one device that get series.
+type ownerRows struct {
+	detail qpDetail
+	held   map[ownerKey]holdings
 }
 
-func (s sink) owners(devices []inventory.DeviceOwners, config *Config) []deviceStatus {
-	statuses := make([]deviceStatus, len(devices))
-	for i, d := range devices {
-		labels := labelsOf(d.Name, d.NetNS)
-		statuses[i] = deviceStatus{labels, d.Duration, d.Err}
-		// If objects only came and went too fast, a few may be missing, and the error
-		// has no errno. After any other failure, a count would look as if most of the
-		// objects had been freed.
-		nearlyWhole := d.Err == nil || reasonOf(d.Err) == reasonIncomplete && !errors.As(d.Err, new(syscall.Errno))
-		var detail qpDetail
-		switch {
-		case nearlyWhole && config.QPStates:
-			detail = qpsByState
-		case nearlyWhole:
-			detail = qpTotal
-		case d.OnlyQPsShort:
-			detail = noQPs
-		default:
-			continue
-		}
-		device := s.of(labels)
-		for owner, held := range keepLargest(groupOwners(d.Owners, detail), config.OwnerLimit) {
-			device.owner(owner, held, detail)
-		}
+func rowsOf(d inventory.DeviceOwners, config *Config) ownerRows {
+	detail := qpTotal
+	switch {
+	case d.OnlyQPsShort:
+		detail = noQPs
+	case config.QPStates:
+		detail = qpsByState
 	}
-	return statuses
+	return ownerRows{detail, keepLargest(groupOwners(d.Owners, detail), config.OwnerLimit)}
+}
+
+func (s sink) owners(rows ownerRows) {
+	for owner, held := range rows.held {
+		s.owner(owner, held, rows.detail)
+	}
 }
 
 func (s sink) owner(k ownerKey, held holdings, detail qpDetail) {

@@ -117,13 +117,3 @@ func TestShortListOfQPs(t *testing.T) {
 		`rdma_owner_registered_bytes{device="d",kind="other"} 0`,
 		`rdma_owner_registered_bytes{command="memory",device="d",kind="process"} 30`)
 }
-
-func TestOnlyStatesNeedAListOfQPs(t *testing.T) {
-	owner := process("train", 7, 0, 0)
-	owner.Contexts, owner.PDs, owner.CQs = 1, 1, 2
-	k := hostOfOwners(t, owner)
-	k.Device("d").Fail(syscall.EOPNOTSUPP, rdmafake.QueryQP)
-	const pattern = `rdma_owner_queue_pairs.*"process"`
-	expect(t, collectorOf(t, Config{Owners: true}, k), pattern, `rdma_owner_queue_pairs{command="train",device="d",kind="process"} 7`)
-	expect(t, collectorOf(t, Config{QPStates: true}, k), pattern)
-}

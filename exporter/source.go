@@ -16,7 +16,6 @@ import (
 type source struct {
 	name   string
 	logger *slog.Logger
-	read   func(context.Context, sink) ([]deviceStatus, error)
 
 	mu      sync.Mutex
 	failing map[deviceID]reason // as of the last collection
@@ -58,10 +57,8 @@ func reasonOf(err error) reason {
 	return reasonOther
 }
 
-// collect reads the source and sends its series.
-func (s *source) collect(ctx context.Context, out sink) {
-	start := time.Now()
-	statuses, err := s.read(ctx, out)
+// report sends the series that say how a collection went. err is from listing the devices.
+func (s *source) report(ctx context.Context, out sink, statuses []deviceStatus, err error, took time.Duration) {
 	for _, d := range statuses {
 		device := out.of(d.device)
 		device.add(deviceScrapeSuccess, boolToFloat(d.err == nil), s.name)
@@ -71,7 +68,7 @@ func (s *source) collect(ctx context.Context, out sink) {
 		}
 	}
 	out.add(scrapeSuccess, boolToFloat(err == nil), s.name)
-	out.add(scrapeDuration, time.Since(start).Seconds(), s.name)
+	out.add(scrapeDuration, took.Seconds(), s.name)
 
 	// If the client hung up, the errors come from that and not from the devices.
 	if !errors.Is(ctx.Err(), context.Canceled) {

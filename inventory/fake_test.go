@@ -40,7 +40,7 @@ func openFake(t *testing.T, k *rdmafake.Kernel, config inventory.Config) *invent
 	c := *k.Config()
 	c.NetNS, c.AllNamespaces, c.Transient = config.NetNS, config.AllNamespaces, config.Transient
 	c.SysRoot, c.ProcRoot = config.SysRoot, config.ProcRoot
-	c.Filter, c.Omit, c.OmitQPStates, c.NetdevCounters = config.Filter, config.Omit, config.OmitQPStates, config.NetdevCounters
+	c.Filter, c.Omit, c.NetdevCounters = config.Filter, config.Omit, config.NetdevCounters
 	c.Timeout, c.PollInterval = config.Timeout, config.PollInterval
 	return openHost(t, c)
 }

@@ -53,10 +53,6 @@ type Config struct {
 	// Omit names the parts of a [Device] that Snapshot and Find leave unread.
 	Omit Part
 
-	// OmitQPStates makes Owners leave [Owner.QPStates] nil, so that it can usually
-	// count QPs without listing them. Omit does not affect Owners.
-	OmitQPStates bool
-
 	// NetdevCounters makes Snapshot and Find fill in [Port.NetdevCounters], unless
 	// [PartLink] is omitted. It needs no privilege. On hardware it costs several
 	// firmware commands for each port, under a lock that all netdevs share.
@@ -112,7 +108,6 @@ type Host struct {
 
 	watchdog  watchdog.Watchdog[readKey]
 	refusals  refusals
-	qpMemos   qpMemos
 	placement atomic.Pointer[placement]
 
 	// lifetime ends when the Host is closed. It is nil in the zero Host.

@@ -12,10 +12,11 @@ import (
 
 // DeviceOwners says who holds the objects of one device.
 type DeviceOwners struct {
-	// Index, Name and NetNS are the device's.
-	Index uint32 `json:"index"`
-	Name  string `json:"name"`
-	NetNS *NetNS `json:"netns,omitzero"`
+	// Index, Name, NodeGUID and NetNS are the device's, as in [Device].
+	Index    uint32      `json:"index"`
+	Name     string      `json:"name"`
+	NodeGUID rdmanl.GUID `json:"node_guid,omitzero"`
+	NetNS    *NetNS      `json:"netns,omitzero"`
 	// Owners is sorted by [CompareOwners]. Every object is in exactly one row,
 	// so on a device at rest the rows add up to [Device.Resources].
 	Owners []Owner `json:"owners,omitzero"`
@@ -78,8 +79,7 @@ type Owner struct {
 	PDs      int `json:"pds"`
 	CQs      int `json:"cqs"`
 	QPs      int `json:"qps"`
-	// QPStates splits QPs by state. It is nil without QPs, and with
-	// [Config.OmitQPStates].
+	// QPStates splits QPs by state. It is nil without QPs.
 	QPStates map[rdmanl.QPState]int `json:"qp_states,omitzero"`
 	MRs      int                    `json:"mrs"`
 	// RegisteredBytes adds up the lengths of the MRs, stopping at the largest
@@ -104,26 +104,17 @@ func CompareOwners(a, b Owner) int {
 // that passes the filter. It needs no privilege, but sees only the processes
 // of the caller's PID namespace. Errors and ctx work as in [Host.Snapshot].
 //
-// It lists every QP, which on hardware is a firmware command each. With
-// [Config.OmitQPStates] it counts QPs from their CQs instead, and lists them only where
-// that count cannot be trusted or does not show whose they are. The results can differ: if a
-// process has made QPs and nothing else in another's context, as it can after a fork, they
-// count for the context's owner. docs/inventory.md has the details and the rarer cases.
+// It lists every QP, which on hardware is a firmware command each.
 func (h *Host) Owners(ctx context.Context) ([]DeviceOwners, error) {
 	listed, listErr := h.list(ctx, listOptions{})
 	defer listed.close()
 	if listFailed(listErr) {
 		return nil, listErr
 	}
-	h.qpMemos.keepOnly(listed.devices)
 	procs := procfs.NewReader(h.config.ProcRoot)
 	results := readDevices(ctx, h, jobOwners, listed.devices, func(step stepFunc, d listedDevice, _ func(DeviceOwners)) (DeviceOwners, error) {
 		t := tally{step: step, procs: procs, threadExists: h.system.threadExists}
-		if h.config.OmitQPStates {
-			h.qpMemos.put(d.Index, t.countWithoutStates(d.network.kernel, d.Index, h.qpMemos.get(d.Index)))
-		} else {
-			t.countObjects(d.network.kernel, d.Index)
-		}
+		t.countObjects(d.network.kernel, d.Index)
 		found := DeviceOwners{Owners: t.owners(), ContextsInferred: t.contextsInferred}
 		found.OnlyQPsShort = t.shortQPs != nil && t.err == nil
 		if err := worse(t.err, t.shortQPs); err != nil {
@@ -137,7 +128,7 @@ func (h *Host) Owners(ctx context.Context) ([]DeviceOwners, error) {
 	devices := make([]DeviceOwners, len(results))
 	for i, r := range results {
 		d, device := r.value, listed.devices[i]
-		d.Index, d.Name, d.NetNS = device.Index, device.Name, device.netNS.clone()
+		d.Index, d.Name, d.NodeGUID, d.NetNS = device.Index, device.Name, rdmanl.GUID(device.NodeGUID), device.netNS.clone()
 		d.Duration, d.Err = r.Duration, deviceError(device, r.Err)
 		// The device can have gone or hung since its QPs were listed.
 		d.OnlyQPsShort = d.OnlyQPsShort && errors.Is(d.Err, rdmanl.ErrIncomplete)

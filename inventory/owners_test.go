@@ -373,7 +373,6 @@ func TestOwnersContexts(t *testing.T) {
 	test.Equal(t, "inferred", d.ContextsInferred, !guest.KernelAtLeast(5, 13))
 }
 
-// A program may omit all but the parts it names, as with ^PartLink.
 func TestOmitDoesNotAffectOwners(t *testing.T) {
 	owners := func(omit inventory.Part) []inventory.Owner {
 		h, _ := hostWithObjects(t, inventory.Config{Omit: omit, ProcRoot: busyProcfs(t).Root}, busy())

@@ -48,7 +48,6 @@ type tally struct {
 	order  []*group // as first seen: contexts, PDs, then the rest
 	last   *group
 	pds    map[objectID]origin
-	cqs    cqReading // nil except in countWithoutStates, which counts QPs from it
 
 	contextsInferred bool
 	// shortQPs is the error of a list of QPs that is incomplete, and err any other.
@@ -77,21 +76,6 @@ func (t *tally) countObjects(k kernel, device uint32) {
 	t.listQPs(k, device)
 }
 
-// countWithoutStates is like countObjects, but counts the QPs from their CQs where it can.
-// It leaves QPStates nil even if it has to list them, and returns the memo for the next call.
-func (t *tally) countWithoutStates(k kernel, device uint32, memo qpMemo) qpMemo {
-	c := qpCounter{t, k.withStep(t.step), device, memo}
-	t.cqs = make(cqReading)
-	t.listAllButQPs(c.kernel, device)
-	c.count()
-	for _, g := range t.order {
-		g.counts.QPStates = nil
-	}
-	return c.memo
-}
-
-func originOfCQ(cq rdmanl.CQ) origin { return origin{cq.KernName, cq.PID, noObject, idOf(cq.CtxN)} }
-
 func (t *tally) listAllButQPs(k kernel, device uint32) {
 	t.groups, t.pds = make(map[origin]*group), make(map[objectID]origin)
 	err := forEach(k.ContextsSeq(rdmanl.ContextReq{DevIndex: device}), func(ctx rdmanl.Context) {
@@ -105,10 +89,7 @@ func (t *tally) listAllButQPs(k kernel, device uint32) {
 		t.countsOf(o).PDs++
 	}))
 	t.keep(forEach(k.CQsSeq(rdmanl.CQReq{DevIndex: device}), func(cq rdmanl.CQ) {
-		t.countsOf(originOfCQ(cq)).CQs++
-		if t.cqs != nil {
-			t.cqs.add(cq)
-		}
+		t.countsOf(origin{cq.KernName, cq.PID, noObject, idOf(cq.CtxN)}).CQs++
 	}))
 	if t.contextsInferred {
 		t.inferContexts()

@@ -75,15 +75,6 @@ func TestCardThatCannotQueryQPs(t *testing.T) {
 	got.want(t, 1, "rdma_device_scrape_error", "collector=owners", "reason=incomplete")
 }
 
-func TestCardQPsFromCQs(t *testing.T) {
-	card := adaptertest.NewCard(t, adaptertest.Mana)
-	card.AddProcess(t, adaptertest.Process{PDs: 1, CQs: 1})
-	card.AddQPs(t, adaptertest.QPs{First: 5000, Count: 5, Stride: 1, Port: 1, PID: os.Getpid()})
-	got := startExporter(t, "--collector.owners").scrape(t)
-	got.want(t, 5, "rdma_owner_queue_pairs", "kind=process")
-	got.want(t, 1, "rdma_device_scrape_success", "collector=owners")
-}
-
 // docs/exporter.md has these numbers.
 func TestCardQueriesOfAScrape(t *testing.T) {
 	const qps = 1000
@@ -97,9 +88,9 @@ func TestCardQueriesOfAScrape(t *testing.T) {
 	}{
 		{"--no-collector.owners", 21, 0, 0},
 		{"--no-collector.standard-counters", 0, 0, 0},
-		{"--collector.owners", 21, 0, 0},
 		// The QP that does not fit into a message can be queried again for the next, and a
 		// list whose last message may be full takes a second pass.
+		{"--collector.owners", 21, qps, qps * 21 / 10},
 		{"--collector.qp-states", 21, qps, qps * 21 / 10},
 	} {
 		s := startExporter(t, c.flag)
