@@ -86,6 +86,7 @@ func (s sink) device(d inventory.Device) {
 	for _, p := range d.Ports {
 		if p.Unused {
 			unused++
+			continue
 		}
 		port := decimal(p.Number)
 		s.link(port, p)

@@ -61,7 +61,6 @@ groups:
 
       # State 4 is active. A VF or sub-function goes down whenever its pod ends, so
       # it counts only while a program has it open. A sub-device follows its parent.
-      # In switchdev mode a port loses its netdev when its function is removed.
       - alert: RDMAPortDown
         expr: |
           (rdma_port_state < 4 and on (instance, device, netns, port) max_over_time(rdma_port_state[1d]) >= 4)
@@ -70,7 +69,6 @@ groups:
             unless on (instance, device, netns) rdma_resource_used{resource="ctx"} > 0
           )
           unless on (instance, device, netns) rdma_device_info{parent!=""}
-          unless on (instance, device, netns, port) (rdma_port_info{netdev=""} and on (instance, device, netns) rdma_device_unused_ports)
           unless on (instance, device, netns, port) last_over_time(port:rdma_port_state:active_here[1d]) == 0
         for: 5m
         keep_firing_for: 10m
@@ -169,9 +167,9 @@ groups:
           unless on (instance, device, netns) (
             rdma_device_pci_info{pf_address!=""} or rdma_device_card_info{sub_function!=""} or rdma_device_info{parent!=""}
           )
-          # In switchdev mode a port goes down whenever its function is removed.
+          # In switchdev mode a port goes down whenever its function is removed, and then has no series.
           unless on (instance, device, netns, port) (
-            last_over_time(rdma_port_info{netdev=""}[15m]) and on (instance, device, netns) last_over_time(rdma_device_unused_ports[15m])
+            count_over_time(rdma_port_state[15m]) < ignoring (port) group_left () count_over_time(rdma_device_unused_ports[15m])
           )
           unless on (instance, device, netns, port) min_over_time(port:rdma_port_state:active_here[15m]) == 0
         labels:

@@ -30,34 +30,11 @@ tests:
             exp_annotations: {summary: thrice port 1 on a went down 3 times or more in 15 minutes.}
       - {alertname: RDMAPortFlapping, eval_time: 35m}
 
-  - name: a switchdev port whose function is removed
-    input_series:
-      - {series: 'rdma_device_unused_ports{instance="a", device="d"}', values: _x3 1x12}
-      - {series: 'rdma_port_state{instance="a", device="d", port="2"}', values: 4x2 1x12}
-      - {series: 'rdma_port_info{instance="a", device="d", port="2", netdev="rep0"}', values: 1x2 stale}
-      - {series: 'rdma_port_info{instance="a", device="d", port="2"}', values: _x3 1x12}
-      # The uplink of that card, and an InfiniBand port without IPoIB, still page.
-      - {series: 'rdma_port_state{instance="a", device="d", port="3"}', values: 4x2 1x12}
-      - {series: 'rdma_port_info{instance="a", device="d", port="3", netdev="uplink"}', values: 1x15}
-      - {series: 'rdma_port_state{instance="a", device="ib", port="2"}', values: 4x2 1x12}
-      - {series: 'rdma_port_info{instance="a", device="ib", port="2"}', values: 1x15}
-    alert_rule_test:
-      - alertname: RDMAPortDown
-        eval_time: 12m
-        exp_alerts:
-          - exp_labels: {severity: critical, instance: a, device: d, port: "3"}
-            exp_annotations: {summary: d port 3 on a was active and no longer is.}
-          - exp_labels: {severity: critical, instance: a, device: ib, port: "2"}
-            exp_annotations: {summary: ib port 2 on a was active and no longer is.}
-
   - name: a switchdev port whose function comes and goes
     input_series:
-      - {series: 'rdma_device_unused_ports{instance="a", device="d"}', values: _ 1 stale 1 stale 1 stale}
-      - {series: 'rdma_port_state{instance="a", device="d", port="2"}', values: 4 1 4 1 4 1 4x10}
-      - {series: 'rdma_port_info{instance="a", device="d", port="2", netdev="rep0"}', values: 1 stale 1 stale 1 stale 1x10}
-      - {series: 'rdma_port_info{instance="a", device="d", port="2"}', values: _ 1 stale 1 stale 1 stale}
+      - {series: 'rdma_device_unused_ports{instance="a", device="d"}', values: 250x16}
+      - {series: 'rdma_port_state{instance="a", device="d", port="2"}', values: 4 1 stale 4 1 stale 4 1 stale 4x7}
       - {series: 'rdma_port_state{instance="a", device="d", port="3"}', values: 4 1 4 1 4 1 4x10}
-      - {series: 'rdma_port_info{instance="a", device="d", port="3", netdev="uplink"}', values: 1x16}
     alert_rule_test:
       - alertname: RDMAPortFlapping
         eval_time: 10m

@@ -4,7 +4,6 @@ package main
 
 import (
 	"os"
-	"slices"
 	"testing"
 
 	"github.com/rdmanl/rdmanl/internal/test"
@@ -54,11 +53,9 @@ func TestCardInSwitchdevMode(t *testing.T) {
 	got := startExporter(t, "--web.disable-exporter-metrics").scrape(t)
 	got.want(t, 7, "rdma_device_hw_stat", "counter=out_of_buffer")
 	got.want(t, 252, "rdma_device_unused_ports")
-	test.Equal(t, "ports with a state", len(got.values("rdma_port_state")), 255)
+	test.Equal(t, "ports with a state", len(got.values("rdma_port_state")), 3)
 	for name := range got {
-		if !slices.Contains([]string{"rdma_port_info", "rdma_port_state", "rdma_port_physical_state"}, name) {
-			got.wantNone(t, name, "port=4")
-		}
+		got.wantNone(t, name, "port=4")
 	}
 }
 
