@@ -139,26 +139,11 @@ func (s sink) counters(port string, p inventory.Port) {
 			s.add(portNetdev, float64(value), port, LabelValue(p.Netdev), LabelValue(name))
 		}
 	}
-	if !hasAllOnes(p.Counters) && !hasAllOnes(p.StandardCounters) {
-		return
-	}
 	for _, c := range p.DescribeCounters() {
-		// Nothing is lost when a copy stops, because its original goes on.
-		if c.Stopped && c.CopyOf == "" {
+		if c.Stopped {
 			s.add(portStopped, 1, port, string(c.Class), sourceLabel(c), LabelValue(c.Name))
 		}
 	}
-}
-
-// hasAllOnes reports whether any value is all ones in binary, as a stopped counter's is.
-// If none is, no counter has stopped, and the much slower DescribeCounters can be skipped.
-func hasAllOnes(counters map[string]uint64) bool {
-	for _, value := range counters {
-		if value != 0 && value&(value+1) == 0 {
-			return true
-		}
-	}
-	return false
 }
 
 func (s sink) counterSet(port string, set inventory.QPCounter) {

@@ -34,24 +34,22 @@ type CounterInfo struct {
 	Guess bool
 }
 
-// A CounterClass says what a counter counts. Its values can serve as a metric's
-// label. This package never returns the empty one.
+// A CounterClass says what a counter counts. Its values, such as "link_fault", can
+// serve as a metric's label. This package never returns the empty one.
 type CounterClass string
 
 // The classes of counter.
 const (
-	ClassTraffic        CounterClass = "traffic"         // bytes, packets or requests
-	ClassCongestion     CounterClass = "congestion"      // flow and congestion control, which lose nothing
-	ClassLinkFault      CounterClass = "link_fault"      // a failed link, or a damaged or discarded packet
-	ClassTransportFault CounterClass = "transport_fault" // a retransmission, a timeout or a failed work request
-	ClassNotReady       CounterClass = "not_ready"       // a message for which the receiver had no buffer
-	ClassOther          CounterClass = "other"           // all else, such as flushed work requests
+	ClassTraffic        = CounterClass(counters.Traffic)        // bytes, packets or requests
+	ClassCongestion     = CounterClass(counters.Congestion)     // flow and congestion control, which lose nothing
+	ClassLinkFault      = CounterClass(counters.LinkFault)      // a failed link, or a damaged or discarded packet
+	ClassTransportFault = CounterClass(counters.TransportFault) // a retransmission, a timeout or a failed work request
+	ClassNotReady       = CounterClass(counters.NotReady)       // a message for which the receiver had no buffer
+	ClassOther          = CounterClass(counters.Other)          // all else, such as flushed work requests
 )
 
 // IsFault reports whether c is [ClassLinkFault], [ClassTransportFault] or [ClassNotReady].
-func (c CounterClass) IsFault() bool {
-	return c == ClassLinkFault || c == ClassTransportFault || c == ClassNotReady
-}
+func (c CounterClass) IsFault() bool { return counters.Class(c).IsFault() }
 
 // A CounterKind says how a counter's value moves. This package never returns the
 // empty one.
@@ -59,10 +57,10 @@ type CounterKind string
 
 // The kinds of counter.
 const (
-	CounterUnknown  CounterKind = "unknown"  // taken to rise until it is reset
-	CounterWrapping CounterKind = "wrapping" // goes on from zero after its largest value
-	CounterStopping CounterKind = "stopping" // stays at its largest value
-	CounterGauge    CounterKind = "gauge"    // a level that rises and falls
+	CounterUnknown  = CounterKind(counters.Unknown)  // taken to rise until it is reset
+	CounterWrapping = CounterKind(counters.Wrapping) // goes on from zero after its largest value
+	CounterStopping = CounterKind(counters.Stopping) // stays at its largest value
+	CounterGauge    = CounterKind(counters.Gauge)    // a level that rises and falls
 )
 
 // DescribeCounters returns the port's Counters and then its StandardCounters, each
@@ -85,7 +83,7 @@ func describeCounters(r counters.Reading) []CounterInfo {
 func newCounterInfo(c counters.Counter) CounterInfo {
 	return CounterInfo{
 		Name: c.Name, Standard: c.Standard, Value: c.Value,
-		Class: CounterClass(c.Class.String()), Kind: CounterKind(c.Kind.String()), Bits: c.Bits,
+		Class: CounterClass(c.Class), Kind: CounterKind(c.Kind), Bits: c.Bits,
 		Stopped: c.Stopped(), Includes: c.Includes, CopyOf: c.CopyOf, Guess: c.Guess,
 	}
 }

@@ -83,12 +83,11 @@ func (r portRates) withFaults(rates inventory.CounterRates, counters []inventory
 	return r
 }
 
-// stoppedCounters returns the names of the counters that have stopped. It leaves
-// out a copy, because the counter that it repeats still counts.
+// stoppedCounters returns the names of the counters that have stopped.
 func stoppedCounters(counters []inventory.CounterInfo) []string {
 	var names []string
 	for _, c := range counters {
-		if c.Stopped && c.CopyOf == "" {
+		if c.Stopped {
 			names = append(names, c.Name)
 		}
 	}

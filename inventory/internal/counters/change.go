@@ -17,9 +17,6 @@ const (
 // HasRise reports whether it is known how much the counter counted.
 func (o Outcome) HasRise() bool { return o == Rose || o == Wrapped }
 
-// String returns a word that is fit for JSON and for a metric's label.
-func (o Outcome) String() string { return word(o, "rose", "wrapped", "reset", "stopped") }
-
 // A Change is what one counter did between two readings.
 type Change struct {
 	// Counter is as the later reading has it.

@@ -6,61 +6,46 @@ package counters
 
 import (
 	"math"
-	"strconv"
 )
 
-// A Class says what kind of thing a counter counts.
-type Class uint8
+// A Class says what kind of thing a counter counts. Its values are fit for JSON and
+// for a metric's label, as are those of Kind.
+type Class string
 
 const (
 	// Other is all that fits no class below: flushed work requests,
 	// retransmitted bytes, a driver's housekeeping.
-	Other Class = iota
+	Other Class = "other"
 	// Traffic is bytes, packets or requests that were sent or received.
-	Traffic
+	Traffic Class = "traffic"
 	// Congestion is the work of flow and congestion control, which loses nothing.
-	Congestion
+	Congestion Class = "congestion"
 	// LinkFault is a link that failed, or a packet that the port found damaged
 	// or discarded.
-	LinkFault
+	LinkFault Class = "link_fault"
 	// TransportFault is a retransmission, a timeout, a packet out of order, or
 	// a work request that failed.
-	TransportFault
+	TransportFault Class = "transport_fault"
 	// NotReady is the fault of a message for which the receiver had no buffer.
-	NotReady
+	NotReady Class = "not_ready"
 )
 
 // IsFault reports whether c is one of the three classes of fault.
 func (c Class) IsFault() bool { return c == LinkFault || c == TransportFault || c == NotReady }
 
-// String returns a word that is fit for JSON and for a metric's label.
-func (c Class) String() string {
-	return word(c, "other", "traffic", "congestion", "link_fault", "transport_fault", "not_ready")
-}
-
 // A Kind says how a counter's value moves.
-type Kind uint8
+type Kind string
 
 const (
 	// Unknown is the kind of a counter that is taken to rise until it is reset.
-	Unknown Kind = iota
+	Unknown Kind = "unknown"
 	// Wrapping counters go on from zero after their largest value.
-	Wrapping
+	Wrapping Kind = "wrapping"
 	// Stopping counters stay at their largest value until they are reset.
-	Stopping
+	Stopping Kind = "stopping"
 	// Gauge is a level that rises and falls, and so has no rate.
-	Gauge
+	Gauge Kind = "gauge"
 )
-
-// String returns a word that is fit for JSON and for a metric's label.
-func (k Kind) String() string { return word(k, "unknown", "wrapping", "stopping", "gauge") }
-
-func word[T ~uint8](value T, words ...string) string {
-	if int(value) >= len(words) {
-		return strconv.Itoa(int(value))
-	}
-	return words[value]
-}
 
 // An ID names a counter of one port or device. The name alone is not enough,
 // because rxe has a link_downed in both sets.

@@ -28,7 +28,7 @@ func (r Reading) Describe() []Counter {
 	// name is not enough: mana's device and ports each have their own rate_inc_events.
 	repeatsPorts := len(r.present(slices.Collect(maps.Keys(r.FirstPort)))) == len(r.FirstPort)
 	for _, name := range hardware {
-		c := Counter{ID: ID{Name: name}, Value: r.Hardware[name]}
+		c := Counter{ID: ID{Name: name}, Value: r.Hardware[name], Class: Other, Kind: Unknown}
 		var parts []string
 		if e, ok := fit.bestEntry(name); ok {
 			c.Class, c.Kind, c.Bits = e.class, e.width.kind, e.width.bits
@@ -47,7 +47,7 @@ func (r Reading) Describe() []Counter {
 
 	wide := hasWideTraffic(r.Standard)
 	for _, name := range slices.Sorted(maps.Keys(r.Standard)) {
-		c := Counter{ID: ID{Name: name, Standard: true}, Value: r.Standard[name]}
+		c := Counter{ID: ID{Name: name, Standard: true}, Value: r.Standard[name], Kind: Unknown}
 		if entries := standardEntries[name]; entries != nil {
 			e := entries[0]
 			c.Class, c.Kind, c.Bits = e.class, e.width.kind, e.width.bits

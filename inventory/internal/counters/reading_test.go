@@ -119,7 +119,7 @@ func TestGuesses(t *testing.T) {
 		for _, name := range list {
 			for _, r := range []Reading{{Hardware: values{name: 0}}, {Standard: values{name: 0}}} {
 				id := ID{name, r.Standard != nil}
-				test.Equal(t, name, r.Describe(), []Counter{{ID: id, Class: class, Guess: true}})
+				test.Equal(t, name, r.Describe(), []Counter{{ID: id, Class: class, Kind: Unknown, Guess: true}})
 			}
 		}
 	}

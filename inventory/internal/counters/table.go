@@ -39,7 +39,7 @@ var (
 	u32     = width{Wrapping, 32}
 	u64     = width{Wrapping, 64}
 	gauge   = width{kind: Gauge}
-	unknown = width{}
+	unknown = width{kind: Unknown}
 )
 
 func stopsAt(bits int) width { return width{Stopping, bits} }

@@ -67,9 +67,3 @@ func TestFaultsAreEvents(t *testing.T) {
 		}
 	}
 }
-
-func TestWords(t *testing.T) {
-	test.Equal(t, "words",
-		[]string{NotReady.String(), LinkFault.String(), Gauge.String(), Stopped.String(), Class(99).String()},
-		[]string{"not_ready", "link_fault", "gauge", "stopped", "99"})
-}
