@@ -1,6 +1,6 @@
 package inventory
 
-import "github.com/rdmanl/rdmanl/inventory/internal/sysfs"
+import "github.com/rdmanl/rdmanl/internal/sysfs"
 
 // readCard adds what sysfs says about the card and its place on the bus.
 func (r *deviceReader) readCard(dir *sysfs.Device) {

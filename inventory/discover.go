@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/inventory/internal/procfs"
+	"github.com/rdmanl/rdmanl/internal/procfs"
 )
 
 // This file finds the network namespaces that hold devices, for Config.AllNamespaces.

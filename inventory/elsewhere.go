@@ -4,7 +4,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/rdmanl/rdmanl/inventory/internal/sysfs"
+	"github.com/rdmanl/rdmanl/internal/sysfs"
 )
 
 // This file finds the devices of namespaces that were not read, for Snapshot.Elsewhere.

@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/inventory/internal/netdev"
-	"github.com/rdmanl/rdmanl/inventory/internal/sysfs"
+	"github.com/rdmanl/rdmanl/internal/netdev"
+	"github.com/rdmanl/rdmanl/internal/sysfs"
 )
 
 // Find returns the devices that query names, read as for [Host.Snapshot]. The

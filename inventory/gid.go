@@ -9,7 +9,7 @@ import (
 	"os"
 	"slices"
 
-	"github.com/rdmanl/rdmanl/inventory/internal/sysfs"
+	"github.com/rdmanl/rdmanl/internal/sysfs"
 )
 
 // A GID is an entry of a port's GID table.

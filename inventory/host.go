@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/rdmanl/rdmanl/internal/hook"
-	"github.com/rdmanl/rdmanl/inventory/internal/sysfs"
+	"github.com/rdmanl/rdmanl/internal/sysfs"
 	"github.com/rdmanl/rdmanl/inventory/internal/watchdog"
 )
 

@@ -2,7 +2,7 @@ package inventory
 
 import (
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/inventory/internal/sysfs"
+	"github.com/rdmanl/rdmanl/internal/sysfs"
 )
 
 // readLink adds a port's link layer, rate, width, speed and IPoIB interface.

@@ -10,7 +10,7 @@ import (
 	"slices"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/inventory/internal/sysfs"
+	"github.com/rdmanl/rdmanl/internal/sysfs"
 )
 
 // A listedDevice is a device with the means to read it.

@@ -8,8 +8,8 @@ import (
 	"os"
 	"syscall"
 
+	"github.com/rdmanl/rdmanl/internal/netdev"
 	"github.com/rdmanl/rdmanl/internal/nlsock"
-	"github.com/rdmanl/rdmanl/inventory/internal/netdev"
 )
 
 // netdevs is what this package uses of [netdev.Conn].

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/inventory/internal/sysfs"
+	"github.com/rdmanl/rdmanl/internal/sysfs"
 )
 
 // A Node is a character device through which programs use an RDMA device. A

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/inventory/internal/procfs"
+	"github.com/rdmanl/rdmanl/internal/procfs"
 )
 
 // DeviceOwners says who holds the objects of one device.

@@ -1,6 +1,6 @@
 package inventory
 
-import "github.com/rdmanl/rdmanl/inventory/internal/sysfs"
+import "github.com/rdmanl/rdmanl/internal/sysfs"
 
 // PCI describes the PCI function behind a device. Several devices can share
 // one: sub-devices, sub-functions, and the ports of some cards.

@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/inventory/internal/procfs"
+	"github.com/rdmanl/rdmanl/internal/procfs"
 )
 
 // A QP is a queue pair, with its owner and its peer.

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rdmanl/rdmanl/inventory/internal/sysfs"
+	"github.com/rdmanl/rdmanl/internal/sysfs"
 )
 
 // refusals remembers the standard counter files that drivers have refused, because

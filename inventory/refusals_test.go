@@ -4,8 +4,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rdmanl/rdmanl/internal/sysfs"
 	"github.com/rdmanl/rdmanl/internal/test"
-	"github.com/rdmanl/rdmanl/inventory/internal/sysfs"
 )
 
 func TestRefusalsBackOff(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/rdmanl/rdmanl/inventory/internal/netdev"
-	"github.com/rdmanl/rdmanl/inventory/internal/sysfs"
+	"github.com/rdmanl/rdmanl/internal/netdev"
+	"github.com/rdmanl/rdmanl/internal/sysfs"
 )
 
 // This file decides which devices a stack of network interfaces leads to.

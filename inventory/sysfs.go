@@ -5,7 +5,7 @@ import (
 	"errors"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/inventory/internal/sysfs"
+	"github.com/rdmanl/rdmanl/internal/sysfs"
 )
 
 // A sysfsJoin finds the sysfs directories of the devices in one list.

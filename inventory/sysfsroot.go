@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/inventory/internal/sysfs"
+	"github.com/rdmanl/rdmanl/internal/sysfs"
 )
 
 // A sysfs shows the network namespace that it was mounted in, whoever reads it. This

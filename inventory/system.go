@@ -8,8 +8,8 @@ import (
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/hook"
 	"github.com/rdmanl/rdmanl/internal/nlsock"
-	"github.com/rdmanl/rdmanl/inventory/internal/procfs"
-	"github.com/rdmanl/rdmanl/inventory/internal/sysfs"
+	"github.com/rdmanl/rdmanl/internal/procfs"
+	"github.com/rdmanl/rdmanl/internal/sysfs"
 )
 
 // system is all that a Host asks of the operating system, apart from the files

@@ -5,10 +5,10 @@ import (
 	"slices"
 
 	"github.com/rdmanl/rdmanl/internal/hook"
+	"github.com/rdmanl/rdmanl/internal/netdev"
 	"github.com/rdmanl/rdmanl/internal/nlsock"
-	"github.com/rdmanl/rdmanl/inventory/internal/netdev"
-	"github.com/rdmanl/rdmanl/inventory/internal/procfs"
-	"github.com/rdmanl/rdmanl/inventory/internal/sysfs"
+	"github.com/rdmanl/rdmanl/internal/procfs"
+	"github.com/rdmanl/rdmanl/internal/sysfs"
 )
 
 // This file puts package rdmafake in the place of the operating system.

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/inventory/internal/procfs"
+	"github.com/rdmanl/rdmanl/internal/procfs"
 )
 
 // An origin is all that netlink says about who made an object.
