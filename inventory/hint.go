@@ -5,6 +5,8 @@ import (
 	"io"
 	"slices"
 
+	"github.com/rdmanl/rdmanl/internal/netdev"
+
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/nlsock"
 	"github.com/rdmanl/rdmanl/inventory/internal/notice"
@@ -27,7 +29,7 @@ type scope struct {
 type hint struct {
 	event  *rdmanl.Event
 	uevent *notice.Uevent
-	link   *notice.Link
+	link   *netdev.Notice
 	lost   bool // notices may have been missed
 }
 
@@ -57,7 +59,7 @@ func (h *Host) feedOpeners() []feedOpener {
 			return hint{uevent: &uevent}, ok
 		}),
 		h.broadcastOpener(links, func(datagram []byte) (hint, bool) {
-			link, ok := notice.DecodeLink(datagram)
+			link, ok := netdev.DecodeNotice(datagram)
 			return hint{link: &link}, ok
 		}),
 	}
@@ -149,7 +151,7 @@ func (h *Host) scopeOfDevice(name string, renamed bool) []scope {
 }
 
 // mayAffect reports whether a notice about an interface can mean a change of the port.
-func (h *Host) mayAffect(link notice.Link, p Port) bool {
+func (h *Host) mayAffect(link netdev.Notice, p Port) bool {
 	switch {
 	case p.NetdevIndex == 0:
 		// The port has no netdev. A new interface may be its netdev, just made or back from a pod.

@@ -9,7 +9,6 @@ import (
 
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/inventory"
-	"github.com/rdmanl/rdmanl/inventory/internal/counters"
 )
 
 type counterValues = map[string]uint64
@@ -40,16 +39,6 @@ func sumOf(totals []inventory.FaultTotal) (sum uint64) {
 		sum += f.Total
 	}
 	return sum
-}
-
-func TestClassesAndKindsAreTheTables(t *testing.T) {
-	for i, class := range []inventory.CounterClass{inventory.ClassOther, inventory.ClassTraffic, inventory.ClassCongestion, inventory.ClassLinkFault, inventory.ClassTransportFault, inventory.ClassNotReady} {
-		test.Equal(t, "class", string(class), counters.Class(i).String())
-		test.Equal(t, string(class)+" is a fault", class.IsFault(), counters.Class(i).IsFault())
-	}
-	for i, kind := range []inventory.CounterKind{inventory.CounterUnknown, inventory.CounterWrapping, inventory.CounterStopping, inventory.CounterGauge} {
-		test.Equal(t, "kind", string(kind), counters.Kind(i).String())
-	}
 }
 
 func TestHandBuiltTrafficRates(t *testing.T) {

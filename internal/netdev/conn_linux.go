@@ -1,8 +1,6 @@
 package netdev
 
 import (
-	"errors"
-	"fmt"
 	"slices"
 	"sync"
 
@@ -69,14 +67,4 @@ func (c *Conn) request(kind netlink.HeaderType, flags netlink.HeaderFlags, heade
 		}
 	}
 	return nil, ErrUnsettled
-}
-
-var errShortMessage = errors.New("short rtnetlink message")
-
-// attributes returns a decoder for what follows a header of the given size.
-func attributes(data []byte, headerSize int) (*netlink.AttributeDecoder, error) {
-	if len(data) < headerSize {
-		return nil, fmt.Errorf("%w: %d bytes", errShortMessage, len(data))
-	}
-	return netlink.NewAttributeDecoder(data[headerSize:])
 }

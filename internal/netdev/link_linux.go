@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"net/netip"
-	"slices"
 	"strings"
 
 	"github.com/mdlayher/netlink"
@@ -15,11 +14,6 @@ const (
 	maxAltName = 127 // ALTIFNAMSIZ, less the NUL
 	skipStats  = 8   // RTEXT_FILTER_SKIP_STATS
 )
-
-// stackedKinds are those whose IFLA_LINK is the interface below. For veth and netkit
-// it is the peer, and for an IP tunnel a hint for routing. For an IPoIB partition it
-// is the parent's index, with nothing to say which namespace the parent is in.
-var stackedKinds = []string{"vlan", "macvlan", "macvtap", "ipvlan", "ipvtap", "macsec", "dsa", "virt_wifi"}
 
 // Lookup returns the interface with a name or alternative name, or nil if there is none.
 func (c *Conn) Lookup(name string) (*Link, error) {
@@ -79,68 +73,6 @@ func (c *Conn) getLinks(target id, flags netlink.HeaderFlags, attrs *netlink.Att
 		}
 	}
 	return links, nil
-}
-
-// decodeLink decodes an RTM_NEWLINK about an interface of the given namespace.
-func decodeLink(data []byte, in namespace) (Link, error) {
-	attrs, err := attributes(data, unix.SizeofIfInfomsg)
-	if err != nil {
-		return Link{}, err
-	}
-	l := Link{id: id{in, binary.NativeEndian.Uint32(data[4:])}, lower: id{namespace: in}}
-	var iflink uint32
-	for attrs.Next() {
-		switch attrs.Type() {
-		case unix.IFLA_IFNAME:
-			l.Name = attrs.String()
-		case unix.IFLA_ADDRESS:
-			l.HardwareAddr = attrs.Bytes()
-		case unix.IFLA_MASTER:
-			l.master = id{in, attrs.Uint32()}
-		case unix.IFLA_LINK:
-			iflink = attrs.Uint32()
-		case unix.IFLA_LINK_NETNSID:
-			// rtnl_fill_link_netnsid gives the ID that the asking socket's namespace uses.
-			l.lower.namespace = namespace(attrs.Int32())
-		case unix.IFLA_LINKINFO:
-			attrs.Nested(l.decodeInfo)
-		}
-	}
-	if slices.Contains(stackedKinds, l.kind) {
-		l.lower.index = iflink
-	}
-	// Hyper-V's netvsc has no kind, but marks its VF as bonding marks a member. mana's
-	// port then names the netvsc interface, while the VF carries the traffic.
-	l.bonded = l.bonded || l.master.index != 0 && binary.NativeEndian.Uint32(data[8:])&unix.IFF_SLAVE != 0
-	l.IPoIB = binary.NativeEndian.Uint16(data[2:]) == unix.ARPHRD_INFINIBAND && !isBond(l.kind)
-	return l, attrs.Err()
-}
-
-func isBond(kind string) bool { return kind == "bond" || kind == "team" }
-
-// decodeInfo relies on rtnl_link_info_fill to put the kind before its data.
-func (l *Link) decodeInfo(info *netlink.AttributeDecoder) error {
-	for info.Next() {
-		switch {
-		case info.Type() == unix.IFLA_INFO_KIND:
-			l.kind = info.String()
-		case info.Type() == unix.IFLA_INFO_SLAVE_KIND:
-			l.bonded = isBond(info.String())
-		case info.Type() == unix.IFLA_INFO_DATA && l.kind == "vxlan":
-			info.Nested(l.decodeVXLAN)
-		}
-	}
-	return nil
-}
-
-// decodeVXLAN finds the interface that a VXLAN was stacked on, if any.
-func (l *Link) decodeVXLAN(data *netlink.AttributeDecoder) error {
-	for data.Next() {
-		if data.Type() == unix.IFLA_VXLAN_LINK {
-			l.lower.index = data.Uint32()
-		}
-	}
-	return nil
 }
 
 // Addrs returns the IP addresses of the interface with that name, or nil if there is none.

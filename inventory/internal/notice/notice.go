@@ -4,11 +4,7 @@ package notice
 
 import (
 	"bytes"
-	"encoding/binary"
-	"math"
 	"path"
-
-	"github.com/mdlayher/netlink"
 )
 
 // A Uevent is about an RDMA device or its uverbs node.
@@ -44,72 +40,4 @@ func DecodeUevent(datagram []byte) (_ Uevent, ok bool) {
 		return Uevent{}, true
 	}
 	return Uevent{}, false
-}
-
-// A Link says that a network interface has come, gone or changed.
-type Link struct {
-	Index uint32
-	Name  string
-	// Hardware is true for an Ethernet interface that has no IFLA_INFO_KIND, unlike a veth or a VLAN.
-	Hardware bool
-	// Bond is true for a bond or a team, but not for its members.
-	Bond bool
-	// Arrived is true if the interface was made, or moved into its namespace.
-	Arrived bool
-}
-
-// These are Linux's numbers. They are spelled out because rdmafake runs on other systems too.
-const (
-	headerSize = 16 // struct nlmsghdr
-	infoSize   = 16 // struct ifinfomsg
-
-	newLink      = 16 // RTM_NEWLINK
-	delLink      = 17 // RTM_DELLINK
-	ethernet     = 1  // ARPHRD_ETHER
-	attrName     = 3  // IFLA_IFNAME
-	attrLinkInfo = 18 // IFLA_LINKINFO
-	attrKind     = 1  // IFLA_INFO_KIND
-)
-
-// DecodeLink decodes a datagram of RTNLGRP_LINK, which rtmsg_ifinfo fills with one
-// message. It reports false for any other, and for what a bridge says of its ports.
-func DecodeLink(datagram []byte) (_ Link, ok bool) {
-	if len(datagram) < headerSize+infoSize {
-		return Link{}, false
-	}
-	order := binary.NativeEndian
-	messageType, info := order.Uint16(datagram[4:]), datagram[headerSize:]
-	if family := info[0]; family != 0 || messageType != newLink && messageType != delLink {
-		return Link{}, false
-	}
-	name, kind := nameAndKind(info[infoSize:])
-	return Link{
-		Index:    order.Uint32(info[4:]),
-		Name:     name,
-		Hardware: kind == "" && order.Uint16(info[2:]) == ethernet,
-		Bond:     kind == "bond" || kind == "team",
-		// register_netdevice and dev_change_net_namespace mark every flag as changed.
-		Arrived: messageType == newLink && order.Uint32(info[12:]) == math.MaxUint32,
-	}, true
-}
-
-// nameAndKind leaves empty what it cannot decode, since the index alone is worth having.
-func nameAndKind(data []byte) (name, kind string) {
-	attrs, err := netlink.NewAttributeDecoder(data)
-	for err == nil && attrs.Next() {
-		switch attrs.Type() {
-		case attrName:
-			name = attrs.String()
-		case attrLinkInfo:
-			attrs.Nested(func(info *netlink.AttributeDecoder) error {
-				for info.Next() {
-					if info.Type() == attrKind {
-						kind = info.String()
-					}
-				}
-				return nil
-			})
-		}
-	}
-	return name, kind
 }
