@@ -5,9 +5,8 @@ import (
 	"io"
 	"slices"
 
-	"github.com/rdmanl/rdmanl/internal/netdev"
-
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/netdev"
 	"github.com/rdmanl/rdmanl/internal/nlsock"
 	"github.com/rdmanl/rdmanl/inventory/internal/notice"
 )

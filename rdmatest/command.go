@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 )
@@ -55,7 +56,7 @@ func checkProgram(cmd *exec.Cmd) *exec.Cmd {
 // leaves the environment and the other arguments to the caller.
 const launcherName = "rdmatest-launcher"
 
-func (h *host) launchPrefix() string { return fmt.Sprintf("%s %s ", launcherName, h.id) }
+func (h *host) launchPrefix() string { return fmt.Sprintf("%s %d ", launcherName, h.id) }
 
 // Package initialization runs on the main thread, and stays on it.
 func init() {
@@ -63,21 +64,21 @@ func init() {
 		return
 	}
 	if words := strings.SplitN(os.Args[0], " ", 4); len(words) == 4 && words[0] == launcherName {
-		err := launch(namespaceID(words[1]), words[2], words[3])
+		err := launch(words[1], words[2], words[3])
 		fmt.Fprintf(os.Stderr, "rdmatest: run %q on a host: %v\n", words[3], err)
 		os.Exit(127) // as a shell does for a command that it cannot find
 	}
 }
 
 // launch returns only if it fails.
-func launch(want namespaceID, path, program string) error {
+func launch(inode, path, program string) error {
 	ns, err := os.Open(path)
 	if err != nil {
 		return err
 	}
 	// The path names a descriptor of the parent, which reuses it after the test.
-	if id, err := idOfNamespace(fmt.Sprintf("/proc/self/fd/%d", ns.Fd())); err != nil || id != want {
-		return errors.Join(errEnded, err)
+	if strconv.FormatUint(inodeOf(ns), 10) != inode {
+		return errEnded
 	}
 	if err := enterHost(ns); err != nil {
 		return err

@@ -225,25 +225,24 @@ func (d *Device) add(conn *rdmanl.Conn) error {
 // findIndices looks up the new devices by name, because NewLink does not return
 // an index. One list serves them all, where DeviceByName would make one for each.
 func (s *deviceSet) findIndices() error {
-	listed, err := listDevices(s.rdma)
-	for _, d := range s.devices {
-		if i := slices.IndexFunc(listed, func(l rdmanl.Device) bool { return l.Name == d.Name }); i >= 0 {
-			d.Index, d.added = listed[i].Index, true
+	return pollUntil("a whole list of devices", waitLimit, func() (bool, error) {
+		listed, err := s.rdma.Devices()
+		for _, d := range s.devices {
+			if i := slices.IndexFunc(listed, func(l rdmanl.Device) bool { return l.Name == d.Name }); i >= 0 {
+				d.Index, d.added = listed[i].Index, true
+			}
 		}
-	}
-	return err
+		return isWhole(err)
+	})
 }
 
-// listDevices returns all devices. It asks again if other tests add and remove theirs so
-// fast that the list is incomplete.
-func listDevices(conn *rdmanl.Conn) (listed []rdmanl.Device, err error) {
-	err = pollUntil("a whole list of devices", waitLimit, func() (bool, error) {
-		if listed, err = conn.Devices(); errors.Is(err, rdmanl.ErrIncomplete) {
-			return false, nil
-		}
-		return true, err
-	})
-	return listed, err
+// isWhole takes the error of a list of devices. Other tests can add and remove theirs so
+// fast that it is incomplete, which is a reason to ask again.
+func isWhole(err error) (bool, error) {
+	if errors.Is(err, rdmanl.ErrIncomplete) {
+		return false, nil
+	}
+	return true, err
 }
 
 // findGID waits until a new device is usable, and sets GIDIndex.

@@ -36,7 +36,7 @@ type host struct {
 	ns    *os.File
 	fd    int    // of ns
 	path  string // a name of ns that child processes can open too
-	id    namespaceID
+	id    uint64 // the inode of ns
 	rdma  *rdmanl.Conn
 	route *rtnl.Conn
 
@@ -54,9 +54,7 @@ func newHost() (*host, error) {
 	h := &host{ns: ns, calls: make(chan call), closed: make(chan struct{})}
 	h.fd = int(ns.Fd())
 	h.path = fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), h.fd)
-	if h.id, err = idOfNamespace(h.path); err != nil {
-		return h, err
-	}
+	h.id = inodeOf(ns)
 	return h, h.do(func() (err error) {
 		if h.rdma, err = rdmanl.Open(nil); err == nil {
 			h.route, err = rtnl.Open(0)

@@ -8,6 +8,8 @@ import (
 	"strconv"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/rdmanl/rdmanl/internal/nlsock"
 )
 
 // onDisposableThread starts f on a new thread, which ends with it.
@@ -44,14 +46,9 @@ func onDisposableThread(f func()) {
 // It also gives the thread that namespace's /sys. A sysfs shows the netdevs and RDMA
 // devices of the namespace that mounted it, and libibverbs reads it.
 func enterHost(ns *os.File) error {
-	raw, err := ns.SyscallConn()
-	if err != nil {
-		return err
-	}
-	if raw.Control(func(fd uintptr) { err = unix.Setns(int(fd), unix.CLONE_NEWNET) }) != nil {
+	if err := nlsock.Setns(ns); errors.Is(err, os.ErrClosed) {
 		return errEnded
-	}
-	if err != nil {
+	} else if err != nil {
 		return os.NewSyscallError("setns", err)
 	}
 	if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/procfs"
 )
 
 // CheckLeaks makes the test fail if it leaves contexts, PDs, CQs, QPs, MRs, SRQs or
@@ -116,7 +117,7 @@ func (d *Device) reportLeaks(tb TB, earlier map[Kind]int) {
 }
 
 func (d *Device) findLeaks() (tally, error) {
-	left, processes := tally{}, map[uint32]int{}
+	left, processes := tally{}, procfs.NewReader("/proc")
 	for _, kind := range kinds {
 		objects, err := d.list(kind)
 		if errors.Is(err, errors.ErrUnsupported) && (kind == Contexts || kind == SRQs) {
@@ -134,10 +135,8 @@ func (d *Device) findLeaks() (tally, error) {
 			if o.kernName != "" || o.foreign {
 				continue
 			}
-			if _, known := processes[o.thread]; !known {
-				processes[o.thread] = processOf(int(o.thread))
-			}
-			left.add(processes[o.thread], kind, 1)
+			process, _ := processes.Process(o.thread) // A thread that has gone counts under PID 0.
+			left.add(cmp.Or(process, &procfs.Process{}).PID, kind, 1)
 		}
 	}
 	for kind, n := range d.leaks.exempted() {

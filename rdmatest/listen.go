@@ -56,5 +56,5 @@ func (d *Device) isForeign(id rdmanl.CMID) bool {
 		home = d.host.id
 	}
 	ownerNS := namespaceOf(int(id.PID))
-	return ownerNS != "" && ownerNS != home
+	return ownerNS != 0 && ownerNS != home
 }

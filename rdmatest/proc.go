@@ -3,8 +3,11 @@ package rdmatest
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/rdmanl/rdmanl/internal/procfs"
 )
 
 // procFile returns a file of a process or thread, or "" if that has gone.
@@ -14,33 +17,25 @@ func procFile(pid int, name string) string {
 }
 
 // findProcesses returns the processes that match.
-func findProcesses(match func(pid int) bool) (pids []int, err error) {
-	// The /proc of another PID namespace has other numbers for the same processes.
-	if self, err := os.Readlink("/proc/self"); err != nil || self != strconv.Itoa(os.Getpid()) {
+func findProcesses(match func(pid int) bool) ([]int, error) {
+	if foreign, err := procfs.IsForeign("/proc"); foreign || err != nil {
 		return nil, fmt.Errorf("/proc does not show this PID namespace: %w", os.ErrNotExist)
 	}
-	entries, err := os.ReadDir("/proc")
-	for _, entry := range entries {
-		if pid, err := strconv.Atoi(entry.Name()); err == nil && match(pid) {
-			pids = append(pids, pid)
-		}
-	}
-	return pids, err
+	pids, err := procfs.PIDs("/proc")
+	return slices.DeleteFunc(pids, func(pid int) bool { return !match(pid) }), err
 }
 
-// A namespaceID is the kernel's name for a namespace, such as "net:[4026531840]".
-type namespaceID string
-
-func idOfNamespace(path string) (namespaceID, error) {
-	id, err := os.Readlink(path)
-	return namespaceID(id), err
+// namespaceOf returns the inode of the network namespace of a process or thread, or 0 if
+// that has gone or is another user's.
+func namespaceOf(pid int) uint64 {
+	inode, _ := procfs.NamespaceAt(fmt.Sprintf("/proc/%d/ns/net", pid))
+	return inode
 }
 
-// namespaceOf returns the network namespace of a process or thread, or "" if that
-// has gone or is another user's.
-func namespaceOf(pid int) namespaceID {
-	id, _ := idOfNamespace(fmt.Sprintf("/proc/%d/ns/net", pid))
-	return id
+// inodeOf is namespaceOf for a namespace that is open.
+func inodeOf(ns *os.File) uint64 {
+	inode, _ := procfs.NamespaceAt(fmt.Sprintf("/proc/self/fd/%d", ns.Fd()))
+	return inode
 }
 
 // The states of sockets in /proc/net.
@@ -65,13 +60,6 @@ func boundPorts(table, state string) (ports []uint16, err error) {
 	return ports, err
 }
 
-// processOf returns the process that a thread belongs to, or 0 if it has gone.
-func processOf(thread int) (pid int) {
-	_, rest, _ := strings.Cut(procFile(thread, "status"), "\nTgid:")
-	_, _ = fmt.Sscan(rest, &pid)
-	return pid
-}
-
 // hasOpen reports whether a process has a descriptor of the file at path.
 func hasOpen(pid int, path string) bool {
 	dir := fmt.Sprintf("/proc/%d/fd/", pid)
@@ -93,8 +81,7 @@ func isDying(pid int) bool {
 		exitingFlag = 0x4    // PF_EXITING
 		killPending = 1 << 8 // SIGKILL, to which the kernel turns every fatal signal
 	)
-	stat := procFile(pid, "stat")
-	fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
+	fields := procfs.Stat(fmt.Sprint("/proc/", pid))
 	if len(fields) <= pendingField {
 		return true
 	}

@@ -128,7 +128,8 @@ func (d *Device) removeWhileInUse() error {
 	return pollUntil(d.Name+" to go", waitLimit, func() (bool, error) {
 		// Use the list: the device leaves it at once, but a query by index still
 		// finds the device until its users have closed it.
-		listed, err := listDevices(d.rdma)
-		return !slices.ContainsFunc(listed, func(l rdmanl.Device) bool { return l.Index == d.Index }), err
+		listed, err := d.rdma.Devices()
+		whole, err := isWhole(err)
+		return whole && !slices.ContainsFunc(listed, func(l rdmanl.Device) bool { return l.Index == d.Index }), err
 	})
 }

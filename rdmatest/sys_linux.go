@@ -2,7 +2,6 @@ package rdmatest
 
 import (
 	"errors"
-	"fmt"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -47,12 +46,8 @@ func (n namespace) enter(f func() error) error {
 	return dialer.Enter(f)
 }
 
-func (n namespace) id() namespaceID {
-	id, _ := idOfNamespace(fmt.Sprintf("/proc/self/fd/%d", n.file.Fd()))
-	return id
-}
-
-func (n namespace) close() { n.file.Close() }
+func (n namespace) id() uint64 { return inodeOf(n.file) }
+func (n namespace) close()     { n.file.Close() }
 
 // newNamespace returns a network namespace that lives until the file is closed.
 func newNamespace() (ns *os.File, err error) {

@@ -12,7 +12,7 @@ type namespace struct{}
 func openNamespace() namespace                { return namespace{} }
 func (namespace) locked(f func() error) error { return f() }
 func (namespace) enter(f func() error) error  { return f() }
-func (namespace) id() namespaceID             { return "" }
+func (namespace) id() uint64                  { return 0 }
 func (namespace) close()                      {}
 
 func onDisposableThread(f func())           { go f() }

@@ -94,12 +94,12 @@ func (d *linuxDialer) switchAndRun(f func() error) error {
 	if home != nil {
 		defer home.Close()
 	}
-	if err := setns(d.ns); err != nil {
+	if err := Setns(d.ns); err != nil {
 		runtime.UnlockOSThread()
 		return &NamespaceError{Entering: true, Err: err}
 	}
 	err = f()
-	if home != nil && setns(home) == nil {
+	if home != nil && Setns(home) == nil {
 		runtime.UnlockOSThread()
 	}
 	return err
@@ -171,7 +171,8 @@ func dupNamespace(fd int) (*os.File, error) {
 	return os.NewFile(uintptr(dup), "netns"), nil
 }
 
-func setns(ns *os.File) error {
+// Setns moves the calling thread, which must be locked, into a network namespace.
+func Setns(ns *os.File) error {
 	raw, err := ns.SyscallConn()
 	if err != nil {
 		return os.ErrClosed

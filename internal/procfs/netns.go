@@ -47,20 +47,17 @@ func NetNamespaces(root string, depth Depth, step func() error) ([]NetNamespace,
 	s := scan{position: make(map[uint64]int)}
 	s.addMounts("/proc/self", "")
 	s.addMounts(root+"/1", root+"/1/root")
-	entries, err := os.ReadDir(root)
+	pids, err := PIDs(root)
 	s.keep(err)
-	for _, entry := range entries {
-		if _, err := strconv.ParseUint(entry.Name(), 10, 32); err != nil {
-			continue
-		}
+	for _, pid := range pids {
 		if err := step(); err != nil {
 			return s.found, err
 		}
-		process := root + "/" + entry.Name()
+		process := root + "/" + strconv.Itoa(pid)
 		inode, err := namespaceOf(process)
 		if s.keep(err); inode != 0 {
 			ns := s.get(inode)
-			ns.Processes, ns.IsHost = append(ns.Processes, process), ns.IsHost || entry.Name() == "1"
+			ns.Processes, ns.IsHost = append(ns.Processes, process), ns.IsHost || pid == 1
 		}
 		if depth == Threads {
 			s.addThreads(process)
@@ -133,9 +130,13 @@ func parseLink(link string) uint64 {
 }
 
 // namespaceOf returns the inode of a process's namespace, or 0 if it has exited.
-func namespaceOf(process string) (uint64, error) {
-	link, err := os.Readlink(process + "/ns/net")
-	return parseLink(link), unlessExited(process+"/ns/net", err)
+func namespaceOf(process string) (uint64, error) { return NamespaceAt(process + "/ns/net") }
+
+// NamespaceAt returns the inode of the network namespace that a link in procfs leads to. It
+// is 0 if the link leads elsewhere, or its process has exited.
+func NamespaceAt(link string) (uint64, error) {
+	target, err := os.Readlink(link)
+	return parseLink(target), unlessExited(link, err)
 }
 
 // unlessExited is unlessAbsent for the error from following one of a process's links.
@@ -200,10 +201,8 @@ func (n NetNamespace) OldestFirst() NetNamespace {
 }
 
 // startTime returns the 22nd field of stat, or the largest number if it cannot be read.
-// The second field is the command in brackets, which can hold spaces and brackets itself.
 func startTime(process string) uint64 {
-	stat, _ := os.ReadFile(process + "/stat")
-	if fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:])); len(fields) > 19 {
+	if fields := Stat(process); len(fields) > 19 {
 		if ticks, err := strconv.ParseUint(fields[19], 10, 64); err == nil {
 			return ticks
 		}

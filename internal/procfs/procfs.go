@@ -6,6 +6,7 @@
 package procfs
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -46,7 +47,7 @@ type lookup struct {
 func NewReader(root string) *Reader {
 	return &Reader{root: sync.OnceValues(func() (string, error) {
 		for _, root := range []string{root, "/proc"} {
-			switch foreign, err := isForeign(root); {
+			switch foreign, err := IsForeign(root); {
 			case err != nil:
 				return "", err
 			case !foreign:
@@ -57,9 +58,9 @@ func NewReader(root string) *Reader {
 	})}
 }
 
-// isForeign reports whether root is the procfs of another PID namespace. There
+// IsForeign reports whether root is the procfs of another PID namespace. There
 // the caller has several PIDs, or the link "self" leads nowhere.
-func isForeign(root string) (bool, error) {
+func IsForeign(root string) (bool, error) {
 	if _, err := os.Lstat(root + "/self"); err != nil {
 		return false, unlessAbsent(err)
 	}
@@ -68,6 +69,24 @@ func isForeign(root string) (bool, error) {
 		return true, unlessAbsent(err)
 	}
 	return len(strings.Fields(statusField(status, "NSpid"))) > 1, nil
+}
+
+// PIDs returns the processes that the procfs at root shows.
+func PIDs(root string) (pids []int, _ error) {
+	entries, err := os.ReadDir(root)
+	for _, entry := range entries {
+		if pid, err := strconv.ParseUint(entry.Name(), 10, 31); err == nil {
+			pids = append(pids, int(pid))
+		}
+	}
+	return pids, err
+}
+
+// Stat returns the fields of a process's stat file from the third on, or nil if it cannot be
+// read. The second is the command in brackets, which can hold spaces and brackets itself.
+func Stat(process string) []string {
+	stat, _ := os.ReadFile(process + "/stat")
+	return strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
 }
 
 // unlessAbsent returns nil for the errors by which procfs says that it shows no
