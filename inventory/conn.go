@@ -5,6 +5,7 @@ import (
 	"iter"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/nlsock"
 )
 
 // kernel is what this package uses of [rdmanl.Conn]. It is an interface so that tests
@@ -33,8 +34,8 @@ type kernel interface {
 	CMIDsSeq(rdmanl.CMIDReq) iter.Seq2[rdmanl.CMID, error]
 	Close() error
 
-	// withStep returns a view whose lists call step before each datagram and each
-	// object, and end with its error. A list can take several passes, of which
+	// withStep returns a view whose lists call step before each datagram,
+	// and end with its error. A list can take several passes, of which
 	// the later ones yield next to nothing, so its caller cannot do this itself.
 	withStep(step stepFunc) kernel
 	subscribe() (monitor, error)
@@ -50,17 +51,7 @@ type monitor interface {
 type conn struct{ *rdmanl.Conn }
 
 func (c conn) withStep(step stepFunc) kernel {
-	return conn{c.WithContext(stepContext{context.Background(), step})}
+	return conn{c.WithContext(nlsock.WithProgress(context.Background(), step))}
 }
 
 func (c conn) subscribe() (monitor, error) { return c.Monitor() }
-
-// A stepContext can end a Conn's call between two system calls, but not during
-// one. It has no Done channel, so the Conn waits for each system call, and it
-// relies on the Conn to call Err before each datagram.
-type stepContext struct {
-	context.Context
-	step stepFunc
-}
-
-func (c stepContext) Err() error { return c.step() }

@@ -1,6 +1,7 @@
 package nlsock
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -35,6 +36,22 @@ type Request struct {
 // whose first read has one of these gets all its seams in other places. Each
 // size is far from those before it.
 var firstReadSizes = [...]int{16 << 10, 8 << 10, 22 << 10, 12 << 10, 28 << 10, 19 << 10, 6 << 10, 25 << 10, 10 << 10}
+
+type progressKey struct{}
+
+// WithProgress returns a context under which each exchange calls progress before it reads
+// a datagram, and ends with its error. Unlike a context that can end, it never leaves a
+// system call behind on another goroutine.
+func WithProgress(ctx context.Context, progress func() error) context.Context {
+	return context.WithValue(ctx, progressKey{}, progress)
+}
+
+func reportProgress(ctx context.Context) error {
+	if progress, ok := ctx.Value(progressKey{}).(func() error); ok {
+		return progress()
+	}
+	return nil
+}
 
 // An Exchange reads the answer to one request, in the manner of bufio.Scanner.
 // It must be closed.
@@ -144,7 +161,7 @@ func (e *Exchange) end(err error) { e.ended, e.err = true, err }
 
 // read fetches a datagram.
 func (e *Exchange) read() error {
-	if err := e.pool.Interrupted(e.ctx); err != nil {
+	if err := cmp.Or(e.pool.Interrupted(e.ctx), reportProgress(e.ctx)); err != nil {
 		return err
 	}
 	s := e.socket

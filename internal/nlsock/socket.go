@@ -1,6 +1,7 @@
 package nlsock
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -154,7 +155,7 @@ func (s *socket) drain(ctx context.Context) error {
 	pool := s.pool
 	s.out = s.out[:0]
 	for range maxDrain {
-		if err := pool.Interrupted(ctx); err != nil {
+		if err := cmp.Or(pool.Interrupted(ctx), reportProgress(ctx)); err != nil {
 			pool.put(s)
 			return err
 		}
