@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/errs"
 	"github.com/rdmanl/rdmanl/internal/sysfs"
 )
 
@@ -80,7 +81,7 @@ func (r *deviceReader) readStandardCounters(dir *sysfs.Device, port *Port, state
 	state.hasStandard = len(skip)+len(read.Values)+len(read.Refused) > 0 || err != nil
 	if lost := r.host.refusals.record(key, read, time.Now()); lost != "" {
 		r.ok(fmt.Errorf("port %d: the driver has stopped answering for the standard counter %s: %w",
-			port.Number, printable(lost), syscall.EINVAL))
+			port.Number, errs.Printable(lost), syscall.EINVAL))
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/errs"
 	"github.com/rdmanl/rdmanl/internal/procfs"
 )
 
@@ -106,13 +107,13 @@ func (l *lister) addAllNamespaces(home *network) error {
 func (d *discovery) scanAndAdd() {
 	root := d.host.config.ProcRoot
 	if procfs.IsOfAContainer(root) {
-		d.err = errorOf(os.ErrPermission, "%s is a container's procfs", printable(root))
+		d.err = errs.New(os.ErrPermission, "%s is a container's procfs", errs.Printable(root))
 	}
 	found := d.scan(procfs.Processes)
 	host := slices.IndexFunc(found, func(ns procfs.NetNamespace) bool { return ns.IsHost })
 	switch {
 	case host < 0:
-		d.err = cmp.Or(d.err, d.denied, errorOf(os.ErrInvalid, "%s does not show PID 1, so it is not the host's procfs", printable(root)))
+		d.err = cmp.Or(d.err, d.denied, errs.New(os.ErrInvalid, "%s does not show PID 1, so it is not the host's procfs", errs.Printable(root)))
 		_, err := d.add(d.home, nil)
 		d.fail(err)
 	case !d.exclusive:
@@ -160,7 +161,7 @@ func (d *discovery) addNamespaces(namespaces []procfs.NetNamespace) (allExist bo
 		}
 		exists, err := d.addNamespace(ns)
 		if err != nil {
-			d.fail(errorOf(err, "%s: %v", (&NetNS{Inode: ns.Inode}).text(), err))
+			d.fail(errs.New(err, "%s: %v", (&NetNS{Inode: ns.Inode}).text(), err))
 		}
 		d.added[ns.Inode], allExist = exists, allExist && exists
 	}
@@ -227,5 +228,5 @@ func incompleteNamespaces(cause error) error {
 	if errors.Is(cause, os.ErrPermission) {
 		text += " (reading them all needs CAP_SYS_ADMIN, CAP_SYS_PTRACE and the host's PID namespace, which is hostPID in Kubernetes; AppArmor, SELinux or a directory's mode can forbid it)"
 	}
-	return &kindError{[]error{rdmanl.ErrIncomplete, asFailure(cause)}, text}
+	return errs.Matching(text, rdmanl.ErrIncomplete, errs.AsFailure(cause))
 }

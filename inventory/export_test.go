@@ -4,6 +4,7 @@ package inventory
 
 import (
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/errs"
 	"github.com/rdmanl/rdmanl/internal/nlsock"
 )
 
@@ -25,7 +26,7 @@ const (
 var (
 	ErrGone           = errGone
 	ErrTooManyUevents = errTooManyUevents
-	AsFailure         = asFailure
+	AsFailure         = errs.AsFailure
 )
 
 func DeviceError(name string, cause error) error {

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/errs"
 	"github.com/rdmanl/rdmanl/internal/netdev"
 	"github.com/rdmanl/rdmanl/internal/sysfs"
 )
@@ -91,19 +92,13 @@ func (s *search) add(listed listedDevice, d Device, matches bool) {
 
 func (s *search) err(query string) error {
 	if s.stackErr != nil {
-		return &kindError{
-			kinds: []error{rdmanl.ErrIncomplete, s.stackErr},
-			text:  fmt.Sprintf("inventory: cannot tell which interfaces are below %q: %v", query, s.stackErr),
-		}
+		return errs.Matching(fmt.Sprintf("inventory: cannot tell which interfaces are below %q: %v", query, s.stackErr), rdmanl.ErrIncomplete, s.stackErr)
 	}
 	if len(s.unknown) == 0 {
 		return nil
 	}
 	d := s.unknown[0]
-	return &kindError{
-		kinds: []error{rdmanl.ErrIncomplete, d.Err},
-		text:  fmt.Sprintf("inventory: cannot tell whether %q names %s: %v", query, printable(d.Name), errors.Unwrap(d.Err)),
-	}
+	return errs.Matching(fmt.Sprintf("inventory: cannot tell whether %q names %s: %v", query, errs.Printable(d.Name), errors.Unwrap(d.Err)), rdmanl.ErrIncomplete, d.Err)
 }
 
 // readPCI reads only what does not reach the devices' drivers.
@@ -192,7 +187,7 @@ func notFound(query string, devices []Device, withSysfs bool) error {
 		var aliases []string
 		for _, p := range d.Ports {
 			if p.Netdev != "" {
-				aliases = append(aliases, printable(p.Netdev))
+				aliases = append(aliases, errs.Printable(p.Netdev))
 			}
 		}
 		if d.PCI != nil {
@@ -201,16 +196,16 @@ func notFound(query string, devices []Device, withSysfs bool) error {
 		if d.SubFunction != "" {
 			aliases = append(aliases, d.SubFunction)
 		}
-		items[i] = printable(d.Name)
+		items[i] = errs.Printable(d.Name)
 		if aliases != nil {
 			items[i] += fmt.Sprintf(" (%s)", strings.Join(aliases, ", "))
 		}
 	}
 	if sysfs.IsPCIAddress(query) && !withSysfs {
-		return errorOf(os.ErrNotExist, "inventory: cannot find the PCI address %q without sysfs; %s", query, listChoices("devices", items))
+		return errs.New(os.ErrNotExist, "inventory: cannot find the PCI address %q without sysfs; %s", query, listChoices("devices", items))
 	}
 	if sysfs.IsSubFunction(query) && !withSysfs {
-		return errorOf(os.ErrNotExist, "inventory: cannot find the sub-function %q without sysfs; %s", query, listChoices("devices", items))
+		return errs.New(os.ErrNotExist, "inventory: cannot find the sub-function %q without sysfs; %s", query, listChoices("devices", items))
 	}
-	return errorOf(os.ErrNotExist, "inventory: no RDMA device has the name, netdev or PCI address %q; %s", query, listChoices("devices", items))
+	return errs.New(os.ErrNotExist, "inventory: no RDMA device has the name, netdev or PCI address %q; %s", query, listChoices("devices", items))
 }

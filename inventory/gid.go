@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/rdmanl/rdmanl/internal/errs"
 	"github.com/rdmanl/rdmanl/internal/sysfs"
 )
 
@@ -60,7 +61,7 @@ func (h *Host) GIDs(ctx context.Context, device string, port uint32) ([]GID, err
 // errors are as in [Host.GIDs].
 func (h *Host) RoCEv2Index(ctx context.Context, device string, port uint32, addr netip.Addr) (int, error) {
 	if !addr.IsValid() {
-		return 0, errorOf(os.ErrInvalid, "inventory: RoCEv2Index needs an address")
+		return 0, errs.New(os.ErrInvalid, "inventory: RoCEv2Index needs an address")
 	}
 	return readPort(ctx, h, jobRoCEv2Index, device, port, listOptions{withSysfs: true}, func(step stepFunc, d listedDevice) (int, error) {
 		gids, err := h.readWholeGIDs(step, d, port)
@@ -80,7 +81,7 @@ func chooseGID(gids []GID, addr netip.Addr, n *network) (int, error) {
 		// The table has each netdev's main name, and also netdevs of other namespaces.
 		link, err := links.Lookup(zone)
 		if err != nil && !slices.ContainsFunc(gids, func(g GID) bool { return g.Netdev == zone }) {
-			return 0, fmt.Errorf("look up %s: %w", printable(zone), asFailure(err))
+			return 0, fmt.Errorf("look up %s: %w", errs.Printable(zone), errs.AsFailure(err))
 		}
 		if link != nil {
 			zone = link.Name
@@ -95,7 +96,7 @@ func chooseGID(gids []GID, addr netip.Addr, n *network) (int, error) {
 		others = append(others, g.Addr.Unmap().String())
 	}
 	if len(matches) == 0 {
-		return 0, errorOf(os.ErrNotExist, "no RoCE v2 GID for %s; %s", printable(addr.String()), listChoices("RoCE v2 addresses", others))
+		return 0, errs.New(os.ErrNotExist, "no RoCE v2 GID for %s; %s", errs.Printable(addr.String()), listChoices("RoCE v2 addresses", others))
 	}
 	chosen, err := firstLocal(matches, links)
 	if err != nil && !n.isInitial() { // The host can do without rtnetlink, since every netdev is its concern.
@@ -103,8 +104,8 @@ func chooseGID(gids []GID, addr netip.Addr, n *network) (int, error) {
 	}
 	for _, g := range matches {
 		if g.Netdev == chosen.Netdev && g.Index != chosen.Index {
-			return 0, errorOf(errors.ErrUnsupported, "GIDs %d and %d are both for %s on an interface named %s, in different network namespaces, "+
-				"and sysfs does not say which is whose (ibv_query_gid_ex gives the interface's index)", chosen.Index, g.Index, g.Addr.Unmap(), printable(g.Netdev))
+			return 0, errs.New(errors.ErrUnsupported, "GIDs %d and %d are both for %s on an interface named %s, in different network namespaces, "+
+				"and sysfs does not say which is whose (ibv_query_gid_ex gives the interface's index)", chosen.Index, g.Index, g.Addr.Unmap(), errs.Printable(g.Netdev))
 		}
 	}
 	return chosen.Index, nil
@@ -119,7 +120,7 @@ func firstLocal(gids []GID, links netdevs) (GID, error) {
 	for _, g := range gids {
 		addrs, err := links.Addrs(g.Netdev)
 		if err != nil {
-			return gids[0], fmt.Errorf("several interfaces have the address; look up %s: %w", printable(g.Netdev), asFailure(err))
+			return gids[0], fmt.Errorf("several interfaces have the address; look up %s: %w", errs.Printable(g.Netdev), errs.AsFailure(err))
 		}
 		if slices.Contains(addrs, g.Addr.Unmap()) {
 			return g, nil
@@ -139,7 +140,7 @@ func (h *Host) readWholeGIDs(step stepFunc, d listedDevice, port uint32) ([]GID,
 }
 
 func (h *Host) readGIDs(step stepFunc, d listedDevice, port uint32) ([]GID, error) {
-	errNotShown := errorOf(errors.ErrUnsupported, "GIDs need sysfs, and %s does not show the port's table", printable(h.config.SysRoot))
+	errNotShown := errs.New(errors.ErrUnsupported, "GIDs need sysfs, and %s does not show the port's table", errs.Printable(h.config.SysRoot))
 	if d.sys == nil {
 		return nil, errNotShown
 	}

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/rdmanl/rdmanl/internal/errs"
 	"github.com/rdmanl/rdmanl/internal/hook"
 	"github.com/rdmanl/rdmanl/internal/sysfs"
 	"github.com/rdmanl/rdmanl/inventory/internal/watchdog"
@@ -130,9 +131,9 @@ func Open(config *Config) (*Host, error) {
 	c := *cmp.Or(config, &Config{})
 	switch {
 	case c.Timeout < 0 || c.PollInterval < 0:
-		return nil, errorOf(os.ErrInvalid, "inventory: Timeout and PollInterval must not be negative")
+		return nil, errs.New(os.ErrInvalid, "inventory: Timeout and PollInterval must not be negative")
 	case c.AllNamespaces && c.NetNS != 0:
-		return nil, errorOf(os.ErrInvalid, "inventory: NetNS and AllNamespaces exclude each other")
+		return nil, errs.New(os.ErrInvalid, "inventory: NetNS and AllNamespaces exclude each other")
 	}
 	c.Omit &^= partCard // A complement such as ^PartSysfs has this bit too.
 	c.Timeout = cmp.Or(c.Timeout, 5*time.Second)
@@ -148,7 +149,7 @@ func Open(config *Config) (*Host, error) {
 	}
 	if c.AllNamespaces {
 		if missing := sys.missingCapabilities(); missing != nil {
-			return nil, errorOf(os.ErrPermission, "inventory: reading all network namespaces needs CAP_SYS_ADMIN and CAP_SYS_PTRACE, and this process lacks %s",
+			return nil, errs.New(os.ErrPermission, "inventory: reading all network namespaces needs CAP_SYS_ADMIN and CAP_SYS_PTRACE, and this process lacks %s",
 				strings.Join(missing, " and "))
 		}
 	}
@@ -182,7 +183,7 @@ func (h *Host) connect() (err error) {
 	return nil
 }
 
-var errCoreNotLoaded = errorOf(errors.ErrUnsupported, "the kernel has no RDMA support, or ib_core is not loaded")
+var errCoreNotLoaded = errs.New(errors.ErrUnsupported, "the kernel has no RDMA support, or ib_core is not loaded")
 
 // openHome returns the sockets of the Host's namespace. A transient Host opens new
 // ones, and adds them to opened.

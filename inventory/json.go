@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/errs"
 )
 
 // MarshalJSON writes the tagged fields, then Duration as "duration_seconds" and
@@ -103,7 +104,7 @@ func unmarshalEntry[F any](data []byte, fields *F, took *time.Duration, err *err
 	}
 	nanoseconds := math.Round(s.Seconds * float64(time.Second))
 	if math.Abs(nanoseconds) >= math.MaxInt64 {
-		return errorOf(os.ErrInvalid, "inventory: duration_seconds is out of range: %v", s.Seconds)
+		return errs.New(os.ErrInvalid, "inventory: duration_seconds is out of range: %v", s.Seconds)
 	}
 	*took, *err = time.Duration(nanoseconds), nil
 	if s.errorFields != (errorFields{}) {
@@ -124,7 +125,7 @@ func (e decodedError) Unwrap() []error {
 		matches = append(matches, errGone)
 	}
 	if e.fields.Errno != 0 {
-		matches = append(matches, asFailure(e.fields.Errno))
+		matches = append(matches, errs.AsFailure(e.fields.Errno))
 	}
 	for _, kind := range errorKinds {
 		if e.fields.Kind == kind.name || e.fields.Kind == "" && kind.releasedText.MatchString(e.fields.Text) {

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/errs"
 	"github.com/rdmanl/rdmanl/internal/sysfs"
 )
 
@@ -24,9 +25,9 @@ type listedDevice struct {
 // text names the device in an error.
 func (d listedDevice) text() string {
 	if d.netNS == nil {
-		return printable(d.Name)
+		return errs.Printable(d.Name)
 	}
-	return printable(d.Name) + " in " + d.netNS.text()
+	return errs.Printable(d.Name) + " in " + d.netNS.text()
 }
 
 // A listing holds the devices that one call of a Host works on, and the sockets that were
@@ -172,7 +173,7 @@ func listFailed(listErr error) bool {
 	return listErr != nil && !errors.Is(listErr, rdmanl.ErrIncomplete)
 }
 
-var errAmbiguousName = errorOf(os.ErrInvalid, "to choose one, open a Host with Config.NetNS in place of AllNamespaces")
+var errAmbiguousName = errs.New(os.ErrInvalid, "to choose one, open a Host with Config.NetNS in place of AllNamespaces")
 
 // lookup returns the device of that name. The caller must call done, even after an error.
 func (h *Host) lookup(ctx context.Context, name string, options listOptions) (_ listedDevice, done func(), _ error) {
@@ -186,9 +187,9 @@ func (h *Host) lookup(ctx context.Context, name string, options listOptions) (_ 
 	case err == nil:
 		names := make([]string, len(l.devices))
 		for i, d := range l.devices {
-			names[i] = printable(d.Name)
+			names[i] = errs.Printable(d.Name)
 		}
-		err = errorOf(os.ErrNotExist, "inventory: no RDMA device is named %q; %s", name, listChoices("devices", names))
+		err = errs.New(os.ErrNotExist, "inventory: no RDMA device is named %q; %s", name, listChoices("devices", names))
 	}
 	return listedDevice{}, l.close, err
 }
@@ -214,7 +215,7 @@ func portNumbers(d rdmanl.Device) iter.Seq[uint32] {
 
 func checkPort(d rdmanl.Device, port uint32) error {
 	if first := min(d.Ports, 1); port < first || port > d.Ports {
-		return errorOf(os.ErrNotExist, "inventory: %s has no port %d; its ports are %v", printable(d.Name), port, slices.Collect(portNumbers(d)))
+		return errs.New(os.ErrNotExist, "inventory: %s has no port %d; its ports are %v", errs.Printable(d.Name), port, slices.Collect(portNumbers(d)))
 	}
 	return nil
 }

@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/rdmanl/rdmanl/internal/errs"
 )
 
 // readNetdevCounters adds the ethtool counters of the ports' netdevs, if they are asked for.
@@ -22,7 +24,7 @@ func (r *deviceReader) readNetdevCounters(j job, save func(Device)) {
 		}
 		var err error
 		if port.NetdevCounters, err = r.listed.network.netdevs().Counters(port.NetdevIndex); err != nil {
-			r.ok(fmt.Errorf("counters of %s: %w", printable(port.Netdev), err))
+			r.ok(fmt.Errorf("counters of %s: %w", errs.Printable(port.Netdev), err))
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"syscall"
 
+	"github.com/rdmanl/rdmanl/internal/errs"
 	"github.com/rdmanl/rdmanl/internal/netdev"
 	"github.com/rdmanl/rdmanl/internal/nlsock"
 )
@@ -25,7 +26,7 @@ type netdevs interface {
 // rtnl lock.
 func readNetdevs[T any](ctx context.Context, h *Host, read func(stepFunc) (T, error)) (T, error) {
 	value, err := readDevice(ctx, h, jobNetdevs, listedDevice{}, func(step stepFunc, _ listedDevice) (T, error) { return read(step) })
-	return value, asFailure(err)
+	return value, errs.AsFailure(err)
 }
 
 // openNetdevs opens rtnetlink. If a sandbox forbids that, it succeeds, and the error

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/errs"
 )
 
 // SetOptionalCounters turns the named optional counters of a port on (true) or
@@ -38,11 +39,11 @@ func setOptionalCounters(step stepFunc, d listedDevice, port uint32, on map[stri
 		want, named := on[c.Name]
 		if !c.Optional {
 			if named && !want {
-				return errorOf(os.ErrInvalid, "counter %q is not optional and cannot be turned off", c.Name)
+				return errs.New(os.ErrInvalid, "counter %q is not optional and cannot be turned off", c.Name)
 			}
 			continue
 		}
-		optional = append(optional, printable(c.Name))
+		optional = append(optional, errs.Printable(c.Name))
 		if c.Enabled {
 			before = append(before, c.Index)
 		}
@@ -52,7 +53,7 @@ func setOptionalCounters(step stepFunc, d listedDevice, port uint32, on map[stri
 	}
 	for _, name := range slices.Sorted(maps.Keys(on)) {
 		if !slices.ContainsFunc(counters, func(c rdmanl.CounterStatus) bool { return c.Name == name }) {
-			return errorOf(os.ErrNotExist, "no counter is named %q; %s", name, listChoices("optional counters", optional))
+			return errs.New(os.ErrNotExist, "no counter is named %q; %s", name, listChoices("optional counters", optional))
 		}
 	}
 	if err := step(); err != nil || slices.Equal(before, after) {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/errs"
 	"github.com/rdmanl/rdmanl/internal/procfs"
 )
 
@@ -117,7 +118,7 @@ func (h *Host) Owners(ctx context.Context) ([]DeviceOwners, error) {
 		t.countObjects(d.network.kernel, d.Index)
 		found := DeviceOwners{Owners: t.owners(), ContextsInferred: t.contextsInferred}
 		found.OnlyQPsShort = t.shortQPs != nil && t.err == nil
-		if err := worse(t.err, t.shortQPs); err != nil {
+		if err := errs.Worse(t.err, t.shortQPs); err != nil {
 			return found, d.checkGone(err)
 		}
 		return found, nil

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/errs"
 	"github.com/rdmanl/rdmanl/internal/procfs"
 )
 
@@ -156,7 +157,7 @@ func readQPs(t *tally, k kernel, device uint32) (qpTable, error) {
 	if err == nil && len(before) > 0 {
 		t.keep(table.addPeers(t, before, cmIDs(rdmanl.CMIDReq{DevIndex: device})))
 	}
-	return table, worse(t.err, t.shortQPs)
+	return table, errs.Worse(t.err, t.shortQPs)
 }
 
 // expand adds the row to a QP that has only its device.

@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/errs"
 	"github.com/rdmanl/rdmanl/inventory/internal/watchdog"
 )
 
@@ -118,5 +119,5 @@ func (d listedDevice) checkGone(err error) error {
 	if errors.Is(probeErr, os.ErrNotExist) || errors.Is(probeErr, syscall.EINVAL) { // nldev_get_doit has no other cause for EINVAL.
 		return errGone
 	}
-	return asFailure(worse(err, probeErr))
+	return errs.AsFailure(errs.Worse(err, probeErr))
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/errs"
 )
 
 // A Snapshot is every device at about one moment.
@@ -108,7 +109,7 @@ func (r *deviceReader) wants(part Part) bool {
 
 // ok reports whether err is nil, and otherwise keeps it as the device's error.
 func (r *deviceReader) ok(err error) bool {
-	r.err = worse(r.err, err)
+	r.err = errs.Worse(r.err, err)
 	return err == nil
 }
 

@@ -10,6 +10,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/rdmanl/rdmanl/internal/errs"
 	"github.com/rdmanl/rdmanl/internal/netdev"
 	"github.com/rdmanl/rdmanl/internal/sysfs"
 )
@@ -29,7 +30,7 @@ type clues struct {
 	ipoib []sysfs.Netdev
 }
 
-var errNeedsGIDs = errorOf(errors.ErrUnsupported, "the interface is stacked on one in another namespace, and sysfs does not show the GID table")
+var errNeedsGIDs = errs.New(errors.ErrUnsupported, "the interface is stacked on one in another namespace, and sysfs does not show the GID table")
 
 // readCandidates reads the ports of one namespace's devices, and the clues that the stack calls for.
 func (h *Host) readCandidates(ctx context.Context, listed []listedDevice, stack netdev.Stack) []candidate {
@@ -206,7 +207,7 @@ func matchHidden(stack netdev.Stack, candidates []candidate) []bool {
 		elsewhere := len(c.gids) > 0 && slices.ContainsFunc(c.Ports, func(p Port) bool { return p.LinkLayer == LinkLayerEthernet && p.Netdev == "" })
 		noClue := elsewhere && !foundByMAC && (!addressed || c.Protocol == "iw")
 		if !matches[i] && c.Err == nil && (inDoubt[i] || noClue) {
-			candidates[i].Err = fmt.Errorf("inventory: %s: %w", printable(c.Name), errorOf(hidden.Err,
+			candidates[i].Err = fmt.Errorf("inventory: %s: %w", errs.Printable(c.Name), errs.New(hidden.Err,
 				"the interface is stacked on one in another namespace, which takes CAP_NET_ADMIN to read, and its addresses do not settle it"))
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/errs"
 	"github.com/rdmanl/rdmanl/internal/sysfs"
 )
 
@@ -81,7 +82,7 @@ func (l *lister) joinSysfs(n *network, devices []rdmanl.Device) *sysfsJoin {
 		if own.err != nil {
 			cure = "cannot mount the sysfs of the device's namespace: " + own.err.Error()
 		}
-		s.errWrongSysfs = errorOf(errors.ErrUnsupported, "%s is the sysfs of another network namespace; %s", printable(h.config.SysRoot), cure)
+		s.errWrongSysfs = errs.New(errors.ErrUnsupported, "%s is the sysfs of another network namespace; %s", errs.Printable(h.config.SysRoot), cure)
 		if own.err != nil && !n.isInitial() {
 			s.showsOthers = sync.OnceValues(func() (bool, error) { return showsOthers(s.root, devices) })
 		}

@@ -6,6 +6,7 @@ import (
 	"os"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/errs"
 	"github.com/rdmanl/rdmanl/internal/hook"
 	"github.com/rdmanl/rdmanl/internal/nlsock"
 	"github.com/rdmanl/rdmanl/internal/procfs"
@@ -115,19 +116,19 @@ func (n realNamespace) listen(b nlsock.Broadcast) (nlsock.Listener, error) {
 
 func (n realNamespace) mountSysfs() (root sysfs.Root, err error) {
 	if !procfs.CapSysAdmin.Held() {
-		return root, errorOf(os.ErrPermission, "mounting it needs CAP_SYS_ADMIN")
+		return root, errs.New(os.ErrPermission, "mounting it needs CAP_SYS_ADMIN")
 	}
 	// systemd's filters kill a process that calls fsopen. Only a caller that has asked
 	// for all namespaces has been told to allow that call.
 	if !n.mountDespiteSeccomp && procfs.HasSeccompFilter() {
-		return root, errorOf(os.ErrPermission, "this process has a seccomp filter, which might kill it for trying (name a sysfs of that namespace, such as /proc/PID/root/sys)")
+		return root, errs.New(os.ErrPermission, "this process has a seccomp filter, which might kill it for trying (name a sysfs of that namespace, such as /proc/PID/root/sys)")
 	}
 	err = n.Enter(func() (err error) {
 		root, err = sysfs.Mount()
 		return err
 	})
 	if errors.Is(err, os.ErrPermission) {
-		err = errorOf(err, "%v (mounting it needs CAP_SYS_ADMIN, and seccomp, AppArmor or SELinux can forbid it)", err)
+		err = errs.New(err, "%v (mounting it needs CAP_SYS_ADMIN, and seccomp, AppArmor or SELinux can forbid it)", err)
 	}
 	return root, err
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/errs"
 	"github.com/rdmanl/rdmanl/internal/procfs"
 )
 
@@ -127,7 +128,7 @@ func (t *tally) inferContexts() {
 	}
 }
 
-func (t *tally) keep(err error) { t.err = worse(t.err, err) }
+func (t *tally) keep(err error) { t.err = errs.Worse(t.err, err) }
 
 // forEach passes each object of a list to count, and returns the list's error.
 func forEach[T any](list iter.Seq2[T, error], count func(T)) error {

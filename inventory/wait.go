@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/errs"
 )
 
 // WaitActive returns nil once a port of the named device is active. It also
@@ -35,7 +36,7 @@ func (h *Host) WaitActive(ctx context.Context, device string, port uint32) error
 		}
 		h.sleep(ctx, pause)
 		if err := h.ended(ctx); err != nil {
-			return fmt.Errorf("inventory: wait for %s port %d: %w (%s)", printable(device), port, err, last)
+			return fmt.Errorf("inventory: wait for %s port %d: %w (%s)", errs.Printable(device), port, err, last)
 		}
 	}
 }

@@ -1,4 +1,4 @@
-package inventory
+package errs
 
 import (
 	"strings"
@@ -8,8 +8,8 @@ import (
 func FuzzPrintable(f *testing.F) {
 	f.Add("a\x1b[2J")
 	f.Fuzz(func(t *testing.T, text string) {
-		if strings.ContainsAny(printable(text), "\x1b\n\u009b") {
-			t.Errorf("printable(%q) has a control character", text)
+		if strings.ContainsAny(Printable(text), "\x1b\n\u009b") {
+			t.Errorf("Printable(%q) has a control character", text)
 		}
 	})
 }
