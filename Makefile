@@ -25,7 +25,7 @@ GUEST = $(RDMAVM) -env RDMATEST_REQUIRE=1 -env RDMANL_SOAK=$(SOAK) -timeout $(TI
 	-also-load 8021q,bonding,bridge,ipvlan,vxlan \
 	-with $(RDMA),ip,rping,ibv_rc_pingpong,ib_write_bw
 KERNEL_TESTS := ./internal/test/kernel
-GUEST_PACKAGES := ./verbs ./rdmatest ./inventory ./internal/netdev ./cmd/rdmanl
+GUEST_PACKAGES := ./verbs ./rdmatest ./inventory ./internal/netdev ./internal/platform ./cmd/rdmanl
 # The program strict reads these tests' output, and fails if any was skipped.
 STRICT_TEST = go test -json -count=1 -vet=off -timeout $(TIMEOUT)
 STRICT = | $(BUILD)/strict

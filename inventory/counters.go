@@ -124,7 +124,7 @@ func (r *deviceReader) finishCounters() {
 }
 
 func (r *deviceReader) readQPCounters() {
-	sets, err := r.kernel.withStep(r.step).QPCounters(rdmanl.QPCounterReq{DevIndex: r.listed.Index})
+	sets, err := r.kernel.WithStep(r.step).QPCounters(rdmanl.QPCounterReq{DevIndex: r.listed.Index})
 	r.ok(unlessUnsupported(err)) // The sets in an incomplete list are right, so go on.
 	for i := range r.device.Ports {
 		port := &r.device.Ports[i]

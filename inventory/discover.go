@@ -134,7 +134,7 @@ func (d *discovery) scanAndAdd() {
 }
 
 func (d *discovery) scan(depth procfs.Depth) []procfs.NetNamespace {
-	found, err := d.host.system.findNamespaces(depth, d.step)
+	found, err := d.host.system.FindNamespaces(depth, d.step)
 	d.fail(err)
 	return found
 }
@@ -173,7 +173,7 @@ func (d *discovery) addNamespaces(namespaces []procfs.NetNamespace) (allExist bo
 func (d *discovery) addNamespace(found procfs.NetNamespace) (exists bool, _ error) {
 	opened := new(closers)
 	d.opened.add(opened)
-	ns, path, err := d.host.system.openFound(found)
+	ns, path, err := d.host.system.OpenFound(found)
 	if ns == nil {
 		return err != nil, err
 	}

@@ -6,14 +6,15 @@ import (
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/errs"
 	"github.com/rdmanl/rdmanl/internal/nlsock"
+	"github.com/rdmanl/rdmanl/internal/platform"
 )
 
 // Most tests are in package inventory_test, because rdmafake imports this package.
 // This is what they need beyond its API.
 
 type (
-	Kernel  = kernel
-	Monitor = monitor
+	Kernel  = platform.Conn
+	Monitor = platform.Monitor
 )
 
 const (
@@ -38,7 +39,7 @@ func TrafficOf(p Port) Traffic { return Traffic(p.reading().Traffic()) }
 func (h *Host) InInitialNamespace() bool { return h.home.isInitial() }
 
 // RemoveNetdevs makes h see no network interfaces. Each request about them gets err.
-func (h *Host) RemoveNetdevs(err error) { h.home.links = noNetdevs{err} }
+func (h *Host) RemoveNetdevs(err error) { h.home.links = platform.NoNetdevs{Err: err} }
 
 // WrapKernel makes h send its requests to the result of wrap. step is nil except in lists.
 func (h *Host) WrapKernel(wrap func(k Kernel, step func() error) Kernel) {
@@ -46,12 +47,12 @@ func (h *Host) WrapKernel(wrap func(k Kernel, step func() error) Kernel) {
 }
 
 type wrappedKernel struct {
-	kernel
-	inner kernel
-	wrap  func(kernel, stepFunc) kernel
+	Kernel
+	inner platform.Conn
+	wrap  func(Kernel, stepFunc) Kernel
 }
 
-func (k wrappedKernel) withStep(step stepFunc) kernel { return k.wrap(k.inner.withStep(step), step) }
+func (k wrappedKernel) WithStep(step stepFunc) Kernel { return k.wrap(k.inner.WithStep(step), step) }
 
 // SetMonitors makes h call open for each monitor.
 func (h *Host) SetMonitors(open func() (Monitor, error)) {
@@ -59,21 +60,21 @@ func (h *Host) SetMonitors(open func() (Monitor, error)) {
 }
 
 type monitoredKernel struct {
-	kernel
-	open func() (monitor, error)
+	Kernel
+	open func() (Monitor, error)
 }
 
-func (k monitoredKernel) subscribe() (monitor, error) { return k.open() }
+func (k monitoredKernel) Subscribe() (Monitor, error) { return k.open() }
 
 // SetCoreLoaded makes a transient h call loaded to learn whether ib_core is loaded.
 func (h *Host) SetCoreLoaded(loaded func() bool) { h.system = systemWithCore{h.system, loaded} }
 
 type systemWithCore struct {
-	system
+	platform.System
 	loaded func() bool
 }
 
-func (s systemWithCore) coreLoaded() bool { return s.loaded() }
+func (s systemWithCore) CoreLoaded() bool { return s.loaded() }
 
 // SetListeners makes h call open for each socket for uevents or link notices.
 func (h *Host) SetListeners(open func(nlsock.Broadcast) (nlsock.Listener, error)) {
@@ -81,8 +82,8 @@ func (h *Host) SetListeners(open func(nlsock.Broadcast) (nlsock.Listener, error)
 }
 
 type listeningNamespace struct {
-	namespace
+	platform.Namespace
 	open func(nlsock.Broadcast) (nlsock.Listener, error)
 }
 
-func (n listeningNamespace) listen(b nlsock.Broadcast) (nlsock.Listener, error) { return n.open(b) }
+func (n listeningNamespace) Listen(b nlsock.Broadcast) (nlsock.Listener, error) { return n.open(b) }

@@ -76,7 +76,7 @@ func (h *Host) openMonitor() (feed, error) {
 	if err != nil {
 		return feed{}, errNoNetlinkNow
 	}
-	m, err := home.kernel.subscribe()
+	m, err := home.kernel.Subscribe()
 	if err != nil {
 		return feed{}, err
 	}
@@ -93,7 +93,7 @@ func (h *Host) openMonitor() (feed, error) {
 // decode reports false.
 func (h *Host) broadcastOpener(b nlsock.Broadcast, decode func([]byte) (hint, bool)) feedOpener {
 	return func() (feed, error) {
-		listener, err := h.namespace.listen(b)
+		listener, err := h.namespace.Listen(b)
 		if err != nil {
 			return feed{}, err
 		}

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/rdmanl/rdmanl/internal/errs"
-	"github.com/rdmanl/rdmanl/internal/hook"
+	"github.com/rdmanl/rdmanl/internal/platform"
 	"github.com/rdmanl/rdmanl/internal/sysfs"
 	"github.com/rdmanl/rdmanl/inventory/internal/watchdog"
 )
@@ -69,7 +69,7 @@ type Config struct {
 	PollInterval time.Duration
 
 	// fake is set by package rdmafake, and takes the place of the operating system.
-	fake hook.System
+	fake platform.System
 }
 
 // A Part is a set of things to read about a device, for [Config.Omit].
@@ -98,12 +98,12 @@ const (
 // Host behaves as a closed one.
 type Host struct {
 	config   Config
-	system   system
+	system   platform.System
 	sysRoot  sysfs.Root
 	ownSysfs ownSysfs
 	// namespace is the one that Config.NetNS names, and home its sockets. home is nil
 	// in a transient Host.
-	namespace namespace
+	namespace platform.Namespace
 	home      *network
 	opened    closers
 
@@ -116,7 +116,9 @@ type Host struct {
 	cancel   context.CancelFunc
 }
 
-const defaultSysRoot = "/sys"
+func init() {
+	platform.Set = func(config any, system platform.System) { config.(*Config).fake = system }
+}
 
 // Open returns a Host. A nil config means the defaults. Unless it is
 // [Config.Transient], the error matches [errors.ErrUnsupported] on a kernel without
@@ -138,17 +140,11 @@ func Open(config *Config) (*Host, error) {
 	c.Omit &^= partCard // A complement such as ^PartSysfs has this bit too.
 	c.Timeout = cmp.Or(c.Timeout, 5*time.Second)
 	c.PollInterval = cmp.Or(c.PollInterval, 2*time.Second)
-	var sys system
-	if c.fake != nil {
-		sysRoot, procRoot := c.fake.Roots()
-		c.SysRoot, c.ProcRoot = cmp.Or(c.SysRoot, sysRoot), cmp.Or(c.ProcRoot, procRoot)
-		sys = hookedSystem{c.fake}
-	} else {
-		c.SysRoot, c.ProcRoot = cmp.Or(c.SysRoot, defaultSysRoot), cmp.Or(c.ProcRoot, "/proc")
-		sys = realSystem{c.ProcRoot}
-	}
+	sys := cmp.Or(c.fake, platform.Real(c.ProcRoot))
+	sysRoot, procRoot := sys.Roots()
+	c.SysRoot, c.ProcRoot = cmp.Or(c.SysRoot, sysRoot), cmp.Or(c.ProcRoot, procRoot)
 	if c.AllNamespaces {
-		if missing := sys.missingCapabilities(); missing != nil {
+		if missing := sys.MissingCapabilities(); missing != nil {
 			return nil, errs.New(os.ErrPermission, "inventory: reading all network namespaces needs CAP_SYS_ADMIN and CAP_SYS_PTRACE, and this process lacks %s",
 				strings.Join(missing, " and "))
 		}
@@ -164,7 +160,7 @@ func Open(config *Config) (*Host, error) {
 }
 
 func (h *Host) connect() (err error) {
-	if h.namespace, err = h.system.namespace(h.config.NetNS); err != nil {
+	if h.namespace, err = h.system.Namespace(h.config.NetNS); err != nil {
 		return err
 	}
 	h.opened.add(h.namespace)
@@ -191,7 +187,7 @@ func (h *Host) openHome(opened *closers) (*network, error) {
 	if h.home != nil {
 		return h.home, nil
 	}
-	if !h.system.coreLoaded() {
+	if !h.system.CoreLoaded() {
 		return nil, errCoreNotLoaded
 	}
 	n, err := dialNetwork(h.namespace)

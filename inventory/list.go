@@ -11,6 +11,7 @@ import (
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/errs"
+	"github.com/rdmanl/rdmanl/internal/platform"
 	"github.com/rdmanl/rdmanl/internal/sysfs"
 )
 
@@ -143,9 +144,9 @@ func (l *lister) add(n *network, netNS *NetNS) (found bool, _ error) {
 // listTries limits how often an incomplete list of devices is fetched.
 const listTries = 8
 
-func listDevices(k kernel, step stepFunc) ([]rdmanl.Device, error) {
+func listDevices(k platform.Conn, step stepFunc) ([]rdmanl.Device, error) {
 	for try := 1; ; try++ {
-		devices, err := k.withStep(step).Devices()
+		devices, err := k.WithStep(step).Devices()
 		devices, clash := distinctNames(devices)
 		err = cmp.Or(err, clash)
 		if !errors.Is(err, rdmanl.ErrIncomplete) || try == listTries {

@@ -4,39 +4,41 @@ import (
 	"errors"
 	"io"
 	"sync"
+
+	"github.com/rdmanl/rdmanl/internal/platform"
 )
 
 // A network is what is open in one network namespace: RDMA netlink, rtnetlink and the
 // namespace's own sysfs. It is safe for concurrent use, and can be closed while a read
 // is stuck in a driver.
 type network struct {
-	namespace namespace
-	kernel    kernel
+	namespace platform.Namespace
+	kernel    platform.Conn
 	isInitial func() bool
 	closers
 
 	// Most calls need no rtnetlink, so it is opened on first use.
 	mu    sync.Mutex
-	links netdevs
+	links platform.Netdevs
 }
 
 // dialNetwork opens RDMA netlink in ns. Closing the network leaves ns open.
-func dialNetwork(ns namespace) (*network, error) {
-	k, err := ns.dialRDMA()
+func dialNetwork(ns platform.Namespace) (*network, error) {
+	k, err := ns.DialRDMA()
 	if err != nil {
 		return nil, err
 	}
-	n := &network{namespace: ns, kernel: k, isInitial: sync.OnceValue(ns.isInitial)}
+	n := &network{namespace: ns, kernel: k, isInitial: sync.OnceValue(ns.IsInitial)}
 	n.add(k)
 	return n, nil
 }
 
 // dialNetdevs opens rtnetlink, unless that is open already.
-func (n *network) dialNetdevs() (netdevs, error) {
+func (n *network) dialNetdevs() (platform.Netdevs, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.links == nil {
-		links, err := n.namespace.dialNetdevs()
+		links, err := n.namespace.DialNetdevs()
 		if err != nil {
 			return nil, err
 		}
@@ -48,10 +50,10 @@ func (n *network) dialNetdevs() (netdevs, error) {
 
 // netdevs is like dialNetdevs, but if dialling fails, each request on the result
 // returns that error.
-func (n *network) netdevs() netdevs {
+func (n *network) netdevs() platform.Netdevs {
 	links, err := n.dialNetdevs()
 	if err != nil {
-		return noNetdevs{err}
+		return platform.NoNetdevs{Err: err}
 	}
 	return links
 }

@@ -114,7 +114,7 @@ func (h *Host) Owners(ctx context.Context) ([]DeviceOwners, error) {
 	}
 	procs := procfs.NewReader(h.config.ProcRoot)
 	results := readDevices(ctx, h, jobOwners, listed.devices, func(step stepFunc, d listedDevice, _ func(DeviceOwners)) (DeviceOwners, error) {
-		t := tally{step: step, procs: procs, threadExists: h.system.threadExists}
+		t := tally{step: step, procs: procs, threadExists: h.system.ThreadExists}
 		t.countObjects(d.network.kernel, d.Index)
 		found := DeviceOwners{Owners: t.owners(), ContextsInferred: t.contextsInferred}
 		found.OnlyQPsShort = t.shortQPs != nil && t.err == nil

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/errs"
+	"github.com/rdmanl/rdmanl/internal/platform"
 	"github.com/rdmanl/rdmanl/internal/procfs"
 )
 
@@ -106,7 +107,7 @@ func (h *Host) readAllQPs(ctx context.Context) ([]deviceQPs, error) {
 	procs := procfs.NewReader(h.config.ProcRoot)
 	// Owners makes the same requests, so a device that hangs for one hangs for both.
 	results := readDevices(ctx, h, jobOwners, listed.devices, func(step stepFunc, d listedDevice, _ func(qpTable)) (qpTable, error) {
-		table, err := readQPs(&tally{step: step, procs: procs, threadExists: h.system.threadExists}, d.network.kernel, d.Index)
+		table, err := readQPs(&tally{step: step, procs: procs, threadExists: h.system.ThreadExists}, d.network.kernel, d.Index)
 		if err != nil {
 			err = d.checkGone(err)
 		}
@@ -137,7 +138,7 @@ type qpRow struct {
 
 // readQPs returns a device's QPs. It lists the other objects too, as Owners does, because
 // any of them can show which process a QP's context belongs to.
-func readQPs(t *tally, k kernel, device uint32) (qpTable, error) {
+func readQPs(t *tally, k platform.Conn, device uint32) (qpTable, error) {
 	var table qpTable
 	t.onQP = func(qp rdmanl.QP, g *group) {
 		row := qpRow{group: g, qpn: qp.QPN, port: qp.Port, typ: rdmanl.QPType(qp.Type), state: rdmanl.QPState(qp.State)}
@@ -146,7 +147,7 @@ func readQPs(t *tally, k kernel, device uint32) (qpTable, error) {
 		}
 		table = append(table, row)
 	}
-	cmIDs := k.withStep(t.step).CMIDsSeq
+	cmIDs := k.WithStep(t.step).CMIDsSeq
 	before, err := connectedQPNs(cmIDs(rdmanl.CMIDReq{DevIndex: device}))
 	t.keep(err)
 	t.countObjects(k, device)

@@ -121,3 +121,10 @@ func (d listedDevice) checkGone(err error) error {
 	}
 	return errs.AsFailure(errs.Worse(err, probeErr))
 }
+
+// readNetdevs runs read under the watchdog, because a stuck driver can hold the
+// rtnl lock.
+func readNetdevs[T any](ctx context.Context, h *Host, read func(stepFunc) (T, error)) (T, error) {
+	value, err := readDevice(ctx, h, jobNetdevs, listedDevice{}, func(step stepFunc, _ listedDevice) (T, error) { return read(step) })
+	return value, errs.AsFailure(err)
+}

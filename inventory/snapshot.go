@@ -10,6 +10,7 @@ import (
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/errs"
+	"github.com/rdmanl/rdmanl/internal/platform"
 )
 
 // A Snapshot is every device at about one moment.
@@ -91,7 +92,7 @@ func deviceError(d listedDevice, err error) error {
 // next part may well be readable, and keeps one error.
 type deviceReader struct {
 	host   *Host
-	kernel kernel
+	kernel platform.Conn
 	step   stepFunc
 	omit   Part
 	listed listedDevice

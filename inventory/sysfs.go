@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/platform"
 	"github.com/rdmanl/rdmanl/internal/sysfs"
 )
 
@@ -15,7 +16,7 @@ import (
 // kernel numbers those. While that number stays the same, so does the device that
 // each name stands for.
 type sysfsJoin struct {
-	kernel kernel
+	kernel platform.Conn
 	root   sysfs.Root
 	// seqnum is the number of the last uevent before the list was made, or "" if
 	// it is not known. Each device's name is then checked on its own.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/errs"
+	"github.com/rdmanl/rdmanl/internal/platform"
 	"github.com/rdmanl/rdmanl/internal/sysfs"
 )
 
@@ -19,8 +20,8 @@ type ownSysfs struct {
 	err  error       // why it could not be mounted
 }
 
-func mountOwnSysfs(ns namespace, opened *closers) ownSysfs {
-	root, err := ns.mountSysfs()
+func mountOwnSysfs(ns platform.Namespace, opened *closers) ownSysfs {
+	root, err := ns.MountSysfs()
 	if err != nil {
 		return ownSysfs{err: err}
 	}
@@ -32,7 +33,7 @@ func mountOwnSysfs(ns namespace, opened *closers) ownSysfs {
 // another. A SysRoot of plain files is the caller's choice, and is not replaced.
 func (h *Host) checkSysRoot() {
 	c := h.config
-	if !h.system.isSysfs(c.SysRoot) && (c.SysRoot != defaultSysRoot || c.NetNS == 0 && !c.AllNamespaces) {
+	if !h.system.IsSysfs(c.SysRoot) && (c.SysRoot != platform.DefaultSysRoot || c.NetNS == 0 && !c.AllNamespaces) {
 		return
 	}
 	mounted := new(closers)

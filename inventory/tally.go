@@ -7,6 +7,7 @@ import (
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/errs"
+	"github.com/rdmanl/rdmanl/internal/platform"
 	"github.com/rdmanl/rdmanl/internal/procfs"
 )
 
@@ -71,13 +72,13 @@ func (t *tally) groupOf(o origin) *group {
 func (t *tally) countsOf(o origin) *Owner { return &t.groupOf(o).counts }
 
 // countObjects lists the objects of a device.
-func (t *tally) countObjects(k kernel, device uint32) {
-	k = k.withStep(t.step)
+func (t *tally) countObjects(k platform.Conn, device uint32) {
+	k = k.WithStep(t.step)
 	t.listAllButQPs(k, device)
 	t.listQPs(k, device)
 }
 
-func (t *tally) listAllButQPs(k kernel, device uint32) {
+func (t *tally) listAllButQPs(k platform.Conn, device uint32) {
 	t.groups, t.pds = make(map[origin]*group), make(map[objectID]origin)
 	err := forEach(k.ContextsSeq(rdmanl.ContextReq{DevIndex: device}), func(ctx rdmanl.Context) {
 		t.countsOf(origin{ctx.KernName, ctx.PID, noObject, objectID(ctx.ID)}).Contexts++
@@ -100,7 +101,7 @@ func (t *tally) listAllButQPs(k kernel, device uint32) {
 	}))
 }
 
-func (t *tally) listQPs(k kernel, device uint32) {
+func (t *tally) listQPs(k platform.Conn, device uint32) {
 	err := forEach(k.QPsSeq(rdmanl.QPReq{DevIndex: device, DriverDetails: true}), func(qp rdmanl.QP) {
 		g := t.groupOf(origin{qp.KernName, qp.PID, idOf(qp.PDN), noObject})
 		g.counts.QPs++

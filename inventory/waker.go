@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/platform"
 )
 
 const (
@@ -81,7 +82,7 @@ func (w *waker) stop() {
 // the first call of open. It replaces a feed that fails or cannot be opened, unless the kernel
 // lacks it or a sandbox forbids it.
 func (w *waker) keepReading(open feedOpener, f feed, err error) {
-	for replaced := false; !errors.Is(err, errors.ErrUnsupported) && !isForbidden(err); replaced = true {
+	for replaced := false; !errors.Is(err, errors.ErrUnsupported) && !platform.IsForbidden(err); replaced = true {
 		if err == nil {
 			w.forward(f, replaced)
 		}

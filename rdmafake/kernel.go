@@ -12,6 +12,7 @@ import (
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/hook"
+	"github.com/rdmanl/rdmanl/internal/platform"
 	"github.com/rdmanl/rdmanl/inventory"
 	"github.com/rdmanl/rdmanl/rdmafake/internal/files"
 	"github.com/rdmanl/rdmanl/rdmafake/internal/machine"
@@ -144,7 +145,7 @@ func (k *Kernel) Config() *inventory.Config {
 	s := system{k, tree}
 	config := k.options
 	config.SysRoot, config.ProcRoot = s.Roots()
-	hook.SetSystem(&config, s)
+	platform.Set(&config, s)
 	return &config
 }
 

@@ -5,7 +5,11 @@ import (
 	"net/netip"
 
 	"github.com/rdmanl/rdmanl/internal/hook"
+	"github.com/rdmanl/rdmanl/internal/netdev"
 	"github.com/rdmanl/rdmanl/internal/nlsock"
+	"github.com/rdmanl/rdmanl/internal/platform"
+	"github.com/rdmanl/rdmanl/internal/procfs"
+	"github.com/rdmanl/rdmanl/internal/sysfs"
 	"github.com/rdmanl/rdmanl/rdmafake/internal/files"
 	"github.com/rdmanl/rdmanl/rdmafake/internal/machine"
 	"github.com/rdmanl/rdmanl/rdmafake/internal/nlserver"
@@ -15,7 +19,7 @@ func init() {
 	hook.Intercept = func(kernel any, before func(hook.Request) error) { kernel.(*Kernel).before.Store(&before) }
 }
 
-// system is a Kernel as package inventory sees it. It implements [hook.System].
+// system is a Kernel as package inventory sees it. It implements [platform.System].
 type system struct {
 	*Kernel
 	tree *files.Tree
@@ -25,27 +29,43 @@ func (s system) Roots() (sys, proc string) {
 	return s.tree.SysRoot(s.machine.Initial()), s.tree.ProcRoot()
 }
 
-func (s system) NetNS(fd int) (hook.NetNS, error) {
+func (s system) IsSysfs(path string) bool    { return path == s.tree.SysRoot(s.machine.Initial()) }
+func (system) MissingCapabilities() []string { return nil }
+func (system) CoreLoaded() bool              { return true }
+
+func (s system) Namespace(fd int) (platform.Namespace, error) {
 	if fd == 0 {
-		return s.describe(s.machine.Initial()), nil
+		return namespace{s, s.machine.Initial()}, nil
 	}
 	ns, err := s.resolve(fd)
 	if err != nil {
-		return hook.NetNS{}, err
+		return nil, hook.OpenError(err)
 	}
-	return s.describe(ns), nil
+	return namespace{s, ns}, nil
 }
 
-func (s system) AllNetNS() (all []hook.NetNS, err error) {
+func (s system) FindNamespaces(procfs.Depth, func() error) (found []procfs.NetNamespace, err error) {
 	err = s.machine.Read(func() error {
 		for _, ns := range s.machine.Namespaces {
 			if !ns.Hidden {
-				all = append(all, s.describe(ns))
+				found = append(found, procfs.NetNamespace{Inode: ns.Info.Inode, IsHost: ns == s.machine.Initial(), Processes: []string{s.tree.NetNSProcessDir(ns)}})
 			}
 		}
 		return nil
 	})
-	return all, err
+	return found, err
+}
+
+func (s system) OpenFound(found procfs.NetNamespace) (opened platform.Namespace, path string, err error) {
+	err = s.machine.Read(func() error {
+		for _, ns := range s.machine.Namespaces {
+			if ns.Info.Inode == found.Inode {
+				opened, path = namespace{s, ns}, cmp.Or(ns.Info.Path, s.tree.NetNSFile(ns))
+			}
+		}
+		return nil
+	})
+	return opened, path, err
 }
 
 func (s system) ThreadExists(thread uint32) (exists bool) {
@@ -54,42 +74,44 @@ func (s system) ThreadExists(thread uint32) (exists bool) {
 	return exists
 }
 
-func (s system) describe(ns *machine.NetNS) hook.NetNS {
-	return hook.NetNS{
-		Inode: ns.Info.Inode, Path: cmp.Or(ns.Info.Path, s.tree.NetNSFile(ns)), IsHost: ns == s.machine.Initial(),
-		SysRoot: s.tree.SysRoot(ns), Process: s.tree.NetNSProcessDir(ns), Dialer: s.dialer(ns),
-		ListenTo: func(b nlsock.Broadcast) (nlsock.Listener, error) { return nlserver.ListenTo(s.machine, ns, b) },
-		Netdevs: func() (netdevs []hook.Netdev, err error) {
-			err = s.machine.Read(func() error { netdevs = s.netdevs(ns); return nil })
-			return netdevs, err
-		},
-		NetdevCounters: func(index uint32) (counters map[string]uint64, err error) {
-			err = s.machine.Read(func() (err error) {
-				counters, err = s.machine.NetdevCounters(ns, index)
-				return err
-			})
-			return counters, err
-		},
-		NetdevAddrs: func(name string) (addrs []netip.Addr, err error) {
-			err = s.machine.Read(func() error { addrs = s.machine.NetdevAddrs(ns, name); return nil })
-			return addrs, err
-		},
-	}
+// A namespace implements [platform.Namespace], and serves as its own [platform.Netdevs].
+type namespace struct {
+	system
+	ns *machine.NetNS
 }
 
-func (s system) netdevs(ns *machine.NetNS) (netdevs []hook.Netdev) {
-	for _, n := range s.machine.Netdevs {
-		if n.NetNS != ns {
-			continue
-		}
-		netdev := hook.Netdev{Name: n.Name, Index: n.Index}
-		if n.Bond != nil {
-			netdev.Bond = n.Bond.Index
-		}
-		if card := s.machine.CardOf(n); card != nil && card.Info.PCI != nil {
-			netdev.Bus = card.Info.PCI.Address
-		}
-		netdevs = append(netdevs, netdev)
+func (n namespace) DialRDMA() (platform.Conn, error)       { return platform.DialConn(n.dialer(n.ns)) }
+func (n namespace) DialNetdevs() (platform.Netdevs, error) { return n, nil }
+func (n namespace) MountSysfs() (sysfs.Root, error)        { return sysfs.At(n.tree.SysRoot(n.ns)), nil }
+func (n namespace) IsInitial() bool                        { return n.ns == n.machine.Initial() }
+func (namespace) Close() error                             { return nil }
+
+func (n namespace) Listen(b nlsock.Broadcast) (nlsock.Listener, error) {
+	return nlserver.ListenTo(n.machine, n.ns, b)
+}
+
+func (n namespace) Counters(index uint32) (counters map[string]uint64, err error) {
+	err = n.machine.Read(func() (err error) {
+		counters, err = n.machine.NetdevCounters(n.ns, index)
+		return err
+	})
+	return counters, err
+}
+
+func (n namespace) Addrs(name string) (addrs []netip.Addr, err error) {
+	err = n.machine.Read(func() error { addrs = n.machine.NetdevAddrs(n.ns, name); return nil })
+	return addrs, err
+}
+
+func (n namespace) Lookup(name string) (*netdev.Link, error) {
+	stack, err := n.Stack(name, nil)
+	if len(stack.Links) == 0 {
+		return nil, err
 	}
-	return netdevs
+	return &stack.Links[0], nil
+}
+
+func (n namespace) Stack(name string, _ func() error) (stack netdev.Stack, err error) {
+	err = n.machine.Read(func() error { stack = n.machine.Stack(n.ns, name); return nil })
+	return stack, err
 }

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/rdmanl/rdmanl/internal/netdev"
 	"github.com/rdmanl/rdmanl/inventory"
 )
 
@@ -168,4 +169,30 @@ func (m *Machine) NetdevAddrs(ns *NetNS, name string) (addrs []netip.Addr) {
 func (m *Machine) HasNetdevCounters() bool {
 	return slices.ContainsFunc(m.Netdevs, func(n *Netdev) bool { return len(n.Counters) > 0 }) ||
 		slices.ContainsFunc(m.Devices, func(d *Device) bool { return d.Fault(QueryNetdevCounters, AllPorts) != nil })
+}
+
+// Stack returns the stack of a netdev. The only masters are bonds, whose members are not
+// bonds themselves.
+func (m *Machine) Stack(ns *NetNS, name string) (stack netdev.Stack) {
+	top := m.NetdevByName(ns, name)
+	if top == nil {
+		return stack
+	}
+	otherMembers := func(bond *Netdev) (links []netdev.Link) {
+		for _, n := range m.Netdevs {
+			if n.Bond == bond && n != top {
+				links = append(links, netdev.LocalLink(n.Name, n.Index))
+			}
+		}
+		return links
+	}
+	stack.Links = append([]netdev.Link{netdev.LocalLink(top.Name, top.Index)}, otherMembers(top)...)
+	if top.Bond != nil {
+		bond := netdev.Bond{Link: netdev.LocalLink(top.Bond.Name, top.Bond.Index), Others: otherMembers(top.Bond)}
+		if card := m.CardOf(top); card != nil && card.Info.PCI != nil {
+			bond.MemberBus = card.Info.PCI.Address
+		}
+		stack.Bonds = []netdev.Bond{bond}
+	}
+	return stack
 }

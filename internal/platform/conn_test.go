@@ -1,6 +1,6 @@
 //go:build linux
 
-package inventory
+package platform
 
 import (
 	"errors"
@@ -16,12 +16,13 @@ import (
 // yet. So does a later pass of any list.
 func TestListStepsWhileItYieldsNothing(t *testing.T) {
 	dev := rdmatest.New(t)
-	h := test.Must(Open(nil))(t)
-	defer h.Close()
-	k := h.home.kernel
+	ns := test.Must(Real("").Namespace(0))(t)
+	defer ns.Close()
+	k := test.Must(ns.DialRDMA())(t)
+	defer k.Close()
 	errStop := errors.New("stop")
 	list := func(allowed int) (steps, yielded int, _ error) {
-		view := k.withStep(func() error {
+		view := k.WithStep(func() error {
 			if steps++; steps > allowed {
 				return errStop
 			}

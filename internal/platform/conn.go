@@ -1,20 +1,21 @@
-package inventory
+package platform
 
 import (
 	"context"
 	"iter"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/hook"
 	"github.com/rdmanl/rdmanl/internal/nlsock"
 )
 
-// kernel is what this package uses of [rdmanl.Conn]. It is an interface so that tests
+// A Conn is what inventory uses of [rdmanl.Conn]. It is an interface so that tests
 // can act between a real kernel's answers, and add those that rdmafake cannot give.
 //
 // Requests are never given the caller's context. A Conn would return when that
 // ends, and the watchdog would then start another read of a device whose driver
 // is still blocked in the last request.
-type kernel interface {
+type Conn interface {
 	Sys() (rdmanl.Sys, error)
 	Chardev(rdmanl.ChardevReq) (rdmanl.Chardev, error)
 	Devices() ([]rdmanl.Device, error)
@@ -34,24 +35,37 @@ type kernel interface {
 	CMIDsSeq(rdmanl.CMIDReq) iter.Seq2[rdmanl.CMID, error]
 	Close() error
 
-	// withStep returns a view whose lists call step before each datagram,
+	// WithStep returns a view whose lists call step before each datagram,
 	// and end with its error. A list can take several passes, of which
 	// the later ones yield next to nothing, so its caller cannot do this itself.
-	withStep(step stepFunc) kernel
-	subscribe() (monitor, error)
+	WithStep(step func() error) Conn
+	Subscribe() (Monitor, error)
 }
 
-// monitor is what this package uses of [rdmanl.Monitor].
-type monitor interface {
+// A Monitor is what inventory uses of [rdmanl.Monitor].
+type Monitor interface {
 	Receive() (rdmanl.Event, error)
 	Close() error
 }
 
-// conn is the real kernel.
-type conn struct{ *rdmanl.Conn }
+type realConn struct{ *rdmanl.Conn }
 
-func (c conn) withStep(step stepFunc) kernel {
-	return conn{c.WithContext(nlsock.WithProgress(context.Background(), step))}
+func (c realConn) WithStep(step func() error) Conn {
+	return realConn{c.WithContext(nlsock.WithProgress(context.Background(), step))}
 }
 
-func (c conn) subscribe() (monitor, error) { return c.Monitor() }
+func (c realConn) Subscribe() (Monitor, error) { return c.Monitor() }
+
+// A borrowedDialer is one that a Conn uses, and leaves open when it is closed.
+type borrowedDialer struct{ nlsock.Dialer }
+
+func (borrowedDialer) Close() error { return nil }
+
+// DialConn opens a Conn. Closing it leaves dialer open.
+func DialConn(dialer nlsock.Dialer) (Conn, error) {
+	c, err := hook.OpenConn(borrowedDialer{dialer})
+	if err != nil {
+		return nil, err
+	}
+	return realConn{c.(*rdmanl.Conn)}, nil
+}
