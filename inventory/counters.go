@@ -96,7 +96,7 @@ func (r *deviceReader) readDeviceCounters(dir *sysfs.Device) {
 // isOwnDirectory reports whether dir is the device's own directory, and not its copy in
 // another namespace, where reading the device's counters can crash the kernel.
 func (r *deviceReader) isOwnDirectory(dir *sysfs.Device) bool {
-	for number := range portNumbers(r.listed.Device) {
+	for number := range r.listed.PortNumbers() {
 		if found, err := dir.HasPortCounters(number); !r.ok(err) || found {
 			return found
 		}
@@ -104,7 +104,7 @@ func (r *deviceReader) isOwnDirectory(dir *sysfs.Device) bool {
 	// cxgb4 alone has counters for the device and none for its ports. It cannot leave
 	// the initial namespace, but its netdevs can. If this sysfs shows the netdevs that
 	// netlink has named, it belongs to the Host's namespace.
-	if !r.listed.network.isInitial() {
+	if !r.listed.Sockets.IsInitial() {
 		return false
 	}
 	for _, port := range r.device.Ports {

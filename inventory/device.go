@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/inventory/internal/locate"
 )
 
 // A Device is an RDMA device and all that was read about it.
@@ -176,11 +177,11 @@ type identity struct {
 
 func (d Device) identity() identity { return identity{d.Index, d.NodeGUID} }
 
-func newDevice(d listedDevice) Device {
+func newDevice(d locate.Device) Device {
 	return Device{
 		Index:        d.Index,
 		Name:         d.Name,
-		NetNS:        d.netNS.clone(),
+		NetNS:        newNetNS(d.NetNS),
 		NodeType:     rdmanl.NodeType(d.NodeType),
 		Protocol:     d.Protocol,
 		Firmware:     d.FWVersion,

@@ -7,6 +7,7 @@ import (
 	"github.com/rdmanl/rdmanl/internal/errs"
 	"github.com/rdmanl/rdmanl/internal/nlsock"
 	"github.com/rdmanl/rdmanl/internal/platform"
+	"github.com/rdmanl/rdmanl/inventory/internal/locate"
 )
 
 // Most tests are in package inventory_test, because rdmafake imports this package.
@@ -21,29 +22,31 @@ const (
 	BurstTime    = burstTime
 	HintPause    = hintPause
 	PollsPerHint = pollsPerHint
-	ListTries    = listTries
+	ListTries    = locate.ListTries
 )
 
 var (
 	ErrGone           = errGone
-	ErrTooManyUevents = errTooManyUevents
+	ErrTooManyUevents = locate.ErrTooManyUevents
 	AsFailure         = errs.AsFailure
 )
 
 func DeviceError(name string, cause error) error {
-	return deviceError(listedDevice{Device: rdmanl.Device{Name: name}}, cause)
+	return deviceError(locate.Device{Device: rdmanl.Device{Name: name}}, cause)
 }
 
 func TrafficOf(p Port) Traffic { return Traffic(p.reading().Traffic()) }
 
-func (h *Host) InInitialNamespace() bool { return h.home.isInitial() }
+func (h *Host) InInitialNamespace() bool { return h.locator.Home.IsInitial() }
 
 // RemoveNetdevs makes h see no network interfaces. Each request about them gets err.
-func (h *Host) RemoveNetdevs(err error) { h.home.links = platform.NoNetdevs{Err: err} }
+func (h *Host) RemoveNetdevs(err error) {
+	h.locator.Home.Netdevs = func() platform.Netdevs { return platform.NoNetdevs{Err: err} }
+}
 
 // WrapKernel makes h send its requests to the result of wrap. step is nil except in lists.
 func (h *Host) WrapKernel(wrap func(k Kernel, step func() error) Kernel) {
-	h.home.kernel = wrappedKernel{wrap(h.home.kernel, nil), h.home.kernel, wrap}
+	h.locator.Home.Conn = wrappedKernel{wrap(h.locator.Home.Conn, nil), h.locator.Home.Conn, wrap}
 }
 
 type wrappedKernel struct {
@@ -56,7 +59,7 @@ func (k wrappedKernel) WithStep(step stepFunc) Kernel { return k.wrap(k.inner.Wi
 
 // SetMonitors makes h call open for each monitor.
 func (h *Host) SetMonitors(open func() (Monitor, error)) {
-	h.home.kernel = monitoredKernel{h.home.kernel, open}
+	h.locator.Home.Conn = monitoredKernel{h.locator.Home.Conn, open}
 }
 
 type monitoredKernel struct {
@@ -67,7 +70,9 @@ type monitoredKernel struct {
 func (k monitoredKernel) Subscribe() (Monitor, error) { return k.open() }
 
 // SetCoreLoaded makes a transient h call loaded to learn whether ib_core is loaded.
-func (h *Host) SetCoreLoaded(loaded func() bool) { h.system = systemWithCore{h.system, loaded} }
+func (h *Host) SetCoreLoaded(loaded func() bool) {
+	h.locator.System = systemWithCore{h.locator.System, loaded}
+}
 
 type systemWithCore struct {
 	platform.System
@@ -78,7 +83,7 @@ func (s systemWithCore) CoreLoaded() bool { return s.loaded() }
 
 // SetListeners makes h call open for each socket for uevents or link notices.
 func (h *Host) SetListeners(open func(nlsock.Broadcast) (nlsock.Listener, error)) {
-	h.namespace = listeningNamespace{h.namespace, open}
+	h.locator.Namespace = listeningNamespace{h.locator.Namespace, open}
 }
 
 type listeningNamespace struct {

@@ -13,6 +13,7 @@ import (
 	"github.com/rdmanl/rdmanl/internal/errs"
 	"github.com/rdmanl/rdmanl/internal/netdev"
 	"github.com/rdmanl/rdmanl/internal/sysfs"
+	"github.com/rdmanl/rdmanl/inventory/internal/locate"
 )
 
 // Find returns the devices that query names, read as for [Host.Snapshot]. The
@@ -40,22 +41,22 @@ import (
 // matches [rdmanl.ErrIncomplete] and the cause, and comes with the devices that do
 // match.
 func (h *Host) Find(ctx context.Context, query string) ([]Device, error) {
-	listed, listErr := h.list(ctx, listOptions{withSysfs: h.config.Omit&PartSysfs == 0})
+	listed, listErr := h.list(ctx, locate.Options{Sysfs: h.config.Omit&PartSysfs == 0})
 	defer listed.close()
 	if listFailed(listErr) {
 		return nil, listErr
 	}
 	var err error
-	found := withName(listed.devices, query)
+	found := withName(listed.Devices, query)
 	if len(found) == 0 {
-		s := h.searchBus(ctx, listed.devices, query)
+		s := h.searchBus(ctx, listed.Devices, query)
 		if len(s.found) == 0 && len(s.unknown) == 0 {
 			// An alternative name can look like a PCI address.
-			s = h.searchNetdevs(ctx, listed.devices, query)
+			s = h.searchNetdevs(ctx, listed.Devices, query)
 		}
 		found, err = s.found, cmp.Or(s.err(query), listErr)
 		if len(found) == 0 {
-			withSysfs := !slices.ContainsFunc(listed.devices, func(d listedDevice) bool { return d.sys == nil })
+			withSysfs := !slices.ContainsFunc(listed.Devices, func(d locate.Device) bool { return d.Sysfs == nil })
 			return nil, cmp.Or(h.ended(ctx), err, notFound(query, s.read, withSysfs))
 		}
 	} else if h.config.AllNamespaces {
@@ -71,14 +72,14 @@ func (h *Host) Find(ctx context.Context, query string) ([]Device, error) {
 // A search is the result of looking at every device for a netdev or an address.
 type search struct {
 	read    []Device // what was read of each device
-	found   []listedDevice
+	found   []locate.Device
 	unknown []Device // those that may match, but could not be read
 	// stackErr is the failure to read the network interfaces.
 	stackErr error
 }
 
 // add files the device, as listed and as read, by whether it matches.
-func (s *search) add(listed listedDevice, d Device, matches bool) {
+func (s *search) add(listed locate.Device, d Device, matches bool) {
 	if errors.Is(d.Err, errGone) {
 		return
 	}
@@ -102,12 +103,12 @@ func (s *search) err(query string) error {
 }
 
 // readPCI reads only what does not reach the devices' drivers.
-func (h *Host) readPCI(ctx context.Context, listed []listedDevice) []Device {
+func (h *Host) readPCI(ctx context.Context, listed []locate.Device) []Device {
 	return h.describe(ctx, jobFindPCI, listed, partDetails|PartLink)
 }
 
 // searchBus looks for a PCI address or a sub-function, if the query has the form of one.
-func (h *Host) searchBus(ctx context.Context, listed []listedDevice, query string) (s search) {
+func (h *Host) searchBus(ctx context.Context, listed []locate.Device, query string) (s search) {
 	if !namesBusDevice(query) {
 		return s
 	}
@@ -122,26 +123,26 @@ func namesBusDevice(query string) bool {
 }
 
 // searchNetdevs looks for an interface in each namespace that has devices.
-func (h *Host) searchNetdevs(ctx context.Context, listed []listedDevice, name string) (all search) {
-	byNetwork := make(map[*network][]listedDevice)
+func (h *Host) searchNetdevs(ctx context.Context, listed []locate.Device, name string) (all search) {
+	byNamespace := make(map[*locate.Sockets][]locate.Device)
 	for _, d := range listed {
-		byNetwork[d.network] = append(byNetwork[d.network], d)
+		byNamespace[d.Sockets] = append(byNamespace[d.Sockets], d)
 	}
 	for _, d := range listed {
-		if devices := byNetwork[d.network]; devices[0].Index == d.Index {
+		if devices := byNamespace[d.Sockets]; devices[0].Index == d.Index {
 			s := h.searchNetdev(ctx, devices, name)
 			all.read, all.found = append(all.read, s.read...), append(all.found, s.found...)
 			all.unknown, all.stackErr = append(all.unknown, s.unknown...), cmp.Or(all.stackErr, s.stackErr)
 		}
 	}
-	slices.SortFunc(all.found, func(a, b listedDevice) int { return cmp.Compare(a.Index, b.Index) })
+	slices.SortFunc(all.found, func(a, b locate.Device) int { return cmp.Compare(a.Index, b.Index) })
 	return all
 }
 
 // searchNetdev looks for an interface in one namespace. listed holds that namespace's
 // devices, and must not be empty.
-func (h *Host) searchNetdev(ctx context.Context, listed []listedDevice, name string) (s search) {
-	stack, err := readNetdevs(ctx, h, func(step stepFunc) (netdev.Stack, error) { return listed[0].network.netdevs().Stack(name, step) })
+func (h *Host) searchNetdev(ctx context.Context, listed []locate.Device, name string) (s search) {
+	stack, err := readNetdevs(ctx, h, func(step stepFunc) (netdev.Stack, error) { return listed[0].Sockets.Netdevs().Stack(name, step) })
 	s.stackErr = err
 	candidates := h.readCandidates(ctx, listed, stack)
 	for i, matches := range matchStack(stack, candidates) {
@@ -167,7 +168,7 @@ func (h *Host) searchNetdev(ctx context.Context, listed []listedDevice, name str
 		}
 	}
 	s.unknown = slices.DeleteFunc(s.unknown, func(d Device) bool {
-		return slices.ContainsFunc(s.found, func(match listedDevice) bool {
+		return slices.ContainsFunc(s.found, func(match locate.Device) bool {
 			a, b := functions[d.Index], functions[match.Index]
 			return a != "" && b != "" && a != b
 		})
@@ -176,7 +177,7 @@ func (h *Host) searchNetdev(ctx context.Context, listed []listedDevice, name str
 }
 
 // knowsEveryNetdev reports whether each port of a device was read, and has a netdev.
-func knowsEveryNetdev(listed listedDevice, d Device) bool {
+func knowsEveryNetdev(listed locate.Device, d Device) bool {
 	return len(d.Ports) == int(max(listed.Ports, 1)) && !slices.ContainsFunc(d.Ports, func(p Port) bool { return p.Netdev == "" })
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/rdmanl/rdmanl/internal/errs"
 	"github.com/rdmanl/rdmanl/internal/platform"
 	"github.com/rdmanl/rdmanl/internal/sysfs"
+	"github.com/rdmanl/rdmanl/inventory/internal/locate"
 )
 
 // A GID is an entry of a port's GID table.
@@ -45,7 +46,7 @@ const (
 // [os.ErrNotExist]. With [Config.AllNamespaces], a name that several devices have
 // matches [os.ErrInvalid]. If any entry cannot be read, no entry is returned.
 func (h *Host) GIDs(ctx context.Context, device string, port uint32) ([]GID, error) {
-	return readPort(ctx, h, jobGIDs, device, port, listOptions{withSysfs: true}, func(step stepFunc, d listedDevice) ([]GID, error) {
+	return readPort(ctx, h, jobGIDs, device, port, locate.Options{Sysfs: true}, func(step stepFunc, d locate.Device) ([]GID, error) {
 		return h.readWholeGIDs(step, d, port)
 	})
 }
@@ -64,19 +65,19 @@ func (h *Host) RoCEv2Index(ctx context.Context, device string, port uint32, addr
 	if !addr.IsValid() {
 		return 0, errs.New(os.ErrInvalid, "inventory: RoCEv2Index needs an address")
 	}
-	return readPort(ctx, h, jobRoCEv2Index, device, port, listOptions{withSysfs: true}, func(step stepFunc, d listedDevice) (int, error) {
+	return readPort(ctx, h, jobRoCEv2Index, device, port, locate.Options{Sysfs: true}, func(step stepFunc, d locate.Device) (int, error) {
 		gids, err := h.readWholeGIDs(step, d, port)
 		if err != nil {
 			return 0, err
 		}
-		return chooseGID(slices.DeleteFunc(gids, func(g GID) bool { return g.Type != GIDTypeRoCEv2 }), addr, d.network)
+		return chooseGID(slices.DeleteFunc(gids, func(g GID) bool { return g.Type != GIDTypeRoCEv2 }), addr, d.Sockets)
 	})
 }
 
 // chooseGID returns the index of the GID for addr that a program should use. links has
 // the interfaces of that program's namespace.
-func chooseGID(gids []GID, addr netip.Addr, n *network) (int, error) {
-	links := n.netdevs()
+func chooseGID(gids []GID, addr netip.Addr, n *locate.Sockets) (int, error) {
+	links := n.Netdevs()
 	zone := addr.Zone()
 	if zone != "" {
 		// The table has each netdev's main name, and also netdevs of other namespaces.
@@ -100,7 +101,7 @@ func chooseGID(gids []GID, addr netip.Addr, n *network) (int, error) {
 		return 0, errs.New(os.ErrNotExist, "no RoCE v2 GID for %s; %s", errs.Printable(addr.String()), listChoices("RoCE v2 addresses", others))
 	}
 	chosen, err := firstLocal(matches, links)
-	if err != nil && !n.isInitial() { // The host can do without rtnetlink, since every netdev is its concern.
+	if err != nil && !n.IsInitial() { // The host can do without rtnetlink, since every netdev is its concern.
 		return 0, err
 	}
 	for _, g := range matches {
@@ -132,28 +133,28 @@ func firstLocal(gids []GID, links platform.Netdevs) (GID, error) {
 
 // readWholeGIDs is like readGIDs, but also fails if the device has gone meanwhile, and
 // returns no entries when it fails.
-func (h *Host) readWholeGIDs(step stepFunc, d listedDevice, port uint32) ([]GID, error) {
+func (h *Host) readWholeGIDs(step stepFunc, d locate.Device, port uint32) ([]GID, error) {
 	gids, err := h.readGIDs(step, d, port)
-	if err = d.checkGone(err); err != nil {
+	if err = checkGone(d, err); err != nil {
 		return nil, err
 	}
 	return gids, nil
 }
 
-func (h *Host) readGIDs(step stepFunc, d listedDevice, port uint32) ([]GID, error) {
+func (h *Host) readGIDs(step stepFunc, d locate.Device, port uint32) ([]GID, error) {
 	errNotShown := errs.New(errors.ErrUnsupported, "GIDs need sysfs, and %s does not show the port's table", errs.Printable(h.config.SysRoot))
-	if d.sys == nil {
+	if d.Sysfs == nil {
 		return nil, errNotShown
 	}
-	entry, err := d.sys.open(step, d.Device, false)
-	if entry.dir == nil {
+	entry, err := d.Sysfs.Open(step, d.Device, false)
+	if entry.Dir == nil {
 		return nil, cmp.Or(err, errNotShown)
 	}
-	defer entry.dir.Close()
-	if shown, err := entry.dir.HasGIDs(port); !shown {
+	defer entry.Dir.Close()
+	if shown, err := entry.Dir.HasGIDs(port); !shown {
 		return nil, cmp.Or(err, errNotShown)
 	}
-	linkLayer, err := entry.dir.LinkLayer(port)
+	linkLayer, err := entry.Dir.LinkLayer(port)
 	if err != nil {
 		return nil, err
 	}
@@ -165,7 +166,7 @@ func (h *Host) readGIDs(step stepFunc, d listedDevice, port uint32) ([]GID, erro
 	case d.Protocol == "roce" || d.Protocol == "ib":
 		types[sysfs.GIDTypeIBOrRoCEv1] = GIDTypeRoCEv1
 	}
-	table, err := entry.dir.GIDs(port, step)
+	table, err := entry.Dir.GIDs(port, step)
 	var gids []GID
 	for _, g := range table {
 		gids = append(gids, GID{Index: g.Index, Addr: g.Addr, Type: types[g.Type], Netdev: g.Netdev})

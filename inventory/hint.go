@@ -8,6 +8,7 @@ import (
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/netdev"
 	"github.com/rdmanl/rdmanl/internal/nlsock"
+	"github.com/rdmanl/rdmanl/inventory/internal/locate"
 	"github.com/rdmanl/rdmanl/inventory/internal/notice"
 )
 
@@ -70,13 +71,13 @@ func (h *Host) feedOpeners() []feedOpener {
 var errNoNetlinkNow = errors.New("RDMA netlink cannot be opened now")
 
 func (h *Host) openMonitor() (feed, error) {
-	var opened closers
+	var opened locate.Closers
 	defer opened.Close() // The monitor has a socket of its own.
-	home, err := h.openHome(&opened)
+	home, err := h.locator.OpenHome(&opened)
 	if err != nil {
 		return feed{}, errNoNetlinkNow
 	}
-	m, err := home.kernel.Subscribe()
+	m, err := home.Conn.Subscribe()
 	if err != nil {
 		return feed{}, err
 	}
@@ -93,7 +94,7 @@ func (h *Host) openMonitor() (feed, error) {
 // decode reports false.
 func (h *Host) broadcastOpener(b nlsock.Broadcast, decode func([]byte) (hint, bool)) feedOpener {
 	return func() (feed, error) {
-		listener, err := h.namespace.Listen(b)
+		listener, err := h.locator.Namespace.Listen(b)
 		if err != nil {
 			return feed{}, err
 		}

@@ -4,15 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/rdmanl/rdmanl/internal/errs"
 	"github.com/rdmanl/rdmanl/internal/platform"
-	"github.com/rdmanl/rdmanl/internal/sysfs"
+	"github.com/rdmanl/rdmanl/inventory/internal/locate"
 	"github.com/rdmanl/rdmanl/inventory/internal/watchdog"
 )
 
@@ -97,19 +95,11 @@ const (
 // that asking again neither waits for them nor piles up goroutines. The zero
 // Host behaves as a closed one.
 type Host struct {
-	config   Config
-	system   platform.System
-	sysRoot  sysfs.Root
-	ownSysfs ownSysfs
-	// namespace is the one that Config.NetNS names, and home its sockets. home is nil
-	// in a transient Host.
-	namespace platform.Namespace
-	home      *network
-	opened    closers
+	config  Config
+	locator *locate.Locator
 
-	watchdog  watchdog.Watchdog[readKey]
-	refusals  refusals
-	placement atomic.Pointer[placement]
+	watchdog watchdog.Watchdog[readKey]
+	refusals refusals
 
 	// lifetime ends when the Host is closed. It is nil in the zero Host.
 	lifetime context.Context
@@ -149,52 +139,16 @@ func Open(config *Config) (*Host, error) {
 				strings.Join(missing, " and "))
 		}
 	}
-	h := &Host{config: c, system: sys, sysRoot: sysfs.At(c.SysRoot)}
-	h.watchdog.Timeout = c.Timeout
-	h.lifetime, h.cancel = context.WithCancel(context.Background())
-	if err := h.connect(); err != nil {
-		_ = h.Close() // The first error is the one to report.
+	locator, err := locate.Open(sys, locate.Config{
+		NetNS: c.NetNS, AllNamespaces: c.AllNamespaces, Transient: c.Transient, SysRoot: c.SysRoot, ProcRoot: c.ProcRoot,
+	})
+	if err != nil {
 		return nil, err
 	}
+	h := &Host{config: c, locator: locator}
+	h.watchdog.Timeout = c.Timeout
+	h.lifetime, h.cancel = context.WithCancel(context.Background())
 	return h, nil
-}
-
-func (h *Host) connect() (err error) {
-	if h.namespace, err = h.system.Namespace(h.config.NetNS); err != nil {
-		return err
-	}
-	h.opened.add(h.namespace)
-	h.checkSysRoot()
-	if h.config.Transient {
-		return nil
-	}
-	if h.home, err = dialNetwork(h.namespace); err != nil {
-		return err
-	}
-	h.opened.add(h.home)
-	// The caller may drop the privilege to enter the namespace once Open has returned.
-	if _, err := h.home.dialNetdevs(); err != nil {
-		return fmt.Errorf("inventory: %w", err)
-	}
-	return nil
-}
-
-var errCoreNotLoaded = errs.New(errors.ErrUnsupported, "the kernel has no RDMA support, or ib_core is not loaded")
-
-// openHome returns the sockets of the Host's namespace. A transient Host opens new
-// ones, and adds them to opened.
-func (h *Host) openHome(opened *closers) (*network, error) {
-	if h.home != nil {
-		return h.home, nil
-	}
-	if !h.system.CoreLoaded() {
-		return nil, errCoreNotLoaded
-	}
-	n, err := dialNetwork(h.namespace)
-	if err == nil {
-		opened.add(n)
-	}
-	return n, err
 }
 
 // Close releases the Host. Calls in progress and later ones fail with
@@ -205,7 +159,7 @@ func (h *Host) Close() error {
 		return nil
 	}
 	h.cancel()
-	return h.opened.Close()
+	return h.locator.Close()
 }
 
 func (h *Host) isClosed() bool { return h.lifetime == nil || h.lifetime.Err() != nil }

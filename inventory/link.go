@@ -21,7 +21,7 @@ func (r *deviceReader) readLink(dir *sysfs.Device, port *Port) {
 		}
 	}
 	if port.Netdev == "" && canHaveIPoIB(r.device, *port) {
-		interfaces, err := r.listed.sys.ipoib(r.step, r.listed.Device, dir, port.Number)
+		interfaces, err := r.listed.Sysfs.IPoIB(r.step, r.listed.Device, dir, port.Number)
 		if r.ok(err) && len(interfaces) > 0 {
 			port.Netdev, port.NetdevIndex = interfaces[0].Name, interfaces[0].Index
 		}

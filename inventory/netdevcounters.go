@@ -23,7 +23,7 @@ func (r *deviceReader) readNetdevCounters(j job, save func(Device)) {
 			continue
 		}
 		var err error
-		if port.NetdevCounters, err = r.listed.network.netdevs().Counters(port.NetdevIndex); err != nil {
+		if port.NetdevCounters, err = r.listed.Sockets.Netdevs().Counters(port.NetdevIndex); err != nil {
 			r.ok(fmt.Errorf("counters of %s: %w", errs.Printable(port.Netdev), err))
 		}
 	}

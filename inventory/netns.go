@@ -1,6 +1,6 @@
 package inventory
 
-import "fmt"
+import "github.com/rdmanl/rdmanl/inventory/internal/locate"
 
 // A NetNS describes a network namespace that has devices, such as a pod's. It does not
 // keep the namespace alive.
@@ -19,14 +19,6 @@ type NetNS struct {
 	ContainerID string `json:"container_id,omitzero"`
 }
 
-// text names the namespace in an error, as the link /proc/PID/ns/net shows it.
-func (n *NetNS) text() string {
-	if n == nil {
-		return "the host's namespace"
-	}
-	return fmt.Sprintf("net:[%d]", n.Inode)
-}
-
 // orZero returns the zero NetNS for the host's namespace.
 func (n *NetNS) orZero() NetNS {
 	if n == nil {
@@ -43,3 +35,5 @@ func (n *NetNS) clone() *NetNS {
 	copied := *n
 	return &copied
 }
+
+func newNetNS(found *locate.NetNS) *NetNS { return (*NetNS)(found).clone() }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/errs"
+	"github.com/rdmanl/rdmanl/inventory/internal/locate"
 )
 
 // SetOptionalCounters turns the named optional counters of a port on (true) or
@@ -22,14 +23,14 @@ import (
 // ends or the device hangs, a request already sent can still take effect.
 func (h *Host) SetOptionalCounters(ctx context.Context, device string, port uint32, on map[string]bool) error {
 	on = maps.Clone(on) // the read can outlive this call
-	_, err := readPort(ctx, h, jobOptionalCounters, device, port, listOptions{}, func(step stepFunc, d listedDevice) (struct{}, error) {
+	_, err := readPort(ctx, h, jobOptionalCounters, device, port, locate.Options{}, func(step stepFunc, d locate.Device) (struct{}, error) {
 		return struct{}{}, setOptionalCounters(step, d, port, on)
 	})
 	return err
 }
 
-func setOptionalCounters(step stepFunc, d listedDevice, port uint32, on map[string]bool) error {
-	counters, err := d.network.kernel.CounterStatus(rdmanl.CounterStatusReq{DevIndex: d.Index, PortIndex: port})
+func setOptionalCounters(step stepFunc, d locate.Device, port uint32, on map[string]bool) error {
+	counters, err := d.Sockets.Conn.CounterStatus(rdmanl.CounterStatusReq{DevIndex: d.Index, PortIndex: port})
 	if err != nil {
 		return err
 	}
@@ -60,5 +61,5 @@ func setOptionalCounters(step stepFunc, d listedDevice, port uint32, on map[stri
 		return err
 	}
 	// If the driver refuses a counter, EnableCounters restores the others.
-	return d.network.kernel.EnableCounters(rdmanl.EnableCountersReq{DevIndex: d.Index, PortIndex: port, Indices: after})
+	return d.Sockets.Conn.EnableCounters(rdmanl.EnableCountersReq{DevIndex: d.Index, PortIndex: port, Indices: after})
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/errs"
 	"github.com/rdmanl/rdmanl/internal/procfs"
+	"github.com/rdmanl/rdmanl/inventory/internal/locate"
 )
 
 // DeviceOwners says who holds the objects of one device.
@@ -107,19 +108,19 @@ func CompareOwners(a, b Owner) int {
 //
 // It lists every QP, which on hardware is a firmware command each.
 func (h *Host) Owners(ctx context.Context) ([]DeviceOwners, error) {
-	listed, listErr := h.list(ctx, listOptions{})
+	listed, listErr := h.list(ctx, locate.Options{})
 	defer listed.close()
 	if listFailed(listErr) {
 		return nil, listErr
 	}
 	procs := procfs.NewReader(h.config.ProcRoot)
-	results := readDevices(ctx, h, jobOwners, listed.devices, func(step stepFunc, d listedDevice, _ func(DeviceOwners)) (DeviceOwners, error) {
-		t := tally{step: step, procs: procs, threadExists: h.system.ThreadExists}
-		t.countObjects(d.network.kernel, d.Index)
+	results := readDevices(ctx, h, jobOwners, listed.Devices, func(step stepFunc, d locate.Device, _ func(DeviceOwners)) (DeviceOwners, error) {
+		t := tally{step: step, procs: procs, threadExists: h.locator.System.ThreadExists}
+		t.countObjects(d.Sockets.Conn, d.Index)
 		found := DeviceOwners{Owners: t.owners(), ContextsInferred: t.contextsInferred}
 		found.OnlyQPsShort = t.shortQPs != nil && t.err == nil
 		if err := errs.Worse(t.err, t.shortQPs); err != nil {
-			return found, d.checkGone(err)
+			return found, checkGone(d, err)
 		}
 		return found, nil
 	})
@@ -128,8 +129,8 @@ func (h *Host) Owners(ctx context.Context) ([]DeviceOwners, error) {
 	}
 	devices := make([]DeviceOwners, len(results))
 	for i, r := range results {
-		d, device := r.value, listed.devices[i]
-		d.Index, d.Name, d.NodeGUID, d.NetNS = device.Index, device.Name, rdmanl.GUID(device.NodeGUID), device.netNS.clone()
+		d, device := r.value, listed.Devices[i]
+		d.Index, d.Name, d.NodeGUID, d.NetNS = device.Index, device.Name, rdmanl.GUID(device.NodeGUID), newNetNS(device.NetNS)
 		d.Duration, d.Err = r.Duration, deviceError(device, r.Err)
 		// The device can have gone or hung since its QPs were listed.
 		d.OnlyQPsShort = d.OnlyQPsShort && errors.Is(d.Err, rdmanl.ErrIncomplete)

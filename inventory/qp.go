@@ -11,6 +11,7 @@ import (
 	"github.com/rdmanl/rdmanl/internal/errs"
 	"github.com/rdmanl/rdmanl/internal/platform"
 	"github.com/rdmanl/rdmanl/internal/procfs"
+	"github.com/rdmanl/rdmanl/inventory/internal/locate"
 )
 
 // A QP is a queue pair, with its owner and its peer.
@@ -99,24 +100,24 @@ type deviceQPs struct {
 // their namespaces before it returns, so that a slow loop over the QPs does not keep a
 // deleted pod's namespace alive.
 func (h *Host) readAllQPs(ctx context.Context) ([]deviceQPs, error) {
-	listed, listErr := h.list(ctx, listOptions{})
+	listed, listErr := h.list(ctx, locate.Options{})
 	defer listed.close()
 	if listFailed(listErr) {
 		return nil, listErr
 	}
 	procs := procfs.NewReader(h.config.ProcRoot)
 	// Owners makes the same requests, so a device that hangs for one hangs for both.
-	results := readDevices(ctx, h, jobOwners, listed.devices, func(step stepFunc, d listedDevice, _ func(qpTable)) (qpTable, error) {
-		table, err := readQPs(&tally{step: step, procs: procs, threadExists: h.system.ThreadExists}, d.network.kernel, d.Index)
+	results := readDevices(ctx, h, jobOwners, listed.Devices, func(step stepFunc, d locate.Device, _ func(qpTable)) (qpTable, error) {
+		table, err := readQPs(&tally{step: step, procs: procs, threadExists: h.locator.System.ThreadExists}, d.Sockets.Conn, d.Index)
 		if err != nil {
-			err = d.checkGone(err)
+			err = checkGone(d, err)
 		}
 		return table, err
 	})
 	devices := make([]deviceQPs, len(results))
 	for i, r := range results {
-		d := listed.devices[i]
-		devices[i] = deviceQPs{QP{DeviceIndex: d.Index, DeviceName: d.Name, NetNS: d.netNS.clone()}, r.value, deviceError(d, r.Err)}
+		d := listed.Devices[i]
+		devices[i] = deviceQPs{QP{DeviceIndex: d.Index, DeviceName: d.Name, NetNS: newNetNS(d.NetNS)}, r.value, deviceError(d, r.Err)}
 	}
 	return devices, listErr
 }

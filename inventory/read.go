@@ -11,6 +11,7 @@ import (
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/errs"
+	"github.com/rdmanl/rdmanl/inventory/internal/locate"
 	"github.com/rdmanl/rdmanl/inventory/internal/watchdog"
 )
 
@@ -42,7 +43,7 @@ type stepFunc = func() error
 
 // A readFunc reads one device. If it hangs, the value that it last passed to
 // save is its result, so it must not change that value afterwards.
-type readFunc[T any] func(step stepFunc, d listedDevice, save func(T)) (T, error)
+type readFunc[T any] func(step stepFunc, d locate.Device, save func(T)) (T, error)
 
 type readResult[T any] struct {
 	value T
@@ -51,7 +52,7 @@ type readResult[T any] struct {
 
 // readDevices runs read for each device, under the watchdog. It returns as soon
 // as ctx ends or the Host is closed, with that error for unfinished devices.
-func readDevices[T any](ctx context.Context, h *Host, j job, devices []listedDevice, read readFunc[T]) []readResult[T] {
+func readDevices[T any](ctx context.Context, h *Host, j job, devices []locate.Device, read readFunc[T]) []readResult[T] {
 	keys := make([]readKey, len(devices))
 	for i, d := range devices {
 		keys[i] = readKey{j, d.Index}
@@ -77,19 +78,19 @@ func readDevices[T any](ctx context.Context, h *Host, j job, devices []listedDev
 }
 
 // readDevice is readDevices for one device, with no partial result.
-func readDevice[T any](ctx context.Context, h *Host, j job, d listedDevice, read func(stepFunc, listedDevice) (T, error)) (T, error) {
-	result := readDevices(ctx, h, j, []listedDevice{d}, func(step stepFunc, d listedDevice, _ func(T)) (T, error) {
+func readDevice[T any](ctx context.Context, h *Host, j job, d locate.Device, read func(stepFunc, locate.Device) (T, error)) (T, error) {
+	result := readDevices(ctx, h, j, []locate.Device{d}, func(step stepFunc, d locate.Device, _ func(T)) (T, error) {
 		return read(step, d)
 	})[0]
 	return result.value, result.Err
 }
 
 // readPort is readDevice for the device of that name, if it has the port.
-func readPort[T any](ctx context.Context, h *Host, j job, name string, port uint32, options listOptions, read func(stepFunc, listedDevice) (T, error)) (T, error) {
+func readPort[T any](ctx context.Context, h *Host, j job, name string, port uint32, options locate.Options, read func(stepFunc, locate.Device) (T, error)) (T, error) {
 	d, done, err := h.lookup(ctx, name, options)
 	defer done()
 	if err == nil {
-		err = checkPort(d.Device, port)
+		err = checkPort(d, port)
 	}
 	if err != nil {
 		var none T
@@ -97,7 +98,7 @@ func readPort[T any](ctx context.Context, h *Host, j job, name string, port uint
 	}
 	value, err := readDevice(ctx, h, j, d, read)
 	if err != nil {
-		err = fmt.Errorf("inventory: %s port %d: %w", d.text(), port, err)
+		err = fmt.Errorf("inventory: %s port %d: %w", d.Text(), port, err)
 	}
 	return value, err
 }
@@ -106,7 +107,7 @@ func readPort[T any](ctx context.Context, h *Host, j job, name string, port uint
 // the result of reading it. It asks even if err is nil, because the files of a
 // dying device go missing without an error. The result matches [os.ErrNotExist]
 // only if the device has gone away.
-func (d listedDevice) checkGone(err error) error {
+func checkGone(d locate.Device, err error) error {
 	if errors.Is(err, watchdog.ErrAbandoned) {
 		return err
 	}
@@ -115,7 +116,7 @@ func (d listedDevice) checkGone(err error) error {
 	if errors.Is(err, os.ErrNotExist) && errors.Is(err, syscall.EINVAL) {
 		return errGone
 	}
-	_, probeErr := d.network.kernel.Device(rdmanl.DeviceReq{DevIndex: d.Index})
+	_, probeErr := d.Sockets.Conn.Device(rdmanl.DeviceReq{DevIndex: d.Index})
 	if errors.Is(probeErr, os.ErrNotExist) || errors.Is(probeErr, syscall.EINVAL) { // nldev_get_doit has no other cause for EINVAL.
 		return errGone
 	}
@@ -125,6 +126,6 @@ func (d listedDevice) checkGone(err error) error {
 // readNetdevs runs read under the watchdog, because a stuck driver can hold the
 // rtnl lock.
 func readNetdevs[T any](ctx context.Context, h *Host, read func(stepFunc) (T, error)) (T, error) {
-	value, err := readDevice(ctx, h, jobNetdevs, listedDevice{}, func(step stepFunc, _ listedDevice) (T, error) { return read(step) })
+	value, err := readDevice(ctx, h, jobNetdevs, locate.Device{}, func(step stepFunc, _ locate.Device) (T, error) { return read(step) })
 	return value, errs.AsFailure(err)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/errs"
 	"github.com/rdmanl/rdmanl/internal/platform"
+	"github.com/rdmanl/rdmanl/inventory/internal/locate"
 )
 
 // A Snapshot is every device at about one moment.
@@ -39,24 +40,24 @@ type Snapshot struct {
 // or a network namespace could not be read.
 func (h *Host) Snapshot(ctx context.Context) (*Snapshot, error) {
 	start := time.Now()
-	listed, listErr := h.list(ctx, listOptions{withSysfs: h.config.Omit&PartSysfs == 0, withElsewhere: true})
+	listed, listErr := h.list(ctx, locate.Options{Sysfs: h.config.Omit&PartSysfs == 0, Elsewhere: true})
 	defer listed.close()
 	if listFailed(listErr) {
 		return nil, listErr
 	}
-	devices := h.describe(ctx, jobSnapshot, listed.devices, h.config.Omit)
+	devices := h.describe(ctx, jobSnapshot, listed.Devices, h.config.Omit)
 	if err := h.cancelled(ctx); err != nil {
 		return nil, err
 	}
-	return &Snapshot{Time: start, Devices: devices, Exclusive: listed.exclusive, Elsewhere: listed.elsewhere}, listErr
+	return &Snapshot{Time: start, Devices: devices, Exclusive: listed.Exclusive, Elsewhere: listed.Elsewhere}, listErr
 }
 
 // describe reads the listed devices.
-func (h *Host) describe(ctx context.Context, j job, listed []listedDevice, omit Part) []Device {
-	results := readDevices(ctx, h, j, listed, func(step stepFunc, d listedDevice, save func(Device)) (Device, error) {
-		r := deviceReader{host: h, kernel: d.network.kernel, step: step, omit: omit, listed: d, device: newDevice(d)}
+func (h *Host) describe(ctx context.Context, j job, listed []locate.Device, omit Part) []Device {
+	results := readDevices(ctx, h, j, listed, func(step stepFunc, d locate.Device, save func(Device)) (Device, error) {
+		r := deviceReader{host: h, kernel: d.Sockets.Conn, step: step, omit: omit, listed: d, device: newDevice(d)}
 		r.readNetlink()
-		if d.sys != nil {
+		if d.Sysfs != nil {
 			// If a counter file hangs, the device keeps what netlink has said.
 			r.addTraffic()
 			save(r.device)
@@ -65,8 +66,8 @@ func (h *Host) describe(ctx context.Context, j job, listed []listedDevice, omit 
 		}
 		r.finishCounters()
 		r.readNetdevCounters(j, save)
-		if d.sys != nil || r.err != nil {
-			r.err = d.checkGone(r.err)
+		if d.Sysfs != nil || r.err != nil {
+			r.err = checkGone(d, r.err)
 		}
 		return r.device, r.err
 	})
@@ -81,11 +82,11 @@ func (h *Host) describe(ctx context.Context, j job, listed []listedDevice, omit 
 	return devices
 }
 
-func deviceError(d listedDevice, err error) error {
+func deviceError(d locate.Device, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("inventory: %s: %w", d.text(), err)
+	return fmt.Errorf("inventory: %s: %w", d.Text(), err)
 }
 
 // A deviceReader fills in one Device. It goes on after a failure, since the
@@ -95,7 +96,7 @@ type deviceReader struct {
 	kernel platform.Conn
 	step   stepFunc
 	omit   Part
-	listed listedDevice
+	listed locate.Device
 	device Device
 	err    error
 
@@ -125,7 +126,7 @@ func unlessUnsupported(err error) error {
 func (r *deviceReader) readNetlink() {
 	hasCounters := false
 	r.unused = make(map[uint32]bool)
-	for number := range portNumbers(r.listed.Device) {
+	for number := range r.listed.PortNumbers() {
 		port := Port{Number: number}
 		if r.wants(PartLink) {
 			// Port by port, because nldev_port_get_dumpit ends its list at a port that
@@ -170,21 +171,20 @@ func (r *deviceReader) readSysfs() {
 		return
 	}
 	withNodes := r.omit&PartNodes == 0
-	entry, err := r.listed.sys.open(r.step, r.listed.Device, withNodes)
-	if !r.ok(err) || entry.dir == nil {
+	entry, err := r.listed.Sysfs.Open(r.step, r.listed.Device, withNodes)
+	if !r.ok(err) || entry.Dir == nil {
 		return
 	}
-	defer entry.dir.Close()
-	r.readCard(entry.dir)
+	defer entry.Dir.Close()
+	r.readCard(entry.Dir)
 	if withNodes {
-		r.device.Nodes, err = r.listed.sys.readNodes(r.listed.Device, entry)
-		r.ok(err)
+		r.ok(r.readNodes(entry))
 	}
 	for i := range r.device.Ports {
 		port := &r.device.Ports[i]
 		if r.wants(PartLink) {
-			r.readLink(entry.dir, port)
+			r.readLink(entry.Dir, port)
 		}
 	}
-	r.readSysfsCounters(entry.dir)
+	r.readSysfsCounters(entry.Dir)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/rdmanl/rdmanl/internal/errs"
 	"github.com/rdmanl/rdmanl/internal/netdev"
 	"github.com/rdmanl/rdmanl/internal/sysfs"
+	"github.com/rdmanl/rdmanl/inventory/internal/locate"
 )
 
 // This file decides which devices a stack of network interfaces leads to.
@@ -33,14 +34,14 @@ type clues struct {
 var errNeedsGIDs = errs.New(errors.ErrUnsupported, "the interface is stacked on one in another namespace, and sysfs does not show the GID table")
 
 // readCandidates reads the ports of one namespace's devices, and the clues that the stack calls for.
-func (h *Host) readCandidates(ctx context.Context, listed []listedDevice, stack netdev.Stack) []candidate {
+func (h *Host) readCandidates(ctx context.Context, listed []locate.Device, stack netdev.Stack) []candidate {
 	candidates := make([]candidate, len(listed))
 	ports := make(map[uint32][]Port)
 	links := slices.Clone(stack.Links)
 	for _, bond := range stack.Bonds {
 		links = append(links, bond.Others...)
 	}
-	withSysfs := listed[0].sys != nil
+	withSysfs := listed[0].Sysfs != nil
 	hasIPoIB := withSysfs && slices.ContainsFunc(links, func(l netdev.Link) bool { return l.IPoIB })
 	hasForeign := stack.Hidden != nil || slices.ContainsFunc(links, isForeign)
 	for i, d := range h.describe(ctx, jobFindNetdev, listed, partDetails) {
@@ -57,12 +58,12 @@ func (h *Host) readCandidates(ctx context.Context, listed []listedDevice, stack 
 	if len(ports) == 0 {
 		return candidates
 	}
-	for i, result := range readDevices(ctx, h, jobGIDs, listed, func(step stepFunc, d listedDevice, _ func(clues)) (clues, error) {
+	for i, result := range readDevices(ctx, h, jobGIDs, listed, func(step stepFunc, d locate.Device, _ func(clues)) (clues, error) {
 		if ports[d.Index] == nil {
 			return clues{}, nil
 		}
 		c, err := readClues(step, d, ports[d.Index])
-		return c, d.checkGone(err)
+		return c, checkGone(d, err)
 	}) {
 		candidates[i].clues = result.value
 		if ports[listed[i].Index] != nil {
@@ -72,20 +73,20 @@ func (h *Host) readCandidates(ctx context.Context, listed []listedDevice, stack 
 	return candidates
 }
 
-func readClues(step stepFunc, d listedDevice, ports []Port) (c clues, err error) {
-	var entry sysfsEntry
-	if d.sys != nil {
-		entry, err = d.sys.open(step, d.Device, false)
+func readClues(step stepFunc, d locate.Device, ports []Port) (c clues, err error) {
+	var entry locate.SysfsEntry
+	if d.Sysfs != nil {
+		entry, err = d.Sysfs.Open(step, d.Device, false)
 	}
-	if entry.dir == nil {
+	if entry.Dir == nil {
 		if slices.ContainsFunc(ports, func(p Port) bool { return p.LinkLayer == LinkLayerEthernet && p.Netdev == "" }) {
 			err = cmp.Or(err, errNeedsGIDs)
 		}
 		return c, err
 	}
-	defer entry.dir.Close()
+	defer entry.Dir.Close()
 	for _, p := range ports {
-		table, err := entry.dir.GIDs(p.Number, step)
+		table, err := entry.Dir.GIDs(p.Number, step)
 		if err != nil {
 			return c, err
 		}
@@ -93,7 +94,7 @@ func readClues(step stepFunc, d listedDevice, ports []Port) (c clues, err error)
 			c.gids = append(c.gids, GID{Addr: g.Addr, Netdev: g.Netdev})
 		}
 		if p.LinkLayer == LinkLayerInfiniBand {
-			interfaces, err := d.sys.ipoib(step, d.Device, entry.dir, p.Number)
+			interfaces, err := d.Sysfs.IPoIB(step, d.Device, entry.Dir, p.Number)
 			if err != nil {
 				return c, err
 			}

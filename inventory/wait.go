@@ -9,6 +9,7 @@ import (
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/errs"
+	"github.com/rdmanl/rdmanl/inventory/internal/locate"
 )
 
 // WaitActive returns nil once a port of the named device is active. It also
@@ -43,16 +44,16 @@ func (h *Host) WaitActive(ctx context.Context, device string, port uint32) error
 
 // readPortState reports an error as fatal if waiting would not cure it.
 func (h *Host) readPortState(ctx context.Context, device string, port uint32) (_ rdmanl.Port, fatal bool, _ error) {
-	d, done, err := h.lookup(ctx, device, listOptions{})
+	d, done, err := h.lookup(ctx, device, locate.Options{})
 	defer done()
 	if err != nil {
 		return rdmanl.Port{}, errors.Is(err, errAmbiguousName) || errors.Is(err, os.ErrClosed), err
 	}
-	if err := checkPort(d.Device, port); err != nil {
+	if err := checkPort(d, port); err != nil {
 		return rdmanl.Port{}, true, err
 	}
-	p, err := readDevice(ctx, h, jobPortStates, d, func(stepFunc, listedDevice) (rdmanl.Port, error) {
-		return d.network.kernel.Port(rdmanl.PortReq{DevIndex: d.Index, PortIndex: port})
+	p, err := readDevice(ctx, h, jobPortStates, d, func(stepFunc, locate.Device) (rdmanl.Port, error) {
+		return d.Sockets.Conn.Port(rdmanl.PortReq{DevIndex: d.Index, PortIndex: port})
 	})
 	return p, false, err
 }

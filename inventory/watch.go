@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/inventory/internal/locate"
 )
 
 // An EventType says what an [Event] reports.
@@ -104,8 +105,8 @@ type watcher struct {
 // poll reads the devices and returns what has changed.
 func (w *watcher) poll(ctx context.Context, p plan) ([]Event, error) {
 	h := w.host
-	listed, listErr := h.list(ctx, listOptions{})
-	devices := w.read(ctx, listed.devices, p)
+	listed, listErr := h.list(ctx, locate.Options{})
+	devices := w.read(ctx, listed.Devices, p)
 	listed.close()
 	if err := h.ended(ctx); err != nil {
 		return nil, err
@@ -161,12 +162,12 @@ func (w *watcher) poll(ctx context.Context, p plan) ([]Event, error) {
 // read describes the listed devices. It asks a driver about its ports, which on hardware
 // takes firmware commands, only if the plan says so or the device is new, failing, renamed
 // or moved. The other devices keep their ports from the last poll.
-func (w *watcher) read(ctx context.Context, listed []listedDevice, p plan) []Device {
+func (w *watcher) read(ctx context.Context, listed []locate.Device, p plan) []Device {
 	var unread []Device
-	toRead := make([]listedDevice, 0, len(listed))
+	toRead := make([]locate.Device, 0, len(listed))
 	for _, l := range listed {
 		old, known := w.known[l.Index]
-		if p.covers(l.Name) || !known || old.Err != nil || old.Name != l.Name || old.NetNS.orZero().Inode != l.netNS.orZero().Inode {
+		if p.covers(l.Name) || !known || old.Err != nil || old.Name != l.Name || old.NetNS.orZero().Inode != newNetNS(l.NetNS).orZero().Inode {
 			toRead = append(toRead, l)
 			continue
 		}

@@ -25,6 +25,12 @@ type Node struct {
 	Port         uint32 // from the file port, which only umad and issm have
 }
 
+// NodeKind returns the name of a node without its number.
+func NodeKind(name string) string { return strings.TrimRight(name, "0123456789") }
+
+// Uverbs is the kind of node through which programs use verbs.
+const Uverbs = "uverbs"
+
 // NodeDirs returns the directories of the uverbs, umad and issm nodes, by the
 // name of their device. With an error it returns those that it could read.
 //

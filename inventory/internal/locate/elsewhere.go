@@ -1,4 +1,4 @@
-package inventory
+package locate
 
 import (
 	"slices"
@@ -14,10 +14,10 @@ import (
 // of their device. It leaves out those that cannot be read. Only its first call reads sysfs.
 func (l *lister) readNodeDirs() map[string][]sysfs.NodeDir {
 	if l.nodeDirs == nil {
-		if found, _ := l.host.anySysfs().HasRDMA(); !found {
+		if found, _ := l.locator.anySysfs().HasRDMA(); !found {
 			return nil
 		}
-		l.nodeDirs = sync.OnceValues(l.host.anySysfs().NodeDirs)
+		l.nodeDirs = sync.OnceValues(l.locator.anySysfs().NodeDirs)
 	}
 	all, _ := l.nodeDirs()
 	return all
@@ -33,7 +33,7 @@ func (l *lister) unlisted() (names []string) {
 		listed[d.Name]++
 	}
 	for name, dirs := range l.readNodeDirs() {
-		uverbs := slices.DeleteFunc(slices.Clone(dirs), func(dir sysfs.NodeDir) bool { return kindOfNode(dir.Name()) != NodeUverbs })
+		uverbs := slices.DeleteFunc(slices.Clone(dirs), func(dir sysfs.NodeDir) bool { return sysfs.NodeKind(dir.Name()) != sysfs.Uverbs })
 		if len(uverbs) <= listed[name] {
 			continue
 		}
@@ -48,7 +48,7 @@ func (l *lister) unlisted() (names []string) {
 
 // accountedFor reports whether the uverbs nodes show that every device has been listed.
 func (l *lister) accountedFor() bool {
-	if found, _ := l.host.anySysfs().HasUverbs(); !found || l.unlisted() != nil || l.nodeDirs == nil {
+	if found, _ := l.locator.anySysfs().HasUverbs(); !found || l.unlisted() != nil || l.nodeDirs == nil {
 		return false
 	}
 	_, err := l.nodeDirs()

@@ -1,4 +1,4 @@
-package inventory
+package locate
 
 import (
 	"errors"
@@ -20,7 +20,7 @@ type ownSysfs struct {
 	err  error       // why it could not be mounted
 }
 
-func mountOwnSysfs(ns platform.Namespace, opened *closers) ownSysfs {
+func mountOwnSysfs(ns platform.Namespace, opened *Closers) ownSysfs {
 	root, err := ns.MountSysfs()
 	if err != nil {
 		return ownSysfs{err: err}
@@ -29,50 +29,49 @@ func mountOwnSysfs(ns platform.Namespace, opened *closers) ownSysfs {
 	return ownSysfs{root: &root}
 }
 
-// checkSysRoot mounts the sysfs of the Host's namespace, and keeps it if SysRoot is
+// checkSysRoot mounts the sysfs of the Locator's namespace, and keeps it if SysRoot is
 // another. A SysRoot of plain files is the caller's choice, and is not replaced.
-func (h *Host) checkSysRoot() {
-	c := h.config
-	if !h.system.IsSysfs(c.SysRoot) && (c.SysRoot != platform.DefaultSysRoot || c.NetNS == 0 && !c.AllNamespaces) {
+func (l *Locator) checkSysRoot() {
+	c := l.config
+	if !l.System.IsSysfs(c.SysRoot) && (c.SysRoot != platform.DefaultSysRoot || c.NetNS == 0 && !c.AllNamespaces) {
 		return
 	}
-	mounted := new(closers)
-	h.opened.add(mounted)
-	if h.ownSysfs = mountOwnSysfs(h.namespace, mounted); h.ownSysfs.root != nil && h.ownSysfs.root.Is(h.sysRoot) {
-		h.ownSysfs.root = nil
+	mounted := new(Closers)
+	l.opened.add(mounted)
+	if l.ownSysfs = mountOwnSysfs(l.Namespace, mounted); l.ownSysfs.root != nil && l.ownSysfs.root.Is(l.sysRoot) {
+		l.ownSysfs.root = nil
 		_ = mounted.Close() // Nothing was written.
 	}
 }
 
 // anySysfs returns a sysfs for what all of them show: uevents and device nodes.
-func (h *Host) anySysfs() sysfs.Root {
-	if h.ownSysfs.root != nil {
-		return *h.ownSysfs.root
+func (l *Locator) anySysfs() sysfs.Root {
+	if l.ownSysfs.root != nil {
+		return *l.ownSysfs.root
 	}
-	return h.sysRoot
+	return l.sysRoot
 }
 
 // joinSysfs chooses the sysfs for the devices of a namespace. It returns nil if sysfs is
 // missing or not wanted.
 //
-// It reports no error. Whatever keeps it from reading is met again by open, which
-// reports it for each device.
-func (l *lister) joinSysfs(n *network, devices []rdmanl.Device) *sysfsJoin {
-	if !l.withSysfs {
+// It reports no error. If sysfs cannot be read, [Sysfs.Open] fails for each device.
+func (l *lister) joinSysfs(n *Sockets, devices []rdmanl.Device) *Sysfs {
+	if !l.options.Sysfs {
 		return nil
 	}
-	h := l.host
-	own := h.ownSysfs
-	if h.config.AllNamespaces {
-		own = mountOwnSysfs(n.namespace, &n.closers)
+	loc := l.locator
+	own := loc.ownSysfs
+	if loc.config.AllNamespaces {
+		own = mountOwnSysfs(n.namespace, &n.Closers)
 	}
-	s := &sysfsJoin{kernel: n.kernel, root: h.sysRoot, seqnum: l.seqnum, exclusive: l.exclusive}
+	s := &Sysfs{conn: n.Conn, root: loc.sysRoot, seqnum: l.seqnum, exclusive: l.exclusive}
 	found, err := s.root.HasRDMA()
 	switch missing := !found && err == nil; {
 	case own.root == nil && missing:
 		return nil
 	case own.root == nil:
-	case l.exclusive || missing || h.config.AllNamespaces || n.isInitial():
+	case l.exclusive || missing || loc.config.AllNamespaces || n.IsInitial():
 		s.root = *own.root
 	default:
 		// In shared mode every sysfs shows the device, but only the host's has its counters.
@@ -83,8 +82,8 @@ func (l *lister) joinSysfs(n *network, devices []rdmanl.Device) *sysfsJoin {
 		if own.err != nil {
 			cure = "cannot mount the sysfs of the device's namespace: " + own.err.Error()
 		}
-		s.errWrongSysfs = errs.New(errors.ErrUnsupported, "%s is the sysfs of another network namespace; %s", errs.Printable(h.config.SysRoot), cure)
-		if own.err != nil && !n.isInitial() {
+		s.errWrongSysfs = errs.New(errors.ErrUnsupported, "%s is the sysfs of another network namespace; %s", errs.Printable(loc.config.SysRoot), cure)
+		if own.err != nil && !n.IsInitial() {
 			s.showsOthers = sync.OnceValues(func() (bool, error) { return showsOthers(s.root, devices) })
 		}
 	}

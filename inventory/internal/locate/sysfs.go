@@ -1,4 +1,4 @@
-package inventory
+package locate
 
 import (
 	"cmp"
@@ -9,15 +9,15 @@ import (
 	"github.com/rdmanl/rdmanl/internal/sysfs"
 )
 
-// A sysfsJoin finds the sysfs directories of the devices in one list.
+// A Sysfs finds the sysfs directories of the devices in one list.
 //
 // Netlink knows a device by index and sysfs by name alone, and two devices can
 // swap names at any time, even twice. But each rename raises a uevent, and the
 // kernel numbers those. While that number stays the same, so does the device that
 // each name stands for.
-type sysfsJoin struct {
-	kernel platform.Conn
-	root   sysfs.Root
+type Sysfs struct {
+	conn platform.Conn
+	root sysfs.Root
 	// seqnum is the number of the last uevent before the list was made, or "" if
 	// it is not known. Each device's name is then checked on its own.
 	seqnum string
@@ -37,10 +37,10 @@ type sysfsJoin struct {
 	netdevsRoot *sysfs.Root
 }
 
-// A sysfsEntry is where sysfs has a device.
-type sysfsEntry struct {
-	dir  *sysfs.Device // nil if this sysfs does not show the device
-	name string        // if dir is nil, the device name that was looked for
+// A SysfsEntry is where sysfs has a device.
+type SysfsEntry struct {
+	Dir  *sysfs.Device // nil if this sysfs does not show the device
+	name string        // if Dir is nil, the device name that was looked for
 	// nodeDirs can lack some if nodesErr is set. The rest of the entry is still valid.
 	nodeDirs []sysfs.NodeDir
 	nodesErr error
@@ -49,46 +49,47 @@ type sysfsEntry struct {
 // openTries limits the attempts to open a directory between two uevents.
 const openTries = 32
 
-var errTooManyUevents = errors.New("devices change too fast to tell which sysfs directory is this one's")
+// ErrTooManyUevents is the error after so many attempts.
+var ErrTooManyUevents = errors.New("devices change too fast to tell which sysfs directory is this one's")
 
-// open finds a device's directory, which the caller must close, and if asked the
+// Open finds a device's directory, which the caller must close, and if asked the
 // directories of its nodes.
-func (s *sysfsJoin) open(step stepFunc, d rdmanl.Device, withNodes bool) (sysfsEntry, error) {
+func (s *Sysfs) Open(step func() error, d rdmanl.Device, withNodes bool) (SysfsEntry, error) {
 	// OpenDevice tells two devices of one name apart by their GUIDs. A device without a
 	// GUID could be mistaken for its namesake in another namespace.
 	if d.NodeGUID == 0 && s.showsOthers != nil {
 		if wrong, err := s.showsOthers(); wrong || err != nil {
-			return sysfsEntry{}, cmp.Or(err, s.errWrongSysfs)
+			return SysfsEntry{}, cmp.Or(err, s.errWrongSysfs)
 		}
 	}
 	e, err := s.openByName(step, d, withNodes)
-	if e.dir == nil && err == nil && sysfs.CanShow(e.name) {
+	if e.Dir == nil && err == nil && sysfs.CanShow(e.name) {
 		err = s.errWrongSysfs
 	}
 	return e, err
 }
 
-// ipoib returns a port's IPoIB interfaces. dir is the device's directory in s.root.
-func (s *sysfsJoin) ipoib(step stepFunc, d rdmanl.Device, dir *sysfs.Device, port uint32) ([]sysfs.Netdev, error) {
+// IPoIB returns a port's IPoIB interfaces. dir is the device's directory in s.root.
+func (s *Sysfs) IPoIB(step func() error, d rdmanl.Device, dir *sysfs.Device, port uint32) ([]sysfs.Netdev, error) {
 	if s.netdevsRoot == nil {
 		return dir.IPoIB(port)
 	}
-	own := sysfsJoin{kernel: s.kernel, root: *s.netdevsRoot, seqnum: s.seqnum}
-	e, err := own.open(step, d, false)
-	if e.dir == nil {
+	own := Sysfs{conn: s.conn, root: *s.netdevsRoot, seqnum: s.seqnum}
+	e, err := own.Open(step, d, false)
+	if e.Dir == nil {
 		return nil, err
 	}
-	defer e.dir.Close()
-	return e.dir.IPoIB(port)
+	defer e.Dir.Close()
+	return e.Dir.IPoIB(port)
 }
 
-func (s *sysfsJoin) openByName(step stepFunc, d rdmanl.Device, withNodes bool) (e sysfsEntry, err error) {
+func (s *Sysfs) openByName(step func() error, d rdmanl.Device, withNodes bool) (e SysfsEntry, err error) {
 	if withNodes {
 		var all map[string][]sysfs.NodeDir
 		all, e.nodesErr = s.nodeDirs()
 		e.nodeDirs = all[d.Name]
 	}
-	if e.dir, err = s.root.OpenDevice(d.Name, d.NodeGUID); e.dir != nil && s.seqnum != "" {
+	if e.Dir, err = s.root.OpenDevice(d.Name, d.NodeGUID); e.Dir != nil && s.seqnum != "" {
 		var seqnum string
 		if seqnum, err = s.root.UeventSeqnum(); seqnum == s.seqnum {
 			return e, nil
@@ -97,12 +98,12 @@ func (s *sysfsJoin) openByName(step stepFunc, d rdmanl.Device, withNodes bool) (
 	// Either there was a uevent, perhaps only a netdev's, or a rename has moved the directory
 	// and not yet raised its uevent.
 	for try := 0; ; try++ {
-		e.dir.Close()
+		e.Dir.Close()
 		if try == openTries {
-			err = cmp.Or(err, errTooManyUevents)
+			err = cmp.Or(err, ErrTooManyUevents)
 		}
 		if err = cmp.Or(err, step()); err != nil {
-			return sysfsEntry{}, err
+			return SysfsEntry{}, err
 		}
 		var sure bool
 		if sure, err = s.reopen(&e, d.Index, withNodes); sure {
@@ -114,28 +115,28 @@ func (s *sysfsJoin) openByName(step stepFunc, d rdmanl.Device, withNodes bool) (
 // reopen fills in e under the name that the device has now. It reports whether no
 // rename can have happened meanwhile. It reads as little as it can, to leave
 // little time for an unrelated uevent.
-func (s *sysfsJoin) reopen(e *sysfsEntry, index uint32, withNodes bool) (sure bool, err error) {
-	e.dir = nil
+func (s *Sysfs) reopen(e *SysfsEntry, index uint32, withNodes bool) (sure bool, err error) {
+	e.Dir = nil
 	seqnumBefore, err := s.root.UeventSeqnum()
 	if err != nil {
 		return false, err
 	}
-	before, err := s.kernel.Device(rdmanl.DeviceReq{DevIndex: index})
+	before, err := s.conn.Device(rdmanl.DeviceReq{DevIndex: index})
 	if err != nil {
 		return false, err
 	}
 	e.name = before.Name
-	if e.dir, err = s.root.OpenDevice(before.Name, before.NodeGUID); err != nil {
+	if e.Dir, err = s.root.OpenDevice(before.Name, before.NodeGUID); err != nil {
 		return false, err
 	}
-	if withNodes && e.dir != nil && !allBelongTo(e.nodeDirs, before.Name) {
+	if withNodes && e.Dir != nil && !allBelongTo(e.nodeDirs, before.Name) {
 		var all map[string][]sysfs.NodeDir
 		all, e.nodesErr = s.root.NodeDirs()
 		e.nodeDirs = all[before.Name]
 	}
 	// This request waits for devices_rwsem, and so for an ib_device_rename that is
 	// under way. If sysfs does not show the number, only the names are compared.
-	after, err := s.kernel.Device(rdmanl.DeviceReq{DevIndex: index})
+	after, err := s.conn.Device(rdmanl.DeviceReq{DevIndex: index})
 	if err != nil {
 		return false, err
 	}

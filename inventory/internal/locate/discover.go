@@ -1,4 +1,4 @@
-package inventory
+package locate
 
 import (
 	"cmp"
@@ -14,7 +14,7 @@ import (
 
 // This file finds the network namespaces that hold devices, for Config.AllNamespaces.
 
-// A placement is a Host's cache of the namespaces that have devices, so that a call need
+// A placement is a Locator's cache of the namespaces that have devices, so that a call need
 // not enter those that have none. It stores only paths and numbers, and keeps no
 // namespace alive.
 //
@@ -52,7 +52,7 @@ func (s scanTime) outdatedAt(now scanTime) bool {
 // A discovery adds the devices of all namespaces to one listing.
 type discovery struct {
 	*lister
-	home     *network        // the caller's namespace, which is read if PID 1's cannot be found
+	home     *Sockets        // the caller's namespace, which is read if PID 1's cannot be found
 	added    map[uint64]bool // the inodes of the namespaces whose devices have been added
 	occupied []occupiedNamespace
 	missed   bool  // as in placement
@@ -69,12 +69,12 @@ type occupiedNamespace struct {
 }
 
 // addAllNamespaces adds the devices of every namespace. It scans procfs only if the
-// Host's placement is out of date, or a pod may have become known.
-func (l *lister) addAllNamespaces(home *network) error {
+// Locator's placement is out of date, or a pod may have become known.
+func (l *lister) addAllNamespaces(home *Sockets) error {
 	d := discovery{lister: l, home: home, added: make(map[uint64]bool)}
-	now := scanTime{time.Now(), procfs.LastPID(l.host.config.ProcRoot)}
+	now := scanTime{time.Now(), procfs.LastPID(l.locator.config.ProcRoot)}
 	scanned := now
-	last := l.host.placement.Load()
+	last := l.locator.placement.Load()
 	remembered := last.validFor(l, now) && d.addNamespaces(last.namespaces) && d.denied == nil
 	if remembered {
 		scanned, d.missed = last.scanned, last.missed
@@ -92,20 +92,20 @@ func (l *lister) addAllNamespaces(home *network) error {
 		d.err = cmp.Or(d.err, d.denied)
 	}
 	if d.err != nil {
-		l.host.placement.Store(nil)
+		l.locator.placement.Store(nil)
 		return incompleteNamespaces(d.err)
 	}
 	next := &placement{seqnum: l.seqnum, exclusive: l.exclusive, scanned: scanned, missed: d.missed}
 	for _, o := range d.occupied {
 		next.namespaces = append(next.namespaces, o.found)
 	}
-	l.host.placement.Store(next)
+	l.locator.placement.Store(next)
 	return nil
 }
 
 // scanAndAdd finds the namespaces afresh, and adds their devices.
 func (d *discovery) scanAndAdd() {
-	root := d.host.config.ProcRoot
+	root := d.locator.config.ProcRoot
 	if procfs.IsOfAContainer(root) {
 		d.err = errs.New(os.ErrPermission, "%s is a container's procfs", errs.Printable(root))
 	}
@@ -134,7 +134,7 @@ func (d *discovery) scanAndAdd() {
 }
 
 func (d *discovery) scan(depth procfs.Depth) []procfs.NetNamespace {
-	found, err := d.host.system.FindNamespaces(depth, d.step)
+	found, err := d.locator.System.FindNamespaces(depth, d.step)
 	d.fail(err)
 	return found
 }
@@ -161,7 +161,7 @@ func (d *discovery) addNamespaces(namespaces []procfs.NetNamespace) (allExist bo
 		}
 		exists, err := d.addNamespace(ns)
 		if err != nil {
-			d.fail(errs.New(err, "%s: %v", (&NetNS{Inode: ns.Inode}).text(), err))
+			d.fail(errs.New(err, "%s: %v", (&NetNS{Inode: ns.Inode}).Text(), err))
 		}
 		d.added[ns.Inode], allExist = exists, allExist && exists
 	}
@@ -171,14 +171,14 @@ func (d *discovery) addNamespaces(namespaces []procfs.NetNamespace) (allExist bo
 // addNamespace opens a namespace and adds its devices. One that has devices stays open
 // until the listing is closed.
 func (d *discovery) addNamespace(found procfs.NetNamespace) (exists bool, _ error) {
-	opened := new(closers)
+	opened := new(Closers)
 	d.opened.add(opened)
-	ns, path, err := d.host.system.OpenFound(found)
+	ns, path, err := d.locator.System.OpenFound(found)
 	if ns == nil {
 		return err != nil, err
 	}
 	opened.add(ns)
-	n, err := dialNetwork(ns)
+	n, err := dial(ns)
 	if err != nil {
 		return true, errors.Join(err, opened.Close())
 	}
