@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/internal/errs"
-	"github.com/rdmanl/rdmanl/internal/procfs"
 	"github.com/rdmanl/rdmanl/inventory/internal/locate"
+	"github.com/rdmanl/rdmanl/inventory/internal/owners"
 )
 
 // DeviceOwners says who holds the objects of one device.
@@ -113,28 +113,49 @@ func (h *Host) Owners(ctx context.Context) ([]DeviceOwners, error) {
 	if listFailed(listErr) {
 		return nil, listErr
 	}
-	procs := procfs.NewReader(h.config.ProcRoot)
-	results := readDevices(ctx, h, jobOwners, listed.Devices, func(step stepFunc, d locate.Device, _ func(DeviceOwners)) (DeviceOwners, error) {
-		t := tally{step: step, procs: procs, threadExists: h.locator.System.ThreadExists}
-		t.countObjects(d.Sockets.Conn, d.Index)
-		found := DeviceOwners{Owners: t.owners(), ContextsInferred: t.contextsInferred}
-		found.OnlyQPsShort = t.shortQPs != nil && t.err == nil
-		if err := errs.Worse(t.err, t.shortQPs); err != nil {
-			return found, checkGone(d, err)
+	reader := owners.NewReader(h.locator.System, h.config.ProcRoot)
+	results := readDevices(ctx, h, jobOwners, listed.Devices, func(step stepFunc, d locate.Device, _ func(owners.Holdings)) (owners.Holdings, error) {
+		found, err := reader.Holdings(d.Sockets.Conn, step, d.Index)
+		if err != nil {
+			err = checkGone(d, err)
 		}
-		return found, nil
+		return found, err
 	})
 	if err := h.cancelled(ctx); err != nil {
 		return nil, err
 	}
 	devices := make([]DeviceOwners, len(results))
 	for i, r := range results {
-		d, device := r.value, listed.Devices[i]
-		d.Index, d.Name, d.NodeGUID, d.NetNS = device.Index, device.Name, rdmanl.GUID(device.NodeGUID), newNetNS(device.NetNS)
-		d.Duration, d.Err = r.Duration, deviceError(device, r.Err)
-		// The device can have gone or hung since its QPs were listed.
-		d.OnlyQPsShort = d.OnlyQPsShort && errors.Is(d.Err, rdmanl.ErrIncomplete)
-		devices[i] = d
+		d := listed.Devices[i]
+		devices[i] = DeviceOwners{
+			Index: d.Index, Name: d.Name, NodeGUID: rdmanl.GUID(d.NodeGUID), NetNS: newNetNS(d.NetNS),
+			Owners: newOwners(r.value.Rows), ContextsInferred: r.value.ContextsInferred,
+			// The device can have gone or hung since its QPs were listed.
+			OnlyQPsShort: r.value.OnlyQPsShort && errors.Is(r.Err, rdmanl.ErrIncomplete),
+			Duration:     r.Duration, Err: deviceError(d, r.Err),
+		}
 	}
 	return devices, listErr
+}
+
+func newOwners(rows []owners.Holding) (all []Owner) {
+	for _, h := range rows {
+		all = append(all, Owner{
+			Kind: kindOf(h.Owner), Module: h.Module, PID: h.PID, Command: h.Command, Cgroup: h.Cgroup,
+			ContainerID: h.ContainerID, PodUID: h.PodUID, JobID: h.JobID, UID: h.UID,
+			Contexts: h.Contexts, PDs: h.PDs, CQs: h.CQs, QPs: h.QPs, QPStates: h.QPStates, MRs: h.MRs, RegisteredBytes: h.RegisteredBytes,
+		})
+	}
+	slices.SortFunc(all, CompareOwners)
+	return all
+}
+
+func kindOf(o owners.Owner) OwnerKind {
+	switch {
+	case o.Module != "":
+		return OwnerKernel
+	case o.PID != 0:
+		return OwnerProcess
+	}
+	return OwnerUnknown
 }

@@ -1,17 +1,13 @@
 package inventory
 
 import (
-	"cmp"
 	"context"
 	"iter"
 	"net/netip"
-	"slices"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/internal/errs"
-	"github.com/rdmanl/rdmanl/internal/platform"
-	"github.com/rdmanl/rdmanl/internal/procfs"
 	"github.com/rdmanl/rdmanl/inventory/internal/locate"
+	"github.com/rdmanl/rdmanl/inventory/internal/owners"
 )
 
 // A QP is a queue pair, with its owner and its peer.
@@ -75,7 +71,7 @@ func (h *Host) QPs(ctx context.Context) iter.Seq2[QP, error] {
 		}
 		for _, d := range devices {
 			for _, row := range d.table {
-				if !send(row.expand(d.device), nil) {
+				if !send(d.device.with(row), nil) {
 					return
 				}
 			}
@@ -92,7 +88,7 @@ func (h *Host) QPs(ctx context.Context) iter.Seq2[QP, error] {
 // deviceQPs is the result of reading one device.
 type deviceQPs struct {
 	device QP // has only the device's fields
-	table  qpTable
+	table  []owners.QP
 	err    error
 }
 
@@ -105,10 +101,10 @@ func (h *Host) readAllQPs(ctx context.Context) ([]deviceQPs, error) {
 	if listFailed(listErr) {
 		return nil, listErr
 	}
-	procs := procfs.NewReader(h.config.ProcRoot)
+	reader := owners.NewReader(h.locator.System, h.config.ProcRoot)
 	// Owners makes the same requests, so a device that hangs for one hangs for both.
-	results := readDevices(ctx, h, jobOwners, listed.Devices, func(step stepFunc, d locate.Device, _ func(qpTable)) (qpTable, error) {
-		table, err := readQPs(&tally{step: step, procs: procs, threadExists: h.locator.System.ThreadExists}, d.Sockets.Conn, d.Index)
+	results := readDevices(ctx, h, jobOwners, listed.Devices, func(step stepFunc, d locate.Device, _ func([]owners.QP)) ([]owners.QP, error) {
+		table, err := reader.QPs(d.Sockets.Conn, step, d.Index)
 		if err != nil {
 			err = checkGone(d, err)
 		}
@@ -122,55 +118,16 @@ func (h *Host) readAllQPs(ctx context.Context) ([]deviceQPs, error) {
 	return devices, listErr
 }
 
-// A qpTable holds the QPs of one device, sorted by number and then by port.
-type qpTable []qpRow
-
-// A qpRow is the compact form in which a QP is kept until it is yielded.
-type qpRow struct {
-	group                *group
-	ends                 *connectionEnds // nil if no peer is known
-	qpn, port, remoteQPN uint32
-	typ                  rdmanl.QPType
-	state                rdmanl.QPState
-	// claimed is true once a CM ID has been seen that has the QP's number, and that may
-	// have the same owner.
-	claimed bool
-}
-
-// readQPs returns a device's QPs. It lists the other objects too, as Owners does, because
-// any of them can show which process a QP's context belongs to.
-func readQPs(t *tally, k platform.Conn, device uint32) (qpTable, error) {
-	var table qpTable
-	t.onQP = func(qp rdmanl.QP, g *group) {
-		row := qpRow{group: g, qpn: qp.QPN, port: qp.Port, typ: rdmanl.QPType(qp.Type), state: rdmanl.QPState(qp.State)}
-		if qp.RemoteQPN != nil {
-			row.remoteQPN = *qp.RemoteQPN
-		}
-		table = append(table, row)
-	}
-	cmIDs := k.WithStep(t.step).CMIDsSeq
-	before, err := connectedQPNs(cmIDs(rdmanl.CMIDReq{DevIndex: device}))
-	t.keep(err)
-	t.countObjects(k, device)
-	if !t.identifyGroups() {
-		return nil, t.err
-	}
-	slices.SortFunc(table, func(a, b qpRow) int { return cmp.Or(cmp.Compare(a.qpn, b.qpn), cmp.Compare(a.port, b.port)) })
-	if err == nil && len(before) > 0 {
-		t.keep(table.addPeers(t, before, cmIDs(rdmanl.CMIDReq{DevIndex: device})))
-	}
-	return table, errs.Worse(t.err, t.shortQPs)
-}
-
-// expand adds the row to a QP that has only its device.
-func (r qpRow) expand(qp QP) QP {
-	qp.Port, qp.QPN, qp.Type, qp.State, qp.Owner = r.port, r.qpn, r.typ, r.state, r.group.owner
-	// The kernel reports 0 for a QP that has no peer. No connected QP has that number.
-	if remote := r.remoteQPN; remote != 0 {
+// with adds a row to a QP that has only its device.
+func (qp QP) with(row owners.QP) QP {
+	o := row.Owner
+	qp.Port, qp.QPN, qp.Type, qp.State = row.Port, row.QPN, row.Type, row.State
+	qp.Owner = QPOwner{kindOf(*o), o.Module, o.PID, o.Command, o.Cgroup, o.ContainerID, o.PodUID, o.JobID, o.UID}
+	if remote := row.RemoteQPN; remote != 0 {
 		qp.RemoteQPN = &remote
 	}
-	if r.ends != nil {
-		qp.LocalAddr, qp.PeerAddr = r.ends.local, r.ends.peer
+	if row.Ends != nil {
+		qp.LocalAddr, qp.PeerAddr = row.Ends.Local, row.Ends.Peer
 	}
 	return qp
 }

@@ -1,4 +1,4 @@
-package inventory
+package owners
 
 import (
 	"cmp"
@@ -15,7 +15,8 @@ import (
 // then give it to the next QP, which siw does at once. This file decides when a CM
 // ID can be believed.
 
-type connectionEnds struct{ local, peer netip.AddrPort }
+// Ends holds the addresses of a connection.
+type Ends struct{ Local, Peer netip.AddrPort }
 
 // namesQP reports whether a CM ID has, or has had, a connection on a QP. One in
 // any other state has no peer yet, or is a listener.
@@ -39,7 +40,7 @@ func connectedQPNs(cmIDs iter.Seq2[rdmanl.CMID, error]) (map[uint32]uint32, erro
 // QPs were listed and as they are after. A CM ID must be in both lists. Otherwise a
 // program that reconnects meanwhile could have its old QP shown with its new peer,
 // or the reverse. It deletes entries from before.
-func (table qpTable) addPeers(t *tally, before map[uint32]uint32, after iter.Seq2[rdmanl.CMID, error]) error {
+func (table qpTable) addPeers(c *census, before map[uint32]uint32, after iter.Seq2[rdmanl.CMID, error]) error {
 	err := forEach(after, func(id rdmanl.CMID) {
 		if !namesQP(id) {
 			return
@@ -52,15 +53,15 @@ func (table qpTable) addPeers(t *tally, before map[uint32]uint32, after iter.Seq
 		if row == nil {
 			return
 		}
-		owner := t.identify(id.KernName, id.PID, 0, 0)
-		known := owner.Kind != OwnerUnknown
-		if known && !sameOwner(owner, row.group.owner) {
+		owner := c.identify(id.KernName, id.PID, 0, 0)
+		known := owner.key() != ownerKey{}
+		if known && !sameOwner(owner, *row.Owner) {
 			return
 		}
 		// If two CM IDs may be the QP's, nothing says which is left over from an earlier QP.
-		row.ends = nil
+		row.Ends = nil
 		if known && lasted && !row.claimed && row.fits(id) {
-			row.ends = &connectionEnds{id.Src, id.Dst}
+			row.Ends = &Ends{id.Src, id.Dst}
 		}
 		row.claimed = true
 	})
@@ -68,13 +69,13 @@ func (table qpTable) addPeers(t *tally, before map[uint32]uint32, after iter.Seq
 	// one, and any that stayed a leftover from an earlier QP.
 	for _, qpn := range before {
 		if row := table.find(qpn); row != nil {
-			row.ends = nil
+			row.Ends = nil
 		}
 	}
 	if err != nil {
 		// The rest of the list may hold a second CM ID for any QP.
 		for i := range table {
-			table[i].ends = nil
+			table[i].Ends = nil
 		}
 	}
 	return err
@@ -82,13 +83,13 @@ func (table qpTable) addPeers(t *tally, before map[uint32]uint32, after iter.Seq
 
 // sameOwner compares the owner of a CM ID with that of a QP. rdma_create_qp makes QPs
 // for other modules, such as nvme_rdma, and newer kernels list those under rdma_cm.
-func sameOwner(ofCMID, ofQP QPOwner) bool {
-	return ofCMID.key() == ofQP.key() || ofCMID.Kind == OwnerKernel && ofQP.Module == "rdma_cm"
+func sameOwner(ofCMID, ofQP Owner) bool {
+	return ofCMID.key() == ofQP.key() || ofCMID.Module != "" && ofQP.Module == "rdma_cm"
 }
 
 // find returns the QP of that number, or nil.
-func (table qpTable) find(qpn uint32) *qpRow {
-	i, found := slices.BinarySearchFunc(table, qpn, func(r qpRow, qpn uint32) int { return cmp.Compare(r.qpn, qpn) })
+func (table qpTable) find(qpn uint32) *QP {
+	i, found := slices.BinarySearchFunc(table, qpn, func(r QP, qpn uint32) int { return cmp.Compare(r.QPN, qpn) })
 	if !found {
 		return nil
 	}
@@ -96,14 +97,14 @@ func (table qpTable) find(qpn uint32) *qpRow {
 }
 
 // fits reports whether the QP can be the one that carries a CM ID's connection.
-func (r qpRow) fits(id rdmanl.CMID) bool {
+func (r QP) fits(id rdmanl.CMID) bool {
 	switch {
-	case r.typ != rdmanl.QPType(*id.QPType), r.port != 0 && r.port != id.Port:
+	case r.Type != rdmanl.QPType(*id.QPType), r.Port != 0 && r.Port != id.Port:
 		return false
-	case r.typ == rdmanl.QPTypeUD:
+	case r.Type == rdmanl.QPTypeUD:
 		return false // A UD QP has many peers, and its CM ID only looked up one of them.
 	case rdmanl.CMState(id.State) == rdmanl.CMStateDisconnect:
-		return r.state == rdmanl.QPStateErr
+		return r.State == rdmanl.QPStateErr
 	}
-	return r.state != rdmanl.QPStateReset && r.state != rdmanl.QPStateInit
+	return r.State != rdmanl.QPStateReset && r.State != rdmanl.QPStateInit
 }

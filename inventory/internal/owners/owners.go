@@ -1,0 +1,97 @@
+// Package owners joins the objects of an RDMA device with the processes that hold them,
+// and its QPs with their peers.
+package owners
+
+import (
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/errs"
+	"github.com/rdmanl/rdmanl/internal/platform"
+	"github.com/rdmanl/rdmanl/internal/procfs"
+)
+
+// An Owner is a kernel module or a process. The zero Owner stands for all unknown ones.
+type Owner struct {
+	Module string
+	procfs.Process
+}
+
+// An ownerKey tells one owner from another.
+type ownerKey struct {
+	module string
+	pid    int
+}
+
+func (o Owner) key() ownerKey { return ownerKey{o.Module, o.PID} }
+
+// Counts says how much is held. Package inventory's Owner explains the fields.
+type Counts struct {
+	Contexts, PDs, CQs, QPs, MRs int
+	QPStates                     map[rdmanl.QPState]int
+	RegisteredBytes              uint64
+}
+
+func (o *Counts) addState(state rdmanl.QPState, n int) {
+	if o.QPStates == nil {
+		o.QPStates = make(map[rdmanl.QPState]int)
+	}
+	o.QPStates[state] += n
+}
+
+func (o *Counts) add(more Counts) {
+	o.Contexts += more.Contexts
+	o.PDs += more.PDs
+	o.CQs += more.CQs
+	o.QPs += more.QPs
+	o.MRs += more.MRs
+	// The sum must not wrap: one implicit on-demand MR covers the whole address space.
+	o.RegisteredBytes += min(more.RegisteredBytes, ^o.RegisteredBytes)
+	for state, n := range more.QPStates {
+		o.addState(state, n)
+	}
+}
+
+// A Holding is what one owner holds on a device.
+type Holding struct {
+	Owner
+	Counts
+}
+
+// Holdings is the result of counting a device's objects. Package inventory's DeviceOwners
+// explains the flags.
+type Holdings struct {
+	Rows                           []Holding
+	OnlyQPsShort, ContextsInferred bool
+}
+
+// A Reader remembers the processes that it has seen, so it must not outlive one call of
+// a Host. It is safe for concurrent use.
+type Reader struct {
+	system platform.System
+	procs  *procfs.Reader
+}
+
+// NewReader returns a Reader that finds processes in the procfs at procRoot.
+func NewReader(system platform.System, procRoot string) Reader {
+	return Reader{system, procfs.NewReader(procRoot)}
+}
+
+// Holdings returns a row for each owner of a device's objects, even with an error. It
+// calls step as it goes, and returns no rows once that fails.
+func (r Reader) Holdings(conn platform.Conn, step func() error, device uint32) (Holdings, error) {
+	c := census{Reader: r, step: step}
+	c.countObjects(conn.WithStep(step), device)
+	if !c.identifyGroups() {
+		return Holdings{}, c.err
+	}
+	found := Holdings{OnlyQPsShort: c.shortQPs != nil && c.err == nil, ContextsInferred: c.contextsInferred}
+	rowOf := make(map[ownerKey]int)
+	for _, g := range c.order {
+		i, ok := rowOf[g.owner.key()]
+		if !ok {
+			i, rowOf[g.owner.key()] = len(found.Rows), len(found.Rows)
+			found.Rows = append(found.Rows, Holding{Owner: g.owner})
+		}
+		found.Rows[i].add(g.counts)
+	}
+	return found, errs.Worse(c.err, c.shortQPs)
+}
