@@ -21,6 +21,7 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/filetree"
 	"github.com/rdmanl/rdmanl/inventory"
+	"github.com/rdmanl/rdmanl/inventory/internal/locate"
 	"github.com/rdmanl/rdmanl/rdmafake"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
@@ -72,7 +73,7 @@ func wholeOrFails(t *testing.T, what string, got, whole any, err error, errno sy
 	switch {
 	case err == nil:
 		test.Equal(t, what+", which reported no error", got, whole, cmpopts.EquateComparable(netip.Addr{}))
-	case !errors.Is(err, errno), errors.Is(err, os.ErrNotExist), errors.Is(err, errors.ErrUnsupported), errors.Is(err, inventory.ErrTooManyUevents):
+	case !errors.Is(err, errno), errors.Is(err, os.ErrNotExist), errors.Is(err, errors.ErrUnsupported), errors.Is(err, locate.ErrTooManyUevents):
 		t.Errorf("%s: got the error %q, want one that matches only %q", what, err, errno)
 	}
 	return err != nil

@@ -4,7 +4,6 @@ package inventory
 
 import (
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/internal/errs"
 	"github.com/rdmanl/rdmanl/internal/nlsock"
 	"github.com/rdmanl/rdmanl/internal/platform"
 	"github.com/rdmanl/rdmanl/inventory/internal/locate"
@@ -18,18 +17,7 @@ type (
 	Monitor = platform.Monitor
 )
 
-const (
-	BurstTime    = burstTime
-	HintPause    = hintPause
-	PollsPerHint = pollsPerHint
-	ListTries    = locate.ListTries
-)
-
-var (
-	ErrGone           = errGone
-	ErrTooManyUevents = locate.ErrTooManyUevents
-	AsFailure         = errs.AsFailure
-)
+var ErrGone = errGone
 
 func DeviceError(name string, cause error) error {
 	return deviceError(locate.Device{Device: rdmanl.Device{Name: name}}, cause)

@@ -17,6 +17,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/errs"
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/released"
 	"github.com/rdmanl/rdmanl/inventory"
@@ -92,7 +93,7 @@ func TestHandBuiltJSONReadsBack(t *testing.T) {
 	s, owners := test.Must(h.Snapshot(t.Context()))(t), test.Must(h.Owners(t.Context()))(t)
 	for _, cause := range []error{
 		nil, inventory.ErrGone, errors.New("without an errno"), os.ErrDeadlineExceeded, context.DeadlineExceeded, syscall.EMFILE, syscall.EACCES,
-		inventory.AsFailure(syscall.ENOENT), errors.Join(rdmanl.ErrIncomplete, syscall.EMSGSIZE),
+		errs.AsFailure(syscall.ENOENT), errors.Join(rdmanl.ErrIncomplete, syscall.EMSGSIZE),
 	} {
 		err := inventory.DeviceError("mlx5_0", cause)
 		s.Devices[0].Err, owners[0].Err = err, err

@@ -17,6 +17,7 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test/filetree"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/inventory"
+	"github.com/rdmanl/rdmanl/inventory/internal/locate"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
@@ -133,7 +134,7 @@ func TestRenamesNeverMixDevices(t *testing.T) {
 		}
 		for _, d := range s.Devices {
 			i := slices.IndexFunc(devs, func(dev *rdmatest.Device) bool { return dev.Index == d.Index })
-			if i < 0 || errors.Is(d.Err, inventory.ErrTooManyUevents) {
+			if i < 0 || errors.Is(d.Err, locate.ErrTooManyUevents) {
 				continue
 			}
 			test.Check(t, d.Err)

@@ -11,7 +11,9 @@ import (
 	"time"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/platform"
 	"github.com/rdmanl/rdmanl/inventory/internal/locate"
+	"github.com/rdmanl/rdmanl/inventory/internal/wake"
 )
 
 // An EventType says what an [Event] reports.
@@ -76,11 +78,15 @@ type Event struct {
 // the devices cannot be listed. Leaving the loop releases everything.
 func (h *Host) Watch(ctx context.Context) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
-		waker := h.startWaker(ctx)
-		defer waker.stop()
-		w := watcher{host: h, highest: -1}
-		for plan := fullPlan(); ; plan = waker.wait(w.known) {
-			events, err := w.poll(ctx, plan)
+		bounded, cancel := h.untilClosed(ctx)
+		defer cancel()
+		waker, poll := wake.Start(bounded, wake.Config{
+			Namespace: h.locator.Namespace, Subscribe: h.subscribe, Excludes: h.filtersOut,
+			AllNamespaces: h.config.AllNamespaces, PollInterval: h.config.PollInterval,
+		})
+		defer waker.Stop()
+		for w := (watcher{host: h, highest: -1}); ; poll = waker.Wait(w.ports()) {
+			events, err := w.poll(ctx, poll)
 			if err != nil {
 				yield(Event{}, err)
 				return
@@ -94,6 +100,18 @@ func (h *Host) Watch(ctx context.Context) iter.Seq2[Event, error] {
 	}
 }
 
+func (h *Host) subscribe() (platform.Monitor, error) {
+	var opened locate.Closers
+	defer opened.Close() // The monitor has a socket of its own.
+	home, err := h.locator.OpenHome(&opened)
+	if err != nil {
+		// The waker would give up on ErrUnsupported, although ib_core can be loaded before
+		// the first poll. If the failure lasts, the next poll ends the Watch.
+		return nil, errors.New("RDMA netlink cannot be opened now")
+	}
+	return home.Conn.Subscribe()
+}
+
 // A watcher holds what a Watch has reported.
 type watcher struct {
 	host    *Host
@@ -102,8 +120,17 @@ type watcher struct {
 	synced  bool              // EventSynced has been sent
 }
 
+func (w *watcher) ports() (ports []wake.Port) {
+	for _, d := range w.known {
+		for _, p := range d.Ports {
+			ports = append(ports, wake.Port{Device: d.Name, Netdev: p.Netdev, NetdevIndex: p.NetdevIndex, InfiniBand: p.LinkLayer == LinkLayerInfiniBand})
+		}
+	}
+	return ports
+}
+
 // poll reads the devices and returns what has changed.
-func (w *watcher) poll(ctx context.Context, p plan) ([]Event, error) {
+func (w *watcher) poll(ctx context.Context, p wake.Poll) ([]Event, error) {
 	h := w.host
 	listed, listErr := h.list(ctx, locate.Options{})
 	devices := w.read(ctx, listed.Devices, p)
@@ -137,7 +164,7 @@ func (w *watcher) poll(ctx context.Context, p plan) ([]Event, error) {
 	// Additions come last, so that a name is freed before a new device takes it.
 	events := removalsAndChanges(w.known, current)
 	if listErr == nil {
-		events = append(events, w.shortLived(p.registered, current)...)
+		events = append(events, w.shortLived(p.Registered, current)...)
 	}
 	events = append(events, additions(w.known, current)...)
 	// A consumer drops the devices that it has not heard of by EventSynced, so that
@@ -160,14 +187,14 @@ func (w *watcher) poll(ctx context.Context, p plan) ([]Event, error) {
 }
 
 // read describes the listed devices. It asks a driver about its ports, which on hardware
-// takes firmware commands, only if the plan says so or the device is new, failing, renamed
+// takes firmware commands, only if the poll says so or the device is new, failing, renamed
 // or moved. The other devices keep their ports from the last poll.
-func (w *watcher) read(ctx context.Context, listed []locate.Device, p plan) []Device {
+func (w *watcher) read(ctx context.Context, listed []locate.Device, p wake.Poll) []Device {
 	var unread []Device
 	toRead := make([]locate.Device, 0, len(listed))
 	for _, l := range listed {
 		old, known := w.known[l.Index]
-		if p.covers(l.Name) || !known || old.Err != nil || old.Name != l.Name || old.NetNS.orZero().Inode != newNetNS(l.NetNS).orZero().Inode {
+		if p.Covers(l.Name) || !known || old.Err != nil || old.Name != l.Name || old.NetNS.orZero().Inode != newNetNS(l.NetNS).orZero().Inode {
 			toRead = append(toRead, l)
 			continue
 		}

@@ -23,6 +23,7 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/inventory"
+	"github.com/rdmanl/rdmanl/inventory/internal/locate"
 	"github.com/rdmanl/rdmanl/rdmafake"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
@@ -145,7 +146,7 @@ func TestHandBuiltWatchSurvivesIncompleteLists(t *testing.T) {
 	f.expect("added a", "synced")
 	var lists atomic.Int32
 	intercept(k, func(r request, _ uint32) error {
-		if r == listDevices && lists.Add(1) <= 2*inventory.ListTries {
+		if r == listDevices && lists.Add(1) <= 2*locate.ListTries {
 			return rdmanl.ErrIncomplete
 		}
 		return nil

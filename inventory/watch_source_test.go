@@ -17,6 +17,7 @@ import (
 	"github.com/rdmanl/rdmanl/internal/nlsock"
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/inventory"
+	"github.com/rdmanl/rdmanl/inventory/internal/wake"
 )
 
 // A stubMonitor gives an event for each nil that is sent to it, and fails with
@@ -66,7 +67,7 @@ func TestHandBuiltWatchReplacesItsMonitor(t *testing.T) {
 				results <- nil
 			})
 			test.Equal(t, "new name", f.event().Device.Name, name)
-			test.Equal(t, "time until "+name+" is seen", time.Since(start), 10*time.Second+inventory.BurstTime)
+			test.Equal(t, "time until "+name+" is seen", time.Since(start), 10*time.Second+wake.BurstTime)
 		}
 		renameIsSeenAtOnce("b")
 		results <- errors.New("a malformed event")
@@ -96,7 +97,7 @@ func TestHandBuiltWatchOpensItsMonitorOnceCoreIsLoaded(t *testing.T) {
 	})
 }
 
-// A rename also causes a uevent, whose polls are HintPause apart. A name that lasts for less
+// A rename also causes a uevent, whose polls are wake.FollowUpPause apart. A name that lasts for less
 // than that must still be seen, through the event of RDMA netlink.
 func TestHandBuiltEventsAreNotHeldBack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
@@ -107,7 +108,7 @@ func TestHandBuiltEventsAreNotHeldBack(t *testing.T) {
 			start := time.Now()
 			rename(t, k, 0, name)
 			test.Equal(t, "new name", f.event().Device.Name, name)
-			test.Equal(t, "time until "+name+" is seen", time.Since(start), inventory.BurstTime)
+			test.Equal(t, "time until "+name+" is seen", time.Since(start), wake.BurstTime)
 		}
 	})
 }

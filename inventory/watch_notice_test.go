@@ -21,6 +21,7 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/wire"
 	"github.com/rdmanl/rdmanl/inventory"
+	"github.com/rdmanl/rdmanl/inventory/internal/wake"
 	"github.com/rdmanl/rdmanl/rdmafake"
 )
 
@@ -52,10 +53,10 @@ func (l stubListener) Close() error {
 	return nil
 }
 
-// A hintedWatch is a running Watch that hears only the uevents and link notices that
+// A stubbedWatch is a running Watch that hears only the uevents and link notices that
 // the test builds by hand. Its devices are "a" and "b" on the netdevs with indices 2 and 3,
 // "bare" without a netdev, "ib" on InfiniBand, and "hidden", which is filtered out.
-type hintedWatch struct {
+type stubbedWatch struct {
 	kernel         *rdmafake.Kernel
 	uevents, links stubListener
 
@@ -64,12 +65,12 @@ type hintedWatch struct {
 	events []string
 }
 
-func startHintedWatch(t *testing.T, config inventory.Config) *hintedWatch {
+func startStubbedWatch(t *testing.T, config inventory.Config) *stubbedWatch {
 	devices := []inventory.Device{roce(0, "a", "eth0"), roce(1, "b", "eth1"), roce(2, "bare", ""), roce(3, "ib", ""), roce(4, "hidden", "eth2")}
 	devices[3].Protocol = "ib"
 	config.Filter = func(name string) bool { return name != "hidden" }
 	h, k := fakeHost(t, config, devices...)
-	w := &hintedWatch{
+	w := &stubbedWatch{
 		kernel: k, asked: make(map[string]int),
 		uevents: stubListener{make(chan []byte), make(chan struct{})}, links: stubListener{make(chan []byte), make(chan struct{})},
 	}
@@ -106,7 +107,7 @@ func startHintedWatch(t *testing.T, config inventory.Config) *hintedWatch {
 }
 
 // after waits, and returns the requests and events since its last call.
-func (w *hintedWatch) after(d time.Duration) (asked map[string]int, events []string) {
+func (w *stubbedWatch) after(d time.Duration) (asked map[string]int, events []string) {
 	time.Sleep(d)
 	synctest.Wait()
 	w.mu.Lock()
@@ -134,9 +135,9 @@ func linkNotice(index uint32, name, kind string, changedFlags uint32) []byte {
 func TestHandBuiltWhatEachNoticeCosts(t *testing.T) {
 	const arrived = math.MaxUint32
 	polls := func(devices ...string) map[string]int {
-		asked := map[string]int{"polls": inventory.PollsPerHint}
+		asked := map[string]int{"polls": wake.FollowUps}
 		for _, d := range devices {
-			asked[d] = inventory.PollsPerHint
+			asked[d] = wake.FollowUps
 		}
 		return asked
 	}
@@ -170,7 +171,7 @@ func TestHandBuiltWhatEachNoticeCosts(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				w := startHintedWatch(t, inventory.Config{PollInterval: time.Hour, AllNamespaces: c.allNamespaces})
+				w := startStubbedWatch(t, inventory.Config{PollInterval: time.Hour, AllNamespaces: c.allNamespaces})
 				if c.link != nil {
 					w.links.datagrams <- c.link
 				} else {
@@ -186,7 +187,7 @@ func TestHandBuiltWhatEachNoticeCosts(t *testing.T) {
 
 func TestHandBuiltNoticeBeforeItsChange(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := startHintedWatch(t, inventory.Config{PollInterval: time.Hour})
+		w := startStubbedWatch(t, inventory.Config{PollInterval: time.Hour})
 		w.links.datagrams <- linkNotice(2, "eth0", "", 0)
 		w.after(400 * time.Millisecond)
 		w.kernel.Device("a").SetPortState(1, rdmanl.PortStateDown)
@@ -199,7 +200,7 @@ func TestHandBuiltNoticeBeforeItsChange(t *testing.T) {
 func TestHandBuiltFlappingLink(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const flap, interval, length = 20 * time.Millisecond, 3 * time.Second, 10 * time.Second
-		w := startHintedWatch(t, inventory.Config{PollInterval: interval})
+		w := startStubbedWatch(t, inventory.Config{PollInterval: interval})
 		w.kernel.Device("ib").SetPortState(1, rdmanl.PortStateDown)
 		for range length / flap {
 			w.links.datagrams <- linkNotice(2, "eth0", "", 0)
@@ -207,7 +208,7 @@ func TestHandBuiltFlappingLink(t *testing.T) {
 		}
 		asked, events := w.after(0)
 		const regular = int(length / interval)
-		const all = regular + int(length/inventory.HintPause)
+		const all = regular + int(length/wake.FollowUpPause)
 		test.Equal(t, "requests", asked, map[string]int{"polls": all, "a": all, "b": regular, "bare": regular, "ib": regular})
 		test.Equal(t, "events", events, []string{"port_state ib/1 ACTIVE>DOWN"})
 	})
@@ -215,7 +216,7 @@ func TestHandBuiltFlappingLink(t *testing.T) {
 
 func TestHandBuiltIdleWatchPollsOncePerInterval(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		asked, _ := startHintedWatch(t, inventory.Config{}).after(time.Minute)
+		asked, _ := startStubbedWatch(t, inventory.Config{}).after(time.Minute)
 		test.Equal(t, "requests", asked, map[string]int{"polls": 30, "a": 30, "b": 30, "bare": 30, "ib": 30})
 	})
 }
