@@ -30,7 +30,7 @@ func (r *deviceReader) readCounters(port *Port) (state counterState) {
 		return state
 	}
 	req := rdmanl.CountersReq{DevIndex: r.listed.Index, PortIndex: port.Number}
-	counters, err := r.kernel.Counters(req)
+	counters, err := r.conn.Counters(req)
 	switch err = unlessUnsupported(err); {
 	case errors.Is(err, syscall.EMSGSIZE), errors.Is(err, syscall.EINVAL) && r.lacksCounterStatus(req):
 		state.pending = err
@@ -44,7 +44,7 @@ func (r *deviceReader) readCounters(port *Port) (state counterState) {
 // stat_get_doit_default_counter gives EINVAL both for a driver without counters and
 // for one that failed, and no other request tells them apart.
 func (r *deviceReader) lacksCounterStatus(req rdmanl.CountersReq) bool {
-	_, err := r.kernel.CounterStatus(rdmanl.CounterStatusReq(req))
+	_, err := r.conn.CounterStatus(rdmanl.CounterStatusReq(req))
 	return errors.Is(err, errors.ErrUnsupported)
 }
 
@@ -121,17 +121,4 @@ func (r *deviceReader) finishCounters() {
 		r.ok(state.pending)
 	}
 	r.addTraffic()
-}
-
-func (r *deviceReader) readQPCounters() {
-	sets, err := r.kernel.WithStep(r.step).QPCounters(rdmanl.QPCounterReq{DevIndex: r.listed.Index})
-	r.ok(unlessUnsupported(err)) // The sets in an incomplete list are right, so go on.
-	for i := range r.device.Ports {
-		port := &r.device.Ports[i]
-		for _, set := range sets {
-			if set.Port == port.Number {
-				port.QPCounters = append(port.QPCounters, newQPCounter(set))
-			}
-		}
-	}
 }

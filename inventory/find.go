@@ -62,7 +62,7 @@ func (h *Host) Find(ctx context.Context, query string) ([]Device, error) {
 	} else if h.config.AllNamespaces {
 		err = listErr // A namespace that was not read may have the name too.
 	}
-	devices := h.describe(ctx, jobSnapshot, found, h.config.Omit)
+	devices := h.describe(ctx, kindSnapshot, found, h.config.Omit)
 	if err := h.cancelled(ctx); err != nil {
 		return nil, err
 	}
@@ -104,7 +104,7 @@ func (s *search) err(query string) error {
 
 // readPCI reads only what does not reach the devices' drivers.
 func (h *Host) readPCI(ctx context.Context, listed []locate.Device) []Device {
-	return h.describe(ctx, jobFindPCI, listed, partDetails|PartLink)
+	return h.describe(ctx, kindFindPCI, listed, partDetails|PartLink)
 }
 
 // searchBus looks for a PCI address or a sub-function, if the query has the form of one.

@@ -46,7 +46,7 @@ const (
 // [os.ErrNotExist]. With [Config.AllNamespaces], a name that several devices have
 // matches [os.ErrInvalid]. If any entry cannot be read, no entry is returned.
 func (h *Host) GIDs(ctx context.Context, device string, port uint32) ([]GID, error) {
-	return readPort(ctx, h, jobGIDs, device, port, locate.Options{Sysfs: true}, func(step stepFunc, d locate.Device) ([]GID, error) {
+	return readPort(ctx, h, kindGIDs, device, port, locate.Options{Sysfs: true}, func(step stepFunc, d locate.Device) ([]GID, error) {
 		return h.readWholeGIDs(step, d, port)
 	})
 }
@@ -65,7 +65,7 @@ func (h *Host) RoCEv2Index(ctx context.Context, device string, port uint32, addr
 	if !addr.IsValid() {
 		return 0, errs.New(os.ErrInvalid, "inventory: RoCEv2Index needs an address")
 	}
-	return readPort(ctx, h, jobRoCEv2Index, device, port, locate.Options{Sysfs: true}, func(step stepFunc, d locate.Device) (int, error) {
+	return readPort(ctx, h, kindRoCEv2Index, device, port, locate.Options{Sysfs: true}, func(step stepFunc, d locate.Device) (int, error) {
 		gids, err := h.readWholeGIDs(step, d, port)
 		if err != nil {
 			return 0, err

@@ -28,7 +28,7 @@ func (h *Host) list(ctx context.Context, options locate.Options) (listing, error
 	opened := new(locate.Closers)
 	// The list needs the watchdog too: ib_enum_all_devs waits for devices_rwsem,
 	// which a stuck driver can hold.
-	found, err := readDevice(ctx, h, jobList, locate.Device{}, func(step stepFunc, _ locate.Device) (locate.Listing, error) {
+	found, err := readDevice(ctx, h, kindList, locate.Device{}, func(step stepFunc, _ locate.Device) (locate.Listing, error) {
 		return h.locator.List(step, opened, options)
 	})
 	if err != nil {

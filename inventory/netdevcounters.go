@@ -10,8 +10,8 @@ import (
 )
 
 // readNetdevCounters adds the ethtool counters of the ports' netdevs, if they are asked for.
-func (r *deviceReader) readNetdevCounters(j job, save func(Device)) {
-	if j != jobSnapshot || !r.host.config.NetdevCounters {
+func (r *deviceReader) readNetdevCounters(kind readKind, save func(Device)) {
+	if kind != kindSnapshot || !r.host.config.NetdevCounters {
 		return
 	}
 	// If the netdev's driver hangs, the device keeps all that was read before.

@@ -23,7 +23,7 @@ import (
 // ends or the device hangs, a request already sent can still take effect.
 func (h *Host) SetOptionalCounters(ctx context.Context, device string, port uint32, on map[string]bool) error {
 	on = maps.Clone(on) // the read can outlive this call
-	_, err := readPort(ctx, h, jobOptionalCounters, device, port, locate.Options{}, func(step stepFunc, d locate.Device) (struct{}, error) {
+	_, err := readPort(ctx, h, kindOptionalCounters, device, port, locate.Options{}, func(step stepFunc, d locate.Device) (struct{}, error) {
 		return struct{}{}, setOptionalCounters(step, d, port, on)
 	})
 	return err

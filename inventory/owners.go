@@ -114,7 +114,7 @@ func (h *Host) Owners(ctx context.Context) ([]DeviceOwners, error) {
 		return nil, listErr
 	}
 	reader := owners.NewReader(h.locator.System, h.config.ProcRoot)
-	results := readDevices(ctx, h, jobOwners, listed.Devices, func(step stepFunc, d locate.Device, _ func(owners.Holdings)) (owners.Holdings, error) {
+	results := readDevices(ctx, h, kindOwners, listed.Devices, func(step stepFunc, d locate.Device, _ func(owners.Holdings)) (owners.Holdings, error) {
 		found, err := reader.Holdings(d.Sockets.Conn, step, d.Index)
 		if err != nil {
 			err = checkGone(d, err)

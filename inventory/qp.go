@@ -103,7 +103,7 @@ func (h *Host) readAllQPs(ctx context.Context) ([]deviceQPs, error) {
 	}
 	reader := owners.NewReader(h.locator.System, h.config.ProcRoot)
 	// Owners makes the same requests, so a device that hangs for one hangs for both.
-	results := readDevices(ctx, h, jobOwners, listed.Devices, func(step stepFunc, d locate.Device, _ func([]owners.QP)) ([]owners.QP, error) {
+	results := readDevices(ctx, h, kindOwners, listed.Devices, func(step stepFunc, d locate.Device, _ func([]owners.QP)) ([]owners.QP, error) {
 		table, err := reader.QPs(d.Sockets.Conn, step, d.Index)
 		if err != nil {
 			err = checkGone(d, err)

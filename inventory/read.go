@@ -15,25 +15,25 @@ import (
 	"github.com/rdmanl/rdmanl/inventory/internal/watchdog"
 )
 
-// A job is a reason to read a device. The watchdog runs one read at a time for
-// each pair of job and device, so a long list of QPs does not delay a snapshot.
-type job uint8
+// A readKind is a reason to read a device. The watchdog runs one read at a time for
+// each pair of kind and device, so a long list of QPs does not delay a snapshot.
+type readKind uint8
 
 const (
-	jobList job = iota
-	jobSnapshot
-	jobFindNetdev
-	jobFindPCI
-	jobNetdevs
-	jobPortStates
-	jobOwners
-	jobGIDs
-	jobRoCEv2Index
-	jobOptionalCounters
+	kindList readKind = iota
+	kindSnapshot
+	kindFindNetdev
+	kindFindPCI
+	kindNetdevs
+	kindPortStates
+	kindOwners
+	kindGIDs
+	kindRoCEv2Index
+	kindOptionalCounters
 )
 
 type readKey struct {
-	job    job
+	kind   readKind
 	device uint32
 }
 
@@ -52,10 +52,10 @@ type readResult[T any] struct {
 
 // readDevices runs read for each device, under the watchdog. It returns as soon
 // as ctx ends or the Host is closed, with that error for unfinished devices.
-func readDevices[T any](ctx context.Context, h *Host, j job, devices []locate.Device, read readFunc[T]) []readResult[T] {
+func readDevices[T any](ctx context.Context, h *Host, kind readKind, devices []locate.Device, read readFunc[T]) []readResult[T] {
 	keys := make([]readKey, len(devices))
 	for i, d := range devices {
-		keys[i] = readKey{j, d.Index}
+		keys[i] = readKey{kind, d.Index}
 	}
 	bounded, cancel := h.untilClosed(ctx)
 	defer cancel()
@@ -78,15 +78,15 @@ func readDevices[T any](ctx context.Context, h *Host, j job, devices []locate.De
 }
 
 // readDevice is readDevices for one device, with no partial result.
-func readDevice[T any](ctx context.Context, h *Host, j job, d locate.Device, read func(stepFunc, locate.Device) (T, error)) (T, error) {
-	result := readDevices(ctx, h, j, []locate.Device{d}, func(step stepFunc, d locate.Device, _ func(T)) (T, error) {
+func readDevice[T any](ctx context.Context, h *Host, kind readKind, d locate.Device, read func(stepFunc, locate.Device) (T, error)) (T, error) {
+	result := readDevices(ctx, h, kind, []locate.Device{d}, func(step stepFunc, d locate.Device, _ func(T)) (T, error) {
 		return read(step, d)
 	})[0]
 	return result.value, result.Err
 }
 
 // readPort is readDevice for the device of that name, if it has the port.
-func readPort[T any](ctx context.Context, h *Host, j job, name string, port uint32, options locate.Options, read func(stepFunc, locate.Device) (T, error)) (T, error) {
+func readPort[T any](ctx context.Context, h *Host, kind readKind, name string, port uint32, options locate.Options, read func(stepFunc, locate.Device) (T, error)) (T, error) {
 	d, done, err := h.lookup(ctx, name, options)
 	defer done()
 	if err == nil {
@@ -96,7 +96,7 @@ func readPort[T any](ctx context.Context, h *Host, j job, name string, port uint
 		var none T
 		return none, err
 	}
-	value, err := readDevice(ctx, h, j, d, read)
+	value, err := readDevice(ctx, h, kind, d, read)
 	if err != nil {
 		err = fmt.Errorf("inventory: %s port %d: %w", d.Text(), port, err)
 	}
@@ -126,6 +126,6 @@ func checkGone(d locate.Device, err error) error {
 // readNetdevs runs read under the watchdog, because a stuck driver can hold the
 // rtnl lock.
 func readNetdevs[T any](ctx context.Context, h *Host, read func(stepFunc) (T, error)) (T, error) {
-	value, err := readDevice(ctx, h, jobNetdevs, locate.Device{}, func(step stepFunc, _ locate.Device) (T, error) { return read(step) })
+	value, err := readDevice(ctx, h, kindNetdevs, locate.Device{}, func(step stepFunc, _ locate.Device) (T, error) { return read(step) })
 	return value, errs.AsFailure(err)
 }

@@ -45,7 +45,7 @@ func (h *Host) Snapshot(ctx context.Context) (*Snapshot, error) {
 	if listFailed(listErr) {
 		return nil, listErr
 	}
-	devices := h.describe(ctx, jobSnapshot, listed.Devices, h.config.Omit)
+	devices := h.describe(ctx, kindSnapshot, listed.Devices, h.config.Omit)
 	if err := h.cancelled(ctx); err != nil {
 		return nil, err
 	}
@@ -53,9 +53,9 @@ func (h *Host) Snapshot(ctx context.Context) (*Snapshot, error) {
 }
 
 // describe reads the listed devices.
-func (h *Host) describe(ctx context.Context, j job, listed []locate.Device, omit Part) []Device {
-	results := readDevices(ctx, h, j, listed, func(step stepFunc, d locate.Device, save func(Device)) (Device, error) {
-		r := deviceReader{host: h, kernel: d.Sockets.Conn, step: step, omit: omit, listed: d, device: newDevice(d)}
+func (h *Host) describe(ctx context.Context, kind readKind, listed []locate.Device, omit Part) []Device {
+	results := readDevices(ctx, h, kind, listed, func(step stepFunc, d locate.Device, save func(Device)) (Device, error) {
+		r := deviceReader{host: h, conn: d.Sockets.Conn, step: step, omit: omit, listed: d, device: newDevice(d)}
 		r.readNetlink()
 		if d.Sysfs != nil {
 			// If a counter file hangs, the device keeps what netlink has said.
@@ -65,7 +65,7 @@ func (h *Host) describe(ctx context.Context, j job, listed []locate.Device, omit
 			r.readSysfs()
 		}
 		r.finishCounters()
-		r.readNetdevCounters(j, save)
+		r.readNetdevCounters(kind, save)
 		if d.Sysfs != nil || r.err != nil {
 			r.err = checkGone(d, r.err)
 		}
@@ -93,7 +93,7 @@ func deviceError(d locate.Device, err error) error {
 // next part may well be readable, and keeps one error.
 type deviceReader struct {
 	host   *Host
-	kernel platform.Conn
+	conn   platform.Conn
 	step   stepFunc
 	omit   Part
 	listed locate.Device
@@ -131,7 +131,7 @@ func (r *deviceReader) readNetlink() {
 		if r.wants(PartLink) {
 			// Port by port, because nldev_port_get_dumpit ends its list at a port that
 			// fails, and reports no error.
-			p, err := r.kernel.Port(rdmanl.PortReq{DevIndex: r.listed.Index, PortIndex: number})
+			p, err := r.conn.Port(rdmanl.PortReq{DevIndex: r.listed.Index, PortIndex: number})
 			if !r.ok(err) {
 				continue
 			}
@@ -148,21 +148,6 @@ func (r *deviceReader) readNetlink() {
 	// Only a port with counters can have them for its QPs.
 	if hasCounters && r.wants(PartQPCounters) {
 		r.readQPCounters()
-	}
-}
-
-func (r *deviceReader) readResources() {
-	counts, err := r.kernel.Resources(rdmanl.ResourcesReq{DevIndex: r.listed.Index, DriverDetails: true})
-	if r.ok(unlessUnsupported(err)); err != nil {
-		return
-	}
-	r.device.Resources = make(map[string]Resource, len(counts))
-	for i, c := range counts {
-		resource := Resource{Used: c.Curr}
-		if c.Max != 0 {
-			resource.Limit = &counts[i].Max
-		}
-		r.device.Resources[c.Name] = resource
 	}
 }
 

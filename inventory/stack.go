@@ -44,7 +44,7 @@ func (h *Host) readCandidates(ctx context.Context, listed []locate.Device, stack
 	withSysfs := listed[0].Sysfs != nil
 	hasIPoIB := withSysfs && slices.ContainsFunc(links, func(l netdev.Link) bool { return l.IPoIB })
 	hasForeign := stack.Hidden != nil || slices.ContainsFunc(links, isForeign)
-	for i, d := range h.describe(ctx, jobFindNetdev, listed, partDetails) {
+	for i, d := range h.describe(ctx, kindFindNetdev, listed, partDetails) {
 		if knowsEveryNetdev(listed[i], d) && !errors.Is(d.Err, errGone) {
 			d.Err = nil // Whatever else failed cannot change the answer.
 		}
@@ -58,7 +58,7 @@ func (h *Host) readCandidates(ctx context.Context, listed []locate.Device, stack
 	if len(ports) == 0 {
 		return candidates
 	}
-	for i, result := range readDevices(ctx, h, jobGIDs, listed, func(step stepFunc, d locate.Device, _ func(clues)) (clues, error) {
+	for i, result := range readDevices(ctx, h, kindGIDs, listed, func(step stepFunc, d locate.Device, _ func(clues)) (clues, error) {
 		if ports[d.Index] == nil {
 			return clues{}, nil
 		}

@@ -52,7 +52,7 @@ func (h *Host) readPortState(ctx context.Context, device string, port uint32) (_
 	if err := checkPort(d, port); err != nil {
 		return rdmanl.Port{}, true, err
 	}
-	p, err := readDevice(ctx, h, jobPortStates, d, func(stepFunc, locate.Device) (rdmanl.Port, error) {
+	p, err := readDevice(ctx, h, kindPortStates, d, func(stepFunc, locate.Device) (rdmanl.Port, error) {
 		return d.Sockets.Conn.Port(rdmanl.PortReq{DevIndex: d.Index, PortIndex: port})
 	})
 	return p, false, err

@@ -78,6 +78,10 @@ type Event struct {
 // the devices cannot be listed. Leaving the loop releases everything.
 func (h *Host) Watch(ctx context.Context) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
+		if h.isClosed() {
+			yield(Event{}, errClosed)
+			return
+		}
 		bounded, cancel := h.untilClosed(ctx)
 		defer cancel()
 		waker, poll := wake.Start(bounded, wake.Config{
@@ -202,7 +206,7 @@ func (w *watcher) read(ctx context.Context, listed []locate.Device, p wake.Poll)
 		d.Ports = old.Ports
 		unread = append(unread, d)
 	}
-	return append(w.host.describe(ctx, jobPortStates, toRead, partDetails), unread...)
+	return append(w.host.describe(ctx, kindPortStates, toRead, partDetails), unread...)
 }
 
 // withLastKnown fills in the ports that could not be read this time.

@@ -98,7 +98,7 @@ func TestWidthOfStandardTraffic(t *testing.T) {
 
 func TestHFI1InternalsAreNoFaults(t *testing.T) {
 	id := ID{Name: "TxLinkdownErr"}
-	test.Equal(t, "on hfi1", describe(t, Reading{Hardware: card(hfi1, values{id.Name: 0})}, id), Counter{ID: id})
+	test.Equal(t, "on hfi1", describe(t, Reading{Hardware: card(hfi1, values{id.Name: 0})}, id), Counter{ID: id, Class: Other, Kind: Unknown})
 	test.Equal(t, "elsewhere", describe(t, Reading{Hardware: values{id.Name: 0}}, id).Guess, true)
 }
 

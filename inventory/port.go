@@ -1,0 +1,134 @@
+package inventory
+
+import (
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/sysfs"
+)
+
+// A Port is one port of a [Device].
+type Port struct {
+	// Number counts from 1. A switch has the single port 0.
+	Number uint32 `json:"number"`
+	// State and PhysState are zero, which is no state, if they were not read or
+	// the driver has none.
+	State     rdmanl.PortState `json:"state,omitzero"`
+	PhysState rdmanl.PhysState `json:"phys_state,omitzero"`
+	// Unused is true for a port that a card in switchdev mode keeps for a function
+	// that does not exist. It is down, has no netdev, and its counters are not read.
+	// Another network namespace sees no netdevs, so there it is true for all of the
+	// card's ports that are down. It is false on other cards, and if [PartLink] is
+	// omitted.
+	Unused bool `json:"unused,omitzero"`
+
+	// LinkLayer is empty if the port has neither of the known ones, as on EFA.
+	LinkLayer LinkLayer `json:"link_layer,omitzero"`
+	// Rate is the link's speed in bits per second. It is nil without sysfs, and
+	// while the port is down, when the kernel shows a placeholder.
+	Rate *uint64 `json:"rate_bits_per_second,omitzero"`
+	// Width is the link's number of lanes, and Speed the name of each lane's speed,
+	// such as "NDR". They are zero whenever Rate is nil. On Ethernet the kernel
+	// makes them up to fit the rate.
+	Width int    `json:"width,omitzero"`
+	Speed string `json:"speed,omitzero"`
+
+	// Netdev and NetdevIndex identify the port's network interface; on
+	// InfiniBand, where sysfs shows it, the IPoIB interface. They are zero if
+	// there is none or it lives in another namespace.
+	Netdev      string `json:"netdev,omitzero"`
+	NetdevIndex uint32 `json:"netdev_index,omitzero"`
+
+	// Subnet is nil unless the port is on an InfiniBand subnet.
+	Subnet *Subnet `json:"subnet,omitzero"`
+
+	// Traffic is drawn from the counters below, in the same units for every
+	// driver. So that a sum over a host counts no byte twice, its fields are nil on
+	// a port whose counters repeat another port's: on a sub-device, and on all ports
+	// but one of mana or of a card in switchdev mode.
+	Traffic Traffic `json:"traffic,omitzero"`
+	// Counters holds the driver's hardware counters under their kernel names,
+	// without optional counters that are off. Nil if the driver has none.
+	Counters map[string]uint64 `json:"counters,omitzero"`
+	// StandardCounters holds the InfiniBand port counters as sysfs shows them:
+	// port_xmit_data and port_rcv_data count four-byte words. Nil if the driver
+	// has none, without sysfs, and in a namespace that only shares the device. In
+	// switchdev mode they are the whole function's, and only one port has them.
+	StandardCounters map[string]uint64 `json:"standard_counters,omitzero"`
+	// NetdevCounters holds the ethtool counters of an Ethernet port's netdev, under
+	// their driver's names. It is nil unless [Config.NetdevCounters] asks for them
+	// and the netdev has some.
+	NetdevCounters map[string]uint64 `json:"netdev_counters,omitzero"`
+	// QPCounters holds the counter sets that QPs are bound to, or is nil.
+	QPCounters []QPCounter `json:"qp_counters,omitzero"`
+}
+
+// A LinkLayer is the kind of network that a port is attached to.
+type LinkLayer string
+
+// The link layers.
+const (
+	LinkLayerInfiniBand LinkLayer = "infiniband"
+	LinkLayerEthernet   LinkLayer = "ethernet"
+)
+
+// A Subnet is a port's place in an InfiniBand subnet.
+type Subnet struct {
+	// Prefix is the upper half of the port's GIDs.
+	Prefix rdmanl.GUID `json:"prefix"`
+	// LID is the port's address and SMLID its subnet manager's. Neither means
+	// anything until a subnet manager has set the port up.
+	LID   uint32 `json:"lid"`
+	SMLID uint32 `json:"sm_lid"`
+	// LMC says that the port answers to 2^LMC addresses from LID on.
+	LMC uint8 `json:"lmc"`
+}
+
+func newPort(d rdmanl.Device, p rdmanl.Port) Port {
+	port := Port{
+		Number:      p.Index,
+		State:       rdmanl.PortState(p.State),
+		PhysState:   rdmanl.PhysState(p.PhysState),
+		Unused:      isUnused(d, p),
+		Netdev:      p.NdevName,
+		NetdevIndex: p.NdevIndex,
+	}
+	// The device's protocol is that of its first port. Other ports can differ.
+	protocol := ""
+	if p.Index <= 1 {
+		protocol = d.Protocol
+	}
+	switch {
+	case protocol == "ib", protocol == "opa", p.SubnetPrefix != 0, p.LID != 0:
+		port.LinkLayer = LinkLayerInfiniBand
+		port.Subnet = &Subnet{Prefix: rdmanl.GUID(p.SubnetPrefix), LID: p.LID, SMLID: p.SMLID, LMC: p.LMC}
+	case protocol != "":
+		port.LinkLayer = LinkLayerEthernet
+	}
+	return port
+}
+
+// readLink adds a port's link layer, rate, width, speed and IPoIB interface.
+func (r *deviceReader) readLink(dir *sysfs.Device, port *Port) {
+	linkLayer, err := dir.LinkLayer(port.Number)
+	r.ok(err)
+	switch linkLayer {
+	case sysfs.InfiniBand:
+		port.LinkLayer = LinkLayerInfiniBand
+	case sysfs.Ethernet:
+		port.LinkLayer = LinkLayerEthernet
+	}
+	if port.State > rdmanl.PortStateDown {
+		if rate, err := dir.Rate(port.Number); r.ok(err) && rate.BitsPerSecond != 0 {
+			port.Rate, port.Width, port.Speed = &rate.BitsPerSecond, rate.Width, rate.Speed
+		}
+	}
+	if port.Netdev == "" && canHaveIPoIB(r.device, *port) {
+		interfaces, err := r.listed.Sysfs.IPoIB(r.step, r.listed.Device, dir, port.Number)
+		if r.ok(err) && len(interfaces) > 0 {
+			port.Netdev, port.NetdevIndex = interfaces[0].Name, interfaces[0].Index
+		}
+	}
+}
+
+// canHaveIPoIB is false for a sub-device. It shares its parent's PCI function, but
+// the interfaces there are the parent's.
+func canHaveIPoIB(d Device, p Port) bool { return p.LinkLayer == LinkLayerInfiniBand && d.Parent == "" }
