@@ -153,7 +153,7 @@ func TestFailingDevicesCostOnlyTheirOwnSeries(t *testing.T) {
 		// lists never skip an object, so ErrIncomplete stands for MRs that come and go too fast.
 		listErrors := make(map[uint32]error)
 		for name, fault := range map[string]struct{ device, list error }{
-			"fine": {}, "gone": {os.ErrNotExist, syscall.EINVAL}, "hung": {}, "busy": {rdmanl.ErrIncomplete, rdmanl.ErrIncomplete},
+			"fine": {}, "gone": {device: os.ErrNotExist}, "hung": {}, "busy": {rdmanl.ErrIncomplete, rdmanl.ErrIncomplete},
 			"broken": {syscall.EIO, syscall.EIO},
 		} {
 			port := inventory.Port{State: rdmanl.PortStateDown, Counters: map[string]uint64{"sent": 1}}
@@ -163,7 +163,7 @@ func TestFailingDevicesCostOnlyTheirOwnSeries(t *testing.T) {
 		}
 		k.Device("hung").Hang()
 		hook.Intercept(k, func(r hook.Request) error {
-			if r.Command == nldev.CmdResMRGet {
+			if r.Command == nldev.CmdResMRGet && r.Device != nil {
 				return listErrors[*r.Device]
 			}
 			return nil
@@ -187,6 +187,19 @@ func TestFailingDevicesCostOnlyTheirOwnSeries(t *testing.T) {
 			`rdma_device_scrape_success{collector="devices",device="fine"} 1`,
 			`rdma_device_scrape_success{collector="owners",device="fine"} 1`)
 	})
+}
+
+func TestUnreadParts(t *testing.T) {
+	k := hostWith(t, inventory.Device{Name: "hidden", Unread: []inventory.Unread{{Part: inventory.PartDeviceCounters, Kind: inventory.UnreadHidden}}}, withFaults(3))
+	k.Device("d").Fail(syscall.EIO, rdmafake.QueryPort)
+	expect(t, collectorOf(t, Config{}, k), `rdma_(device_unread|device_scrape_success|port_(info|hw).*"d")`,
+		`rdma_device_scrape_success{collector="devices",device="d"} 0`,
+		`rdma_device_scrape_success{collector="devices",device="hidden"} 1`,
+		`rdma_device_unread{device="d",kind="failed",part="ipoib",port="1"} 1`,
+		`rdma_device_unread{device="d",kind="failed",part="link",port="1"} 1`,
+		`rdma_device_unread{device="d",kind="failed",part="rate",port="1"} 1`,
+		`rdma_device_unread{device="hidden",kind="hidden",part="device_counters"} 1`,
+		`rdma_port_hw_stat{counter="out_of_buffer",device="d",port="1"} 3`)
 }
 
 func TestFailingList(t *testing.T) {
@@ -305,6 +318,7 @@ func TestBadConfig(t *testing.T) {
 // collectorOfEveryMetric yields at least one series of each family. Its devices are in podA.
 func collectorOfEveryMetric(t *testing.T) *Collector {
 	devices := append(everyPart(), inventory.Device{Name: "gone", Err: os.ErrNotExist})
+	devices[1].Unread = []inventory.Unread{{Part: inventory.PartStandardCounters, Kind: inventory.UnreadHidden}}
 	for i := range devices {
 		devices[i].NetNS = &inventory.NetNS{Inode: 7, PodUID: podA, ContainerID: "sandbox"}
 	}

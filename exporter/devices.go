@@ -82,6 +82,9 @@ func (s sink) device(d inventory.Device) {
 		s.add(resourceUsed, float64(r.Used), LabelValue(kind))
 		s.addIfReported(resourceLimit, r.Limit, LabelValue(kind))
 	}
+	for _, u := range d.Unread {
+		s.add(deviceUnread, 1, formatNonNil(u.Port, decimal), u.Part.String(), string(u.Kind))
+	}
 	unused := 0
 	for _, p := range d.Ports {
 		if p.Unused {
@@ -89,7 +92,9 @@ func (s sink) device(d inventory.Device) {
 			continue
 		}
 		port := decimal(p.Number)
-		s.link(port, p)
+		if d.UnreadOf(inventory.PartLink, p.Number) == nil {
+			s.link(port, p)
+		}
 		s.counters(port, p)
 		for _, set := range p.QPCounters {
 			s.counterSet(port, set)

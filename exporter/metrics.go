@@ -11,9 +11,10 @@ var (
 	deviceElsewhere = gauge("rdma_device_elsewhere", "Devices of this name that are in network namespaces that were not read.", nil, "device")
 	deviceNetNSInfo = gauge("rdma_device_netns_info", "Network namespace of a device that is outside the host's. Always 1.", perDevice, "path", "container_id")
 
-	deviceScrapeSuccess  = gauge("rdma_device_scrape_success", "1 if the collector read the device whole.", perDevice, "collector")
+	deviceScrapeSuccess  = gauge("rdma_device_scrape_success", "1 if the collector read the device without a failure.", perDevice, "collector")
 	deviceScrapeDuration = gauge("rdma_device_scrape_duration_seconds", "Time that the collector took for the device.", perDevice, "collector")
 	deviceScrapeError    = gauge("rdma_device_scrape_error", "Why the collector failed on the device. Always 1.", perDevice, "collector", "reason")
+	deviceUnread         = gauge("rdma_device_unread", "Part of the device that could not be read or seen, so that its series are missing. Always 1.", perDevice, "port", "part", "kind")
 
 	deviceInfo = gauge("rdma_device_info", "Identity of the device. Always 1.", perDevice,
 		"node_type", "protocol", "firmware", "node_guid", "sys_image_guid", "parent")

@@ -1,8 +1,10 @@
 package inventory
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"syscall"
 	"time"
 
@@ -11,33 +13,31 @@ import (
 	"github.com/rdmanl/rdmanl/internal/sysfs"
 )
 
-// A counterState says what a deviceReader knows of one port's counters, beyond
-// their values.
-type counterState struct {
-	// hardwareKnown is true once the hardware counters were read, or are known not
-	// to exist.
-	hardwareKnown bool
-	// pending is netlink's error for the hardware counters. It is reported unless
-	// sysfs gives them, or shows that there are none.
-	pending error
-	// hasStandard is true if the port has standard counters, even refused ones.
-	hasStandard bool
-}
-
-// readCounters asks netlink for a port's hardware counters.
-func (r *deviceReader) readCounters(port *Port) (state counterState) {
-	if port.Unused || !r.wants(PartCounters) {
-		return state
+// readCounters asks netlink for a port's hardware counters. It turns to sysfs if they do
+// not fit into a reply, or if netlink cannot say whether there are any.
+func (r *deviceReader) readCounters(port *Port) error {
+	if port.Unused {
+		return nil
 	}
 	req := rdmanl.CountersReq{DevIndex: r.listed.Index, PortIndex: port.Number}
 	counters, err := r.conn.Counters(req)
-	switch err = unlessUnsupported(err); {
-	case errors.Is(err, syscall.EMSGSIZE), errors.Is(err, syscall.EINVAL) && r.lacksCounterStatus(req):
-		state.pending = err
-	case r.ok(err):
-		port.Counters, state.hardwareKnown = byName(counters), true
+	err = unlessUnsupported(err)
+	tooMany := errors.Is(err, syscall.EMSGSIZE)
+	if inDoubt := errors.Is(err, syscall.EINVAL) && r.lacksCounterStatus(req); !tooMany && !inDoubt {
+		port.Counters = byName(counters)
+		return err
 	}
-	return state
+	dir, sysfsErr := r.dir()
+	if sysfsErr != nil {
+		return err
+	}
+	if port.Counters, sysfsErr = dir.PortCounters(port.Number, r.step); port.Counters != nil || sysfsErr != nil {
+		return sysfsErr
+	}
+	if tooMany {
+		return err
+	}
+	return r.hiddenIfCopy(dir)
 }
 
 // lacksCounterStatus reports whether the kernel is older than 5.16. There
@@ -48,77 +48,95 @@ func (r *deviceReader) lacksCounterStatus(req rdmanl.CountersReq) bool {
 	return errors.Is(err, errors.ErrUnsupported)
 }
 
-// readSysfsCounters adds the counters that netlink does not have.
-func (r *deviceReader) readSysfsCounters(dir *sysfs.Device) {
-	for i := range r.device.Ports {
-		port, state := &r.device.Ports[i], &r.counterStates[i]
-		if state.pending != nil {
-			r.readPendingCounters(dir, port, state)
-		}
-		if r.isStandardCountersPort(port.Number) && r.wants(PartStandardCounters) {
-			r.readStandardCounters(dir, port, state)
-		}
+func (r *deviceReader) readStandardCounters(port *Port) error {
+	if !r.isStandardCountersPort(port.Number) {
+		return nil
 	}
-	if r.wants(PartCounters) {
-		r.readDeviceCounters(dir)
+	dir, err := r.dir()
+	if err != nil {
+		return err
 	}
-}
-
-func (r *deviceReader) readPendingCounters(dir *sysfs.Device, port *Port, state *counterState) {
-	values, err := dir.PortCounters(port.Number, r.step)
-	// A reply that overflows shows that there are counters, even if this sysfs has none.
-	if r.ok(err) && (values != nil || !errors.Is(state.pending, syscall.EMSGSIZE)) {
-		port.Counters, state.hardwareKnown, state.pending = values, true, nil
-	}
-}
-
-func (r *deviceReader) readStandardCounters(dir *sysfs.Device, port *Port, state *counterState) {
 	key := portKey{r.device.identity(), port.Number}
 	skip := r.host.refusals.toSkip(key, time.Now())
 	read, err := dir.StandardCounters(port.Number, skip, r.step)
-	r.ok(err)
 	port.StandardCounters = read.Values
-	state.hasStandard = len(skip)+len(read.Values)+len(read.Refused) > 0 || err != nil
-	if lost := r.host.refusals.record(key, read, time.Now()); lost != "" {
-		r.ok(fmt.Errorf("port %d: the driver has stopped answering for the standard counter %s: %w",
-			port.Number, errs.Printable(lost), syscall.EINVAL))
+	if lost := r.host.refusals.record(key, read, time.Now()); lost != "" && err == nil {
+		err = fmt.Errorf("port %d: the driver has stopped answering for the standard counter %s: %w", port.Number, errs.Printable(lost), syscall.EINVAL)
 	}
+	if len(skip)+len(read.Values)+len(read.Refused) == 0 && err == nil {
+		return r.hiddenIfCopy(dir)
+	}
+	r.hasStandard = true
+	return err
 }
 
-func (r *deviceReader) readDeviceCounters(dir *sysfs.Device) {
-	found, err := dir.HasDeviceCounters()
-	if r.ok(err) && found && r.isOwnDirectory(dir) {
-		r.device.Counters, err = dir.DeviceCounters(r.step)
-		r.ok(err)
+// readDeviceCounters reads only a directory that is known to be the device's own. In the copy
+// for another namespace, reading them can crash the kernel.
+func (r *deviceReader) readDeviceCounters() error {
+	dir, err := r.dir()
+	if err != nil {
+		return err
 	}
+	if found, err := dir.HasDeviceCounters(); !found {
+		return cmp.Or(err, r.hiddenIfCopy(dir))
+	}
+	own, err := r.hasPortFolders(dir)
+	if !own && err == nil {
+		own, err = r.showsOwnNetdevs(dir)
+	}
+	if !own {
+		return cmp.Or(err, r.errCopy())
+	}
+	r.device.Counters, err = dir.DeviceCounters(r.step)
+	return err
 }
 
-// isOwnDirectory reports whether dir is the device's own directory, and not its copy in
-// another namespace, where reading the device's counters can crash the kernel.
-func (r *deviceReader) isOwnDirectory(dir *sysfs.Device) bool {
-	for number := range r.listed.PortNumbers() {
-		if found, err := dir.HasPortCounters(number); !r.ok(err) || found {
-			return found
+// hiddenIfCopy is called when dir lacks some counters. In shared mode a device belongs to the
+// initial network namespace, and every other one's sysfs has a copy of its directory without
+// any. hiddenIfCopy returns nil if dir is known not to be such a copy.
+func (r *deviceReader) hiddenIfCopy(dir *sysfs.Device) error {
+	if r.listed.Sysfs.Exclusive {
+		return nil
+	}
+	if own, err := r.hasPortFolders(dir); own || err != nil {
+		return err
+	}
+	// The device's own directory would have a folder for the counters that netlink gave.
+	if !slices.ContainsFunc(r.device.Ports, func(p Port) bool { return p.Counters != nil }) && r.listed.Sockets.IsInitial() {
+		return nil
+	}
+	return r.errCopy()
+}
+
+func (r *deviceReader) errCopy() error {
+	return errs.New(errs.ErrHidden, "only the host's sysfs has them; run in the host's network namespace (hostNetwork), or read the host's sysfs in place of %s",
+		errs.Printable(r.host.config.SysRoot))
+}
+
+// hasPortFolders reports whether a port has a folder of counters, which no copy has.
+func (r *deviceReader) hasPortFolders(dir *sysfs.Device) (bool, error) {
+	for _, port := range r.device.Ports {
+		if port.StandardCounters != nil {
+			return true, nil
+		}
+		if found, err := dir.HasPortCounters(port.Number); found || err != nil {
+			return found, err
 		}
 	}
-	// cxgb4 alone has counters for the device and none for its ports. It cannot leave
-	// the initial namespace, but its netdevs can. If this sysfs shows the netdevs that
-	// netlink has named, it belongs to the Host's namespace.
-	if !r.listed.Sockets.IsInitial() {
-		return false
+	return false, nil
+}
+
+// showsOwnNetdevs is for cxgb4, which alone has counters for the device and none for its
+// ports. It cannot leave the initial namespace, but its netdevs can. If this sysfs shows the
+// netdevs that netlink has named, it belongs to the Host's namespace.
+func (r *deviceReader) showsOwnNetdevs(dir *sysfs.Device) (bool, error) {
+	if r.listed.Protocol != "iw" || !r.listed.Sockets.IsInitial() {
+		return false, nil
 	}
 	for _, port := range r.device.Ports {
-		if found, err := dir.ShowsNetdev(port.Netdev); !r.ok(err) || !found || port.Netdev == "" {
-			return false
+		if found, err := dir.ShowsNetdev(port.Netdev); !found || port.Netdev == "" {
+			return false, err
 		}
 	}
-	return r.listed.Protocol == "iw" && len(r.device.Ports) > 0
-}
-
-// finishCounters reports the errors that are still pending, and adds the traffic.
-func (r *deviceReader) finishCounters() {
-	for _, state := range r.counterStates {
-		r.ok(state.pending)
-	}
-	r.addTraffic()
+	return true, nil
 }

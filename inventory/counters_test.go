@@ -124,7 +124,7 @@ func TestHandBuiltWhichPortsHaveTraffic(t *testing.T) {
 		{"", "aan", []int{1}},
 		{"", "naad", []int{4}},
 		{"", "nadn", []int{3}},
-		{"", "naaf", nil},
+		{"", "naaf", []int{4}},
 		{"", "nnn", nil},
 		{"roce", "nannnnnna", []int{9}},
 	} {

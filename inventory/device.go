@@ -1,14 +1,15 @@
 package inventory
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/internal/sysfs"
 	"github.com/rdmanl/rdmanl/inventory/internal/locate"
 )
 
-// A Device is an RDMA device and all that was read about it.
+// A Device is an RDMA device and all that was read about it. A field is zero if the device
+// has no such value, if its [Part] was not asked for, or if Unread lists that part.
 type Device struct {
 	// Index is the kernel's number for the device, which package rdmanl takes.
 	// It survives a rename; a device that is deleted and added gets a new one.
@@ -34,38 +35,38 @@ type Device struct {
 
 	// BoardID and AdapterType are the card's model as ibstat shows it, such as
 	// "MT_0000000838" and "MT4129". NodeDescription is the text by which the fabric
-	// knows it. Each is empty without sysfs, or if the driver has none.
+	// knows it. Each is empty if the driver has none.
 	BoardID         string `json:"board_id,omitzero"`
 	AdapterType     string `json:"adapter_type,omitzero"`
 	NodeDescription string `json:"node_description,omitzero"`
 	// SubFunction names the sub-function that the device is on, such as
-	// "mlx5_core.sf.4". It is empty for a device on the PCI function itself, and
-	// without sysfs.
+	// "mlx5_core.sf.4". It is empty for a device on the PCI function itself.
 	SubFunction string `json:"sub_function,omitzero"`
 
-	// PCI is nil for a software device, and without sysfs.
+	// PCI is nil for a software device.
 	PCI *PCI `json:"pci,omitzero"`
 	// Nodes are the device nodes that the kernel offers for this device,
-	// including rdma_cm, which all devices share. Nil without sysfs.
+	// including rdma_cm, which all devices share.
 	Nodes []Node `json:"nodes,omitzero"`
 	// Resources counts objects by the kernel's name for their kind: "ctx",
 	// "pd", "cq", "qp", "mr", "srq", "cm_id" and any that it adds. QPs
 	// include those of a driver's own types, such as EFA's SRD and mlx5's DC.
 	Resources map[string]Resource `json:"resources,omitzero"`
 	// Counters holds the hardware counters that the driver keeps for the whole
-	// device, as EFA, cxgb4, mana, mlx4, and mlx5 in switchdev mode do. Nil if it has
-	// none, without sysfs, and in a namespace that only shares the device.
+	// device, as EFA, cxgb4, mana, mlx4, and mlx5 in switchdev mode do.
 	Counters map[string]uint64 `json:"counters,omitzero"`
-	// Ports holds the ports in order. One is missing only if Err is set.
+	// Ports holds the ports in order. It is nil only if Err says that the device gave no answer.
 	Ports []Port `json:"ports,omitzero"`
+
+	// Unread lists what was asked for and not got, in the order of reading. It is nil if
+	// there is nothing, and in saved output that does not say.
+	Unread []Unread `json:"unread,omitzero"`
 
 	// Duration is how long reading the device took.
 	Duration time.Duration `json:"-"`
-	// Err is nil if the device was read whole. Otherwise the other fields hold
-	// what could be read. It matches [os.ErrNotExist] if the device vanished,
-	// [os.ErrDeadlineExceeded] if it hangs, and the context's error if that
-	// ended first. Any other failure, of netlink or of a file in sysfs, matches its
-	// errno. A feature that the driver lacks is absent, and no error.
+	// Err is the worst of the device's failures, or nil. A hidden part is no failure.
+	// [UnreadKind] says what it matches. A failure of netlink or of a file in sysfs
+	// also matches its errno. A feature that the driver lacks is absent, and no error.
 	Err error `json:"-"`
 }
 
@@ -100,31 +101,20 @@ func newDevice(d locate.Device) Device {
 	}
 }
 
-// readCard adds what sysfs says about the card and its place on the bus.
-func (r *deviceReader) readCard(dir *sysfs.Device) {
-	function, err := dir.PCI()
-	r.ok(err)
-	r.device.PCI = newPCI(function)
-	r.device.SubFunction, err = dir.SubFunction()
-	r.ok(err)
-	if !r.wants(partCard) {
-		return
+func (r *deviceReader) readCard() error {
+	dir, err := r.dir()
+	if err != nil {
+		return err
 	}
 	card, err := dir.Card()
-	r.ok(err)
 	r.device.BoardID, r.device.AdapterType, r.device.NodeDescription = card.BoardID, card.AdapterType, card.NodeDescription
-	// A VF has no link of its own.
-	if pci := r.device.PCI; pci != nil && !pci.VF && r.wants(partCard) {
-		link, err := dir.PCIeLink()
-		r.ok(err)
-		pci.LinkSpeed, pci.MaxLinkSpeed, pci.LinkWidth, pci.MaxLinkWidth = link.Speed, link.MaxSpeed, link.Width, link.MaxWidth
-	}
+	return cmp.Or(err, r.readPCIeLink(dir))
 }
 
-func (r *deviceReader) readResources() {
+func (r *deviceReader) readResources() error {
 	counts, err := r.conn.Resources(rdmanl.ResourcesReq{DevIndex: r.listed.Index, DriverDetails: true})
-	if r.ok(unlessUnsupported(err)); err != nil {
-		return
+	if err != nil {
+		return unlessUnsupported(err)
 	}
 	r.device.Resources = make(map[string]Resource, len(counts))
 	for i, c := range counts {
@@ -134,4 +124,5 @@ func (r *deviceReader) readResources() {
 		}
 		r.device.Resources[c.Name] = resource
 	}
+	return nil
 }

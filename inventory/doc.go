@@ -11,10 +11,9 @@
 // A Host reads one network namespace. With [Config.AllNamespaces] it reads them all,
 // and so also sees the devices that were moved into pods.
 //
-// A value is absent only when the system says that there is none. It is then a
-// nil pointer, a missing map key or an empty string, never a zero. A value that
-// could not be read is an error, except for a standard counter that the driver
-// has never given: the kernel reports a failure as it does a missing counter.
+// A snapshot consists of [Part]s, which [Host.WithParts] chooses. A value that the device
+// does not have is absent: a nil pointer, a missing map key or an empty string, never a
+// zero. A part that was asked for and could not be read or seen is in [Device.Unread].
 //
 // A device that fails, vanishes or hangs affects only its own entry, which
 // carries the error and keeps what could be read.

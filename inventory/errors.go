@@ -1,11 +1,13 @@
 package inventory
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strings"
 
 	"github.com/rdmanl/rdmanl/internal/errs"
+	"github.com/rdmanl/rdmanl/inventory/internal/locate"
 )
 
 var (
@@ -24,4 +26,19 @@ func listChoices(plural string, items []string) string {
 		text += fmt.Sprintf(" and %d more", len(items)-most)
 	}
 	return text
+}
+
+func deviceError(d locate.Device, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("inventory: %s: %w", d.Text(), err)
+}
+
+// unlessUnsupported returns nil if netlink says that the driver lacks a feature.
+func unlessUnsupported(err error) error {
+	if errors.Is(err, errors.ErrUnsupported) {
+		return nil
+	}
+	return err
 }

@@ -23,6 +23,8 @@ func DeviceError(name string, cause error) error {
 	return deviceError(locate.Device{Device: rdmanl.Device{Name: name}}, cause)
 }
 
+func NewUnread(part Part, err error) Unread { return Unread{part, nil, kindOfError(err), err} }
+
 func TrafficOf(p Port) Traffic { return Traffic(p.reading().Traffic()) }
 
 func (h *Host) InInitialNamespace() bool { return h.locator.Home.IsInitial() }

@@ -16,8 +16,10 @@ import (
 	"github.com/rdmanl/rdmanl/inventory/internal/locate"
 )
 
-// Find returns the devices that query names, read as for [Host.Snapshot]. The
-// query is tried as each of these in turn, until one matches a device:
+// Find returns the devices that query names, read as for [Host.Snapshot]. [Host.WithParts]
+// makes that cheaper, and does not change which devices are found.
+//
+// The query is tried as each of these in turn, until one matches a device:
 //
 //   - The name of a device, which is then the only one queried.
 //   - A PCI address, in upper or lower case, with or without the domain. It also names
@@ -41,7 +43,7 @@ import (
 // matches [rdmanl.ErrIncomplete] and the cause, and comes with the devices that do
 // match.
 func (h *Host) Find(ctx context.Context, query string) ([]Device, error) {
-	listed, listErr := h.list(ctx, locate.Options{Sysfs: h.config.Omit&PartSysfs == 0})
+	listed, listErr := h.list(ctx, locate.Options{Sysfs: h.withSysfs})
 	defer listed.close()
 	if listFailed(listErr) {
 		return nil, listErr
@@ -62,7 +64,7 @@ func (h *Host) Find(ctx context.Context, query string) ([]Device, error) {
 	} else if h.config.AllNamespaces {
 		err = listErr // A namespace that was not read may have the name too.
 	}
-	devices := h.describe(ctx, kindSnapshot, found, h.config.Omit)
+	devices := h.describe(ctx, kindSnapshot, found, h.parts)
 	if err := h.cancelled(ctx); err != nil {
 		return nil, err
 	}
@@ -80,7 +82,7 @@ type search struct {
 
 // add files the device, as listed and as read, by whether it matches.
 func (s *search) add(listed locate.Device, d Device, matches bool) {
-	if errors.Is(d.Err, errGone) {
+	if errors.Is(d.Err, os.ErrNotExist) {
 		return
 	}
 	s.read = append(s.read, d)
@@ -104,7 +106,7 @@ func (s *search) err(query string) error {
 
 // readPCI reads only what does not reach the devices' drivers.
 func (h *Host) readPCI(ctx context.Context, listed []locate.Device) []Device {
-	return h.describe(ctx, kindFindPCI, listed, partDetails|PartLink)
+	return h.describe(ctx, kindFindPCI, listed, PartPCI)
 }
 
 // searchBus looks for a PCI address or a sub-function, if the query has the form of one.
@@ -177,8 +179,8 @@ func (h *Host) searchNetdev(ctx context.Context, listed []locate.Device, name st
 }
 
 // knowsEveryNetdev reports whether each port of a device was read, and has a netdev.
-func knowsEveryNetdev(listed locate.Device, d Device) bool {
-	return len(d.Ports) == int(max(listed.Ports, 1)) && !slices.ContainsFunc(d.Ports, func(p Port) bool { return p.Netdev == "" })
+func knowsEveryNetdev(d Device) bool {
+	return d.Ports != nil && !slices.ContainsFunc(d.Ports, func(p Port) bool { return p.Netdev == "" })
 }
 
 // notFound lists each device with what else was seen to name it.

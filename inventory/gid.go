@@ -101,7 +101,7 @@ func chooseGID(gids []GID, addr netip.Addr, n *locate.Sockets) (int, error) {
 		return 0, errs.New(os.ErrNotExist, "no RoCE v2 GID for %s; %s", errs.Printable(addr.String()), listChoices("RoCE v2 addresses", others))
 	}
 	chosen, err := firstLocal(matches, links)
-	if err != nil && !n.IsInitial() { // The host can do without rtnetlink, since every netdev is its concern.
+	if err != nil && !n.IsInitial() { // In the initial namespace any of the GIDs will do, so it can do without rtnetlink.
 		return 0, err
 	}
 	for _, g := range matches {
@@ -131,30 +131,39 @@ func firstLocal(gids []GID, links platform.Netdevs) (GID, error) {
 	return gids[0], nil
 }
 
-// readWholeGIDs is like readGIDs, but also fails if the device has gone meanwhile, and
-// returns no entries when it fails.
-func (h *Host) readWholeGIDs(step stepFunc, d locate.Device, port uint32) ([]GID, error) {
-	gids, err := h.readGIDs(step, d, port)
+// readWholeGIDs returns a port's table, and fails if the device has gone meanwhile.
+func (h *Host) readWholeGIDs(step stepFunc, d locate.Device, port uint32) (gids []GID, _ error) {
+	entry, err := h.openSysfs(step, d, false)
+	if err == nil {
+		defer entry.Dir.Close()
+		gids, err = readGIDTable(step, d, entry.Dir, port)
+	}
 	if err = checkGone(d, err); err != nil {
 		return nil, err
 	}
 	return gids, nil
 }
 
-func (h *Host) readGIDs(step stepFunc, d locate.Device, port uint32) ([]GID, error) {
-	errNotShown := errs.New(errors.ErrUnsupported, "GIDs need sysfs, and %s does not show the port's table", errs.Printable(h.config.SysRoot))
-	if d.Sysfs == nil {
-		return nil, errNotShown
+func (r *deviceReader) readGIDs(port *Port) error {
+	if port.Unused {
+		return nil // Its table is empty, and each of its hundreds of entries is a file.
 	}
-	entry, err := d.Sysfs.Open(step, d.Device, false)
-	if entry.Dir == nil {
-		return nil, cmp.Or(err, errNotShown)
+	dir, err := r.dir()
+	if err != nil {
+		return err
 	}
-	defer entry.Dir.Close()
-	if shown, err := entry.Dir.HasGIDs(port); !shown {
-		return nil, cmp.Or(err, errNotShown)
+	gids, err := readGIDTable(r.step, r.listed, dir, port.Number)
+	if err == nil {
+		port.GIDs = append([]GID{}, gids...)
 	}
-	linkLayer, err := entry.Dir.LinkLayer(port)
+	return err
+}
+
+func readGIDTable(step stepFunc, d locate.Device, dir *sysfs.Device, port uint32) ([]GID, error) {
+	if shown, err := dir.HasGIDs(port); !shown {
+		return nil, cmp.Or(err, errs.New(errs.ErrHidden, "sysfs does not show the port's GID table"))
+	}
+	linkLayer, err := dir.LinkLayer(port)
 	if err != nil {
 		return nil, err
 	}
@@ -166,7 +175,7 @@ func (h *Host) readGIDs(step stepFunc, d locate.Device, port uint32) ([]GID, err
 	case d.Protocol == "roce" || d.Protocol == "ib":
 		types[sysfs.GIDTypeIBOrRoCEv1] = GIDTypeRoCEv1
 	}
-	table, err := entry.Dir.GIDs(port, step)
+	table, err := dir.GIDs(port, step)
 	var gids []GID
 	for _, g := range table {
 		gids = append(gids, GID{Index: g.Index, Addr: g.Addr, Type: types[g.Type], Netdev: g.Netdev})

@@ -14,7 +14,7 @@ import (
 	"github.com/rdmanl/rdmanl/inventory/internal/watchdog"
 )
 
-// Config adjusts a [Host]. The zero value reads everything about every device
+// Config adjusts a [Host]. The zero value reads the [DefaultParts] of every device
 // in the caller's network namespace.
 type Config struct {
 	// NetNS is a file descriptor of the network namespace to look at, as in
@@ -38,7 +38,7 @@ type Config struct {
 	Transient bool
 
 	// SysRoot and ProcRoot are where sysfs and procfs are mounted. Empty means
-	// /sys and /proc. Neither has to exist: what they would add is then absent.
+	// /sys and /proc. Neither has to exist: what sysfs would add is then [UnreadHidden].
 	// A file in them that exists but cannot be read is an error. So is, in exclusive
 	// mode, the sysfs of another network namespace, unless the caller has
 	// CAP_SYS_ADMIN and no seccomp filter: the Host then mounts the right one.
@@ -49,11 +49,11 @@ type Config struct {
 	// chooses all. Concurrent calls on the Host call it concurrently.
 	Filter func(name string) bool
 
-	// Omit names the parts of a [Device] that Snapshot and Find leave unread.
+	// Omit takes parts, and those that need them, from the [DefaultParts] that Snapshot and
+	// Find read. See also [Host.WithParts].
 	Omit Part
 
-	// NetdevCounters makes Snapshot and Find fill in [Port.NetdevCounters], unless
-	// [PartLink] is omitted. It needs no privilege. On hardware it costs several
+	// NetdevCounters adds [PartNetdevCounters]. On hardware that costs several
 	// firmware commands for each port, under a lock that all netdevs share.
 	NetdevCounters bool
 
@@ -70,26 +70,6 @@ type Config struct {
 	fake platform.System
 }
 
-// A Part is a set of things to read about a device, for [Config.Omit].
-type Part uint
-
-// The parts that can be omitted. A device's identity and the numbers of its
-// ports are always read.
-const (
-	PartCounters         Part = 1 << iota // Port.Counters and Device.Counters, and with them Port.Traffic and Port.QPCounters
-	PartStandardCounters                  // Port.StandardCounters: on hardware, a firmware query each
-	PartQPCounters                        // Port.QPCounters
-	PartResources                         // Device.Resources: the kernel counts under a lock that making an object needs too
-	PartNodes                             // Device.Nodes
-	PartLink                              // all else about a Port: its states, link layer, rate, width, speed, netdev and subnet
-	PartSysfs                             // all that comes from sysfs
-
-	// partCard is the card's model, its node description and its PCIe link.
-	partCard Part = 1 << 31
-	// partDetails is what neither a search nor Watch needs.
-	partDetails = PartCounters | PartStandardCounters | PartQPCounters | PartResources | PartNodes | partCard
-)
-
 // A Host reads the RDMA devices of one network namespace, or of all. It is safe for
 // concurrent use and meant to be kept: it remembers which devices hang, so
 // that asking again neither waits for them nor piles up goroutines. The zero
@@ -98,8 +78,12 @@ type Host struct {
 	config  Config
 	locator *locate.Locator
 
-	watchdog watchdog.Watchdog[readKey]
-	refusals refusals
+	// parts is what Snapshot and Find read. withSysfs is false if they must not touch sysfs.
+	parts     Part
+	withSysfs bool
+
+	watchdog *watchdog.Watchdog[readKey]
+	refusals *refusals
 
 	// lifetime ends when the Host is closed. It is nil in the zero Host.
 	lifetime context.Context
@@ -127,7 +111,6 @@ func Open(config *Config) (*Host, error) {
 	case c.AllNamespaces && c.NetNS != 0:
 		return nil, errs.New(os.ErrInvalid, "inventory: NetNS and AllNamespaces exclude each other")
 	}
-	c.Omit &^= partCard // A complement such as ^PartSysfs has this bit too.
 	c.Timeout = cmp.Or(c.Timeout, 5*time.Second)
 	c.PollInterval = cmp.Or(c.PollInterval, 2*time.Second)
 	sys := cmp.Or(c.fake, platform.Real(c.ProcRoot))
@@ -145,10 +128,24 @@ func Open(config *Config) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	h := &Host{config: c, locator: locator}
-	h.watchdog.Timeout = c.Timeout
+	parts := DefaultParts()
+	if c.NetdevCounters {
+		parts |= PartNetdevCounters
+	}
+	h := &Host{
+		config: c, locator: locator, parts: parts.without(c.Omit), withSysfs: c.Omit&PartSysfs == 0,
+		watchdog: &watchdog.Watchdog[readKey]{Timeout: c.Timeout}, refusals: new(refusals),
+	}
 	h.lifetime, h.cancel = context.WithCancel(context.Background())
 	return h, nil
+}
+
+// WithParts returns a view of h whose Snapshot and Find read these parts and what they need,
+// whatever the [Config] says. The view shares all else with h, so closing either closes both.
+func (h *Host) WithParts(parts Part) *Host {
+	view := *h
+	view.parts, view.withSysfs = parts.withNeeds(), true
+	return &view
 }
 
 // Close releases the Host. Calls in progress and later ones fail with

@@ -87,6 +87,7 @@ func TestAsNobodyWithoutSysfs(t *testing.T) {
 	if d.Resources["qp"].Used != 6 || p.Traffic.TxPackets == nil || p.LinkLayer != inventory.LinkLayerEthernet || p.Rate != nil || d.Nodes != nil {
 		t.Errorf("want all of netlink and none of sysfs: %+v", d)
 	}
+	test.Equal(t, "kind of the unread rate", d.UnreadOf(inventory.PartRate, 1).Kind, inventory.UnreadHidden)
 	owner := ownersOf(t, h)[0]
 	test.Equal(t, "PID and QPs", []int{owner.PID, owner.QPs}, []int{os.Getppid(), 5})
 	follow(t, h).expect("added "+d.Name, "synced")
@@ -122,6 +123,8 @@ func TestInsideAPod(t *testing.T) {
 	if p := d.Ports[0]; p.Counters == nil || p.Rate == nil || p.StandardCounters != nil || p.Netdev != "" {
 		t.Errorf("want netlink's counters, no counter files and no netdev: %+v", p)
 	}
+	test.Equal(t, "unread", unreadOf(d.Unread), []string{"standard_counters/1 hidden", "device_counters hidden"})
+	test.Equal(t, "unread through the host's sysfs", snapshot(t, hosts)[0].Unread, nil)
 	if guest.KernelAtLeast(7, 3) && snapshot(t, hosts)[0].Ports[0].StandardCounters == nil {
 		t.Error("no standard counters through the host's sysfs")
 	}

@@ -2,16 +2,13 @@ package inventory
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"errors"
 	"math"
 	"os"
-	"regexp"
 	"syscall"
 	"time"
 
-	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/errs"
 )
 
@@ -23,12 +20,11 @@ func (d Device) MarshalJSON() ([]byte, error) {
 	return json.Marshal(struct {
 		fields
 		status
-	}{fields(d), newStatus(d.Duration, d.Err)})
+	}{fields(d), status{d.Duration.Seconds(), newErrorFields(d.Err)}})
 }
 
 // UnmarshalJSON reads what MarshalJSON writes, in this release or any earlier one.
-// Err gets its text back, and matches the errors that [Device] lists and the errno.
-// The first release did not write the errno.
+// Err gets its text back, and matches the kind and the errno that were written with it.
 //
 // A struct that embeds Device inherits this method, as it does MarshalJSON, so its
 // own fields are neither written nor read. Give it a named field instead.
@@ -43,13 +39,38 @@ func (d DeviceOwners) MarshalJSON() ([]byte, error) {
 	return json.Marshal(struct {
 		fields
 		status
-	}{fields(d), newStatus(d.Duration, d.Err)})
+	}{fields(d), status{d.Duration.Seconds(), newErrorFields(d.Err)}})
 }
 
 // UnmarshalJSON treats Duration and Err as [Device.UnmarshalJSON] does.
 func (d *DeviceOwners) UnmarshalJSON(data []byte) error {
 	type fields DeviceOwners
 	return unmarshalEntry(data, (*fields)(d), &d.Duration, &d.Err)
+}
+
+// unreadFields is the JSON form of an Unread.
+type unreadFields struct {
+	Part  string        `json:"part"`
+	Port  *uint32       `json:"port,omitzero"`
+	Kind  UnreadKind    `json:"kind"`
+	Text  string        `json:"error,omitzero"`
+	Errno syscall.Errno `json:"errno,omitzero"`
+}
+
+// MarshalJSON writes "part", "port", "kind", and Err as "error" and "errno".
+func (u Unread) MarshalJSON() ([]byte, error) {
+	e := newErrorFields(u.Err)
+	return json.Marshal(unreadFields{u.Part.String(), u.Port, u.Kind, e.Text, e.Errno})
+}
+
+// UnmarshalJSON reads what MarshalJSON writes. Part is zero for one that only a later release has.
+func (u *Unread) UnmarshalJSON(data []byte) error {
+	var f *unreadFields // stays nil for null, which changes nothing
+	if err := json.Unmarshal(data, &f); err != nil || f == nil {
+		return err
+	}
+	*u = Unread{partsNamed(f.Part), f.Port, f.Kind, decodedError{errorFields{Text: f.Text, Kind: f.Kind, Errno: f.Errno}}}
+	return nil
 }
 
 // status is the JSON form of an entry's Duration and Err.
@@ -62,38 +83,20 @@ type status struct {
 type errorFields struct {
 	Text  string        `json:"error,omitzero"`
 	Gone  bool          `json:"gone,omitzero"`
-	Kind  string        `json:"error_kind,omitzero"`
+	Kind  UnreadKind    `json:"error_kind,omitzero"`
 	Errno syscall.Errno `json:"errno,omitzero"`
 }
 
-// errorKinds holds the values of "error_kind". The first release did not write
-// that key, so its errors are known by how their text ends.
-var errorKinds = []struct {
-	name         string
-	err          error
-	releasedText *regexp.Regexp
-}{
-	{"hung", os.ErrDeadlineExceeded, regexp.MustCompile(`: (no answer in \S+|still no answer to an earlier request)$`)},
-	{"deadline", context.DeadlineExceeded, regexp.MustCompile(`: context deadline exceeded$`)},
-	{"malformed", rdmanl.ErrMalformed, regexp.MustCompile(`: malformed message: `)},
-	{"incomplete", rdmanl.ErrIncomplete, regexp.MustCompile(` (passes \(try again\)|\(fetch the others by ID\))$`)},
-}
-
-func newStatus(took time.Duration, err error) status {
-	s := status{Seconds: took.Seconds()}
-	if decoded, ok := err.(decodedError); ok { //nolint:errorlint // A wrapper has a text of its own.
-		s.errorFields = decoded.fields
-	} else if err != nil {
-		s.Text, s.Gone = err.Error(), errors.Is(err, errGone)
-		errors.As(err, &s.Errno)
-		for _, kind := range errorKinds {
-			if errors.Is(err, kind.err) {
-				s.Kind = kind.name
-				break
-			}
-		}
+func newErrorFields(err error) (f errorFields) {
+	if decoded, ok := err.(decodedError); ok || err == nil { //nolint:errorlint // A wrapper has a text of its own.
+		return decoded.fields
 	}
-	return s
+	f.Text, f.Gone = err.Error(), errors.Is(err, os.ErrNotExist)
+	errors.As(err, &f.Errno)
+	if kind := kindOfError(err); kind != UnreadGone && kind != UnreadFailed {
+		f.Kind = kind
+	}
+	return f
 }
 
 // unmarshalEntry decodes the tagged fields of an entry, and then its status.
@@ -127,9 +130,9 @@ func (e decodedError) Unwrap() []error {
 	if e.fields.Errno != 0 {
 		matches = append(matches, errs.AsFailure(e.fields.Errno))
 	}
-	for _, kind := range errorKinds {
-		if e.fields.Kind == kind.name || e.fields.Kind == "" && kind.releasedText.MatchString(e.fields.Text) {
-			matches = append(matches, kind.err)
+	for _, row := range errorKinds {
+		if e.fields.Kind == row.kind {
+			matches = append(matches, row.err)
 		}
 	}
 	return matches

@@ -4,7 +4,7 @@ package inventory_test
 
 import (
 	"context"
-	_ "embed"
+	"embed"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -31,6 +31,7 @@ func TestHandBuiltSnapshotAsJSON(t *testing.T) {
 		t.Errorf("Duration is %v", d.Duration)
 	}
 	d.Duration, d.Err = 1500*time.Millisecond, inventory.ErrGone
+	d.Unread = []inventory.Unread{{inventory.PartStandardCounters, test.Ptr[uint32](1), inventory.UnreadFailed, syscall.EIO}}
 	encoded, err := json.Marshal(d)
 	test.Check(t, err)
 	var got, want any
@@ -51,6 +52,7 @@ func TestHandBuiltSnapshotAsJSON(t *testing.T) {
 			"counters": {"out_of_buffer": 7, "rdma_tx_bytes": 1},
 			"standard_counters": {"port_xmit_data": 250, "port_rcv_data": 0, "port_xmit_packets": 5},
 			"qp_counters": [{"id": 4, "auto": true, "qp_type": "RC", "thread_id": 77, "qps": [8, 9], "counters": {"out_of_buffer": 2}}]}],
+		"unread": [{"part": "standard_counters", "port": 1, "kind": "failed", "error": "input/output error", "errno": 5}],
 		"duration_seconds": 1.5, "error": "the device is gone", "gone": true}`), &want))
 	test.Equal(t, "JSON", got, want)
 }
@@ -82,7 +84,7 @@ var sameError = cmp.Comparer(func(a, b error) bool {
 	}
 	return a.Error() == b.Error() && !slices.ContainsFunc([]error{
 		os.ErrNotExist, os.ErrDeadlineExceeded, os.ErrPermission, context.DeadlineExceeded, rdmanl.ErrIncomplete,
-		syscall.EMFILE, syscall.ENOENT, syscall.EMSGSIZE,
+		errors.ErrUnsupported, syscall.EMFILE, syscall.ENOENT, syscall.EMSGSIZE,
 	}, func(kind error) bool { return errors.Is(a, kind) != errors.Is(b, kind) })
 })
 
@@ -93,10 +95,13 @@ func TestHandBuiltJSONReadsBack(t *testing.T) {
 	s, owners := test.Must(h.Snapshot(t.Context()))(t), test.Must(h.Owners(t.Context()))(t)
 	for _, cause := range []error{
 		nil, inventory.ErrGone, errors.New("without an errno"), os.ErrDeadlineExceeded, context.DeadlineExceeded, syscall.EMFILE, syscall.EACCES,
-		errs.AsFailure(syscall.ENOENT), errors.Join(rdmanl.ErrIncomplete, syscall.EMSGSIZE),
+		errs.AsFailure(syscall.ENOENT), errors.Join(rdmanl.ErrIncomplete, syscall.EMSGSIZE), errors.ErrUnsupported,
 	} {
 		err := inventory.DeviceError("mlx5_0", cause)
 		s.Devices[0].Err, owners[0].Err = err, err
+		if cause != nil {
+			s.Devices[0].Unread = []inventory.Unread{inventory.NewUnread(inventory.PartRate, cause)}
+		}
 		event := inventory.Event{Type: inventory.EventFailing, Time: s.Time, Device: s.Devices[0], Port: s.Devices[0].Ports[0]}
 		test.Equal(t, fmt.Sprint("Snapshot with ", err), readBack(t, s), s, sameError)
 		test.Equal(t, fmt.Sprint("owners with ", err), readBack(t, owners), owners, sameError)
@@ -118,54 +123,54 @@ func TestUnmarshalJSON(t *testing.T) {
 	test.Check(t, json.Unmarshal([]byte(later), &d))
 	test.Equal(t, "an unknown kind", string(test.Must(json.Marshal(d))(t)), later)
 
+	var s inventory.Snapshot
+	test.Check(t, json.Unmarshal([]byte(`{"parts":["later","link"],"devices":[{"unread":[{"part":"later","kind":"later","error":"odd"}]}]}`), &s))
+	test.Equal(t, "an unknown part", fmt.Sprint(s.Parts, s.Devices[0].Unread), "link [{ <nil> later odd}]")
+
 	test.ErrorIs(t, "a huge duration", json.Unmarshal([]byte(`{"duration_seconds":1e10}`), &d), os.ErrInvalid)
 }
 
-// These texts are copied from the source of the first release.
-func TestKindsOfReleasedErrorTexts(t *testing.T) {
-	for text, want := range map[string]error{
-		"still no answer to an earlier request": os.ErrDeadlineExceeded,
-		"context deadline exceeded":             context.DeadlineExceeded,
-		"rdmanl: list QPs of device 1: QPs came and went too fast to be sure of the list after 8 passes (try again)":                             rdmanl.ErrIncomplete,
-		"rdmanl: list QPs of device 1: one QP is too large for any netlink message, and the kernel cannot list past it (fetch the others by ID)": rdmanl.ErrIncomplete,
-	} {
-		var d inventory.Device
-		test.Check(t, json.Unmarshal(fmt.Appendf(nil, `{"error":"inventory: a: %s"}`, text), &d))
-		test.ErrorIs(t, text, d.Err, want)
-	}
-}
+// The samples are embedded because a guest has no checkout. testdata/README.md says how they
+// were recorded.
+//
+//go:embed testdata/*/*.json
+var samples embed.FS
 
-// openSample decodes what the first release wrote, and insists that it
-// encodes to the same bytes. testdata/e97acda/README.md says how it was recorded.
-func openSample[T any](t *testing.T, sample []byte) (decoded T) {
+// openSample decodes what a release wrote, and insists that it encodes to the same bytes.
+func openSample[T any](t *testing.T, name string) (decoded T) {
 	t.Helper()
+	sample := test.Must(samples.ReadFile("testdata/" + name))(t)
 	test.Check(t, json.Unmarshal(sample, &decoded))
-	test.Equal(t, "the sample, encoded again", string(test.Must(json.MarshalIndent(decoded, "", "  "))(t))+"\n", string(sample))
+	test.Equal(t, name+", encoded again", string(test.Must(json.MarshalIndent(decoded, "", "  "))(t))+"\n", string(sample))
 	return decoded
 }
 
-// The samples are embedded because a guest has no checkout.
-var (
-	//go:embed testdata/e97acda/show.json
-	releasedShow []byte
-	//go:embed testdata/e97acda/owners.json
-	releasedOwners []byte
-)
+type savedOwners struct {
+	Time    time.Time                `json:"time"`
+	Devices []inventory.DeviceOwners `json:"devices"`
+}
 
-func TestOutputOfTheFirstReleaseOpensWhole(t *testing.T) {
-	devices := openSample[inventory.Snapshot](t, releasedShow).Devices
+func TestFormat1OpensWhole(t *testing.T) {
+	devices := openSample[inventory.Snapshot](t, "e97acda/show.json").Devices
 	test.Equal(t, "devices", names(devices), []string{"rxe0", "whole0", "failing0", "hung0"})
 	test.Check(t, devices[0].Err, devices[1].Err)
 	test.Equal(t, "bytes sent", *devices[1].Ports[0].Traffic.TxBytes, 4*10_000_000_001)
 	test.Contains(t, devices[2].Err.Error(), "remote I/O error")
-	test.Equal(t, "the failing device hangs", errors.Is(devices[2].Err, os.ErrDeadlineExceeded), false)
-	test.ErrorIs(t, "the hung device", devices[3].Err, os.ErrDeadlineExceeded)
+	test.Contains(t, devices[3].Err.Error(), "no answer in 5s")
 	test.Equal(t, "its Duration", devices[3].Duration, 5_004_599_103)
 
-	owners := openSample[struct {
-		Time    time.Time                `json:"time"`
-		Devices []inventory.DeviceOwners `json:"devices"`
-	}](t, releasedOwners).Devices
+	owners := openSample[savedOwners](t, "e97acda/owners.json").Devices
 	test.Contains(t, owners[2].Err.Error(), "remote I/O error")
 	test.Equal(t, "Duration", owners[2].Duration, 7_318_492)
+}
+
+func TestFormat2OpensWhole(t *testing.T) {
+	s := openSample[inventory.Snapshot](t, "86abc5a/show.json")
+	test.Equal(t, "devices", names(s.Devices), []string{"rxe0", "whole0", "failing0", "hung0", "mlx5_0", "mlx5_1", "efa_0", "mlx5_2", "mlx5_3"})
+	test.Equal(t, "mode and parts", fmt.Sprint(s.Exclusive, s.Parts == 0), "true true")
+	test.ErrorIs(t, "the failing device", s.Devices[2].Err, syscall.Errno(121)) // EREMOTEIO on the guest
+	test.ErrorIs(t, "the hung device", s.Devices[3].Err, os.ErrDeadlineExceeded)
+	test.Contains(t, s.Devices[4].NetNS.Path, "netns/blue")
+	test.Equal(t, "symbol errors", s.Devices[5].Ports[0].StandardCounters["symbol_error"], 2000)
+	test.ErrorIs(t, "owners", openSample[savedOwners](t, "86abc5a/owners.json").Devices[2].Err, rdmanl.ErrIncomplete)
 }

@@ -3,30 +3,23 @@ package inventory
 import (
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/rdmanl/rdmanl/internal/errs"
 )
 
-// readNetdevCounters adds the ethtool counters of the ports' netdevs, if they are asked for.
-func (r *deviceReader) readNetdevCounters(kind readKind, save func(Device)) {
-	if kind != kindSnapshot || !r.host.config.NetdevCounters {
-		return
-	}
-	// If the netdev's driver hangs, the device keeps all that was read before.
-	save(r.device)
-	r.device.Ports = slices.Clone(r.device.Ports)
-	for i := range r.device.Ports {
-		port := &r.device.Ports[i]
-		if port.LinkLayer != LinkLayerEthernet || port.NetdevIndex == 0 || !r.ok(r.step()) {
-			continue
-		}
-		var err error
+func (r *deviceReader) readNetdevCounters(port *Port) (err error) {
+	switch {
+	case port.LinkLayer == LinkLayerInfiniBand, port.Unused:
+		return nil
+	case port.NetdevIndex != 0:
 		if port.NetdevCounters, err = r.listed.Sockets.Netdevs().Counters(port.NetdevIndex); err != nil {
-			r.ok(fmt.Errorf("counters of %s: %w", errs.Printable(port.Netdev), err))
+			return fmt.Errorf("counters of %s: %w", errs.Printable(port.Netdev), err)
 		}
+	case port.LinkLayer == LinkLayerEthernet:
+		return errs.New(errs.ErrHidden, "the port's netdev is not in this network namespace; run in the one that has it")
 	}
+	return nil
 }
 
 // IsRoCEHealthCounter reports whether a name in [Port.NetdevCounters] is one that

@@ -1,9 +1,6 @@
 package inventory
 
-import (
-	"github.com/rdmanl/rdmanl/internal/sysfs"
-	"github.com/rdmanl/rdmanl/inventory/internal/locate"
-)
+import "github.com/rdmanl/rdmanl/internal/sysfs"
 
 // A Node is a character device through which programs use an RDMA device. A
 // container needs the path, and its device cgroup the numbers.
@@ -29,8 +26,11 @@ const (
 	NodeRDMACM NodeKind = "rdma_cm" // the connection manager; from rdma_ucm
 )
 
-func (r *deviceReader) readNodes(entry locate.SysfsEntry) error {
-	nodes, err := r.listed.Sysfs.Nodes(r.listed.Device, entry)
+func (r *deviceReader) readNodes() error {
+	if _, err := r.dir(); err != nil {
+		return err
+	}
+	nodes, err := r.listed.Sysfs.Nodes(r.listed.Device, r.sysfs)
 	for _, n := range nodes {
 		r.device.Nodes = append(r.device.Nodes, Node{NodeKind(sysfs.NodeKind(n.Name)), "/dev/infiniband/" + n.Name, n.Major, n.Minor, n.Port})
 	}

@@ -113,7 +113,7 @@ func TestHandBuiltOwners(t *testing.T) {
 	devices[0].Owners, devices[0].Duration = devices[0].Owners[:1], 0
 	encoded, err := json.Marshal(devices[0])
 	test.Check(t, err)
-	test.Equal(t, "JSON", string(encoded), `{"index":0,"name":"dev0","owners":[{"kind":"process","pid":100,"command":"train\u001b\ufffd",`+
+	test.Equal(t, "JSON", string(encoded), `{"index":0,"name":"dev0","node_guid":"0000:0000:0000:1000","owners":[{"kind":"process","pid":100,"command":"train\u001b\ufffd",`+
 		`"cgroup":"`+cgroup+`","container_id":"`+containerID+`","pod_uid":"`+podUID+`","uid":0,`+
 		`"contexts":1,"pds":1,"cqs":0,"qps":4,"qp_states":{"RESET":2,"RTS":2},"mrs":2,"registered_bytes":4196}]}`)
 

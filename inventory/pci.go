@@ -1,6 +1,10 @@
 package inventory
 
-import "github.com/rdmanl/rdmanl/internal/sysfs"
+import (
+	"cmp"
+
+	"github.com/rdmanl/rdmanl/internal/sysfs"
+)
 
 // PCI describes the PCI function behind a device. Several devices can share
 // one: sub-devices, sub-functions, and the ports of some cards.
@@ -31,12 +35,32 @@ type PCI struct {
 	MaxLinkWidth int    `json:"max_link_width,omitzero"`
 }
 
-func newPCI(f *sysfs.PCI) *PCI {
-	if f == nil {
+func (r *deviceReader) readPCI() error {
+	dir, err := r.dir()
+	if err != nil {
+		return err
+	}
+	f, pciErr := dir.PCI()
+	if f != nil {
+		r.device.PCI = &PCI{
+			Address: f.Address, VendorID: f.VendorID, DeviceID: f.DeviceID, Driver: f.Driver,
+			NUMANode: f.NUMANode, VF: f.VF, PFAddress: f.PFAddress,
+		}
+	}
+	r.device.SubFunction, err = dir.SubFunction()
+	return cmp.Or(pciErr, err)
+}
+
+func (r *deviceReader) readPCIeLink(dir *sysfs.Device) error {
+	if unread := r.device.UnreadOf(PartPCI, 0); r.device.PCI == nil && unread != nil {
+		return unread.Err
+	}
+	if r.device.PCI == nil || r.device.PCI.VF { // A VF has no link of its own.
 		return nil
 	}
-	return &PCI{
-		Address: f.Address, VendorID: f.VendorID, DeviceID: f.DeviceID, Driver: f.Driver,
-		NUMANode: f.NUMANode, VF: f.VF, PFAddress: f.PFAddress,
-	}
+	link, err := dir.PCIeLink()
+	pci := *r.device.PCI // The original has been saved, and must not change.
+	pci.LinkSpeed, pci.MaxLinkSpeed, pci.LinkWidth, pci.MaxLinkWidth = link.Speed, link.MaxSpeed, link.Width, link.MaxWidth
+	r.device.PCI = &pci
+	return err
 }

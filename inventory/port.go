@@ -1,11 +1,13 @@
 package inventory
 
 import (
+	"cmp"
+
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/sysfs"
 )
 
-// A Port is one port of a [Device].
+// A Port is one port of a [Device], whose comment says what a zero field means.
 type Port struct {
 	// Number counts from 1. A switch has the single port 0.
 	Number uint32 `json:"number"`
@@ -16,13 +18,12 @@ type Port struct {
 	// Unused is true for a port that a card in switchdev mode keeps for a function
 	// that does not exist. It is down, has no netdev, and its counters are not read.
 	// Another network namespace sees no netdevs, so there it is true for all of the
-	// card's ports that are down. It is false on other cards, and if [PartLink] is
-	// omitted.
+	// card's ports that are down. It is false on other cards, and without [PartLink].
 	Unused bool `json:"unused,omitzero"`
 
 	// LinkLayer is empty if the port has neither of the known ones, as on EFA.
 	LinkLayer LinkLayer `json:"link_layer,omitzero"`
-	// Rate is the link's speed in bits per second. It is nil without sysfs, and
+	// Rate is the link's speed in bits per second. It is nil
 	// while the port is down, when the kernel shows a placeholder.
 	Rate *uint64 `json:"rate_bits_per_second,omitzero"`
 	// Width is the link's number of lanes, and Speed the name of each lane's speed,
@@ -40,6 +41,10 @@ type Port struct {
 	// Subnet is nil unless the port is on an InfiniBand subnet.
 	Subnet *Subnet `json:"subnet,omitzero"`
 
+	// GIDs holds the entries in use of the GID table, in index order. It is empty, and not
+	// nil, for a table that was read and has none.
+	GIDs []GID `json:"gids,omitzero"`
+
 	// Traffic is drawn from the counters below, in the same units for every
 	// driver. So that a sum over a host counts no byte twice, its fields are nil on
 	// a port whose counters repeat another port's: on a sub-device, and on all ports
@@ -49,13 +54,11 @@ type Port struct {
 	// without optional counters that are off. Nil if the driver has none.
 	Counters map[string]uint64 `json:"counters,omitzero"`
 	// StandardCounters holds the InfiniBand port counters as sysfs shows them:
-	// port_xmit_data and port_rcv_data count four-byte words. Nil if the driver
-	// has none, without sysfs, and in a namespace that only shares the device. In
+	// port_xmit_data and port_rcv_data count four-byte words. In
 	// switchdev mode they are the whole function's, and only one port has them.
 	StandardCounters map[string]uint64 `json:"standard_counters,omitzero"`
 	// NetdevCounters holds the ethtool counters of an Ethernet port's netdev, under
-	// their driver's names. It is nil unless [Config.NetdevCounters] asks for them
-	// and the netdev has some.
+	// their driver's names.
 	NetdevCounters map[string]uint64 `json:"netdev_counters,omitzero"`
 	// QPCounters holds the counter sets that QPs are bound to, or is nil.
 	QPCounters []QPCounter `json:"qp_counters,omitzero"`
@@ -82,19 +85,19 @@ type Subnet struct {
 	LMC uint8 `json:"lmc"`
 }
 
-func newPort(d rdmanl.Device, p rdmanl.Port) Port {
-	port := Port{
-		Number:      p.Index,
-		State:       rdmanl.PortState(p.State),
-		PhysState:   rdmanl.PhysState(p.PhysState),
-		Unused:      isUnused(d, p),
-		Netdev:      p.NdevName,
-		NetdevIndex: p.NdevIndex,
+// readLink asks port by port, because nldev_port_get_dumpit ends its list at a port that
+// fails, and reports no error.
+func (r *deviceReader) readLink(port *Port) error {
+	p, err := r.conn.Port(rdmanl.PortReq{DevIndex: r.listed.Index, PortIndex: port.Number})
+	if err != nil {
+		return err
 	}
+	port.State, port.PhysState = rdmanl.PortState(p.State), rdmanl.PhysState(p.PhysState)
+	port.Unused, port.Netdev, port.NetdevIndex = isUnused(r.listed.Device, p), p.NdevName, p.NdevIndex
 	// The device's protocol is that of its first port. Other ports can differ.
 	protocol := ""
 	if p.Index <= 1 {
-		protocol = d.Protocol
+		protocol = r.listed.Protocol
 	}
 	switch {
 	case protocol == "ib", protocol == "opa", p.SubnetPrefix != 0, p.LID != 0:
@@ -103,30 +106,47 @@ func newPort(d rdmanl.Device, p rdmanl.Port) Port {
 	case protocol != "":
 		port.LinkLayer = LinkLayerEthernet
 	}
-	return port
+	return nil
 }
 
-// readLink adds a port's link layer, rate, width, speed and IPoIB interface.
-func (r *deviceReader) readLink(dir *sysfs.Device, port *Port) {
-	linkLayer, err := dir.LinkLayer(port.Number)
-	r.ok(err)
+func (r *deviceReader) readRate(port *Port) error {
+	dir, err := r.dir()
+	if err != nil {
+		if port.Unused {
+			return nil // It has no rate, and a card has hundreds of such ports.
+		}
+		return err
+	}
+	linkLayer, layerErr := dir.LinkLayer(port.Number)
 	switch linkLayer {
 	case sysfs.InfiniBand:
 		port.LinkLayer = LinkLayerInfiniBand
 	case sysfs.Ethernet:
 		port.LinkLayer = LinkLayerEthernet
 	}
-	if port.State > rdmanl.PortStateDown {
-		if rate, err := dir.Rate(port.Number); r.ok(err) && rate.BitsPerSecond != 0 {
-			port.Rate, port.Width, port.Speed = &rate.BitsPerSecond, rate.Width, rate.Speed
-		}
+	if port.State <= rdmanl.PortStateDown {
+		return layerErr
 	}
-	if port.Netdev == "" && canHaveIPoIB(r.device, *port) {
-		interfaces, err := r.listed.Sysfs.IPoIB(r.step, r.listed.Device, dir, port.Number)
-		if r.ok(err) && len(interfaces) > 0 {
-			port.Netdev, port.NetdevIndex = interfaces[0].Name, interfaces[0].Index
-		}
+	rate, err := dir.Rate(port.Number)
+	if rate.BitsPerSecond != 0 {
+		port.Rate, port.Width, port.Speed = &rate.BitsPerSecond, rate.Width, rate.Speed
 	}
+	return cmp.Or(layerErr, err)
+}
+
+func (r *deviceReader) readIPoIB(port *Port) error {
+	if port.Netdev != "" || !canHaveIPoIB(r.device, *port) {
+		return nil
+	}
+	dir, err := r.dir()
+	if err != nil {
+		return err
+	}
+	interfaces, err := r.listed.Sysfs.IPoIB(r.step, r.listed.Device, dir, port.Number)
+	if len(interfaces) > 0 {
+		port.Netdev, port.NetdevIndex = interfaces[0].Name, interfaces[0].Index
+	}
+	return err
 }
 
 // canHaveIPoIB is false for a sub-device. It shares its parent's PCI function, but

@@ -1,6 +1,10 @@
 package inventory
 
-import "github.com/rdmanl/rdmanl"
+import (
+	"slices"
+
+	"github.com/rdmanl/rdmanl"
+)
 
 // A QPCounter is a set of counters that counts for some of a port's QPs.
 type QPCounter struct {
@@ -39,9 +43,13 @@ func byName(counters []rdmanl.Counter) map[string]uint64 {
 	return values
 }
 
-func (r *deviceReader) readQPCounters() {
+// readQPCounters keeps the sets of an incomplete list, which are right.
+func (r *deviceReader) readQPCounters() error {
+	// Only a port with counters can have them for its QPs.
+	if !slices.ContainsFunc(r.device.Ports, func(p Port) bool { return p.Counters != nil || r.device.UnreadOf(PartCounters, p.Number) != nil }) {
+		return nil
+	}
 	sets, err := r.conn.WithStep(r.step).QPCounters(rdmanl.QPCounterReq{DevIndex: r.listed.Index})
-	r.ok(unlessUnsupported(err)) // The sets in an incomplete list are right, so go on.
 	for i := range r.device.Ports {
 		port := &r.device.Ports[i]
 		for _, set := range sets {
@@ -50,4 +58,5 @@ func (r *deviceReader) readQPCounters() {
 			}
 		}
 	}
+	return unlessUnsupported(err)
 }

@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/rdmanl/rdmanl/inventory/internal/counters"
@@ -39,8 +40,11 @@ type PortRates struct {
 // CounterRates is what the counters of a port or a device did.
 type CounterRates struct {
 	// Faults is the sum of the Counters' Faults, or nil if all of those are nil. It
-	// can be too low if a fault counter was reset or has stopped.
+	// can be too low if a fault counter was reset or has stopped, or if Unread is not
+	// nil. With Unread it is nil in place of zero.
 	Faults *float64
+	// Unread lists the parts with these counters that either snapshot did not get, each once.
+	Unread []Unread
 	// Reset is true if a counter of traffic or of faults was reset.
 	Reset bool
 	// Counters is in the order of DescribeCounters. It leaves out gauges, counters
@@ -110,15 +114,28 @@ func (m meter) device(before, after Device) DeviceRates {
 		Index: after.Index, Name: after.Name, NetNS: after.NetNS,
 		CounterRates: m.counters(counters.Between(before.reading(), after.reading())),
 	}
+	rates.addUnread(before, after, PartDeviceCounters, 0)
 	earlier := make(map[uint32]Port, len(before.Ports))
 	for _, p := range before.Ports {
 		earlier[p.Number] = p
 	}
 	for _, p := range after.Ports {
 		m.noFaults = after.repeatsAnother(p)
-		rates.Ports = append(rates.Ports, m.port(earlier[p.Number], p))
+		port := m.port(earlier[p.Number], p)
+		port.addUnread(before, after, PartCounters, p.Number)
+		port.addUnread(before, after, PartStandardCounters, p.Number)
+		rates.Ports = append(rates.Ports, port)
 	}
 	return rates
+}
+
+func (r *CounterRates) addUnread(before, after Device, part Part, port uint32) {
+	if u := cmp.Or(after.UnreadOf(part, port), before.UnreadOf(part, port)); u != nil {
+		r.Unread = append(r.Unread, *u)
+		if r.Faults != nil && *r.Faults == 0 {
+			r.Faults = nil
+		}
+	}
 }
 
 func (m meter) port(before, after Port) PortRates {

@@ -65,19 +65,8 @@ func TestHandBuiltOmit(t *testing.T) {
 		got, want := snapshot(t, h)[0], snapshot(t, whole)[0]
 		remove(&want, &want.Ports[0])
 		got.Duration = want.Duration
-		test.Equal(t, fmt.Sprintf("without part %#x", part), got, want)
+		test.Equal(t, fmt.Sprintf("without part %v", part), got, want)
 	}
-}
-
-func TestOmitAllButSysfs(t *testing.T) {
-	k := rdmafake.New(t, rdmafake.GPUNode(1))
-	whole := snapshot(t, openFake(t, k, inventory.Config{}))[0]
-	if whole.BoardID == "" {
-		t.Fatal("the card has no board ID")
-	}
-	got := snapshot(t, openFake(t, k, inventory.Config{Omit: ^inventory.PartSysfs}))[0]
-	test.Equal(t, "board ID", got.BoardID, whole.BoardID)
-	test.Equal(t, "PCI", got.PCI, whole.PCI)
 }
 
 func TestHandBuiltFailureCostsLittle(t *testing.T) {
@@ -93,7 +82,7 @@ func TestHandBuiltFailureCostsLittle(t *testing.T) {
 	failPort(k, 3, 1)
 	devices = snapshot(t, h)
 	fails(t, devices[3].Err, errDriver)
-	test.Equal(t, "the port that answers", devices[3].Ports[0].Number, 2)
+	test.Equal(t, "states", []rdmanl.PortState{devices[3].Ports[0].State, devices[3].Ports[1].State}, []rdmanl.PortState{0, rdmanl.PortStateActive})
 
 	intercept(k, failing(listDevices, noDevice))
 	_, err := h.Snapshot(t.Context())
@@ -144,6 +133,7 @@ func TestSnapshot(t *testing.T) {
 	h, conn := openHost(t, inventory.Config{}), guest.OpenConn(t)
 	d := entry(t, snapshot(t, h), dev)
 	test.Check(t, d.Err)
+	test.Equal(t, "unread", d.Unread, nil)
 	p := d.Ports[0]
 	test.Equal(t, "identity", fmt.Sprintln(d.Name, d.Protocol, d.PCI, p.Number, p.State, p.LinkLayer, p.Netdev, p.NetdevIndex, p.Subnet),
 		fmt.Sprintln(dev.Name, "roce <nil> 1 ACTIVE ethernet", dev.Netdev, dev.NetdevIndex, "<nil>"))

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"os"
 	"slices"
 
 	"github.com/rdmanl/rdmanl/internal/errs"
@@ -18,22 +19,22 @@ import (
 
 // This file decides which devices a stack of network interfaces leads to.
 
-// A candidate is a device with the clues to which interfaces are its own.
+// A candidate is a device with what shows which interfaces are its own.
 type candidate struct {
 	Device
-	clues
+	addresses
 }
 
-// clues tie a device to interfaces that netlink does not name: IPoIB, and those of
+// addresses tie a device to interfaces that netlink does not name: IPoIB, and those of
 // other namespaces.
-type clues struct {
+type addresses struct {
 	gids  []GID
 	ipoib []sysfs.Netdev
 }
 
 var errNeedsGIDs = errs.New(errors.ErrUnsupported, "the interface is stacked on one in another namespace, and sysfs does not show the GID table")
 
-// readCandidates reads the ports of one namespace's devices, and the clues that the stack calls for.
+// readCandidates reads the ports of one namespace's devices, and their addresses if the stack needs them.
 func (h *Host) readCandidates(ctx context.Context, listed []locate.Device, stack netdev.Stack) []candidate {
 	candidates := make([]candidate, len(listed))
 	ports := make(map[uint32][]Port)
@@ -44,8 +45,8 @@ func (h *Host) readCandidates(ctx context.Context, listed []locate.Device, stack
 	withSysfs := listed[0].Sysfs != nil
 	hasIPoIB := withSysfs && slices.ContainsFunc(links, func(l netdev.Link) bool { return l.IPoIB })
 	hasForeign := stack.Hidden != nil || slices.ContainsFunc(links, isForeign)
-	for i, d := range h.describe(ctx, kindFindNetdev, listed, partDetails) {
-		if knowsEveryNetdev(listed[i], d) && !errors.Is(d.Err, errGone) {
+	for i, d := range h.describe(ctx, kindFindNetdev, listed, PartLink|PartPCI|PartRate|PartIPoIB) {
+		if knowsEveryNetdev(d) && !errors.Is(d.Err, os.ErrNotExist) {
 			d.Err = nil // Whatever else failed cannot change the answer.
 		}
 		candidates[i].Device = d
@@ -58,14 +59,14 @@ func (h *Host) readCandidates(ctx context.Context, listed []locate.Device, stack
 	if len(ports) == 0 {
 		return candidates
 	}
-	for i, result := range readDevices(ctx, h, kindGIDs, listed, func(step stepFunc, d locate.Device, _ func(clues)) (clues, error) {
+	for i, result := range readDevices(ctx, h, kindGIDs, listed, func(step stepFunc, d locate.Device, _ func(addresses)) (addresses, error) {
 		if ports[d.Index] == nil {
-			return clues{}, nil
+			return addresses{}, nil
 		}
-		c, err := readClues(step, d, ports[d.Index])
+		c, err := readAddresses(step, d, ports[d.Index])
 		return c, checkGone(d, err)
 	}) {
-		candidates[i].clues = result.value
+		candidates[i].addresses = result.value
 		if ports[listed[i].Index] != nil {
 			candidates[i].Err = cmp.Or(candidates[i].Err, deviceError(listed[i], result.Err))
 		}
@@ -73,7 +74,7 @@ func (h *Host) readCandidates(ctx context.Context, listed []locate.Device, stack
 	return candidates
 }
 
-func readClues(step stepFunc, d locate.Device, ports []Port) (c clues, err error) {
+func readAddresses(step stepFunc, d locate.Device, ports []Port) (c addresses, err error) {
 	var entry locate.SysfsEntry
 	if d.Sysfs != nil {
 		entry, err = d.Sysfs.Open(step, d.Device, false)
@@ -156,7 +157,7 @@ func matchStack(stack netdev.Stack, candidates []candidate) []bool {
 	mayHaveOwn := false
 	for i, c := range candidates {
 		matches[i] = matches[i] || slices.ContainsFunc(stack.Links, c.isOn)
-		mayHaveOwn = mayHaveOwn || matches[i] || c.Err != nil && !errors.Is(c.Err, errGone)
+		mayHaveOwn = mayHaveOwn || matches[i] || c.Err != nil && !errors.Is(c.Err, os.ErrNotExist)
 	}
 	for i, c := range candidates {
 		for _, bond := range stack.Bonds {
@@ -168,7 +169,7 @@ func matchStack(stack netdev.Stack, candidates []candidate) []bool {
 }
 
 // matchHidden is matchStack for the part of a stack that the caller lacks the privilege
-// to read. It has two clues. A VLAN or an ipvlan has the MAC of the interface below it.
+// to read. It goes by two facts. A VLAN or an ipvlan has the MAC of the interface below it.
 // And the kernel gives a RoCE port a GID for each address of each interface above it,
 // in any namespace.
 func matchHidden(stack netdev.Stack, candidates []candidate) []bool {
@@ -206,10 +207,10 @@ func matchHidden(stack netdev.Stack, candidates []candidate) []bool {
 		!slices.ContainsFunc(hidden.Above, func(l netdev.Link) bool { return isForeign(l) || hidden.Addrs[l.Name] == nil })
 	for i, c := range candidates {
 		elsewhere := len(c.gids) > 0 && slices.ContainsFunc(c.Ports, func(p Port) bool { return p.LinkLayer == LinkLayerEthernet && p.Netdev == "" })
-		noClue := elsewhere && !foundByMAC && (!addressed || c.Protocol == "iw")
-		if !matches[i] && c.Err == nil && (inDoubt[i] || noClue) {
+		undecided := elsewhere && !foundByMAC && (!addressed || c.Protocol == "iw")
+		if !matches[i] && c.Err == nil && (inDoubt[i] || undecided) {
 			candidates[i].Err = fmt.Errorf("inventory: %s: %w", errs.Printable(c.Name), errs.New(hidden.Err,
-				"the interface is stacked on one in another namespace, which takes CAP_NET_ADMIN to read, and its addresses do not settle it"))
+				"the interface is stacked on one in another namespace, which takes CAP_NET_ADMIN to read, and its addresses do not show which device is below it"))
 		}
 	}
 	return matches

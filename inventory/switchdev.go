@@ -29,11 +29,11 @@ func (r *deviceReader) isStandardCountersPort(port uint32) bool {
 	if !isSwitchdev(r.listed.Device) {
 		return true
 	}
-	if !r.unused[1] {
+	if !r.device.Ports[0].Unused {
 		return port == 1
 	}
 	last := r.listed.Ports
-	for r.unused[last] {
+	for last > 0 && r.device.Ports[last-1].Unused {
 		last--
 	}
 	return port == last

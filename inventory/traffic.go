@@ -1,6 +1,9 @@
 package inventory
 
-import "github.com/rdmanl/rdmanl/inventory/internal/counters"
+import (
+	"github.com/rdmanl/rdmanl/inventory/internal/counters"
+	"github.com/rdmanl/rdmanl/inventory/internal/locate"
+)
 
 // Traffic is what a port has sent and received since its counters were last
 // reset. A field is nil if the driver does not count it, if its counters were not
@@ -14,16 +17,17 @@ type Traffic struct {
 }
 
 // addTraffic sets each port's Traffic from the counters that have been read.
-func (r *deviceReader) addTraffic() {
-	for i, state := range r.counterStates {
-		port := &r.device.Ports[i]
+func (p *progress) addTraffic(listed locate.Device) {
+	d := &p.device
+	for i := range d.Ports {
+		port := &d.Ports[i]
 		// One source must not stand in while another fails, or the totals would jump.
-		if !state.hardwareKnown || r.device.repeatsAnother(*port) {
+		if p.done&PartCounters == 0 || d.UnreadOf(PartCounters, port.Number) != nil || port.Unused || d.repeatsAnother(*port) {
 			continue
 		}
 		totals := port.reading().Traffic()
-		if totals == (counters.Totals{}) && !state.hasStandard && r.listed.Ports == 1 {
-			totals = counters.HardwareTraffic(r.device.Counters)
+		if totals == (counters.Totals{}) && !p.hasStandard && listed.Ports == 1 {
+			totals = counters.HardwareTraffic(d.Counters)
 		}
 		port.Traffic = Traffic(totals)
 	}

@@ -157,12 +157,12 @@ func (w *watcher) poll(ctx context.Context, p wake.Poll) ([]Event, error) {
 		maps.Copy(current, w.known) // A device that the list lacks may still be there.
 	}
 	for _, d := range devices {
-		if errors.Is(d.Err, errGone) {
+		if errors.Is(d.Err, os.ErrNotExist) {
 			delete(current, d.Index)
 			continue
 		}
 		d.Duration = 0
-		d.Ports = withLastKnown(d.Ports, w.known[d.Index].Ports)
+		d.Ports = withLastKnown(d, w.known[d.Index].Ports)
 		current[d.Index] = d
 	}
 	// Additions come last, so that a name is freed before a new device takes it.
@@ -185,7 +185,8 @@ func (w *watcher) poll(ctx context.Context, p wake.Poll) ([]Event, error) {
 	for i := range events {
 		events[i].Time = now
 		// The consumer may change its copy.
-		events[i].Device.Ports, events[i].Device.NetNS = slices.Clone(events[i].Device.Ports), events[i].Device.NetNS.clone()
+		d := &events[i].Device
+		d.Ports, d.Unread, d.NetNS = slices.Clone(d.Ports), slices.Clone(d.Unread), d.NetNS.clone()
 	}
 	return events, nil
 }
@@ -194,7 +195,7 @@ func (w *watcher) poll(ctx context.Context, p wake.Poll) ([]Event, error) {
 // takes firmware commands, only if the poll says so or the device is new, failing, renamed
 // or moved. The other devices keep their ports from the last poll.
 func (w *watcher) read(ctx context.Context, listed []locate.Device, p wake.Poll) []Device {
-	var unread []Device
+	var unchanged []Device
 	toRead := make([]locate.Device, 0, len(listed))
 	for _, l := range listed {
 		old, known := w.known[l.Index]
@@ -204,13 +205,14 @@ func (w *watcher) read(ctx context.Context, listed []locate.Device, p wake.Poll)
 		}
 		d := newDevice(l)
 		d.Ports = old.Ports
-		unread = append(unread, d)
+		unchanged = append(unchanged, d)
 	}
-	return append(w.host.describe(ctx, kindPortStates, toRead, partDetails), unread...)
+	return append(w.host.describe(ctx, kindPortStates, toRead, PartLink), unchanged...)
 }
 
 // withLastKnown fills in the ports that could not be read this time.
-func withLastKnown(ports, last []Port) []Port {
+func withLastKnown(d Device, last []Port) []Port {
+	ports := slices.DeleteFunc(d.Ports, func(p Port) bool { return d.UnreadOf(PartLink, p.Number) != nil })
 	for _, old := range last {
 		if i, found := searchPort(ports, old.Number); !found {
 			ports = slices.Insert(ports, i, old)

@@ -82,7 +82,7 @@ func (d *Device) AdvanceCounter(port uint32, name string, by uint64) {
 	})
 }
 
-// SetGIDs gives a port its GID table, which a snapshot lacks. With no gids, the table is empty.
+// SetGIDs gives a port its GID table. With no gids, the table is empty.
 //
 // If a GID's Netdev names an interface of the host, that interface gets the GID's address.
 // SetGIDs adds no interface: for that, use [Kernel.AddNetdev].
@@ -146,7 +146,7 @@ func (d *Device) inject(fault error, queries []Query) {
 	d.change(func(*machine.Machine) error { return d.device.Inject(fault, converted) })
 }
 
-// Recover ends the device's failures and hangs, including those that reproduce its Err in the
+// Recover ends the device's failures and hangs, including those that reproduce its Err and Unread in the
 // snapshot. Calls that hang get their answers. Recover is harmless if there is nothing to
 // end or the Kernel is closed, so a test can defer it.
 func (d *Device) Recover() {

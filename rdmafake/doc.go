@@ -16,14 +16,15 @@
 // hand, or the output of `rdmanl show -json` on a real machine, which [ReadSnapshot] reads.
 // A snapshot taken of the fake equals the one that described it, except as follows:
 //
-//   - Time and each device's Duration are measured again.
+//   - Time and each device's Duration are measured again, and Parts is that of the call. To
+//     read the same parts, pass the snapshot's to [inventory.Host.WithParts].
 //   - A port's Traffic and Unused are computed again from its other fields. So is the choice
 //     of the ports that show counters on a card in switchdev mode. A port that is down shows
-//     no rate. Older releases worked some of these out differently.
-//   - A device's Err keeps its kind and errno, and the same fields stay unread, but its text
-//     can differ. An Err without an errno gets EIO, and one that reports a context's deadline
-//     makes the device hang. A failure to read sysfs becomes the failure of a netlink
-//     request, usually [rdmanl.Conn.Device].
+//     no rate.
+//   - A device's Err and Unread keep their kinds and errnos, but their texts can differ. One
+//     that reports a context's deadline makes the device hang. A port that the snapshot
+//     lacks is there, with its link unread. A Conn meets only the failures of a port's link
+//     and counters.
 //   - Lists are sorted as inventory sorts them, and an empty map or list comes back as nil.
 //   - Devices that share a netdev, or the rdma_cm node, all report the same values for it.
 //
@@ -51,7 +52,8 @@
 //
 // Any other request fails with [errors.ErrUnsupported]. So does a request, from a Conn or a
 // Host, for data that the snapshot lacks: the SRQs of a device that has some, the totals of
-// a device that has no Resources, and a port's GIDs before [Device.SetGIDs].
+// a device that has no Resources, and a port's GIDs, unless it has some or
+// [Device.SetGIDs] has been called.
 //
 // In results, the fields that a snapshot lacks are zero or nil: capability flags, keys,
 // sequence numbers, sizes of CQs, users of PDs, and the ABI and driver of a uverbs node.

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"runtime"
 	"strings"
@@ -47,6 +48,7 @@ func kindOf(err error) string {
 // alike ignores times, and compares errors by kind.
 var alike = cmp.Options{
 	cmpopts.IgnoreFields(inventory.Snapshot{}, "Time"),
+	cmpopts.EquateComparable(netip.Addr{}),
 	cmpopts.IgnoreFields(inventory.Device{}, "Duration"),
 	cmpopts.IgnoreFields(inventory.DeviceOwners{}, "Duration"),
 	cmp.FilterPath(func(p cmp.Path) bool { return p.Last().String() == ".Err" }, cmp.Transformer("kind", kindOf)),
@@ -61,8 +63,17 @@ func openHost(t *testing.T, config *inventory.Config) *inventory.Host {
 
 func snapshotOf(t *testing.T, config *inventory.Config) *inventory.Snapshot {
 	t.Helper()
+	return partsOf(t, config, 0)
+}
+
+// partsOf takes a snapshot of the parts, or with 0 of those that config has.
+func partsOf(t *testing.T, config *inventory.Config, parts inventory.Part) *inventory.Snapshot {
+	t.Helper()
 	host := test.Must(inventory.Open(config))(t)
 	defer func() { test.Check(t, host.Close()) }()
+	if parts != 0 {
+		host = host.WithParts(parts)
+	}
 	return test.Must(host.Snapshot(t.Context()))(t)
 }
 
@@ -75,7 +86,7 @@ func throughJSON(t *testing.T, s *inventory.Snapshot) (decoded *inventory.Snapsh
 // imitate returns a snapshot of the host that s describes. A hang takes no real time.
 func imitate(t *testing.T, s *inventory.Snapshot) (again *inventory.Snapshot) {
 	t.Helper()
-	synctest.Test(t, func(t *testing.T) { again = snapshotOf(t, rdmafake.New(t, s).Config()) })
+	synctest.Test(t, func(t *testing.T) { again = partsOf(t, rdmafake.New(t, s).Config(), s.Parts) })
 	return again
 }
 

@@ -62,7 +62,7 @@ func New(tb TB, snapshot *inventory.Snapshot) *Kernel {
 		k.check(fmt.Errorf("the snapshot makes no sense: %w", err))
 	}
 	k.options.AllNamespaces = slices.ContainsFunc(snapshot.Devices, func(d inventory.Device) bool { return d.NetNS != nil })
-	k.options.NetdevCounters = k.machine.HasNetdevCounters()
+	k.options.NetdevCounters = snapshot.Parts&inventory.PartNetdevCounters != 0 || k.machine.HasNetdevCounters()
 	k.tree = sync.OnceValues(k.writeTree)
 	k.tb.Cleanup(k.Close)
 	return k

@@ -45,7 +45,7 @@ const (
 // caller's to change. If n is not positive, GPUNode and [EFA] give no devices, and [SRIOV]
 // gives only the card.
 func GPUNode(n int) *inventory.Snapshot {
-	s := &inventory.Snapshot{Devices: []inventory.Device{}}
+	s := &inventory.Snapshot{Parts: inventory.DefaultParts(), Devices: []inventory.Device{}}
 	for i := range n {
 		d := mlx5(i, fmt.Sprint("mlx5_", i), physicalFunction(i, 2*i/n))
 		d.Protocol = "ib"
@@ -63,7 +63,7 @@ func GPUNode(n int) *inventory.Snapshot {
 // efa_1 and so on. Each has one active port of 100 Gb/s, with neither link layer nor netdev,
 // and has counters for the whole device too. See [GPUNode] for what all presets share.
 func EFA(n int) *inventory.Snapshot {
-	s := &inventory.Snapshot{Devices: []inventory.Device{}}
+	s := &inventory.Snapshot{Parts: inventory.DefaultParts(), Devices: []inventory.Device{}}
 	for i := range n {
 		d := card(i, fmt.Sprint("efa_", i), physicalFunction(i, 2*i/n))
 		d.NodeType, d.Counters = rdmanl.NodeTypeUnspecified, zeros(efaDeviceCounters)
@@ -85,7 +85,7 @@ func EFA(n int) *inventory.Snapshot {
 //
 //	k.AddNetdev("bond0", "eth0", "eth1")
 func SRIOV(n int) *inventory.Snapshot {
-	s := &inventory.Snapshot{Exclusive: true}
+	s := &inventory.Snapshot{Parts: inventory.DefaultParts(), Exclusive: true}
 	add := func(i, number int, name string, function *inventory.PCI) {
 		d := mlx5(i, name, function)
 		d.Protocol = "roce"

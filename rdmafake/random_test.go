@@ -1,9 +1,14 @@
 package rdmafake_test
 
 import (
+	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
+	"net/netip"
+	"reflect"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -20,7 +25,11 @@ import (
 
 // TestRandomSnapshots reads each random host back. Then it breaks some devices, and checks
 // that the snapshot of that comes back too, after passing through JSON.
+//
+// Every field of a Snapshot must have had a value in one of them, so a new field fails this
+// test until both the generator and the fake have it.
 func TestRandomSnapshots(t *testing.T) {
+	seen := make(map[string]bool)
 	for seed := range test.Scale[uint64](60, 3000) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			g := generator{Rand: rand.New(rand.NewPCG(seed, 0))}
@@ -28,12 +37,37 @@ func TestRandomSnapshots(t *testing.T) {
 			var broken *inventory.Snapshot
 			synctest.Test(t, func(t *testing.T) {
 				k := rdmafake.New(t, want)
-				test.Equal(t, "snapshot", snapshotOf(t, k.Config()), want, alike, cmpopts.IgnoreFields(inventory.Port{}, "Traffic"))
+				test.Equal(t, "snapshot", partsOf(t, k.Config(), want.Parts), want, alike, cmpopts.IgnoreFields(inventory.Port{}, "Traffic"))
 				g.breakDevices(k, want.Devices)
-				broken = throughJSON(t, snapshotOf(t, k.Config()))
+				broken = throughJSON(t, partsOf(t, k.Config(), want.Parts))
 			})
 			test.Equal(t, "snapshot with errors", imitate(t, broken), broken, alike)
+			noteFields(seen, "Snapshot", reflect.ValueOf(want))
+			noteFields(seen, "Snapshot", reflect.ValueOf(broken))
 		})
+	}
+	maps.DeleteFunc(seen, func(field string, hadValue bool) bool { return hadValue || strings.HasSuffix(field, ".Duration") })
+	test.Equal(t, "fields that never had a value", slices.Sorted(maps.Keys(seen)), nil)
+}
+
+// noteFields records for each exported field within v whether it has ever had a value.
+func noteFields(seen map[string]bool, path string, v reflect.Value) {
+	seen[path] = seen[path] || !v.IsZero()
+	switch v.Kind() {
+	case reflect.Pointer:
+		if !v.IsNil() {
+			noteFields(seen, path, v.Elem())
+		}
+	case reflect.Slice, reflect.Map:
+		for _, element := range v.Seq2() {
+			noteFields(seen, path, element)
+		}
+	case reflect.Struct:
+		for i := range v.NumField() {
+			if field := v.Type().Field(i); field.IsExported() {
+				noteFields(seen, path+"."+field.Name, v.Field(i))
+			}
+		}
 	}
 }
 
@@ -65,7 +99,7 @@ func (g *generator) counters(names ...string) (counters map[string]uint64) {
 }
 
 func (g *generator) snapshot() *inventory.Snapshot {
-	s := &inventory.Snapshot{Exclusive: g.chance(), Devices: []inventory.Device{}}
+	s := &inventory.Snapshot{Parts: inventory.DefaultParts() | inventory.PartGIDs | inventory.PartNetdevCounters, Exclusive: g.chance(), Devices: []inventory.Device{}}
 	namespaces := []*inventory.NetNS{nil}
 	if s.Exclusive && g.chance() {
 		namespaces = append(namespaces, &inventory.NetNS{Inode: 4026532001, Path: "/run/netns/a b"},
@@ -124,6 +158,11 @@ func (g *generator) device(ns *inventory.NetNS) inventory.Device {
 	if d.Protocol == "" && len(d.Ports) > 1 {
 		asSwitchdev(d.Ports)
 	}
+	for _, p := range d.Ports {
+		if p.LinkLayer == inventory.LinkLayerEthernet && p.Netdev == "" && !p.Unused {
+			d.Unread = append(d.Unread, inventory.Unread{Part: inventory.PartNetdevCounters, Port: &p.Number, Kind: inventory.UnreadHidden, Err: errors.ErrUnsupported})
+		}
+	}
 	return d
 }
 
@@ -145,7 +184,7 @@ func (g *generator) port(d inventory.Device, number uint32) inventory.Port {
 		Number: number, State: rdmanl.PortState(g.IntN(6)), PhysState: rdmanl.PhysState(g.IntN(8)),
 		LinkLayer:        oneOf(g, "", inventory.LinkLayerEthernet, inventory.LinkLayerInfiniBand),
 		Counters:         g.counters("out_of_buffer", "RNR sent", "cc_rx_ce_pkts", "rx_bytes"),
-		StandardCounters: g.counters("port_xmit_data", "port_rcv_packets", "link_downed"),
+		StandardCounters: g.counters("port_xmit_data", "port_xmit_packets", "port_rcv_packets", "link_downed"),
 	}
 	switch {
 	case number > 1 || d.Protocol == "":
@@ -169,6 +208,7 @@ func (g *generator) port(d inventory.Device, number uint32) inventory.Port {
 			p.NetdevCounters = g.counters("rx_prio3_pause", "a/b")
 		}
 	}
+	p.GIDs = oneOf(g, []inventory.GID{}, []inventory.GID{{Index: g.IntN(3), Addr: netip.MustParseAddr("fe80::1"), Type: inventory.GIDTypeRoCEv2, Netdev: "vlan"}})
 	for p.Counters != nil && g.chance() {
 		c := inventory.QPCounter{ID: g.next(), Auto: g.chance(), QPs: oneOf(g, nil, []uint32{g.next(), g.next()}), Counters: g.counters("out_of_buffer")}
 		if c.Auto {
@@ -189,7 +229,7 @@ func asSwitchdev(ports []inventory.Port) {
 			p.Netdev, p.NetdevIndex = "", 0
 		}
 		if p.Unused = p.State == rdmanl.PortStateDown && p.Netdev == ""; p.Unused {
-			p.Counters, p.QPCounters = nil, nil
+			p.Counters, p.QPCounters, p.GIDs = nil, nil, nil
 		}
 	}
 }

@@ -50,8 +50,8 @@ func parseSnapshot(data []byte) (*inventory.Snapshot, error) {
 // only names. Other unknown keys are allowed, since a later release may add some.
 func isOfAnotherCommand(object json.RawMessage) bool {
 	var top struct {
-		Devices  json.RawMessage
-		Interval json.RawMessage `json:"interval_seconds"`
+		Devices, Parts json.RawMessage
+		Interval       json.RawMessage `json:"interval_seconds"`
 	}
 	var devices []struct {
 		Owners json.RawMessage
@@ -62,7 +62,7 @@ func isOfAnotherCommand(object json.RawMessage) bool {
 	}
 	_ = json.Unmarshal(top.Devices, &devices) // Decoding the snapshot will name a value of the wrong type.
 	for _, d := range devices {
-		if d.Owners != nil || len(d.Ports) > 0 && d.Ports[0].GIDs != nil {
+		if d.Owners != nil || top.Parts == nil && len(d.Ports) > 0 && d.Ports[0].GIDs != nil {
 			return true
 		}
 	}

@@ -37,6 +37,8 @@ func TestReadSnapshotAsItWasSent(t *testing.T) {
 	} {
 		test.Equal(t, name, rdmafake.ReadSnapshot(t, saved(t, text)), want, alike)
 	}
+	withGIDs := `{"parts": ["gids"], "devices": [{"name": "a", "ports": [{"number": 1, "gids": []}]}]}`
+	test.Equal(t, "GIDs", rdmafake.ReadSnapshot(t, saved(t, withGIDs)).Devices[0].Ports[0].GIDs, []inventory.GID{})
 	test.Equal(t, "no devices", len(rdmafake.ReadSnapshot(nil, saved(t, `{"devices": []}`)).Devices), 0)
 }
 

@@ -4,9 +4,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
@@ -43,71 +48,54 @@ func TestLargePresetsHaveDistinctAddressesAndNodes(t *testing.T) {
 // TestReports takes the output of `rdmanl show -json`.
 func TestReports(t *testing.T) {
 	paths := test.Must(filepath.Glob("testdata/reports/*.json"))(t)
-	for _, path := range append(paths, "../inventory/testdata/e97acda/show.json") {
+	for _, path := range append(paths, test.Must(filepath.Glob("../inventory/testdata/*/show.json"))(t)...) {
 		t.Run(path, func(t *testing.T) {
 			want := rdmafake.ReadSnapshot(t, path)
 			got := imitate(t, want)
-			for i, d := range want.Devices {
-				// The first release wrote no errno, so the fake's has nothing to be compared with.
-				if errno := syscall.Errno(0); i < len(got.Devices) && kindOf(d.Err) == "errno 0" && errors.As(got.Devices[i].Err, &errno) {
-					want.Devices[i].Err = errno
-				}
+			if want.Parts == 0 {
+				withoutUnread(got, want)
 			}
 			test.Equal(t, "snapshot", got, want, alike)
 		})
 	}
 }
 
-func TestErrnoComesFromTheTextOfAnOldError(t *testing.T) {
-	for text, want := range map[string]syscall.Errno{
-		"rdmanl: get device 0 port 2: " + syscall.ETIMEDOUT.Error():                                syscall.ETIMEDOUT,
-		"rdmanl: get counters of device 0 port 1: the driver failed to read its counters (see it)": syscall.EINVAL,
-		"something else": syscall.EIO,
-	} {
-		s := &inventory.Snapshot{Devices: []inventory.Device{{Name: "a", Ports: []inventory.Port{{Number: 1}}, Err: errors.New(text)}}}
-		got := imitate(t, s).Devices[0]
-		test.ErrorIs(t, text, got.Err, want)
-		test.Equal(t, text, got.Ports, s.Devices[0].Ports)
+// withoutUnread makes got like the output of a release that left out what it could not read.
+func withoutUnread(got, want *inventory.Snapshot) {
+	got.Parts = 0
+	for i := range got.Devices {
+		d := &got.Devices[i]
+		d.Ports = slices.DeleteFunc(d.Ports, func(p inventory.Port) bool { return d.UnreadOf(inventory.PartLink, p.Number) != nil })
+		if d.Unread = nil; want.Devices[i].Ports == nil {
+			d.Ports, d.Nodes = nil, nil // The only node is rdma_cm, which all devices share.
+		}
 	}
 }
 
-func TestEachKindOfErrorComesBack(t *testing.T) {
-	netlinkOnly := func(d *inventory.Device) {
-		*d = inventory.Device{Name: d.Name, Index: d.Index, NodeType: d.NodeType, Protocol: d.Protocol, Resources: d.Resources, Ports: d.Ports}
-		p := &d.Ports[0]
-		p.Rate, p.Width, p.Speed, p.StandardCounters, p.Traffic = nil, 0, "", nil, inventory.Traffic{}
-	}
-	whole := func(*inventory.Device) {}
-	for _, c := range []struct {
-		name, status string
-		unread       func(*inventory.Device)
-	}{
-		{"hung at once", `"error_kind": "hung"`, func(d *inventory.Device) { netlinkOnly(d); d.Ports, d.Resources = nil, nil }},
-		{"hung in sysfs", `"error_kind": "hung"`, netlinkOnly},
-		{"hung in ethtool", `"error_kind": "hung"`, whole},
-		{"gone", `"gone": true`, whole},
-		{"gone at once", `"gone": true`, func(d *inventory.Device) { d.Ports, d.Resources = nil, nil }},
-		{"resources", fmt.Sprintf(`"errno": %d`, syscall.ENOMEM), func(d *inventory.Device) { d.Resources = nil }},
-		{"malformed", `"error_kind": "malformed"`, whole},
-		{"incomplete", fmt.Sprintf(`"error_kind": "incomplete", "errno": %d`, syscall.EIO), whole},
-		{"a file", fmt.Sprintf(`"errno": %d`, syscall.EACCES), whole},
-		{"a standard counter", fmt.Sprintf(`"errno": %d`, syscall.EINVAL), whole},
-		{"counters", fmt.Sprintf(`"errno": %d`, syscall.EINVAL), func(d *inventory.Device) {
-			d.Ports[0].Counters, d.Ports[0].Traffic = nil, inventory.Traffic{}
-		}},
-	} {
-		t.Run(c.name, func(t *testing.T) {
-			var decoded inventory.Device
-			test.Check(t, json.Unmarshal([]byte(`{"error": "built by hand", `+c.status+`}`), &decoded))
-			s := rdmafake.SRIOV(1)
-			c.unread(&s.Devices[0])
-			s.Devices[0].Err = decoded.Err
-			test.Equal(t, "snapshot", imitate(t, s), s, alike)
+// Each part in turn is unread in each way. The JSON is built by hand.
+func TestEachUnreadPartComesBack(t *testing.T) {
+	for _, kind := range []string{`"hidden"`, `"failed", "errno": 13`, `"failed", "errno": 22`, `"malformed"`, `"incomplete", "errno": 5`, `"unsupported"`, `"hung"`} {
+		for part := range strings.SplitSeq(inventory.DefaultParts().String(), ", ") {
+			s := rdmafake.GPUNode(1)
+			test.Check(t, json.Unmarshal(fmt.Appendf(nil, `[{"part": %q, "error": "by hand", "kind": %s}]`, part, kind), &s.Devices[0].Unread))
+			want, first := s.Devices[0].Unread[0], throughJSON(t, imitate(t, s))
+			got := first.Devices[0].Unread[0]
+			test.Equal(t, "part, kind and errno", fmt.Sprintln(got.Part, got.Kind, kindOf(got.Err)), fmt.Sprintln(want.Part, want.Kind, kindOf(want.Err)))
+			test.Equal(t, part+" "+kind+" is a failure", first.Devices[0].Err != nil, want.Kind != inventory.UnreadHidden)
+			test.Equal(t, part+" "+kind, throughJSON(t, imitate(t, first)), first, alike)
 
-			k := rdmafake.New(t, s)
-			k.Device(s.Devices[0].Name).Recover()
-			test.Check(t, snapshotOf(t, k.Config()).Devices[0].Err)
-		})
+			k := rdmafake.New(t, first)
+			k.Device("mlx5_0").Recover()
+			test.Equal(t, "after Recover", snapshotOf(t, k.Config()).Devices[0].Unread, nil)
+		}
+	}
+}
+
+func TestAnErrWithoutUnreadPartsComesBack(t *testing.T) {
+	for _, err := range []error{syscall.EIO, syscall.EINVAL, os.ErrNotExist, os.ErrDeadlineExceeded, rdmanl.ErrIncomplete, errors.ErrUnsupported} {
+		s := rdmafake.GPUNode(1)
+		s.Devices[0].Err = err
+		test.Equal(t, err.Error(), imitate(t, s), s, alike, cmpopts.IgnoreFields(inventory.Device{}, "Unread"))
 	}
 }
 
@@ -127,7 +115,8 @@ func TestHandWrittenSnapshot(t *testing.T) {
 		}},
 		{Index: 2, Name: "a/\xff\n", Ports: []inventory.Port{{Number: 1, Netdev: "eth1", NetdevIndex: 2}}},
 		{Index: 3, Name: "fast", Ports: []inventory.Port{{Number: 1, State: rdmanl.PortStateActive, Rate: test.Ptr[uint64](400e9)}}},
-	}, alike)
+	}, alike, cmpopts.IgnoreFields(inventory.Device{}, "Unread"))
+	test.Equal(t, "the rate of a device that no path leads to", got.Devices[2].UnreadOf(inventory.PartRate, 1).Kind, inventory.UnreadHidden)
 }
 
 func TestEditedPresetGetsItsDerivedFields(t *testing.T) {

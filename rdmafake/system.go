@@ -74,6 +74,15 @@ func (s system) ThreadExists(thread uint32) (exists bool) {
 	return exists
 }
 
+func (s system) Recorded(index uint32, part string, port *uint32) error {
+	return s.machine.Read(func() error {
+		if d := s.machine.Device(index); d != nil {
+			return d.Recorded(part, port)
+		}
+		return nil
+	})
+}
+
 // A namespace implements [platform.Namespace], and serves as its own [platform.Netdevs].
 type namespace struct {
 	system
@@ -91,10 +100,7 @@ func (n namespace) Listen(b nlsock.Broadcast) (nlsock.Listener, error) {
 }
 
 func (n namespace) Counters(index uint32) (counters map[string]uint64, err error) {
-	err = n.machine.Read(func() (err error) {
-		counters, err = n.machine.NetdevCounters(n.ns, index)
-		return err
-	})
+	err = n.machine.Read(func() error { counters = n.machine.NetdevCounters(n.ns, index); return nil })
 	return counters, err
 }
 

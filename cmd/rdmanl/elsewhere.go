@@ -9,16 +9,7 @@ import (
 // noteElsewhere warns of devices that the command will not show because they are
 // in other network namespaces, and sets in.mayBeElsewhere.
 func (in *invocation) noteElsewhere(ctx context.Context) error {
-	// The snapshot covers all devices, whichever the command line names, but asks
-	// nothing about any of them.
-	config := in.config
-	config.Omit = everyPart
-	host, err := openHost(config, in.netnsPath)
-	if err != nil {
-		return err
-	}
-	defer host.Close()
-	snapshot, err := host.Snapshot(ctx)
+	snapshot, err := in.snapshot(ctx, 0)
 	if snapshot == nil {
 		return err
 	}

@@ -1,11 +1,8 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"path/filepath"
-	"slices"
 	"strconv"
 	"time"
 
@@ -39,79 +36,34 @@ type gidEntry struct {
 }
 
 func (in *invocation) gids(ctx context.Context) error {
-	host, err := in.open(ctx, partsBeyondPorts|inventory.PartSysfs)
-	if err != nil {
-		return err
-	}
-	defer host.Close()
-	snapshot, err := in.snapshot(ctx, host)
+	snapshot, err := in.snapshot(ctx, inventory.PartLink|inventory.PartGIDs)
 	if snapshot == nil {
 		return err
 	}
 	in.report(err)
 	report := gidsReport{snapshot.Time, []deviceGIDs{}}
 	for _, d := range snapshot.Devices {
-		report.Devices = append(report.Devices, in.readGIDs(ctx, host, d))
-		if err := ctx.Err(); err != nil {
-			return fmt.Errorf("rdmanl: %w", err)
+		in.reportFailures(d)
+		for _, u := range d.Unread {
+			if u.Kind == inventory.UnreadHidden {
+				in.report(unreadError(d, u))
+			}
 		}
+		report.Devices = append(report.Devices, newDeviceGIDs(d))
 	}
 	return in.print(report, len(report.Devices), func() []string { return gidsTable(report.Devices) })
 }
 
-// readGIDs reports each failure, and goes on with the next port.
-func (in *invocation) readGIDs(ctx context.Context, host *inventory.Host, d inventory.Device) deviceGIDs {
-	in.report(d.Err)
+func newDeviceGIDs(d inventory.Device) deviceGIDs {
 	device := deviceGIDs{Index: d.Index, Name: d.Name, NetNS: d.NetNS, Error: errorText(d.Err)}
-	if in.config.AllNamespaces && len(d.Ports) > 0 {
-		var err error
-		if host, err = in.openNamespaceOf(ctx, d); err != nil {
-			in.report(err)
-			device.Error = err.Error()
-			return device
-		}
-		defer host.Close()
-	}
 	for _, p := range d.Ports {
-		if p.Unused {
-			continue // Its table is empty, and each of its hundreds of entries is a file.
+		if u := d.UnreadOf(inventory.PartGIDs, p.Number); u != nil && !p.Unused {
+			device.Ports = append(device.Ports, portGIDs{Number: p.Number, Error: u.Err.Error()})
+		} else if !p.Unused {
+			device.Ports = append(device.Ports, portGIDs{Number: p.Number, GIDs: newGIDEntries(p.GIDs)})
 		}
-		gids, err := host.GIDs(ctx, d.Name, p.Number)
-		if ctx.Err() != nil {
-			break
-		}
-		in.report(err)
-		port := portGIDs{Number: p.Number, Error: errorText(err)}
-		if err == nil {
-			port.GIDs = newGIDEntries(gids)
-		}
-		device.Ports = append(device.Ports, port)
 	}
 	return device
-}
-
-// openNamespaceOf returns a Host for d's namespace alone. It is needed because Host.GIDs
-// takes a name, and with AllNamespaces refuses one that several devices have.
-func (in *invocation) openNamespaceOf(ctx context.Context, d inventory.Device) (*inventory.Host, error) {
-	config := in.config
-	config.AllNamespaces, config.Omit = false, everyPart
-	// The host's namespace is that of PID 1, which need not be this process's.
-	path := filepath.Join(cmp.Or(config.ProcRoot, "/proc"), "1/ns/net")
-	if d.NetNS != nil {
-		path = d.NetNS.Path
-	}
-	host, err := openHost(config, path)
-	if err != nil {
-		return nil, err
-	}
-	// The device can have moved since it was listed, and the path can have passed
-	// to another namespace.
-	found, err := host.Snapshot(ctx)
-	if found != nil && slices.ContainsFunc(found.Devices, func(f inventory.Device) bool { return f.Index == d.Index && f.Name == d.Name }) {
-		return host, nil
-	}
-	_ = host.Close() // Nothing was written, so nothing can be lost.
-	return nil, cmp.Or(err, fmt.Errorf("rdmanl: %s was moved, renamed or removed before its GIDs were read", formatDevice(d.Name, d.NetNS)))
 }
 
 func newGIDEntries(gids []inventory.GID) []gidEntry {

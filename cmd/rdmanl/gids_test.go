@@ -4,11 +4,9 @@ package main
 
 import (
 	"net/netip"
-	"os"
 	"regexp"
 	"testing"
 
-	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/inventory"
 )
 
@@ -42,10 +40,7 @@ func TestGIDsOfTwoDevicesOfOneName(t *testing.T) {
 	onFake(t, snapshot, func(t *testing.T, h fakeHost) {
 		h.Device("a").SetGIDs(1, inventory.GID{Addr: netip.MustParseAddr("fe80::1")})
 		h.NetNS(pod).Device("a").SetGIDs(1, inventory.GID{Addr: netip.MustParseAddr("fe80::2")})
-		// The command reaches the host's namespace through PID 1, which rdmafake's procfs lacks.
-		proc := t.TempDir()
-		test.Check(t, os.MkdirAll(proc+"/1/ns", 0o755), os.Symlink(h.NetNS(nil).Path(), proc+"/1/ns/net"))
-		matches(t, h.run("gids -netns all -proc "+proc).exits(exitOK).stdout,
+		matches(t, h.run("gids -netns all").exits(exitOK).stdout,
 			`^DEVICE .* NETNS\na .*:0001 .* host\na .*:0002 .* `+regexp.QuoteMeta(h.NetNS(pod).Path())+`\n$`)
 	})
 }

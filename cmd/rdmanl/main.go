@@ -53,6 +53,7 @@ func main() {
 type invocation struct {
 	options
 	stdout, stderr io.Writer
+	host           *inventory.Host
 	// failed is set when a device could not be read. The command goes on with
 	// the other devices, and exits with exitFailure.
 	failed bool
@@ -79,7 +80,11 @@ func run(ctx context.Context, base inventory.Config, args []string, stdout, stde
 	}
 	in.checkRoots()
 	runCommand := func(ctx context.Context) error {
-		if err := in.noteElsewhere(ctx); err != nil {
+		err := in.open(ctx)
+		if in.host != nil {
+			defer in.host.Close()
+		}
+		if err != nil {
 			return err
 		}
 		return cmd.run(in, ctx)

@@ -7,6 +7,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"strings"
 	"syscall"
 	"testing"
@@ -14,7 +15,6 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
-	"github.com/rdmanl/rdmanl/inventory"
 )
 
 // A host has one card, and a pod another. From Linux 7.3 the two have one name.
@@ -123,17 +123,18 @@ func TestAdapterCardInAHiddenNamespace(t *testing.T) {
 	test.Contains(t, stderr, "no process or bind mount shows: "+card.Name, "no RDMA devices in the network namespaces that were read")
 }
 
-// The device stands for one that moved, or whose path passed to another
-// namespace, between the list and the reading of its GIDs.
-func TestAdapterGIDsAreNeverANamesakes(t *testing.T) {
+// ip netns exec gives the command the sysfs of the namespace, as a pod has.
+func TestAdapterRatesInASharedModePod(t *testing.T) {
 	card := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand)
-	var stderr strings.Builder
-	in := invocation{stderr: &stderr}
-	in.config.AllNamespaces = true
-	got := in.readGIDs(t.Context(), nil, inventory.Device{
-		Index: card.Index + 1, Name: card.Name, NetNS: &inventory.NetNS{Path: "/proc/self/ns/net"}, Ports: []inventory.Port{{Number: 1}},
-	})
-	test.Equal(t, "ports", got.Ports, nil)
-	test.Equal(t, "the command fails", in.failed, true)
-	test.Contains(t, stderr.String(), "was moved")
+	card.SetStandardCounter(t, "link_downed", 255)
+	addNetNS(t, "pod")
+	inPod := func(args ...string) string {
+		cmd := commandProcess(t, args...)
+		inside := exec.Command("ip", append([]string{"netns", "exec", "pod", cmd.Path}, args...)...)
+		inside.Env = cmd.Env
+		return string(test.Must(inside.CombinedOutput())(t))
+	}
+	matches(t, inPod("rates", "-count", "1"), card.Name+` +1 +ACTIVE .* \? +cannot see the link's faults`)
+	test.Equal(t, "notes of show", strings.Count(inPod("show"), "cannot see standard_counters"), 1)
+	test.Equal(t, "notes on the host", strings.Contains(succeed(t, "rates", "-count", "1"), "cannot see"), false)
 }

@@ -21,18 +21,13 @@ type ownersReport struct {
 }
 
 func (in *invocation) owners(ctx context.Context) error {
-	host, err := in.open(ctx, 0)
-	if err != nil {
-		return err
-	}
-	defer host.Close()
 	start := time.Now()
-	devices, listErr := host.Owners(ctx)
+	devices, listErr := in.host.Owners(ctx)
 	if devices == nil {
 		return listErr
 	}
 	devices = slices.DeleteFunc(devices, func(d inventory.DeviceOwners) bool { return in.excludes(d.Index) })
-	err = in.print(ownersReport{start, devices}, len(devices), func() []string { return ownersTable(devices) })
+	err := in.print(ownersReport{start, devices}, len(devices), func() []string { return ownersTable(devices) })
 	in.report(listErr)
 	for _, d := range devices {
 		in.report(d.Err)

@@ -50,13 +50,8 @@ func (f *qpFilter) matchesState(qp inventory.QP) bool { return f.state == nil ||
 func (f *qpFilter) matchesPID(qp inventory.QP) bool   { return f.pid == 0 || qp.Owner.PID == f.pid }
 
 func (in *invocation) qps(ctx context.Context) error {
-	host, err := in.open(ctx, everyPart)
-	if err != nil {
-		return err
-	}
-	defer host.Close()
 	// A device can have no QPs, so their list does not tell whether there are devices.
-	snapshot, err := in.snapshot(ctx, host)
+	snapshot, err := in.snapshot(ctx, 0)
 	if snapshot == nil {
 		return err
 	}
@@ -64,7 +59,7 @@ func (in *invocation) qps(ctx context.Context) error {
 		in.warnNoDevices()
 		return nil
 	}
-	return in.printQPs(host.QPs(ctx))
+	return in.printQPs(in.host.QPs(ctx))
 }
 
 // printQPs writes JSON as the QPs come. A table has to wait for its widest cell.

@@ -15,12 +15,8 @@ import (
 
 // rates takes a snapshot at every interval, and prints the rates since the last.
 func (in *invocation) rates(ctx context.Context) error {
-	host, err := in.open(ctx, inventory.PartResources|inventory.PartNodes|inventory.PartQPCounters)
-	if err != nil {
-		return err
-	}
-	defer host.Close()
-	before, beforeErr := in.snapshot(ctx, host)
+	const parts = inventory.PartLink | inventory.PartCounters | inventory.PartStandardCounters | inventory.PartDeviceCounters
+	before, beforeErr := in.snapshot(ctx, parts)
 	if before == nil {
 		return beforeErr
 	}
@@ -33,7 +29,7 @@ func (in *invocation) rates(ctx context.Context) error {
 			return ctx.Err()
 		case <-ticker.C:
 		}
-		after, afterErr := in.snapshot(ctx, host)
+		after, afterErr := in.snapshot(ctx, parts)
 		if after == nil {
 			return afterErr
 		}
@@ -90,7 +86,7 @@ func ratesRows(s sample) []ratesRow {
 			rows = append(rows, ratesRow{portRates{Device: r.Device, NetNS: r.NetNS, Error: r.Error}, "", formatUnused(unused)})
 			unused = 0
 		}
-		if j := slices.IndexFunc(s.Devices, func(d portRates) bool { return d.Index == r.Index }); j >= 0 {
+		if j := slices.IndexFunc(s.Devices, func(d portRates) bool { return d.Index == r.Index }); j >= 0 && s.Devices[j].hasFigures() {
 			rows = append(rows, ratesRow{s.Devices[j], "", "device-wide"})
 		}
 	}
@@ -112,7 +108,7 @@ func ratesTable(s sample, past history) []string {
 	}
 	bits := func(bytesPerSecond float64) string { return formatBitRate(8 * bytesPerSecond) }
 	rows := ratesRows(s)
-	return append(lines, table(append([]column[ratesRow]{
+	return slices.Concat(lines, table(append([]column[ratesRow]{
 		{"DEVICE", left, func(r ratesRow) string { return r.Device }},
 		{"PORT", right, func(r ratesRow) string { return r.port }},
 		{"STATE", left, func(r ratesRow) string { return r.state }},
@@ -121,10 +117,28 @@ func ratesTable(s sample, past history) []string {
 		{"       RX", right, func(r ratesRow) string { return ifPresent(r.RxBytes, bits) }},
 		{"TX PKT/S", right, func(r ratesRow) string { return ifPresent(r.TxPackets, formatCount) }},
 		{"RX PKT/S", right, func(r ratesRow) string { return ifPresent(r.RxPackets, formatCount) }},
-		{"ERR/S", right, func(r ratesRow) string { return ifPresent(r.Errors, formatCount) }},
+		{"ERR/S", right, func(r ratesRow) string { return r.formatErrors() }},
 		{"HISTORY", optional, func(r ratesRow) string { return past.graph(r.portRates) }},
 		{"NOTE", optional, ratesRow.note},
-	}, netnsColumns(rows, func(r ratesRow) *inventory.NetNS { return r.NetNS })...), rows)...)
+	}, netnsColumns(rows, func(r ratesRow) *inventory.NetNS { return r.NetNS })...), rows), s.hidden)
+}
+
+// formatErrors marks a sum that lacks some counters: "5+", or "?" if the others did not rise.
+func (r portRates) formatErrors() string {
+	switch {
+	case r.Unread == nil:
+		return ifPresent(r.Errors, formatCount)
+	case r.Errors == nil:
+		return "?"
+	}
+	return formatCount(*r.Errors) + "+"
+}
+
+// unseen says what is lost with each part that has counters.
+var unseen = map[inventory.Part]string{
+	inventory.PartCounters:         "the transport's faults",
+	inventory.PartStandardCounters: "the link's faults",
+	inventory.PartDeviceCounters:   "the device's faults",
 }
 
 // note says which fault counter rises fastest, and why rates are missing or too low.
@@ -140,6 +154,11 @@ func (r portRates) note() string {
 	}
 	if r.Reset {
 		notes = append(notes, "counters were reset")
+	}
+	for _, u := range r.Unread {
+		if r.Error == "" || u.Kind == inventory.UnreadHidden { // Otherwise the error says it.
+			notes = append(notes, fmt.Sprintf("cannot see %s (%v: %s)", unseen[u.Part], u.Part, u.Kind))
+		}
 	}
 	if r.Error != "" {
 		notes = append(notes, r.Error)

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -43,6 +44,7 @@ func TestRates(t *testing.T) {
 			end := start.Add(time.Duration(interval) * 2 * time.Second)
 			return `{"time":"` + end.Format(time.RFC3339) + `","interval_seconds":2,"ports":[{"device":"rxe0",`
 		}
+		hung := func(part string) string { return `{"part":"` + part + `","kind":"hung","error":"no answer in 100ms"}` }
 		replace := func() {
 			d.Remove()
 			d = h.AddDevice(counting(9000, 7))
@@ -52,7 +54,8 @@ func TestRates(t *testing.T) {
 				`"errors_per_second":6,"rising_errors":{"link_downed":3,"symbol_error":3}}]}`,
 			head(2)+`"index":0,"port":1,"state":"ACTIVE","errors_per_second":0,"reset":true}]}`,
 			head(3)+`"index":1,"port":1,"state":"ACTIVE"}]}`,
-			head(4)+`"index":1,"error":"inventory: rxe0: no answer in 100ms"}]}`,
+			head(4)+`"index":1,"unread":[`+hung("link")+","+hung("counters")+","+hung("standard_counters")+","+hung("device_counters")+
+				`],"error":"inventory: rxe0: no answer in 100ms"}]}`,
 		)
 	})
 }
@@ -65,9 +68,37 @@ func TestRatesTable(t *testing.T) {
 			"rxe0       1  ACTIVE    32 kb/s    32 kb/s        1k         -      6  link_downed",
 			"",
 			"DEVICE  PORT  STATE         TX         RX  TX PKT/S  RX PKT/S  ERR/S  NOTE",
-			"rxe0       -  -              -          -         -         -      -  inventory: rxe0: rdmanl: get device 0 port 1: "+syscall.EIO.Error(),
+			"rxe0       1  -              -          -         -         -      ?  inventory: rxe0: rdmanl: get device 0 port 1: "+syscall.EIO.Error(),
 			"",
 		)
+	})
+}
+
+// In shared mode a pod's sysfs has the device without its counters.
+func TestRatesAndShowInAPod(t *testing.T) {
+	onFake(t, withDevices(counting(1000, 1)), func(t *testing.T, h fakeHost) {
+		d, pod := h.Device("rxe0"), h.NetNS(&inventory.NetNS{}).Path()
+		flags := " -netns " + pod + " -sys " + filepath.Dir(pod) + "/sys"
+		note := "cannot see standard_counters, device_counters from here: only the host's sysfs has them; run in the host's network namespace " +
+			"(hostNetwork), or read the host's sysfs in place of " + filepath.Dir(pod) + "/sys"
+		const titles = "DEVICE  PORT  STATE          TX         RX  TX PKT/S  RX PKT/S  ERR/S  NOTE"
+		h.follow("rates"+flags, func() { d.AdvanceCounter(1, "symbol_error", 100) }, func() { d.AdvanceCounter(1, "send_err", 4) }).exits(exitOK).prints(
+			titles, "rxe0       1  ACTIVE      0 b/s      0 b/s         0         -      ?  cannot see the link's faults (standard_counters: hidden)", note, "",
+			titles, "rxe0       1  ACTIVE      0 b/s      0 b/s         0         -     2+  send_err; cannot see the link's faults (standard_counters: hidden)", note, "",
+		)
+		matches(t, h.run("rates -count 1 -json"+flags).exits(exitOK).stdout,
+			`"tx_packets_per_second":0,"unread":\[\{"part":"standard_counters","port":1,"kind":"hidden","error":"only`)
+		h.AddDevice(inventory.Device{Name: "second"})
+		test.Equal(t, "standard error of show", h.run("show"+flags).exits(exitOK, note).stderr, "rdmanl: "+note+"\n")
+		h.run("show rxe0 -netns " + pod).exits(exitOK) // with the host's sysfs
+	})
+}
+
+func TestShowReportsEachFailureOnce(t *testing.T) {
+	onFake(t, rdmafake.GPUNode(1), func(t *testing.T, h fakeHost) {
+		h.Device("mlx5_0").Fail(syscall.EIO)
+		r := h.run("show").exits(exitFailure, "get device 0 port 1", "mlx5_0 port 1: counters: ")
+		test.Equal(t, "lines of standard error", strings.Count(r.stderr, "\n"), 2)
 	})
 }
 

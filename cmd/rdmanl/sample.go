@@ -20,6 +20,8 @@ type sample struct {
 	// Error says why. It is set only with -netns all, which adds a second possible
 	// cause: a namespace that cannot be read.
 	Error string `json:"error,omitzero"`
+
+	hidden []string // the lines below the table
 }
 
 // portRates holds rates per second. A nil rate is not known.
@@ -27,7 +29,7 @@ type portRates struct {
 	Device string           `json:"device"`
 	Index  uint32           `json:"index"`
 	NetNS  *inventory.NetNS `json:"netns,omitzero"`
-	// Port and State are nil if no port of the device could be read.
+	// Port is nil if no port of the device could be read, and State if this one's could not.
 	Port   *uint32           `json:"port,omitzero"`
 	State  *rdmanl.PortState `json:"state,omitzero"`
 	Unused bool              `json:"unused,omitzero"`
@@ -41,6 +43,8 @@ type portRates struct {
 	Rising  map[string]float64 `json:"rising_errors,omitzero"`
 	Stopped []string           `json:"stopped_counters,omitzero"`
 
+	Unread []inventory.Unread `json:"unread,omitzero"`
+
 	Reset bool   `json:"reset,omitzero"`
 	Error string `json:"error,omitzero"`
 }
@@ -48,29 +52,36 @@ type portRates struct {
 // measure returns the rates between two snapshots.
 func measure(before, after *inventory.Snapshot) sample {
 	rates := inventory.RatesBetween(before, after)
-	s := sample{Time: after.Time, Seconds: rates.Interval.Seconds(), Ports: []portRates{}}
+	s := sample{Time: after.Time, Seconds: rates.Interval.Seconds(), Ports: []portRates{}, hidden: hiddenNotes(after.Devices)}
 	for i, d := range after.Devices {
 		blank := portRates{Device: d.Name, Index: d.Index, NetNS: d.NetNS, Error: errorText(d.Err)}
 		if len(d.Ports) == 0 {
-			s.Ports = append(s.Ports, blank)
+			none := blank
+			none.Unread = d.Unread
+			s.Ports = append(s.Ports, none)
 		}
 		for j, p := range d.Ports {
 			port := rates.Devices[i].Ports[j]
 			r := blank.withFaults(port.CounterRates, p.DescribeCounters())
-			r.Port, r.State, r.Unused = &p.Number, &p.State, p.Unused
+			r.Port, r.Unused = &p.Number, p.Unused
+			if d.UnreadOf(inventory.PartLink, p.Number) == nil {
+				r.State = &p.State
+			}
 			r.TxBytes, r.RxBytes, r.TxPackets, r.RxPackets = port.TxBytes, port.RxBytes, port.TxPackets, port.RxPackets
 			s.Ports = append(s.Ports, r)
 		}
 		whole := blank.withFaults(rates.Devices[i].CounterRates, d.DescribeCounters())
-		if whole.Errors != nil || whole.Stopped != nil || whole.Reset {
+		if whole.hasFigures() || whole.Unread != nil && d.Ports != nil {
 			s.Devices = append(s.Devices, whole)
 		}
 	}
 	return s
 }
 
+func (r portRates) hasFigures() bool { return r.Errors != nil || r.Stopped != nil || r.Reset }
+
 func (r portRates) withFaults(rates inventory.CounterRates, counters []inventory.CounterInfo) portRates {
-	r.Errors, r.Reset, r.Stopped = rates.Faults, rates.Reset, stoppedCounters(counters)
+	r.Errors, r.Reset, r.Unread, r.Stopped = rates.Faults, rates.Reset, rates.Unread, stoppedCounters(counters)
 	for _, c := range rates.Counters {
 		if c.Faults == nil || *c.Faults == 0 {
 			continue

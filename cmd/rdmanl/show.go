@@ -12,27 +12,28 @@ import (
 )
 
 func (in *invocation) show(ctx context.Context) error {
-	omit := inventory.PartNodes | inventory.PartQPCounters
-	if in.json {
-		omit = 0
+	parts := inventory.DefaultParts()
+	if !in.json {
+		parts &^= inventory.PartNodes | inventory.PartQPCounters
 	}
-	host, err := in.open(ctx, omit)
-	if err != nil {
-		return err
+	if in.netdevCounters {
+		parts |= inventory.PartNetdevCounters
 	}
-	defer host.Close()
-	snapshot, listErr := in.snapshot(ctx, host)
+	snapshot, listErr := in.snapshot(ctx, parts)
 	if snapshot == nil {
 		return listErr
 	}
 	text := showTable
-	if in.details || in.config.NetdevCounters {
+	if in.details || in.netdevCounters {
 		text = showDetails
 	}
-	err = in.print(snapshot, len(snapshot.Devices), func() []string { return text(snapshot.Devices) })
+	err := in.print(snapshot, len(snapshot.Devices), func() []string { return text(snapshot.Devices) })
+	for _, note := range hiddenNotes(snapshot.Devices) {
+		in.warn(note)
+	}
 	in.report(listErr)
 	for _, d := range snapshot.Devices {
-		in.report(d.Err)
+		in.reportFailures(d)
 	}
 	return err
 }

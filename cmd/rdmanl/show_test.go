@@ -33,7 +33,7 @@ func TestShowTable(t *testing.T) {
 			`DEVICE  PORT  STATE           LINK          RATE  NETDEV  PCI           NUMA   QPS   SENT  RECEIVED`,
 			`mlx5_0     1  ACTIVE          ethernet  100 Gb/s  eth0    0000:3b:00.0     0  1200  5 GiB    0 pkts`,
 			`mlx5_0     2  DOWN (POLLING)  -                -  -       0000:3b:00.0     0  1200      -         -`,
-			`卡\n       -  -               -                -  -       -                -     -      -         -`,
+			`卡\n       1  -               -                -  -       -                -     -      -         -`,
 		)
 	})
 }
@@ -48,6 +48,8 @@ func TestDetailsOfLittleKnownDevices(t *testing.T) {
 	), func(_ *testing.T, h fakeHost) {
 		h.run("show -details").exits(exitFailure, syscall.EIO.Error()).prints(
 			`a`,
+			`  Port 1`,
+			`    State  -`,
 			``,
 			`b`,
 			`  Node description  \x1b`,

@@ -14,13 +14,14 @@ import (
 )
 
 type options struct {
-	json     bool
-	version  bool
-	details  bool
-	config   inventory.Config
-	interval time.Duration
-	count    uint
-	devices  []string
+	json           bool
+	version        bool
+	details        bool
+	netdevCounters bool
+	config         inventory.Config
+	interval       time.Duration
+	count          uint
+	devices        []string
 	// netnsPath is the namespace of -netns. It is empty without the flag, and for all.
 	netnsPath string
 	qpFilter  qpFilter
@@ -55,7 +56,7 @@ var commands = []*command{
 			"hardware counters under their kernel names. A dash means not reported.",
 		flags: func(fs *flag.FlagSet, o *options) {
 			fs.BoolVar(&o.details, "details", false, "print each card's model, links and counters")
-			fs.BoolVar(&o.config.NetdevCounters, "netdev-counters", false, "also read ethtool counters; implies -details")
+			fs.BoolVar(&o.netdevCounters, "netdev-counters", false, "also read ethtool counters; implies -details")
 		},
 	},
 	{

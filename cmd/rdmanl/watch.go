@@ -9,13 +9,8 @@ import (
 )
 
 func (in *invocation) watch(ctx context.Context) error {
-	host, err := in.open(ctx, 0)
-	if err != nil {
-		return err
-	}
-	defer host.Close()
 	synced := false
-	for event, err := range host.Watch(ctx) {
+	for event, err := range in.host.Watch(ctx) {
 		if err != nil {
 			return err
 		}

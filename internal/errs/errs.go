@@ -29,6 +29,9 @@ func New(kind error, format string, args ...any) error {
 	return &kindError{[]error{kind}, fmt.Sprintf(format, args...)}
 }
 
+// ErrHidden says that something may exist, but cannot be seen from here. That is no failure.
+var ErrHidden = New(errors.ErrUnsupported, "it cannot be seen from here")
+
 // A failureError is an error that does not match os.ErrNotExist, which this
 // package keeps for things that do not exist. It matches all else that its cause does.
 type failureError struct{ cause error }

@@ -81,7 +81,7 @@ type Bond struct {
 	Others []Link
 }
 
-// Hidden holds the clues to a part of a [Stack] that the caller lacks the privilege
+// Hidden holds what can be seen of a part of a [Stack] that the caller lacks the privilege
 // to read.
 type Hidden struct {
 	// Err is the kernel's refusal.

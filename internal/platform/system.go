@@ -35,6 +35,10 @@ type System interface {
 	IsSysfs(path string) bool
 	// ThreadExists asks the kernel about a thread that netlink has named.
 	ThreadExists(thread uint32) bool
+	// Recorded returns the error that a saved snapshot has for a part of a device, or with an
+	// empty part for the device itself. It takes the place of what came of reading that. Only
+	// rdmafake has any, since its plain files can neither fail nor hang.
+	Recorded(device uint32, part string, port *uint32) error
 }
 
 // A Namespace is a network namespace, which stays alive until it and all that was
@@ -97,6 +101,8 @@ func (realSystem) MissingCapabilities() (missing []string) {
 	}
 	return missing
 }
+
+func (realSystem) Recorded(uint32, string, *uint32) error { return nil }
 
 func (realSystem) IsSysfs(path string) bool        { return sysfs.IsSysfs(path) }
 func (realSystem) CoreLoaded() bool                { return procfs.MayHaveRDMANetlink("/proc") }

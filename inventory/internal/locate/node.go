@@ -24,7 +24,7 @@ func (s *Sysfs) Nodes(device rdmanl.Device, e SysfsEntry) (nodes []sysfs.Node, _
 	}
 	for _, dir := range e.nodeDirs {
 		n, err := dir.Read()
-		if n != nil && s.exclusive {
+		if n != nil && s.Exclusive {
 			n, err = s.ifNodeOf(device, n)
 		}
 		add(n, err)

@@ -25,7 +25,8 @@ type Sysfs struct {
 	nodeDirs func() (map[string][]sysfs.NodeDir, error)
 	rdmaCM   func() (*sysfs.Node, error)
 
-	exclusive bool
+	// Exclusive is true in exclusive mode.
+	Exclusive bool
 	// errWrongSysfs is the error for a device that root does not show. In exclusive mode
 	// that proves that root is another network namespace's sysfs. In shared mode it is nil.
 	errWrongSysfs error

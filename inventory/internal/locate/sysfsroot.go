@@ -65,7 +65,7 @@ func (l *lister) joinSysfs(n *Sockets, devices []rdmanl.Device) *Sysfs {
 	if loc.config.AllNamespaces {
 		own = mountOwnSysfs(n.namespace, &n.Closers)
 	}
-	s := &Sysfs{conn: n.Conn, root: loc.sysRoot, seqnum: l.seqnum, exclusive: l.exclusive}
+	s := &Sysfs{conn: n.Conn, root: loc.sysRoot, seqnum: l.seqnum, Exclusive: l.exclusive}
 	found, err := s.root.HasRDMA()
 	switch missing := !found && err == nil; {
 	case own.root == nil && missing:

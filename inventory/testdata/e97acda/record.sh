@@ -1,4 +1,4 @@
-# Runs in a guest. README.md has the command.
+# Runs in a guest. ../README.md has the command.
 set -e
 knobs=/sys/module/rdmanl_adapter/parameters
 for i in 0 1 2 3; do ip link add net$i up type dummy; done

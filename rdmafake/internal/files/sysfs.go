@@ -55,7 +55,7 @@ func (t *Tree) addSysfs(l listing, m *machine.Machine) {
 				below = root
 			}
 			dir := l.addDevice(fmt.Sprint(below, "/devices/rdma", d.Info.Index), d, ns)
-			if machine.IsFileName(d.Info.Name) && !d.NoSysfs {
+			if machine.IsFileName(d.Info.Name) {
 				l.link(root+"/class/infiniband/"+d.Info.Name, dir)
 			}
 		}

@@ -60,7 +60,9 @@ func (m *Machine) checkDevice(path string, d inventory.Device) error {
 		c.netdev(path, m, ns, d.Ports[:i], p)
 		for j, counter := range p.QPCounters {
 			path := fmt.Sprintf("%s.QPCounters[%d]", path, j)
-			c.require(slices.ContainsFunc(d.Ports, func(p inventory.Port) bool { return len(p.Counters) > 0 }), path, "only a device whose ports have Counters has QP counters")
+			c.require(slices.ContainsFunc(d.Ports, func(p inventory.Port) bool {
+				return len(p.Counters) > 0 || d.UnreadOf(inventory.PartCounters, p.Number) != nil
+			}), path, "only a device whose ports have Counters has QP counters")
 			c.require(!counterIDs[counter.ID], path+".ID", "another QP counter has ID %d", counter.ID)
 			counterIDs[counter.ID] = true
 			c.qpCounter(path, counter)
@@ -158,6 +160,7 @@ func (c *checker) port(path, protocol string, p inventory.Port) {
 	c.require(p.Width == 0 || p.Rate != nil, path+".Width", "it needs a Rate")
 	c.require(speedPattern.MatchString(p.Speed), path+".Speed", "%q is not a name like NDR", p.Speed)
 	c.require(p.Speed == "" || p.Width != 0, path+".Speed", "it needs a Width")
+	c.err = cmp.Or(c.err, checkGIDs(path+".GIDs", p.GIDs))
 	c.counters(path+".Counters", p.Counters)
 	c.counters(path+".StandardCounters", p.StandardCounters)
 	c.require(len(p.NetdevCounters) == 0 || p.Netdev != "" && !isIB, path+".NetdevCounters", "only an Ethernet port with a Netdev has them")
@@ -193,12 +196,12 @@ func (c *checker) qpCounter(path string, q inventory.QPCounter) {
 	c.counters(path+".Counters", q.Counters)
 }
 
-func checkGIDs(gids []inventory.GID) error {
+func checkGIDs(name string, gids []inventory.GID) error {
 	const tableSize = 1024 // That of rxe, which has the largest.
 	types := []inventory.GIDType{"", inventory.GIDTypeInfiniBand, inventory.GIDTypeRoCEv1, inventory.GIDTypeRoCEv2}
 	var c checker
 	for i, g := range gids {
-		path := fmt.Sprintf("gids[%d]", i)
+		path := fmt.Sprintf("%s[%d]", name, i)
 		c.require(g.Index >= 0 && g.Index < tableSize, path+".Index", "%d is outside any table", g.Index)
 		c.require(!slices.ContainsFunc(gids[:i], func(other inventory.GID) bool { return other.Index == g.Index }), path+".Index", "another entry has index %d", g.Index)
 		c.require(g.Addr.IsValid() && !g.Addr.IsUnspecified(), path+".Addr", "an entry needs an address")
@@ -208,4 +211,10 @@ func checkGIDs(gids []inventory.GID) error {
 		}
 	}
 	return c.err
+}
+
+// hasSysfsFields reports whether a device has anything that only sysfs gives.
+func hasSysfsFields(d inventory.Device) bool {
+	return d.PCI != nil || len(d.Nodes)+len(d.Counters) > 0 || d.BoardID+d.AdapterType+d.NodeDescription+d.SubFunction != "" ||
+		slices.ContainsFunc(d.Ports, func(p inventory.Port) bool { return p.Rate != nil || len(p.StandardCounters)+len(p.GIDs) > 0 })
 }

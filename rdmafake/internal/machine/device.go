@@ -14,7 +14,7 @@ import (
 
 // A Device is an RDMA device.
 type Device struct {
-	// Info describes the device. Its NetNS, Ports and Err are nil, and its Nodes lack
+	// Info describes the device. Its NetNS, Ports, Unread and Err are nil, and its Nodes lack
 	// rdma_cm. For the kinds in listedKinds, Used in its Resources is only the number at the
 	// start: [Device.Count] gives the current one.
 	Info    inventory.Device
@@ -26,13 +26,14 @@ type Device struct {
 	Dim bool
 	// NamedByUser is true for a device that NewLink made.
 	NamedByUser bool
-	// NoSysfs is true if sysfs does not show the device.
-	NoSysfs bool
 
 	parent   *Device // nil if the parent is not on the Machine
 	holdings []*Holding
 	nextID   map[Kind]uint32
 	faults   map[faultKey]error
+	// unread and err are what Recorded returns.
+	unread []inventory.Unread
+	err    error
 }
 
 // A Port is a port of a Device.
@@ -63,7 +64,15 @@ func (m *Machine) sees(ns *NetNS, d *Device) bool { return !m.Exclusive || d.Net
 
 // ByIndex returns the device with that index if ns can see it, or else nil.
 func (m *Machine) ByIndex(ns *NetNS, index uint32) *Device {
-	if i, found := m.position(index); found && m.sees(ns, m.Devices[i]) {
+	if d := m.Device(index); d != nil && m.sees(ns, d) {
+		return d
+	}
+	return nil
+}
+
+// Device returns the device with that index, or nil.
+func (m *Machine) Device(index uint32) *Device {
+	if i, found := m.position(index); found {
 		return m.Devices[i]
 	}
 	return nil
@@ -208,7 +217,7 @@ func (m *Machine) SetPortState(d *Device, number uint32, state rdmanl.PortState)
 // SetGIDs replaces a port's GID table.
 func (d *Device) SetGIDs(number uint32, gids []inventory.GID) error {
 	p, err := d.port(number)
-	if err = cmp.Or(err, checkGIDs(gids)); err == nil {
+	if err = cmp.Or(err, checkGIDs("gids", gids)); err == nil {
 		p.GIDs = append([]inventory.GID{}, gids...)
 	}
 	return err

@@ -10,21 +10,14 @@ import (
 // A Query is a question to a driver, which can fail or hang.
 type Query uint8
 
-// The queries. Package rdmafake exports the first three. The others serve to
-// reproduce the errors in a snapshot.
+// The queries, as in package rdmafake.
 const (
 	QueryPort Query = iota + 1
 	QueryCounters
 	QueryQP
-	QueryDevice // the request for one device, which ends inventory's reading of it
-	QueryResources
-	QueryQPCounters
-	QueryQPCountersEnd // what follows the last QP counter of a list
-	QueryNetdevCounters
 )
 
-// AllPorts takes the place of a port's number, for a fault that affects every port, or for
-// a query that is not about a port.
+// AllPorts takes the place of a port's number, for a fault that affects every port.
 const AllPorts = math.MaxUint32
 
 type faultKey struct {
@@ -32,14 +25,10 @@ type faultKey struct {
 	port  uint32
 }
 
-var (
-	// ErrHung says that a driver does not answer. See [Machine.Read].
-	ErrHung = errors.New("the driver hangs")
-	// ErrMalformed tells the server to send a reply that breaks the protocol.
-	ErrMalformed = errors.New("the answer is malformed")
-)
+// ErrHung says that a driver does not answer. See [Machine.Read].
+var ErrHung = errors.New("the driver hangs")
 
-// Fault returns the fault that a query meets: an errno, ErrHung, ErrMalformed or nil.
+// Fault returns the fault that a query meets: an errno, ErrHung or nil.
 func (d *Device) Fault(query Query, port uint32) error {
 	if err := d.faults[faultKey{query, AllPorts}]; err != nil {
 		return err
@@ -47,8 +36,7 @@ func (d *Device) Fault(query Query, port uint32) error {
 	return d.faults[faultKey{query, port}]
 }
 
-// Inject makes the given queries meet the fault err. With no queries, it applies to the three
-// that package rdmafake exports.
+// Inject makes the given queries meet the fault err. With no queries, it applies to all.
 func (d *Device) Inject(err error, queries []Query) error {
 	if errno := syscall.Errno(0); errors.As(err, &errno) && !isErrno(errno) {
 		return fmt.Errorf("%d is not an errno", uint64(errno))
@@ -70,7 +58,7 @@ func (d *Device) Inject(err error, queries []Query) error {
 // Recover ends every fault.
 func (d *Device) Recover() {
 	clear(d.faults)
-	d.NoSysfs = false
+	d.unread, d.err = nil, nil
 }
 
 // maxErrno is the kernel's MAX_ERRNO.

@@ -133,7 +133,7 @@ func (m *Machine) build(info inventory.Device, ns *NetNS) *Device {
 		Info: info, NetNS: ns, parent: m.ByName(ns, info.Parent),
 		Objects: make(map[Kind][]Run), nextID: make(map[Kind]uint32), faults: make(map[faultKey]error),
 	}
-	d.Info.NetNS, d.Info.Ports, d.Info.Err, d.Info.Nodes = nil, nil, nil, nil
+	d.Info.NetNS, d.Info.Ports, d.Info.Unread, d.Info.Err, d.Info.Nodes = nil, nil, nil, nil, nil
 	d.Info.Counters, d.Info.Resources = maps.Clone(info.Counters), maps.Clone(info.Resources)
 	for kind, r := range d.Info.Resources {
 		d.Info.Resources[kind] = inventory.Resource{Used: r.Used, Limit: clonePointer(r.Limit)}
@@ -149,7 +149,7 @@ func (m *Machine) build(info inventory.Device, ns *NetNS) *Device {
 		}
 	}
 
-	first, last := uint32(1), max(1, failedPort(info.Err))
+	first, last := uint32(1), uint32(1)
 	if info.NodeType == rdmanl.NodeTypeSwitch {
 		first, last = 0, 0
 	}
@@ -157,23 +157,18 @@ func (m *Machine) build(info inventory.Device, ns *NetNS) *Device {
 	for _, p := range info.Ports {
 		read[p.Number], last = p, max(last, p.Number)
 	}
-	var unread []uint32
 	for number := first; number <= last; number++ {
-		p, ok := read[number]
-		if !ok {
-			p, unread = activePort(number), append(unread, number)
-		}
+		p := read[number]
+		p.Number = number
 		d.Ports = append(d.Ports, m.buildPort(d, p))
 	}
 	d.addSnapshotObjects()
-	if info.Err != nil {
-		d.reproduceErr(info, unread, m.Exclusive)
-	}
+	d.reproduce(info)
 	return d
 }
 
 func (m *Machine) buildPort(d *Device, info inventory.Port) *Port {
-	p := &Port{HasCounters: len(info.Counters) > 0, Optional: optionalCounters(d.Info.PCI, info.Counters), Info: inventory.Port{
+	p := &Port{HasCounters: len(info.Counters) > 0, GIDs: slices.Clone(info.GIDs), Optional: optionalCounters(d.Info.PCI, info.Counters), Info: inventory.Port{
 		Number: info.Number, State: info.State, PhysState: info.PhysState, LinkLayer: info.LinkLayer,
 		Rate: clonePointer(info.Rate), Width: info.Width, Speed: info.Speed, Subnet: clonePointer(info.Subnet),
 		Counters: maps.Clone(info.Counters), StandardCounters: maps.Clone(info.StandardCounters),

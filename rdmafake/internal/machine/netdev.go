@@ -131,20 +131,11 @@ func (m *Machine) evictNetdev(n *Netdev) {
 }
 
 // NetdevCounters returns a copy of a netdev's ethtool counters, or nil if it has none.
-func (m *Machine) NetdevCounters(ns *NetNS, index uint32) (map[string]uint64, error) {
-	n := m.NetdevByIndex(ns, index)
-	if n == nil {
-		return nil, nil
+func (m *Machine) NetdevCounters(ns *NetNS, index uint32) map[string]uint64 {
+	if n := m.NetdevByIndex(ns, index); n != nil && len(n.Counters) > 0 {
+		return maps.Clone(n.Counters)
 	}
-	for _, d := range m.Devices {
-		if err := d.Fault(QueryNetdevCounters, AllPorts); err != nil && d.isOn(n) {
-			return nil, err
-		}
-	}
-	if len(n.Counters) == 0 {
-		return nil, nil
-	}
-	return maps.Clone(n.Counters), nil
+	return nil
 }
 
 // NetdevAddrs returns the addresses of the GIDs that name a netdev, or nil if the
@@ -165,10 +156,9 @@ func (m *Machine) NetdevAddrs(ns *NetNS, name string) (addrs []netip.Addr) {
 	return addrs
 }
 
-// HasNetdevCounters reports whether any netdev has counters, or reading them meets a fault.
+// HasNetdevCounters reports whether any netdev has counters.
 func (m *Machine) HasNetdevCounters() bool {
-	return slices.ContainsFunc(m.Netdevs, func(n *Netdev) bool { return len(n.Counters) > 0 }) ||
-		slices.ContainsFunc(m.Devices, func(d *Device) bool { return d.Fault(QueryNetdevCounters, AllPorts) != nil })
+	return slices.ContainsFunc(m.Netdevs, func(n *Netdev) bool { return len(n.Counters) > 0 })
 }
 
 // Stack returns the stack of a netdev. The only masters are bonds, whose members are not

@@ -91,26 +91,13 @@ func dumpQPCounters(r *request) (dump, error) {
 	if r.u32(nldev.AttrStatRes) != nldev.AttrResQP {
 		return nil, errNotModelled
 	}
-	d, _ := r.device()
-	if d != nil {
-		if err := d.Fault(machine.QueryQPCounters, machine.AllPorts); err != nil {
-			return nil, err
-		}
-	}
-	table := dumpTable(r, nldev.AttrStatCounter, nldev.AttrStatCounterEntry, func(d *machine.Device, from uint32) (uint32, []wire.Attr, error) {
+	return dumpTable(r, nldev.AttrStatCounter, nldev.AttrStatCounterEntry, func(d *machine.Device, from uint32) (uint32, []wire.Attr, error) {
 		c, port := qpCounterFrom(d, from)
 		if c == nil {
 			return 0, nil, nil
 		}
 		return c.ID, qpCounterAttrs(c, port), nil
-	})
-	return func(room int) ([]wire.Attr, error) {
-		attrs, err := table(room)
-		if attrs == nil && err == nil {
-			err = d.Fault(machine.QueryQPCountersEnd, machine.AllPorts)
-		}
-		return attrs, err
-	}, nil
+	}), nil
 }
 
 // qpCounterFrom returns the first QP counter whose ID is at least id, or nil, and its port.

@@ -10,9 +10,6 @@ import (
 )
 
 func getDevice(_ *request, d *machine.Device) ([]wire.Attr, error) {
-	if err := d.Fault(machine.QueryDevice, machine.AllPorts); err != nil {
-		return nil, err
-	}
 	return deviceAttrs(d), nil
 }
 

@@ -18,9 +18,6 @@ var summaryOrder = []machine.Kind{machine.PDs, machine.CQs, machine.QPs, machine
 
 // getResources follows fill_res_info.
 func getResources(_ *request, d *machine.Device) ([]wire.Attr, error) {
-	if err := d.Fault(machine.QueryResources, machine.AllPorts); err != nil {
-		return nil, err
-	}
 	if d.Info.Resources == nil {
 		return nil, extAckError{syscall.EOPNOTSUPP, "rdmafake: the snapshot gives this device no Resources"}
 	}

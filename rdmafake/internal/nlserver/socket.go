@@ -63,8 +63,6 @@ func (s *socket) Send(datagram []byte) error {
 func (s *socket) answer(m wire.Message) error {
 	reply, err := s.handle(m)
 	switch {
-	case errors.Is(err, machine.ErrMalformed):
-		s.queued = append(s.queued, wire.Message{Type: m.Type, Seq: m.Seq})
 	case err != nil && !errors.As(err, new(syscall.Errno)):
 		return err
 	case reply != nil:

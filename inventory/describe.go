@@ -1,0 +1,143 @@
+package inventory
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"slices"
+
+	"github.com/rdmanl/rdmanl/internal/errs"
+	"github.com/rdmanl/rdmanl/internal/platform"
+	"github.com/rdmanl/rdmanl/internal/sysfs"
+	"github.com/rdmanl/rdmanl/inventory/internal/locate"
+)
+
+// describe reads the given parts of the listed devices.
+func (h *Host) describe(ctx context.Context, kind readKind, listed []locate.Device, parts Part) []Device {
+	results := readDevices(ctx, h, kind, listed, func(step stepFunc, d locate.Device, save func(progress)) (progress, error) {
+		r := deviceReader{host: h, conn: d.Sockets.Conn, step: step, listed: d, parts: parts}
+		return r.read(save)
+	})
+	devices := make([]Device, len(listed))
+	for i, result := range results {
+		p := result.value
+		if p.device.Name == "" {
+			p.device = newDevice(listed[i])
+		}
+		p.addTraffic(listed[i])
+		d, missing := p.device, parts&^p.done
+		if errors.Is(result.Err, os.ErrNotExist) {
+			// The files of a dying device go missing without an error.
+			d.Unread, missing = nil, parts
+		}
+		for _, row := range partTable {
+			if missing&row.part != 0 {
+				d.Unread = append(slices.Clip(d.Unread), Unread{row.part, nil, kindOfError(result.Err), result.Err})
+			}
+		}
+		d.Duration, d.Err = result.Duration, deviceError(listed[i], result.Err)
+		devices[i] = d
+	}
+	return devices
+}
+
+// progress is what has been read of a device.
+type progress struct {
+	device Device
+	done   Part // the parts that have been tried
+	// hasStandard is true if a port has standard counters, even refused ones.
+	hasStandard bool
+}
+
+// A deviceReader fills in one Device. It goes on after a failure, since the
+// next part may well be readable.
+type deviceReader struct {
+	host   *Host
+	conn   platform.Conn
+	step   stepFunc
+	listed locate.Device
+	parts  Part
+
+	progress
+	worst error // of the failures so far
+	// sysfs is opened by the first call of dir.
+	sysfs    locate.SysfsEntry
+	sysfsErr error
+}
+
+// read runs the rows of partTable, and then checks that the device is still there. If a
+// part hangs, the device keeps those before it.
+func (r *deviceReader) read(save func(progress)) (saved progress, _ error) {
+	defer func() { r.sysfs.Dir.Close() }()
+	r.device = newDevice(r.listed)
+	for number := range r.listed.PortNumbers() {
+		r.device.Ports = append(r.device.Ports, Port{Number: number})
+	}
+	for _, row := range partTable {
+		if r.parts&row.part == 0 {
+			continue
+		}
+		r.readPart(row)
+		if err := r.step(); err != nil {
+			return saved, err
+		}
+		saved = r.progress
+		saved.device.Ports = slices.Clone(saved.device.Ports)
+		save(saved)
+	}
+	if r.listed.Sysfs == nil && r.worst == nil {
+		return r.progress, nil
+	}
+	return r.progress, cmp.Or(r.host.locator.System.Recorded(r.listed.Index, "", nil), checkGone(r.listed, r.worst))
+}
+
+func (r *deviceReader) readPart(row partRow) {
+	r.done |= row.part
+	if row.ofDevice != nil {
+		r.note(row, nil, row.ofDevice(r))
+		return
+	}
+	for i := 0; i < len(r.device.Ports) && r.step() == nil; i++ {
+		port := &r.device.Ports[i]
+		number := port.Number
+		if needed := r.device.UnreadOf(row.needs, number); needed != nil {
+			r.note(row, &number, needed.Err)
+		} else {
+			r.note(row, &number, row.ofPort(r, port))
+		}
+	}
+}
+
+// note lists a part as unread, unless err is nil.
+func (r *deviceReader) note(row partRow, port *uint32, err error) {
+	if err = cmp.Or(r.host.locator.System.Recorded(r.listed.Index, row.name, port), err); err == nil {
+		return
+	}
+	if !errors.Is(err, errs.ErrHidden) {
+		r.worst = errs.Worse(r.worst, err)
+	}
+	err = errs.AsFailure(err)
+	r.device.Unread = append(r.device.Unread, Unread{row.part, port, kindOfError(err), err})
+}
+
+// dir returns the device's directory in sysfs, or else an error.
+func (r *deviceReader) dir() (*sysfs.Device, error) {
+	if r.sysfs.Dir == nil && r.sysfsErr == nil {
+		r.sysfs, r.sysfsErr = r.host.openSysfs(r.step, r.listed, r.parts&PartNodes != 0)
+	}
+	return r.sysfs.Dir, r.sysfsErr
+}
+
+// openSysfs returns either an entry that has a directory, which the caller must close, or an error.
+func (h *Host) openSysfs(step stepFunc, d locate.Device, withNodes bool) (entry locate.SysfsEntry, err error) {
+	if d.Sysfs != nil {
+		if entry, err = d.Sysfs.Open(step, d.Device, withNodes); entry.Dir != nil || err != nil {
+			return entry, err
+		}
+	}
+	if !sysfs.CanShow(d.Name) {
+		return entry, errs.New(errs.ErrHidden, "no path in sysfs leads to a device of this name; rename it")
+	}
+	return entry, errs.New(errs.ErrHidden, "%s does not show the RDMA devices; mount sysfs there, or give its path", errs.Printable(h.config.SysRoot))
+}

@@ -1,0 +1,132 @@
+package inventory
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+)
+
+// A Part is a set of things to read about a device. A device's identity and the numbers
+// of its ports belong to no part, and zero asks for those alone.
+type Part uint
+
+// The parts. In JSON and in metrics they have names such as "standard_counters".
+const (
+	PartCounters         Part = 1 << iota // Port.Counters, and with them Port.Traffic
+	PartStandardCounters                  // Port.StandardCounters: on hardware, a firmware query each
+	PartQPCounters                        // Port.QPCounters; needs PartCounters
+	PartResources                         // Device.Resources: the kernel counts under a lock that making an object needs too
+	PartNodes                             // Device.Nodes
+	PartLink                              // a Port's states, netdev and subnet
+	PartSysfs                             // stands for all the parts that come from sysfs
+	PartRate                              // a Port's rate, width, speed and link layer; needs PartLink
+	PartIPoIB                             // the netdev of an InfiniBand Port; needs PartLink
+	PartPCI                               // Device.PCI and Device.SubFunction
+	PartCard                              // the card's model, description and PCIe link, which wakes a suspended card; needs PartPCI
+	PartDeviceCounters                    // Device.Counters; needs PartCounters
+	PartGIDs                              // Port.GIDs: a file for each slot of the table. Off by default
+	PartNetdevCounters                    // Port.NetdevCounters; needs PartLink. Off by default
+)
+
+// A source is where a part comes from.
+type source uint8
+
+const (
+	fromNetlink source = iota
+	fromSysfs
+	fromEthtool
+)
+
+// A partRow says how to read one part. It has either ofDevice, or ofPort to call for each port.
+type partRow struct {
+	part      Part
+	name      string
+	source    source
+	byDefault bool
+	needs     Part
+	ofDevice  func(*deviceReader) error
+	ofPort    func(*deviceReader, *Port) error
+}
+
+// partTable is in the order of reading, so a part that hangs costs those below it.
+var partTable = []partRow{
+	{PartLink, "link", fromNetlink, true, 0, nil, (*deviceReader).readLink},
+	{PartCounters, "counters", fromNetlink, true, 0, nil, (*deviceReader).readCounters},
+	{PartResources, "resources", fromNetlink, true, 0, (*deviceReader).readResources, nil},
+	{PartQPCounters, "qp_counters", fromNetlink, true, PartCounters, (*deviceReader).readQPCounters, nil},
+	{PartPCI, "pci", fromSysfs, true, 0, (*deviceReader).readPCI, nil},
+	{PartCard, "card", fromSysfs, true, PartPCI, (*deviceReader).readCard, nil},
+	{PartNodes, "nodes", fromSysfs, true, 0, (*deviceReader).readNodes, nil},
+	{PartRate, "rate", fromSysfs, true, PartLink, nil, (*deviceReader).readRate},
+	{PartIPoIB, "ipoib", fromSysfs, true, PartLink, nil, (*deviceReader).readIPoIB},
+	{PartStandardCounters, "standard_counters", fromSysfs, true, 0, nil, (*deviceReader).readStandardCounters},
+	{PartDeviceCounters, "device_counters", fromSysfs, true, PartCounters, (*deviceReader).readDeviceCounters, nil},
+	{PartGIDs, "gids", fromSysfs, false, 0, nil, (*deviceReader).readGIDs},
+	{PartNetdevCounters, "netdev_counters", fromEthtool, false, PartLink, nil, (*deviceReader).readNetdevCounters},
+}
+
+func partsWhere(match func(partRow) bool) (parts Part) {
+	for _, row := range partTable {
+		if match(row) {
+			parts |= row.part
+		}
+	}
+	return parts
+}
+
+var sysfsParts = partsWhere(func(row partRow) bool { return row.source == fromSysfs })
+
+// DefaultParts returns the parts that a Host reads if its [Config] is zero.
+func DefaultParts() Part { return partsWhere(func(row partRow) bool { return row.byDefault }) }
+
+// withNeeds returns the parts to read if p is asked for.
+func (p Part) withNeeds() (parts Part) {
+	if p&PartSysfs != 0 {
+		p |= sysfsParts & DefaultParts()
+	}
+	for _, row := range partTable {
+		if p&row.part != 0 {
+			parts |= row.part | row.needs
+		}
+	}
+	return parts
+}
+
+// without returns p less the omitted parts, and less those that need them.
+func (p Part) without(omit Part) Part {
+	if omit&PartSysfs != 0 {
+		omit |= sysfsParts
+	}
+	return p &^ partsWhere(func(row partRow) bool { return omit&(row.part|row.needs) != 0 })
+}
+
+func (p Part) names() []string {
+	names := []string{}
+	for _, row := range partTable {
+		if p&row.part != 0 || p&PartSysfs != 0 && row.source == fromSysfs {
+			names = append(names, row.name)
+		}
+	}
+	return names
+}
+
+// partsNamed ignores a name that it does not know, which a later release may have written.
+func partsNamed(names ...string) Part {
+	return partsWhere(func(row partRow) bool { return slices.Contains(names, row.name) })
+}
+
+// String returns the names of the parts, with commas between them.
+func (p Part) String() string { return strings.Join(p.names(), ", ") }
+
+// MarshalJSON writes a list of the parts' names.
+func (p Part) MarshalJSON() ([]byte, error) { return json.Marshal(p.names()) }
+
+// UnmarshalJSON reads what MarshalJSON writes.
+func (p *Part) UnmarshalJSON(data []byte) error {
+	var names []string
+	err := json.Unmarshal(data, &names)
+	if names != nil && err == nil {
+		*p = partsNamed(names...)
+	}
+	return err
+}
