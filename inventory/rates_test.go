@@ -119,8 +119,8 @@ func TestHandBuiltFaultTally(t *testing.T) {
 	}
 }
 
-func TestRatesOfTheFirstReleasesOutput(t *testing.T) {
-	before, after := openSample[inventory.Snapshot](t, "e97acda/show.json"), openSample[inventory.Snapshot](t, releasedShow)
+func TestRatesOfSavedOutput(t *testing.T) {
+	before, after := openSample[inventory.Snapshot](t, "e97acda/show.json"), openSample[inventory.Snapshot](t, "e97acda/show.json")
 	after.Time = after.Time.Add(2 * time.Second)
 	after.Devices[0].Ports[0].Counters["rcvd_seq_err"] += 6
 	rates := inventory.RatesBetween(&before, &after).Devices

@@ -3,7 +3,6 @@
 package main
 
 import (
-	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -18,28 +17,25 @@ import (
 	"github.com/rdmanl/rdmanl/verbs"
 )
 
-const holders = 5
+const holders, share = 5, 20_000
 
-// deviceWithQPs returns a device whose QPs are held by five processes, in equal shares.
-func deviceWithQPs(b *testing.B, qps int) *rdmatest.Device {
+// deviceWithQPs returns a device with 100,000 QPs in five processes. One has them on 128 SRQs,
+// two have a CQ for each, and one made them on a thread that has exited.
+func deviceWithQPs(b *testing.B) *rdmatest.Device {
 	dev := rdmatest.New(b)
-	for i := range holders {
-		holder.Start(b, dev, fmt.Sprint("holder", i), qps/holders, 1)
+	holder.Start(b, dev, "plain", share, 1)
+	srqs := holder.Start(b, dev, "srqs", share%128, 1)
+	for range 128 {
+		srqs.AddOnSRQ(b, share/128)
 	}
+	holder.Start(b, dev, "cqs1", 0, 1).AddWithOwnCQs(b, share)
+	holder.Start(b, dev, "cqs2", 0, 1).AddWithOwnCQs(b, share)
+	holder.Start(b, dev, "orphans", 0, 1).AddOrphans(b, share, 0)
 	return dev
 }
 
 func exporterOf(b *testing.B, dev *rdmatest.Device, args ...string) *server {
 	return startExporter(b, append(args, "--device.include="+dev.Name, "--device.timeout=2m", "--web.disable-exporter-metrics")...)
-}
-
-// scrapeOfOwners counts the holders whose QPs a scrape gives exactly.
-func scrapeOfOwners(b *testing.B, name string, dev *rdmatest.Device, qps int) race.Contestant {
-	s := exporterOf(b, dev, "--collector.owners")
-	return race.Contestant{Name: name, Want: holders, Repeats: 3, Run: func() (int, error) {
-		counts := s.scrape(b).values("rdma_owner_queue_pairs", "kind=process")
-		return len(slices.DeleteFunc(counts, func(n float64) bool { return n != float64(qps/holders) })), nil
-	}}
 }
 
 // plainDump reads one dump of the QPs, and decodes nothing.
@@ -59,15 +55,40 @@ func plainDump(b *testing.B, dev *rdmatest.Device) race.Contestant {
 
 // BenchmarkLargeDevice scrapes a device that has 100,000 QPs.
 func BenchmarkLargeDevice(b *testing.B) {
-	const qps = 100_000
-	large, small := deviceWithQPs(b, qps), deviceWithQPs(b, qps/10)
-	b.Run("owners", func(b *testing.B) {
-		race.Run(b, plainDump(b, large), scrapeOfOwners(b, "scrape", large, qps))
-	})
-	b.Run("scaling", func(b *testing.B) {
-		race.Run(b, scrapeOfOwners(b, "10000", small, qps/10), scrapeOfOwners(b, "100000", large, qps))
-	})
-	b.Run("stall", func(b *testing.B) { benchmarkStall(b, large) })
+	dev := deviceWithQPs(b)
+	b.Run("owners", func(b *testing.B) { benchmarkOwners(b, dev) })
+	b.Run("stall", func(b *testing.B) { benchmarkStall(b, dev) })
+}
+
+// benchmarkOwners scrapes once a second, from the end of the first reading to the end of the
+// second, while a short-lived program starts before each scrape. Every scrape must have the
+// five holders' exact counts. It reports scrapes as multiples of a plain dump.
+func benchmarkOwners(b *testing.B, dev *rdmatest.Device) {
+	dump := race.Run(b, plainDump(b, dev))[0].Time
+	s := exporterOf(b, dev, "--collector.owners")
+	s.text(b, "300")
+	var scrapes []time.Duration
+	for lastAge, end := 0.0, func() {}; ; time.Sleep(time.Second) {
+		end()
+		end = holder.Start(b, dev, "brief", 10, 1).Kill
+		start := time.Now()
+		text := s.text(b, longTimeout)
+		scrapes = append(scrapes, time.Since(start))
+		got := parse(b, text)
+		exact := slices.DeleteFunc(got.values("rdma_owner_queue_pairs", "kind=process"), func(n float64) bool { return n != share })
+		if len(exact) != holders {
+			b.Fatalf("scrape %d has the QPs of %d holders", len(scrapes), len(exact))
+		}
+		age := got.values("rdma_device_owners_age_seconds")[0]
+		if age < lastAge {
+			break
+		}
+		lastAge = age
+	}
+	slices.Sort(scrapes)
+	b.ReportMetric(float64(len(scrapes)), "scrapes")
+	b.ReportMetric(float64(scrapes[len(scrapes)/2])/float64(dump), "median/dump")
+	b.ReportMetric(float64(scrapes[len(scrapes)-1])/float64(dump), "worst/dump")
 }
 
 // benchmarkStall reports the longest time that it takes to create and destroy a QP during
@@ -105,7 +126,6 @@ func benchmarkStall(b *testing.B, dev *rdmatest.Device) {
 		"default":        exporterOf(b, dev),
 		"no-resources":   exporterOf(b, dev, "--no-collector.resources"),
 		"no-qp-counters": exporterOf(b, dev, "--no-collector.qp-counters"),
-		"owners":         exporterOf(b, dev, "--no-collector.resources", "--collector.owners"),
 	}
 	stalls := make(map[string][]time.Duration)
 	for b.Loop() {

@@ -76,6 +76,18 @@ func (p *Process) AddFailed(tb testing.TB, qps int) {
 	p.send(tb, request{QPs: qps, Fail: true})
 }
 
+// AddWithOwnCQs is like Add, for QPs that have a CQ each.
+func (p *Process) AddWithOwnCQs(tb testing.TB, qps int) {
+	tb.Helper()
+	p.send(tb, request{QPs: qps, OwnCQs: true})
+}
+
+// AddOnSRQ is like Add, for QPs that share a new SRQ.
+func (p *Process) AddOnSRQ(tb testing.TB, qps int) {
+	tb.Helper()
+	p.send(tb, request{QPs: qps, SRQ: true})
+}
+
 // SetUID changes the holder's real user ID, and leaves its effective one alone.
 func (p *Process) SetUID(tb testing.TB, uid int) {
 	tb.Helper()
@@ -84,10 +96,11 @@ func (p *Process) SetUID(tb testing.TB, uid int) {
 
 // A request is carried out on a new thread of the holder.
 type request struct {
-	QPs, MRs int
-	Fail     bool // puts the QPs in the error state
-	Exit     bool // ends the thread
-	UID      *int
+	QPs, MRs    int
+	OwnCQs, SRQ bool
+	Fail        bool // puts the QPs in the error state
+	Exit        bool // ends the thread
+	UID         *int
 }
 
 func (p *Process) send(tb testing.TB, r request) {
@@ -109,10 +122,11 @@ func serve(device, command string) error {
 	if err := os.WriteFile("/proc/self/comm", []byte(command), 0); err != nil {
 		return err
 	}
+	var ctx *verbs.Context
 	var pd *verbs.PD
 	var cq *verbs.CQ
-	err := onNewThread(true, func() error {
-		ctx, err := verbs.Open(device)
+	err := onNewThread(true, func() (err error) {
+		ctx, err = verbs.Open(device)
 		if err == nil {
 			cq, err = ctx.CreateCQ(1)
 		}
@@ -124,7 +138,7 @@ func serve(device, command string) error {
 	for requests := json.NewDecoder(os.Stdin); err == nil; {
 		var r request
 		if err = requests.Decode(&r); err == nil {
-			err = onNewThread(r.Exit, func() error { return r.carryOut(pd, cq) })
+			err = onNewThread(r.Exit, func() error { return r.carryOut(ctx, pd, cq) })
 		}
 		if err == nil {
 			fmt.Println("done")
@@ -133,12 +147,23 @@ func serve(device, command string) error {
 	return err
 }
 
-func (r request) carryOut(pd *verbs.PD, cq *verbs.CQ) error {
+func (r request) carryOut(ctx *verbs.Context, pd *verbs.PD, cq *verbs.CQ) (err error) {
 	if r.UID != nil {
 		return syscall.Setresuid(*r.UID, -1, -1)
 	}
+	var srq *verbs.SRQ
+	if r.SRQ {
+		if srq, err = pd.CreateSRQ(verbs.SRQAttr{MaxRecv: 1}); err != nil {
+			return err
+		}
+	}
 	for range r.QPs {
-		qp, err := pd.CreateQP(verbs.QPConfig{SendCQ: cq, RecvCQ: cq, MaxSend: 1, MaxRecv: 1})
+		if r.OwnCQs {
+			if cq, err = ctx.CreateCQ(1); err != nil {
+				return err
+			}
+		}
+		qp, err := pd.CreateQP(verbs.QPConfig{SendCQ: cq, RecvCQ: cq, SRQ: srq, MaxSend: 1, MaxRecv: 1})
 		if err == nil && r.Fail {
 			err = errors.Join(qp.Modify(verbs.QPAttr{State: rdmanl.QPStateInit}), qp.Modify(verbs.QPAttr{State: rdmanl.QPStateErr}))
 		}
