@@ -55,8 +55,8 @@ type Config struct {
 }
 
 // A Collector is a [prometheus.Collector] that reads the devices afresh at each
-// collection. A collection never fails as a whole: rdma_scrape_success and
-// rdma_device_scrape_success show what could not be read. It is safe for
+// collection. A collection never fails as a whole: rdma_scrape_success,
+// rdma_device_scrape_success and rdma_device_unread show what could not be read. It is safe for
 // concurrent use. Keep one for the life of the program, because its totals of
 // faults start at zero.
 type Collector struct {

@@ -22,7 +22,7 @@ const (
 )
 
 // maxAge is how long a reading that took so long is served. That is two rounds of
-// reading and pausing, and the longest scrape interval that Prometheus supports well.
+// reading and pausing, plus the longest scrape interval that Prometheus supports well.
 func maxAge(took time.Duration) time.Duration { return 2*(1+pauseFactor)*took + 5*time.Minute }
 
 // An ownerReader reads the owners in the background, and keeps the results for scrapes.

@@ -71,7 +71,7 @@ func (r *deviceReader) readStandardCounters(port *Port) error {
 }
 
 // readDeviceCounters reads only a directory that is known to be the device's own. In the copy
-// for another namespace, reading them can crash the kernel.
+// for another namespace, reading the device's counters can crash the kernel.
 func (r *deviceReader) readDeviceCounters() error {
 	dir, err := r.dir()
 	if err != nil {

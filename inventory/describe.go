@@ -86,10 +86,11 @@ func (r *deviceReader) read(save func(progress)) (saved progress, _ error) {
 		saved.device.Ports = slices.Clone(saved.device.Ports)
 		save(saved)
 	}
+	// Netlink reports a missing device itself. Only sysfs goes silent.
 	if r.listed.Sysfs == nil && r.worst == nil {
 		return r.progress, nil
 	}
-	return r.progress, cmp.Or(r.host.locator.System.Recorded(r.listed.Index, "", nil), checkGone(r.listed, r.worst))
+	return r.progress, cmp.Or(r.host.locator.System.Recorded(r.listed.Index, 0, nil), checkGone(r.listed, r.worst))
 }
 
 func (r *deviceReader) readPart(row partRow) {
@@ -111,7 +112,7 @@ func (r *deviceReader) readPart(row partRow) {
 
 // note lists a part as unread, unless err is nil.
 func (r *deviceReader) note(row partRow, port *uint32, err error) {
-	if err = cmp.Or(r.host.locator.System.Recorded(r.listed.Index, row.name, port), err); err == nil {
+	if err = cmp.Or(r.host.locator.System.Recorded(r.listed.Index, uint(row.part), port), err); err == nil {
 		return
 	}
 	if !errors.Is(err, errs.ErrHidden) {

@@ -9,7 +9,8 @@ import (
 )
 
 // A Device is an RDMA device and all that was read about it. A field is zero if the device
-// has no such value, if its [Part] was not asked for, or if Unread lists that part.
+// has no such value, or its [Part] was not asked for. If Unread lists the part, its fields
+// can be zero or incomplete.
 type Device struct {
 	// Index is the kernel's number for the device, which package rdmanl takes.
 	// It survives a rename; a device that is deleted and added gets a new one.
@@ -55,11 +56,12 @@ type Device struct {
 	// Counters holds the hardware counters that the driver keeps for the whole
 	// device, as EFA, cxgb4, mana, mlx4, and mlx5 in switchdev mode do.
 	Counters map[string]uint64 `json:"counters,omitzero"`
-	// Ports holds the ports in order. It is nil only if Err says that the device gave no answer.
+	// Ports holds the ports in order. It is nil if Err says that the device gave no answer,
+	// and if NodeType is zero.
 	Ports []Port `json:"ports,omitzero"`
 
 	// Unread lists what was asked for and not got, in the order of reading. It is nil if
-	// there is nothing, and in saved output that does not say.
+	// everything was read, and in output saved by a release without this field.
 	Unread []Unread `json:"unread,omitzero"`
 
 	// Duration is how long reading the device took.

@@ -12,8 +12,9 @@
 // and so also sees the devices that were moved into pods.
 //
 // A snapshot consists of [Part]s, which [Host.WithParts] chooses. A value that the device
-// does not have is absent: a nil pointer, a missing map key or an empty string, never a
-// zero. A part that was asked for and could not be read or seen is in [Device.Unread].
+// does not have is absent: a nil pointer, a missing map key or an empty string. A zero
+// counter is a real zero. A part that was asked for and could not be read or seen is in
+// [Device.Unread].
 //
 // A device that fails, vanishes or hangs affects only its own entry, which
 // carries the error and keeps what could be read.

@@ -12,11 +12,6 @@ import (
 // Most tests are in package inventory_test, because rdmafake imports this package.
 // This is what they need beyond its API.
 
-type (
-	Kernel  = platform.Conn
-	Monitor = platform.Monitor
-)
-
 var ErrGone = errGone
 
 func DeviceError(name string, cause error) error {
@@ -34,30 +29,32 @@ func (h *Host) RemoveNetdevs(err error) {
 	h.locator.Home.Netdevs = func() platform.Netdevs { return platform.NoNetdevs{Err: err} }
 }
 
-// WrapKernel makes h send its requests to the result of wrap. step is nil except in lists.
-func (h *Host) WrapKernel(wrap func(k Kernel, step func() error) Kernel) {
-	h.locator.Home.Conn = wrappedKernel{wrap(h.locator.Home.Conn, nil), h.locator.Home.Conn, wrap}
+// WrapConn makes h send its requests to the result of wrap. step is nil except in lists.
+func (h *Host) WrapConn(wrap func(k platform.Conn, step func() error) platform.Conn) {
+	h.locator.Home.Conn = wrappedConn{wrap(h.locator.Home.Conn, nil), h.locator.Home.Conn, wrap}
 }
 
-type wrappedKernel struct {
-	Kernel
+type wrappedConn struct {
+	platform.Conn
 	inner platform.Conn
-	wrap  func(Kernel, stepFunc) Kernel
+	wrap  func(platform.Conn, stepFunc) platform.Conn
 }
 
-func (k wrappedKernel) WithStep(step stepFunc) Kernel { return k.wrap(k.inner.WithStep(step), step) }
+func (k wrappedConn) WithStep(step stepFunc) platform.Conn {
+	return k.wrap(k.inner.WithStep(step), step)
+}
 
 // SetMonitors makes h call open for each monitor.
-func (h *Host) SetMonitors(open func() (Monitor, error)) {
-	h.locator.Home.Conn = monitoredKernel{h.locator.Home.Conn, open}
+func (h *Host) SetMonitors(open func() (platform.Monitor, error)) {
+	h.locator.Home.Conn = monitoredConn{h.locator.Home.Conn, open}
 }
 
-type monitoredKernel struct {
-	Kernel
-	open func() (Monitor, error)
+type monitoredConn struct {
+	platform.Conn
+	open func() (platform.Monitor, error)
 }
 
-func (k monitoredKernel) Subscribe() (Monitor, error) { return k.open() }
+func (k monitoredConn) Subscribe() (platform.Monitor, error) { return k.open() }
 
 // SetCoreLoaded makes a transient h call loaded to learn whether ib_core is loaded.
 func (h *Host) SetCoreLoaded(loaded func() bool) {

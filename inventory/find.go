@@ -17,7 +17,7 @@ import (
 )
 
 // Find returns the devices that query names, read as for [Host.Snapshot]. [Host.WithParts]
-// makes that cheaper, and does not change which devices are found.
+// makes that cheaper. The search itself reads what it needs.
 //
 // The query is tried as each of these in turn, until one matches a device:
 //
@@ -80,7 +80,7 @@ type search struct {
 	stackErr error
 }
 
-// add files the device, as listed and as read, by whether it matches.
+// add records a device as found, ruled out or unknown. It skips one that has gone.
 func (s *search) add(listed locate.Device, d Device, matches bool) {
 	if errors.Is(d.Err, os.ErrNotExist) {
 		return
@@ -104,8 +104,8 @@ func (s *search) err(query string) error {
 	return errs.Matching(fmt.Sprintf("inventory: cannot tell whether %q names %s: %v", query, errs.Printable(d.Name), errors.Unwrap(d.Err)), rdmanl.ErrIncomplete, d.Err)
 }
 
-// readPCI reads only what does not reach the devices' drivers.
-func (h *Host) readPCI(ctx context.Context, listed []locate.Device) []Device {
+// describePCI reads only what does not reach the devices' drivers.
+func (h *Host) describePCI(ctx context.Context, listed []locate.Device) []Device {
 	return h.describe(ctx, kindFindPCI, listed, PartPCI)
 }
 
@@ -114,7 +114,7 @@ func (h *Host) searchBus(ctx context.Context, listed []locate.Device, query stri
 	if !namesBusDevice(query) {
 		return s
 	}
-	for i, d := range h.readPCI(ctx, listed) {
+	for i, d := range h.describePCI(ctx, listed) {
 		s.add(listed[i], d, d.SubFunction == query || d.PCI != nil && sysfs.MatchPCIAddress(d.PCI.Address, query))
 	}
 	return s
@@ -164,7 +164,7 @@ func (h *Host) searchNetdev(ctx context.Context, listed []locate.Device, name st
 	// A netdev belongs to one PCI function, so a failing device on another function
 	// need not fail the search. A software device can sit on any netdev.
 	functions := make(map[uint32]string)
-	for _, d := range h.readPCI(ctx, listed) {
+	for _, d := range h.describePCI(ctx, listed) {
 		if d.PCI != nil {
 			functions[d.Index] = d.PCI.Address
 		}

@@ -74,10 +74,10 @@ func (h *Host) RoCEv2Index(ctx context.Context, device string, port uint32, addr
 	})
 }
 
-// chooseGID returns the index of the GID for addr that a program should use. links has
-// the interfaces of that program's namespace.
-func chooseGID(gids []GID, addr netip.Addr, n *locate.Sockets) (int, error) {
-	links := n.Netdevs()
+// chooseGID returns the index of the GID for addr that a program should use. sockets are
+// those of that program's namespace.
+func chooseGID(gids []GID, addr netip.Addr, sockets *locate.Sockets) (int, error) {
+	links := sockets.Netdevs()
 	zone := addr.Zone()
 	if zone != "" {
 		// The table has each netdev's main name, and also netdevs of other namespaces.
@@ -101,7 +101,7 @@ func chooseGID(gids []GID, addr netip.Addr, n *locate.Sockets) (int, error) {
 		return 0, errs.New(os.ErrNotExist, "no RoCE v2 GID for %s; %s", errs.Printable(addr.String()), listChoices("RoCE v2 addresses", others))
 	}
 	chosen, err := firstLocal(matches, links)
-	if err != nil && !n.IsInitial() { // In the initial namespace any of the GIDs will do, so it can do without rtnetlink.
+	if err != nil && !sockets.IsInitial() { // In the initial namespace any of the GIDs will do, so it can do without rtnetlink.
 		return 0, err
 	}
 	for _, g := range matches {

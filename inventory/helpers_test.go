@@ -16,6 +16,7 @@ import (
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/platform"
 	"github.com/rdmanl/rdmanl/internal/rtnl"
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/inventory"
@@ -65,42 +66,42 @@ func nodeKinds(d inventory.Device) []inventory.NodeKind {
 
 // A spy passes requests on to the real kernel, after showing them to a test.
 type spy struct {
-	inventory.Kernel
+	platform.Conn
 	see func(op string, device uint32)
 }
 
 func spyOn(h *inventory.Host, see func(op string, device uint32)) {
-	h.WrapKernel(func(k inventory.Kernel, _ func() error) inventory.Kernel { return spy{k, see} })
+	h.WrapConn(func(k platform.Conn, _ func() error) platform.Conn { return spy{k, see} })
 }
 
 func (s spy) Device(r rdmanl.DeviceReq) (rdmanl.Device, error) {
 	s.see("Device", r.DevIndex)
-	return s.Kernel.Device(r)
+	return s.Conn.Device(r)
 }
 
 func (s spy) Port(r rdmanl.PortReq) (rdmanl.Port, error) {
 	s.see("Port", r.DevIndex)
-	return s.Kernel.Port(r)
+	return s.Conn.Port(r)
 }
 
 func (s spy) Counters(r rdmanl.CountersReq) ([]rdmanl.Counter, error) {
 	s.see("Counters", r.DevIndex)
-	return s.Kernel.Counters(r)
+	return s.Conn.Counters(r)
 }
 
 func (s spy) Resources(r rdmanl.ResourcesReq) ([]rdmanl.ResourceCount, error) {
 	s.see("Resources", r.DevIndex)
-	return s.Kernel.Resources(r)
+	return s.Conn.Resources(r)
 }
 
 func (s spy) QPCounters(r rdmanl.QPCounterReq) ([]rdmanl.QPCounter, error) {
 	defer s.see("after QPCounters", r.DevIndex)
-	return s.Kernel.QPCounters(r)
+	return s.Conn.QPCounters(r)
 }
 
 func (s spy) QPsSeq(r rdmanl.QPReq) iter.Seq2[rdmanl.QP, error] {
 	return func(yield func(rdmanl.QP, error) bool) {
-		for qp, err := range s.Kernel.QPsSeq(r) {
+		for qp, err := range s.Conn.QPsSeq(r) {
 			if err == nil {
 				s.see("QP", r.DevIndex)
 			}

@@ -50,7 +50,7 @@ type Config struct {
 	Filter func(name string) bool
 
 	// Omit takes parts, and those that need them, from the [DefaultParts] that Snapshot and
-	// Find read. See also [Host.WithParts].
+	// Find read. Zero omits nothing. See also [Host.WithParts].
 	Omit Part
 
 	// NetdevCounters adds [PartNetdevCounters]. On hardware that costs several
@@ -78,7 +78,8 @@ type Host struct {
 	config  Config
 	locator *locate.Locator
 
-	// parts is what Snapshot and Find read. withSysfs is false if they must not touch sysfs.
+	// parts is what Snapshot and Find read. withSysfs is false if they must not open
+	// a device's directory.
 	parts     Part
 	withSysfs bool
 

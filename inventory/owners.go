@@ -141,7 +141,7 @@ func (h *Host) Owners(ctx context.Context) ([]DeviceOwners, error) {
 func newOwners(rows []owners.Holding) (all []Owner) {
 	for _, h := range rows {
 		all = append(all, Owner{
-			Kind: kindOf(h.Owner), Module: h.Module, PID: h.PID, Command: h.Command, Cgroup: h.Cgroup,
+			Kind: ownerKind(h.Owner), Module: h.Module, PID: h.PID, Command: h.Command, Cgroup: h.Cgroup,
 			ContainerID: h.ContainerID, PodUID: h.PodUID, JobID: h.JobID, UID: h.UID,
 			Contexts: h.Contexts, PDs: h.PDs, CQs: h.CQs, QPs: h.QPs, QPStates: h.QPStates, MRs: h.MRs, RegisteredBytes: h.RegisteredBytes,
 		})
@@ -150,7 +150,7 @@ func newOwners(rows []owners.Holding) (all []Owner) {
 	return all
 }
 
-func kindOf(o owners.Owner) OwnerKind {
+func ownerKind(o owners.Owner) OwnerKind {
 	switch {
 	case o.Module != "":
 		return OwnerKernel

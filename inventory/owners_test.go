@@ -223,7 +223,10 @@ func TestCancelDuringALargeList(t *testing.T) {
 	test.Check(t, err)
 	test.Check(t, devices[0].Err)
 	test.Equal(t, "QPs in the next call", devices[0].Owners[0].QPs, qps)
-	test.Equal(t, "QPs read by both calls, with the kernel's one", seen.Load(), int64(10+qps+1))
+	const mostInADatagram = 500
+	if first := seen.Load() - int64(qps+1); first < 10 || first > mostInADatagram {
+		t.Errorf("the cancelled call read %d QPs, want no more than one datagram has", first)
+	}
 	snapshot(t, h)
 	test.Check(t, h.Close())
 	settlesAtGoroutines(t, goroutines)

@@ -12,12 +12,12 @@ type Part uint
 
 // The parts. In JSON and in metrics they have names such as "standard_counters".
 const (
-	PartCounters         Part = 1 << iota // Port.Counters, and with them Port.Traffic
+	PartCounters         Part = 1 << iota // Port.Counters; Port.Traffic needs it
 	PartStandardCounters                  // Port.StandardCounters: on hardware, a firmware query each
 	PartQPCounters                        // Port.QPCounters; needs PartCounters
 	PartResources                         // Device.Resources: the kernel counts under a lock that making an object needs too
 	PartNodes                             // Device.Nodes
-	PartLink                              // a Port's states, netdev and subnet
+	PartLink                              // a Port's states, netdev and subnet, and the first Port's link layer
 	PartSysfs                             // stands for all the parts that come from sysfs
 	PartRate                              // a Port's rate, width, speed and link layer; needs PartLink
 	PartIPoIB                             // the netdev of an InfiniBand Port; needs PartLink
@@ -74,18 +74,26 @@ func partsWhere(match func(partRow) bool) (parts Part) {
 	return parts
 }
 
-var sysfsParts = partsWhere(func(row partRow) bool { return row.source == fromSysfs })
+// sysfsParts is set by init, because the readers in partTable refer to it.
+var sysfsParts Part
+
+func init() { sysfsParts = partsWhere(func(row partRow) bool { return row.source == fromSysfs }) }
 
 // DefaultParts returns the parts that a Host reads if its [Config] is zero.
 func DefaultParts() Part { return partsWhere(func(row partRow) bool { return row.byDefault }) }
 
+// expand replaces PartSysfs with the parts that it stands for.
+func (p Part) expand() Part {
+	if p&PartSysfs != 0 {
+		return p&^PartSysfs | sysfsParts
+	}
+	return p
+}
+
 // withNeeds returns the parts to read if p is asked for.
 func (p Part) withNeeds() (parts Part) {
-	if p&PartSysfs != 0 {
-		p |= sysfsParts & DefaultParts()
-	}
 	for _, row := range partTable {
-		if p&row.part != 0 {
+		if p.expand()&row.part != 0 {
 			parts |= row.part | row.needs
 		}
 	}
@@ -94,16 +102,13 @@ func (p Part) withNeeds() (parts Part) {
 
 // without returns p less the omitted parts, and less those that need them.
 func (p Part) without(omit Part) Part {
-	if omit&PartSysfs != 0 {
-		omit |= sysfsParts
-	}
-	return p &^ partsWhere(func(row partRow) bool { return omit&(row.part|row.needs) != 0 })
+	return p &^ partsWhere(func(row partRow) bool { return omit.expand()&(row.part|row.needs) != 0 })
 }
 
 func (p Part) names() []string {
 	names := []string{}
 	for _, row := range partTable {
-		if p&row.part != 0 || p&PartSysfs != 0 && row.source == fromSysfs {
+		if p.expand()&row.part != 0 {
 			names = append(names, row.name)
 		}
 	}

@@ -122,7 +122,7 @@ func (h *Host) readAllQPs(ctx context.Context) ([]deviceQPs, error) {
 func (qp QP) with(row owners.QP) QP {
 	o := row.Owner
 	qp.Port, qp.QPN, qp.Type, qp.State = row.Port, row.QPN, row.Type, row.State
-	qp.Owner = QPOwner{kindOf(*o), o.Module, o.PID, o.Command, o.Cgroup, o.ContainerID, o.PodUID, o.JobID, o.UID}
+	qp.Owner = QPOwner{ownerKind(*o), o.Module, o.PID, o.Command, o.Cgroup, o.ContainerID, o.PodUID, o.JobID, o.UID}
 	if remote := row.RemoteQPN; remote != 0 {
 		qp.RemoteQPN = &remote
 	}

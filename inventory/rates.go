@@ -43,7 +43,8 @@ type CounterRates struct {
 	// can be too low if a fault counter was reset or has stopped, or if Unread is not
 	// nil. With Unread it is nil in place of zero.
 	Faults *float64
-	// Unread lists the parts with these counters that either snapshot did not get, each once.
+	// Unread lists, once each, the parts holding these counters that either snapshot
+	// lacks. It is nil if there are none.
 	Unread []Unread
 	// Reset is true if a counter of traffic or of faults was reset.
 	Reset bool

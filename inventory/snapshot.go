@@ -11,7 +11,8 @@ import (
 type Snapshot struct {
 	// Time is when reading began.
 	Time time.Time `json:"time"`
-	// Parts holds the parts that were asked for. It is zero in saved output that does not say.
+	// Parts holds the parts that were asked for. It is zero if none was, and in output
+	// saved by a release without this field.
 	Parts Part `json:"parts,omitzero"`
 	// Devices is in index order. No two in one network namespace have the same name.
 	Devices []Device `json:"devices"`

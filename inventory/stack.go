@@ -19,7 +19,7 @@ import (
 
 // This file decides which devices a stack of network interfaces leads to.
 
-// A candidate is a device with what shows which interfaces are its own.
+// A candidate is a device, with the addresses that tie it to interfaces.
 type candidate struct {
 	Device
 	addresses
@@ -63,8 +63,8 @@ func (h *Host) readCandidates(ctx context.Context, listed []locate.Device, stack
 		if ports[d.Index] == nil {
 			return addresses{}, nil
 		}
-		c, err := readAddresses(step, d, ports[d.Index])
-		return c, checkGone(d, err)
+		found, err := readAddresses(step, d, ports[d.Index])
+		return found, checkGone(d, err)
 	}) {
 		candidates[i].addresses = result.value
 		if ports[listed[i].Index] != nil {
@@ -74,7 +74,7 @@ func (h *Host) readCandidates(ctx context.Context, listed []locate.Device, stack
 	return candidates
 }
 
-func readAddresses(step stepFunc, d locate.Device, ports []Port) (c addresses, err error) {
+func readAddresses(step stepFunc, d locate.Device, ports []Port) (found addresses, err error) {
 	var entry locate.SysfsEntry
 	if d.Sysfs != nil {
 		entry, err = d.Sysfs.Open(step, d.Device, false)
@@ -83,26 +83,26 @@ func readAddresses(step stepFunc, d locate.Device, ports []Port) (c addresses, e
 		if slices.ContainsFunc(ports, func(p Port) bool { return p.LinkLayer == LinkLayerEthernet && p.Netdev == "" }) {
 			err = cmp.Or(err, errNeedsGIDs)
 		}
-		return c, err
+		return found, err
 	}
 	defer entry.Dir.Close()
 	for _, p := range ports {
 		table, err := entry.Dir.GIDs(p.Number, step)
 		if err != nil {
-			return c, err
+			return found, err
 		}
 		for _, g := range table {
-			c.gids = append(c.gids, GID{Addr: g.Addr, Netdev: g.Netdev})
+			found.gids = append(found.gids, GID{Addr: g.Addr, Netdev: g.Netdev})
 		}
 		if p.LinkLayer == LinkLayerInfiniBand {
 			interfaces, err := d.Sysfs.IPoIB(step, d.Device, entry.Dir, p.Number)
 			if err != nil {
-				return c, err
+				return found, err
 			}
-			c.ipoib = append(c.ipoib, interfaces...)
+			found.ipoib = append(found.ipoib, interfaces...)
 		}
 	}
-	return c, nil
+	return found, nil
 }
 
 func isForeign(l netdev.Link) bool {

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/platform"
 	"github.com/rdmanl/rdmanl/inventory"
 	"github.com/rdmanl/rdmanl/rdmafake"
 )
@@ -48,11 +49,11 @@ func startThreads(d *rdmafake.Device) {
 // showTo puts the objects in the place of those of each of h's devices. A list that
 // the kernel fails still fails.
 func (o *objects) showTo(h *inventory.Host) {
-	h.WrapKernel(func(k inventory.Kernel, step func() error) inventory.Kernel { return objectLister{k, o, step} })
+	h.WrapConn(func(k platform.Conn, step func() error) platform.Conn { return objectLister{k, o, step} })
 }
 
 type objectLister struct {
-	inventory.Kernel
+	platform.Conn
 	*objects
 	step func() error
 }
@@ -80,42 +81,42 @@ func replaceList[T any](l objectLister, kind request, list iter.Seq2[T, error], 
 }
 
 func (l objectLister) ContextsSeq(r rdmanl.ContextReq) iter.Seq2[rdmanl.Context, error] {
-	return replaceList(l, listContexts, l.Kernel.ContextsSeq(r), l.contexts)
+	return replaceList(l, listContexts, l.Conn.ContextsSeq(r), l.contexts)
 }
 
 func (l objectLister) PDsSeq(r rdmanl.PDReq) iter.Seq2[rdmanl.PD, error] {
-	return replaceList(l, listPDs, l.Kernel.PDsSeq(r), l.pds)
+	return replaceList(l, listPDs, l.Conn.PDsSeq(r), l.pds)
 }
 
 func (l objectLister) CQsSeq(r rdmanl.CQReq) iter.Seq2[rdmanl.CQ, error] {
-	return replaceList(l, listCQs, l.Kernel.CQsSeq(r), l.cqs)
+	return replaceList(l, listCQs, l.Conn.CQsSeq(r), l.cqs)
 }
 
 func (l objectLister) QPsSeq(r rdmanl.QPReq) iter.Seq2[rdmanl.QP, error] {
-	return replaceList(l, listQPs, l.Kernel.QPsSeq(r), l.qps)
+	return replaceList(l, listQPs, l.Conn.QPsSeq(r), l.qps)
 }
 
 func (l objectLister) MRsSeq(r rdmanl.MRReq) iter.Seq2[rdmanl.MR, error] {
-	return replaceList(l, listMRs, l.Kernel.MRsSeq(r), l.mrs)
+	return replaceList(l, listMRs, l.Conn.MRsSeq(r), l.mrs)
 }
 
 func (l objectLister) CMIDsSeq(r rdmanl.CMIDReq) iter.Seq2[rdmanl.CMID, error] {
-	return replaceList(l, listCMIDs, l.Kernel.CMIDsSeq(r), l.cmIDs)
+	return replaceList(l, listCMIDs, l.Conn.CMIDsSeq(r), l.cmIDs)
 }
 
 // listAs makes h's lists of devices show the device that has one name under another. A
 // real list has a name twice if that passes to a later device while the list is made.
 func listAs(h *inventory.Host, name, shown string) {
-	h.WrapKernel(func(k inventory.Kernel, _ func() error) inventory.Kernel { return misnamer{k, name, shown} })
+	h.WrapConn(func(k platform.Conn, _ func() error) platform.Conn { return misnamer{k, name, shown} })
 }
 
 type misnamer struct {
-	inventory.Kernel
+	platform.Conn
 	name, shown string
 }
 
 func (m misnamer) Devices() ([]rdmanl.Device, error) {
-	devices, err := m.Kernel.Devices()
+	devices, err := m.Conn.Devices()
 	for i := range devices {
 		if devices[i].Name == m.name {
 			devices[i].Name = m.shown
@@ -126,16 +127,16 @@ func (m misnamer) Devices() ([]rdmanl.Device, error) {
 
 // detachNetdev makes h see no netdev on the ports that have this one.
 func detachNetdev(h *inventory.Host, netdev string) {
-	h.WrapKernel(func(k inventory.Kernel, _ func() error) inventory.Kernel { return detacher{k, netdev} })
+	h.WrapConn(func(k platform.Conn, _ func() error) platform.Conn { return detacher{k, netdev} })
 }
 
 type detacher struct {
-	inventory.Kernel
+	platform.Conn
 	netdev string
 }
 
 func (d detacher) Port(r rdmanl.PortReq) (rdmanl.Port, error) {
-	port, err := d.Kernel.Port(r)
+	port, err := d.Conn.Port(r)
 	if port.NdevName == d.netdev {
 		port.NdevName, port.NdevIndex = "", 0
 	}

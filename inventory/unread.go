@@ -11,11 +11,12 @@ import (
 
 // An Unread is a part that was asked for and not got, or not in full.
 type Unread struct {
-	Part Part
-	// Port is nil for a part of the whole device, and if no port's was read.
+	Part Part // a single one
+	// Port is nil if the part is of the whole device. It is also nil, and stands for every
+	// port, if the device hung, went away or ran out of time before the part was finished.
 	Port *uint32
 	Kind UnreadKind
-	// Err is the cause. For [UnreadHidden] it also gives the cure.
+	// Err is the cause, which a Host never leaves nil. For [UnreadHidden] it also gives the cure.
 	Err error
 }
 
@@ -62,10 +63,11 @@ func kindOfError(err error) UnreadKind {
 }
 
 // UnreadOf returns the first entry of d.Unread that is about one of the parts, and about that
-// port or the whole device. It returns nil if there is none.
+// port or the whole device. It returns nil if there is none. For a part of the whole device
+// any port will do.
 func (d Device) UnreadOf(parts Part, port uint32) *Unread {
 	for i, u := range d.Unread {
-		if u.Part&parts != 0 && (u.Port == nil || *u.Port == port) {
+		if u.Part&parts.expand() != 0 && (u.Port == nil || *u.Port == port) {
 			return &d.Unread[i]
 		}
 	}

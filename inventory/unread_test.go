@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -75,12 +76,12 @@ func TestHandBuiltPartsOfACall(t *testing.T) {
 		h.WithParts(0):                     "",
 		h.WithParts(inventory.PartCard):    "pci, card",
 		h.WithParts(inventory.PartGIDs):    "gids",
-		h.WithParts(inventory.PartSysfs):   "link, counters, pci, card, nodes, rate, ipoib, standard_counters, device_counters",
+		h.WithParts(inventory.PartSysfs):   "link, counters, pci, card, nodes, rate, ipoib, standard_counters, device_counters, gids",
 		openFake(t, k, inventory.Config{}): "link, counters, resources, qp_counters, pci, card, nodes, rate, ipoib, standard_counters, device_counters",
 	} {
 		s := test.Must(asked.Snapshot(t.Context()))(t)
 		test.Equal(t, "parts", s.Parts.String(), want)
-		test.Equal(t, "GIDs with "+want, len(s.Devices[1].Ports[0].GIDs) == 1, want == "gids")
+		test.Equal(t, "GIDs with "+want, len(s.Devices[1].Ports[0].GIDs) == 1, strings.HasSuffix(want, "gids"))
 	}
 
 	// A plugin's Find asks no driver anything.

@@ -18,6 +18,7 @@ import (
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/nlsock"
+	"github.com/rdmanl/rdmanl/internal/platform"
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/wire"
 	"github.com/rdmanl/rdmanl/inventory"
@@ -74,7 +75,7 @@ func startStubbedWatch(t *testing.T, config inventory.Config) *stubbedWatch {
 		kernel: k, asked: make(map[string]int),
 		uevents: stubListener{make(chan []byte), make(chan struct{})}, links: stubListener{make(chan []byte), make(chan struct{})},
 	}
-	h.SetMonitors(func() (inventory.Monitor, error) { return nil, errors.ErrUnsupported })
+	h.SetMonitors(func() (platform.Monitor, error) { return nil, errors.ErrUnsupported })
 	h.SetListeners(func(b nlsock.Broadcast) (nlsock.Listener, error) {
 		if b == nlsock.Uevents {
 			return w.uevents, nil

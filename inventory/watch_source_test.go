@@ -15,6 +15,7 @@ import (
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/nlsock"
+	"github.com/rdmanl/rdmanl/internal/platform"
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/inventory"
 	"github.com/rdmanl/rdmanl/inventory/internal/wake"
@@ -49,7 +50,7 @@ func TestHandBuiltWatchReplacesItsMonitor(t *testing.T) {
 		h.SetListeners(func(nlsock.Broadcast) (nlsock.Listener, error) { return nil, syscall.EPERM })
 		refusals := 3
 		var opened []*stubMonitor
-		h.SetMonitors(func() (inventory.Monitor, error) {
+		h.SetMonitors(func() (platform.Monitor, error) {
 			if refusals--; refusals >= 0 {
 				return nil, syscall.EMFILE
 			}
@@ -117,7 +118,7 @@ func TestHandBuiltWatchAsksAnOldKernelAndASandboxOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h, k := fakeHost(t, inventory.Config{}, roce(0, "a", "eth0"))
 		asked := 0
-		h.SetMonitors(func() (inventory.Monitor, error) {
+		h.SetMonitors(func() (platform.Monitor, error) {
 			asked++
 			return nil, errors.ErrUnsupported
 		})

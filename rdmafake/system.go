@@ -10,6 +10,7 @@ import (
 	"github.com/rdmanl/rdmanl/internal/platform"
 	"github.com/rdmanl/rdmanl/internal/procfs"
 	"github.com/rdmanl/rdmanl/internal/sysfs"
+	"github.com/rdmanl/rdmanl/inventory"
 	"github.com/rdmanl/rdmanl/rdmafake/internal/files"
 	"github.com/rdmanl/rdmanl/rdmafake/internal/machine"
 	"github.com/rdmanl/rdmanl/rdmafake/internal/nlserver"
@@ -74,10 +75,10 @@ func (s system) ThreadExists(thread uint32) (exists bool) {
 	return exists
 }
 
-func (s system) Recorded(index uint32, part string, port *uint32) error {
+func (s system) Recorded(index uint32, part uint, port *uint32) error {
 	return s.machine.Read(func() error {
 		if d := s.machine.Device(index); d != nil {
-			return d.Recorded(part, port)
+			return d.Recorded(inventory.Part(part), port)
 		}
 		return nil
 	})

@@ -133,7 +133,7 @@ func TestAdapterGIDsOutlastAFailingPort(t *testing.T) {
 	status, stdout, stderr := invoke(t, "gids", failing.Name, sound.Name)
 	test.Equal(t, "status", status, exitFailure)
 	const entry = ` +0  [0-9a-f:]{39}  - +ib +-\n`
-	matches(t, stdout, `^DEVICE.*\n`+failing.Name+` +2`+entry+sound.Name+` +1`+entry+sound.Name+` +2`+entry+`$`)
+	matches(t, stdout, `^DEVICE.*\n`+failing.Name+` +1`+entry+failing.Name+` +2`+entry+sound.Name+` +1`+entry+sound.Name+` +2`+entry+`$`)
 	test.Contains(t, stderr, failing.Name, adaptertest.Errno.Error())
 
 	_, stdout, _ = invoke(t, "gids", "-json", "-sys", t.TempDir(), sound.Name)

@@ -57,9 +57,11 @@ func (in *invocation) gids(ctx context.Context) error {
 func newDeviceGIDs(d inventory.Device) deviceGIDs {
 	device := deviceGIDs{Index: d.Index, Name: d.Name, NetNS: d.NetNS, Error: errorText(d.Err)}
 	for _, p := range d.Ports {
-		if u := d.UnreadOf(inventory.PartGIDs, p.Number); u != nil && !p.Unused {
+		switch u := d.UnreadOf(inventory.PartGIDs, p.Number); {
+		case p.Unused:
+		case u != nil:
 			device.Ports = append(device.Ports, portGIDs{Number: p.Number, Error: u.Err.Error()})
-		} else if !p.Unused {
+		default:
 			device.Ports = append(device.Ports, portGIDs{Number: p.Number, GIDs: newGIDEntries(p.GIDs)})
 		}
 	}

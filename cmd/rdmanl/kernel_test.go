@@ -136,7 +136,8 @@ func TestShow(t *testing.T) {
 	}
 	matches(t, succeed(t, "show", dev.Netdev, dev.Name),
 		`^DEVICE .*\n`+dev.Name+` +1  ACTIVE  ethernet +[\d.]+ Gb/s  `+dev.Netdev+` +1 +`+sent+` +`+sent+`\n$`)
-	matches(t, succeed(t, "show", "-sys", t.TempDir(), dev.Name), `ethernet +-  `+dev.Netdev)
+	status, stdout, stderr := invoke(t, "show", "-sys", t.TempDir(), dev.Name)
+	matches(t, fmt.Sprint(status, stderr, stdout), `^0rdmanl: cannot see pci, card, rate, .*\nDEVICE.*\n.*ethernet +-  `+dev.Netdev)
 
 	snapshot := decode[inventory.Snapshot](t, "show", dev.Name)
 	test.Equal(t, "sends", snapshot.Devices[0].Ports[0].Counters["rdma_sends"], 10)
@@ -150,7 +151,7 @@ func TestShow(t *testing.T) {
 	test.Contains(t, succeed(t, "gids"), `odd\x1b[2J\xff\u009b`)
 	test.Contains(t, succeed(t, "gids", "-json"), `"odd\u001b[2J\ufffd\u009b"`)
 	test.Contains(t, succeed(t, "-json"), `"odd\u001b[2J\ufffd\u009b"`)
-	status, stdout, stderr := invoke(t, "show", dev.Name, "ff:1f.7")
+	status, stdout, stderr = invoke(t, "show", dev.Name, "ff:1f.7")
 	test.Equal(t, "status and output of a miss", fmt.Sprint(status, stdout), "1")
 	test.Contains(t, stderr, `"ff:1f.7"`, dev.Name, `odd\x1b`)
 }

@@ -32,8 +32,8 @@ func New(kind error, format string, args ...any) error {
 // ErrHidden says that something may exist, but cannot be seen from here. That is no failure.
 var ErrHidden = New(errors.ErrUnsupported, "it cannot be seen from here")
 
-// A failureError is an error that does not match os.ErrNotExist, which this
-// package keeps for things that do not exist. It matches all else that its cause does.
+// A failureError is an error that does not match os.ErrNotExist, which
+// inventory keeps for things that do not exist. It matches all else that its cause does.
 type failureError struct{ cause error }
 
 func (e failureError) Error() string      { return e.cause.Error() }
@@ -42,7 +42,7 @@ func (e failureError) Is(target error) bool {
 	return target != os.ErrNotExist && errors.Is(e.cause, target)
 }
 
-// AsFailure keeps a driver's ENOENT from reading as "no such device".
+// AsFailure keeps a driver's ENOENT from reading as "no such device". Nil stays nil.
 func AsFailure(err error) error {
 	if errors.Is(err, os.ErrNotExist) {
 		return failureError{err}
@@ -51,7 +51,7 @@ func AsFailure(err error) error {
 }
 
 // Worse returns the error to report of two that a device gave: the one that casts
-// more doubt on the result, or else the first.
+// more doubt on the result, or else the first. It is nil only if both are.
 func Worse(first, second error) error {
 	if severity(second) > severity(first) {
 		return second
@@ -59,7 +59,7 @@ func Worse(first, second error) error {
 	return first
 }
 
-// severity ranks errors by how much of a result they leave sound.
+// severity is higher the more doubt an error casts on a result.
 func severity(err error) int {
 	switch {
 	case err == nil:

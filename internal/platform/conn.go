@@ -31,7 +31,6 @@ type Conn interface {
 	CQsSeq(rdmanl.CQReq) iter.Seq2[rdmanl.CQ, error]
 	QPsSeq(rdmanl.QPReq) iter.Seq2[rdmanl.QP, error]
 	MRsSeq(rdmanl.MRReq) iter.Seq2[rdmanl.MR, error]
-	SRQsSeq(rdmanl.SRQReq) iter.Seq2[rdmanl.SRQ, error]
 	CMIDsSeq(rdmanl.CMIDReq) iter.Seq2[rdmanl.CMID, error]
 	Close() error
 

@@ -25,8 +25,8 @@ type System interface {
 	FindNamespaces(depth procfs.Depth, step func() error) ([]procfs.NetNamespace, error)
 	// OpenFound returns nil if the namespace can no longer be reached.
 	OpenFound(procfs.NetNamespace) (_ Namespace, path string, _ error)
-	// MissingCapabilities names those that it takes to find and enter namespaces, and
-	// that the calling thread lacks.
+	// MissingCapabilities names the capabilities that finding and entering namespaces needs
+	// and the calling thread lacks, or is nil.
 	MissingCapabilities() []string
 	// CoreLoaded reports whether dialling RDMA netlink would load no module.
 	CoreLoaded() bool
@@ -35,10 +35,10 @@ type System interface {
 	IsSysfs(path string) bool
 	// ThreadExists asks the kernel about a thread that netlink has named.
 	ThreadExists(thread uint32) bool
-	// Recorded returns the error that a saved snapshot has for a part of a device, or with an
-	// empty part for the device itself. It takes the place of what came of reading that. Only
-	// rdmafake has any, since its plain files can neither fail nor hang.
-	Recorded(device uint32, part string, port *uint32) error
+	// Recorded lets rdmafake replay a saved snapshot's failures, since its plain files can
+	// neither fail nor hang. It returns the error to report for an inventory.Part, or for the
+	// whole device if part is 0. port is as in inventory.Unread. A real system returns nil.
+	Recorded(device uint32, part uint, port *uint32) error
 }
 
 // A Namespace is a network namespace, which stays alive until it and all that was
@@ -102,7 +102,7 @@ func (realSystem) MissingCapabilities() (missing []string) {
 	return missing
 }
 
-func (realSystem) Recorded(uint32, string, *uint32) error { return nil }
+func (realSystem) Recorded(uint32, uint, *uint32) error { return nil }
 
 func (realSystem) IsSysfs(path string) bool        { return sysfs.IsSysfs(path) }
 func (realSystem) CoreLoaded() bool                { return procfs.MayHaveRDMANetlink("/proc") }

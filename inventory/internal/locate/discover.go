@@ -178,16 +178,16 @@ func (d *discovery) addNamespace(found procfs.NetNamespace) (exists bool, _ erro
 		return err != nil, err
 	}
 	opened.add(ns)
-	n, err := dial(ns)
+	sockets, err := dial(ns)
 	if err != nil {
 		return true, errors.Join(err, opened.Close())
 	}
-	opened.add(n)
+	opened.add(sockets)
 	var netNS *NetNS
 	if !found.IsHost {
 		netNS = &NetNS{Inode: found.Inode, Path: path}
 	}
-	hasDevices, err := d.add(n, netNS)
+	hasDevices, err := d.add(sockets, netNS)
 	// In shared mode the host's namespace is the only one, and is needed even if it is empty.
 	if !hasDevices && d.exclusive {
 		return true, errors.Join(err, opened.Close())

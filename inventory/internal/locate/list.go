@@ -33,7 +33,7 @@ func (d Device) Text() string {
 type Listing struct {
 	// Devices is in index order. Names are distinct within a namespace.
 	Devices   []Device
-	Exclusive bool
+	Exclusive bool // the kernel shows each device to one namespace only
 	// Elsewhere holds the sorted names of the devices in namespaces that were not read.
 	Elsewhere []string
 }
@@ -99,14 +99,14 @@ func (l *lister) run() error {
 }
 
 // add adds the devices of one namespace to l.devices, and reports whether it has any.
-func (l *lister) add(n *Sockets, netNS *NetNS) (found bool, _ error) {
-	devices, err := listDevices(n.Conn, l.step)
+func (l *lister) add(sockets *Sockets, netNS *NetNS) (found bool, _ error) {
+	devices, err := listDevices(sockets.Conn, l.step)
 	if len(devices) == 0 {
 		return false, err
 	}
-	sys := l.joinSysfs(n, devices)
+	sys := l.joinSysfs(sockets, devices)
 	for _, d := range devices {
-		entry := Device{d, n, netNS, sys}
+		entry := Device{d, sockets, netNS, sys}
 		i, moved := slices.BinarySearchFunc(l.devices, d.Index, func(e Device, index uint32) int { return cmp.Compare(e.Index, index) })
 		if moved { // It has just left a namespace that was added earlier.
 			l.devices[i] = entry

@@ -78,9 +78,9 @@ func (l *Locator) OpenHome(opened *Closers) (*Sockets, error) {
 	if !l.System.CoreLoaded() {
 		return nil, errCoreNotLoaded
 	}
-	n, err := dial(l.Namespace)
+	sockets, err := dial(l.Namespace)
 	if err == nil {
-		opened.add(n)
+		opened.add(sockets)
 	}
-	return n, err
+	return sockets, err
 }

@@ -50,7 +50,7 @@ type SysfsEntry struct {
 // openTries limits the attempts to open a directory between two uevents.
 const openTries = 32
 
-// ErrTooManyUevents is the error after so many attempts.
+// ErrTooManyUevents is Open's error when a uevent came during each attempt.
 var ErrTooManyUevents = errors.New("devices change too fast to tell which sysfs directory is this one's")
 
 // Open finds a device's directory, which the caller must close, and if asked the

@@ -56,22 +56,22 @@ func (l *Locator) anySysfs() sysfs.Root {
 // missing or not wanted.
 //
 // It reports no error. If sysfs cannot be read, [Sysfs.Open] fails for each device.
-func (l *lister) joinSysfs(n *Sockets, devices []rdmanl.Device) *Sysfs {
+func (l *lister) joinSysfs(sockets *Sockets, devices []rdmanl.Device) *Sysfs {
 	if !l.options.Sysfs {
 		return nil
 	}
 	loc := l.locator
 	own := loc.ownSysfs
 	if loc.config.AllNamespaces {
-		own = mountOwnSysfs(n.namespace, &n.Closers)
+		own = mountOwnSysfs(sockets.namespace, &sockets.Closers)
 	}
-	s := &Sysfs{conn: n.Conn, root: loc.sysRoot, seqnum: l.seqnum, Exclusive: l.exclusive}
+	s := &Sysfs{conn: sockets.Conn, root: loc.sysRoot, seqnum: l.seqnum, Exclusive: l.exclusive}
 	found, err := s.root.HasRDMA()
 	switch missing := !found && err == nil; {
 	case own.root == nil && missing:
 		return nil
 	case own.root == nil:
-	case l.exclusive || missing || loc.config.AllNamespaces || n.IsInitial():
+	case l.exclusive || missing || loc.config.AllNamespaces || sockets.IsInitial():
 		s.root = *own.root
 	default:
 		// In shared mode every sysfs shows the device, but only the host's has its counters.
@@ -83,7 +83,7 @@ func (l *lister) joinSysfs(n *Sockets, devices []rdmanl.Device) *Sysfs {
 			cure = "cannot mount the sysfs of the device's namespace: " + own.err.Error()
 		}
 		s.errWrongSysfs = errs.New(errors.ErrUnsupported, "%s is the sysfs of another network namespace; %s", errs.Printable(loc.config.SysRoot), cure)
-		if own.err != nil && !n.IsInitial() {
+		if own.err != nil && !sockets.IsInitial() {
 			s.showsOthers = sync.OnceValues(func() (bool, error) { return showsOthers(s.root, devices) })
 		}
 	}

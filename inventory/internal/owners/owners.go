@@ -30,23 +30,23 @@ type Counts struct {
 	RegisteredBytes              uint64
 }
 
-func (o *Counts) addState(state rdmanl.QPState, n int) {
-	if o.QPStates == nil {
-		o.QPStates = make(map[rdmanl.QPState]int)
+func (c *Counts) addState(state rdmanl.QPState, n int) {
+	if c.QPStates == nil {
+		c.QPStates = make(map[rdmanl.QPState]int)
 	}
-	o.QPStates[state] += n
+	c.QPStates[state] += n
 }
 
-func (o *Counts) add(more Counts) {
-	o.Contexts += more.Contexts
-	o.PDs += more.PDs
-	o.CQs += more.CQs
-	o.QPs += more.QPs
-	o.MRs += more.MRs
+func (c *Counts) add(more Counts) {
+	c.Contexts += more.Contexts
+	c.PDs += more.PDs
+	c.CQs += more.CQs
+	c.QPs += more.QPs
+	c.MRs += more.MRs
 	// The sum must not wrap: one implicit on-demand MR covers the whole address space.
-	o.RegisteredBytes += min(more.RegisteredBytes, ^o.RegisteredBytes)
+	c.RegisteredBytes += min(more.RegisteredBytes, ^c.RegisteredBytes)
 	for state, n := range more.QPStates {
-		o.addState(state, n)
+		c.addState(state, n)
 	}
 }
 

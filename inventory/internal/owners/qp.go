@@ -9,7 +9,8 @@ import (
 	"github.com/rdmanl/rdmanl/internal/platform"
 )
 
-// A QP is kept compact, because a device can have a great many.
+// A QP is a queue pair with its owner, which is never nil. It is small because a device
+// can have very many.
 type QP struct {
 	Owner *Owner
 	Ends  *Ends // nil if no peer is known

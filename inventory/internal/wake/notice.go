@@ -14,7 +14,7 @@ type notice struct {
 	lost   bool
 }
 
-// A Port is what the last poll found of a port.
+// A Port is what the last poll found of a port. Without a netdev, its name and index are zero.
 type Port struct {
 	Device, Netdev string
 	NetdevIndex    uint32
@@ -39,7 +39,7 @@ func (c *Config) devicesOf(n notice, ports []Port) (names []string) {
 			}
 		}
 		return names
-	case n.uevent != nil && n.uevent.Device == "":
+	case n.uevent != nil && n.uevent.device == "":
 		// This uevent is about a uverbs node. It is the only notice of a device that comes or
 		// goes in another namespace.
 		if c.AllNamespaces {
@@ -47,7 +47,7 @@ func (c *Config) devicesOf(n notice, ports []Port) (names []string) {
 		}
 		return nil
 	case n.uevent != nil:
-		return c.unlessExcluded(n.uevent.Device, n.uevent.Renamed)
+		return c.unlessExcluded(n.uevent.device, n.uevent.renamed)
 	case n.event != nil && n.event.DevName != "":
 		return c.unlessExcluded(n.event.DevName, n.event.Type == rdmanl.EventRename)
 	}

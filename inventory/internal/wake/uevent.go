@@ -12,10 +12,10 @@ import (
 // makes. A uverbs node belongs to no namespace, so its uevents go to all that the initial
 // user namespace owns. The node is removed and added again when its device moves.
 type uevent struct {
-	// Device is the device's name, or "" for a uverbs node.
-	Device string
-	// Renamed is true if Device is a new name.
-	Renamed bool
+	// device is the device's name, or "" for a uverbs node.
+	device string
+	// renamed is true if device is a new name.
+	renamed bool
 }
 
 // decodeUevent reports false for a uevent about anything else.
@@ -33,7 +33,7 @@ func decodeUevent(datagram []byte) (_ uevent, ok bool) {
 	}
 	switch string(subsystem) {
 	case "infiniband":
-		return uevent{Device: path.Base(string(devpath)), Renamed: string(action) == "move"}, true
+		return uevent{device: path.Base(string(devpath)), renamed: string(action) == "move"}, true
 	case "infiniband_verbs":
 		return uevent{}, true
 	}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"os"
 	"slices"
-	"strings"
 	"syscall"
 
 	"github.com/rdmanl/rdmanl"
@@ -31,12 +30,11 @@ func (d *Device) reproduce(info inventory.Device) {
 	if err := info.Err; isHang(err) {
 		d.err = ErrHung
 	} else if err != nil && (!failed || errors.Is(err, os.ErrNotExist)) {
-		_, text, _ := strings.Cut(strings.TrimPrefix(err.Error(), "inventory: "), info.Name+": ")
-		d.err = errs.Matching(cmp.Or(text, err.Error()), err)
+		d.err = err
 	}
 	for _, p := range d.Ports {
 		number := p.Info.Number
-		linkErr := d.Recorded(inventory.PartLink.String(), &number)
+		linkErr := d.Recorded(inventory.PartLink, &number)
 		if !slices.ContainsFunc(info.Ports, func(p inventory.Port) bool { return p.Number == number }) {
 			linkErr = cmp.Or(linkErr, d.err)
 		}
@@ -44,7 +42,7 @@ func (d *Device) reproduce(info inventory.Device) {
 			p.Info.State, p.Info.PhysState = rdmanl.PortStateActive, rdmanl.PhysStateLinkUp // for after Recover
 			d.faults[faultKey{QueryPort, number}] = driverFault(linkErr)
 		}
-		if err := d.Recorded(inventory.PartCounters.String(), &number); err != nil && !errors.Is(err, errs.ErrHidden) {
+		if err := d.Recorded(inventory.PartCounters, &number); err != nil && !errors.Is(err, errs.ErrHidden) {
 			p.HasCounters, d.faults[faultKey{QueryCounters, number}] = true, driverFault(err)
 		}
 	}
@@ -54,7 +52,7 @@ func isHang(err error) bool {
 	return errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, context.DeadlineExceeded)
 }
 
-// faultOf also takes an Unread that was written by hand, without an Err.
+// faultOf returns the error to replay for u, whose Err may be nil.
 func faultOf(u inventory.Unread) error {
 	switch {
 	case u.Kind == inventory.UnreadHung, u.Kind == inventory.UnreadDeadline, isHang(u.Err):
@@ -75,13 +73,13 @@ func driverFault(err error) error {
 	return syscall.EIO
 }
 
-// Recorded is that of platform.System.
-func (d *Device) Recorded(part string, port *uint32) error {
-	if part == "" {
+// Recorded implements the method of platform.System for this device.
+func (d *Device) Recorded(part inventory.Part, port *uint32) error {
+	if part == 0 {
 		return d.err
 	}
 	for _, u := range d.unread {
-		if slices.Contains(strings.Split(u.Part.String(), ", "), part) && (u.Port == nil || port == nil || *u.Port == *port) {
+		if u.Part&part != 0 && (u.Port == nil || port == nil || *u.Port == *port) {
 			return u.Err
 		}
 	}
