@@ -189,6 +189,11 @@ func TestFailingDevicesCostOnlyTheirOwnSeries(t *testing.T) {
 	})
 }
 
+func TestDownUplinkWhoseNetdevIsNotSeen(t *testing.T) {
+	card := inventory.Device{Name: "d", NodeType: rdmanl.NodeTypeCA, Ports: []inventory.Port{{State: rdmanl.PortStateActive}, {State: rdmanl.PortStateDown}}}
+	expect(t, collectorOf(t, Config{}, hostWith(t, card)), `rdma_port.*port="2"`, `rdma_port_state{device="d",port="2"} 1`)
+}
+
 func TestUnreadParts(t *testing.T) {
 	k := hostWith(t, inventory.Device{Name: "hidden", Unread: []inventory.Unread{{Part: inventory.PartDeviceCounters, Kind: inventory.UnreadHidden}}}, withFaults(3))
 	k.Device("d").Fail(syscall.EIO, rdmafake.QueryPort)

@@ -85,10 +85,13 @@ func (s sink) device(d inventory.Device) {
 	for _, u := range d.Unread {
 		s.add(deviceUnread, 1, formatNonNil(u.Port, decimal), u.Part.String(), string(u.Kind))
 	}
-	unused := 0
+	unused, seesNetdevs := 0, slices.ContainsFunc(d.Ports, func(p inventory.Port) bool { return p.Netdev != "" })
 	for _, p := range d.Ports {
 		if p.Unused {
-			unused++
+			// Where no netdev is seen, as in a pod, an uplink that is down counts as unused too.
+			if unused++; !seesNetdevs {
+				s.add(portState, float64(p.State), decimal(p.Number))
+			}
 			continue
 		}
 		port := decimal(p.Number)

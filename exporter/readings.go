@@ -3,7 +3,6 @@ package exporter
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"sync"
 	"time"
@@ -145,7 +144,7 @@ func (r *ownerReader) read(host *inventory.Host, began time.Time) {
 	r.running = nil
 }
 
-var errNotRead = fmt.Errorf("no reading of its owners has ended in time: %w", context.DeadlineExceeded)
+var errPending = errors.New("the owners are still to be read")
 
 // send sends the owners of the devices that a scrape has found, and forgets the other
 // devices. snapshot and listErr are the results of [inventory.Host.Snapshot].
@@ -171,7 +170,7 @@ func (r *ownerReader) send(out sink, snapshot *inventory.Snapshot, listErr error
 			device.add(ownersAge, time.Since(known.read).Seconds())
 			device.owners(known.rows)
 		case known.err == nil:
-			known.err = errNotRead
+			known.err = errPending
 		}
 		if ok {
 			present[key] = r.devices[key]

@@ -97,7 +97,7 @@ func TestReadingOutlastsItsScrape(t *testing.T) {
 		ctx, hangUp := context.WithCancel(h.Context())
 		time.AfterFunc(time.Second, hangUp)
 		series(h.T, h.collector.WithContext(ctx), "")
-		h.scrape(DefaultTimeout, failed(reasonTimeout))
+		h.scrape(DefaultTimeout, failed(reasonPending))
 		time.Sleep(8 * time.Second)
 		h.scrape(2*time.Second, age(20), qps(7))
 		test.Equal(h, "time spent", time.Duration(h.spent.Load()), 20*time.Second)
@@ -174,10 +174,10 @@ func TestReadingStaysWithItsDevice(t *testing.T) {
 		h.scrape(5*time.Second, age(5), qps(7))
 		test.Check(h, h.kernel.Conn().Rename(rdmanl.RenameReq{DevName: "new"}))
 		h.kernel.AddDevice(inventory.Device{Name: "d"})
-		h.scrape(0, `rdma_device_owners_age_seconds{device="new"} 5`, failed(reasonTimeout),
+		h.scrape(0, `rdma_device_owners_age_seconds{device="new"} 5`, failed(reasonPending),
 			`rdma_owner_queue_pairs{command="train",device="new",kind="process"} 7`)
 		h.kernel.Device("new").Remove()
-		h.scrape(0, failed(reasonTimeout))
+		h.scrape(0, failed(reasonPending))
 		h.kernel.Device("d").Remove()
 		h.scrape(0)
 	})

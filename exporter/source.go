@@ -39,6 +39,7 @@ const (
 	reasonGone       reason = "gone"
 	reasonTimeout    reason = "timeout"
 	reasonIncomplete reason = "incomplete"
+	reasonPending    reason = "pending"
 	reasonOther      reason = "other"
 )
 
@@ -47,6 +48,8 @@ func reasonOf(err error) reason {
 	switch {
 	case err == nil:
 		return ""
+	case errors.Is(err, errPending):
+		return reasonPending
 	case errors.Is(err, os.ErrNotExist):
 		return reasonGone
 	case errors.Is(err, os.ErrDeadlineExceeded), errors.Is(err, context.DeadlineExceeded):
@@ -87,6 +90,9 @@ func (s *source) logChanges(statuses []deviceStatus) {
 		// the same name is not logged as a recovery.
 		if now == reasonGone && id != deviceList {
 			s.loggerOf(d.device).Debug("The device went away during a scrape")
+			continue
+		}
+		if now == reasonPending {
 			continue
 		}
 		if now != "" {

@@ -66,7 +66,9 @@ func (r *deviceReader) readStandardCounters(port *Port) error {
 	if len(skip)+len(read.Values)+len(read.Refused) == 0 && err == nil {
 		return r.hiddenIfCopy(dir)
 	}
-	r.hasStandard = true
+	if r.hasStandard = true; read.Values == nil && err == nil {
+		return errs.New(errs.ErrHidden, "the driver refuses every standard counter: either the card has none, or the kernel's log says what fails")
+	}
 	return err
 }
 

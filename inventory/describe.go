@@ -87,10 +87,10 @@ func (r *deviceReader) read(save func(progress)) (saved progress, _ error) {
 		save(saved)
 	}
 	// Netlink reports a missing device itself. Only sysfs goes silent.
-	if r.listed.Sysfs == nil && r.worst == nil {
-		return r.progress, nil
+	if r.listed.Sysfs != nil || r.worst != nil {
+		r.worst = checkGone(r.listed, r.worst)
 	}
-	return r.progress, cmp.Or(r.host.locator.System.Recorded(r.listed.Index, 0, nil), checkGone(r.listed, r.worst))
+	return r.progress, cmp.Or(r.host.locator.System.Recorded(r.listed.Index, 0, nil), r.worst)
 }
 
 func (r *deviceReader) readPart(row partRow) {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/filetree"
 	"github.com/rdmanl/rdmanl/inventory"
 	"github.com/rdmanl/rdmanl/rdmafake"
 )
@@ -65,6 +66,13 @@ func TestHandBuiltWithoutSysfsItsPartsAreHidden(t *testing.T) {
 	})
 	fails(t, d.Unread[0].Err, errors.ErrUnsupported, root, "mount")
 	test.Equal(t, "if they are not asked for", snapshot(t, openFake(t, k, inventory.Config{SysRoot: root, Omit: inventory.PartSysfs}))[0].Unread, nil)
+}
+
+func TestHandBuiltEveryStandardCounterIsRefused(t *testing.T) {
+	h, _, _ := hostWithFiles(t, roce(0, "dev0", "eth0"), "ports/1/counters/link_downed", filetree.FailsEINVAL)
+	for range 2 { // The second call skips the file.
+		test.Equal(t, "unread", unreadOf(snapshot(t, h)[0].Unread), []string{"standard_counters/1 hidden"})
+	}
 }
 
 func TestHandBuiltPartsOfACall(t *testing.T) {

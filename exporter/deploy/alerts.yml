@@ -240,7 +240,11 @@ groups:
       # The rules above are blind to what cannot be read. A driver that cannot query
       # its QPs, such as mana, always has an incomplete list of owners.
       - alert: RDMADeviceUnreadable
-        expr: rdma_device_scrape_success == 0 unless ignoring (reason) rdma_device_scrape_error{collector="owners", reason="incomplete"}
+        expr: |
+          rdma_device_scrape_success == 0 unless ignoring (reason) (
+            rdma_device_scrape_error{reason="pending"}
+            or (rdma_device_scrape_error{collector="owners", reason="incomplete"} and on (instance, device, netns) rdma_device_owners_age_seconds)
+          )
         for: 10m
         labels:
           severity: warning

@@ -37,8 +37,11 @@ func TestReleasedAPI(t *testing.T) {
 		baseline := test.Must(filepath.Abs("baseline/" + name + ".apidiff"))(t)
 		// apidiff exits with 0 whatever it finds.
 		for change := range strings.Lines(apidiff("-m", "-incompatible", baseline)) {
-			// A line is like "- ./inventory.Config.Omit: removed".
-			change = strings.TrimSpace(strings.TrimLeft(change, "-./ "))
+			// A line is like "- ./inventory.Config.Omit: removed", and names no package at a module's root.
+			change, below := strings.CutPrefix(strings.Trim(change, "- \n"), "./")
+			if !below {
+				change = name + "." + change
+			}
 			changed, _, _ := strings.Cut(change, ": ")
 			lost(t, change, changed)
 		}
