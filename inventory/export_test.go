@@ -4,6 +4,7 @@ package inventory
 
 import (
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/netdev"
 	"github.com/rdmanl/rdmanl/internal/nlsock"
 	"github.com/rdmanl/rdmanl/internal/platform"
 	"github.com/rdmanl/rdmanl/inventory/internal/locate"
@@ -26,7 +27,7 @@ func (h *Host) InInitialNamespace() bool { return h.locator.Home.IsInitial() }
 
 // RemoveNetdevs makes h see no network interfaces. Each request about them gets err.
 func (h *Host) RemoveNetdevs(err error) {
-	h.locator.Home.Netdevs = func() platform.Netdevs { return platform.NoNetdevs{Err: err} }
+	h.locator.Home.Netdevs = func() netdev.Reader { return netdev.Failing(err) }
 }
 
 // WrapConn makes h send its requests to the result of wrap. step is nil except in lists.

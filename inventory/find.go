@@ -144,8 +144,11 @@ func (h *Host) searchNetdevs(ctx context.Context, listed []locate.Device, name s
 // searchNetdev looks for an interface in one namespace. listed holds that namespace's
 // devices, and must not be empty.
 func (h *Host) searchNetdev(ctx context.Context, listed []locate.Device, name string) (s search) {
-	stack, err := readNetdevs(ctx, h, func(step stepFunc) (netdev.Stack, error) { return listed[0].Sockets.Netdevs().Stack(name, step) })
-	s.stackErr = err
+	// A stuck driver can hold the rtnl lock.
+	stack, err := readDevice(ctx, h, kindNetdevs, locate.Device{}, func(step stepFunc, _ locate.Device) (netdev.Stack, error) {
+		return listed[0].Sockets.Netdevs().Stack(name, step)
+	})
+	s.stackErr = errs.AsFailure(err)
 	candidates := h.readCandidates(ctx, listed, stack)
 	for i, matches := range matchStack(stack, candidates) {
 		d := candidates[i].Device
@@ -204,11 +207,8 @@ func notFound(query string, devices []Device, withSysfs bool) error {
 			items[i] += fmt.Sprintf(" (%s)", strings.Join(aliases, ", "))
 		}
 	}
-	if sysfs.IsPCIAddress(query) && !withSysfs {
-		return errs.New(os.ErrNotExist, "inventory: cannot find the PCI address %q without sysfs; %s", query, listChoices("devices", items))
-	}
-	if sysfs.IsSubFunction(query) && !withSysfs {
-		return errs.New(os.ErrNotExist, "inventory: cannot find the sub-function %q without sysfs; %s", query, listChoices("devices", items))
+	if namesBusDevice(query) && !withSysfs {
+		return errs.New(os.ErrNotExist, "inventory: cannot find the PCI address or sub-function %q without sysfs; %s", query, listChoices("devices", items))
 	}
 	return errs.New(os.ErrNotExist, "inventory: no RDMA device has the name, netdev or PCI address %q; %s", query, listChoices("devices", items))
 }

@@ -10,7 +10,7 @@ import (
 	"slices"
 
 	"github.com/rdmanl/rdmanl/internal/errs"
-	"github.com/rdmanl/rdmanl/internal/platform"
+	"github.com/rdmanl/rdmanl/internal/netdev"
 	"github.com/rdmanl/rdmanl/internal/sysfs"
 	"github.com/rdmanl/rdmanl/inventory/internal/locate"
 )
@@ -115,7 +115,7 @@ func chooseGID(gids []GID, addr netip.Addr, sockets *locate.Sockets) (int, error
 
 // firstLocal returns the first GID whose netdev is among links and has the GID's address
 // there. If there is none, it returns gids[0].
-func firstLocal(gids []GID, links platform.Netdevs) (GID, error) {
+func firstLocal(gids []GID, links netdev.Reader) (GID, error) {
 	if !slices.ContainsFunc(gids, func(g GID) bool { return g.Netdev != gids[0].Netdev }) {
 		return gids[0], nil
 	}

@@ -192,13 +192,3 @@ func (h *Host) cancelled(ctx context.Context) error {
 	}
 	return nil
 }
-
-// sleep ends early with ctx or the Host.
-func (h *Host) sleep(ctx context.Context, d time.Duration) {
-	ctx, cancel := h.untilClosed(ctx)
-	defer cancel()
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-}

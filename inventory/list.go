@@ -49,34 +49,38 @@ func listFailed(listErr error) bool {
 	return listErr != nil && !errors.Is(listErr, rdmanl.ErrIncomplete)
 }
 
-var errAmbiguousName = errs.New(os.ErrInvalid, "to choose one, open a Host with Config.NetNS in place of AllNamespaces")
-
-// lookup returns the device of that name. The caller must call done, even after an error.
-func (h *Host) lookup(ctx context.Context, name string, options locate.Options) (_ locate.Device, done func(), _ error) {
-	l, err := h.list(ctx, options)
-	named := withName(l.Devices, name)
-	switch {
-	case len(named) > 1:
-		err = fmt.Errorf("inventory: both %s and %s have a device named %q: %w", named[0].NetNS.Text(), named[1].NetNS.Text(), name, errAmbiguousName)
-	case len(named) == 1 && (err == nil || !h.config.AllNamespaces): // A namespace that was not read may have the name too.
-		return named[0], l.close, nil
-	case err == nil:
-		names := make([]string, len(l.Devices))
-		for i, d := range l.Devices {
-			names[i] = errs.Printable(d.Name)
-		}
-		err = errs.New(os.ErrNotExist, "inventory: no RDMA device is named %q; %s", name, listChoices("devices", names))
-	}
-	return locate.Device{}, l.close, err
-}
-
 func withName(devices []locate.Device, name string) []locate.Device {
 	return slices.DeleteFunc(slices.Clone(devices), func(d locate.Device) bool { return d.Name != name })
 }
 
-func checkPort(d locate.Device, port uint32) error {
-	if first := min(d.Ports, 1); port < first || port > d.Ports {
-		return errs.New(os.ErrNotExist, "inventory: %s has no port %d; its ports are %v", errs.Printable(d.Name), port, slices.Collect(d.PortNumbers()))
+var (
+	errAmbiguousName = errs.New(os.ErrInvalid, "to choose one, open a Host with Config.NetNS in place of AllNamespaces")
+	errNoPort        = errs.New(os.ErrNotExist, "there is no such port")
+)
+
+// readPort is readDevice for the device of that name, if it has the port.
+func readPort[T any](ctx context.Context, h *Host, kind readKind, name string, port uint32, options locate.Options, read func(stepFunc, locate.Device) (T, error)) (value T, _ error) {
+	l, err := h.list(ctx, options)
+	defer l.close()
+	named := withName(l.Devices, name)
+	switch {
+	case len(named) > 1:
+		return value, fmt.Errorf("inventory: both %s and %s have a device named %q: %w", named[0].NetNS.Text(), named[1].NetNS.Text(), name, errAmbiguousName)
+	case err != nil && (len(named) == 0 || h.config.AllNamespaces): // A namespace that was not read may have the name too.
+		return value, err
+	case len(named) == 0:
+		var names []string
+		for _, d := range l.Devices {
+			names = append(names, errs.Printable(d.Name))
+		}
+		return value, errs.New(os.ErrNotExist, "inventory: no RDMA device is named %q; %s", name, listChoices("devices", names))
 	}
-	return nil
+	d := named[0]
+	if ports := slices.Collect(d.PortNumbers()); !slices.Contains(ports, port) {
+		return value, errs.New(errNoPort, "inventory: %s has no port %d; its ports are %v", errs.Printable(d.Name), port, ports)
+	}
+	if value, err = readDevice(ctx, h, kind, d, read); err != nil {
+		err = fmt.Errorf("inventory: %s port %d: %w", d.Text(), port, err)
+	}
+	return value, err
 }

@@ -142,9 +142,9 @@ func (r *deviceReader) readIPoIB(port *Port) error {
 	if err != nil {
 		return err
 	}
-	interfaces, err := r.listed.Sysfs.IPoIB(r.step, r.listed.Device, dir, port.Number)
-	if len(interfaces) > 0 {
-		port.Netdev, port.NetdevIndex = interfaces[0].Name, interfaces[0].Index
+	found, err := r.listed.Sysfs.IPoIB(r.step, r.listed.Device, dir, port.Number)
+	if found != nil {
+		port.Netdev, port.NetdevIndex = found.Name, found.Index
 	}
 	return err
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"sync/atomic"
 	"syscall"
@@ -85,24 +84,6 @@ func readDevice[T any](ctx context.Context, h *Host, kind readKind, d locate.Dev
 	return result.value, result.Err
 }
 
-// readPort is readDevice for the device of that name, if it has the port.
-func readPort[T any](ctx context.Context, h *Host, kind readKind, name string, port uint32, options locate.Options, read func(stepFunc, locate.Device) (T, error)) (T, error) {
-	d, done, err := h.lookup(ctx, name, options)
-	defer done()
-	if err == nil {
-		err = checkPort(d, port)
-	}
-	if err != nil {
-		var none T
-		return none, err
-	}
-	value, err := readDevice(ctx, h, kind, d, read)
-	if err != nil {
-		err = fmt.Errorf("inventory: %s port %d: %w", d.Text(), port, err)
-	}
-	return value, err
-}
-
 // checkGone returns errGone if the device has gone away, and otherwise err,
 // the result of reading it. It asks even if err is nil, because the files of a
 // dying device go missing without an error. The result matches [os.ErrNotExist]
@@ -121,11 +102,4 @@ func checkGone(d locate.Device, err error) error {
 		return errGone
 	}
 	return errs.AsFailure(errs.Worse(err, probeErr))
-}
-
-// readNetdevs runs read under the watchdog, because a stuck driver can hold the
-// rtnl lock.
-func readNetdevs[T any](ctx context.Context, h *Host, read func(stepFunc) (T, error)) (T, error) {
-	value, err := readDevice(ctx, h, kindNetdevs, locate.Device{}, func(step stepFunc, _ locate.Device) (T, error) { return read(step) })
-	return value, errs.AsFailure(err)
 }

@@ -19,90 +19,45 @@ import (
 
 // This file decides which devices a stack of network interfaces leads to.
 
-// A candidate is a device, with the addresses that tie it to interfaces.
+// A candidate is a device with the GIDs of all its ports. They tie it to interfaces that netlink
+// does not name: IPoIB, and those of other namespaces.
 type candidate struct {
 	Device
-	addresses
+	gids []GID // with only Addr and Netdev
 }
 
-// addresses tie a device to interfaces that netlink does not name: IPoIB, and those of
-// other namespaces.
-type addresses struct {
-	gids  []GID
-	ipoib []sysfs.Netdev
-}
-
-var errNeedsGIDs = errs.New(errors.ErrUnsupported, "the interface is stacked on one in another namespace, and sysfs does not show the GID table")
-
-// readCandidates reads the ports of one namespace's devices, and their addresses if the stack needs them.
+// readCandidates reads the ports of one namespace's devices, and their GIDs if the stack needs them.
 func (h *Host) readCandidates(ctx context.Context, listed []locate.Device, stack netdev.Stack) []candidate {
-	candidates := make([]candidate, len(listed))
-	ports := make(map[uint32][]Port)
 	links := slices.Clone(stack.Links)
 	for _, bond := range stack.Bonds {
 		links = append(links, bond.Others...)
 	}
-	withSysfs := listed[0].Sysfs != nil
-	hasIPoIB := withSysfs && slices.ContainsFunc(links, func(l netdev.Link) bool { return l.IPoIB })
+	hasIPoIB := slices.ContainsFunc(links, func(l netdev.Link) bool { return l.IPoIB })
 	hasForeign := stack.Hidden != nil || slices.ContainsFunc(links, isForeign)
-	for i, d := range h.describe(ctx, kindFindNetdev, listed, PartLink|PartPCI|PartRate|PartIPoIB) {
-		if knowsEveryNetdev(d) && !errors.Is(d.Err, os.ErrNotExist) {
-			d.Err = nil // Whatever else failed cannot change the answer.
+	parts := PartLink | PartPCI | PartRate | PartIPoIB
+	if hasIPoIB || hasForeign {
+		parts |= PartGIDs
+	}
+	candidates := make([]candidate, len(listed))
+	for i, d := range h.describe(ctx, kindFindNetdev, listed, parts) {
+		c := &candidates[i]
+		if c.Device = d; knowsEveryNetdev(d) && !errors.Is(d.Err, os.ErrNotExist) {
+			c.Err = nil // Whatever else failed cannot change the answer, except for the GIDs.
 		}
-		candidates[i].Device = d
 		for _, p := range d.Ports {
-			if hasIPoIB && canHaveIPoIB(d, p) || hasForeign && p.LinkLayer == LinkLayerEthernet && (p.Netdev == "" || withSysfs) {
-				ports[d.Index] = append(ports[d.Index], p)
+			foreign := hasForeign && p.LinkLayer == LinkLayerEthernet
+			if !foreign && (!hasIPoIB || !canHaveIPoIB(d, p)) {
+				continue
 			}
-		}
-	}
-	if len(ports) == 0 {
-		return candidates
-	}
-	for i, result := range readDevices(ctx, h, kindGIDs, listed, func(step stepFunc, d locate.Device, _ func(addresses)) (addresses, error) {
-		if ports[d.Index] == nil {
-			return addresses{}, nil
-		}
-		found, err := readAddresses(step, d, ports[d.Index])
-		return found, checkGone(d, err)
-	}) {
-		candidates[i].addresses = result.value
-		if ports[listed[i].Index] != nil {
-			candidates[i].Err = cmp.Or(candidates[i].Err, deviceError(listed[i], result.Err))
+			for _, g := range p.GIDs {
+				c.gids = append(c.gids, GID{Addr: g.Addr, Netdev: g.Netdev})
+			}
+			if u := d.UnreadOf(PartGIDs, p.Number); u != nil && (u.Kind != UnreadHidden || foreign && p.Netdev == "") {
+				c.Err = cmp.Or(c.Err, deviceError(listed[i], fmt.Errorf("the interface can only be found by the GID table: %w", u.Err)))
+			}
 		}
 	}
 	return candidates
-}
-
-func readAddresses(step stepFunc, d locate.Device, ports []Port) (found addresses, err error) {
-	var entry locate.SysfsEntry
-	if d.Sysfs != nil {
-		entry, err = d.Sysfs.Open(step, d.Device, false)
-	}
-	if entry.Dir == nil {
-		if slices.ContainsFunc(ports, func(p Port) bool { return p.LinkLayer == LinkLayerEthernet && p.Netdev == "" }) {
-			err = cmp.Or(err, errNeedsGIDs)
-		}
-		return found, err
-	}
-	defer entry.Dir.Close()
-	for _, p := range ports {
-		table, err := entry.Dir.GIDs(p.Number, step)
-		if err != nil {
-			return found, err
-		}
-		for _, g := range table {
-			found.gids = append(found.gids, GID{Addr: g.Addr, Netdev: g.Netdev})
-		}
-		if p.LinkLayer == LinkLayerInfiniBand {
-			interfaces, err := d.Sysfs.IPoIB(step, d.Device, entry.Dir, p.Number)
-			if err != nil {
-				return found, err
-			}
-			found.ipoib = append(found.ipoib, interfaces...)
-		}
-	}
-	return found, nil
 }
 
 func isForeign(l netdev.Link) bool {
@@ -114,9 +69,9 @@ func isForeign(l netdev.Link) bool {
 func (c candidate) isOn(l netdev.Link) bool {
 	index, local := l.Index()
 	// Indices from sysfs count only with the name, since it may be another namespace's sysfs.
-	if local && (slices.Contains(c.ipoib, sysfs.Netdev{Name: l.Name, Index: index}) || slices.ContainsFunc(c.Ports, func(p Port) bool {
+	if local && slices.ContainsFunc(c.Ports, func(p Port) bool {
 		return p.NetdevIndex == index && (p.LinkLayer != LinkLayerInfiniBand || p.Netdev == l.Name)
-	})) {
+	}) {
 		return true
 	}
 	return slices.ContainsFunc(c.gids, func(g GID) bool {

@@ -23,11 +23,12 @@ func (h *Host) WaitActive(ctx context.Context, device string, port uint32) error
 	const shortest, longest = 5 * time.Millisecond, 250 * time.Millisecond
 	last := "nothing was read"
 	for pause := shortest; ; pause = min(2*pause, longest) {
-		p, fatal, err := h.readPortState(ctx, device, port)
-		if fatal {
-			return err
-		}
+		p, err := readPort(ctx, h, kindPortStates, device, port, locate.Options{}, func(_ stepFunc, d locate.Device) (rdmanl.Port, error) {
+			return d.Sockets.Conn.Port(rdmanl.PortReq{DevIndex: d.Index, PortIndex: port})
+		})
 		switch state := rdmanl.PortState(p.State); {
+		case errors.Is(err, errNoPort), errors.Is(err, errAmbiguousName), errors.Is(err, os.ErrClosed):
+			return err // Waiting would not cure these.
 		case err == nil && state == rdmanl.PortStateActive:
 			return nil
 		case err == nil:
@@ -35,25 +36,13 @@ func (h *Host) WaitActive(ctx context.Context, device string, port uint32) error
 		case h.ended(ctx) == nil:
 			last = err.Error()
 		}
-		h.sleep(ctx, pause)
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+		case <-h.lifetime.Done():
+		}
 		if err := h.ended(ctx); err != nil {
 			return fmt.Errorf("inventory: wait for %s port %d: %w (%s)", errs.Printable(device), port, err, last)
 		}
 	}
-}
-
-// readPortState reports an error as fatal if waiting would not cure it.
-func (h *Host) readPortState(ctx context.Context, device string, port uint32) (_ rdmanl.Port, fatal bool, _ error) {
-	d, done, err := h.lookup(ctx, device, locate.Options{})
-	defer done()
-	if err != nil {
-		return rdmanl.Port{}, errors.Is(err, errAmbiguousName) || errors.Is(err, os.ErrClosed), err
-	}
-	if err := checkPort(d, port); err != nil {
-		return rdmanl.Port{}, true, err
-	}
-	p, err := readDevice(ctx, h, kindPortStates, d, func(stepFunc, locate.Device) (rdmanl.Port, error) {
-		return d.Sockets.Conn.Port(rdmanl.PortReq{DevIndex: d.Index, PortIndex: port})
-	})
-	return p, false, err
 }

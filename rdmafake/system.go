@@ -45,16 +45,21 @@ func (s system) Namespace(fd int) (platform.Namespace, error) {
 	return namespace{s, ns}, nil
 }
 
-func (s system) FindNamespaces(procfs.Depth, func() error) (found []procfs.NetNamespace, err error) {
-	err = s.machine.Read(func() error {
+// read returns what f finds in the locked Machine.
+func read[T any](m *machine.Machine, f func() T) (value T, err error) {
+	err = m.Read(func() error { value = f(); return nil })
+	return value, err
+}
+
+func (s system) FindNamespaces(procfs.Depth, func() error) ([]procfs.NetNamespace, error) {
+	return read(s.machine, func() (found []procfs.NetNamespace) {
 		for _, ns := range s.machine.Namespaces {
 			if !ns.Hidden {
 				found = append(found, procfs.NetNamespace{Inode: ns.Info.Inode, IsHost: ns == s.machine.Initial(), Processes: []string{s.tree.NetNSProcessDir(ns)}})
 			}
 		}
-		return nil
+		return found
 	})
-	return found, err
 }
 
 func (s system) OpenFound(found procfs.NetNamespace) (opened platform.Namespace, path string, err error) {
@@ -69,9 +74,8 @@ func (s system) OpenFound(found procfs.NetNamespace) (opened platform.Namespace,
 	return opened, path, err
 }
 
-func (s system) ThreadExists(thread uint32) (exists bool) {
-	// A Machine that is closed has no threads.
-	_ = s.machine.Read(func() error { exists = s.machine.HasProcess(int(thread)); return nil })
+func (s system) ThreadExists(thread uint32) bool {
+	exists, _ := read(s.machine, func() bool { return s.machine.HasProcess(int(thread)) }) // A closed Machine has no threads.
 	return exists
 }
 
@@ -84,30 +88,28 @@ func (s system) Recorded(index uint32, part uint, port *uint32) error {
 	})
 }
 
-// A namespace implements [platform.Namespace], and serves as its own [platform.Netdevs].
+// A namespace implements [platform.Namespace], and serves as its own [netdev.Reader].
 type namespace struct {
 	system
 	ns *machine.NetNS
 }
 
-func (n namespace) DialRDMA() (platform.Conn, error)       { return platform.DialConn(n.dialer(n.ns)) }
-func (n namespace) DialNetdevs() (platform.Netdevs, error) { return n, nil }
-func (n namespace) MountSysfs() (sysfs.Root, error)        { return sysfs.At(n.tree.SysRoot(n.ns)), nil }
-func (n namespace) IsInitial() bool                        { return n.ns == n.machine.Initial() }
-func (namespace) Close() error                             { return nil }
+func (n namespace) DialRDMA() (platform.Conn, error)    { return platform.DialConn(n.dialer(n.ns)) }
+func (n namespace) DialNetdevs() (netdev.Reader, error) { return n, nil }
+func (n namespace) MountSysfs() (sysfs.Root, error)     { return sysfs.At(n.tree.SysRoot(n.ns)), nil }
+func (n namespace) IsInitial() bool                     { return n.ns == n.machine.Initial() }
+func (namespace) Close() error                          { return nil }
 
 func (n namespace) Listen(b nlsock.Broadcast) (nlsock.Listener, error) {
 	return nlserver.ListenTo(n.machine, n.ns, b)
 }
 
-func (n namespace) Counters(index uint32) (counters map[string]uint64, err error) {
-	err = n.machine.Read(func() error { counters = n.machine.NetdevCounters(n.ns, index); return nil })
-	return counters, err
+func (n namespace) Counters(index uint32) (map[string]uint64, error) {
+	return read(n.machine, func() map[string]uint64 { return n.machine.NetdevCounters(n.ns, index) })
 }
 
-func (n namespace) Addrs(name string) (addrs []netip.Addr, err error) {
-	err = n.machine.Read(func() error { addrs = n.machine.NetdevAddrs(n.ns, name); return nil })
-	return addrs, err
+func (n namespace) Addrs(name string) ([]netip.Addr, error) {
+	return read(n.machine, func() []netip.Addr { return n.machine.NetdevAddrs(n.ns, name) })
 }
 
 func (n namespace) Lookup(name string) (*netdev.Link, error) {
@@ -118,7 +120,6 @@ func (n namespace) Lookup(name string) (*netdev.Link, error) {
 	return &stack.Links[0], nil
 }
 
-func (n namespace) Stack(name string, _ func() error) (stack netdev.Stack, err error) {
-	err = n.machine.Read(func() error { stack = n.machine.Stack(n.ns, name); return nil })
-	return stack, err
+func (n namespace) Stack(name string, _ func() error) (netdev.Stack, error) {
+	return read(n.machine, func() netdev.Stack { return n.machine.Stack(n.ns, name) })
 }

@@ -1,6 +1,7 @@
 package netdev
 
 import (
+	"fmt"
 	"slices"
 	"sync"
 
@@ -24,14 +25,14 @@ type Conn struct {
 const bufferSize = 72 << 10
 
 // Open connects to the dialer's namespace. Only Open needs the privilege to enter it.
-func Open(dialer nlsock.Dialer) (*Conn, error) {
+func Open(dialer nlsock.Dialer) (Reader, error) {
 	c := new(Conn)
 	err := dialer.Enter(func() (err error) {
 		c.nl, err = netlink.Dial(unix.NETLINK_ROUTE, &netlink.Config{MessageBufferSize: bufferSize})
 		return err
 	})
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("open rtnetlink: %w", err)
 	}
 	return c, nil
 }

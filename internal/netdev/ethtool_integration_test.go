@@ -37,7 +37,7 @@ func openWithVeth(t *testing.T) *Conn {
 		guest.IP(t, "link delete group 7")
 		test.Check(t, c.Close())
 	})
-	return c
+	return c.(*Conn)
 }
 
 func TestCountersThroughATradeOfNames(t *testing.T) {

@@ -91,3 +91,23 @@ type Hidden struct {
 	// Addrs holds the IP addresses of the Stack's Links in the Conn's namespace, by name.
 	Addrs map[string][]netip.Addr
 }
+
+// A Reader reads the interfaces of one network namespace. On Linux, Conn explains the methods.
+type Reader interface {
+	Lookup(name string) (*Link, error)
+	Addrs(name string) ([]netip.Addr, error)
+	Stack(name string, step func() error) (Stack, error)
+	Counters(index uint32) (map[string]uint64, error)
+	Close() error
+}
+
+// Failing returns a Reader that has no interfaces, and answers every request with err.
+func Failing(err error) Reader { return failing{err} }
+
+type failing struct{ err error }
+
+func (f failing) Lookup(string) (*Link, error)               { return nil, f.err }
+func (f failing) Addrs(string) ([]netip.Addr, error)         { return nil, f.err }
+func (f failing) Stack(string, func() error) (Stack, error)  { return Stack{}, f.err }
+func (f failing) Counters(uint32) (map[string]uint64, error) { return nil, f.err }
+func (failing) Close() error                                 { return nil }

@@ -7,9 +7,11 @@ import (
 	"errors"
 	"io"
 	"os"
+	"syscall"
 
 	"github.com/rdmanl/rdmanl/internal/errs"
 	"github.com/rdmanl/rdmanl/internal/hook"
+	"github.com/rdmanl/rdmanl/internal/netdev"
 	"github.com/rdmanl/rdmanl/internal/nlsock"
 	"github.com/rdmanl/rdmanl/internal/procfs"
 	"github.com/rdmanl/rdmanl/internal/sysfs"
@@ -45,7 +47,7 @@ type System interface {
 // dialled in it are closed.
 type Namespace interface {
 	DialRDMA() (Conn, error)
-	DialNetdevs() (Netdevs, error)
+	DialNetdevs() (netdev.Reader, error)
 	Listen(nlsock.Broadcast) (nlsock.Listener, error)
 	// MountSysfs returns the namespace's own sysfs, which the caller must close.
 	MountSysfs() (sysfs.Root, error)
@@ -115,8 +117,8 @@ type realNamespace struct {
 	mountDespiteSeccomp bool
 }
 
-func (n realNamespace) DialRDMA() (Conn, error)       { return DialConn(n.Dialer) }
-func (n realNamespace) DialNetdevs() (Netdevs, error) { return openNetdevs(n.Dialer) }
+func (n realNamespace) DialRDMA() (Conn, error)             { return DialConn(n.Dialer) }
+func (n realNamespace) DialNetdevs() (netdev.Reader, error) { return netdev.Open(n.Dialer) }
 
 func (n realNamespace) Listen(b nlsock.Broadcast) (nlsock.Listener, error) {
 	return nlsock.ListenTo(n.Dialer, b)
@@ -147,4 +149,9 @@ func (n realNamespace) IsInitial() (initial bool) {
 		return nil
 	})
 	return initial
+}
+
+// IsForbidden reports whether err is how a sandbox refuses a socket.
+func IsForbidden(err error) bool {
+	return errors.Is(err, os.ErrPermission) || errors.Is(err, syscall.EAFNOSUPPORT) || errors.Is(err, syscall.EPROTONOSUPPORT)
 }

@@ -79,19 +79,17 @@ type Netdev struct {
 	Index uint32
 }
 
-// IPoIB returns a port's IPoIB interfaces: its main one, and then its partitions by
-// name. Netlink does not tie those to ports, so it looks among the netdevs of the
-// same card.
-func (d *Device) IPoIB(port uint32) ([]Netdev, error) {
+// IPoIB returns a port's main IPoIB interface, or else its first partition by name, or else
+// nil. Netlink does not tie those to ports, so it looks among the netdevs of the same card.
+func (d *Device) IPoIB(port uint32) (found *Netdev, _ error) {
 	const arphrdInfiniBand = 32
 	names, err := d.dir.list("device/net")
-	var main, partitions []Netdev
 	for _, name := range names {
 		complete := true
 		attribute := func(file string) uint64 {
 			// For a netdev that is being removed, netdev_show gives EINVAL and kernfs ENODEV.
-			n, found, failure := d.dir.number("device/net/"+name+"/"+file, 32, syscall.EINVAL, syscall.ENODEV)
-			complete, err = complete && found, cmp.Or(err, failure)
+			n, ok, failure := d.dir.number("device/net/"+name+"/"+file, 32, syscall.EINVAL, syscall.ENODEV)
+			complete, err = complete && ok, cmp.Or(err, failure)
 			return n
 		}
 		// dev_port counts from 0.
@@ -99,16 +97,12 @@ func (d *Device) IPoIB(port uint32) ([]Netdev, error) {
 			continue
 		}
 		// The iflink of a partition is its parent's index.
-		switch index, iflink := attribute("ifindex"), attribute("iflink"); {
-		case !complete:
-		case index == iflink:
-			main = append(main, Netdev{name, uint32(index)})
-		default:
-			partitions = append(partitions, Netdev{name, uint32(index)})
+		if index, iflink := attribute("ifindex"), attribute("iflink"); complete && (found == nil || index == iflink) {
+			found = &Netdev{name, uint32(index)}
 		}
 	}
 	if err != nil {
 		return nil, err
 	}
-	return append(main, partitions...), nil
+	return found, nil
 }

@@ -61,8 +61,9 @@ func (l *Locator) connect() (err error) {
 	}
 	l.opened.add(l.Home)
 	// The caller may drop the privilege to enter the namespace once Open has returned.
-	if _, err := l.Home.dialNetdevs(); err != nil {
-		return fmt.Errorf("inventory: %w", err)
+	// If a sandbox forbids rtnetlink, only the few calls that need it fail.
+	if l.Home.Netdevs(); l.Home.netdevsErr != nil && !platform.IsForbidden(l.Home.netdevsErr) {
+		return fmt.Errorf("inventory: %w", l.Home.netdevsErr)
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"io"
 	"sync"
 
+	"github.com/rdmanl/rdmanl/internal/netdev"
 	"github.com/rdmanl/rdmanl/internal/platform"
 )
 
@@ -15,14 +16,13 @@ type Sockets struct {
 	Conn platform.Conn
 	// Netdevs opens rtnetlink on first use, since most calls need none. If that fails, each
 	// request on the result returns the error.
-	Netdevs func() platform.Netdevs
+	Netdevs func() netdev.Reader
 	// IsInitial is true if the namespace is known to be the initial one.
 	IsInitial func() bool
 
 	namespace platform.Namespace
 	Closers
-	mu    sync.Mutex
-	links platform.Netdevs
+	netdevsErr error // why Netdevs could not open rtnetlink
 }
 
 // dial opens RDMA netlink in ns. Closing the Sockets leaves ns open.
@@ -32,30 +32,15 @@ func dial(ns platform.Namespace) (*Sockets, error) {
 		return nil, err
 	}
 	s := &Sockets{namespace: ns, Conn: conn, IsInitial: sync.OnceValue(ns.IsInitial)}
-	s.Netdevs = func() platform.Netdevs {
-		links, err := s.dialNetdevs()
-		if err != nil {
-			return platform.NoNetdevs{Err: err}
+	s.Netdevs = sync.OnceValue(func() (links netdev.Reader) {
+		if links, s.netdevsErr = ns.DialNetdevs(); s.netdevsErr != nil {
+			return netdev.Failing(s.netdevsErr)
 		}
+		s.add(links)
 		return links
-	}
+	})
 	s.add(conn)
 	return s, nil
-}
-
-// dialNetdevs opens rtnetlink, unless that is open already.
-func (s *Sockets) dialNetdevs() (platform.Netdevs, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.links == nil {
-		links, err := s.namespace.DialNetdevs()
-		if err != nil {
-			return nil, err
-		}
-		s.links = links
-		s.add(links)
-	}
-	return s.links, nil
 }
 
 // Closers holds things that are closed together. A read that was abandoned can still

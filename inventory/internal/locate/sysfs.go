@@ -70,8 +70,8 @@ func (s *Sysfs) Open(step func() error, d rdmanl.Device, withNodes bool) (SysfsE
 	return e, err
 }
 
-// IPoIB returns a port's IPoIB interfaces. dir is the device's directory in s.root.
-func (s *Sysfs) IPoIB(step func() error, d rdmanl.Device, dir *sysfs.Device, port uint32) ([]sysfs.Netdev, error) {
+// IPoIB returns a port's IPoIB interface, or nil. dir is the device's directory in s.root.
+func (s *Sysfs) IPoIB(step func() error, d rdmanl.Device, dir *sysfs.Device, port uint32) (*sysfs.Netdev, error) {
 	if s.netdevsRoot == nil {
 		return dir.IPoIB(port)
 	}
