@@ -2,7 +2,6 @@ package rdmafake
 
 import (
 	"cmp"
-	"net/netip"
 
 	"github.com/rdmanl/rdmanl/internal/hook"
 	"github.com/rdmanl/rdmanl/internal/netdev"
@@ -102,24 +101,4 @@ func (namespace) Close() error                          { return nil }
 
 func (n namespace) Listen(b nlsock.Broadcast) (nlsock.Listener, error) {
 	return nlserver.ListenTo(n.machine, n.ns, b)
-}
-
-func (n namespace) Counters(index uint32) (map[string]uint64, error) {
-	return read(n.machine, func() map[string]uint64 { return n.machine.NetdevCounters(n.ns, index) })
-}
-
-func (n namespace) Addrs(name string) ([]netip.Addr, error) {
-	return read(n.machine, func() []netip.Addr { return n.machine.NetdevAddrs(n.ns, name) })
-}
-
-func (n namespace) Lookup(name string) (*netdev.Link, error) {
-	stack, err := n.Stack(name, nil)
-	if len(stack.Links) == 0 {
-		return nil, err
-	}
-	return &stack.Links[0], nil
-}
-
-func (n namespace) Stack(name string, _ func() error) (netdev.Stack, error) {
-	return read(n.machine, func() netdev.Stack { return n.machine.Stack(n.ns, name) })
 }
