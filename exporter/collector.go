@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -63,7 +64,7 @@ type Collector struct {
 	config          Config
 	host            *inventory.Host
 	devices, owners *source
-	faults          faultTotals
+	faults          atomic.Pointer[inventory.FaultTally]
 	ownerReader     ownerReader
 }
 
@@ -96,6 +97,7 @@ func NewCollector(config *Config) (*Collector, error) {
 	c.devices = &source{name: "devices", logger: config.Logger}
 	c.owners = &source{name: "owners", logger: config.Logger}
 	c.ownerReader.config = config
+	c.faults.Store(new(inventory.FaultTally))
 	return c, nil
 }
 
@@ -158,7 +160,7 @@ func (c *Collector) collect(ctx context.Context, ch chan<- prometheus.Metric) {
 	snapshot, listErr := c.readDevices(ctx, out)
 	var statuses []deviceStatus
 	if snapshot != nil {
-		statuses = out.snapshot(snapshot, c.faults.add(snapshot))
+		statuses = out.snapshot(snapshot, c.faults.Load().Add(snapshot))
 	}
 	c.devices.report(ctx, out, statuses, listErr, time.Since(start))
 	if c.config.Owners {

@@ -60,7 +60,7 @@ func everyPart() []inventory.Device {
 		Name: "switchdev", NodeType: rdmanl.NodeTypeCA, SubFunction: "mlx5_core.sf.4",
 		PCI: &inventory.PCI{Address: "0000:3b:00.2", VF: true, PFAddress: "0000:3b:00.0"},
 		Ports: []inventory.Port{
-			{LinkLayer: inventory.LinkLayerEthernet, Netdev: "eth0", NetdevCounters: map[string]uint64{"rx_prio3_pause": 13, "rx0_packets": 14}},
+			{LinkLayer: inventory.LinkLayerEthernet, Netdev: "eth0", Uplink: true, Bond: &inventory.Bond{Name: "bond0", Members: []inventory.BondMember{{Name: "eth0", Up: true}, {Name: "eth1"}}}, NetdevCounters: map[string]uint64{"rx_prio3_pause": 13, "rx0_packets": 14}},
 			{State: rdmanl.PortStateDown},
 		},
 	}}
@@ -88,6 +88,8 @@ func TestEveryPartOfADevice(t *testing.T) {
 		`rdma_device_scrape_success{collector="devices",device="switchdev"} 1`,
 		`rdma_device_unused_ports{device="switchdev"} 1`,
 		`rdma_devices 3`,
+		`rdma_port_bond_member_up{bond="bond0",device="switchdev",member="eth0",port="1"} 1`,
+		`rdma_port_bond_member_up{bond="bond0",device="switchdev",member="eth1",port="1"} 0`,
 		`rdma_port_faults_total{class="link_fault",counter="link_downed",device="mlx5_0",port="1",source="standard"} 0`,
 		`rdma_port_faults_total{class="not_ready",counter="RNR sent",device="mlx5_0",port="1",source="hw"} 0`,
 		`rdma_port_faults_total{class="not_ready",counter="RNR_sent",device="mlx5_0",port="1",source="hw"} 0`,
@@ -114,6 +116,7 @@ func TestEveryPartOfADevice(t *testing.T) {
 		`rdma_port_subnet_info{device="mlx5_0",lid="7",lmc="2",port="1",sm_lid="1",subnet_prefix="fe80:0000:0000:0000"} 1`,
 		`rdma_port_transmit_bytes_total{device="mlx5_0",port="1"} 400`,
 		`rdma_port_transmit_packets_total{device="mlx5_0",port="1"} 5`,
+		`rdma_port_uplink{device="switchdev",port="1"} 1`,
 		`rdma_qp_set_hw_stat{counter="out_of_buffer",device="mlx5_0",port="1",set="4"} 11`,
 		`rdma_qp_set_info{device="mlx5_0",mode="auto",port="1",qp_type="RC",set="4",thread_id="77"} 1`,
 		`rdma_qp_set_info{device="mlx5_0",mode="manual",port="1",set="5"} 1`,
@@ -202,6 +205,7 @@ func TestUnreadParts(t *testing.T) {
 		`rdma_device_scrape_success{collector="devices",device="hidden"} 1`,
 		`rdma_device_unread{device="d",kind="failed",part="ipoib",port="1"} 1`,
 		`rdma_device_unread{device="d",kind="failed",part="link",port="1"} 1`,
+		`rdma_device_unread{device="d",kind="failed",part="netdev",port="1"} 1`,
 		`rdma_device_unread{device="d",kind="failed",part="rate",port="1"} 1`,
 		`rdma_device_unread{device="hidden",kind="hidden",part="device_counters"} 1`,
 		`rdma_port_hw_stat{counter="out_of_buffer",device="d",port="1"} 3`)

@@ -22,7 +22,8 @@ func (c *Collector) readDevices(ctx context.Context, out sink) (*inventory.Snaps
 		out.add(kernelSupported, 0)
 		// If a host's only card is missing after a reboot, nothing loads ib_core.
 		out.add(deviceCount, 0)
-		c.faults.forget()
+		// Later devices use the same indices again, and those without a GUID could be taken for the old ones.
+		c.faults.Store(new(inventory.FaultTally))
 	}
 	return snapshot, err
 }
@@ -125,6 +126,12 @@ func (s sink) link(port string, p inventory.Port) {
 	s.addIfNonZero(portLanes, float64(p.Width), port)
 	if p.Speed != "" {
 		s.add(portSpeedInfo, 1, port, LabelValue(p.Speed))
+	}
+	s.addIfNonZero(portUplink, boolToFloat(p.Uplink), port)
+	if p.Bond != nil {
+		for _, m := range p.Bond.Members {
+			s.add(portBondMember, boolToFloat(m.Up), port, LabelValue(p.Bond.Name), LabelValue(m.Name))
+		}
 	}
 	if p.Rate != nil {
 		s.add(portRate, float64(*p.Rate)/8, port)

@@ -19,25 +19,6 @@ func withFaults(n uint64) inventory.Device {
 	return inventory.Device{Index: 1, Name: "d", Ports: []inventory.Port{{Number: 1, Counters: map[string]uint64{"out_of_buffer": n}}}}
 }
 
-// The snapshots are built by hand, to set their times.
-func TestOverlappingScrapesCountNoFaultTwice(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var totals faultTotals
-		begin := func() time.Time {
-			defer time.Sleep(time.Second)
-			return time.Now()
-		}
-		finish := func(began time.Time, value uint64) uint64 {
-			return totals.add(&inventory.Snapshot{Time: began, Devices: []inventory.Device{withFaults(value)}})[0].Total
-		}
-		test.Equal(t, "at first", finish(begin(), 100), 0)
-		first, second := begin(), begin()
-		test.Equal(t, "the scrape that began first and read last", finish(first, 105), 5)
-		test.Equal(t, "the other", finish(second, 102), 5)
-		test.Equal(t, "the next", finish(begin(), 106), 6)
-	})
-}
-
 // After ib_core is loaded again, another device can have the index.
 func TestFaultsOfAReusedIndex(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {

@@ -54,7 +54,7 @@ func FuzzNames(f *testing.F) {
 		snapshot.Devices = append(snapshot.Devices, inventory.Device{Index: 1, Name: a + b + "x", Counters: faults, Ports: []inventory.Port{{StandardCounters: faults}}})
 		c := prometheus.CollectorFunc(func(ch chan<- prometheus.Metric) {
 			out := sink{ch: ch, withNetNS: true}
-			out.snapshot(snapshot, new(faultTotals).add(snapshot))
+			out.snapshot(snapshot, new(inventory.FaultTally).Add(snapshot))
 			for _, d := range owners {
 				out.of(labelsOf(d.Name, nil)).owners(rowsOf(d, &Config{QPStates: true, OwnerLimit: DefaultOwnerLimit}))
 			}

@@ -38,9 +38,11 @@ var (
 	portState     = gauge("rdma_port_state", "State of the port: 1 down, 2 init, 3 armed, 4 active, 5 active defer.", perPort)
 	portPhysState = gauge("rdma_port_physical_state",
 		"State of the link: 1 sleep, 2 polling, 3 disabled, 4 training, 5 link up, 6 error recovery, 7 phy test.", perPort)
-	portRate      = gauge("rdma_port_rate_bytes_per_second", "Speed of the link.", perPort)
-	portLanes     = gauge("rdma_port_lanes", "Width of the link.", perPort)
-	portSpeedInfo = gauge("rdma_port_speed_info", "Name of the speed of each lane. Always 1.", perPort, "speed")
+	portRate       = gauge("rdma_port_rate_bytes_per_second", "Speed of the link.", perPort)
+	portLanes      = gauge("rdma_port_lanes", "Width of the link.", perPort)
+	portSpeedInfo  = gauge("rdma_port_speed_info", "Name of the speed of each lane. Always 1.", perPort, "speed")
+	portUplink     = gauge("rdma_port_uplink", "Physical port of a card in switchdev mode. Always 1.", perPort)
+	portBondMember = gauge("rdma_port_bond_member_up", "1 if the member of the port's bond has a link, 0 if it has not.", perPort, "bond", "member")
 
 	portTxBytes   = counter("rdma_port_transmit_bytes_total", "Bytes that the port has sent.", perPort)
 	portRxBytes   = counter("rdma_port_receive_bytes_total", "Bytes that the port has received.", perPort)

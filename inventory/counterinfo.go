@@ -29,6 +29,9 @@ type CounterInfo struct {
 	// CopyOf names the port's hardware counter that this one repeats, or is empty.
 	// In one of [Device.Counters], it stands for that counter on all of the ports.
 	CopyOf string
+	// Unfilled is true if the driver shows the counter but never counts in it, as bnxt_re does
+	// with link_downed. Its zero is no sign of health.
+	Unfilled bool
 	// Guess is true if the table lacks the name, so that Class and Includes are
 	// guessed from the words in the name.
 	Guess bool
@@ -84,12 +87,12 @@ func newCounterInfo(c counters.Counter) CounterInfo {
 	return CounterInfo{
 		Name: c.Name, Standard: c.Standard, Value: c.Value,
 		Class: CounterClass(c.Class), Kind: CounterKind(c.Kind), Bits: c.Bits,
-		Stopped: c.Stopped(), Includes: c.Includes, CopyOf: c.CopyOf, Guess: c.Guess,
+		Stopped: c.Stopped(), Includes: c.Includes, CopyOf: c.CopyOf, Unfilled: c.Unfilled, Guess: c.Guess,
 	}
 }
 
 func (p Port) reading() counters.Reading {
-	return counters.Reading{Hardware: p.Counters, Standard: p.StandardCounters}
+	return counters.Reading{Hardware: p.Counters, Standard: p.StandardCounters, Uplink: p.Uplink}
 }
 
 func (d Device) reading() counters.Reading {

@@ -19,6 +19,7 @@ func (r *deviceReader) readCounters(port *Port) error {
 	if port.Unused {
 		return nil
 	}
+	defer func() { r.noteTime(port.Counters, port, false) }()
 	req := rdmanl.CountersReq{DevIndex: r.listed.Index, PortIndex: port.Number}
 	counters, err := r.conn.Counters(req)
 	err = unlessUnsupported(err)
@@ -60,6 +61,7 @@ func (r *deviceReader) readStandardCounters(port *Port) error {
 	skip := r.host.refusals.toSkip(key, time.Now())
 	read, err := dir.StandardCounters(port.Number, skip, r.step)
 	port.StandardCounters = read.Values
+	r.noteTime(read.Values, port, true)
 	if lost := r.host.refusals.record(key, read, time.Now()); lost != "" && err == nil {
 		err = fmt.Errorf("port %d: the driver has stopped answering for the standard counter %s: %w", port.Number, errs.Printable(lost), syscall.EINVAL)
 	}
@@ -90,6 +92,7 @@ func (r *deviceReader) readDeviceCounters() error {
 		return cmp.Or(err, r.errCopy())
 	}
 	r.device.Counters, err = dir.DeviceCounters(r.step)
+	r.noteTime(r.device.Counters, nil, false)
 	return err
 }
 
@@ -136,7 +139,11 @@ func (r *deviceReader) showsOwnNetdevs(dir *sysfs.Device) (bool, error) {
 		return false, nil
 	}
 	for _, port := range r.device.Ports {
-		if found, err := dir.ShowsNetdev(port.Netdev); !found || port.Netdev == "" {
+		p, err := r.conn.Port(rdmanl.PortReq{DevIndex: r.listed.Index, PortIndex: port.Number})
+		if p.NdevName == "" {
+			return false, err
+		}
+		if found, err := dir.ShowsNetdev(p.NdevName); !found {
 			return false, err
 		}
 	}

@@ -5,17 +5,20 @@ package inventory_test
 // These tests run on a real kernel, with the test driver's imitations of real cards.
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"slices"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/inventory"
+	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
 // A countedCard is an imitation of a card, and a Host that sees it alone.
@@ -158,48 +161,6 @@ func TestAdapterBriefRefusal(t *testing.T) {
 	test.Equal(t, "traffic afterwards", c.whole().Ports[0].Traffic, want)
 }
 
-func TestAdapterSwitchdev(t *testing.T) {
-	for model, portQueries := range map[adaptertest.Model]int{adaptertest.MLX5Switchdev: 3, adaptertest.MLX5SwitchdevNoVport: 0} {
-		c := newCountedCard(t, model)
-		c.SetStandardCounter(t, "port_xmit_data", 25)
-		c.TakeQueries(t)
-		d := c.whole()
-		queries := c.TakeQueries(t)
-		var used []uint32
-		for _, p := range d.Ports {
-			if !p.Unused {
-				used = append(used, p.Number)
-			} else if p.Counters != nil || p.StandardCounters != nil {
-				t.Errorf("unused port %d has counters", p.Number)
-			}
-		}
-		test.Equal(t, "ports", len(d.Ports), 255)
-		test.Equal(t, "ports in use", used, []uint32{2, 3, adaptertest.UplinkPort})
-		test.Equal(t, "bytes sent", bytesSent(d), map[string]uint64{c.Name + "/255": 100})
-		test.Equal(t, "queries of standard counters", queries.StandardCounters, 21)
-		// The device's files share a query only while they are read within 10 ms.
-		if queries.HWCounters > portQueries+len(d.Counters) || queries.Port > 255+2*len(used) {
-			t.Errorf("%s: too many queries: %+v", model, queries)
-		}
-		t.Logf("%s: %+v", model, queries)
-
-		rates := c.rises(func() {
-			c.SetCounter(t, 0, "out_of_buffer", 5)
-			c.SetStandardCounter(t, "port_rcv_errors", 2)
-		})
-		faults := *rates.Faults
-		for _, p := range rates.Ports {
-			if p.Faults != nil {
-				faults += *p.Faults
-			}
-		}
-		test.Equal(t, "faults of the device and its ports", faults, 7)
-
-		c.SetPortState(t, adaptertest.UplinkPort, rdmanl.PortStateDown)
-		test.Equal(t, "bytes sent with the uplink down", bytesSent(c.whole()), bytesSent(d))
-	}
-}
-
 func TestAdapterOrdinaryDownPortKeepsItsCounters(t *testing.T) {
 	c := newCountedCard(t, adaptertest.MLX5InfiniBand)
 	c.SetPortState(t, 1, rdmanl.PortStateDown)
@@ -248,4 +209,35 @@ func TestAdapterOnlyQPsShort(t *testing.T) {
 	fails(t, d.Err, syscall.EOPNOTSUPP)
 	o := d.Owners[0]
 	test.Equal(t, "flag and counts", fmt.Sprint(d.OnlyQPsShort, o.Contexts, o.PDs, o.CQs, o.MRs, o.RegisteredBytes), "true 1 1 2 3 30")
+}
+
+func TestAdapterBurstThatFillsItsCounter(t *testing.T) {
+	c := newCountedCard(t, adaptertest.MLX5InfiniBand)
+	c.SetStandardCounter(t, "link_error_recovery", 3)
+	before := c.snapshot()
+	rates := c.rises(func() { c.SetStandardCounter(t, "link_error_recovery", 1000) }).Ports[0]
+	test.Equal(t, "faults", risingFaults(rates.CounterRates), map[string]float64{"link_error_recovery": 252})
+	i := slices.IndexFunc(rates.Counters, func(r inventory.CounterRate) bool { return r.Name == "link_error_recovery" })
+	test.Equal(t, "stopped", rates.Counters[i].Stopped, true)
+	test.Equal(t, "total", totalOf(before, c.snapshot(), c.snapshot()), 252)
+}
+
+// A query of an rxe port takes rtnl. That of an imitated card does not, but ethtool does.
+func TestAdapterCountersOutlastAHeldRTNL(t *testing.T) {
+	card, rxe := adaptertest.NewCard(t, adaptertest.MLX5RoCE), rdmatest.New(t)
+	h := openHost(t, inventory.Config{Filter: only(card.Name, rxe.Name)})
+	release := adaptertest.HoldRTNL(t)
+	for range 2 {
+		ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
+		for _, d := range test.Must(h.Snapshot(ctx))(t).Devices {
+			test.Equal(t, d.Name+" has failed", d.Err != nil, true)
+			test.Equal(t, d.Name+" has counters", d.Ports[0].Counters != nil && d.Ports[0].Traffic.TxPackets != nil, true)
+			test.Equal(t, d.Name+" has a state", d.Ports[0].State != 0, d.Name == card.Name)
+		}
+		cancel()
+	}
+	release()
+	test.Eventually(t, "the devices answer", func() bool {
+		return !slices.ContainsFunc(snapshot(t, h), func(d inventory.Device) bool { return d.Err != nil })
+	})
 }

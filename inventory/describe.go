@@ -6,8 +6,10 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/rdmanl/rdmanl/internal/errs"
+	"github.com/rdmanl/rdmanl/internal/netdev"
 	"github.com/rdmanl/rdmanl/internal/platform"
 	"github.com/rdmanl/rdmanl/internal/sysfs"
 	"github.com/rdmanl/rdmanl/inventory/internal/locate"
@@ -15,16 +17,25 @@ import (
 
 // describe reads the given parts of the listed devices.
 func (h *Host) describe(ctx context.Context, kind readKind, listed []locate.Device, parts Part) []Device {
+	s := Snapshot{Parts: parts}
+	h.fill(ctx, kind, listed, &s)
+	return s.Devices
+}
+
+// fill adds the listed devices to a snapshot that has its Time and Parts.
+func (h *Host) fill(ctx context.Context, kind readKind, listed []locate.Device, s *Snapshot) {
+	start, parts := s.Time, s.Parts
 	results := readDevices(ctx, h, kind, listed, func(step stepFunc, d locate.Device, save func(progress)) (progress, error) {
-		r := deviceReader{host: h, conn: d.Sockets.Conn, step: step, listed: d, parts: parts}
+		r := deviceReader{host: h, conn: d.Sockets.Conn, step: step, listed: d, parts: parts, start: start, key: readKey{kind: kind, device: d.Index}}
 		return r.read(save)
 	})
-	devices := make([]Device, len(listed))
+	s.Devices = make([]Device, len(listed))
 	for i, result := range results {
 		p := result.value
 		if p.device.Name == "" {
 			p.device = newDevice(listed[i])
 		}
+		p.moveToUplink(h, listed[i])
 		p.addTraffic(listed[i])
 		d, missing := p.device, parts&^p.done
 		if errors.Is(result.Err, os.ErrNotExist) {
@@ -37,15 +48,15 @@ func (h *Host) describe(ctx context.Context, kind readKind, listed []locate.Devi
 			}
 		}
 		d.Duration, d.Err = result.Duration, deviceError(listed[i], result.Err)
-		devices[i] = d
+		s.Devices[i], s.CounterTimes = d, append(s.CounterTimes, p.times...)
 	}
-	return devices
 }
 
 // progress is what has been read of a device.
 type progress struct {
 	device Device
 	done   Part // the parts that have been tried
+	times  []CounterTime
 	// hasStandard is true if a port has standard counters, even refused ones.
 	hasStandard bool
 }
@@ -58,9 +69,12 @@ type deviceReader struct {
 	step   stepFunc
 	listed locate.Device
 	parts  Part
+	start  time.Time // of the snapshot
+	key    readKey   // that it has in the watchdog
 
 	progress
-	worst error // of the failures so far
+	worst   error                     // of the failures so far
+	netdevs map[uint32]netdev.Details // by the port's number
 	// sysfs is opened by the first call of dir.
 	sysfs    locate.SysfsEntry
 	sysfsErr error
@@ -74,9 +88,19 @@ func (r *deviceReader) read(save func(progress)) (saved progress, _ error) {
 	for number := range r.listed.PortNumbers() {
 		r.device.Ports = append(r.device.Ports, Port{Number: number})
 	}
-	for _, row := range partTable {
+	rows := partTable
+	if isSwitchdev(r.listed.Device) {
+		rows = r.switchdevRows(rows)
+	}
+	for _, row := range rows {
 		if r.parts&row.part == 0 {
 			continue
+		}
+		if before := r.key; row.stage != before.stage {
+			r.key.stage = row.stage
+			if err := r.host.watchdog.Switch(before, r.key); err != nil {
+				return saved, err
+			}
 		}
 		r.readPart(row)
 		if err := r.step(); err != nil {
@@ -102,7 +126,7 @@ func (r *deviceReader) readPart(row partRow) {
 	for i := 0; i < len(r.device.Ports) && r.step() == nil; i++ {
 		port := &r.device.Ports[i]
 		number := port.Number
-		if needed := r.device.UnreadOf(row.needs, number); needed != nil {
+		if needed := r.device.UnreadOf(row.needs, number); needed != nil && needed.Kind != UnreadHidden {
 			r.note(row, &number, needed.Err)
 		} else {
 			r.note(row, &number, row.ofPort(r, port))
@@ -141,4 +165,17 @@ func (h *Host) openSysfs(step stepFunc, d locate.Device, withNodes bool) (entry 
 		return entry, errs.New(errs.ErrHidden, "no path in sysfs leads to a device of this name; rename it")
 	}
 	return entry, errs.New(errs.ErrHidden, "%s does not show the RDMA devices; mount sysfs there, or give its path", errs.Printable(h.config.SysRoot))
+}
+
+// noteTime records that a set of counters has just been read, if it has any.
+func (r *deviceReader) noteTime(values map[string]uint64, port *Port, standard bool) {
+	if values == nil {
+		return
+	}
+	t := CounterTime{DeviceIndex: r.listed.Index, Standard: standard, After: time.Since(r.start)}
+	if port != nil {
+		number := port.Number
+		t.Port = &number
+	}
+	r.times = append(r.times, t)
 }

@@ -52,7 +52,7 @@ func Example() {
 	}
 	// Output:
 	// mlx5_0 port 1 is ACTIVE and has sent 1000 bytes
-	// inventory: mlx5_1: rdmanl: get device 1 port 1: input/output error
+	// inventory: mlx5_1: rdmanl: get counters of device 1 port 1: the driver failed to read its counters (see the kernel's log)
 	// mlx5_2 port 1 is ACTIVE and has sent 0 bytes
 }
 

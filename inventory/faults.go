@@ -1,9 +1,10 @@
 package inventory
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/rdmanl/rdmanl/inventory/internal/counters"
 )
@@ -13,25 +14,26 @@ import (
 // requests, count an event once even if two counters of a port count it, and do not
 // fall at a wrap or a reset. It asks the kernel nothing, and needs no privilege.
 //
-// The snapshots must not overlap in time: begin each after the one before has
-// returned, and add them in that order. Of two that overlap, the later can hold an
-// older value. That looks like a reset, and some faults are then counted twice.
+// Snapshots may overlap in time, and come in any order.
 //
-// The zero FaultTally is ready for use. Concurrent calls cause no data race, but
-// must still keep to that order. It must not be copied.
+// The zero FaultTally is ready for use, and safe for concurrent use. It must not be copied.
 type FaultTally struct {
 	mu      sync.Mutex
-	latest  time.Time
+	adds    int // counts the calls of Add
 	length  int // of the last result, which the next most likely has too
-	tallies map[faultSource]*counters.Tally
+	devices map[identity]*deviceTally
+	// counted is from selfCounting, for the last snapshot.
+	counted map[string]bool
 }
 
-// A faultSource is a port, or a device as a whole.
-type faultSource struct {
-	device identity
-	port   uint32
-	isPort bool
+type deviceTally struct {
+	lastAdd int // that had the device
+	sources map[counterSource]*counters.Tally
 }
+
+// mostAbsent is how many devices that the snapshots no longer have are remembered. They may
+// be in pods, and come back.
+const mostAbsent = 256
 
 // A FaultTotal is how many faults one counter has added to a [FaultTally].
 type FaultTotal struct {
@@ -48,57 +50,63 @@ type FaultTotal struct {
 	Total uint64
 }
 
-// Add takes the next snapshot, and returns a total for each fault counter of its
-// devices and ports. It leaves out counters with a [CounterInfo.CopyOf], unused
-// ports, and ports whose counters repeat another port's, as a sub-device's do.
+// Add takes a snapshot, and returns a total for each fault counter of its devices and ports. It
+// leaves out counters that are copies or unfilled, unused ports, and a sub-device's ports.
 //
-// A counter that could not be read keeps its total, and its faults are counted at the
-// next snapshot that has it. A device that the snapshot lacks is forgotten, so its
-// totals start at zero if it returns. A snapshot whose Time is no later than the last
-// one's adds nothing to the totals. A nil snapshot changes nothing, and gives nil.
+// The faults of a counter that could not be read, or of a device that was in another namespace,
+// are counted at the next snapshot that has it. A nil snapshot changes nothing, and gives nil.
 func (t *FaultTally) Add(s *Snapshot) []FaultTotal {
 	if s == nil {
 		return nil
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if t.adds++; t.devices == nil {
+		t.devices = make(map[identity]*deviceTally)
+	}
 	totals := slices.Grow([]FaultTotal(nil), t.length)
-	kept := make(map[faultSource]*counters.Tally, len(t.tallies))
-	add := func(d Device, source faultSource, r counters.Reading) {
-		tally := t.tallies[source]
-		if tally == nil {
-			tally = new(counters.Tally)
-		}
-		kept[source] = tally
-		var port *uint32
-		if source.isPort {
-			port = &source.port
-		}
-		for _, f := range tally.Add(r, s.Time) {
-			totals = append(totals, FaultTotal{d.Index, d.Name, d.NetNS, port, newCounterInfo(f.Counter), f.Total})
+	times, counted := s.readTimes(), s.selfCounting()
+	represented := make(map[string]bool)
+	for _, d := range s.Devices {
+		for _, p := range d.Ports {
+			represented[p.Represents] = p.Represents != "" && p.Counters != nil
 		}
 	}
-	failed := make(map[identity]bool)
 	for _, d := range s.Devices {
-		failed[d.identity()] = d.Err != nil
-		add(d, faultSource{device: d.identity()}, d.reading())
+		device := cmp.Or(t.devices[d.identity()], &deviceTally{sources: make(map[counterSource]*counters.Tally)})
+		device.lastAdd, t.devices[d.identity()] = t.adds, device
+		add := func(source counterSource, port *uint32, r counters.Reading, count bool) {
+			tally := cmp.Or(device.sources[source], new(counters.Tally))
+			device.sources[source] = tally
+			end := s.Time.Add(max(times[source].hardware, times[source].standard))
+			for _, f := range tally.Add(r, s.Time, end, count) {
+				totals = append(totals, FaultTotal{d.Index, d.Name, d.NetNS, port, newCounterInfo(f.Counter), f.Total})
+			}
+		}
+		add(counterSource{device: d.Index}, nil, d.reading(), true)
+		// A function's faults count on its own device while that gives its counters, and
+		// otherwise on the port that represents it.
+		countedElsewhere := represented[d.function()] && !t.counted[d.function()]
 		for _, p := range d.Ports {
 			if !p.Unused && !d.repeatsAnother(p) {
-				add(d, faultSource{d.identity(), p.Number, true}, p.reading())
+				add(counterSource{d.Index, p.Number, true}, &p.Number, p.reading(), !countedElsewhere && (!counted[p.Represents] || !t.counted[p.Represents]))
 			}
 		}
 	}
-	// A device that failed can lack ports that are still there.
-	for source, tally := range t.tallies {
-		if failed[source.device] {
-			kept[source] = tally
-		}
-	}
-	if t.tallies == nil || s.Time.After(t.latest) {
-		t.tallies, t.latest = kept, s.Time
-	}
+	t.counted = counted
+	t.forgetOldest(len(s.Devices) + mostAbsent)
 	if t.length = len(totals); t.length == 0 {
 		return nil
 	}
 	return totals
+}
+
+func (t *FaultTally) forgetOldest(keep int) {
+	if len(t.devices) <= keep {
+		return
+	}
+	byAge := slices.SortedFunc(maps.Keys(t.devices), func(a, b identity) int { return cmp.Compare(t.devices[b].lastAdd, t.devices[a].lastAdd) })
+	for _, id := range byAge[keep:] {
+		delete(t.devices, id)
+	}
 }

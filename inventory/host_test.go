@@ -123,8 +123,8 @@ func TestInsideAPod(t *testing.T) {
 	if p := d.Ports[0]; p.Counters == nil || p.Rate == nil || p.StandardCounters != nil || p.Netdev != "" {
 		t.Errorf("want netlink's counters, no counter files and no netdev: %+v", p)
 	}
-	test.Equal(t, "unread", unreadOf(d.Unread), []string{"standard_counters/1 hidden", "device_counters hidden"})
-	test.Equal(t, "unread through the host's sysfs", snapshot(t, hosts)[0].Unread, nil)
+	test.Equal(t, "unread", unreadOf(d.Unread), []string{"standard_counters/1 hidden", "device_counters hidden", "netdev/1 hidden"})
+	test.Equal(t, "unread through the host's sysfs", unreadOf(snapshot(t, hosts)[0].Unread), []string{"netdev/1 hidden"})
 	if guest.KernelAtLeast(7, 3) && snapshot(t, hosts)[0].Ports[0].StandardCounters == nil {
 		t.Error("no standard counters through the host's sysfs")
 	}

@@ -1,25 +1,17 @@
 package inventory
 
 import (
-	"fmt"
 	"regexp"
 	"strings"
 
-	"github.com/rdmanl/rdmanl/internal/errs"
+	"github.com/rdmanl/rdmanl/internal/netdev"
 )
 
-func (r *deviceReader) readNetdevCounters(port *Port) (err error) {
-	switch {
-	case port.LinkLayer == LinkLayerInfiniBand, port.Unused:
-		return nil
-	case port.NetdevIndex != 0:
-		if port.NetdevCounters, err = r.listed.Sockets.Netdevs().Counters(port.NetdevIndex); err != nil {
-			return fmt.Errorf("counters of %s: %w", errs.Printable(port.Netdev), err)
-		}
-	case port.LinkLayer == LinkLayerEthernet:
-		return errs.New(errs.ErrHidden, "the port's netdev is not in this network namespace; run in the one that has it")
-	}
-	return nil
+func (r *deviceReader) readNetdevCounters(port *Port) error {
+	return r.askNetdev(port, func(links netdev.Reader) (err error) {
+		port.NetdevCounters, err = links.Counters(port.NetdevIndex)
+		return err
+	})
 }
 
 // IsRoCEHealthCounter reports whether a name in [Port.NetdevCounters] is one that

@@ -29,6 +29,6 @@ func TestHandBuiltNetdevCountersFail(t *testing.T) {
 	h.RemoveNetdevs(syscall.EIO)
 	devices := snapshot(t, h)
 	fails(t, devices[0].Err, syscall.EIO, "eth0")
-	test.Equal(t, "the rest of the port", devices[0].Ports[0].Speed, "HDR")
+	test.Equal(t, "the rest of the port", *devices[0].Ports[0].Traffic.TxBytes, 1000)
 	test.Check(t, devices[3].Err) // IPoIB is not asked.
 }

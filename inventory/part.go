@@ -19,13 +19,14 @@ const (
 	PartNodes                             // Device.Nodes
 	PartLink                              // a Port's states, netdev and subnet, and the first Port's link layer
 	PartSysfs                             // stands for all the parts that come from sysfs
-	PartRate                              // a Port's rate, width, speed and link layer; needs PartLink
+	PartRate                              // a Port's rate, width, speed and link layer; needs PartLink and PartNetdev
 	PartIPoIB                             // the netdev of an InfiniBand Port; needs PartLink
 	PartPCI                               // Device.PCI and Device.SubFunction
 	PartCard                              // the card's model, description and PCIe link, which wakes a suspended card; needs PartPCI
 	PartDeviceCounters                    // Device.Counters; needs PartCounters
 	PartGIDs                              // Port.GIDs: a file for each slot of the table. Off by default
 	PartNetdevCounters                    // Port.NetdevCounters; needs PartLink. Off by default
+	PartNetdev                            // what a Port's netdev says: Bond, Uplink and Represents; needs PartLink
 )
 
 // A source is where a part comes from.
@@ -34,7 +35,20 @@ type source uint8
 const (
 	fromNetlink source = iota
 	fromSysfs
-	fromEthtool
+	fromNetdev
+)
+
+// A stage is a run of parts that can hang for one reason. While a device hangs in a stage,
+// later calls still read the stages before it.
+type stage uint8
+
+const (
+	// stageCounters takes no lock that another driver can hold.
+	stageCounters stage = iota
+	// stagePorts queries the ports, for which many drivers take the rtnl lock.
+	stagePorts
+	// stageNetdevs always takes that lock.
+	stageNetdevs
 )
 
 // A partRow says how to read one part. It has either ofDevice, or ofPort to call for each port.
@@ -42,6 +56,7 @@ type partRow struct {
 	part      Part
 	name      string
 	source    source
+	stage     stage
 	byDefault bool
 	needs     Part
 	ofDevice  func(*deviceReader) error
@@ -50,19 +65,20 @@ type partRow struct {
 
 // partTable is in the order of reading, so a part that hangs costs those below it.
 var partTable = []partRow{
-	{PartLink, "link", fromNetlink, true, 0, nil, (*deviceReader).readLink},
-	{PartCounters, "counters", fromNetlink, true, 0, nil, (*deviceReader).readCounters},
-	{PartResources, "resources", fromNetlink, true, 0, (*deviceReader).readResources, nil},
-	{PartQPCounters, "qp_counters", fromNetlink, true, PartCounters, (*deviceReader).readQPCounters, nil},
-	{PartPCI, "pci", fromSysfs, true, 0, (*deviceReader).readPCI, nil},
-	{PartCard, "card", fromSysfs, true, PartPCI, (*deviceReader).readCard, nil},
-	{PartNodes, "nodes", fromSysfs, true, 0, (*deviceReader).readNodes, nil},
-	{PartRate, "rate", fromSysfs, true, PartLink, nil, (*deviceReader).readRate},
-	{PartIPoIB, "ipoib", fromSysfs, true, PartLink, nil, (*deviceReader).readIPoIB},
-	{PartStandardCounters, "standard_counters", fromSysfs, true, 0, nil, (*deviceReader).readStandardCounters},
-	{PartDeviceCounters, "device_counters", fromSysfs, true, PartCounters, (*deviceReader).readDeviceCounters, nil},
-	{PartGIDs, "gids", fromSysfs, false, 0, nil, (*deviceReader).readGIDs},
-	{PartNetdevCounters, "netdev_counters", fromEthtool, false, PartLink, nil, (*deviceReader).readNetdevCounters},
+	{PartCounters, "counters", fromNetlink, stageCounters, true, 0, nil, (*deviceReader).readCounters},
+	{PartResources, "resources", fromNetlink, stageCounters, true, 0, (*deviceReader).readResources, nil},
+	{PartQPCounters, "qp_counters", fromNetlink, stageCounters, true, PartCounters, (*deviceReader).readQPCounters, nil},
+	{PartPCI, "pci", fromSysfs, stageCounters, true, 0, (*deviceReader).readPCI, nil},
+	{PartNodes, "nodes", fromSysfs, stageCounters, true, 0, (*deviceReader).readNodes, nil},
+	{PartStandardCounters, "standard_counters", fromSysfs, stageCounters, true, 0, nil, (*deviceReader).readStandardCounters},
+	{PartDeviceCounters, "device_counters", fromSysfs, stageCounters, true, PartCounters, (*deviceReader).readDeviceCounters, nil},
+	{PartLink, "link", fromNetlink, stagePorts, true, 0, nil, (*deviceReader).readLink},
+	{PartCard, "card", fromSysfs, stagePorts, true, PartPCI, (*deviceReader).readCard, nil},
+	{PartIPoIB, "ipoib", fromSysfs, stagePorts, true, PartLink, nil, (*deviceReader).readIPoIB},
+	{PartGIDs, "gids", fromSysfs, stagePorts, false, 0, nil, (*deviceReader).readGIDs},
+	{PartNetdev, "netdev", fromNetdev, stageNetdevs, true, PartLink, nil, (*deviceReader).readNetdev},
+	{PartRate, "rate", fromSysfs, stageNetdevs, true, PartLink | PartNetdev, nil, (*deviceReader).readRate},
+	{PartNetdevCounters, "netdev_counters", fromNetdev, stageNetdevs, false, PartLink, nil, (*deviceReader).readNetdevCounters},
 }
 
 func partsWhere(match func(partRow) bool) (parts Part) {

@@ -23,12 +23,12 @@ type Port struct {
 
 	// LinkLayer is empty if the port has neither of the known ones, as on EFA.
 	LinkLayer LinkLayer `json:"link_layer,omitzero"`
-	// Rate is the link's speed in bits per second. It is nil
-	// while the port is down, when the kernel shows a placeholder.
+	// Rate is the link's speed in bits per second, or nil while the port is down. On Ethernet
+	// it is ethtool's speed of the netdev or its bond, and the driver's own if that has none
+	// or [PartNetdev] is hidden.
 	Rate *uint64 `json:"rate_bits_per_second,omitzero"`
-	// Width is the link's number of lanes, and Speed the name of each lane's speed,
-	// such as "NDR". They are zero whenever Rate is nil. On Ethernet the kernel
-	// makes them up to fit the rate.
+	// Width is the link's number of lanes, and Speed the name of each lane's speed, such as
+	// "NDR". They are zero unless they add up to Rate. On Ethernet the kernel makes them up.
 	Width int    `json:"width,omitzero"`
 	Speed string `json:"speed,omitzero"`
 
@@ -37,6 +37,14 @@ type Port struct {
 	// there is none or it lives in another namespace.
 	Netdev      string `json:"netdev,omitzero"`
 	NetdevIndex uint32 `json:"netdev_index,omitzero"`
+
+	// Bond is nil unless the netdev is a bond, is stacked on one or is a member of one.
+	Bond *Bond `json:"bond,omitzero"`
+	// Uplink is true for a physical port of a card in switchdev mode. On that card's other
+	// ports, Represents is the PCI address of the VF or the name of the sub-function that the
+	// port stands for. It is empty if that function is not on this host.
+	Uplink     bool   `json:"uplink,omitzero"`
+	Represents string `json:"represents,omitzero"`
 
 	// Subnet is nil unless the port is on an InfiniBand subnet.
 	Subnet *Subnet `json:"subnet,omitzero"`
@@ -55,7 +63,7 @@ type Port struct {
 	Counters map[string]uint64 `json:"counters,omitzero"`
 	// StandardCounters holds the InfiniBand port counters as sysfs shows them:
 	// port_xmit_data and port_rcv_data count four-byte words. In
-	// switchdev mode they are the whole function's, and only one port has them.
+	// switchdev mode they are the whole function's, and only the first uplink has them.
 	StandardCounters map[string]uint64 `json:"standard_counters,omitzero"`
 	// NetdevCounters holds the ethtool counters of an Ethernet port's netdev, under
 	// their driver's names.
@@ -127,7 +135,14 @@ func (r *deviceReader) readRate(port *Port) error {
 	if port.State <= rdmanl.PortStateDown {
 		return layerErr
 	}
+	speed, err := r.netdevSpeed(dir, port)
+	if err != nil {
+		return err
+	}
 	rate, err := dir.Rate(port.Number)
+	if speed != 0 && speed != rate.BitsPerSecond {
+		rate = sysfs.Rate{BitsPerSecond: speed}
+	}
 	if rate.BitsPerSecond != 0 {
 		port.Rate, port.Width, port.Speed = &rate.BitsPerSecond, rate.Width, rate.Speed
 	}

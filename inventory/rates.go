@@ -39,9 +39,9 @@ type PortRates struct {
 
 // CounterRates is what the counters of a port or a device did.
 type CounterRates struct {
-	// Faults is the sum of the Counters' Faults, or nil if all of those are nil. It
-	// can be too low if a fault counter was reset or has stopped, or if Unread is not
-	// nil. With Unread it is nil in place of zero.
+	// Faults is the sum of the Counters' Faults, or nil if all of those are nil. It is a lower
+	// bound if a fault counter was reset or has stopped, or if Unread is not nil. With Unread
+	// it is nil in place of zero.
 	Faults *float64
 	// Unread lists, once each, the parts holding these counters that either snapshot
 	// lacks. It is nil if there are none.
@@ -49,7 +49,7 @@ type CounterRates struct {
 	// Reset is true if a counter of traffic or of faults was reset.
 	Reset bool
 	// Counters is in the order of DescribeCounters. It leaves out gauges, counters
-	// with a [CounterInfo.CopyOf], and those that only one snapshot has.
+	// that are copies or unfilled, and those that only one snapshot has.
 	Counters []CounterRate
 }
 
@@ -57,13 +57,14 @@ type CounterRates struct {
 type CounterRate struct {
 	// CounterInfo describes the counter as the later snapshot has it.
 	CounterInfo
-	// Rate is in the counter's own unit, and right across a wrap. It is nil if the
-	// counter has stopped or was reset.
+	// Rate is in the counter's own unit, and right across a wrap. It is nil if the counter was
+	// reset or has stopped, except in the interval in which a fault counter stops.
 	Rate *float64
-	// Faults is Rate less the rates of the counters that this one includes, so that a
-	// port's sum leaves out flushed work requests and counts each event once. It is
-	// nil if the counter is no fault, if one of those rates is nil, and on a port
-	// whose counters repeat another port's, as a sub-device's do.
+	// Faults is the counter's rise less those of the counters that it includes, so that a
+	// port's sum leaves out flushed work requests and counts each event once. After a reset it
+	// is what came since. It is nil if the counter is no fault, if one of those rises is not
+	// known, and on a port whose faults are another's too: on a sub-device, and on one that
+	// [Port.Represents] a function whose device is in both snapshots.
 	Faults *float64
 	// Reset is true if the counter fell, and a wrap does not explain that.
 	Reset bool
@@ -80,6 +81,7 @@ func RatesBetween(before, after *Snapshot) Rates {
 		return Rates{}
 	}
 	var rates Rates
+	var m meter
 	earlier := make(map[identity]Device)
 	if before != nil {
 		rates.Interval = after.Time.Sub(before.Time)
@@ -88,32 +90,40 @@ func RatesBetween(before, after *Snapshot) Rates {
 		for _, d := range before.Devices {
 			earlier[d.identity()] = d
 		}
+		m = meter{rates.Interval, before.readTimes(), after.readTimes(), before.selfCounting(), after.selfCounting()}
 	}
-	m := meter{seconds: rates.Interval.Seconds()}
 	for _, d := range after.Devices {
 		rates.Devices = append(rates.Devices, m.device(earlier[d.identity()], d))
 	}
 	return rates
 }
 
-// A meter turns the rises of counters into rates.
+// A meter turns the rises of counters between two snapshots into rates.
 type meter struct {
-	seconds  float64
-	noFaults bool
+	interval                time.Duration
+	before, after           readTimes
+	countedThen, countedNow map[string]bool // from selfCounting
 }
 
-func (m meter) perSecond(rise *uint64) *float64 {
-	if rise == nil {
+// perSecond returns the rate of a rise in one of a source's sets of counters.
+func (m meter) perSecond(rise *uint64, source counterSource, standard bool) *float64 {
+	later := m.after[source].hardware - m.before[source].hardware
+	if standard {
+		later = m.after[source].standard - m.before[source].standard
+	}
+	// Less than this is the scheduler's jitter, and would only make steady rates flicker.
+	elapsed := m.interval + later.Truncate(5*time.Millisecond)
+	if rise == nil || elapsed <= 0 {
 		return nil
 	}
-	rate := float64(*rise) / m.seconds
+	rate := float64(*rise) / elapsed.Seconds()
 	return &rate
 }
 
 func (m meter) device(before, after Device) DeviceRates {
 	rates := DeviceRates{
 		Index: after.Index, Name: after.Name, NetNS: after.NetNS,
-		CounterRates: m.counters(counters.Between(before.reading(), after.reading())),
+		CounterRates: m.counters(counters.Between(before.reading(), after.reading()), counterSource{device: after.Index}, true),
 	}
 	rates.addUnread(before, after, PartDeviceCounters, 0)
 	earlier := make(map[uint32]Port, len(before.Ports))
@@ -121,8 +131,8 @@ func (m meter) device(before, after Device) DeviceRates {
 		earlier[p.Number] = p
 	}
 	for _, p := range after.Ports {
-		m.noFaults = after.repeatsAnother(p)
-		port := m.port(earlier[p.Number], p)
+		repeats := after.repeatsAnother(p) || m.countedThen[p.Represents] && m.countedNow[p.Represents]
+		port := m.port(earlier[p.Number], p, counterSource{after.Index, p.Number, true}, !repeats)
 		port.addUnread(before, after, PartCounters, p.Number)
 		port.addUnread(before, after, PartStandardCounters, p.Number)
 		rates.Ports = append(rates.Ports, port)
@@ -139,9 +149,10 @@ func (r *CounterRates) addUnread(before, after Device, part Part, port uint32) {
 	}
 }
 
-func (m meter) port(before, after Port) PortRates {
+func (m meter) port(before, after Port, source counterSource, withFaults bool) PortRates {
 	interval := counters.Between(before.reading(), after.reading())
-	rates := PortRates{Number: after.Number, CounterRates: m.counters(interval)}
+	rates := PortRates{Number: after.Number, CounterRates: m.counters(interval, source, withFaults)}
+	standard := counters.HardwareTraffic(after.Counters) == counters.Totals{}
 	// from and to are Port.Traffic, which is nil if the port has no traffic of its own.
 	// If it was drawn from the port's counters, their rise is used in place of to-from,
 	// because it is nil for a counter that has stopped.
@@ -153,10 +164,10 @@ func (m meter) port(before, after Port) PortRates {
 			rates.Reset = true
 			return nil
 		case ofCounters != nil:
-			return m.perSecond(riseOfCounters)
+			return m.perSecond(riseOfCounters, source, standard)
 		}
 		rise := *to - *from
-		return m.perSecond(&rise)
+		return m.perSecond(&rise, counterSource{device: source.device}, false)
 	}
 	from, to, own, rise := before.Traffic, after.Traffic, after.reading().Traffic(), interval.Traffic
 	rates.TxBytes = traffic(from.TxBytes, to.TxBytes, own.TxBytes, rise.TxBytes)
@@ -166,18 +177,19 @@ func (m meter) port(before, after Port) PortRates {
 	return rates
 }
 
-func (m meter) counters(interval counters.Interval) CounterRates {
+func (m meter) counters(interval counters.Interval, source counterSource, withFaults bool) CounterRates {
 	var rates CounterRates
-	if !m.noFaults {
-		rates.Faults = m.perSecond(interval.Faults())
-	}
 	for _, c := range interval.Changes {
 		rate := CounterRate{CounterInfo: newCounterInfo(c.Counter), Reset: c.Outcome == counters.Reset}
-		if c.Outcome.HasRise() {
-			rate.Rate = m.perSecond(&c.Rise)
+		if c.Known && !rate.Reset && (!rate.Stopped || c.Class.IsFault()) {
+			rate.Rate = m.perSecond(&c.Rise, source, c.Standard)
 		}
-		if !m.noFaults {
-			rate.Faults = m.perSecond(c.Faults)
+		if withFaults {
+			rate.Faults = m.perSecond(c.Faults, source, c.Standard)
+		}
+		if rate.Faults != nil {
+			rates.Faults = cmp.Or(rates.Faults, new(float64))
+			*rates.Faults += *rate.Faults
 		}
 		rates.Reset = rates.Reset || rate.Reset && (c.Class.IsFault() || c.Class == counters.Traffic)
 		rates.Counters = append(rates.Counters, rate)

@@ -109,7 +109,7 @@ func TestHandBuiltFaultTally(t *testing.T) {
 		{"a reset", at(7, rxe(0)), "[3]"},
 		{"a rise after it", at(8, rxe(1)), "[4]"},
 		{"the device is gone", at(9), "[]"},
-		{"it is back from another namespace", at(10, rxe(9)), "[0]"},
+		{"it is back from another namespace", at(10, rxe(9)), "[12]"},
 	} {
 		var totals []uint64
 		for _, f := range tally.Add(step.snapshot) {

@@ -34,6 +34,7 @@ const (
 type readKey struct {
 	kind   readKind
 	device uint32
+	stage  stage
 }
 
 // A stepFunc tells the watchdog that a read makes progress. It fails once nobody
@@ -54,7 +55,7 @@ type readResult[T any] struct {
 func readDevices[T any](ctx context.Context, h *Host, kind readKind, devices []locate.Device, read readFunc[T]) []readResult[T] {
 	keys := make([]readKey, len(devices))
 	for i, d := range devices {
-		keys[i] = readKey{kind, d.Index}
+		keys[i] = readKey{kind: kind, device: d.Index}
 	}
 	bounded, cancel := h.untilClosed(ctx)
 	defer cancel()

@@ -16,9 +16,10 @@ import (
 // since its refusals began: one that has been refused for 2 minutes is next read 2
 // minutes later. A brief failure then hides it briefly, and a lasting one costs little.
 type refusals struct {
-	mu    sync.Mutex
-	ports map[portKey]*portFiles
-	swept time.Time
+	mu      sync.Mutex
+	ports   map[portKey]*portFiles
+	swept   time.Time
+	uplinks sync.Map
 }
 
 const (
@@ -60,7 +61,7 @@ func (r *refusals) toSkip(key portKey, now time.Time) (names []string) {
 }
 
 // record notes what came of reading a port's files. It returns the first name of a
-// counter that once gave a value and has been refused for less than longestPause, or "".
+// counter that once gave a value and is now refused, or "".
 func (r *refusals) record(key portKey, read sysfs.StandardCounters, now time.Time) (lost string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -81,7 +82,7 @@ func (r *refusals) record(key portKey, read sysfs.StandardCounters, now time.Tim
 		port.files[name] = file
 	}
 	for name, file := range port.files {
-		failing := file.everAnswered && !file.refusedSince.IsZero() && now.Sub(file.refusedSince) < longestPause
+		failing := file.everAnswered && !file.refusedSince.IsZero()
 		if failing && (lost == "" || name < lost) {
 			lost = name
 		}

@@ -16,7 +16,7 @@ func TestRefusalsBackOff(t *testing.T) {
 		secondsFailed int
 	}{
 		{false, []int{0, 30, 60, 120, 240, 480, 960, 1560}, 0},
-		{true, []int{0, 15, 30, 60, 120, 240, 480, 960, 1560}, 600},
+		{true, []int{0, 15, 30, 60, 120, 240, 480, 960, 1560}, 1800},
 	} {
 		var r refusals
 		if c.answered {

@@ -24,6 +24,19 @@ type Snapshot struct {
 	// Such a device is known only by its uverbs node, so Elsewhere is nil without sysfs
 	// or ib_uverbs, and also in shared mode. It belongs to no [Part].
 	Elsewhere []string `json:"elsewhere,omitzero"`
+	// CounterTimes is for [RatesBetween] and [FaultTally], because a device can answer late.
+	// They take counters that it lacks to have been read at Time.
+	CounterTimes []CounterTime `json:"counter_times,omitzero"`
+}
+
+// A CounterTime says when one set of counters was read.
+type CounterTime struct {
+	DeviceIndex uint32 `json:"device_index"`
+	// Port is nil for [Device.Counters]. Standard is true for [Port.StandardCounters].
+	Port     *uint32 `json:"port,omitzero"`
+	Standard bool    `json:"standard,omitzero"`
+	// After is how long after [Snapshot.Time] the last of them had been read.
+	After time.Duration `json:"after_nanoseconds"`
 }
 
 // Snapshot reads every device that passes the filter.
@@ -41,9 +54,10 @@ func (h *Host) Snapshot(ctx context.Context) (*Snapshot, error) {
 	if listFailed(listErr) {
 		return nil, listErr
 	}
-	devices := h.describe(ctx, kindSnapshot, listed.Devices, h.parts)
+	s := &Snapshot{Time: start, Parts: h.parts, Exclusive: listed.Exclusive, Elsewhere: listed.Elsewhere}
+	h.fill(ctx, kindSnapshot, listed.Devices, s)
 	if err := h.cancelled(ctx); err != nil {
 		return nil, err
 	}
-	return &Snapshot{Time: start, Parts: h.parts, Devices: devices, Exclusive: listed.Exclusive, Elsewhere: listed.Elsewhere}, listErr
+	return s, listErr
 }

@@ -69,7 +69,7 @@ func TestAdapterInfiniBandPorts(t *testing.T) {
 	test.Equal(t, "Find takes the failure for a miss", errors.Is(findErr, os.ErrNotExist), false)
 	fails(t, d.Err, adaptertest.Errno)
 	test.Equal(t, "the port that answers", d.Ports[1], p)
-	test.Equal(t, "unread", unreadOf(d.Unread), []string{"link/1 failed", "rate/1 failed", "ipoib/1 failed"})
+	test.Equal(t, "unread", unreadOf(d.Unread), []string{"link/1 failed", "ipoib/1 failed", "netdev/1 failed", "rate/1 failed"})
 }
 
 func TestAdapterSwitch(t *testing.T) {

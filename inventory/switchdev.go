@@ -1,6 +1,11 @@
 package inventory
 
-import "github.com/rdmanl/rdmanl"
+import (
+	"slices"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/inventory/internal/locate"
+)
 
 // mostPhysicalPorts is the most that a driver is taken to give a device outside switchdev mode.
 const mostPhysicalPorts = 8
@@ -18,23 +23,65 @@ func isUnused(d rdmanl.Device, p rdmanl.Port) bool {
 	return isSwitchdev(d) && rdmanl.PortState(p.State) == rdmanl.PortStateDown && p.NdevName == ""
 }
 
-// isStandardCountersPort reports whether a port's standard counters are to be read.
-//
-// In switchdev mode process_pma_cmd gives every port those of the PCI function, so
-// one port is chosen, which should stay the same as VFs come and go. That is port 1
-// if it is in use, and otherwise the last port in use, where mlx5 has its uplink.
-// A port that could not be read counts as in use, so that a failure does not change
-// the choice.
+// switchdevRows returns the rows in the order for such a card. Its links come first, because they
+// tell which few of its ports have counters, and mlx5 needs no lock for them.
+func (r *deviceReader) switchdevRows(rows []partRow) []partRow {
+	if r.parts&PartLink != 0 && r.parts&PartStandardCounters != 0 {
+		r.parts |= PartNetdev // for moveToUplink
+	}
+	i := slices.IndexFunc(rows, func(row partRow) bool { return row.part == PartLink })
+	link := rows[i]
+	link.stage = stageCounters
+	return slices.Concat([]partRow{link}, rows[:i], rows[i+1:])
+}
+
+// isStandardCountersPort reports whether a port's standard counters are to be read. In switchdev
+// mode process_pma_cmd gives every port those of the PCI function, so they are read once. Until
+// an uplink is known they stay on port 1 if that is in use, and otherwise on the last that is.
 func (r *deviceReader) isStandardCountersPort(port uint32) bool {
 	if !isSwitchdev(r.listed.Device) {
 		return true
 	}
-	if !r.device.Ports[0].Unused {
-		return port == 1
-	}
 	last := r.listed.Ports
-	for last > 0 && r.device.Ports[last-1].Unused {
+	for last > 1 && r.device.Ports[last-1].Unused {
 		last--
 	}
-	return port == last
+	return port == 1 && !r.device.Ports[0].Unused || port == last && r.device.Ports[0].Unused && !r.device.Ports[last-1].Unused
+}
+
+// moveToUplink gives a switchdev card's standard counters to its first uplink. If the netdevs
+// could not all be read this time, that is the uplink that the Host saw last.
+func (p *progress) moveToUplink(h *Host, listed locate.Device) {
+	if !isSwitchdev(listed.Device) {
+		return
+	}
+	d := &p.device
+	to := slices.IndexFunc(d.Ports, func(p Port) bool { return p.Uplink })
+	failed := slices.ContainsFunc(d.Unread, func(u Unread) bool { return u.Part == PartNetdev && u.Kind != UnreadHidden })
+	if known, ok := h.refusals.uplinks.Load(d.identity()); ok && (failed || p.done&PartNetdev == 0) {
+		to = known.(int)
+	} else if to >= 0 {
+		h.refusals.uplinks.Store(d.identity(), to)
+	}
+	if to < 0 || to >= len(d.Ports) {
+		return
+	}
+	uplink := d.Ports[to].Number
+	for i := range d.Ports {
+		if from := &d.Ports[i]; from.StandardCounters != nil && i != to {
+			d.Ports[to].StandardCounters, from.StandardCounters = from.StandardCounters, nil
+		}
+	}
+	// A read that hangs still refers to both lists.
+	d.Unread, p.times = slices.Clone(d.Unread), slices.Clone(p.times)
+	for i, u := range d.Unread {
+		if u.Part == PartStandardCounters {
+			d.Unread[i].Port = &uplink
+		}
+	}
+	for i, t := range p.times {
+		if t.Standard {
+			p.times[i].Port = &uplink
+		}
+	}
 }

@@ -48,7 +48,7 @@ func TestHandBuiltNamesTradePlaces(t *testing.T) {
 			return nil
 		})
 		intercept(k, func(r request, _ uint32) error {
-			if r == getPort {
+			if r == getCounters {
 				return trade()
 			}
 			return nil

@@ -13,7 +13,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/filetree"
 	"github.com/rdmanl/rdmanl/inventory"
@@ -36,24 +35,26 @@ func TestHandBuiltEachFailureIsUnread(t *testing.T) {
 	h, k := mellanox(t, inventory.Config{})
 	intercept(k, refusing{getPort: errDriver, getResources: syscall.ENOMEM}.before)
 	d := snapshot(t, h)[0]
-	test.Equal(t, "unread", unreadOf(d.Unread), []string{"link/1 failed", "resources failed", "rate/1 failed", "ipoib/1 failed"})
-	test.ErrorIs(t, "the link", d.Unread[0].Err, errDriver)
-	test.ErrorIs(t, "the resources", d.Unread[1].Err, syscall.ENOMEM)
-	test.ErrorIs(t, "Err", d.Err, errDriver)
+	test.Equal(t, "unread", unreadOf(d.Unread), []string{"resources failed", "link/1 failed", "ipoib/1 failed", "netdev/1 failed", "rate/1 failed"})
+	test.ErrorIs(t, "the link", d.Unread[1].Err, errDriver)
+	test.ErrorIs(t, "the resources", d.Unread[0].Err, syscall.ENOMEM)
+	test.ErrorIs(t, "Err", d.Err, syscall.ENOMEM)
 	test.Equal(t, "bytes sent by the port without a link", *d.Ports[0].Traffic.TxBytes, 1000)
 }
 
 func TestHandBuiltAHangCostsThePartsAfterIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		k := rdmafake.New(t, rdmafake.GPUNode(1))
-		k.Device("mlx5_0").Hang(rdmafake.QueryCounters)
-		h := openFake(t, k, inventory.Config{}).WithParts(inventory.PartLink | inventory.PartCounters | inventory.PartNodes)
+		k.Device("mlx5_0").Hang(rdmafake.QueryPort)
+		h := openFake(t, k, inventory.Config{}).WithParts(inventory.PartCounters | inventory.PartRate)
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		d := test.Must(h.Snapshot(ctx))(t).Devices[0]
-		test.Equal(t, "at the deadline", unreadOf(d.Unread), []string{"counters deadline", "nodes deadline"})
-		test.Equal(t, "state", d.Ports[0].State, rdmanl.PortStateActive)
-		test.Equal(t, "later", unreadOf(snapshot(t, h)[0].Unread), []string{"link hung", "counters hung", "nodes hung"})
+		test.Equal(t, "at the deadline", unreadOf(d.Unread), []string{"link deadline", "netdev deadline", "rate deadline"})
+		test.Equal(t, "has counters", d.Ports[0].Counters != nil, true)
+		d = snapshot(t, h)[0]
+		test.Equal(t, "later", unreadOf(d.Unread), []string{"link hung", "netdev hung", "rate hung"})
+		test.Equal(t, "still has counters", d.Ports[0].Counters != nil, true)
 	})
 }
 
@@ -62,7 +63,7 @@ func TestHandBuiltWithoutSysfsItsPartsAreHidden(t *testing.T) {
 	d := snapshot(t, openFake(t, k, inventory.Config{SysRoot: root}))[0]
 	test.Check(t, d.Err)
 	test.Equal(t, "unread", unreadOf(d.Unread), []string{
-		"pci hidden", "card hidden", "nodes hidden", "rate/1 hidden", "ipoib/1 hidden", "standard_counters/1 hidden", "device_counters hidden",
+		"pci hidden", "nodes hidden", "standard_counters/1 hidden", "device_counters hidden", "card hidden", "ipoib/1 hidden", "rate/1 hidden",
 	})
 	fails(t, d.Unread[0].Err, errors.ErrUnsupported, root, "mount")
 	test.Equal(t, "if they are not asked for", snapshot(t, openFake(t, k, inventory.Config{SysRoot: root, Omit: inventory.PartSysfs}))[0].Unread, nil)
@@ -80,16 +81,16 @@ func TestHandBuiltPartsOfACall(t *testing.T) {
 	k.Device("mlx5_1").SetGIDs(1, inventory.GID{Addr: address("fe80::1")})
 	h := openFake(t, k, inventory.Config{Omit: inventory.PartSysfs | inventory.PartCounters})
 	for asked, want := range map[*inventory.Host]string{
-		h:                                  "link, resources",
+		h:                                  "resources, link, netdev",
 		h.WithParts(0):                     "",
 		h.WithParts(inventory.PartCard):    "pci, card",
 		h.WithParts(inventory.PartGIDs):    "gids",
-		h.WithParts(inventory.PartSysfs):   "link, counters, pci, card, nodes, rate, ipoib, standard_counters, device_counters, gids",
-		openFake(t, k, inventory.Config{}): "link, counters, resources, qp_counters, pci, card, nodes, rate, ipoib, standard_counters, device_counters",
+		h.WithParts(inventory.PartSysfs):   "counters, pci, nodes, standard_counters, device_counters, link, card, ipoib, gids, netdev, rate",
+		openFake(t, k, inventory.Config{}): "counters, resources, qp_counters, pci, nodes, standard_counters, device_counters, link, card, ipoib, netdev, rate",
 	} {
 		s := test.Must(asked.Snapshot(t.Context()))(t)
 		test.Equal(t, "parts", s.Parts.String(), want)
-		test.Equal(t, "GIDs with "+want, len(s.Devices[1].Ports[0].GIDs) == 1, strings.HasSuffix(want, "gids"))
+		test.Equal(t, "GIDs with "+want, len(s.Devices[1].Ports[0].GIDs) == 1, strings.Contains(want, "gids"))
 	}
 
 	// A plugin's Find asks no driver anything.

@@ -16,7 +16,7 @@
 // hand, or the output of `rdmanl show -json` on a real machine, which [ReadSnapshot] reads.
 // A snapshot taken of the fake equals the one that described it, except as follows:
 //
-//   - Time and each device's Duration are measured again, and Parts is that of the call. To
+//   - Time, CounterTimes and each device's Duration are measured again, and Parts is that of the call. To
 //     read the same parts, pass the snapshot's to [inventory.Host.WithParts].
 //   - A port's Traffic and Unused are computed again from its other fields. So is the choice
 //     of the ports that show counters on a card in switchdev mode. A port that is down shows

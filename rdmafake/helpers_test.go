@@ -47,7 +47,7 @@ func kindOf(err error) string {
 
 // alike ignores times, and compares errors by kind.
 var alike = cmp.Options{
-	cmpopts.IgnoreFields(inventory.Snapshot{}, "Time"),
+	cmpopts.IgnoreFields(inventory.Snapshot{}, "Time", "CounterTimes"),
 	cmpopts.EquateComparable(netip.Addr{}),
 	cmpopts.IgnoreFields(inventory.Device{}, "Duration"),
 	cmpopts.IgnoreFields(inventory.DeviceOwners{}, "Duration"),

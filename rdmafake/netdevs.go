@@ -27,3 +27,7 @@ func (n namespace) Lookup(name string) (*netdev.Link, error) {
 func (n namespace) Stack(name string, _ func() error) (netdev.Stack, error) {
 	return read(n.machine, func() netdev.Stack { return n.machine.Stack(n.ns, name) })
 }
+
+func (n namespace) Describe(index uint32, _ func() error) (netdev.Details, error) {
+	return read(n.machine, func() netdev.Details { return n.machine.Details(n.ns, index) })
+}

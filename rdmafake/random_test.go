@@ -30,7 +30,7 @@ import (
 // test until both the generator and the fake have it.
 func TestRandomSnapshots(t *testing.T) {
 	seen := make(map[string]bool)
-	for seed := range test.Scale[uint64](60, 3000) {
+	for seed := range test.Scale[uint64](150, 3000) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			g := generator{Rand: rand.New(rand.NewPCG(seed, 0))}
 			want := g.snapshot()
@@ -46,7 +46,9 @@ func TestRandomSnapshots(t *testing.T) {
 			noteFields(seen, "Snapshot", reflect.ValueOf(broken))
 		})
 	}
-	maps.DeleteFunc(seen, func(field string, hadValue bool) bool { return hadValue || strings.HasSuffix(field, ".Duration") })
+	maps.DeleteFunc(seen, func(field string, hadValue bool) bool {
+		return hadValue || strings.HasSuffix(field, ".Duration") || field == "Snapshot.CounterTimes.After"
+	})
 	test.Equal(t, "fields that never had a value", slices.Sorted(maps.Keys(seen)), nil)
 }
 
@@ -157,10 +159,20 @@ func (g *generator) device(ns *inventory.NetNS) inventory.Device {
 	}
 	if d.Protocol == "" && len(d.Ports) > 1 {
 		asSwitchdev(d.Ports)
+		if p := &d.Ports[0]; p.LinkLayer == inventory.LinkLayerEthernet && p.Netdev != "" {
+			p.Uplink = true
+		}
+		if p := &d.Ports[1]; p.Netdev != "" && d.PCI != nil && d.SubFunction == "" {
+			p.Represents = oneOf(g, "0000:3b:00.2", "mlx5_core.sf.2")
+		}
 	}
-	for _, p := range d.Ports {
-		if p.LinkLayer == inventory.LinkLayerEthernet && p.Netdev == "" && !p.Unused {
-			d.Unread = append(d.Unread, inventory.Unread{Part: inventory.PartNetdevCounters, Port: &p.Number, Kind: inventory.UnreadHidden, Err: errors.ErrUnsupported})
+	for _, part := range []inventory.Part{inventory.PartNetdev, inventory.PartNetdevCounters} {
+		for _, p := range d.Ports {
+			// Netlink gives the first port's link layer, and sysfs the others' after their netdevs are read.
+			known := part == inventory.PartNetdevCounters || p.Number <= 1 && d.Protocol != ""
+			if known && p.LinkLayer == inventory.LinkLayerEthernet && p.Netdev == "" && !p.Unused {
+				d.Unread = append(d.Unread, inventory.Unread{Part: part, Port: &p.Number, Kind: inventory.UnreadHidden, Err: errors.ErrUnsupported})
+			}
 		}
 	}
 	return d
@@ -206,6 +218,9 @@ func (g *generator) port(d inventory.Device, number uint32) inventory.Port {
 		p.NetdevIndex = g.next()
 		if p.Netdev = fmt.Sprint("net.", p.NetdevIndex); p.LinkLayer == inventory.LinkLayerEthernet {
 			p.NetdevCounters = g.counters("rx_prio3_pause", "a/b")
+			bond := fmt.Sprint("bond", p.NetdevIndex)
+			members := []inventory.BondMember{{Name: fmt.Sprint("member", p.NetdevIndex), Up: g.chance()}, {Name: p.Netdev, Up: true}}
+			p.Bond = oneOf(g, nil, &inventory.Bond{Name: bond, Members: members}, &inventory.Bond{Name: bond, Members: members[:1]}, &inventory.Bond{Name: p.Netdev})
 		}
 	}
 	p.GIDs = oneOf(g, []inventory.GID{}, []inventory.GID{{Index: g.IntN(3), Addr: netip.MustParseAddr("fe80::1"), Type: inventory.GIDTypeRoCEv2, Netdev: "vlan"}})

@@ -23,7 +23,7 @@ func ratesOf(t *testing.T, card *adaptertest.Card, change func()) sample {
 	before := test.Must(host.Snapshot(t.Context()))(t)
 	change()
 	after := test.Must(host.Snapshot(t.Context()))(t)
-	after.Time = before.Time.Add(time.Second)
+	after.Time, after.CounterTimes = before.Time.Add(time.Second), before.CounterTimes
 	return measure(before, after)
 }
 

@@ -73,6 +73,9 @@ func portDetails(p inventory.Port) []string {
 			{"Width", unlessZero("%dX", p.Width)},
 			{"Speed", p.Speed},
 			{"Netdev", p.Netdev},
+			{"Bond", ifPresent(p.Bond, formatBond)},
+			{"Uplink", unlessZero("%v", p.Uplink)},
+			{"Represents", p.Represents},
 			{"LID", formatLID(p)},
 			{"SM LID", ifPresent(p.Subnet, func(s inventory.Subnet) string { return fmt.Sprint(s.SMLID) })},
 			{"Stopped counters", strings.Join(stoppedCounters(p.DescribeCounters()), ", ")},
@@ -81,6 +84,15 @@ func portDetails(p inventory.Port) []string {
 		counterSection("Standard counters", p.StandardCounters),
 		counterSection("Netdev counters", health),
 	)
+}
+
+// formatBond gives "bond0: eth0 up, eth1 down".
+func formatBond(bond inventory.Bond) string {
+	var members []string
+	for _, m := range bond.Members {
+		members = append(members, m.Name+map[bool]string{true: " up", false: " down"}[m.Up])
+	}
+	return bond.Name + ": " + strings.Join(members, ", ")
 }
 
 // formatPCIeLink gives "32 GT/s x16", without the parts that are not known.

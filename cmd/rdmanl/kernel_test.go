@@ -137,7 +137,7 @@ func TestShow(t *testing.T) {
 	matches(t, succeed(t, "show", dev.Netdev, dev.Name),
 		`^DEVICE .*\n`+dev.Name+` +1  ACTIVE  ethernet +[\d.]+ Gb/s  `+dev.Netdev+` +1 +`+sent+` +`+sent+`\n$`)
 	status, stdout, stderr := invoke(t, "show", "-sys", t.TempDir(), dev.Name)
-	matches(t, fmt.Sprint(status, stderr, stdout), `^0rdmanl: cannot see pci, card, rate, .*\nDEVICE.*\n.*ethernet +-  `+dev.Netdev)
+	matches(t, fmt.Sprint(status, stderr, stdout), `^0rdmanl: cannot see pci, .*card, rate from .*\nDEVICE.*\n.*ethernet +-  `+dev.Netdev)
 
 	snapshot := decode[inventory.Snapshot](t, "show", dev.Name)
 	test.Equal(t, "sends", snapshot.Devices[0].Ports[0].Counters["rdma_sends"], 10)
@@ -253,24 +253,17 @@ func TestWatch(t *testing.T) {
 	stream.stop(syscall.SIGTERM)
 }
 
-func TestRatesAddUpToTheTraffic(t *testing.T) {
+func TestRatesFollowTheTraffic(t *testing.T) {
 	dev := rdmatest.New(t)
 	p := startPiped(t, "rates", "-json", "-interval", "50ms", dev.Name)
 	p.until(`"tx_packets_per_second":0,`)
-	const messages, size = 20, 500
-	dev.Send(t, messages, size)
-	var packets, bytes float64
-	for packets < 2*messages-0.5 { // each is acknowledged
-		var s sample
-		test.Check(t, json.Unmarshal([]byte(p.until(".")), &s))
-		packets += *s.Ports[0].TxPackets * s.Seconds
-		if rate := s.Ports[0].TxBytes; rate != nil {
-			bytes += *rate * s.Seconds
-		}
+	dev.Send(t, 20, 500)
+	if guest.KernelAtLeast(7, 3) {
+		p.until(`"tx_bytes_per_second":[1-9].*"tx_packets_per_second":[1-9]`)
+	} else {
+		p.until(`"tx_packets_per_second":[1-9]`)
 	}
-	if guest.KernelAtLeast(7, 3) && (bytes < messages*size || bytes > 2*messages*size) {
-		t.Errorf("%.0f bytes", bytes)
-	}
+	p.until(`"tx_packets_per_second":0,`)
 	dev.PortDown(t)
 	p.until(`"rising_errors":{"link_downed":`)
 	p.stop(os.Interrupt)

@@ -5,6 +5,7 @@ package main
 // These tests need the ip program. They move no device, so they run on every kernel.
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"strings"
@@ -69,13 +70,19 @@ func TestASharedDeviceIsShownOnce(t *testing.T) {
 	dev := rdmatest.New(t)
 	addNetNS(t, "blue")
 	for _, netns := range []string{"all", "blue"} {
-		devices := decode[inventory.Snapshot](t, "show", "-netns", netns).Devices
+		_, stdout, stderr := invoke(t, "show", "-json", "-netns", netns)
+		var snapshot inventory.Snapshot
+		test.Check(t, json.Unmarshal([]byte(stdout), &snapshot))
+		devices := snapshot.Devices
 		test.Equal(t, "devices", len(devices), 1)
 		test.Equal(t, "namespace", devices[0].NetNS, nil)
+		test.Equal(t, "a note with "+netns, strings.Contains(stderr, "cannot see netdev"), netns == "blue")
 		// A port shows its netdev only in the namespace that has it.
 		test.Equal(t, "the netdev shows with "+netns, devices[0].Ports[0].Netdev == dev.Netdev, netns == "all")
 		for _, args := range finiteCommands {
-			test.Contains(t, succeed(t, append([]string{"-netns", netns}, args...)...), dev.Name)
+			status, stdout, _ := invoke(t, append([]string{"-netns", netns}, args...)...)
+			test.Equal(t, "status", status, exitOK)
+			test.Contains(t, stdout, dev.Name)
 		}
 	}
 }

@@ -113,8 +113,8 @@ func TestNetNSChoosesWhatIsShown(t *testing.T) {
 		pod := h.NetNS(&inventory.NetNS{})
 		test.Check(t, h.Conn().SetNetNS(rdmanl.SetNetNSReq{DevIndex: h.Device("mlx5_2").Index(), NetNSFD: pod.FD()}))
 		matches(t, h.run("show").exits(exitOK, "other network namespaces: mlx5_2.").stdout, `^DEVICE .*\nmlx5_bond_0 .*\n$`)
-		matches(t, h.run("show -netns "+pod.Path()).exits(exitOK).stdout, `^DEVICE .*\nmlx5_2 .*\n$`)
-		matches(t, h.run("show -netns all").exits(exitOK).stdout,
+		matches(t, h.run("show -netns "+pod.Path()).exits(exitOK, "cannot see netdev").stdout, `^DEVICE .*\nmlx5_2 .*\n$`)
+		matches(t, h.run("show -netns all").exits(exitOK, "cannot see netdev").stdout,
 			`^DEVICE .* NETNS\nmlx5_bond_0 .* host\nmlx5_2 .* `+regexp.QuoteMeta(pod.Path())+`\n$`)
 		h.run("show -netns "+h.NetNS(&inventory.NetNS{}).Path()).exits(exitOK, "no RDMA devices in this network namespace").prints()
 	})

@@ -13,9 +13,11 @@ import (
 	"github.com/rdmanl/rdmanl/inventory"
 )
 
+const counterParts = inventory.PartCounters | inventory.PartStandardCounters | inventory.PartDeviceCounters
+
 // rates takes a snapshot at every interval, and prints the rates since the last.
 func (in *invocation) rates(ctx context.Context) error {
-	const parts = inventory.PartLink | inventory.PartCounters | inventory.PartStandardCounters | inventory.PartDeviceCounters
+	const parts = counterParts | inventory.PartLink | inventory.PartPCI // The address ties a VF to its representor.
 	before, beforeErr := in.snapshot(ctx, parts)
 	if before == nil {
 		return beforeErr

@@ -54,7 +54,7 @@ func TestRates(t *testing.T) {
 				`"errors_per_second":6,"rising_errors":{"link_downed":3,"symbol_error":3}}]}`,
 			head(2)+`"index":0,"port":1,"state":"ACTIVE","errors_per_second":0,"reset":true}]}`,
 			head(3)+`"index":1,"port":1,"state":"ACTIVE"}]}`,
-			head(4)+`"index":1,"unread":[`+hung("link")+","+hung("counters")+","+hung("standard_counters")+","+hung("device_counters")+
+			head(4)+`"index":1,"unread":[`+hung("counters")+","+hung("standard_counters")+","+hung("device_counters")+","+hung("link")+
 				`],"error":"inventory: rxe0: no answer in 100ms"}]}`,
 		)
 	})
@@ -68,7 +68,8 @@ func TestRatesTable(t *testing.T) {
 			"rxe0       1  ACTIVE    32 kb/s    32 kb/s        1k         -      6  link_downed",
 			"",
 			"DEVICE  PORT  STATE         TX         RX  TX PKT/S  RX PKT/S  ERR/S  NOTE",
-			"rxe0       1  -              -          -         -         -      ?  inventory: rxe0: rdmanl: get device 0 port 1: "+syscall.EIO.Error(),
+			"rxe0       1  -              -          -         -         -      ?  inventory: rxe0: rdmanl: get counters of device 0 port 1: "+
+				"the driver failed to read its counters (see the kernel's log)",
 			"",
 		)
 	})
@@ -97,7 +98,7 @@ func TestRatesAndShowInAPod(t *testing.T) {
 func TestShowReportsEachFailureOnce(t *testing.T) {
 	onFake(t, rdmafake.GPUNode(1), func(t *testing.T, h fakeHost) {
 		h.Device("mlx5_0").Fail(syscall.EIO)
-		r := h.run("show").exits(exitFailure, "get device 0 port 1", "mlx5_0 port 1: counters: ")
+		r := h.run("show").exits(exitFailure, "get counters of device 0 port 1", "mlx5_0 port 1: link: ")
 		test.Equal(t, "lines of standard error", strings.Count(r.stderr, "\n"), 2)
 	})
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"slices"
 	"time"
 
 	"github.com/rdmanl/rdmanl"
@@ -52,12 +53,12 @@ type portRates struct {
 // measure returns the rates between two snapshots.
 func measure(before, after *inventory.Snapshot) sample {
 	rates := inventory.RatesBetween(before, after)
-	s := sample{Time: after.Time, Seconds: rates.Interval.Seconds(), Ports: []portRates{}, hidden: hiddenNotes(after.Devices)}
+	s := sample{Time: after.Time, Seconds: rates.Interval.Seconds(), Ports: []portRates{}, hidden: hiddenNotes(after.Devices, counterParts)}
 	for i, d := range after.Devices {
 		blank := portRates{Device: d.Name, Index: d.Index, NetNS: d.NetNS, Error: errorText(d.Err)}
 		if len(d.Ports) == 0 {
 			none := blank
-			none.Unread = d.Unread
+			none.Unread = slices.DeleteFunc(slices.Clone(d.Unread), func(u inventory.Unread) bool { return u.Part == inventory.PartPCI })
 			s.Ports = append(s.Ports, none)
 		}
 		for j, p := range d.Ports {

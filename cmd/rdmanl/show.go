@@ -28,8 +28,8 @@ func (in *invocation) show(ctx context.Context) error {
 		text = showDetails
 	}
 	err := in.print(snapshot, len(snapshot.Devices), func() []string { return text(snapshot.Devices) })
-	for _, note := range hiddenNotes(snapshot.Devices) {
-		in.warn(note)
+	if notes := hiddenNotes(snapshot.Devices, parts); notes != nil {
+		in.warn(strings.Join(notes, ". It also "))
 	}
 	in.report(listErr)
 	for _, d := range snapshot.Devices {

@@ -25,12 +25,12 @@ func unreadError(d inventory.Device, u inventory.Unread) error {
 }
 
 // hiddenNotes returns a line for each reason why parts of the devices cannot be seen.
-func hiddenNotes(devices []inventory.Device) (notes []string) {
+func hiddenNotes(devices []inventory.Device, of inventory.Part) (notes []string) {
 	var reasons []string
 	parts := make(map[string]inventory.Part)
 	for _, d := range devices {
 		for _, u := range d.Unread {
-			if u.Kind != inventory.UnreadHidden {
+			if u.Kind != inventory.UnreadHidden || u.Part&of == 0 {
 				continue
 			}
 			reason := u.Err.Error()

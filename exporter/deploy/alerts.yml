@@ -146,6 +146,10 @@ groups:
           unless on (instance, device, netns) (
             rdma_device_pci_info{pf_address!=""} or rdma_device_card_info{sub_function!=""} or rdma_device_info{parent!=""}
           )
+          # So do a switchdev card's representors.
+          unless on (instance, device, netns, port) (
+            rdma_port_info and on (instance, device, netns) rdma_port_uplink unless on (instance, device, netns, port) rdma_port_uplink
+          )
           # If the name has passed to another card, the better link was not this one's.
           unless on (instance, device, netns)
             count by (instance, device, netns) (group by (instance, device, netns, pci_address) (last_over_time(rdma_device_pci_info[1d]))) > 1

@@ -85,6 +85,20 @@ tests:
           - exp_labels: {severity: critical, instance: a, pod: new, device: narrower, port: "1"}
             exp_annotations: {summary: The link of narrower port 1 on a is slower or narrower than it was.}
 
+  - name: a representor repeats its uplink's rate
+    input_series:
+      - {series: 'rdma_port_rate_bytes_per_second{instance="a", device="d", port="1"}', values: 100x2 50x12}
+      - {series: 'rdma_port_rate_bytes_per_second{instance="a", device="d", port="2"}', values: 100x2 50x12}
+      - {series: 'rdma_port_info{instance="a", device="d", port="1"}', values: 1x15}
+      - {series: 'rdma_port_info{instance="a", device="d", port="2"}', values: 1x15}
+      - {series: 'rdma_port_uplink{instance="a", device="d", port="2"}', values: 1x15}
+    alert_rule_test:
+      - alertname: RDMALinkSlower
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a, device: d, port: "2"}
+            exp_annotations: {summary: The link of d port 2 on a is slower or narrower than it was.}
+
   - name: resource near its limit
     input_series:
       - {series: 'rdma_resource_used{instance="a", device="d", resource="mr"}', values: 950x15}

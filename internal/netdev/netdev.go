@@ -34,11 +34,13 @@ type Link struct {
 	// IPoIB is true for an IPoIB interface or partition, but not for a bond of them.
 	IPoIB bool
 
-	id     id
-	kind   string // IFLA_INFO_KIND; empty for most hardware
-	lower  id     // what a VLAN or the like is on; the index is 0 for other kinds
-	master id     // the index is 0 if there is none
-	bonded bool   // the master is a bond, a team or Hyper-V's netvsc
+	id           id
+	kind         string // IFLA_INFO_KIND; empty for most hardware
+	lower        id     // what a VLAN or the like is on; the index is 0 for other kinds
+	master       id     // the index is 0 if there is none
+	up           bool   // it has a carrier, and a bond does not count it as failed
+	physPortName string
+	bonded       bool // the master is a bond, a team or Hyper-V's netvsc
 }
 
 // LocalLink returns an interface of the caller's namespace that is on no other.
@@ -92,12 +94,38 @@ type Hidden struct {
 	Addrs map[string][]netip.Addr
 }
 
+// Details is what an interface says about the link below it.
+type Details struct {
+	// Speed is in bits per second, or 0 if ethtool gives none.
+	Speed uint64
+	// PhysPortName is such as "p0" or "pf0vf3", or empty.
+	PhysPortName string
+	// Bond is the bond or team that the interface is, is stacked on or is a member of, or nil.
+	Bond *BondDetails
+}
+
+// BondDetails describes a bond or a team.
+type BondDetails struct {
+	Name    string
+	Speed   uint64
+	Members []Member
+	// Above is true if the interface that was asked about is one of the members.
+	Above bool
+}
+
+// A Member is a member of a bond.
+type Member struct {
+	Name string
+	Up   bool
+}
+
 // A Reader reads the interfaces of one network namespace. On Linux, Conn explains the methods.
 type Reader interface {
 	Lookup(name string) (*Link, error)
 	Addrs(name string) ([]netip.Addr, error)
 	Stack(name string, step func() error) (Stack, error)
 	Counters(index uint32) (map[string]uint64, error)
+	Describe(index uint32, step func() error) (Details, error)
 	Close() error
 }
 
@@ -106,8 +134,9 @@ func Failing(err error) Reader { return failing{err} }
 
 type failing struct{ err error }
 
-func (f failing) Lookup(string) (*Link, error)               { return nil, f.err }
-func (f failing) Addrs(string) ([]netip.Addr, error)         { return nil, f.err }
-func (f failing) Stack(string, func() error) (Stack, error)  { return Stack{}, f.err }
-func (f failing) Counters(uint32) (map[string]uint64, error) { return nil, f.err }
-func (failing) Close() error                                 { return nil }
+func (f failing) Lookup(string) (*Link, error)                   { return nil, f.err }
+func (f failing) Addrs(string) ([]netip.Addr, error)             { return nil, f.err }
+func (f failing) Stack(string, func() error) (Stack, error)      { return Stack{}, f.err }
+func (f failing) Counters(uint32) (map[string]uint64, error)     { return nil, f.err }
+func (f failing) Describe(uint32, func() error) (Details, error) { return Details{}, f.err }
+func (failing) Close() error                                     { return nil }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 )
 
@@ -116,6 +117,11 @@ func (d *Device) hardwareCounters(path string, step func() error) (map[string]ui
 	names = slices.DeleteFunc(names, func(name string) bool { return name == "lifespan" })
 	if len(names) == 0 || err != nil {
 		return nil, err
+	}
+	// update_hw_stats reuses the values only after the driver has given them all, which mlx5
+	// does only for its first counter. Otherwise each file is a command, at another instant.
+	if i := slices.IndexFunc(names, func(name string) bool { return strings.HasSuffix(name, "rx_write_requests") }); i > 0 {
+		names[0], names[i] = names[i], names[0]
 	}
 	values := make(map[string]uint64, len(names))
 	for _, name := range names {

@@ -46,6 +46,7 @@ struct model {
 	u8 width;
 	u16 speed;
 	u32 netdevs;
+	bool four_uplinks; /* its first four netdevs are uplinks, and the rest represent a VF of each */
 	bool idle; /* the netdevs start down */
 	bool standard_counters, refuses_error_counters, no_query_qp;
 	struct counter_names port_counters, device_counters;
@@ -100,6 +101,8 @@ static inline struct pci_dev *card_function(struct card *c)
 /* In switchdev mode, mlx5_esw_vports_init puts the uplink last, and the VFs from port 2 on. */
 static inline u32 port_of_netdev(struct card *c, int number)
 {
+	if (c->model->four_uplinks)
+		return number < 4 ? 3 * number + 3 : 3 * (number - 4) + 1;
 	return number && c->model->ports > 1 ? number + 1 : c->model->ports;
 }
 

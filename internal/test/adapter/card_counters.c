@@ -141,7 +141,8 @@ static int get_stats(struct ib_device *ib, struct rdma_hw_stats *stats, u32 port
 	WRITE_ONCE(p->cached, stats);
 	for (int i = 0; i < stats->num_counters; i++)
 		stats->value[i] = READ_ONCE(p->counters[i]);
-	return stats->num_counters;
+	/* mlx5_ib_get_hw_stats claims them all for no counter but the first, and sysfs keeps no fewer. */
+	return stats->num_counters - (index && index < stats->num_counters && ib->ops.driver_id == RDMA_DRIVER_MLX5);
 }
 
 /* Takes ownership of name, which is NULL if memory ran out. */

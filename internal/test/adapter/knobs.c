@@ -2,6 +2,7 @@
 /* The module's parameters. README.md gives their formats. The kernel runs one write at a time. */
 
 #include <linux/moduleparam.h>
+#include <linux/rtnetlink.h>
 
 #include "adapter.h"
 
@@ -40,6 +41,38 @@ static int get_blocked(char *text, const struct kernel_param *param)
 }
 
 module_param_call(blocked, NULL, get_blocked, NULL, 0444);
+
+static DECLARE_COMPLETION(rtnl_taken);
+static DECLARE_COMPLETION(rtnl_wanted);
+
+/* The thread that takes a mutex must also release it. */
+static void hold_rtnl(struct work_struct *work)
+{
+	rtnl_lock();
+	complete(&rtnl_taken);
+	wait_for_completion(&rtnl_wanted);
+	rtnl_unlock();
+}
+
+static int set_hold_rtnl(const char *text, const struct kernel_param *param)
+{
+	static DECLARE_WORK(work, hold_rtnl);
+	static bool held;
+	bool hold;
+
+	if (kstrtobool(text, &hold) || hold == held)
+		return -EINVAL;
+	held = hold;
+	if (hold) {
+		queue_work(system_long_wq, &work);
+		wait_for_completion(&rtnl_taken);
+	} else {
+		complete(&rtnl_wanted);
+	}
+	return 0;
+}
+
+module_param_call(hold_rtnl, set_hold_rtnl, NULL, NULL, 0200);
 
 /* Serves add_qps, whose param->arg is set, and del_qps. */
 static int change_qps(const char *text, const struct kernel_param *param)

@@ -71,6 +71,8 @@ static const struct model models[] = {
 	{ "mlx5_switchdev", MLX5_SWITCHDEV, .port_counters = { .narrow = MLX5_QUEUE_COUNTERS("vport_") } },
 	/* Firmware for which vport_qcounters_supported is false. */
 	{ "mlx5_switchdev_no_vport", MLX5_SWITCHDEV },
+	/* One device for the eswitches of four functions, as with a shared FDB. */
+	{ "mlx5_switchdev_four_uplinks", MLX5_SWITCHDEV, .ports = 12, .netdevs = 8, .four_uplinks = true },
 	/* An mlx5 function whose firmware refuses the PortCounters query, as reported of B200 nodes. */
 	{ "nvswitch", MLX5_IB, .speed = IB_SPEED_EDR, .port_counters = MLX5_COUNTERS, .refuses_error_counters = true },
 	{

@@ -78,7 +78,13 @@ static void get_ethtool_stats(struct net_device *netdev, struct ethtool_stats *r
 
 static int get_link_ksettings(struct net_device *netdev, struct ethtool_link_ksettings *settings)
 {
-	settings->base.speed = SPEED_100000;
+	static const u32 lane_megabits[] = { 2500, 5000, 10000, 10000, 14000, 25000, 50000, 100000, 200000 };
+	struct card *c = priv(netdev)->card;
+	struct card_port *p = &c->ports[port_of_netdev(c, priv(netdev)->number)];
+	u32 speed = ilog2(READ_ONCE(p->speed) | 1);
+	int lanes = ib_width_enum_to_int(READ_ONCE(p->width));
+
+	settings->base.speed = speed < ARRAY_SIZE(lane_megabits) && lanes > 0 ? lanes * lane_megabits[speed] : SPEED_UNKNOWN;
 	settings->base.duplex = DUPLEX_FULL;
 	return 0;
 }
@@ -98,7 +104,9 @@ static int get_phys_port_name(struct net_device *netdev, char *name, size_t size
 
 	if (priv(netdev)->card->model->ports == 1)
 		return -EOPNOTSUPP;
-	if (number)
+	if (priv(netdev)->card->model->four_uplinks)
+		snprintf(name, size, number < 4 ? "p%d" : "pf%dvf0", number % 4);
+	else if (number)
 		snprintf(name, size, "pf0vf%d", number - 1);
 	else
 		strscpy(name, "p0", size);

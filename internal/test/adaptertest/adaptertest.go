@@ -129,6 +129,16 @@ func (d *Device) Inject(tb testing.TB, fault Fault, subject uint32) (end func())
 	return end
 }
 
+// HoldRTNL takes the kernel's rtnl lock, until release is called or the test ends.
+func HoldRTNL(tb testing.TB) (release func()) {
+	tb.Helper()
+	requireModule(tb)
+	setKnob(tb, "hold_rtnl", 1)
+	release = sync.OnceFunc(func() { setKnob(tb, "hold_rtnl", 0) })
+	tb.Cleanup(release)
+	return release
+}
+
 // Blocked returns how many threads are blocked in the driver by [BlockGetStats],
 // on all devices together. A port's second reader is not counted, because it
 // waits for the first in the RDMA core.

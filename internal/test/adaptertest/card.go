@@ -38,6 +38,9 @@ const (
 	// MLX5SwitchdevNoVport is like MLX5Switchdev, with firmware that gives the
 	// ports no hardware counters.
 	MLX5SwitchdevNoVport Model = "mlx5_switchdev_no_vport"
+	// MLX5FourUplinks is like MLX5SwitchdevNoVport, with 12 ports. Its uplinks are on ports
+	// 3, 6, 9 and 12, and representors on 1, 4, 7 and 10.
+	MLX5FourUplinks Model = "mlx5_switchdev_four_uplinks"
 	// NVSwitch is an mlx5 InfiniBand function with no netdev. It always has the
 	// fault [RefuseErrorCounters].
 	NVSwitch Model = "nvswitch"

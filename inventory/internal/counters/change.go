@@ -14,16 +14,15 @@ const (
 	Stopped
 )
 
-// HasRise reports whether it is known how much the counter counted.
-func (o Outcome) HasRise() bool { return o == Rose || o == Wrapped }
-
 // A Change is what one counter did between two readings.
 type Change struct {
 	// Counter is as the later reading has it.
 	Counter
 	Outcome Outcome
-	// Rise is how much it counted. It is zero unless Outcome.HasRise.
-	Rise uint64
+	// Rise is how much it counted, if Known. After a reset that is what came since, and for a
+	// counter that has stopped what came until then.
+	Rise  uint64
+	Known bool
 	// Faults is Rise less the rises of the counters that it includes, so that
 	// a port's Faults add up with no flush among them and no event twice. It is
 	// nil if the counter is no fault, or if one of those rises is not known.
@@ -32,28 +31,12 @@ type Change struct {
 
 // An Interval is what a port or device did between two readings.
 type Interval struct {
-	// Changes is in the order of Describe. It leaves out gauges, copies, and
-	// counters that only one reading has.
+	// Changes is in the order of Describe. It leaves out gauges, counters that are no evidence,
+	// and those that only one reading has.
 	Changes []Change
 	// Traffic is what was sent and received. A total is nil unless the rise of
 	// each of its counters is known.
 	Traffic Totals
-}
-
-// Faults returns the sum of the changes' Faults, or nil if none has any. It is
-// too low if a fault counter has stopped or was reset.
-func (v Interval) Faults() *uint64 {
-	var sum *uint64
-	for _, c := range v.Changes {
-		if c.Faults == nil {
-			continue
-		}
-		if sum == nil {
-			sum = new(uint64)
-		}
-		*sum += *c.Faults
-	}
-	return sum
 }
 
 // Between compares two readings. Both must be of the same port or device under
@@ -64,10 +47,14 @@ func Between(before, after Reading) Interval { return between(before, after, aft
 // between takes after.Describe() from a caller that needs it too.
 func between(before, after Reading, described []Counter) Interval {
 	changes := compare(before, described)
+	hardware := make(map[string]Change)
 	hardwareRises, standardRises := make(map[string]uint64), make(map[string]uint64)
 	for _, c := range changes {
+		if !c.Standard {
+			hardware[c.Name] = c
+		}
 		switch {
-		case !c.Outcome.HasRise():
+		case c.Outcome == Reset, c.Outcome == Stopped: // A part of the traffic is of no use.
 		case c.Standard:
 			standardRises[c.Name] = c.Rise
 		default:
@@ -75,8 +62,8 @@ func between(before, after Reading, described []Counter) Interval {
 		}
 	}
 	for i, c := range changes {
-		if c.Class.IsFault() && c.Outcome.HasRise() {
-			changes[i].Faults = withoutIncluded(c, hardwareRises)
+		if c.Class.IsFault() && c.Known {
+			changes[i].Faults = withoutIncluded(c, hardware)
 		}
 	}
 	if HardwareTraffic(before.Hardware) == (Totals{}) && HardwareTraffic(after.Hardware) == (Totals{}) {
@@ -87,14 +74,18 @@ func between(before, after Reading, described []Counter) Interval {
 
 // withoutIncluded returns what c counted that the counters within it did not.
 // They can rise by more than c does, for they are not all read at one instant.
-func withoutIncluded(c Change, rises map[string]uint64) *uint64 {
+func withoutIncluded(c Change, hardware map[string]Change) *uint64 {
 	own := c.Rise
 	for _, name := range c.Includes {
-		rise, ok := rises[name]
-		if !ok {
+		included := hardware[name]
+		switch {
+		case !included.Known:
 			return nil
+		case c.Outcome == Reset: // So was the included one, even if it has since passed its old value.
+			own -= min(own, included.Value)
+		default:
+			own -= min(own, included.Rise)
 		}
-		own -= min(own, rise)
 	}
 	return &own
 }
@@ -108,7 +99,7 @@ func compare(before Reading, after []Counter) []Change {
 		if c.Standard {
 			earlier = before.Standard
 		}
-		if from, ok := earlier[c.Name]; ok && c.Kind != Gauge && c.CopyOf == "" {
+		if from, ok := earlier[c.Name]; ok && c.Kind != Gauge && c.IsEvidence() {
 			change := changeOf(c, from)
 			changes = append(changes, change)
 			// The fall of a counter of unknown kind shows nothing: it may be a gauge.
@@ -121,7 +112,7 @@ func compare(before Reading, after []Counter) []Change {
 	// Whatever reset one counter may well have reset those that seem to have wrapped.
 	for i, c := range changes {
 		if sawReset && c.Outcome == Wrapped {
-			changes[i] = Change{Counter: c.Counter, Outcome: Reset}
+			changes[i] = Change{Counter: c.Counter, Outcome: Reset, Rise: c.Value, Known: true}
 		}
 	}
 	return changes
@@ -130,19 +121,24 @@ func compare(before Reading, after []Counter) []Change {
 // changeOf judges one counter by its two values alone.
 func changeOf(c Counter, from uint64) Change {
 	switch {
+	case c.Stopped() && c.Value != unreadable && c.Value > from:
+		return Change{Counter: c, Outcome: Stopped, Rise: c.Value - from, Known: true}
 	case c.Stopped():
 		return Change{Counter: c, Outcome: Stopped}
 	case c.Value >= from:
-		return Change{Counter: c, Outcome: Rose, Rise: c.Value - from}
-	// A 64-bit counter never gets far enough to wrap. A 32-bit one can show a value
-	// above 2^32-1, because rdma_counter_get_hwstat_value adds the counters of bound
-	// QPs to the port's. The rise across a wrap is then not known.
-	case c.Kind == Wrapping && c.Bits == 32 && from <= largest(32):
+		return Change{Counter: c, Outcome: Rose, Rise: c.Value - from, Known: true}
+	// A 32-bit counter can show a value above 2^32-1, because rdma_counter_get_hwstat_value
+	// adds the counters of bound QPs to the port's. A fall can then be the wrap of any of them.
+	// A counter that the table lacks may be a gauge.
+	case from == unreadable, c.Guess, c.Bits == 32 && from > largest(32):
+		return Change{Counter: c, Outcome: Reset}
+	// A 64-bit counter never gets far enough to wrap.
+	case c.Kind == Wrapping && c.Bits == 32:
 		if rise := largest(32) - from + 1 + c.Value; rise <= largestWrap(c.Class) {
-			return Change{Counter: c, Outcome: Wrapped, Rise: rise}
+			return Change{Counter: c, Outcome: Wrapped, Rise: rise, Known: true}
 		}
 	}
-	return Change{Counter: c, Outcome: Reset}
+	return Change{Counter: c, Outcome: Reset, Rise: c.Value, Known: true}
 }
 
 // largestWrap is the greatest rise that a fall of a 32-bit counter is believed

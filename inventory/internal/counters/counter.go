@@ -4,9 +4,7 @@
 // goes by name because vendors' own drivers reuse the kernel's names.
 package counters
 
-import (
-	"math"
-)
+import "math"
 
 // A Class says what kind of thing a counter counts. Its values are fit for JSON and
 // for a metric's label, as are those of Kind.
@@ -70,10 +68,19 @@ type Counter struct {
 	// CopyOf names the port's hardware counter from which the driver fills this
 	// one, which is a standard counter or the device's. It is empty if there is none.
 	CopyOf string
+	// Unfilled is true if the driver shows the counter, but never counts in it.
+	Unfilled bool
 	// Guess is true if the table does not have the name, so that Class and
 	// Includes come from its words.
 	Guess bool
 }
+
+// IsEvidence reports whether the counter says something that no other does.
+func (c Counter) IsEvidence() bool { return c.CopyOf == "" && !c.Unfilled }
+
+// unreadable is what ionic_v1_stat_val gives for a counter that it cannot read. None gets
+// there by counting.
+const unreadable = math.MaxUint64
 
 // Stopped reports whether the counter has reached its largest value and counts
 // no more. A copy is never said to have, since its original counts on.
@@ -81,9 +88,7 @@ func (c Counter) Stopped() bool {
 	if c.CopyOf != "" || c.Kind == Gauge {
 		return false
 	}
-	// No counter gets to 2^64-1 by counting, but ionic_v1_stat_val gives that
-	// for one that it cannot read.
-	return c.Value == math.MaxUint64 || c.Kind == Stopping && c.Value == largest(c.Bits)
+	return c.Value == unreadable || c.Kind == Stopping && c.Value == largest(c.Bits)
 }
 
 func largest(bits int) uint64 { return 1<<bits - 1 }

@@ -3,6 +3,7 @@ package counters
 import (
 	"maps"
 	"slices"
+	"strings"
 )
 
 // A Reading holds the counters of one port, or those of a whole device, at one
@@ -15,6 +16,8 @@ type Reading struct {
 	// first port that has any. mlx4 shows its ports' counters for the device too, and
 	// so do efa and i40iw on Linux 5.10.
 	FirstPort map[string]uint64
+	// Uplink is true for an uplink in switchdev mode.
+	Uplink bool
 }
 
 // Describe returns the hardware counters and then the standard ones, each in
@@ -42,6 +45,8 @@ func (r Reading) Describe() []Counter {
 		if _, ok := r.FirstPort[name]; ok && repeatsPorts {
 			c.CopyOf = name
 		}
+		// mlx5_ib_query_q_counters_vport skips an uplink.
+		c.Unfilled = r.Uplink && c.Value == 0 && strings.HasPrefix(name, "vport_")
 		all = append(all, c)
 	}
 
@@ -58,6 +63,8 @@ func (r Reading) Describe() []Counter {
 			c.Class, c.Guess = guessClass(name), true
 		}
 		c.CopyOf = r.originalOf(name)
+		// A driver that copies some of the standard error counters leaves the others at zero.
+		c.Unfilled = fit.best().copies != nil && c.CopyOf == "" && c.Class != Traffic && c.Value == 0
 		all = append(all, c)
 	}
 	return all

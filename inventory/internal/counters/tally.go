@@ -15,9 +15,9 @@ import (
 //
 // The zero Tally is ready for use. It is not safe for concurrent use.
 type Tally struct {
-	last   Reading
-	time   time.Time
-	faults map[ID]uint64
+	last       Reading
+	start, end time.Time // of the last reading that counted
+	faults     map[ID]uint64
 }
 
 // A Fault is a fault counter with its total.
@@ -27,29 +27,32 @@ type Fault struct {
 	Total uint64
 }
 
-// Add takes a reading that was made at the given time, and returns its fault
-// counters, without copies, in the order of Describe. A counter that r lacks is
-// taken to be unchanged, so the faults of a failed reading are counted at the next.
+// Add takes a reading that was made between start and end, and returns its fault counters that
+// are evidence, in the order of Describe. A counter that r lacks is taken to be unchanged, so
+// the faults of a failed reading are counted at the next. Unless count is true, the reading only
+// takes the place of the last.
 //
-// A reading that is no later than the last one adds nothing. Otherwise, when
-// two scrapes overtake each other, the same faults would be counted again.
-func (t *Tally) Add(r Reading, at time.Time) []Fault {
-	r = Reading{overlay(t.last.Hardware, r.Hardware), overlay(t.last.Standard, r.Standard), overlay(t.last.FirstPort, r.FirstPort)}
-	if t.faults == nil {
-		t.last, t.time, t.faults = r, at, make(map[ID]uint64)
-	}
+// A reading that began before the last one ended is ignored. It can hold an older value, which
+// would look like a reset.
+func (t *Tally) Add(r Reading, start, end time.Time, count bool) []Fault {
+	isNew := len(r.Hardware)+len(r.Standard) > 0 && (t.faults == nil || start.After(t.start) && !start.Before(t.end))
+	r = Reading{overlay(t.last.Hardware, r.Hardware), overlay(t.last.Standard, r.Standard), overlay(t.last.FirstPort, r.FirstPort), r.Uplink}
 	described := r.Describe()
-	if at.After(t.time) {
+	if isNew && t.faults == nil {
+		t.faults = make(map[ID]uint64)
+	} else if isNew && count {
 		for _, c := range between(t.last, r, described).Changes {
 			if c.Faults != nil && *c.Faults > 0 {
 				t.faults[c.ID] += *c.Faults
 			}
 		}
-		t.last, t.time = r, at
+	}
+	if isNew {
+		t.last, t.start, t.end = r, start, end
 	}
 	var faults []Fault
 	for _, c := range described {
-		if c.Class.IsFault() && c.CopyOf == "" {
+		if c.Class.IsFault() && c.IsEvidence() {
 			faults = append(faults, Fault{c, t.faults[c.ID]})
 		}
 	}
@@ -60,6 +63,10 @@ func (t *Tally) Add(r Reading, at time.Time) []Fault {
 func overlay(earlier, later map[string]uint64) map[string]uint64 {
 	values := make(map[string]uint64, len(later))
 	maps.Copy(values, earlier)
-	maps.Copy(values, later)
+	for name, value := range later {
+		if _, had := earlier[name]; value != unreadable || !had {
+			values[name] = value
+		}
+	}
 	return values
 }

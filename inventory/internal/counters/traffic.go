@@ -1,9 +1,6 @@
 package counters
 
-import (
-	"cmp"
-	"math"
-)
+import "cmp"
 
 // Totals is what a port has sent and received. A field is nil if it is not known.
 type Totals struct {
@@ -51,7 +48,7 @@ func (n trafficNames) totals(values map[string]uint64, dataUnit uint64) Totals {
 }
 
 // total returns unit times the sum of the named counters, or nil if there are
-// no names, or one is missing or has no real value: see Counter.Stopped.
+// no names, or one is missing or has no real value.
 func total(values map[string]uint64, parts names, unit uint64) *uint64 {
 	if len(parts) == 0 {
 		return nil
@@ -59,7 +56,7 @@ func total(values map[string]uint64, parts names, unit uint64) *uint64 {
 	var sum uint64
 	for _, name := range parts {
 		value, ok := values[name]
-		if !ok || value == math.MaxUint64 {
+		if !ok || value == unreadable {
 			return nil
 		}
 		sum += value * unit

@@ -36,7 +36,7 @@ func (hungError) Unwrap() error   { return os.ErrDeadlineExceeded }
 // A Watchdog remembers which keys are being read. It is safe for concurrent use.
 type Watchdog[K comparable] struct {
 	Timeout time.Duration // how long a read may go without a step before it counts as hung
-	running sync.Map      // from K to *read
+	running sync.Map      // from K to *hold
 }
 
 // A Result says how a read ended.
@@ -92,30 +92,74 @@ func (w *Watchdog[K]) Run(ctx context.Context, keys []K, f func(i int, step func
 func (w *Watchdog[K]) run(key K, r *read, f func() error, onHang func()) (hung bool) {
 	start := time.Now()
 	r.start.Store(&start)
-	for earlier, busy := w.running.LoadOrStore(key, r); busy; earlier, busy = w.running.LoadOrStore(key, r) {
-		if errors.As(earlier.(*read).wait(r.ctx).Err, new(hungError)) {
-			r.finish(hungError("still no answer to an earlier request"))
-			return false
-		}
-		if r.ctx.Err() != nil {
-			return false
-		}
+	if err := w.acquire(key, r); err != nil {
+		r.finish(err)
+		return false
 	}
 	r.watch(w.Timeout, 0, onHang)
 	err := f()
-	w.running.Delete(key)
+	r.release()
 	r.timer.Load().Stop()
 	return !r.finish(err)
 }
 
+// Switch is called by the read that has the key from, and gives it the key to in its place.
+// If it then hangs, later reads can still do the work that came before the Switch. The read
+// must return if Switch fails, which it does as a [Result] can.
+func (w *Watchdog[K]) Switch(from, to K) error {
+	held, _ := w.running.Load(from)
+	r := held.(*hold).read
+	r.release()
+	return w.acquire(to, r)
+}
+
+// A hold says which read has a key.
+type hold struct {
+	read     *read
+	released chan struct{}
+}
+
+// acquire waits until no other read has the key, and sets r.release.
+func (w *Watchdog[K]) acquire(key K, r *read) error {
+	r.waiting.Store(true)
+	defer r.waiting.Store(false)
+	r.release = func() {}
+	own := &hold{r, make(chan struct{})}
+	for held, busy := w.running.LoadOrStore(key, own); busy; held, busy = w.running.LoadOrStore(key, own) {
+		earlier := held.(*hold)
+		select {
+		case <-earlier.released:
+		case <-earlier.read.done:
+		case <-r.ctx.Done():
+		}
+		// Only a read that hangs is finished before it lets go.
+		if finished := earlier.read.finished.Load(); finished && w.isHeld(key, earlier) {
+			return hungError("still no answer to an earlier request")
+		} else if r.ctx.Err() != nil {
+			return ErrAbandoned
+		}
+	}
+	r.release = func() {
+		w.running.Delete(key)
+		close(own.released)
+	}
+	return nil
+}
+
+func (w *Watchdog[K]) isHeld(key K, h *hold) bool {
+	held, _ := w.running.Load(key)
+	return held == h
+}
+
 // A read is one call of Run's function.
 type read struct {
-	ctx               context.Context
-	stepped, finished atomic.Bool
-	start             atomic.Pointer[time.Time]
-	timer             atomic.Pointer[time.Timer]
-	done              chan struct{} // closed once result is set
-	result            Result
+	ctx                        context.Context
+	stepped, waiting, finished atomic.Bool
+	release                    func() // lets go of its key
+	start                      atomic.Pointer[time.Time]
+	timer                      atomic.Pointer[time.Timer]
+	done                       chan struct{} // closed once result is set
+	result                     Result
 }
 
 // watch counts the ticks since the last step, in idle. It goes on after the
@@ -123,7 +167,7 @@ type read struct {
 // shorter than the timeout.
 func (r *read) watch(timeout time.Duration, idle int, onHang func()) {
 	r.timer.Store(time.AfterFunc(timeout/timeoutTicks, func() {
-		if idle++; r.stepped.Swap(false) {
+		if idle++; r.stepped.Swap(false) || r.waiting.Load() {
 			idle = 0
 		}
 		if idle == timeoutTicks && r.finish(hungError(fmt.Sprint("no answer in ", timeout))) {

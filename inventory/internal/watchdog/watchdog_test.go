@@ -211,3 +211,29 @@ func TestCancel(t *testing.T) {
 		test.Equal(t, "most reads in flight", g.most, batch)
 	})
 }
+
+func TestAHangAfterSwitchLeavesTheFirstKeyFree(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := Watchdog[int]{Timeout: time.Second}
+		var before atomic.Int32
+		var calls sync.WaitGroup
+		read := func() {
+			result := w.Run(t.Context(), []int{0}, func(int, func() error) error {
+				before.Add(1)
+				if err := w.Switch(0, 1); err != nil {
+					return err
+				}
+				<-t.Context().Done()
+				return nil
+			})[0]
+			test.ErrorIs(t, "result", result.Err, os.ErrDeadlineExceeded)
+		}
+		calls.Go(read)
+		calls.Go(read)
+		calls.Wait()
+		start := time.Now()
+		read()
+		test.Equal(t, "time of a later read", time.Since(start), 0)
+		test.Equal(t, "reads that did the first work", before.Load(), 3)
+	})
+}

@@ -103,6 +103,9 @@ func (l listing) addDevice(parent string, d *machine.Device, ns *machine.NetNS) 
 	for _, p := range d.Ports {
 		portDir := fmt.Sprint(dir, "/ports/", p.Info.Number)
 		l.addPort(portDir, p)
+		if p.Info.Represents != "" {
+			l.link(fmt.Sprint(parent, "/virtfn", p.Info.Number), "../"+p.Info.Represents)
+		}
 		if ns == d.NetNS { // setup_port gives no counters to another namespace's copy.
 			l.addPortCounters(portDir, p, len(d.Info.Counters) > 0)
 		}

@@ -57,6 +57,7 @@ func (m *Machine) checkDevice(path string, d inventory.Device) error {
 	for i, p := range d.Ports {
 		path := fmt.Sprintf("%s.Ports[%d]", path, i)
 		c.port(path, d.Protocol, p)
+		c.require(p.Represents == "" || d.PCI != nil && d.SubFunction == "" && IsFileName(p.Represents), path+".Represents", "it needs a PCI function, and the address or name of another")
 		c.netdev(path, m, ns, d.Ports[:i], p)
 		for j, counter := range p.QPCounters {
 			path := fmt.Sprintf("%s.QPCounters[%d]", path, j)
@@ -170,7 +171,16 @@ func (c *checker) port(path, protocol string, p inventory.Port) {
 func (c *checker) netdev(path string, m *Machine, ns *NetNS, earlier []inventory.Port, p inventory.Port) {
 	if p.Netdev == "" {
 		c.require(p.NetdevIndex == 0, path+".NetdevIndex", "it needs a Netdev")
+		c.require(p.Bond == nil && !p.Uplink && p.Represents == "", path+".Netdev", "Bond, Uplink and Represents need one")
 		return
+	}
+	if p.Bond != nil {
+		c.netdevName(path+".Bond.Name", p.Bond.Name)
+		for i, member := range p.Bond.Members {
+			path := fmt.Sprintf("%s.Bond.Members[%d].Name", path, i)
+			c.netdevName(path, member.Name)
+			c.require(member.Name != p.Bond.Name, path, "a bond cannot be its own member")
+		}
 	}
 	c.netdevName(path+".Netdev", p.Netdev)
 	agree := func(name string, index uint32) {

@@ -182,6 +182,16 @@ func (m *Machine) buildPort(d *Device, info inventory.Port) *Port {
 		if p.Netdev.Counters == nil {
 			p.Netdev.Counters = maps.Clone(info.NetdevCounters)
 		}
+		if info.Bond != nil {
+			m.addBond(p.Netdev, info.Bond)
+		}
+		// A sub-function passes for a VF here, since inventory only follows the link virtfnN.
+		switch p.Info.Represents = info.Represents; {
+		case info.Uplink:
+			p.Netdev.PhysPortName = fmt.Sprint("p", info.Number)
+		case info.Represents != "":
+			p.Netdev.PhysPortName = fmt.Sprint("pf", d.Info.PCI.Address[len(d.Info.PCI.Address)-1:], "vf", info.Number)
+		}
 	}
 	return p
 }

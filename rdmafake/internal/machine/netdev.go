@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -18,6 +19,11 @@ type Netdev struct {
 	Counters map[string]uint64
 	// Bond is the bond that it is a member of, or nil.
 	Bond *Netdev
+	// Below is the bond that it is, or is stacked on, if a snapshot says so.
+	Below *Netdev
+	// Down is true for a member of a bond that has no link.
+	Down         bool
+	PhysPortName string
 }
 
 // IsIPoIB reports whether a port's netdev is an IPoIB interface, which only sysfs ties
@@ -185,4 +191,37 @@ func (m *Machine) Stack(ns *NetNS, name string) (stack netdev.Stack) {
 		stack.Bonds = []netdev.Bond{bond}
 	}
 	return stack
+}
+
+// addBond makes the bond that a port's netdev n is, is stacked on or is a member of.
+func (m *Machine) addBond(n *Netdev, info *inventory.Bond) {
+	bond := m.ensureNetdev(n.NetNS, info.Name, 0)
+	for _, member := range info.Members {
+		netdev := m.ensureNetdev(n.NetNS, member.Name, 0)
+		netdev.Bond, netdev.Down = bond, !member.Up
+	}
+	if n.Bond != bond {
+		n.Below = bond
+	}
+}
+
+// Details gives no speeds, so that inventory takes a port's rate from sysfs.
+func (m *Machine) Details(ns *NetNS, index uint32) (d netdev.Details) {
+	n := m.NetdevByIndex(ns, index)
+	if n == nil {
+		return d
+	}
+	d.PhysPortName = n.PhysPortName
+	bond := cmp.Or(n.Bond, n.Below, n)
+	var members []netdev.Member
+	for _, other := range m.Netdevs {
+		if other.Bond == bond {
+			members = append(members, netdev.Member{Name: other.Name, Up: !other.Down})
+		}
+	}
+	if members != nil || n.Below != nil {
+		slices.SortFunc(members, func(a, b netdev.Member) int { return cmp.Compare(a.Name, b.Name) })
+		d.Bond = &netdev.BondDetails{Name: bond.Name, Members: members, Above: n.Bond != nil}
+	}
+	return d
 }
