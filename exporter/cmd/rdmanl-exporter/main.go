@@ -66,6 +66,7 @@ func serve(o *options, logger *slog.Logger) error {
 
 	server := &http.Server{
 		Handler:        handler,
+		ConnContext:    prepareConn,
 		ReadTimeout:    30 * time.Second,
 		IdleTimeout:    5 * time.Minute,
 		MaxHeaderBytes: 64 << 10,

@@ -155,6 +155,7 @@ func slowHandler(t *testing.T, slots int) *scrapeHandler {
 	t.Cleanup(func() { collector.Close() })
 	return &scrapeHandler{
 		rdma:    collector.WithContext,
+		outbox:  outbox{limit: slots},
 		timeout: 7 * time.Second,
 		slots:   make(chan struct{}, slots),
 		encoder: newEncoder(slog.New(slog.DiscardHandler)),
@@ -261,8 +262,8 @@ func (w *deadlineRecorder) SetWriteDeadline(deadline time.Time) error {
 	return nil
 }
 
-// Without a write deadline, a few clients that stop reading would keep every
-// slot. Setting it fails silently if promhttp's wrapper does not pass it on.
+// Without a write deadline, a client that stops reading would keep its response in
+// memory. Setting it fails silently if promhttp's wrapper does not pass it on.
 func TestSendingHasADeadline(t *testing.T) {
 	o, err := parseOptions(nil)
 	test.Check(t, err)
@@ -275,7 +276,7 @@ func TestSendingHasADeadline(t *testing.T) {
 
 	w, start := &deadlineRecorder{ResponseWriter: httptest.NewRecorder()}, time.Now()
 	site.ServeHTTP(w, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/metrics", nil))
-	if set := w.deadline.Add(-exporter.DefaultTimeout - sendTime); set.Before(start) || set.After(time.Now()) {
+	if set := w.deadline.Add(-sendTime); set.Before(start) || set.After(time.Now()) {
 		t.Errorf("a scrape at %v may write until %v", start, w.deadline)
 	}
 }

@@ -14,17 +14,15 @@ const (
 	timeoutHeader = "X-Prometheus-Scrape-Timeout-Seconds"
 	// longestTimeout bounds how long a client can ask to keep a slot.
 	longestTimeout = 5 * time.Minute
-	// sendTime is how long a client has to read the response, after the time
-	// for reading devices is over.
-	sendTime = 30 * time.Second
 )
 
 // A scrapeHandler answers requests for the metrics.
 type scrapeHandler struct {
 	rdma    func(context.Context) prometheus.Collector
 	encoder *encoder
+	outbox  outbox
 	timeout time.Duration // for a client that states none
-	slots   chan struct{} // holds a token for each scrape in progress
+	slots   chan struct{} // holds a token for each scrape that is being read or encoded
 }
 
 func (h *scrapeHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -35,20 +33,22 @@ func (h *scrapeHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	select {
 	case h.slots <- struct{}{}:
-		defer func() { <-h.slots }()
 	default:
 		http.Error(w, fmt.Sprintf("too many scrapes at once (--web.max-requests is %d)", cap(h.slots)), http.StatusServiceUnavailable)
 		return
 	}
+	// The response is sent even if r's context is cancelled. A client that has only closed its
+	// sending side cancels it too, and must get the series that report the failure, not an empty page.
+	h.outbox.send(w, r, h.scrape(w, r, budget))
+}
+
+// scrape sets w's status and headers, and returns the body. It frees the caller's slot, so
+// that a client that does not read keeps nobody else out.
+func (h *scrapeHandler) scrape(w http.ResponseWriter, r *http.Request, budget time.Duration) []byte {
+	defer func() { <-h.slots }()
 	ctx, cancel := context.WithTimeout(r.Context(), budget)
 	defer cancel()
-	// A client that stops reading must not keep its slot.
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(budget).Add(sendTime))
-
-	// The response is sent even if ctx is cancelled. A client that has only closed its sending
-	// side cancels it too, and must get the series that report the failure, not an empty page.
-	// Write fails only if the client has gone or has stopped reading.
-	_, _ = w.Write(h.encoder.encode(w, r, collect(h.rdma(ctx))))
+	return h.encoder.encode(w, r, collect(h.rdma(ctx)))
 }
 
 // readingTime returns how much of a client's timeout can go to reading devices.

@@ -19,6 +19,7 @@ import (
 func newSite(o *options, collector *exporter.Collector, logger *slog.Logger) (http.Handler, error) {
 	scrapes := &scrapeHandler{
 		rdma:    collector.WithContext,
+		outbox:  outbox{limit: o.maxRequests},
 		timeout: o.collector.Timeout,
 		slots:   make(chan struct{}, o.maxRequests),
 	}

@@ -2,4 +2,8 @@
 
 package main
 
+import "net"
+
 func disableHugePages() {}
+
+func limitUnsent(*net.TCPConn, int) {}
