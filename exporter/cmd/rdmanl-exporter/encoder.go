@@ -2,12 +2,16 @@ package main
 
 import (
 	"bytes"
+	"errors"
 	"log/slog"
 	"net/http"
+	"slices"
+	"strings"
 	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	dto "github.com/prometheus/client_model/go"
 )
 
 // An encoder turns the series of a scrape into a response. That takes several times as much
@@ -16,25 +20,34 @@ import (
 // after it is released.
 type encoder struct {
 	mu      sync.Mutex
-	series  metricList // of the scrape that holds mu
+	series  prometheus.Gatherer // of the scrape that holds mu
+	others  *prometheus.Registry
 	handler http.Handler
 }
 
 // newEncoder returns an encoder that adds the series of others to each response.
 func newEncoder(logger *slog.Logger, others ...prometheus.Collector) *encoder {
-	e, registry := new(encoder), prometheus.NewRegistry()
-	registry.MustRegister(&e.series)
-	registry.MustRegister(others...)
-	e.handler = promhttp.HandlerFor(registry, promhttp.HandlerOpts{
+	e := &encoder{others: prometheus.NewRegistry()}
+	e.others.MustRegister(others...)
+	e.handler = promhttp.HandlerFor(prometheus.GathererFunc(e.gather), promhttp.HandlerOpts{
 		ErrorHandling: promhttp.ContinueOnError,
 		ErrorLog:      slog.NewLogLogger(logger.Handler(), slog.LevelError),
 	})
 	return e
 }
 
+// gather does not use [prometheus.Gatherers], which would check every series a second time.
+func (e *encoder) gather() ([]*dto.MetricFamily, error) {
+	families, err := e.series.Gather()
+	others, othersErr := e.others.Gather()
+	families = append(families, others...)
+	slices.SortFunc(families, func(a, b *dto.MetricFamily) int { return strings.Compare(a.GetName(), b.GetName()) })
+	return families, errors.Join(err, othersErr)
+}
+
 // encode sets w's status and headers, and returns the body, in the format and with the
 // compression that r asks for.
-func (e *encoder) encode(w http.ResponseWriter, r *http.Request, series metricList) []byte {
+func (e *encoder) encode(w http.ResponseWriter, r *http.Request, series prometheus.Gatherer) []byte {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.series = series
@@ -51,28 +64,3 @@ type bufferedResponse struct {
 }
 
 func (b *bufferedResponse) Write(p []byte) (int, error) { return b.body.Write(p) }
-
-// A metricList is a [prometheus.Collector] of series that have been collected already.
-type metricList []prometheus.Metric
-
-func collect(c prometheus.Collector) (list metricList) {
-	// Without a buffer, each of thousands of series would switch goroutines twice.
-	ch := make(chan prometheus.Metric, 256)
-	go func() {
-		defer close(ch)
-		c.Collect(ch)
-	}()
-	for m := range ch {
-		list = append(list, m)
-	}
-	return list
-}
-
-// Describe describes nothing, which makes a registry accept any series.
-func (*metricList) Describe(chan<- *prometheus.Desc) {}
-
-func (l *metricList) Collect(ch chan<- prometheus.Metric) {
-	for _, m := range *l {
-		ch <- m
-	}
-}

@@ -1,23 +1,22 @@
 // Rdmanl-exporter serves a host's RDMA devices as Prometheus metrics. It changes
-// no setting, and needs no privilege except for --netns.all.
+// no setting, and needs no privilege except for --netns.all. With that flag a second
+// process keeps the privilege, and the one that serves HTTP gives it up.
 //
 // Run rdmanl-exporter --help for the flags. The manual is docs/exporter.md.
 package main
 
 import (
-	"context"
+	"errors"
 	"fmt"
 	"log/slog"
-	"net/http"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"runtime/debug"
 	"syscall"
-	"time"
 
 	"github.com/prometheus/common/promslog"
 	"github.com/prometheus/common/version"
-	"github.com/prometheus/exporter-toolkit/web"
 
 	"github.com/rdmanl/rdmanl/exporter"
 )
@@ -37,55 +36,50 @@ func main() {
 		os.Exit(2)
 	}
 	logger := promslog.New(&o.log)
-	if err := serve(o, logger); err != nil {
+	if err := run(o, logger); err != nil {
 		logger.Error("Cannot serve", "err", err)
 		os.Exit(1)
 	}
 }
 
-// serve returns nil once a signal has stopped it.
-func serve(o *options, logger *slog.Logger) error {
-	stopped, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-
-	logger.Info("Starting "+programName, "version", version.Version)
-	tuneMemory(logger)
-	if err := web.Validate(*o.web.WebConfigFile); err != nil {
-		return fmt.Errorf("--web.config.file: %w", err)
-	}
+func run(o *options, logger *slog.Logger) error {
 	o.collector.Logger = logger
+	switch {
+	case !o.collector.Inventory.AllNamespaces:
+		return runAlone(o, logger)
+	case os.Getenv(readerVariable) != "":
+		restoreName()
+		return runReader(o, logger)
+	case os.Getenv(serverVariable) != "":
+		restoreName()
+		return runServer(o, logger)
+	}
+	return split(o)
+}
+
+// restoreName undoes an effect of running /proc/self/exe: ps and the journal would show "exe".
+func restoreName() { _ = os.WriteFile("/proc/self/comm", []byte(filepath.Base(os.Args[0])), 0) }
+
+// runAlone reads and serves in one process.
+func runAlone(o *options, logger *slog.Logger) error {
 	collector, err := exporter.NewCollector(&o.collector)
 	if err != nil {
 		return err
 	}
 	defer collector.Close()
-	handler, err := newSite(o, collector, logger)
+	return serve(o, backend{read: readLocally(collector)}, nil, logger)
+}
+
+// runServer serves what the reader reads. It could not start another reader, so it ends with this one.
+func runServer(o *options, logger *slog.Logger) error {
+	h, err := takeOver()
 	if err != nil {
 		return err
 	}
-
-	server := &http.Server{
-		Handler:        handler,
-		ConnContext:    prepareConn,
-		ReadTimeout:    30 * time.Second,
-		IdleTimeout:    5 * time.Minute,
-		MaxHeaderBytes: 64 << 10,
-		ErrorLog:       slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
+	reader, stop := h.connect()
+	err = serve(o, backend{reader.read, reader.gone}, h.Listeners, logger)
+	if how := stop(); errors.Is(err, errReaderEnded) {
+		return fmt.Errorf("%w: %s", err, how)
 	}
-	failed := make(chan error, 1)
-	go func() { failed <- web.ListenAndServe(server, o.web, logger) }()
-	select {
-	case err := <-failed:
-		return err
-	case <-stopped.Done():
-	}
-
-	stop() // restores the default action, so a second signal kills the process
-	logger.Info("Stopping")
-	grace, cancel := context.WithTimeout(context.Background(), 5*time.Second)
-	defer cancel()
-	if server.Shutdown(grace) != nil {
-		logger.Warn("Dropping unfinished requests")
-	}
-	return nil
+	return err
 }

@@ -40,6 +40,8 @@ func TestBadOptions(t *testing.T) {
 		"--web.telemetry-path=metrics": "--web.telemetry-path must",
 		"--path.sysfs=/no/such/dir":    "--path.sysfs: stat /no/such/dir",
 		"--path.procfs=/dev/null":      "is not a directory",
+		"--web.user-id=0":              "--web.user-id is",
+		"--web.user-id=4294967296":     "--web.user-id is",
 		"--colector.owners":            "unknown long flag",
 		"owners":                       "unexpected owners",
 	} {
@@ -153,8 +155,12 @@ func slowHandler(t *testing.T, slots int) *scrapeHandler {
 	config.Inventory.Timeout = time.Hour
 	collector := test.Must(exporter.NewCollector(&config))(t)
 	t.Cleanup(func() { collector.Close() })
+	return newTestHandler(readLocally(collector), slots)
+}
+
+func newTestHandler(read readFunc, slots int) *scrapeHandler {
 	return &scrapeHandler{
-		rdma:    collector.WithContext,
+		read:    read,
 		outbox:  outbox{limit: slots},
 		timeout: 7 * time.Second,
 		slots:   make(chan struct{}, slots),
@@ -271,7 +277,7 @@ func TestSendingHasADeadline(t *testing.T) {
 	collector, err := exporter.NewCollector(&o.collector)
 	test.Check(t, err)
 	defer collector.Close()
-	site, err := newSite(o, collector, slog.New(slog.DiscardHandler))
+	site, err := newSite(o, readLocally(collector), slog.New(slog.DiscardHandler))
 	test.Check(t, err)
 
 	w, start := &deadlineRecorder{ResponseWriter: httptest.NewRecorder()}, time.Now()

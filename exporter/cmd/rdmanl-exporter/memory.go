@@ -16,26 +16,27 @@ import (
 const reserve = 13 << 20
 
 // tuneMemory sets the garbage collector's percentage and memory limit, unless GOGC and
-// GOMEMLIMIT have set them.
-func tuneMemory(logger *slog.Logger) {
+// GOMEMLIMIT have set them. The exporter's processes get equal shares of a cgroup's limit.
+func tuneMemory(logger *slog.Logger, processes uint64) {
 	// The heap is small, so at the default GOGC one scrape of many devices runs
 	// the garbage collector several times. A higher value trades memory for that.
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(250)
 	}
 	if os.Getenv("GOMEMLIMIT") == "" {
-		fitIntoCgroup(logger)
+		fitIntoCgroup(logger, processes)
 	}
 	if limit := debug.SetMemoryLimit(-1); limit != math.MaxInt64 {
 		disableHugePages()
 	}
 }
 
-func fitIntoCgroup(logger *slog.Logger) {
+func fitIntoCgroup(logger *slog.Logger, processes uint64) {
 	switch cgroupLimit, err := memlimit.FromCgroup(); {
 	case err == nil:
-		debug.SetMemoryLimit(goMemoryLimit(cgroupLimit))
-		logger.Info("Keeping within the cgroup's memory limit", "bytes", cgroupLimit, "GOMEMLIMIT", goMemoryLimit(cgroupLimit))
+		limit := goMemoryLimit(cgroupLimit / processes)
+		debug.SetMemoryLimit(limit)
+		logger.Info("Keeping within the cgroup's memory limit", "bytes", cgroupLimit, "GOMEMLIMIT", limit)
 	case !errors.Is(err, memlimit.ErrNoLimit):
 		// This is not logged as a warning, because it is normal for a sandbox to hide its cgroup.
 		logger.Info("Cannot read the cgroup's memory limit; set GOMEMLIMIT if there is one", "err", err)

@@ -64,9 +64,13 @@ func execInCgroup(dir string) error {
 }
 
 func startInCgroup(t *testing.T, dir string, env ...string) *server {
+	return startServer(t, commandInCgroup(t, dir, env...))
+}
+
+func commandInCgroup(t *testing.T, dir string, env ...string) *exec.Cmd {
 	cmd := exec.Command(test.Must(os.Executable())(t), "--device.timeout=2m")
 	cmd.Env = append([]string{inCgroup + "=" + dir, "PATH=" + os.Getenv("PATH")}, env...)
-	return startServer(t, cmd)
+	return cmd
 }
 
 // newCgroup makes a cgroup below parent, until the end of the test.
@@ -107,6 +111,12 @@ func TestMemoryLimitOfCgroupV2(t *testing.T) {
 	startInCgroup(t, dir, asContainer+"=1", "GOGC=70").wantMemorySettings(t, testGoLimit, 70)
 	startInCgroup(t, dir, "GOMEMLIMIT=90MiB").wantMemorySettings(t, 90<<20, 250)
 	startExporter(t).wantMemorySettings(t, math.MaxInt64, 250)
+
+	cmd := commandInCgroup(t, dir)
+	cmd.Args = append(cmd.Args, "--netns.all")
+	s := startServer(t, cmd)
+	s.wantMemorySettings(t, testLimit/2-reserve, 250)
+	test.Equal(t, "processes that keep to half", strings.Count(s.log(), fmt.Sprint("GOMEMLIMIT=", testLimit/2-reserve)), 2)
 }
 
 // A controller serves one version at a time, and Debian's later kernels have memory in version 2
@@ -123,18 +133,25 @@ func TestMemoryLimitOfCgroupV1(t *testing.T) {
 }
 
 func TestLivesInASmallCgroup(t *testing.T) {
-	sizes := []struct{ devices, limit int }{{64, 32e6}, {256, 64e6}}[:test.Scale(1, 2)]
+	sizes := []struct {
+		devices, limit int
+		mode           string
+	}{{64, 32e6, "--no-netns.all"}, {64, 64e6, "--netns.all"}, {256, 64e6, "--no-netns.all"}, {256, 128e6, "--netns.all"}}[:test.Scale(2, 4)]
 	const clients = 4
 	devices := 0
 	for _, size := range sizes {
-		rdmatest.NewDevices(t, rdmatest.RXE, size.devices-devices)
-		devices = size.devices
+		if size.devices > devices {
+			rdmatest.NewDevices(t, rdmatest.RXE, size.devices-devices)
+			devices = size.devices
+		}
 		dir := limitedCgroup(t, size.limit)
-		s := startInCgroup(t, dir, ballast+"="+filepath.Join(t.TempDir(), "ballast"))
+		cmd := commandInCgroup(t, dir, ballast+"="+filepath.Join(t.TempDir(), "ballast"))
+		cmd.Args = append(cmd.Args, size.mode)
+		s := startServer(t, cmd)
 		var wg sync.WaitGroup
 		for client := range clients {
 			wg.Go(func() {
-				t.Run(fmt.Sprint(devices, " devices, client ", client), func(t *testing.T) {
+				t.Run(fmt.Sprint(devices, " devices, ", size.mode, ", client ", client), func(t *testing.T) {
 					for range 2 {
 						test.Equal(t, "ports", strings.Count(s.text(t, fmt.Sprint(longestTimeout.Seconds())), "\nrdma_port_state{"), devices)
 					}

@@ -92,10 +92,7 @@ func TestFollowsADeviceIntoAPodAndBack(t *testing.T) {
 }
 
 func TestAllNamespacesWithoutThePrivilege(t *testing.T) {
-	cmd := exporterCommand(t, "--netns.all", "--web.listen-address=127.0.0.1:0")
-	output, _ := cmd.CombinedOutput() // The status is checked below.
-	test.Equal(t, "exit status", cmd.ProcessState.ExitCode(), 1)
-	test.Contains(t, string(output), "CAP_SYS_ADMIN", "CAP_SYS_PTRACE")
+	wantRefusal(t, exporterCommand(t, "--netns.all"), "CAP_SYS_ADMIN", "CAP_SYS_PTRACE")
 }
 
 func TestAlertsOnMoves(t *testing.T) {

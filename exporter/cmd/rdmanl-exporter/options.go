@@ -20,7 +20,12 @@ import (
 	"github.com/rdmanl/rdmanl/inventory"
 )
 
-const defaultAddress = "127.0.0.1:10879"
+const (
+	defaultAddress = "127.0.0.1:10879"
+	// defaultServerID is in a range that systemd and the distributions give to no user. As the
+	// user nobody, the server could trace the many other processes that run as nobody.
+	defaultServerID = 60879
+)
 
 // options are what the command line says.
 type options struct {
@@ -33,6 +38,7 @@ type options struct {
 	web           *web.FlagConfig
 	metricsPath   string
 	maxRequests   int
+	serverID      int
 	noSelfMetrics bool
 
 	log promslog.Config
@@ -71,14 +77,30 @@ func (o *options) flags() *kingpin.Application {
 
 	o.web = kingpinflag.AddFlags(app, defaultAddress)
 	app.Flag("web.telemetry-path", "Path of the metrics.").Default("/metrics").StringVar(&o.metricsPath)
-	positiveFlag(app, "web.max-requests", "How many scrapes may run at once. Further ones get status 503.",
+	positiveFlag(app, "web.max-requests", "How many scrapes may read devices at once. Further ones get status 503.",
 		&o.maxRequests, 4, strconv.Atoi)
-	app.Flag("web.disable-exporter-metrics", "Leave out the metrics of the exporter itself (go_*, process_*, promhttp_*).").BoolVar(&o.noSelfMetrics)
+	positiveFlag(app, "web.user-id", "With --netns.all, the user and group ID that serves HTTP if the exporter is started as root.",
+		&o.serverID, defaultServerID, parseID)
+	app.Flag("web.disable-exporter-metrics", "Leave out the metrics of the exporter itself (go_*, process_*, promhttp_*, reader_process_*).").BoolVar(&o.noSelfMetrics)
 	promslogflag.AddFlags(app, &o.log)
 	return app
 }
 
-// positiveFlag declares a limit or a timeout. kingpin's own numeric flags overflow
+// processes returns how many processes the exporter consists of.
+func (o *options) processes() uint64 {
+	if o.collector.Inventory.AllNamespaces {
+		return 2
+	}
+	return 1
+}
+
+// parseID refuses a number that the kernel would cut to 32 bits.
+func parseID(text string) (int, error) {
+	id, err := strconv.ParseInt(text, 10, 32)
+	return int(id), err
+}
+
+// positiveFlag declares a number or a timeout. kingpin's own numeric flags overflow
 // silently, and their errors do not name the flag.
 func positiveFlag[T int | time.Duration](app *kingpin.Application, name, help string, target *T, preset T, parse func(string) (T, error)) {
 	text := app.Flag(name, help).Default(fmt.Sprint(preset)).String()
@@ -145,7 +167,8 @@ func parseOptions(args []string) (*options, error) {
 // checkRoot refuses a mistyped mount point, which would make metrics vanish with
 // no error. An empty dir means the default, which need not exist.
 func checkRoot(dir string) error {
-	if dir == "" {
+	// The server of --netns.all does not use the directory, and may have no right to see it.
+	if dir == "" || os.Getenv(serverVariable) != "" {
 		return nil
 	}
 	info, err := os.Stat(dir)

@@ -1,13 +1,10 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"net/http"
 	"strconv"
 	"time"
-
-	"github.com/prometheus/client_golang/prometheus"
 )
 
 const (
@@ -18,7 +15,7 @@ const (
 
 // A scrapeHandler answers requests for the metrics.
 type scrapeHandler struct {
-	rdma    func(context.Context) prometheus.Collector
+	read    readFunc
 	encoder *encoder
 	outbox  outbox
 	timeout time.Duration // for a client that states none
@@ -46,9 +43,12 @@ func (h *scrapeHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // that a client that does not read keeps nobody else out.
 func (h *scrapeHandler) scrape(w http.ResponseWriter, r *http.Request, budget time.Duration) []byte {
 	defer func() { <-h.slots }()
-	ctx, cancel := context.WithTimeout(r.Context(), budget)
-	defer cancel()
-	return h.encoder.encode(w, r, collect(h.rdma(ctx)))
+	series, err := h.read(r.Context(), budget)
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return nil
+	}
+	return h.encoder.encode(w, r, series)
 }
 
 // readingTime returns how much of a client's timeout can go to reading devices.

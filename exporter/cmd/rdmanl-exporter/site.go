@@ -10,15 +10,13 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/prometheus/common/version"
 	"github.com/prometheus/exporter-toolkit/web"
-
-	"github.com/rdmanl/rdmanl/exporter"
 )
 
 // newSite returns the handler of every path: the metrics, and a page that
 // links to them.
-func newSite(o *options, collector *exporter.Collector, logger *slog.Logger) (http.Handler, error) {
+func newSite(o *options, read readFunc, logger *slog.Logger) (http.Handler, error) {
 	scrapes := &scrapeHandler{
-		rdma:    collector.WithContext,
+		read:    read,
 		outbox:  outbox{limit: o.maxRequests},
 		timeout: o.collector.Timeout,
 		slots:   make(chan struct{}, o.maxRequests),
