@@ -12,13 +12,15 @@ EXPORTER := $(BUILD)/rdmanl-exporter
 # Debian's packages are unpacked into rdmavm's cache, so no service is installed.
 debian = $(or $(shell $(BUILD)/debfetch trixie $(1)),$(error cannot fetch $(1)))/usr/bin/$(1)
 PROMTOOL = $(call debian,promtool)
+# systemd 255 and later start services through a second program.
+WITH_SYSTEMD = $(addprefix -with ,/lib/systemd/systemd $(wildcard /usr/lib/systemd/systemd-executor))
 
 GUEST = $(RDMAVM) -env RDMATEST_REQUIRE=1 -with $(EXPORTER)
 GUEST_TEST = CGO_ENABLED=0 go test ./cmd/rdmanl-exporter -count=1 -vet=off
 # A skip in a guest is a failure.
 STRICT = -json | $(BUILD)/strict
 
-.PHONY: test test-host test-rules test-unit test-guest test-oldest test-bare soak bench tools
+.PHONY: test test-host test-rules test-unit test-guest test-oldest test-bare soak bench tools systemd
 
 test: test-host test-rules test-unit test-guest test-oldest test-bare
 
@@ -37,9 +39,11 @@ test-rules: tools
 	sed -n '/^```promql/,/^```/p' $(ROOT)/docs/exporter.md | grep '^[^`#]' | \
 		xargs -d '\n' -n 1 $(PROMTOOL) --experimental promql format >/dev/null
 
-# verify wants the program to exist. With --recursive-errors, a warning fails it too.
-test-unit: tools
+systemd:
 	@command -v systemd-analyze >/dev/null || $(ROOT)/scripts/install-packages systemd
+
+# verify wants the program to exist. With --recursive-errors, a warning fails it too.
+test-unit: tools systemd
 	sed 's|/usr/local/bin/rdmanl-exporter|$(EXPORTER)|' deploy/rdmanl-exporter.service >$(EXPORTER).service
 	systemd-analyze verify --recursive-errors=no $(EXPORTER).service
 	cat $(EXPORTER).service deploy/netns-all.conf >$(EXPORTER)-all.service
@@ -48,16 +52,16 @@ test-unit: tools
 	! grep -E '^(PrivateNetwork|ProtectProc|PrivatePIDs|RestartPreventExitStatus)=' $(EXPORTER)-all.service
 
 # TestManual needs the checkout, which a guest does not have. test-oldest has cgroup v1.
-test-guest: tools
+test-guest: tools systemd
 	$(GUEST_TEST) -tags integration,adapter -skip 'TestManual|CgroupV1' \
-		-exec '$(GUEST) -module $(ROOT)/internal/test/adapter -also-load bonding -with ip,$(call debian,prometheus),$(PROMTOOL)' $(STRICT)
+		-exec '$(GUEST) -module $(ROOT)/internal/test/adapter -also-load bonding $(WITH_SYSTEMD) -with ip,$(call debian,prometheus),$(PROMTOOL)' $(STRICT)
 
 # These unload ib_core, which the test adapter would prevent.
 MODULE_TESTS := TestLoadsNoModule|TestDriversAreReloaded
 
 test-oldest: tools
 	for kernel in 5.10 6.1; do \
-		$(GUEST_TEST) -tags integration,bare -run 'TestLifeOfADevice|TestOwnerLimit|CgroupV1|$(MODULE_TESTS)' -exec "$(GUEST) -kernel $$kernel" $(STRICT); done
+		$(GUEST_TEST) -tags integration,bare -run 'TestLifeOfADevice|TestOwnerLimit|TestServerHasNoPrivilege|CgroupV1|$(MODULE_TESTS)' -exec "$(GUEST) -kernel $$kernel" $(STRICT); done
 
 test-bare: tools
 	$(GUEST_TEST) -tags integration,bare -run 'TestBare|TestServesOnAnyKernel' -exec '$(GUEST) -load none' $(STRICT)
