@@ -1,7 +1,7 @@
-# Runs the exporter on every node, where it sees the devices inside pods too, and
-# names the pods and jobs that hold QPs.
+# Runs the exporter on every node, where it sees the devices inside pods too.
 #
-# THIS CONTAINER IS AS POWERFUL AS ROOT ON THE NODE. Read docs/install.md first.
+# THE PROCESS THAT READS THE DEVICES IS AS POWERFUL AS ROOT ON THE NODE. The one
+# that serves HTTP has no privilege. Read docs/install.md first.
 # Where no device is moved into a pod, apply daemonset.yaml instead.
 apiVersion: v1
 kind: Namespace
@@ -47,8 +47,15 @@ spec:
           args:
             - --web.listen-address=[$(NODE_IP)]:10879
             - --netns.all
-            - --collector.owners
-            - --collector.qp-states
+            # For TLS and authentication, make the Secret that docs/install.md describes,
+            # and uncomment this argument, volumeMounts and volumes.
+            #- --web.config.file=/etc/rdmanl-exporter/web.yml
+            # These show the names of processes, pods and jobs to whoever can scrape,
+            # so turn on authentication first. They also ask the driver about every QP.
+            #- --collector.owners
+            #- --collector.qp-states
+          #volumeMounts:
+          #  - {name: web, mountPath: /etc/rdmanl-exporter, readOnly: true}
           env:
             - name: NODE_IP
               valueFrom:
@@ -71,7 +78,7 @@ spec:
               memory: 256Mi
           securityContext:
             # Kubernetes sets no ambient capabilities, so any other user would lose
-            # the two below when the program starts.
+            # those below when the program starts.
             runAsUser: 0
             runAsGroup: 0
             capabilities:
@@ -79,6 +86,8 @@ spec:
               add:
                 - SYS_ADMIN # to enter a network namespace and open its sysfs
                 - SYS_PTRACE # to open /proc/PID/ns/net of other processes
+                - SETUID # these two, to serve HTTP as a user other than root
+                - SETGID
             # The runtimes' default AppArmor profile and SELinux type deny access to
             # the /proc/PID/ns of the host's processes. The first field needs
             # Kubernetes 1.30.
@@ -90,3 +99,5 @@ spec:
             readOnlyRootFilesystem: true
             seccompProfile:
               type: RuntimeDefault
+      #volumes:
+      #  - {name: web, secret: {secretName: rdmanl-exporter-web}}

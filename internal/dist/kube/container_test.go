@@ -11,6 +11,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -103,11 +105,18 @@ func (c *container) log(t *testing.T) string {
 	return string(test.Must(os.ReadFile(c.logFile))(t))
 }
 
-// status returns /proc/PID/status of the exporter, which is alone in its cgroup.
-func (c *container) status(t *testing.T) string {
+// statuses returns /proc/PID/status of each of the container's processes, oldest first.
+func (c *container) statuses(t *testing.T) (statuses []string) {
 	t.Helper()
-	pid := test.Must(os.ReadFile("/sys/fs/cgroup" + exporterCgroup + "/cgroup.procs"))(t)
-	return string(test.Must(os.ReadFile("/proc/" + strings.TrimSpace(string(pid)) + "/status"))(t))
+	var pids []int
+	for _, pid := range strings.Fields(string(test.Must(os.ReadFile("/sys/fs/cgroup" + exporterCgroup + "/cgroup.procs"))(t))) {
+		pids = append(pids, test.Must(strconv.Atoi(pid))(t))
+	}
+	slices.Sort(pids)
+	for _, pid := range pids {
+		statuses = append(statuses, string(test.Must(os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)))(t)))
+	}
+	return statuses
 }
 
 // A scrape is the samples of one response.
@@ -117,6 +126,7 @@ func (c *container) scrape(t *testing.T) scrape {
 	t.Helper()
 	request := test.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+c.address+"/metrics", nil))(t)
 	request.Header.Set("X-Prometheus-Scrape-Timeout-Seconds", fmt.Sprint(test.WaitLimit.Seconds()))
+	request.SetBasicAuth("prometheus", "secret")
 	request.Close = true
 	response, err := http.DefaultClient.Do(request)
 	test.Check(t, err)

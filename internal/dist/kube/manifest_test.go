@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -130,6 +131,13 @@ func TestManifestsDifferOnlyByMode(t *testing.T) {
 	test.Equal(t, "DaemonSet", got.daemonSet, want.daemonSet)
 }
 
+// withOptions returns the manifest for all namespaces, with its optional lines uncommented.
+func withOptions(t *testing.T, dir string) *manifest {
+	t.Helper()
+	text := test.Must(os.ReadFile(filepath.Join(dir, allManifest)))(t)
+	return test.Must(decode(regexp.MustCompile(`(?m)^( +)#(\S|  )`).ReplaceAll(text, []byte("$1$2"))))(t)
+}
+
 // TestPodSecurity runs the checks of Kubernetes' admission controller.
 func TestPodSecurity(t *testing.T) {
 	evaluator := test.Must(policy.NewEvaluator(policy.DefaultChecks(), nil))(t)
@@ -163,4 +171,5 @@ func TestExporterTakesTheArgs(t *testing.T) {
 	}
 	test.Contains(t, fmt.Sprint(parse("--netns.al")), "unknown long flag")
 	forEachManifest(t, func(t *testing.T, _ string, m *manifest) { test.Check(t, parse(m.container().Args...)) })
+	test.Check(t, parse(withOptions(t, deployDir).container().Args...))
 }

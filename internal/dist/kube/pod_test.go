@@ -4,7 +4,9 @@ package kube
 
 import (
 	"fmt"
+	"net/http"
 	"os"
+	"path/filepath"
 	"slices"
 	"syscall"
 	"testing"
@@ -65,12 +67,32 @@ func (s scrape) wantRead(t *testing.T, labels model.LabelSet) {
 	s.want(t, "rdma_device_card_info", labels.Merge(model.LabelSet{"node_description": "rxe"}), 1)
 }
 
-func TestContainerFollowsADeviceIntoAPodAndBack(t *testing.T) {
+func TestContainerServesWithoutPrivilegeOrOwners(t *testing.T) {
 	m := shipped(t, allManifest)
-	n := newNode(t)
+	dev := rdmatest.New(t)
 	exporter := start(t, m)
-	// Bits 19 and 21 are CAP_SYS_PTRACE and CAP_SYS_ADMIN.
-	test.Contains(t, exporter.status(t), "\nUid:\t0\t", "\nCapEff:\t0000000000280000\n", "\nNoNewPrivs:\t1\n", "\nSeccomp:\t2\n")
+	s := exporter.scrape(t)
+	s.wantRead(t, device(dev))
+	s.want(t, "rdma_owner_queue_pairs", nil)
+	statuses := exporter.statuses(t)
+	if len(statuses) != 2 {
+		t.Fatalf("%d processes, want the server and the reader", len(statuses))
+	}
+	const none = "\t0000000000000000\n"
+	test.Contains(t, statuses[0], "\nUid:\t60879\t60879\t60879\t", "\nCapInh:"+none, "\nCapPrm:"+none, "\nNoNewPrivs:\t1\n", "\nSeccomp:\t2\n")
+	// Bits 6, 7, 19 and 21 are CAP_SETGID, CAP_SETUID, CAP_SYS_PTRACE and CAP_SYS_ADMIN.
+	test.Contains(t, statuses[1], "\nUid:\t0\t", "\nCapEff:\t00000000002800c0\n", "\nNoNewPrivs:\t1\n", "\nSeccomp:\t2\n")
+}
+
+// The manifest's optional lines are turned on.
+func TestContainerFollowsADeviceIntoAPodAndBack(t *testing.T) {
+	shipped(t, allManifest)
+	n := newNode(t)
+	exporter := start(t, withOptions(t, filepath.Join(*unpacked, "deploy")))
+	response, err := http.Get("http://" + exporter.address + "/metrics")
+	test.Check(t, err)
+	test.Check(t, response.Body.Close())
+	test.Equal(t, "the status without a password", response.StatusCode, http.StatusUnauthorized)
 	onHost := model.LabelSet{"netns": "", "pod_uid": ""}
 	wantBothOnHost := func() {
 		t.Helper()
@@ -115,7 +137,7 @@ func TestContainerWithoutPrivilege(t *testing.T) {
 	m := shipped(t, defaultManifest)
 	n := newNode(t)
 	exporter := start(t, m)
-	test.Contains(t, exporter.status(t), "\nUid:\t65534\t", "\nCapBnd:\t0000000000000000\n", "\nNoNewPrivs:\t1\n", "\nSeccomp:\t2\n")
+	test.Contains(t, exporter.statuses(t)[0], "\nUid:\t65534\t", "\nCapBnd:\t0000000000000000\n", "\nNoNewPrivs:\t1\n", "\nSeccomp:\t2\n")
 	guest.Move(t, n.moves.Index, n.pod.netns(), "")
 	n.job.hold(t, n.stays.Name, 6, 2)
 
@@ -137,6 +159,7 @@ func TestContainerWithoutPrivilege(t *testing.T) {
 func TestContainerNamesOwnersWithoutRoot(t *testing.T) {
 	m := shipped(t, defaultManifest)
 	m.pod().HostPID = true
+	m.container().SecurityContext.RunAsUser = test.Ptr[int64](60879)
 	m.container().Args = append(m.container().Args, "--collector.qp-states")
 	dev := rdmatest.New(t)
 	startWorkload(t, 1000, podCgroup, syscall.CLONE_NEWPID).hold(t, dev.Name, 5, 3)
@@ -176,6 +199,6 @@ func TestContainerNeedsHostPID(t *testing.T) {
 	s := start(t, m).scrape(t)
 	s.want(t, "rdma_device_info", device(n.moves))
 	s.want(t, "rdma_device_elsewhere", device(n.moves), 1)
-	s.want(t, "rdma_scrape_success", nil, 0, 0)
+	s.want(t, "rdma_scrape_success", nil, 0)
 	n.deletePod(t)
 }

@@ -5,6 +5,8 @@ package kube
 import (
 	"cmp"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -28,7 +30,7 @@ func runtimeSpec(t *testing.T, m *manifest, image v1.Config, rootfs, cgroup stri
 	t.Helper()
 	pod, c := m.pod(), m.container()
 	security := c.SecurityContext
-	if pod.SecurityContext != nil || pod.HostUsers != nil || len(pod.InitContainers)+len(pod.Volumes)+len(c.Command)+len(c.EnvFrom) > 0 ||
+	if pod.SecurityContext != nil || pod.HostUsers != nil || len(pod.InitContainers)+len(c.Command)+len(c.EnvFrom) > 0 ||
 		security.Privileged != nil || security.ProcMount != nil || security.SeccompProfile.Type != corev1.SeccompProfileTypeRuntimeDefault ||
 		!slices.Equal(security.Capabilities.Drop, []corev1.Capability{"ALL"}) {
 		t.Fatalf("the pod has a setting that this test does not imitate: %+v", pod)
@@ -70,6 +72,9 @@ func runtimeSpec(t *testing.T, m *manifest, image v1.Config, rootfs, cgroup stri
 			ReadonlyPaths: []string{"/proc/bus", "/proc/fs", "/proc/irq", "/proc/sys", "/proc/sysrq-trigger"},
 		},
 	}
+	for _, mount := range c.VolumeMounts {
+		spec.Mounts = append(spec.Mounts, specs.Mount{Destination: mount.MountPath, Source: secretVolume(t, pod, mount.Name), Options: []string{"rbind", "ro"}})
+	}
 	for kind, isHosts := range map[specs.LinuxNamespaceType]bool{
 		specs.NetworkNamespace: pod.HostNetwork, specs.UTSNamespace: pod.HostNetwork, specs.PIDNamespace: pod.HostPID, specs.IPCNamespace: pod.HostIPC,
 	} {
@@ -81,6 +86,20 @@ func runtimeSpec(t *testing.T, m *manifest, image v1.Config, rootfs, cgroup stri
 	// allows depends on the capabilities.
 	spec.Linux.Seccomp = test.Must(seccomp.GetDefaultProfile(spec))(t)
 	return spec
+}
+
+// webConfig lets in the user prometheus, with the password secret.
+const webConfig = "basic_auth_users: {prometheus: $2a$04$VMvVPP05ORZUwYSWKQ9w3uenWZcfBYVT29UWXWWYT1M6ZgO/faiPm}"
+
+// secretVolume returns a directory like the kubelet's for the Secret of docs/install.md.
+func secretVolume(t *testing.T, pod *corev1.PodSpec, name string) string {
+	t.Helper()
+	test.Equal(t, "volumes", pod.Volumes, []corev1.Volume{
+		{Name: name, VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: "rdmanl-exporter-web"}}},
+	})
+	dir := t.TempDir()
+	test.Check(t, os.Chmod(dir, 0o755), os.WriteFile(filepath.Join(dir, "web.yml"), []byte(webConfig), os.FileMode(corev1.SecretVolumeSourceDefaultMode)))
+	return dir
 }
 
 // argsAndEnv returns the container's arguments, with each $(NAME) replaced, and its variables.
