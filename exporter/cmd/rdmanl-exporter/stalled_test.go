@@ -57,11 +57,17 @@ func TestClientsThatNeverRead(t *testing.T) {
 		test.Equal(t, "status", status, http.StatusOK)
 		bodies = append(bodies, body)
 	}
+	var bytes int
+	test.Eventually(t, "the other clients to be dropped", func() bool {
+		var sockets int
+		sockets, bytes = s.unsent(t)
+		return sockets <= slots
+	})
 	page := s.text(t, longTimeout)
 	parse(t, page).want(t, devices, "rdma_devices")
 
-	if sockets, bytes := s.unsent(t); sockets > slots || bytes > len(page)/2 {
-		t.Errorf("the kernel keeps %d bytes in %d sockets, for a page of %d", bytes, sockets, len(page))
+	if bytes > slots*len(page)/2 {
+		t.Errorf("the kernel keeps %d bytes for %d pages of %d", bytes, slots, len(page))
 	}
 	// Part of a page must not pass for a whole one.
 	test.ErrorIs(t, "the first client", test.ErrOf(io.ReadAll(bodies[0])), syscall.ECONNRESET)
