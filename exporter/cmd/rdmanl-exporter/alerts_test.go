@@ -223,7 +223,7 @@ func TestNamesWhoHoldsFailedQPs(t *testing.T) {
 	got.want(t, 1, "rdma_owner_queue_pairs_by_state", "job_id=78", "state=RESET")
 	h.record(got, 6)
 	healthy.AddFailed(t, 4) // as when it has just disconnected
-	h.record(s.scrape(t), 1)
+	h.record(s.scrapeOwners(t), 1)
 	h.expect(documentedQuery(t, "Who has held QPs in the error state for the last five minutes"),
 		querySample{`{instance="host",command="train",job_id="78"}`, 2}, querySample{`{instance="host",command="serve",pod_uid="` + pod + `"}`, 1})
 	h.check(t)

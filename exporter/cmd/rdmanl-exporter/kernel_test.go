@@ -7,9 +7,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -20,6 +22,21 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test/holder"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
+
+// scrapeOwners returns a scrape whose owners were read after the call began. After a reading
+// that was slow, as in a busy guest, the exporter serves that one for a while.
+func (s *server) scrapeOwners(t *testing.T) (got scrape) {
+	t.Helper()
+	start := time.Now()
+	test.Eventually(t, "a new reading of the owners", func() bool {
+		fresh := time.Since(start).Seconds()
+		got = s.scrape(t)
+		ages := got.values("rdma_device_owners_age_seconds")
+		return got.values("rdma_scrape_success", "collector=owners")[0] == 1 && len(ages) == int(got.values("rdma_devices")[0]) &&
+			!slices.ContainsFunc(ages, func(age float64) bool { return age > fresh })
+	})
+	return got
+}
 
 func TestLifeOfADevice(t *testing.T) {
 	s := startExporter(t)

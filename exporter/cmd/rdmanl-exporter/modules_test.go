@@ -91,9 +91,8 @@ func TestLoadsNoModule(t *testing.T) {
 	guest.OpenConn(t)
 	test.Equal(t, "ib_core is loaded by rdmanl.Open", isLoaded("ib_core"), true)
 	for _, s := range servers {
-		got := s.scrape(t)
-		got.want(t, 1, "rdma_kernel_supported")
-		got.want(t, 1, "rdma_scrape_success", "collector=owners")
+		s.scrape(t).want(t, 1, "rdma_kernel_supported")
+		s.scrapeOwners(t)
 	}
 }
 
@@ -121,7 +120,7 @@ func TestDriversAreReloaded(t *testing.T) {
 				raiseFaults(t, dev)
 			}
 			for _, s := range servers {
-				got := s.scrape(t)
+				got := s.scrapeOwners(t)
 				got.want(t, 1, "rdma_device_scrape_success", "collector=devices", label("device", dev.Name))
 				got.want(t, 1, "rdma_device_scrape_success", "collector=owners", label("device", dev.Name))
 				got.want(t, 0, "rdma_port_faults_total", "counter=completer_retry_err")

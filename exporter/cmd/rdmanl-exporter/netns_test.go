@@ -50,7 +50,7 @@ func TestFollowsADeviceIntoAPodAndBack(t *testing.T) {
 	guest.Move(t, card.Index, p.NetNS, "")
 	card.AddQPs(t, adaptertest.QPs{First: 5000, Count: 3, Stride: 1, Port: 1, PID: p.PID})
 	card.SetStandardCounter(t, "symbol_error", 4)
-	got := all.scrape(t)
+	got := all.scrapeOwners(t)
 	got.want(t, 2, "rdma_devices")
 	got.want(t, 1, "rdma_scrape_success", "collector=devices")
 	got.want(t, 1, "rdma_device_netns_info", device, p.netns, p.uid, label("path", p.NetNS), label("container_id", sandboxID))

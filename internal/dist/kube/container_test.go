@@ -142,6 +142,17 @@ func (c *container) scrape(t *testing.T) scrape {
 	return samples
 }
 
+// scrapeUntil scrapes until so many series of a metric have the labels. Owners are read in the
+// background, so a scrape can have older ones.
+func (c *container) scrapeUntil(t *testing.T, metric string, labels model.LabelSet, series int) (s scrape) {
+	t.Helper()
+	test.Eventually(t, metric, func() bool {
+		s = c.scrape(t)
+		return len(s.values(metric, labels)) == series
+	})
+	return s
+}
+
 // values returns the values of a metric's series that have the labels. As in
 // PromQL, an empty value also matches a label that is absent.
 func (s scrape) values(metric string, labels model.LabelSet) (values []float64) {

@@ -96,7 +96,7 @@ func TestContainerFollowsADeviceIntoAPodAndBack(t *testing.T) {
 	onHost := model.LabelSet{"netns": "", "pod_uid": ""}
 	wantBothOnHost := func() {
 		t.Helper()
-		s := exporter.scrape(t)
+		s := exporter.scrapeUntil(t, "rdma_device_owners_age_seconds", onHost, 2)
 		s.want(t, "rdma_scrape_success", nil, 1, 1)
 		s.want(t, "rdma_device_info", nil, 1, 1)
 		s.wantRead(t, device(n.stays).Merge(onHost))
@@ -110,14 +110,14 @@ func TestContainerFollowsADeviceIntoAPodAndBack(t *testing.T) {
 	n.job.hold(t, n.stays.Name, 6, 2)
 	inode := test.Must(os.Stat(n.pod.netns()))(t).Sys().(*syscall.Stat_t).Ino
 	inPod := device(n.moves).Merge(model.LabelSet{"netns": model.LabelValue(fmt.Sprint(inode)), "pod_uid": podUID})
-	s := exporter.scrape(t)
+	const byState = "rdma_owner_queue_pairs_by_state"
+	failed := model.LabelSet{"state": "ERR"}
+	s := exporter.scrapeUntil(t, byState, failed.Merge(model.LabelSet{"job_id": "77"}), 1)
 	s.want(t, "rdma_scrape_success", nil, 1, 1)
 	s.want(t, "rdma_device_info", nil, 1, 1)
 	s.want(t, "rdma_device_elsewhere", nil)
 	s.wantRead(t, device(n.stays).Merge(onHost))
 	s.wantRead(t, inPod)
-	const byState = "rdma_owner_queue_pairs_by_state"
-	failed := model.LabelSet{"state": "ERR"}
 	s.want(t, byState, failed.Merge(inPod).Merge(model.LabelSet{"container_id": podID, "job_id": ""}), 3)
 	s.want(t, byState, failed.Merge(device(n.stays)).Merge(onHost).Merge(model.LabelSet{"job_id": "77"}), 2)
 
