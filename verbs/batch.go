@@ -139,8 +139,9 @@ func (b Batch) SendImm(id uint64, imm uint32) Batch {
 
 // SendInvalidate adds a message that also invalidates the peer's type 2 window
 // with the given key. The window must be bound. rxe does not check that: if it is
-// not, rxe_do_invalidate_mw follows a null pointer in the peer's kernel. Complete
-// can check it only for a window of this process on the same device.
+// not, its source shows that the peer's kernel follows a null pointer. Complete can
+// check it only for a window of this process on the same device. Otherwise invalidate
+// once for each bind, and from one end only.
 func (b Batch) SendInvalidate(id uint64, key uint32) Batch {
 	return b.add(request{id: id, opcode: wrSendInvalidate, remote: Remote{Key: key}})
 }
@@ -164,10 +165,7 @@ func (b Batch) Read(id uint64, from Remote) Batch {
 // CompareSwap adds an atomic that stores swap if the peer's word equals compare.
 // The word is a uint64 in the peer's byte order, aligned to 8 bytes. The request
 // needs an SGE of 8 bytes, which gets the old value in this machine's order.
-//
-// Linux 5.10 crashes if it repeats an atomic between two QPs of one device, as it can
-// after a second of traffic. A [QPAttr.Timeout] of 0 prevents that; docs/soft-roce.md
-// says how to set it.
+// Before Linux 6.1 most QPs refuse it: see the package's documentation.
 func (b Batch) CompareSwap(id uint64, word Remote, compare, swap uint64) Batch {
 	return b.add(request{id: id, opcode: wrCompareSwap, remote: word, operand: compare, swap: swap})
 }

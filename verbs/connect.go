@@ -64,7 +64,8 @@ func addrRank(addr netip.Addr) int {
 // The peer gets every remote right, so only each region's own rights limit it. An
 // RC send waits without limit for the peer to post a receive. If the peer does not
 // answer, the send fails with [StatusRetryExceeded] after about eight seconds. For
-// other settings, use [QP.Modify].
+// other settings, use [QP.Modify]. The package's documentation says what differs
+// before Linux 6.1.
 func (qp *QP) Connect(local, remote Endpoint) error {
 	return orZero(qp).withModifyLock("connect QP", func() error {
 		attr, err := qp.connectAttr(local, remote)

@@ -19,6 +19,8 @@ type Context struct {
 	events events
 	lastID atomic.Uint64
 
+	oldKernel bool // its RC QPs are guarded: see oldkernel.go
+
 	// lock.go says what these two guard, and gives the order of all locks.
 	control sync.RWMutex
 	mu      sync.RWMutex
@@ -63,7 +65,7 @@ func open(op string, find func(*rdmanl.Conn) (uint32, error)) (*Context, error) 
 		return nil, wrap(op, err)
 	}
 
-	c := &Context{device: index, fd: fd, objects: map[uint64]resource{}, qps: map[uint32]*QP{}}
+	c := &Context{device: index, fd: fd, oldKernel: isOldKernel(kernelRelease()), objects: map[uint64]resource{}, qps: map[uint32]*QP{}}
 	c.object = object{ctx: c, kind: "context"}
 	if err := c.start(); err != nil {
 		closeFD(fd)

@@ -170,6 +170,7 @@ func (cq *CQ) takeUnclaimed(out []Completion) (n int) {
 func (cq *CQ) Wait(ctx context.Context, id uint64) (Completion, error) {
 	var (
 		found   Completion
+		failure error
 		waiting bool
 	)
 	defer func() {
@@ -187,6 +188,9 @@ func (cq *CQ) Wait(ctx context.Context, id uint64) (Completion, error) {
 			if i := slices.IndexFunc(cq.unclaimed, func(c Completion) bool { return c.ID == id }); i >= 0 {
 				found = cq.unclaimed[i]
 				cq.unclaimed = slices.Delete(cq.unclaimed, i, i+1)
+				if found.Status != StatusSuccess {
+					failure = cq.ctx.failure(found)
+				}
 				return true, nil
 			}
 			if armed {
@@ -202,8 +206,8 @@ func (cq *CQ) Wait(ctx context.Context, id uint64) (Completion, error) {
 		}
 		return false, cq.lossError()
 	})
-	if err == nil && found.Status != StatusSuccess {
-		err = fmt.Errorf("verbs: request %d on QP %d: %w", id, found.QPN, found.Status)
+	if failure != nil {
+		err = fmt.Errorf("verbs: request %d on QP %d: %w", id, found.QPN, failure)
 	}
 	return found, err
 }

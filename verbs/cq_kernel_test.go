@@ -128,9 +128,7 @@ func TestGoroutinesWaitForTheirOwn(t *testing.T) {
 	rounds := test.Scale(300, 20_000)
 	r := newRig(t)
 	a, _ := r.pair(verbs.QPConfig{MaxSend: workers})
-	// rxe's timer can expire while a request is under way, and send it again. Linux 5.10 crashes
-	// on a repeated atomic: duplicate_request loops the answer back with the request's rxe_pkt_info.
-	r.setTimeout(a, 0)
+	r.setTimeout(a, 0) // for atomics before Linux 6.1
 	local, counter := r.region(verbs.AccessLocalWrite), r.region(readWrite)
 	clear(counter.Bytes())
 

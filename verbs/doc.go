@@ -17,9 +17,18 @@
 // the device's node in /dev/infiniband, but no capability. Without CAP_IPC_LOCK,
 // registered memory counts against RLIMIT_MEMLOCK.
 //
-// Linux 5.10's rxe has two bugs. An RC send to a QP on the same device spins in
-// the kernel, and its call does not return, until that QP has a receive: post the
-// receive first. And a write that the peer refuses never completes.
+// # Before Linux 6.1
+//
+// Some RC requests would crash or hang these kernels, and give
+// [errors.ErrUnsupported] instead:
+//
+//   - An atomic, unless the peer is on the same device, and [QPAttr.Timeout] and
+//     [QPAttr.RNRRetry] have been 0 from before the QP's first send. To get that, change
+//     the result of [QP.Query], and [QP.Modify] the QP through RESET to RTS. A QP grants
+//     a peer on another device no [AccessRemoteAtomic].
+//   - A send to a QP of the same device that has no receive posted. [Batch.Complete]
+//     refuses it if it can see that, as for a peer in this process. Otherwise the send
+//     fails with [StatusRNRRetryExceeded], because an RNRRetry of 7 becomes 0.
 //
 // # Safety
 //

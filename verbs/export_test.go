@@ -20,6 +20,13 @@ func Deadline(tb testing.TB) context.Context {
 	return ctx
 }
 
+// Unguard makes the QPs of c post what an old kernel cannot do safely, as another
+// program's may.
+func Unguard(c *Context) { c.oldKernel = false }
+
+// Hide makes qp look to its peer like a QP of another process.
+func Hide(qp *QP) { qp.setReceiver(false) }
+
 // Waiters returns the number of IDs that sleeping Wait calls are waiting for.
 func Waiters(cq *CQ) int {
 	cq.mu.Lock()

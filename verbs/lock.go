@@ -21,6 +21,7 @@ import (
 //	                 The receive ring and its counts.
 //	windowsMu        The process's table of memory windows, MW.binding, MW.qps
 //	                 and QP.windows. All Contexts share this one.
+//	receiversMu      The process's table of QPs that oldkernel.go looks peers up in.
 //	events.mu        The queue of asynchronous events.
 //	opened.mu        Package opened's list of the process's Contexts.
 //
@@ -43,12 +44,15 @@ import (
 // QP.state, readyAt, mtu and peerIsLocal are written under QP.modifyMu and both of
 // the QP's queue locks, and can be read under any of the three.
 //
-// Below Context.mu, locks nest in four places:
+// Below Context.mu, locks nest in these places:
 //
 //	CQ.mu, then QP.recv.mu         CQ.pop finds a failed request
 //	CQ.mu, then windowsMu          CQ.pop finds an invalidated key
 //	QP.send.mu, then QP.recv.mu    QP.modify
 //	QP.send.mu, then windowsMu     QP.encodeBatch
+//	QP.send.mu, then receiversMu   QP.checkReceives, and QP.modify with QP.recv.mu too
+//	QP.send.mu, then the peer's    QP.checkReceives
+//	QP.recv.mu or SRQ.queue.mu
 //
 // No lock is held while a call waits for a completion or an event.
 

@@ -125,6 +125,9 @@ func (qp *QP) modify(attr QPAttr) error {
 		return err
 	}
 	cmd.handle = qp.handle
+	if mask&maskAccess == 0 {
+		cmd.access = now.access // restrict may add it to the mask
+	}
 	mtu, peerIsLocal := qp.mtu, qp.peerIsLocal
 	if attr.State == rdmanl.QPStateRTS && qp.config.Type == rdmanl.QPTypeUD {
 		port, err := qp.ctx.queryPort()
@@ -144,13 +147,18 @@ func (qp *QP) modify(attr QPAttr) error {
 	defer qp.send.mu.Unlock()
 	qp.recv.mu.Lock()
 	defer qp.recv.mu.Unlock()
+	if err := qp.checkRetries(attr, mask); err != nil {
+		return err
+	}
 	if mask&maskRoute == 0 {
+		qp.restrict(&cmd, peerIsLocal)
 		if err := qp.ctx.command(cmdModifyQP, buffers{in: bytesOf(&cmd)}); err != nil {
 			return err
 		}
 	}
 
 	qp.state, qp.mtu, qp.peerIsLocal = attr.State, mtu, peerIsLocal
+	qp.updateGuard(attr, mask)
 	switch {
 	case attr.State == rdmanl.QPStateReset:
 		qp.readyAt = time.Time{}
@@ -175,6 +183,7 @@ func (qp *QP) modifyWithRoute(cmd *modifyQPCmd, route Route) (peerIsLocal bool, 
 		return false, err
 	}
 	peerIsLocal = slices.ContainsFunc(gids, func(g GID) bool { return g.Addr == normalizeAddr(route.Dst) })
+	qp.restrict(cmd, peerIsLocal)
 	return peerIsLocal, qp.ctx.command(cmdModifyQP, buffers{in: bytesOf(cmd)})
 }
 

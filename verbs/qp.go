@@ -54,6 +54,7 @@ type QP struct {
 	readyAt     time.Time
 	mtu         int  // of a UD QP
 	peerIsLocal bool // its peer is on the same device
+	guard       guard
 
 	mayHaveFailed atomic.Bool        // PostRecv must call flushIfFailed
 	windows       int                // open type 2 windows that it has bound; guarded by windowsMu
@@ -287,8 +288,9 @@ func (qp *QP) checkUnused() error {
 }
 
 func (qp *QP) release() {
-	qp.send.ring.replace(mmapInfo{})
-	qp.recv.ring.replace(mmapInfo{})
+	qp.setReceiver(false)
+	qp.send.unmap()
+	qp.recv.unmap()
 	if qp.doorbell != nil {
 		qp.doorbell.call.pins.Unpin()
 	}

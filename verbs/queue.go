@@ -40,6 +40,13 @@ func (q *workQueue) stats() QueueStats {
 	return QueueStats{Posted: q.posted, Rung: q.rung, Completed: q.posted - uint64(q.ring.len()), Doorbells: q.doorbells}
 }
 
+// unmap takes the lock because a QP of another Context may be counting the receives.
+func (q *workQueue) unmap() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.ring.replace(mmapInfo{})
+}
+
 // mapRecvRing maps a receive queue. The caller holds q.mu.
 func (q *workQueue) mapRecvRing(c *Context) error {
 	return q.ring.ensureMapped(c, unsafe.Sizeof(recvWQE{})+uintptr(q.maxSGE*sizeofSGE))

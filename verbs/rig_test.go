@@ -83,6 +83,11 @@ func (r *rig) setTimeout(qp *verbs.QP, timeout uint8) {
 	r.Helper()
 	attr := test.Must(qp.Query())(r)
 	attr.Timeout = timeout
+	r.reconnect(qp, attr)
+}
+
+func (r *rig) reconnect(qp *verbs.QP, attr verbs.QPAttr) {
+	r.Helper()
 	for _, attr.State = range []rdmanl.QPState{rdmanl.QPStateReset, rdmanl.QPStateInit, rdmanl.QPStateRTR, rdmanl.QPStateRTS} {
 		test.Check(r, qp.Modify(attr))
 	}

@@ -1,6 +1,7 @@
 package verbs
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"math"
@@ -64,7 +65,9 @@ func (qp *QP) post(buf *batchBuffer) error {
 	if len(buf.requests) > q.ring.room() {
 		return ErrQueueFull
 	}
-	if err := qp.encodeBatch(buf); err != nil {
+	// A mistake in a request is reported before the lack of a receive. So the batch is
+	// encoded either way, and then dropped.
+	if err := qp.encodeBatch(buf, qp.checkReceives(buf.requests)); err != nil {
 		return err
 	}
 	q.ring.publish(len(buf.requests))
@@ -72,10 +75,10 @@ func (qp *QP) post(buf *batchBuffer) error {
 	return qp.ringDoorbell()
 }
 
-// encodeBatch writes each request to a free slot. Encoding a bind or an
-// invalidation changes its window's binding, so if a later request is invalid,
-// encodeBatch undoes those changes.
-func (qp *QP) encodeBatch(buf *batchBuffer) error {
+// encodeBatch writes each request to a free slot, and returns the first error or else
+// refusal. Encoding a bind or an invalidation changes its window's binding, so after
+// an error encodeBatch undoes those changes.
+func (qp *QP) encodeBatch(buf *batchBuffer, refusal error) error {
 	if buf.hasWindows {
 		windowsMu.Lock()
 		defer windowsMu.Unlock()
@@ -83,13 +86,13 @@ func (qp *QP) encodeBatch(buf *batchBuffer) error {
 	for i := range buf.requests {
 		r := &buf.requests[i]
 		if err := qp.encode(qp.send.ring.freeSlot(i), r, buf); err != nil {
-			for _, done := range slices.Backward(buf.requests[:i]) {
-				if done.mw != nil {
-					done.mw.binding = done.oldBinding
-				}
-			}
+			restoreBindings(buf.requests[:i])
 			return fmt.Errorf("%s with ID %d: %w", requestKinds[r.opcode].name, r.id, err)
 		}
+	}
+	if refusal != nil {
+		restoreBindings(buf.requests)
+		return refusal
 	}
 	for i := range buf.requests {
 		if r := &buf.requests[i]; r.opcode == wrBind {
@@ -97,6 +100,14 @@ func (qp *QP) encodeBatch(buf *batchBuffer) error {
 		}
 	}
 	return nil
+}
+
+func restoreBindings(encoded []request) {
+	for _, r := range slices.Backward(encoded) {
+		if r.mw != nil {
+			r.mw.binding = r.oldBinding
+		}
+	}
 }
 
 func (qp *QP) encode(slot []byte, r *request, buf *batchBuffer) error {
@@ -129,7 +140,7 @@ func (qp *QP) encode(slot []byte, r *request, buf *batchBuffer) error {
 			return invalid("it needs an SGE of 8 bytes for the old value, not %d", wqe.dma.length)
 		}
 		*viewAs[atomicArgs](args) = atomicArgs{addr: r.remote.Addr, rkey: r.remote.Key, compareOrAdd: r.operand, swap: r.swap}
-		return checkAligned(r.remote)
+		return cmp.Or(checkAligned(r.remote), qp.checkAtomic())
 	case wrAtomicWrite:
 		if !qp.ctx.limits.AtomicWrite {
 			return unsupported("atomic write")

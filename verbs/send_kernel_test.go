@@ -59,6 +59,9 @@ func TestSendAndWrite(t *testing.T) {
 func TestReadAtomicsAndFlush(t *testing.T) {
 	r := newRig(t)
 	a, _ := r.pair(verbs.QPConfig{})
+	if !guest.KernelAtLeast(6, 1) {
+		r.setTimeout(a, 0)
+	}
 	local, remote := r.region(verbs.AccessLocalWrite), r.region(readWrite)
 	word := func(mr *verbs.MR, offset int) uint64 { return binary.NativeEndian.Uint64(mr.Bytes()[offset:]) }
 
@@ -192,8 +195,7 @@ func TestFullQueuesAndStats(t *testing.T) {
 	a, b := r.pair(verbs.QPConfig{MaxSend: 3, MaxRecv: 3})
 
 	if !guest.KernelAtLeast(6, 1) {
-		// Here rxe_requester resends with no pause while the peer has no receive, so
-		// a send cannot be left in its queue: the call that posts it would not return.
+		// Here a send cannot be left in its queue to wait for a receive.
 		test.Check(r, b.PostRecv(1), b.PostRecv(2), b.PostRecv(3))
 		test.ErrorIs(r, "one more receive", b.PostRecv(0), verbs.ErrQueueFull)
 		test.ErrorIs(r, "four sends", a.Start().Send(0).Send(0).Send(0).Send(0).Complete(), verbs.ErrQueueFull)
@@ -245,7 +247,7 @@ func TestFailureFlushesTheRest(t *testing.T) {
 	guarded := r.region(verbs.AccessRemoteRead)
 	before := slices.Clone(guarded.Bytes())
 
-	test.Check(r, a.PostRecv(1), a.Start().Write(2, guarded.Remote()).Inline([]byte("no")).Unsignaled().Send(3).Complete())
+	test.Check(r, a.PostRecv(1), b.PostRecv(1), a.Start().Write(2, guarded.Remote()).Inline([]byte("no")).Unsignaled().Send(3).Complete())
 	status := r.refusedWrite(a)
 	got, err := a.SendCQ().Wait(verbs.Deadline(r), 2)
 	test.ErrorIs(r, "the write", err, status)

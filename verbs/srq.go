@@ -131,4 +131,4 @@ func (srq *SRQ) Close() error { return closeResource(orZero(srq)) }
 
 func (srq *SRQ) destroy() error { return srq.destroyQueue(cmdDestroySRQ) }
 
-func (srq *SRQ) release() { srq.queue.ring.replace(mmapInfo{}) }
+func (srq *SRQ) release() { srq.queue.unmap() }

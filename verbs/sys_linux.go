@@ -25,6 +25,13 @@ func openNode(path string, dev uint64) (int, error) {
 	return fd, nil
 }
 
+// kernelRelease returns what uname -r prints.
+func kernelRelease() string {
+	var name unix.Utsname
+	_ = unix.Uname(&name) // fails only for a bad pointer
+	return unix.ByteSliceToString(name.Release[:])
+}
+
 func closeFD(fd int) { _ = unix.Close(fd) }
 
 // ioctl makes the system call. A non-blocking one bypasses Go's scheduler, which

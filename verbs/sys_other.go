@@ -9,6 +9,7 @@ import (
 )
 
 func openNode(string, uint64) (int, error)      { return -1, errors.ErrUnsupported }
+func kernelRelease() string                     { return "" }
 func closeFD(int)                               {}
 func ioctl(int, *ioctlHeader, bool) error       { return errors.ErrUnsupported }
 func mmap(int, mmapInfo) ([]byte, error)        { return nil, errors.ErrUnsupported }
