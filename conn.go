@@ -77,8 +77,7 @@ func (c *Conn) WithContext(ctx context.Context) *Conn {
 //
 // Calls in progress fail in the same way, though a change may still happen.
 // Changes, and reads with a context that can end, return at once. Any other read
-// runs on the caller's own thread, so if a driver hangs in it, it returns only
-// when the driver does. See [Conn.WithContext].
+// returns only when a driver that hangs in it does. See [Conn.WithContext].
 func (c *Conn) Close() error {
 	if err := c.pool.Close(); err != nil {
 		return systemError("close", err)
@@ -107,9 +106,15 @@ func (c *Conn) start(r *request, answer nlsock.Answer, seamVariant int) nlsock.E
 	})
 }
 
-// roundTrip sends r and gives each message of the answer to decode, which may
-// be nil. Its error is bare.
+// roundTrip makes a request that is not a dump, and gives any reply to decode,
+// which may be nil. Its error is bare.
 func (c *Conn) roundTrip(r *request, answer nlsock.Answer, decode func(*decoder, []byte)) error {
+	return c.retryIfAway(r, func() error { return c.exchange(r, answer, decode) })
+}
+
+// exchange sends r once, and gives each message of the answer to decode, which may
+// be nil. Its error is bare.
+func (c *Conn) exchange(r *request, answer nlsock.Answer, decode func(*decoder, []byte)) error {
 	e := c.start(r, answer, 0)
 	defer e.Close()
 	d := newDecoder()

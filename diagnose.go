@@ -11,8 +11,9 @@ import (
 )
 
 // The kernel answers EINVAL for a missing device, a missing port, a command it
-// does not know and a feature the driver lacks. This file tells them apart by
-// asking further questions, on the failure path only.
+// does not know and a feature the driver lacks. Further questions tell them apart,
+// on the failure path only. missing.go asks for the first two, and this file for
+// the rest.
 
 // An explainer gives the cause of a refusal that is particular to an operation,
 // or the zero cause. For EINVAL it runs only once the device, the port and the
@@ -58,12 +59,15 @@ func (c *Conn) diagnose(r *request, err error) error {
 	}
 	// Whatever becomes of the further questions, the error keeps the errno that
 	// the kernel gave for r.
-	why, err := c.findCause(r, refusal)
+	var why cause
+	if explained := new(explainedError); errors.As(err, &explained) {
+		why = explained.why
+	} else {
+		why = c.findCause(r, refusal)
+	}
 	if interrupted := c.pool.Interrupted(c.ctx); interrupted != nil {
 		// A question may have been cut short, so why cannot be trusted.
 		why = systemError("", interrupted).cause
-	} else if err != nil {
-		why = because(nil, "%v (asking the kernel for the cause failed too: %v)", refusal.Errno, err)
 	}
 	return &Error{Op: r.describe(), Errno: refusal.Errno, Message: refusal.Text, cause: why}
 }
@@ -73,10 +77,14 @@ func (r *request) refuse(format string, args ...any) error {
 	return &Error{Op: r.describe(), cause: because(os.ErrInvalid, format, args...)}
 }
 
-func (c *Conn) findCause(r *request, refusal *nlsock.KernelError) (why cause, err error) {
-	if refusal.Errno == syscall.EINVAL {
-		if why, err = c.findMissing(r, refusal); err != nil || why.kind != nil {
-			return why, err
+// findCause explains a refusal that is not for a missing device or port.
+func (c *Conn) findCause(r *request, refusal *nlsock.KernelError) (why cause) {
+	// A dump that started, or a text, shows that a handler ran.
+	if refusal.Errno == syscall.EINVAL && !refusal.InDump && refusal.Text == "" {
+		if known, err := c.knows(r.cmd); err != nil {
+			return questionFailed(refusal, err)
+		} else if !known {
+			return oldKernel
 		}
 	}
 	if r.explain != nil {
@@ -85,31 +93,11 @@ func (c *Conn) findCause(r *request, refusal *nlsock.KernelError) (why cause, er
 	if why.text == "" && refusal.Errno == syscall.EPERM {
 		why = noNetAdmin
 	}
-	return why, nil
+	return why
 }
 
-// findMissing looks for the usual reasons for EINVAL.
-func (c *Conn) findMissing(r *request, refusal *nlsock.KernelError) (cause, error) {
-	if dev, ok := r.find(attrDevIndex); ok {
-		device, err := readBare(c, deviceRequest(dev), decodeDevice)
-		if errors.Is(err, syscall.EINVAL) {
-			return noDevice, nil
-		}
-		if err != nil {
-			return cause{}, err
-		}
-		if port, ok := r.find(attrPortIndex); ok && !device.hasPort(port) {
-			return device.noSuchPort(), nil
-		}
-	}
-	if refusal.InDump || refusal.Text != "" {
-		return cause{}, nil // A handler ran, so the command exists.
-	}
-	known, err := c.knows(r.cmd)
-	if err != nil || known {
-		return cause{}, err
-	}
-	return oldKernel, nil
+func questionFailed(refusal *nlsock.KernelError, err error) cause {
+	return because(nil, "%v (asking the kernel for the cause failed too: %v)", refusal.Errno, err)
 }
 
 // knows reports whether the kernel may have a handler for cmd. A handler explains

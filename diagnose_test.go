@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"os"
 	"slices"
 	"syscall"
 	"testing"
@@ -98,6 +99,18 @@ func TestCancelledDiagnosis(t *testing.T) {
 // Without extended acknowledgements every command looks unknown.
 func TestNoExplanationsIsNoOldKernel(t *testing.T) {
 	einval, device := refusal(syscall.EINVAL), reply(wire.U32(1, 0), wire.U32(3, 1))
-	_, err := answering(t, einval, device, einval, einval).Port(rdmanl.PortReq{PortIndex: 1})
+	_, err := answering(t, einval, device, einval, device, einval, einval).Port(rdmanl.PortReq{PortIndex: 1})
 	conntest.WantError(t, err, syscall.EINVAL, syscall.EINVAL.Error())
+}
+
+func TestDeviceThatWasAway(t *testing.T) {
+	einval, device := refusal(syscall.EINVAL), reply(wire.U32(1, 0), wire.U32(3, 1))
+	req := rdmanl.PortReq{PortIndex: 1}
+	port := test.Must(answering(t, einval, device, reply(wire.U32(3, 1))).Port(req))(t)
+	test.Equal(t, "the port of a device that is back", port, rdmanl.Port{Index: 1})
+
+	_, err := answering(t, einval, device, einval, einval, device).Port(req)
+	conntest.WantError(t, err, os.ErrNotExist, "no such device")
+	_, err = answering(t, einval, device).Device(rdmanl.DeviceReq{})
+	conntest.WantError(t, err, os.ErrNotExist, "no such device")
 }

@@ -3,6 +3,7 @@ package rdmanl
 import (
 	"errors"
 	"os"
+	"slices"
 	"syscall"
 
 	"github.com/rdmanl/rdmanl/internal/nlsock"
@@ -49,11 +50,27 @@ var frmrPools = kind[FRMRPool]{
 	decode: decodeFRMRPool,
 }
 
-// FRMRPools returns a device's pools; only mlx5 has any. They carry no ID, so a
-// long list can repeat one while pools are being made. It needs Linux 7.3, and
-// no privilege.
+// FRMRPools returns the whole list of a device's pools; only mlx5 has any. It needs
+// Linux 7.3, and no privilege.
 func (c *Conn) FRMRPools(req FRMRPoolsReq) ([]FRMRPool, error) {
-	return frmrPools.plainList(c, selector{dev: req.DevIndex, details: req.DriverDetails})
+	pools, err := req.list(c)
+	return partial(pools, frmrPools.diagnoseDump(c, req.request(), err))
+}
+
+func (req FRMRPoolsReq) request() *request {
+	return frmrPools.listRequest(onDevice(req.DevIndex), req.DriverDetails)
+}
+
+// list's error is bare. Pools last as long as their device, so a dump skips none.
+// It does repeat one if another is made before it.
+func (req FRMRPoolsReq) list(c *Conn) ([]FRMRPool, error) {
+	pools, _, err := frmrPools.plainDump(c, req.request())
+	seen := map[FRMRKey]bool{}
+	return slices.DeleteFunc(pools, func(p FRMRPool) bool {
+		repeated := seen[p.Key]
+		seen[p.Key] = true
+		return repeated
+	}), err
 }
 
 func decodeFRMRPool(d *decoder, b []byte) (p FRMRPool) {
@@ -125,18 +142,10 @@ type SetFRMRPinnedHandlesReq struct {
 }
 
 // SetFRMRPinnedHandles makes a pool keep some handles ready, and makes the pool
-// if there is none. If the driver runs out of handles, the pool remains, with
-// PinnedHandles set. It needs CAP_NET_ADMIN, Linux 7.3 and mlx5.
+// if there is none. A failure leaves PinnedHandles as it was, but the kernel cannot
+// remove a pool that it has made. It needs CAP_NET_ADMIN, Linux 7.3 and mlx5.
 func (c *Conn) SetFRMRPinnedHandles(req SetFRMRPinnedHandlesReq) error {
-	key := attrs{}.
-		bool(attrFRMRPoolKeyATS, req.Key.ATS).
-		u32(attrFRMRPoolKeyAccessFlags, req.Key.AccessFlags).
-		u64(attrFRMRPoolKeyVendorKey, req.Key.VendorKey).
-		u64(attrFRMRPoolKeyNumDMABlocks, req.Key.NumDMABlocks)
-	r := &request{
-		op: "pin FRMR handles of", cmd: cmdFRMRPoolsSet, explain: req.explain,
-		attrs: onDevice(req.DevIndex).u32(attrFRMRPoolPinnedHandles, req.PinnedHandles).nest(attrFRMRPoolKey, key),
-	}
+	r := req.request()
 	const localWrite, remoteWrite, remoteAtomic = 1 << 0, 1 << 1, 1 << 3
 	switch flags := req.Key.AccessFlags; {
 	case req.Key.KernelVendorKey != 0:
@@ -144,7 +153,46 @@ func (c *Conn) SetFRMRPinnedHandles(req SetFRMRPinnedHandlesReq) error {
 	case flags&(remoteWrite|remoteAtomic) != 0 && flags&localWrite == 0:
 		return r.refuse("AccessFlags %#x allows remote writes or atomics, but not local writes (add bit 0)", flags)
 	}
-	return c.write(r, nlsock.Ack)
+	return c.runToEnd(r, func(c *Conn) error {
+		before, err := FRMRPoolsReq{DevIndex: req.DevIndex}.list(c)
+		if err != nil {
+			return err
+		}
+		if err = c.roundTrip(r, nlsock.Ack, nil); err != nil {
+			req.undo(c, before)
+		}
+		return err
+	})
+}
+
+// undo restores the number of pinned handles, which ib_frmr_pools_set_pinned sets
+// before it asks the driver for them. The driver may have rewritten the key, so the
+// pool is found by that change. This is best effort: the first failure is the one
+// to report.
+func (req SetFRMRPinnedHandlesReq) undo(c *Conn, before []FRMRPool) {
+	pinned := map[FRMRKey]uint32{}
+	for _, p := range before {
+		pinned[p.Key] = p.PinnedHandles
+	}
+	after, _ := FRMRPoolsReq{DevIndex: req.DevIndex}.list(c)
+	for _, p := range after {
+		if old := pinned[p.Key]; p.PinnedHandles == req.PinnedHandles && p.PinnedHandles != old {
+			restore := SetFRMRPinnedHandlesReq{DevIndex: req.DevIndex, Key: p.Key, PinnedHandles: old}
+			_ = c.roundTrip(restore.request(), nlsock.Ack, nil)
+		}
+	}
+}
+
+func (req SetFRMRPinnedHandlesReq) request() *request {
+	key := attrs{}.
+		bool(attrFRMRPoolKeyATS, req.Key.ATS).
+		u32(attrFRMRPoolKeyAccessFlags, req.Key.AccessFlags).
+		u64(attrFRMRPoolKeyVendorKey, req.Key.VendorKey).
+		u64(attrFRMRPoolKeyNumDMABlocks, req.Key.NumDMABlocks)
+	return &request{
+		op: "pin FRMR handles of", cmd: cmdFRMRPoolsSet, explain: req.explain,
+		attrs: onDevice(req.DevIndex).u32(attrFRMRPoolPinnedHandles, req.PinnedHandles).nest(attrFRMRPoolKey, key),
+	}
 }
 
 func (req SetFRMRPinnedHandlesReq) explain(c *Conn, refusal *nlsock.KernelError) cause {

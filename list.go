@@ -44,17 +44,27 @@ func (k *kind[T]) seq(c *Conn, s selector) iter.Seq2[T, error] {
 	}
 }
 
-// plainList returns the entries of a single dump. It is for objects that have no
-// ID, and so cannot be listed whole.
-func (k *kind[T]) plainList(c *Conn, s selector) ([]T, error) {
-	a := onDevice(s.dev)
-	if k.perPort && s.port != 0 {
-		a = a.u32(attrPortIndex, s.port)
-	}
-	r := k.listRequest(a, s.details)
-	var found []T
-	err := k.dump(c, r, 0, func(int) bool { return false }, func(d *decoder, entry []byte) { found = append(found, k.decode(d, entry)) })
-	if err = k.diagnoseDump(c, r, err); err != nil && !errors.Is(err, ErrIncomplete) {
+// plainDump returns the entries of a single dump, for objects that come without an
+// ID. seamless reports that the table fitted into one message, so that the kernel
+// cannot have skipped or repeated an entry. The error is bare, as for layout.dump.
+func (k *kind[T]) plainDump(c *Conn, r *request) (found []T, seamless bool, err error) {
+	err = c.retryIfAway(r, func() error {
+		found, seamless = nil, true
+		messages, largest := 0, 0
+		return k.dump(c, r, 0, func(room int) bool {
+			messages++
+			seamless = messages == 1 && room >= 2*largest
+			return false
+		}, func(d *decoder, entry []byte) {
+			found, largest = append(found, k.decode(d, entry)), max(largest, len(entry))
+		})
+	})
+	return found, seamless, err
+}
+
+// partial drops what a failed list has found, unless the list is only incomplete.
+func partial[T any](found []T, err error) ([]T, error) {
+	if err != nil && !errors.Is(err, ErrIncomplete) {
 		return nil, err
 	}
 	return found, err

@@ -56,8 +56,10 @@ func (c *Conn) Ports(req PortReq) ([]Port, error) {
 	r := &request{op: "list ports of", cmd: cmdPortGet, attrs: onDevice(req.DevIndex)}
 	var ports []Port
 	err := retryTornName(func() error {
-		ports = nil
-		return c.roundTrip(r, nlsock.Dump, func(d *decoder, b []byte) { ports = append(ports, decodePort(d, b)) })
+		return c.retryIfAway(r, func() error {
+			ports = nil
+			return c.exchange(r, nlsock.Dump, func(d *decoder, b []byte) { ports = append(ports, decodePort(d, b)) })
+		})
 	})
 	if err != nil {
 		return nil, c.diagnose(r, err)

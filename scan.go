@@ -51,6 +51,9 @@ type listSource struct {
 	take     entryFunc
 	// kernelFilters is set once request names the selector's port.
 	kernelFilters bool
+	// refused is the error of a pass that was made again because the device may have
+	// been away. That is done only once.
+	refused error
 	// lastPort is the device's highest port number. It is 0 until Get needs it.
 	lastPort uint32
 }
@@ -97,6 +100,14 @@ func (s *listSource) Dump(p *wholelist.Pass) error {
 		// port, fill_res_qp_entry passes over such a QP without querying it. It
 		// then acts as a hidden QP, which package wholelist allows for.
 		s.request.attrs, s.kernelFilters = s.request.attrs.u32(attrPortIndex, s.selector.port), true
+		return wholelist.ErrRestart
+	}
+	if !hasEntries {
+		err = keepRefusal(s.refused, err)
+	}
+	again, err := s.conn.checkTarget(s.request, err)
+	if again && s.refused == nil {
+		s.refused = err
 		return wholelist.ErrRestart
 	}
 	return err

@@ -65,8 +65,41 @@ func TestAdapterFRMRPools(t *testing.T) {
 
 	pinning.PinnedHandles = 5000
 	refused(t, pin, pinning, syscall.ENOSPC, "pin FRMR handles")
-	pinned.PinnedHandles = 5000
 	pinning.Key.AccessFlags = 1 << 19
 	refused(t, pin, pinning, os.ErrInvalid, "the driver refuses the key")
 	test.Equal(t, "the pools at the end", fetch(t, list, req), []rdmanl.FRMRPool{pinned, public})
+}
+
+// A pool that is made between two messages moves the later ones back.
+func TestAdapterFRMRPoolsMadeDuringList(t *testing.T) {
+	dev, c := adaptertest.New(t), guest.OpenConn(t)
+	req := rdmanl.FRMRPoolsReq{DevIndex: dev.Index}
+	if !guest.KernelAtLeast(7, 3) {
+		test.ErrorIs(t, "the list", test.ErrOf(c.FRMRPools(req)), errors.ErrUnsupported)
+		return
+	}
+	makePool := func(key uint64) {
+		test.Check(t, c.SetFRMRPinnedHandles(rdmanl.SetFRMRPinnedHandlesReq{DevIndex: dev.Index, Key: rdmanl.FRMRKey{VendorKey: key, NumDMABlocks: 1}}))
+	}
+	// The keys of the new pools lie on both sides of the old ones', so one of each two comes first.
+	const middle, count = 1000, 500
+	for key := range uint64(count) {
+		makePool(middle + key)
+	}
+	var made uint64
+	pools := test.Must(meddler{afterReceive: func([]byte) {
+		if made++; made <= 2 { // The dump goes on for as long as pools are made.
+			makePool(middle - made)
+			makePool(middle + count + made)
+		}
+	}}.open(t).FRMRPools(req))(t)
+	listed := map[uint64]int{}
+	for _, p := range pools {
+		listed[p.Key.VendorKey]++
+	}
+	for key := range uint64(count) {
+		if n := listed[middle+key]; n != 1 {
+			t.Errorf("pool %d is listed %d times", middle+key, n)
+		}
+	}
 }

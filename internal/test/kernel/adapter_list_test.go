@@ -12,10 +12,12 @@ import (
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/nldev"
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
 	"github.com/rdmanl/rdmanl/internal/test/conntest"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
+	"github.com/rdmanl/rdmanl/internal/wire"
 )
 
 // Most of these lists are too long to record.
@@ -237,4 +239,41 @@ func TestAdapterSecondGSI(t *testing.T) {
 	want = slices.Insert(want, len(want)-2, second) // Before QP 0 and 1 of port 2.
 	test.Equal(t, "the QPs", fetch(t, (*rdmanl.Conn).QPs, rdmanl.QPReq{DevIndex: dev.Index}), want)
 	test.Equal(t, "the QP", fetch(t, (*rdmanl.Conn).QP, rdmanl.QPReq{DevIndex: dev.Index, PortIndex: 1, LQPN: 0x44}), second)
+}
+
+func TestAdapterQPsGoDuringRawList(t *testing.T) {
+	dev := adaptertest.New(t)
+	doomed := adaptertest.QPs{First: 0x400, Count: 100, Stride: 1, Port: 1}
+	lasting := adaptertest.QPs{First: 0x1000, Count: 3000, Stride: 1, Port: 1}
+	dev.AddQPs(t, doomed)
+	dev.AddQPs(t, lasting)
+
+	// Each long datagram of a raw dump costs the device a QP, until the budget is spent.
+	var budget int
+	var isRaw bool
+	c := meddler{
+		beforeSend: func(requests []wire.Message) { isRaw = requests[0].Type&0x3ff == nldev.CmdResQPGetRaw },
+		afterReceive: func(datagram []byte) {
+			if isRaw && len(datagram) > 2000 && budget > 0 {
+				dev.DeleteQPs(t, adaptertest.QPs{First: doomed.First, Count: 1})
+				doomed.First, doomed.Count, budget = doomed.First+1, doomed.Count-1, budget-1
+			}
+		},
+	}.open(t)
+	req := rdmanl.QPReq{DevIndex: dev.Index}
+
+	budget = 1
+	raw := test.Must(c.RawQPs(req))(t)
+	if !slices.EqualFunc(raw, adapterExpect(req, doomed, lasting), func(raw []byte, qp rdmanl.QP) bool {
+		return slices.Equal(raw, adapterRaw("qp", qp.Port, qp.QPN))
+	}) {
+		t.Errorf("after one QP went, the %d entries are not those of the QPs that are left", len(raw))
+	}
+
+	budget = int(doomed.Count)
+	raw, err := c.RawQPs(req)
+	conntest.WantError(t, err, rdmanl.ErrIncomplete, "QPs came and went")
+	if len(raw) == 0 {
+		t.Error("the incomplete list is empty")
+	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
 	"github.com/rdmanl/rdmanl/internal/test/conntest"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
+	"github.com/rdmanl/rdmanl/internal/wire"
 )
 
 // adapterNamespaces is the host's namespace and a new one.
@@ -108,4 +109,50 @@ func TestAdapterSetNetNSFailureKeepsName(t *testing.T) {
 			n.want([]string{dev.Name, "sub"}, nil)
 		}
 	})
+}
+
+// The device is away for one request of a call, each in turn, and back for the next.
+func TestAdapterDeviceLeavesAndReturns(t *testing.T) {
+	d := adaptertest.New(t).Index
+	guest.ExclusiveMode(t)
+	n := adapterNewNamespaces(t)
+	var sends, awayFor int
+	var away bool
+	moveTo := func(there bool) {
+		switch {
+		case there && !away:
+			test.Check(t, n.here.SetNetNS(rdmanl.SetNetNSReq{DevIndex: d, NetNSFD: n.away}))
+		case away && !there:
+			test.Check(t, n.there.SetNetNS(rdmanl.SetNetNSReq{DevIndex: d, NetNSFD: n.home}))
+		}
+		away = there
+	}
+	c := meddler{beforeSend: func([]wire.Message) {
+		sends++
+		moveTo(sends == awayFor)
+	}}.open(t)
+
+	for name, call := range map[string]func() error{
+		"Device":        func() error { return test.ErrOf(c.Device(rdmanl.DeviceReq{DevIndex: d})) },
+		"Ports":         func() error { return test.ErrOf(c.Ports(rdmanl.PortReq{DevIndex: d})) },
+		"Counters":      func() error { return test.ErrOf(c.Counters(rdmanl.CountersReq{DevIndex: d, PortIndex: 1})) },
+		"CounterStatus": func() error { return test.ErrOf(c.CounterStatus(rdmanl.CounterStatusReq{DevIndex: d, PortIndex: 1})) },
+		"CQs":           func() error { return test.ErrOf(c.CQs(rdmanl.CQReq{DevIndex: d})) },
+		"a port's QPs":  func() error { return test.ErrOf(c.QPs(rdmanl.QPReq{DevIndex: d, PortIndex: 1})) },
+		"RawCQs":        func() error { return test.ErrOf(c.RawCQs(rdmanl.CQReq{DevIndex: d})) },
+		"SetDim":        func() error { return c.SetDim(rdmanl.SetDimReq{DevIndex: d}) },
+	} {
+		for awayFor = 1; ; awayFor++ {
+			sends = 0
+			err := call()
+			moveTo(false)
+			if sends < awayFor {
+				test.Check(t, err)
+				break
+			}
+			if err != nil && !errors.Is(err, os.ErrNotExist) {
+				t.Errorf("%s, with the device away for request %d: %v", name, awayFor, err)
+			}
+		}
+	}
 }
