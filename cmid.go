@@ -25,7 +25,7 @@ type CMID struct {
 	Src netip.AddrPort
 	Dst netip.AddrPort
 	// PID is the ID of the thread that made the CM ID, and KernName the module
-	// that owns it. Both can be zero: see "Owners" in the package's documentation.
+	// that owns it. See "Owners" in the package's documentation.
 	PID      uint32
 	KernName string
 	// Driver holds the vendor's attributes, or nil.

@@ -33,10 +33,6 @@ type CounterModeReq struct {
 }
 
 // CounterMode returns how a port binds QPs to counters. It needs no privilege.
-//
-// The kernel can mix up the answers to concurrent requests of this kind. So the
-// process's calls take turns, and one that is stuck in the kernel delays the
-// others by a tenth of a second.
 func (c *Conn) CounterMode(req CounterModeReq) (CounterConfig, error) {
 	r := &request{
 		op: "get counter mode of", cmd: cmdStatGet,
@@ -72,7 +68,8 @@ const maxCounterModeTurn = 100 * time.Millisecond
 
 // readCounterMode asks until two answers in a row agree. Turns do not keep out
 // other processes, or a stuck request that wakes up, but each such request can
-// spoil only the one answer that it coincides with.
+// spoil only the one answer that it coincides with. A wrong result would need two
+// answers to be spoiled in the same way.
 func readCounterMode(c *Conn, r *request) (CounterConfig, error) {
 	const maxReads = 8
 	var previous CounterConfig

@@ -17,7 +17,7 @@ type CQ struct {
 	// CtxN is the [Context.ID] of its context, or nil for a kernel CQ.
 	CtxN *uint32
 	// PID is the ID of the thread that made the CQ, and KernName the module
-	// that owns it. Both can be zero: see "Owners" in the package's documentation.
+	// that owns it. See "Owners" in the package's documentation.
 	PID      uint32
 	KernName string
 	// Driver holds the vendor's attributes, or nil.

@@ -40,9 +40,8 @@
 // and can repeat some. A whole list, here, holds every object that lived
 // through the call exactly once; one that came or went meanwhile may be in it
 // or not. If a list cannot be made whole, what was found is returned with an
-// error that matches [ErrIncomplete]. Raw lists and FRMR pools have no IDs, and
-// are exempt. Two rare races cannot be detected: see docs/errors.md in the
-// repository.
+// error that matches [ErrIncomplete]. docs/errors.md in the repository lists the
+// few losses that no program can detect.
 //
 // Iterators such as [Conn.QPsSeq] keep the same promise without holding the
 // list in memory. Breaking out is cheap, and the loop may call the Conn.

@@ -53,8 +53,9 @@ const monitorBuffer = 512 << 10
 // it first, then list what exists.
 //
 // The Monitor outlives the Conn, but not the context of a view made by
-// [Conn.WithContext]. It needs Linux 6.12, or 7.3 for renames, and no privilege;
-// without CAP_NET_ADMIN, net.core.rmem_max limits its queue.
+// [Conn.WithContext]. It needs Linux 6.12, or 7.3 for renames, and no privilege.
+// Its queue holds about 1,000 events; without CAP_NET_ADMIN, net.core.rmem_max may
+// cut that to about 400.
 func (c *Conn) Monitor() (*Monitor, error) {
 	// Older kernels let root join the group, and then never send to it.
 	r := &request{op: "monitor events", cmd: cmdSysGet}

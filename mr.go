@@ -15,7 +15,7 @@ type MR struct {
 	// PDN is the [PD.ID] of its protection domain, or nil for a kernel MR.
 	PDN *uint32
 	// PID is the ID of the thread that made the MR, and KernName the module
-	// that owns it. Both can be zero: see "Owners" in the package's documentation.
+	// that owns it. See "Owners" in the package's documentation.
 	PID      uint32
 	KernName string
 	// Driver holds the vendor's attributes, or nil.

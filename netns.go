@@ -29,8 +29,8 @@ type SetNetNSReq struct {
 //
 // It needs CAP_NET_ADMIN, exclusive mode (see [Conn.SetNetNSMode]) and a driver
 // that can move: most hardware, rxe from Linux 7.3, never siw. Before 7.3 the
-// name must be free in every namespace. A Conn that was opened in another
-// namespace than the process's also needs CAP_SYS_ADMIN.
+// name must be free in every namespace, and others can see it before the move. A Conn
+// that was opened in another namespace than the process's also needs CAP_SYS_ADMIN.
 func (c *Conn) SetNetNS(req SetNetNSReq) error {
 	r := moveRequest(req)
 	if req.DevName != "" {

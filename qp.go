@@ -30,7 +30,7 @@ type QP struct {
 	// PDN is the [PD.ID] of its protection domain, or nil for a kernel QP.
 	PDN *uint32
 	// PID is the ID of the thread that made the QP, and KernName the module
-	// that owns it. Both can be zero: see "Owners" in the package's documentation.
+	// that owns it. See "Owners" in the package's documentation.
 	PID      uint32
 	KernName string
 	// Driver holds the vendor's attributes, or nil.
@@ -62,13 +62,8 @@ var qps = kind[QP]{
 // QPs returns the whole list of a device's QPs, by number, with QP 0 and 1 last.
 // It needs no privilege.
 //
-// The kernel ends the list at a QP that the driver cannot query, and also drops up
-// to a few hundred QPs just before it. The earlier QPs are returned, with an error
-// that matches [ErrIncomplete] and the driver's errno. A list for one port is not
-// affected by the QPs of another.
-//
-// Before Linux 5.11 the kernel tracks no XRC QP, and only one QP 0 and one QP 1
-// for the whole device. Those two have no port, so a port's list lacks them.
+// If the driver cannot query a QP, the error matches [ErrIncomplete] and the
+// driver's errno.
 func (c *Conn) QPs(req QPReq) ([]QP, error) {
 	list, err := qps.list(c, req.selector())
 	// Before Linux 5.11 rdma_restrack_add files QP 0 and 1 by number, so they come first.

@@ -15,7 +15,7 @@ type SRQ struct {
 	// QPs holds the numbers of the QPs that share it, or nil.
 	QPs []QPRange
 	// PID is the ID of the thread that made the SRQ, and KernName the module
-	// that owns it. Both can be zero: see "Owners" in the package's documentation.
+	// that owns it. See "Owners" in the package's documentation.
 	PID      uint32
 	KernName string
 	// Driver holds the vendor's attributes, or nil.

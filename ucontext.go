@@ -7,7 +7,7 @@ type Context struct {
 	// ID identifies it on its device. Zero is a valid ID.
 	ID uint32
 	// PID is the ID of the thread that made the context, and KernName the module
-	// that owns it. Both can be zero: see "Owners" in the package's documentation.
+	// that owns it. See "Owners" in the package's documentation.
 	PID      uint32
 	KernName string
 }

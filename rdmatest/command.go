@@ -18,8 +18,9 @@ import (
 // On a device of a pair, the program is in the host's network namespace and sees
 // the host's /sys. To get there, the command starts this executable again, which
 // enters the host during package initialization and replaces itself with the
-// program. So leave Path and Args[0] as they are. To run a program as another user,
-// make it with [exec.Command] instead, and start it inside [Device.Do].
+// program. So the init functions of some of your packages may run there first, and
+// Path and Args[0] must stay as they are. To run a program as another user, make it
+// with [exec.Command] instead, and start it inside [Device.Do].
 func (d *Device) Command(name string, args ...string) *exec.Cmd {
 	if d == nil || d.set == nil {
 		return &exec.Cmd{Path: name, Err: errNotMade}

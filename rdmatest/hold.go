@@ -46,9 +46,8 @@ type Held struct {
 // memory, so 100,000 QPs are possible. One thread owns them all: the caller's, if
 // it has called [runtime.LockOSThread] and the device is not one of a pair.
 //
-// For every kind but QPs, Hold finds the IDs by listing the objects before and
-// after. So nothing else may make objects of that kind on the device meanwhile,
-// except another Hold. For sparse IDs, hold more and release some.
+// For every kind but QPs, Hold fails if anything but another Hold makes objects of
+// that kind on the device meanwhile. For sparse IDs, hold more and release some.
 func (d *Device) Hold(tb TB, kind Kind, n int) *Held {
 	tb.Helper()
 	d.checkMade(tb)
@@ -74,6 +73,8 @@ func (d *Device) hold(h *Held, kind Kind, n int) error {
 	if err != nil {
 		return err
 	}
+	// Only a QP knows the number that it is listed under. The others are found by
+	// listing the objects before and after.
 	before, err := d.ids(kind)
 	cannotList := errors.Is(err, errors.ErrUnsupported)
 	if err != nil && !cannotList {

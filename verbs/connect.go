@@ -59,7 +59,8 @@ func addrRank(addr netip.Addr) int {
 // Connect takes an RC or UC QP from the reset state to ready-to-send. local is
 // the [QP.Endpoint] that the peer was given, and remote is the peer's. No packet
 // is exchanged: the peer must connect its own QP before either sends. If Connect
-// fails, a QP that was in the reset state is still in it.
+// fails, as it does after a second if nothing answers at the peer's address, a QP
+// that was in the reset state is still in it.
 //
 // The peer gets every remote right, so only each region's own rights limit it. An
 // RC send waits without limit for the peer to post a receive. If the peer does not

@@ -16,8 +16,8 @@ const (
 	// be invalidated, locally or by the peer, before it is bound again.
 	//
 	// Allocate it after that QP. When the process dies or the device is removed, the
-	// kernel frees the newest objects first, and stalls on a QP whose window is still
-	// bound.
+	// kernel frees the newest objects first, and stalls for most of a minute on a QP whose
+	// window is still bound.
 	MWType2 MWType = 2
 )
 

@@ -107,7 +107,8 @@ func (s *socket) step() {
 // goes back to the Pool by itself when the kernel returns.
 //
 // The kernel can block in either system call, where no deadline reaches it. So
-// a step that may have to be abandoned runs on a goroutine of its own.
+// a step that may have to be abandoned runs on a goroutine of its own. Any other
+// stays on the caller's, because handing it over would double its cost.
 func (s *socket) stepContext(ctx context.Context) bool {
 	if ctx.Done() == nil {
 		s.step()
