@@ -150,8 +150,10 @@ func (h *Host) searchNetdev(ctx context.Context, listed []locate.Device, name st
 	})
 	s.stackErr = errs.AsFailure(err)
 	candidates := h.readCandidates(ctx, listed, stack)
-	for i, matches := range matchStack(stack, candidates) {
+	matched, doubts := matchStack(stack, candidates)
+	for i, matches := range matched {
 		d := candidates[i].Device
+		d.Err = cmp.Or(d.Err, deviceError(listed[i], doubts[i]))
 		if len(stack.Links) == 0 {
 			// There is no stack to go by, but a port can still have a netdev of this name.
 			matches = name != "" && slices.ContainsFunc(d.Ports, func(p Port) bool { return p.Netdev == name })

@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/errs"
 	"github.com/rdmanl/rdmanl/internal/netdev"
 	"github.com/rdmanl/rdmanl/internal/sysfs"
@@ -51,16 +52,16 @@ func (h *Host) GIDs(ctx context.Context, device string, port uint32) ([]GID, err
 	})
 }
 
-// RoCEv2Index returns the index of the RoCE v2 GID for an IPv4 or IPv6 address
-// of a port. If several netdevs have the address, an IPv6 zone chooses among
-// them by name or alternative name. Of those left, it prefers a netdev in the network
-// namespace where the device was found, and then the lowest index. If another
-// namespace, such as another pod's, has the same address on a netdev of the same name,
-// sysfs does not say which GID is whose, and the error matches [errors.ErrUnsupported].
+// RoCEv2Index returns the index of the RoCE v2 GID that a program in the device's network
+// namespace should use for an IPv4 or IPv6 address. If several of its interfaces have the
+// address, an IPv6 zone chooses one by name or alternative name, and otherwise the lowest
+// index wins. An address that the namespace does not have is found only on the port's own
+// netdev, unless this is the initial namespace.
 //
-// If the port has no such GID, the error matches [os.ErrNotExist] and lists the
-// addresses that it has. The kernel adds a GID a moment after the address. Other
-// errors are as in [Host.GIDs].
+// The error matches [os.ErrNotExist] if there is no such GID; the kernel adds one a moment
+// after the address. It matches [rdmanl.ErrIncomplete] if [Host.Find] could not tell whether
+// the address's interface is on this device, and [errors.ErrUnsupported] if another namespace
+// has the same address on an interface of the same name. Other errors are as in [Host.GIDs].
 func (h *Host) RoCEv2Index(ctx context.Context, device string, port uint32, addr netip.Addr) (int, error) {
 	if !addr.IsValid() {
 		return 0, errs.New(os.ErrInvalid, "inventory: RoCEv2Index needs an address")
@@ -70,18 +71,24 @@ func (h *Host) RoCEv2Index(ctx context.Context, device string, port uint32, addr
 		if err != nil {
 			return 0, err
 		}
-		return chooseGID(slices.DeleteFunc(gids, func(g GID) bool { return g.Type != GIDTypeRoCEv2 }), addr, d.Sockets)
+		p, err := d.Sockets.Conn.Port(rdmanl.PortReq{DevIndex: d.Index, PortIndex: port})
+		if err != nil {
+			return 0, checkGone(d, err)
+		}
+		c := candidate{newDevice(d), gids}
+		c.Ports = []Port{{Number: port, LinkLayer: LinkLayerEthernet, Netdev: p.NdevName, NetdevIndex: p.NdevIndex}}
+		return chooseGID(step, c, addr, d.Sockets)
 	})
 }
 
-// chooseGID returns the index of the GID for addr that a program should use. sockets are
-// those of that program's namespace.
-func chooseGID(gids []GID, addr netip.Addr, sockets *locate.Sockets) (int, error) {
-	links := sockets.Netdevs()
+// chooseGID returns the index of the GID for addr that a program should use. c has the one
+// port, and sockets are those of that program's namespace.
+func chooseGID(step stepFunc, c candidate, addr netip.Addr, sockets *locate.Sockets) (int, error) {
+	gids := slices.DeleteFunc(slices.Clone(c.gids), func(g GID) bool { return g.Type != GIDTypeRoCEv2 })
 	zone := addr.Zone()
 	if zone != "" {
 		// The table has each netdev's main name, and also netdevs of other namespaces.
-		link, err := links.Lookup(zone)
+		link, err := sockets.Netdevs().Lookup(zone)
 		if err != nil && !slices.ContainsFunc(gids, func(g GID) bool { return g.Netdev == zone }) {
 			return 0, fmt.Errorf("look up %s: %w", errs.Printable(zone), errs.AsFailure(err))
 		}
@@ -100,8 +107,8 @@ func chooseGID(gids []GID, addr netip.Addr, sockets *locate.Sockets) (int, error
 	if len(matches) == 0 {
 		return 0, errs.New(os.ErrNotExist, "no RoCE v2 GID for %s; %s", errs.Printable(addr.String()), listChoices("RoCE v2 addresses", others))
 	}
-	chosen, err := firstLocal(matches, links)
-	if err != nil && !sockets.IsInitial() { // In the initial namespace any of the GIDs will do, so it can do without rtnetlink.
+	chosen, err := usableGID(step, c, matches, sockets)
+	if err != nil {
 		return 0, err
 	}
 	for _, g := range matches {
@@ -113,22 +120,51 @@ func chooseGID(gids []GID, addr netip.Addr, sockets *locate.Sockets) (int, error
 	return chosen.Index, nil
 }
 
-// firstLocal returns the first GID whose netdev is among links and has the GID's address
-// there. If there is none, it returns gids[0].
-func firstLocal(gids []GID, links netdev.Reader) (GID, error) {
-	if !slices.ContainsFunc(gids, func(g GID) bool { return g.Netdev != gids[0].Netdev }) {
-		return gids[0], nil
-	}
-	for _, g := range gids {
-		addrs, err := links.Addrs(g.Netdev)
-		if err != nil {
-			return gids[0], fmt.Errorf("several interfaces have the address; look up %s: %w", errs.Printable(g.Netdev), errs.AsFailure(err))
-		}
-		if slices.Contains(addrs, g.Addr.Unmap()) {
+// usableGID chooses among GIDs of one address. In shared mode the table has those of every
+// namespace, and sysfs gives only the name of each one's netdev.
+func usableGID(step stepFunc, c candidate, matches []GID, sockets *locate.Sockets) (GID, error) {
+	var doubt error
+	for _, g := range matches {
+		own, err := isOwnGID(step, c, g, sockets.Netdevs())
+		if own {
 			return g, nil
 		}
+		if err != nil && doubt == nil {
+			doubt = errs.Matching(fmt.Sprintf("cannot tell whether GID %d is this network namespace's: %v", g.Index, err), rdmanl.ErrIncomplete, errs.AsFailure(err))
+		}
 	}
-	return gids[0], nil
+	g := matches[0]
+	hasAddress, err := sockets.Namespace.HasAddress(g.Addr)
+	// The host may ask for a pod's GID, and a pod for one of the port's own netdev, which is first in the table.
+	mayBorrow := g.Netdev == c.gids[0].Netdev || sockets.IsInitial()
+	switch err = cmp.Or(doubt, err); {
+	case mayBorrow && !hasAddress && (err == nil || sockets.IsInitial()): // The host can do without rtnetlink.
+		return g, nil
+	case err != nil:
+		return GID{}, err
+	}
+	return GID{}, errs.New(os.ErrNotExist, "no RoCE v2 GID for %s in this network namespace; GID %d is another namespace's", g.Addr.Unmap(), g.Index)
+}
+
+// isOwnGID reports whether links has an interface with the GID's netdev name and address, and
+// that interface is on c's port.
+func isOwnGID(step stepFunc, c candidate, g GID, links netdev.Reader) (bool, error) {
+	onPort := g.Netdev == c.Ports[0].Netdev
+	addrs, err := links.Addrs(g.Netdev)
+	switch {
+	case err != nil:
+		return onPort, err
+	case !slices.Contains(addrs, g.Addr.Unmap()):
+		return false, nil
+	case onPort:
+		return true, nil
+	}
+	stack, err := links.Stack(g.Netdev, step)
+	if err != nil {
+		return false, err
+	}
+	matches, doubts := matchStack(stack, []candidate{c})
+	return matches[0], doubts[0]
 }
 
 // readWholeGIDs returns a port's table, and fails if the device has gone meanwhile.
@@ -175,7 +211,12 @@ func readGIDTable(step stepFunc, d locate.Device, dir *sysfs.Device, port uint32
 	case d.Protocol == "roce" || d.Protocol == "ib":
 		types[sysfs.GIDTypeIBOrRoCEv1] = GIDTypeRoCEv1
 	}
-	table, err := dir.GIDs(port, step)
+	// NVIDIA's OFED shows a GID as zeros to a thread outside the namespace of the GID's netdev.
+	var table []sysfs.GID
+	err = d.Sockets.Namespace.Enter(func() (err error) {
+		table, err = dir.GIDs(port, step)
+		return err
+	})
 	var gids []GID
 	for _, g := range table {
 		gids = append(gids, GID{Index: g.Index, Addr: g.Addr, Type: types[g.Type], Netdev: g.Netdev})

@@ -5,6 +5,7 @@ package inventory_test
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"slices"
 	"strings"
@@ -126,6 +127,42 @@ func TestRoCEv2IndexInPods(t *testing.T) {
 		fails(t, test.ErrOf(index(i)), errors.ErrUnsupported, "different network namespaces")
 	}
 	test.Equal(t, "the pod with another name", test.Must(index(1))(t), indices[1])
+}
+
+// Another pod has the address on an interface of the same name, and its GID is the only match.
+func TestRoCEv2IndexWithoutAGIDOfItsOwn(t *testing.T) {
+	addr := address("10.9.0.1")
+	if role() != "" {
+		fails(t, test.ErrOf(openHost(t, inventory.Config{}).RoCEv2Index(t.Context(), "on_d0", 1, addr)), rdmanl.ErrIncomplete, "CAP_NET_ADMIN")
+		return
+	}
+	addLinks(t, "d0 up type dummy", "plain up type dummy")
+	addRXE(t, "d0")
+	host, other, p := openHost(t, inventory.Config{}), newPod(t), newPod(t)
+	guest.IP(t, "address add 10.9.0.2/32 dev d0")
+	other.add("net1", "link d0 type macvlan")
+	other.ip("address add 10.9.0.1/32 dev net1")
+	awaitGID(t, host, "on_d0", "net1", "10.9.0.1")
+	index := func(h *inventory.Host, addr netip.Addr) int {
+		return test.Must(h.RoCEv2Index(t.Context(), "on_d0", 1, addr))(t)
+	}
+	test.Equal(t, "the host asks for the pod's", index(host, addr), index(openHost(t, other.config()), addr))
+	inPod := openHost(t, p.config())
+	test.Equal(t, "a pod asks for the port's", index(inPod, address("10.9.0.2")), index(host, address("10.9.0.2")))
+
+	hasNone := func(h *inventory.Host) {
+		t.Helper()
+		fails(t, test.ErrOf(h.RoCEv2Index(t.Context(), "on_d0", 1, addr)), os.ErrNotExist, "another namespace's")
+	}
+	p.add("net1", "link plain type macvlan")
+	hasNone(inPod)
+	p.ip("address add 10.9.0.1/32 dev net1")
+	hasNone(inPod)
+	p.run(func() {
+		passes(t, again(t, "nobody", syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}))
+	})
+	guest.IP(t, "address add 10.9.0.1/32 dev plain")
+	hasNone(host)
 }
 
 // rxe has a umad node too. It can move, and share its name, since Linux 7.3.

@@ -23,7 +23,7 @@ import (
 // does not name: IPoIB, and those of other namespaces.
 type candidate struct {
 	Device
-	gids []GID // with only Addr and Netdev
+	gids []GID
 }
 
 // readCandidates reads the ports of one namespace's devices, and their GIDs if the stack needs them.
@@ -49,10 +49,8 @@ func (h *Host) readCandidates(ctx context.Context, listed []locate.Device, stack
 			if !foreign && (!hasIPoIB || !canHaveIPoIB(d, p)) {
 				continue
 			}
-			for _, g := range p.GIDs {
-				c.gids = append(c.gids, GID{Addr: g.Addr, Netdev: g.Netdev})
-			}
-			if u := d.UnreadOf(PartGIDs, p.Number); u != nil && (u.Kind != UnreadHidden || foreign && p.Netdev == "") {
+			c.gids = append(c.gids, p.GIDs...)
+			if u := d.UnreadOf(PartGIDs, p.Number); u != nil && (u.Kind != UnreadHidden || !foreign || p.Netdev == "") {
 				c.Err = cmp.Or(c.Err, deviceError(listed[i], fmt.Errorf("the interface can only be found by the GID table: %w", u.Err)))
 			}
 		}
@@ -102,17 +100,14 @@ func (c candidate) sharesBond(bond netdev.Bond) bool {
 	return !otherCard && slices.ContainsFunc(bond.Others, c.isOn)
 }
 
-// matchStack reports for each candidate whether the stack leads to it. It sets the Err
-// of those for which it cannot tell.
-func matchStack(stack netdev.Stack, candidates []candidate) []bool {
-	matches := make([]bool, len(candidates))
-	if stack.Hidden != nil {
-		matches = matchHidden(stack, candidates)
-	}
+// matchStack reports for each candidate whether the stack leads to it, and if that cannot be
+// told, why not.
+func matchStack(stack netdev.Stack, candidates []candidate) (matches []bool, doubts []error) {
+	matches, doubts = matchUnseen(stack, candidates)
 	mayHaveOwn := false
 	for i, c := range candidates {
 		matches[i] = matches[i] || slices.ContainsFunc(stack.Links, c.isOn)
-		mayHaveOwn = mayHaveOwn || matches[i] || c.Err != nil && !errors.Is(c.Err, os.ErrNotExist)
+		mayHaveOwn = mayHaveOwn || matches[i] || doubts[i] != nil || c.Err != nil && !errors.Is(c.Err, os.ErrNotExist)
 	}
 	for i, c := range candidates {
 		for _, bond := range stack.Bonds {
@@ -120,53 +115,58 @@ func matchStack(stack netdev.Stack, candidates []candidate) []bool {
 			matches[i] = matches[i] || c.isOn(bond.Link) || !mayHaveOwn && c.sharesBond(bond)
 		}
 	}
-	return matches
+	return matches, doubts
 }
 
-// matchHidden is matchStack for the part of a stack that the caller lacks the privilege
-// to read. It goes by two facts. A VLAN or an ipvlan has the MAC of the interface below it.
-// And the kernel gives a RoCE port a GID for each address of each interface above it,
-// in any namespace.
-func matchHidden(stack netdev.Stack, candidates []candidate) []bool {
-	hidden := stack.Hidden
-	// Two pods often have the same interface name and IP address. A link-local address
-	// comes from the MAC and so differs: if the interface has one, no other counts.
-	linkLocal := func(a netip.Addr) bool { return a.Is6() && a.IsLinkLocalUnicast() }
-	hasAddress := func(g GID) bool {
-		addrs := hidden.Addrs[g.Netdev]
-		return slices.Contains(addrs, g.Addr.Unmap()) && (linkLocal(g.Addr) || !slices.ContainsFunc(addrs, linkLocal))
+// matchUnseen is matchStack for the part of a stack that is in another namespace, where the
+// caller may see neither the interfaces nor their GIDs. A GID can then prove a match. The
+// lack of one proves nothing, since a GID comes late, or never if the table is full.
+func matchUnseen(stack netdev.Stack, candidates []candidate) (matches []bool, doubts []error) {
+	matches, doubts = make([]bool, len(candidates)), make([]error, len(candidates))
+	foreign := slices.DeleteFunc(slices.Clone(stack.Links), func(l netdev.Link) bool { return !isForeign(l) })
+	unexplained := min(len(foreign), 1) // how many more devices it takes to account for that part
+	if stack.Hidden != nil {
+		unexplained = len(stack.Hidden.Above)
 	}
-	matches := make([]bool, len(candidates))
-	holders := make(map[GID][]int) // the candidates with each GID that may be another pod's
+	if unexplained == 0 {
+		return matches, doubts
+	}
 	for i, c := range candidates {
-		for _, g := range c.gids {
-			switch {
-			case slices.ContainsFunc(hidden.Above, func(l netdev.Link) bool { return madeFrom(g.Addr, l.HardwareAddr) }),
-				hasAddress(g) && linkLocal(g.Addr):
-				matches[i] = true
-			case hasAddress(g) && !slices.Contains(holders[g], i):
-				holders[g] = append(holders[g], i)
-			}
+		if matches[i] = slices.ContainsFunc(foreign, c.isOn) || c.hasGIDOf(stack); matches[i] {
+			unexplained--
 		}
 	}
-	inDoubt := make([]bool, len(candidates))
-	foundByMAC := slices.Contains(matches, true) && len(hidden.Above) == 1
-	for _, devices := range holders {
-		for _, i := range devices {
-			matches[i] = matches[i] || len(devices) == 1 && !foundByMAC
-			inDoubt[i] = !foundByMAC
-		}
-	}
-	// A RoCE device that lacks the GIDs is ruled out, if there is an address to make them from.
-	addressed := hidden.Addrs[stack.Links[0].Name] != nil ||
-		!slices.ContainsFunc(hidden.Above, func(l netdev.Link) bool { return isForeign(l) || hidden.Addrs[l.Name] == nil })
 	for i, c := range candidates {
-		elsewhere := len(c.gids) > 0 && slices.ContainsFunc(c.Ports, func(p Port) bool { return p.LinkLayer == LinkLayerEthernet && p.Netdev == "" })
-		undecided := elsewhere && !foundByMAC && (!addressed || c.Protocol == "iw")
-		if !matches[i] && c.Err == nil && (inDoubt[i] || undecided) {
-			candidates[i].Err = fmt.Errorf("inventory: %s: %w", errs.Printable(c.Name), errs.New(hidden.Err,
-				"the interface is stacked on one in another namespace, which takes CAP_NET_ADMIN to read, and its addresses do not show which device is below it"))
+		netdevElsewhere := slices.ContainsFunc(c.Ports, func(p Port) bool { return p.LinkLayer == LinkLayerEthernet && p.Netdev == "" })
+		switch {
+		case unexplained <= 0, matches[i], !netdevElsewhere, c.Protocol == "": // Without a protocol, as in switchdev mode, it has no GIDs.
+		case stack.Hidden != nil:
+			doubts[i] = errs.New(stack.Hidden.Err, "the interface is stacked on one in another namespace, which takes CAP_NET_ADMIN to read, and no GID has its MAC or its link-local address")
+		case c.showsOnlyOwnGIDs():
+			doubts[i] = errs.New(errors.ErrUnsupported, "the interface has no GID, and is stacked on one in another namespace, whose GIDs this kernel hides")
 		}
 	}
-	return matches
+	return matches, doubts
+}
+
+// hasGIDOf reports whether the device has a GID that can only come from the stack's interfaces
+// in the caller's namespace. The kernel gives a RoCE port a GID for each address of each
+// interface above it, in any namespace.
+func (c candidate) hasGIDOf(stack netdev.Stack) bool {
+	hidden, onlyOwn := cmp.Or(stack.Hidden, &netdev.Hidden{}), c.showsOnlyOwnGIDs()
+	return slices.ContainsFunc(c.gids, func(g GID) bool {
+		if onlyOwn {
+			return slices.ContainsFunc(stack.Links, func(l netdev.Link) bool { return !isForeign(l) && l.Name == g.Netdev })
+		}
+		// A VLAN or an ipvlan has the MAC of the interface below it. Two pods often have the same
+		// interface name and IP address, but a link-local address comes from the MAC.
+		return slices.ContainsFunc(hidden.Above, func(l netdev.Link) bool { return madeFrom(g.Addr, l.HardwareAddr) }) ||
+			!g.Addr.Is4In6() && g.Addr.IsLinkLocalUnicast() && slices.Contains(hidden.Addrs[g.Netdev], g.Addr)
+	})
+}
+
+// showsOnlyOwnGIDs reports whether the kernel hides the GIDs of other namespaces, as NVIDIA's
+// OFED does. Any other shows the default GID of the port's netdev, at index 0.
+func (c candidate) showsOnlyOwnGIDs() bool {
+	return !slices.ContainsFunc(c.gids, func(g GID) bool { return g.Index == 0 })
 }

@@ -220,10 +220,11 @@ func TestFindFromAPod(t *testing.T) {
 	// Another pod has the same names and addresses, on another device.
 	twin.add("net1", "link d0 type macvlan")
 	twin.add("net2", "link d0 type macvlan")
-	twin.ip("address add 192.0.2.3/32 dev net1", "address add 192.0.2.4/32 dev net2")
+	twin.add("other", "link d0 type macvlan")
+	twin.ip("address add 192.0.2.2/32 dev other", "address add 192.0.2.3/32 dev net1", "address add 192.0.2.4/32 dev net2")
 	for _, gid := range [][3]string{
 		{"on_d0", "mac", "192.0.2.1"}, {"on_d0", "net1", "192.0.2.3"}, {"on_d1", "net1", "192.0.2.3"},
-		{"on_d0", "net2", "192.0.2.4"}, {"on_d1", "net2", "fe80::4"},
+		{"on_d0", "other", "192.0.2.2"}, {"on_d0", "net2", "192.0.2.4"}, {"on_d1", "net2", "fe80::4"},
 	} {
 		awaitGID(t, h, gid[0], gid[1], gid[2])
 	}
@@ -235,7 +236,9 @@ func TestFindFromAPod(t *testing.T) {
 	want.check(t, openHost(t, p.config()))
 	want.check(t, openHost(t, inventory.Config{NetNS: int(p.ns.Fd())}))
 	answers{"mac": miss, "hostside": miss}.check(t, h)
-	want["bare"], want["net1"] = refused, refused
+	// These have no link-local address. A GID with their name and address can be another pod's,
+	// as that of "other" is.
+	want["bare"], want["net1"], want["mac"], want["other"] = refused, refused, refused, refused
 	want.checkAsNobody(p)
 
 	_, err := openHost(t, inventory.Config{NetNS: int(p.ns.Fd()), Omit: inventory.PartSysfs}).Find(t.Context(), "vlan")
@@ -262,10 +265,10 @@ func TestFindDeepStackFromAPod(t *testing.T) {
 	p.add("net3", "link d1.7 type ipvlan")
 	p.add("net4", "link d1 address 02:00:00:00:00:04 type vlan id 8")
 	p.ip("link add name net1.9 link net1 type vlan id 9", "link property add dev net1 altname podstorage",
-		"address add 192.0.2.1/32 dev net1", "address add 192.0.2.2/32 dev net2", "address add 192.0.2.4/32 dev net4")
-	awaitGID(t, h, "on_m0", "net1", "192.0.2.1")
-	awaitGID(t, h, "on_m0", "net2", "192.0.2.2")
-	awaitGID(t, h, "on_d1", "net4", "192.0.2.4")
+		"address add fe80::1/64 dev net1", "address add fe80::2/64 dev net2", "address add fe80::4/64 dev net4")
+	awaitGID(t, h, "on_m0", "net1", "fe80::1")
+	awaitGID(t, h, "on_m0", "net2", "fe80::2")
+	awaitGID(t, h, "on_d1", "net4", "fe80::4")
 	want := answers{"net1": "on_m0", "net1.9": "on_m0", "podstorage": "on_m0", "net2": "on_m0", "net3": "on_d1", "net4": "on_d1", "storage": miss}
 	want.check(t, openHost(t, p.config()))
 	want.checkAsNobody(p)

@@ -2,6 +2,7 @@ package rdmafake
 
 import (
 	"cmp"
+	"net/netip"
 
 	"github.com/rdmanl/rdmanl/internal/hook"
 	"github.com/rdmanl/rdmanl/internal/netdev"
@@ -97,7 +98,11 @@ func (n namespace) DialRDMA() (platform.Conn, error)    { return platform.DialCo
 func (n namespace) DialNetdevs() (netdev.Reader, error) { return n, nil }
 func (n namespace) MountSysfs() (sysfs.Root, error)     { return sysfs.At(n.tree.SysRoot(n.ns)), nil }
 func (n namespace) IsInitial() bool                     { return n.ns == n.machine.Initial() }
+func (namespace) Enter(f func() error) error            { return f() }
 func (namespace) Close() error                          { return nil }
+
+// HasAddress is asked about an address that no interface has a GID for. The fake's have no others.
+func (namespace) HasAddress(netip.Addr) (bool, error) { return false, nil }
 
 func (n namespace) Listen(b nlsock.Broadcast) (nlsock.Listener, error) {
 	return nlserver.ListenTo(n.machine, n.ns, b)

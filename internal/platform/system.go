@@ -6,7 +6,10 @@ import (
 	"cmp"
 	"errors"
 	"io"
+	"net"
+	"net/netip"
 	"os"
+	"slices"
 	"syscall"
 
 	"github.com/rdmanl/rdmanl/internal/errs"
@@ -53,6 +56,10 @@ type Namespace interface {
 	MountSysfs() (sysfs.Root, error)
 	// IsInitial is true if this is known to be the initial network namespace.
 	IsInitial() bool
+	// Enter runs f on a thread that is inside the namespace.
+	Enter(f func() error) error
+	// HasAddress reports whether any interface of the namespace has the IP address.
+	HasAddress(netip.Addr) (bool, error)
 	io.Closer
 }
 
@@ -149,6 +156,18 @@ func (n realNamespace) IsInitial() (initial bool) {
 		return nil
 	})
 	return initial
+}
+
+func (n realNamespace) HasAddress(addr netip.Addr) (found bool, _ error) {
+	err := n.Enter(func() error {
+		addrs, err := net.InterfaceAddrs()
+		found = slices.ContainsFunc(addrs, func(a net.Addr) bool {
+			prefix, ok := a.(*net.IPNet)
+			return ok && prefix.IP.Equal(addr.AsSlice())
+		})
+		return err
+	})
+	return found, err
 }
 
 // IsForbidden reports whether err is how a sandbox refuses a socket.

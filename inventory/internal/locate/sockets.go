@@ -13,14 +13,14 @@ import (
 // namespace's own sysfs. It is safe for concurrent use, and can be closed while a read
 // is stuck in a driver.
 type Sockets struct {
-	Conn platform.Conn
+	Namespace platform.Namespace
+	Conn      platform.Conn
 	// Netdevs opens rtnetlink on first use, since most calls need none. If that fails, each
 	// request on the result returns the error.
 	Netdevs func() netdev.Reader
 	// IsInitial is true if the namespace is known to be the initial one.
 	IsInitial func() bool
 
-	namespace platform.Namespace
 	Closers
 	netdevsErr error // why Netdevs could not open rtnetlink
 }
@@ -31,7 +31,7 @@ func dial(ns platform.Namespace) (*Sockets, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Sockets{namespace: ns, Conn: conn, IsInitial: sync.OnceValue(ns.IsInitial)}
+	s := &Sockets{Namespace: ns, Conn: conn, IsInitial: sync.OnceValue(ns.IsInitial)}
 	s.Netdevs = sync.OnceValue(func() (links netdev.Reader) {
 		if links, s.netdevsErr = ns.DialNetdevs(); s.netdevsErr != nil {
 			return netdev.Failing(s.netdevsErr)

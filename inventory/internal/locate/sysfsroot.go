@@ -63,7 +63,7 @@ func (l *lister) joinSysfs(sockets *Sockets, devices []rdmanl.Device) *Sysfs {
 	loc := l.locator
 	own := loc.ownSysfs
 	if loc.config.AllNamespaces {
-		own = mountOwnSysfs(sockets.namespace, &sockets.Closers)
+		own = mountOwnSysfs(sockets.Namespace, &sockets.Closers)
 	}
 	s := &Sysfs{conn: sockets.Conn, root: loc.sysRoot, seqnum: l.seqnum, Exclusive: l.exclusive}
 	found, err := s.root.HasRDMA()
