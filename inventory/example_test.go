@@ -4,9 +4,11 @@ package inventory_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"net/netip"
+	"os"
 	"strings"
 	"syscall"
 	"time"
@@ -68,7 +70,7 @@ func ExampleHost_Find() {
 	}
 	defer host.Close()
 
-	devices, err := host.Find(context.Background(), "18:00.2")
+	devices, err := host.WithMatch(inventory.MatchPCIAddress).Find(context.Background(), "18:00.2")
 	if err != nil {
 		log.Print(err)
 		return
@@ -80,6 +82,36 @@ func ExampleHost_Find() {
 	// /dev/infiniband/uverbs1 c 231:193 rwm
 	// /dev/infiniband/umad1 c 231:1 rwm
 	// /dev/infiniband/rdma_cm c 10:260 rwm
+}
+
+// A plugin is about to move the device of a netdev into a pod. A plain Find would also give it
+// the shared device below a bond, a VLAN or a bridge.
+func ExampleHost_WithMatch() {
+	fake := rdmafake.New(nil, rdmafake.SRIOV(1))
+	defer fake.Close()
+	fake.AddNetdev("bond0", "eth0", "eth1")
+
+	host, err := inventory.Open(fake.Config()) // On a real host, pass nil.
+	if err != nil {
+		log.Print(err)
+		return
+	}
+	defer host.Close()
+
+	byNetdev := host.WithParts(inventory.PartNodes).WithMatch(inventory.MatchNetdev)
+	for _, netdev := range []string{"eth2", "bond0"} {
+		switch devices, err := byNetdev.Find(context.Background(), netdev); {
+		case errors.Is(err, os.ErrNotExist):
+			fmt.Println(netdev, "has no device of its own")
+		case err != nil:
+			log.Print(err)
+		default:
+			fmt.Println(netdev, "has", devices[0].Name)
+		}
+	}
+	// Output:
+	// eth2 has mlx5_2
+	// bond0 has no device of its own
 }
 
 // See who leaks QPs.

@@ -19,7 +19,8 @@ import (
 // Find returns the devices that query names, read as for [Host.Snapshot]. [Host.WithParts]
 // makes that cheaper. The search itself reads what it needs.
 //
-// The query is tried as each of these in turn, until one matches a device:
+// The query is tried as each of these in turn, until one matches a device. A program that
+// knows what its query is should say so with [Host.WithMatch].
 //
 //   - The name of a device, which is then the only one queried.
 //   - A PCI address, in upper or lower case, with or without the domain. It also names
@@ -29,20 +30,17 @@ import (
 //     port's netdev, an IPoIB partition, a bond or one of its members, or whatever is
 //     stacked above those, such as a VLAN, a macvlan or a bridge.
 //
-// An interface can be stacked on one in another namespace, as in a pod. Find then
-// needs sysfs. Without CAP_NET_ADMIN over that namespace it goes by the interface's
-// MAC and IP addresses, and the error matches [os.ErrPermission] if those do not
-// show which device is below it.
+// With [Config.AllNamespaces], Find looks in each namespace that has devices, and returns
+// the matches from all of them.
 //
-// With [Config.AllNamespaces], Find looks for the name of a device or interface in
-// each namespace that has devices, and returns the matches from all of them.
-//
-// Without an error there is at least one device. The error matches
-// [os.ErrNotExist], and lists the devices that there are, only if every device was
-// ruled out. If one that might match could not be listed or read, the error
-// matches [rdmanl.ErrIncomplete] and the cause, and comes with the devices that do
-// match.
+// Without an error there is at least one device. The error matches [os.ErrNotExist] only if
+// every device was ruled out. It then lists the devices, or says that the one asked for is in
+// another namespace. If a device that might match could not be listed, read or seen, the
+// error matches [rdmanl.ErrIncomplete] and the cause, and comes with the devices that do match.
 func (h *Host) Find(ctx context.Context, query string) ([]Device, error) {
+	if matchTexts[h.match] == "" {
+		return nil, errs.New(os.ErrInvalid, "inventory: %d is not a kind of Match", h.match)
+	}
 	listed, listErr := h.list(ctx, locate.Options{Sysfs: h.withSysfs})
 	defer listed.close()
 	if listFailed(listErr) {
@@ -50,16 +48,13 @@ func (h *Host) Find(ctx context.Context, query string) ([]Device, error) {
 	}
 	var err error
 	found := withName(listed.Devices, query)
-	if len(found) == 0 {
-		s := h.searchBus(ctx, listed.Devices, query)
-		if len(s.found) == 0 && len(s.unknown) == 0 {
-			// An alternative name can look like a PCI address.
-			s = h.searchNetdevs(ctx, listed.Devices, query)
-		}
-		found, err = s.found, cmp.Or(s.err(query), listErr)
-		if len(found) == 0 {
-			withSysfs := !slices.ContainsFunc(listed.Devices, func(d locate.Device) bool { return d.Sysfs == nil })
-			return nil, cmp.Or(h.ended(ctx), err, notFound(query, s.read, withSysfs))
+	if len(found) == 0 || !h.match.tries(MatchName) {
+		s := h.search(ctx, listed.Devices, query)
+		if found, err = s.found, cmp.Or(s.err(query), listErr); len(found) == 0 {
+			if err == nil {
+				err = h.notFound(ctx, query, s.read, listed.Exclusive)
+			}
+			return nil, cmp.Or(h.ended(ctx), err)
 		}
 	} else if h.config.AllNamespaces {
 		err = listErr // A namespace that was not read may have the name too.
@@ -69,6 +64,18 @@ func (h *Host) Find(ctx context.Context, query string) ([]Device, error) {
 		return nil, err
 	}
 	return devices, err
+}
+
+// search tries the query as anything but the name of a device.
+func (h *Host) search(ctx context.Context, listed []locate.Device, query string) search {
+	onBus := h.searchBus(ctx, listed, query)
+	if len(onBus.found) > 0 || !h.match.tries(MatchNetdev) {
+		return onBus
+	}
+	// An alternative name can look like a PCI address.
+	s := h.searchNetdevs(ctx, listed, query)
+	s.unknown = append(onBus.unknown, s.unknown...)
+	return s
 }
 
 // A search is the result of looking at every device for a netdev or an address.
@@ -109,19 +116,32 @@ func (h *Host) describePCI(ctx context.Context, listed []locate.Device) []Device
 	return h.describe(ctx, kindFindPCI, listed, PartPCI)
 }
 
-// searchBus looks for a PCI address or a sub-function, if the query has the form of one.
+// searchBus looks for a PCI address or a sub-function, if the query can be one.
 func (h *Host) searchBus(ctx context.Context, listed []locate.Device, query string) (s search) {
-	if !namesBusDevice(query) {
+	if !h.namesBusDevice(query) {
+		for _, d := range listed {
+			s.read = append(s.read, newDevice(d))
+		}
 		return s
 	}
 	for i, d := range h.describePCI(ctx, listed) {
-		s.add(listed[i], d, d.SubFunction == query || d.PCI != nil && sysfs.MatchPCIAddress(d.PCI.Address, query))
+		if hidden := d.UnreadOf(PartPCI, 0); hidden != nil && d.Err == nil {
+			d.Err = deviceError(listed[i], hidden.Err)
+		}
+		s.add(listed[i], d, h.hasBusName(d, query))
 	}
 	return s
 }
 
-func namesBusDevice(query string) bool {
-	return sysfs.IsPCIAddress(query) || sysfs.IsSubFunction(query)
+func (h *Host) namesBusDevice(query string) bool {
+	return h.match.tries(MatchPCIAddress) && sysfs.IsPCIAddress(query) || h.match.tries(MatchSubFunction) && sysfs.IsSubFunction(query)
+}
+
+func (h *Host) hasBusName(d Device, query string) bool {
+	if h.match == MatchPCIAddress && d.SubFunction+d.Parent != "" {
+		return false
+	}
+	return d.SubFunction == query || d.PCI != nil && sysfs.MatchPCIAddress(d.PCI.Address, query)
 }
 
 // searchNetdevs looks for an interface in each namespace that has devices.
@@ -149,6 +169,9 @@ func (h *Host) searchNetdev(ctx context.Context, listed []locate.Device, name st
 		return listed[0].Sockets.Netdevs().Stack(name, step)
 	})
 	s.stackErr = errs.AsFailure(err)
+	if h.match == MatchNetdev && len(stack.Links) > 0 {
+		stack = netdev.Stack{Links: stack.Links[:1]}
+	}
 	candidates := h.readCandidates(ctx, listed, stack)
 	matched, doubts := matchStack(stack, candidates)
 	for i, matches := range matched {
@@ -156,12 +179,16 @@ func (h *Host) searchNetdev(ctx context.Context, listed []locate.Device, name st
 		d.Err = cmp.Or(d.Err, deviceError(listed[i], doubts[i]))
 		if len(stack.Links) == 0 {
 			// There is no stack to go by, but a port can still have a netdev of this name.
-			matches = name != "" && slices.ContainsFunc(d.Ports, func(p Port) bool { return p.Netdev == name })
+			matches = name != "" && hasNetdev(d, name)
+		}
+		if h.match == MatchNetdev && matches && len(stack.Links) > 0 {
+			// An IPoIB partition has the GID of its port, but is not its netdev.
+			matches = hasNetdev(d, stack.Links[0].Name)
 		}
 		s.add(listed[i], d, matches)
 	}
-	if len(stack.Links) == 0 && namesBusDevice(name) {
-		s.unknown = nil // searchBus has ruled them out.
+	if len(stack.Links) == 0 && h.namesBusDevice(name) {
+		s.unknown = nil // The query is no interface, so searchBus decides.
 	}
 	if len(s.found) == 0 || len(s.unknown) == 0 || stack.Branches() {
 		return s
@@ -183,13 +210,46 @@ func (h *Host) searchNetdev(ctx context.Context, listed []locate.Device, name st
 	return s
 }
 
+func hasNetdev(d Device, name string) bool {
+	return slices.ContainsFunc(d.Ports, func(p Port) bool { return p.Netdev == name })
+}
+
 // knowsEveryNetdev reports whether each port of a device was read, and has a netdev.
 func knowsEveryNetdev(d Device) bool {
 	return d.Ports != nil && !slices.ContainsFunc(d.Ports, func(p Port) bool { return p.Netdev == "" })
 }
 
+// nameElsewhere returns the name of a device that the query names and that has a uverbs node,
+// or "". Those nodes are visible from every namespace.
+func (h *Host) nameElsewhere(ctx context.Context, query string) string {
+	// This only improves the text of an error, so its own errors do not matter.
+	name, _ := readDevice(ctx, h, kindFindElsewhere, locate.Device{}, func(stepFunc, locate.Device) (string, error) {
+		for name, node := range h.locator.UverbsNodes() {
+			if h.filtersOut(name) {
+				continue
+			}
+			if h.match.tries(MatchName) && name == query {
+				return name, nil
+			}
+			if h.namesBusDevice(query) {
+				address, subFunction, _ := node.Function()
+				if h.hasBusName(Device{PCI: &PCI{Address: address}, SubFunction: subFunction}, query) {
+					return name, nil
+				}
+			}
+		}
+		return "", nil
+	})
+	return name
+}
+
 // notFound lists each device with what else was seen to name it.
-func notFound(query string, devices []Device, withSysfs bool) error {
+func (h *Host) notFound(ctx context.Context, query string, devices []Device, exclusive bool) error {
+	if exclusive && h.withSysfs {
+		if name := h.nameElsewhere(ctx, query); name != "" {
+			return errs.New(os.ErrNotExist, "inventory: %q names the RDMA device %s, which is in another network namespace", query, errs.Printable(name))
+		}
+	}
 	items := make([]string, len(devices))
 	for i, d := range devices {
 		var aliases []string
@@ -209,8 +269,5 @@ func notFound(query string, devices []Device, withSysfs bool) error {
 			items[i] += fmt.Sprintf(" (%s)", strings.Join(aliases, ", "))
 		}
 	}
-	if namesBusDevice(query) && !withSysfs {
-		return errs.New(os.ErrNotExist, "inventory: cannot find the PCI address or sub-function %q without sysfs; %s", query, listChoices("devices", items))
-	}
-	return errs.New(os.ErrNotExist, "inventory: no RDMA device has the name, netdev or PCI address %q; %s", query, listChoices("devices", items))
+	return errs.New(os.ErrNotExist, "inventory: no RDMA device has the %s %q; %s", matchTexts[h.match], query, listChoices("devices", items))
 }

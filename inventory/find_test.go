@@ -51,7 +51,32 @@ func TestHandBuiltFind(t *testing.T) {
 
 	h, _ = fakeHost(t, inventory.Config{SysRoot: missing(t)}, roce(0, "mlx5_0", "eth0"))
 	_, err = h.Find(t.Context(), "3b:00.0")
-	fails(t, err, os.ErrNotExist, "without sysfs", "mlx5_0 (eth0)")
+	fails(t, err, rdmanl.ErrIncomplete, "mount sysfs")
+	test.Equal(t, "an address without sysfs is a miss", errors.Is(err, os.ErrNotExist), false)
+	fails(t, test.ErrOf(h.Find(t.Context(), "eth9")), os.ErrNotExist)
+}
+
+func TestHandBuiltFindOneKind(t *testing.T) {
+	sys, cards := mellanoxCards(t)
+	cards[1].Ports[0].Netdev = "mlx5_2"
+	h, _ := fakeHost(t, inventory.Config{SysRoot: sys.Root}, cards...)
+	for match, want := range map[inventory.Match]map[string]string{
+		inventory.MatchName:        {"mlx5_2": "mlx5_2"},
+		inventory.MatchPCIAddress:  {"3b:00.0": "mlx5_0"},
+		inventory.MatchSubFunction: {"mlx5_core.sf.2": "mlx5_2"},
+		inventory.MatchNetdev:      {"mlx5_2": "mlx5_1", "eth0": "mlx5_0", "ib0": "ibp1s0"},
+	} {
+		for _, query := range []string{"mlx5_2", "3b:00.0", "mlx5_core.sf.2", "eth0", "ib0", ""} {
+			found, err := h.WithMatch(match).Find(t.Context(), query)
+			test.Equal(t, fmt.Sprint("match ", match, " of ", query), strings.Join(names(found), " "), want[query])
+			if want[query] == "" {
+				fails(t, err, os.ErrNotExist, "mlx5_0")
+			} else {
+				test.Check(t, err)
+			}
+		}
+	}
+	fails(t, test.ErrOf(h.WithMatch(200).Find(t.Context(), "mlx5_2")), os.ErrInvalid)
 }
 
 // vishvananda/netlink 822: the netdev of a link could not be read.

@@ -82,6 +82,7 @@ type Host struct {
 	// a device's directory.
 	parts     Part
 	withSysfs bool
+	match     Match // what Find takes its query for
 
 	watchdog *watchdog.Watchdog[readKey]
 	refusals *refusals

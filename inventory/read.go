@@ -23,6 +23,7 @@ const (
 	kindSnapshot
 	kindFindNetdev
 	kindFindPCI
+	kindFindElsewhere
 	kindNetdevs
 	kindPortStates
 	kindOwners

@@ -172,6 +172,12 @@ func TestFindStackedInterfaces(t *testing.T) {
 		"beside": miss, "inner": miss, "outer": miss, "plain": miss, "plain.7": miss, "vxplain": miss, "emptybr": miss, "lo": miss,
 		long + "x": miss, "d0\x00": miss, "d0:1": miss, "": miss,
 	}.check(t, openHost(t, inventory.Config{}))
+
+	addLinks(t, "on_d0 type dummy")
+	answers{
+		"d0": "on_d0", "short": "on_d0", "3b:00.0": miss, "d1": "on_d1",
+		"vlan": miss, "mac": miss, "ipv": miss, "vx": miss, "br": miss, "on_d0": miss,
+	}.check(t, openHost(t, inventory.Config{}).WithMatch(inventory.MatchNetdev))
 }
 
 func TestFindBonds(t *testing.T) {

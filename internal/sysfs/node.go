@@ -62,6 +62,22 @@ func (n NodeDir) Name() string { return path.Base(n.path) }
 // DeviceName returns the name that the node's device has now, or "".
 func (n NodeDir) DeviceName() (string, error) { return n.root.text(n.path+"/ibdev", syscall.ENODEV) }
 
+// Function returns the PCI address and the sub-function of the node's device. Each can be "".
+func (n NodeDir) Function() (address, subFunction string, _ error) {
+	d, err := inRoot(n.root, n.path, (*dir).open)
+	if d == nil {
+		return "", "", err
+	}
+	defer d.close()
+	sibling := Device{d} // A node has the same parent as its device.
+	address, _, addressErr := sibling.findFunction()
+	subFunction, err = sibling.SubFunction()
+	return address, subFunction, cmp.Or(addressErr, err)
+}
+
+// IsUverbs reports whether programs use verbs through the node.
+func (n NodeDir) IsUverbs() bool { return NodeKind(n.Name()) == Uverbs }
+
 // Read returns the node, or nil if it does not exist.
 func (n NodeDir) Read() (*Node, error) { return inRoot(n.root, n.path, readNode) }
 

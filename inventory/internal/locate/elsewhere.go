@@ -1,6 +1,7 @@
 package locate
 
 import (
+	"iter"
 	"slices"
 	"sync"
 
@@ -9,6 +10,20 @@ import (
 
 // This file finds the devices of namespaces that were not read, for Snapshot.Elsewhere.
 // sysfs hides their directories, but not their uverbs nodes.
+
+// UverbsNodes yields the uverbs nodes of all namespaces that can be read, each with the name of its device.
+func (l *Locator) UverbsNodes() iter.Seq2[string, sysfs.NodeDir] {
+	return func(yield func(string, sysfs.NodeDir) bool) {
+		all, _ := l.anySysfs().NodeDirs()
+		for name, dirs := range all {
+			for _, dir := range dirs {
+				if dir.IsUverbs() && !yield(name, dir) {
+					return
+				}
+			}
+		}
+	}
+}
 
 // readNodeDirs returns the sysfs directories of the device nodes of all namespaces, by the name
 // of their device. It leaves out those that cannot be read. Only its first call reads sysfs.
@@ -33,7 +48,7 @@ func (l *lister) unlisted() (names []string) {
 		listed[d.Name]++
 	}
 	for name, dirs := range l.readNodeDirs() {
-		uverbs := slices.DeleteFunc(slices.Clone(dirs), func(dir sysfs.NodeDir) bool { return sysfs.NodeKind(dir.Name()) != sysfs.Uverbs })
+		uverbs := slices.DeleteFunc(slices.Clone(dirs), func(dir sysfs.NodeDir) bool { return !dir.IsUverbs() })
 		if len(uverbs) <= listed[name] {
 			continue
 		}
