@@ -22,7 +22,7 @@ EXTRAS_latest := $(EXTRAS_6.12) -siw
 # Bookworm's own iproute2 predates `rdma monitor`.
 RDMA = $(or $(shell $(BUILD)/debfetch bookworm-backports iproute2 || $(BUILD)/debfetch trixie iproute2),$(error cannot fetch iproute2))/usr/bin/rdma
 GUEST = $(RDMAVM) -env RDMATEST_REQUIRE=1 -env RDMANL_SOAK=$(SOAK) -timeout $(TIMEOUT) \
-	-also-load 8021q,bonding,bridge,ipvlan,tun,vxlan \
+	-also-load 8021q,bonding,bridge,ipvlan,tun,vxlan,nvme_rdma,nvmet_rdma \
 	-with $(RDMA),ip,rping,ibv_rc_pingpong,ib_write_bw
 KERNEL_TESTS := ./internal/test/kernel
 GUEST_PACKAGES := ./verbs ./rdmatest ./inventory ./internal/netdev ./internal/platform ./cmd/rdmanl

@@ -3,6 +3,7 @@
 package inventory_test
 
 import (
+	"fmt"
 	"net/netip"
 	"testing"
 
@@ -129,5 +130,22 @@ func TestHandBuiltShortListOfCMIDsGivesNoPeer(t *testing.T) {
 		qps, err := collectQPs(t.Context(), h)
 		fails(t, err, rdmanl.ErrIncomplete, "dev0")
 		test.Equal(t, "peer", qps[0].PeerAddr, netip.AddrPort{})
+	}
+}
+
+func TestHandBuiltQPsOfKernelClients(t *testing.T) {
+	for want, modules := range map[string][][]string{
+		"nvme_rdma": {{"nvme_rdma"}, {"", "nvme_rdma"}, {"nvme_rdma", "nvme_rdma"}},
+		"rdma_cm":   {nil, {""}, {"nvme_rdma", "rpcrdma"}, {"nvme_rdma", "rpcrdma", "nvme_rdma"}},
+	} {
+		for _, ofCMIDs := range modules {
+			d := &objects{qps: []rdmanl.QP{{QPN: 17, KernName: "rdma_cm"}}}
+			for i, module := range ofCMIDs { // None of them has connected yet.
+				d.cmIDs = append(d.cmIDs, rdmanl.CMID{ID: uint32(i), QPN: test.Ptr[uint32](17), KernName: module})
+			}
+			h, _ := hostWithObjects(t, inventory.Config{}, d)
+			test.Equal(t, fmt.Sprintf("the owner with CM IDs of %q", ofCMIDs), qpsOf(t, h)[0].Owner.Module, want)
+			agreesWithOwners(t, h)
+		}
 	}
 }

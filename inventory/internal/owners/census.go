@@ -1,6 +1,7 @@
 package owners
 
 import (
+	"cmp"
 	"errors"
 	"iter"
 
@@ -94,17 +95,59 @@ func (c *census) countObjects(conn platform.Conn, device uint32) {
 	c.listQPs(conn, device)
 }
 
+// connectionManager is the module under which newer kernels list the QPs that rdma_create_qp
+// makes for other modules, such as nvme_rdma.
+const connectionManager = "rdma_cm"
+
 func (c *census) listQPs(conn platform.Conn, device uint32) {
-	err := forEach(conn.QPsSeq(rdmanl.QPReq{DevIndex: device, DriverDetails: true}), func(qp rdmanl.QP) {
-		g := c.groupOf(origin{qp.KernName, qp.PID, idOf(qp.PDN), noObject})
-		g.counts.QPs++
-		g.counts.addState(rdmanl.QPState(qp.State), 1)
-		if c.onQP != nil {
-			c.onQP(qp, g)
+	var ofClients []rdmanl.QP
+	c.keepQPError(forEach(conn.QPsSeq(rdmanl.QPReq{DevIndex: device, DriverDetails: true}), func(qp rdmanl.QP) {
+		if qp.KernName == connectionManager {
+			ofClients = append(ofClients, qp)
+		} else {
+			c.countQP(qp)
 		}
+	}))
+	if ofClients == nil {
+		return
+	}
+	clients, err := kernelClients(conn.CMIDsSeq(rdmanl.CMIDReq{DevIndex: device}))
+	c.keepQPError(err)
+	for _, qp := range ofClients {
+		qp.KernName = cmp.Or(clients[qp.QPN], connectionManager)
+		c.countQP(qp)
+	}
+}
+
+// kernelClients maps the number of a QP to the module whose CM ID has it. A CM ID keeps the
+// number of a QP that has been destroyed, so one that two modules have maps to neither.
+func kernelClients(cmIDs iter.Seq2[rdmanl.CMID, error]) (map[uint32]string, error) {
+	clients := make(map[uint32]string)
+	err := forEach(cmIDs, func(id rdmanl.CMID) {
+		if id.KernName == "" || id.QPN == nil {
+			return
+		}
+		if other, claimed := clients[*id.QPN]; claimed && other != id.KernName {
+			id.KernName = ""
+		}
+		clients[*id.QPN] = id.KernName
 	})
+	return clients, err
+}
+
+func (c *census) countQP(qp rdmanl.QP) {
+	g := c.groupOf(origin{qp.KernName, qp.PID, idOf(qp.PDN), noObject})
+	g.counts.QPs++
+	g.counts.addState(rdmanl.QPState(qp.State), 1)
+	if c.onQP != nil {
+		c.onQP(qp, g)
+	}
+}
+
+// keepQPError is keep for an error that affects only the counts of QPs.
+func (c *census) keepQPError(err error) {
 	if errors.Is(err, rdmanl.ErrIncomplete) {
-		c.shortQPs = err
+		c.shortQPs = errs.Worse(c.shortQPs, err)
 	} else {
 		c.keep(err)
 	}

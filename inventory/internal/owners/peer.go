@@ -55,7 +55,7 @@ func (table qpTable) addPeers(c *census, before map[uint32]uint32, after iter.Se
 		}
 		owner := c.identify(id.KernName, id.PID, 0, 0)
 		known := owner.key() != ownerKey{}
-		if known && !sameOwner(owner, *row.Owner) {
+		if known && owner.key() != row.Owner.key() {
 			return
 		}
 		// If two CM IDs may be the QP's, nothing says which is left over from an earlier QP.
@@ -79,12 +79,6 @@ func (table qpTable) addPeers(c *census, before map[uint32]uint32, after iter.Se
 		}
 	}
 	return err
-}
-
-// sameOwner compares the owner of a CM ID with that of a QP. rdma_create_qp makes QPs
-// for other modules, such as nvme_rdma, and newer kernels list those under rdma_cm.
-func sameOwner(ofCMID, ofQP Owner) bool {
-	return ofCMID.key() == ofQP.key() || ofCMID.Module != "" && ofQP.Module == "rdma_cm"
 }
 
 // find returns the QP of that number, or nil.
