@@ -32,7 +32,8 @@ type DeviceOwners struct {
 
 	// Duration and Err are as in [Device]. With an error, Owners can count too
 	// few or lack the names of processes. [rdmanl.ErrIncomplete] says that objects
-	// came and went too fast, or that the driver cannot report one.
+	// came and went too fast, or that the driver cannot report one. [errors.ErrUnsupported]
+	// says that the counts are whole, but [Config.ProcRoot] is missing or of no use.
 	Duration time.Duration `json:"-"`
 	Err      error         `json:"-"`
 }

@@ -125,14 +125,21 @@ func TestHandBuiltOwners(t *testing.T) {
 }
 
 func TestHandBuiltOwnersWithoutProcfs(t *testing.T) {
-	h, _ := hostWithObjects(t, inventory.Config{ProcRoot: missing(t)}, busy())
+	h, k := hostWithObjects(t, inventory.Config{ProcRoot: missing(t)}, busy())
 	devices, err := h.Owners(t.Context())
 	test.Check(t, err)
+	fails(t, readBack(t, devices[0]).Err, errors.ErrUnsupported, "no names")
+	qps, err := collectQPs(t.Context(), h)
+	fails(t, err, errors.ErrUnsupported, "no names")
+	test.Equal(t, "QPs", len(qps), len(busy().qps))
 	var got []string
 	for _, o := range devices[0].Owners {
 		got = append(got, fmt.Sprint(o.Kind, " ", o.PID, " ", o.QPs, o.Command))
 	}
 	test.Equal(t, "kind, PID and QPs", got, []string{"process 100 5", "process 201 1", "kernel 0 1", "unknown 0 1"})
+
+	intercept(k, refusing{listMRs: rdmanl.ErrIncomplete}.before)
+	fails(t, test.Must(h.Owners(t.Context()))(t)[0].Err, rdmanl.ErrIncomplete)
 }
 
 // makeCgroup returns the directory of a new cgroup of version 2.

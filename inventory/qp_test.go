@@ -66,7 +66,7 @@ func agreesWithOwners(t *testing.T, h *inventory.Host) {
 }
 
 func TestHandBuiltQPsAgreeWithOwners(t *testing.T) {
-	for _, proc := range []string{busyProcfs(t).Root, missing(t)} {
+	for _, proc := range []string{busyProcfs(t).Root, t.TempDir()} {
 		h, _ := hostWithObjects(t, inventory.Config{ProcRoot: proc}, busy())
 		agreesWithOwners(t, h)
 	}

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -49,8 +50,9 @@ type ownerRow struct {
 func ownersTable(devices []inventory.DeviceOwners) []string {
 	var rows []ownerRow
 	for _, d := range devices {
+		short := d.Err != nil && !errors.Is(d.Err, errors.ErrUnsupported) // Without procfs only the names are missing.
 		for _, o := range d.Owners {
-			rows = append(rows, ownerRow{d.Name, d.NetNS, o, d.Err != nil, d.Err != nil && !d.OnlyQPsShort})
+			rows = append(rows, ownerRow{d.Name, d.NetNS, o, short, short && !d.OnlyQPsShort})
 		}
 	}
 	slices.SortStableFunc(rows, func(a, b ownerRow) int { return inventory.CompareOwners(a.Owner, b.Owner) })

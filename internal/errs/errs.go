@@ -64,12 +64,14 @@ func severity(err error) int {
 	switch {
 	case err == nil:
 		return 0
+	case errors.Is(err, ErrHidden):
+		return 1 // Nothing failed.
 	case !errors.Is(err, rdmanl.ErrIncomplete):
-		return 3
+		return 4
 	case errors.As(err, new(syscall.Errno)):
-		return 2 // The driver cut a list short, so most of it may be missing.
+		return 3 // The driver cut a list short, so most of it may be missing.
 	}
-	return 1 // Objects came and went too fast, so a few may be missing.
+	return 2 // Objects came and went too fast, so a few may be missing.
 }
 
 // Printable returns a name as it is, or quoted if it would garble a message.

@@ -15,6 +15,8 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+
+	"github.com/rdmanl/rdmanl/internal/errs"
 )
 
 // A Process is what /proc/PID says about a process.
@@ -30,8 +32,8 @@ type Process struct {
 // A Reader looks up threads, and remembers each answer. Thread IDs are reused, so
 // it should not outlive one task. It is safe for concurrent use.
 type Reader struct {
-	root    func() (string, error) // "" if no procfs belongs to the caller's PID namespace
-	threads sync.Map               // from uint32 to lookup
+	root    func() (string, error)
+	threads sync.Map // from uint32 to lookup
 }
 
 type lookup struct {
@@ -39,13 +41,20 @@ type lookup struct {
 	err     error
 }
 
-// NewReader returns a Reader for the procfs at root, which need not exist.
+// NewReader returns a Reader for the procfs at root.
 //
 // Netlink gives thread IDs as the caller's PID namespace numbers them. In the
 // procfs of another namespace they name other processes, so the Reader then uses
-// /proc instead, or nothing if that is another namespace's too.
+// /proc instead. If that is another namespace's too, or if root does not exist,
+// each lookup fails with [errs.ErrHidden].
 func NewReader(root string) *Reader {
+	hidden := func(why string) (string, error) {
+		return "", errs.New(errs.ErrHidden, "the processes have no names, users, containers or jobs, because %s %s; mount procfs there, or give its path", errs.Printable(root), why)
+	}
 	return &Reader{root: sync.OnceValues(func() (string, error) {
+		if _, err := os.Stat(root + "/."); err != nil && unlessAbsent(err) == nil {
+			return hidden("is no directory")
+		}
 		for _, root := range []string{root, "/proc"} {
 			switch foreign, err := IsForeign(root); {
 			case err != nil:
@@ -54,7 +63,7 @@ func NewReader(root string) *Reader {
 				return root, nil
 			}
 		}
-		return "", nil
+		return hidden("shows another PID namespace")
 	})}
 }
 
@@ -114,7 +123,7 @@ func statusField(status []byte, name string) string {
 // [ThreadExists] then tells whether it has exited or is hidden.
 func (r *Reader) Process(thread uint32) (*Process, error) {
 	root, err := r.root()
-	if root == "" {
+	if err != nil {
 		return nil, err
 	}
 	known, ok := r.threads.Load(thread)
