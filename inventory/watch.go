@@ -119,9 +119,21 @@ func (h *Host) subscribe() (platform.Monitor, error) {
 // A watcher holds what a Watch has reported.
 type watcher struct {
 	host    *Host
-	known   map[uint32]Device // nil before the first poll
-	highest int64             // the highest index that a poll has seen
-	synced  bool              // EventSynced has been sent
+	known   map[uint32]watched // nil before the first poll
+	highest int64              // the highest index that a poll has seen
+	synced  bool               // EventSynced has been sent
+}
+
+// A watched is a device as a poll found it.
+type watched struct {
+	Device
+	// cookie tells its namespace from a later one with the same inode. It is 0 if it is not known.
+	cookie uint64
+}
+
+// inSameNamespace reports whether two polls found a device in one network namespace.
+func (d watched) inSameNamespace(old watched) bool {
+	return d.NetNS.orZero().Inode == old.NetNS.orZero().Inode && (d.cookie == old.cookie || d.cookie == 0 || old.cookie == 0)
 }
 
 func (w *watcher) ports() (ports []wake.Port) {
@@ -152,7 +164,7 @@ func (w *watcher) poll(ctx context.Context, p wake.Poll) ([]Event, error) {
 		return nil, listErr
 	}
 
-	current := make(map[uint32]Device, len(devices))
+	current := make(map[uint32]watched, len(devices))
 	if listErr != nil {
 		maps.Copy(current, w.known) // A device that the list lacks may still be there.
 	}
@@ -162,7 +174,7 @@ func (w *watcher) poll(ctx context.Context, p wake.Poll) ([]Event, error) {
 			continue
 		}
 		d.Duration = 0
-		d.Ports = withLastKnown(d, w.known[d.Index].Ports)
+		d.Ports = withLastKnown(d.Device, w.known[d.Index].Ports)
 		current[d.Index] = d
 	}
 	// Additions come last, so that a name is freed before a new device takes it.
@@ -194,20 +206,26 @@ func (w *watcher) poll(ctx context.Context, p wake.Poll) ([]Event, error) {
 // read describes the listed devices. It asks a driver about its ports, which on hardware
 // takes firmware commands, only if the poll says so or the device is new, failing, renamed
 // or moved. The other devices keep their ports from the last poll.
-func (w *watcher) read(ctx context.Context, listed []locate.Device, p wake.Poll) []Device {
-	var unchanged []Device
-	toRead := make([]locate.Device, 0, len(listed))
+func (w *watcher) read(ctx context.Context, listed []locate.Device, p wake.Poll) (devices []watched) {
+	var toRead []locate.Device
+	cookies := make(map[*locate.Sockets]uint64)
 	for _, l := range listed {
+		if l.NetNS != nil && cookies[l.Sockets] == 0 {
+			cookies[l.Sockets] = l.Sockets.Namespace.Cookie()
+		}
+		d := watched{newDevice(l), cookies[l.Sockets]}
 		old, known := w.known[l.Index]
-		if p.Covers(l.Name) || !known || old.Err != nil || old.Name != l.Name || old.NetNS.orZero().Inode != newNetNS(l.NetNS).orZero().Inode {
+		if p.Covers(l.Name) || !known || old.Err != nil || old.Name != l.Name || !d.inSameNamespace(old) {
 			toRead = append(toRead, l)
 			continue
 		}
-		d := newDevice(l)
 		d.Ports = old.Ports
-		unchanged = append(unchanged, d)
+		devices = append(devices, d)
 	}
-	return append(w.host.describe(ctx, kindPortStates, toRead, PartLink), unchanged...)
+	for i, d := range w.host.describe(ctx, kindPortStates, toRead, PartLink) {
+		devices = append(devices, watched{d, cookies[toRead[i].Sockets]})
+	}
+	return devices
 }
 
 // withLastKnown fills in the ports that could not be read this time.
@@ -228,7 +246,7 @@ func searchPort(ports []Port, number uint32) (int, bool) {
 // shortLived reports the devices that were announced, but gone again before any
 // poll saw them. The kernel gives each new device a higher index, so an event for
 // an index up to w.highest is about a device that has been dealt with.
-func (w *watcher) shortLived(registered []rdmanl.Event, current map[uint32]Device) []Event {
+func (w *watcher) shortLived(registered []rdmanl.Event, current map[uint32]watched) []Event {
 	var events []Event
 	for _, r := range registered {
 		if _, seen := current[r.DevIndex]; seen || int64(r.DevIndex) <= w.highest {
@@ -241,18 +259,18 @@ func (w *watcher) shortLived(registered []rdmanl.Event, current map[uint32]Devic
 }
 
 // stayed reports whether two polls have a device in the same network namespace.
-func stayed(index uint32, before, after map[uint32]Device) bool {
+func stayed(index uint32, before, after map[uint32]watched) bool {
 	old, wasThere := before[index]
 	d, isThere := after[index]
-	return wasThere && isThere && old.NetNS.orZero().Inode == d.NetNS.orZero().Inode
+	return wasThere && isThere && d.inSameNamespace(old)
 }
 
-func removalsAndChanges(before, after map[uint32]Device) []Event {
+func removalsAndChanges(before, after map[uint32]watched) []Event {
 	var events []Event
 	indices := slices.Sorted(maps.Keys(before))
 	for _, index := range indices {
 		if !stayed(index, before, after) {
-			events = append(events, Event{Type: EventRemoved, Device: before[index]})
+			events = append(events, Event{Type: EventRemoved, Device: before[index].Device})
 		}
 	}
 	for _, index := range indices {
@@ -263,26 +281,28 @@ func removalsAndChanges(before, after map[uint32]Device) []Event {
 	return events
 }
 
-func additions(before, after map[uint32]Device) []Event {
+func additions(before, after map[uint32]watched) []Event {
 	var events []Event
 	for _, index := range slices.Sorted(maps.Keys(after)) {
 		if stayed(index, before, after) {
 			continue
 		}
-		events = append(events, Event{Type: EventAdded, Device: after[index]})
+		events = append(events, Event{Type: EventAdded, Device: after[index].Device})
 		if after[index].Err != nil {
-			events = append(events, Event{Type: EventFailing, Device: after[index]})
+			events = append(events, Event{Type: EventFailing, Device: after[index].Device})
 		}
 	}
 	return events
 }
 
-func changes(old, d Device) []Event {
+func changes(old, now watched) []Event {
 	var events []Event
+	d := now.Device
 	if old.Name != d.Name {
 		events = append(events, Event{Type: EventRenamed, Device: d, OldName: old.Name})
 	}
-	if was, is := old.NetNS.orZero(), d.NetNS.orZero(); was.PodUID != is.PodUID || was.ContainerID != is.ContainerID {
+	// Without a cookie, another path is the only sign of a new namespace that has the old inode.
+	if was, is := old.NetNS.orZero(), d.NetNS.orZero(); was.PodUID != is.PodUID || was.ContainerID != is.ContainerID || now.cookie == 0 && was.Path != is.Path {
 		events = append(events, Event{Type: EventPod, Device: d})
 	}
 	switch {

@@ -61,3 +61,24 @@ func TestWatchIsWokenInsidePods(t *testing.T) {
 	second.Stop()
 	f.until("added " + card.Name)
 }
+
+// The Watch is paused while one pod ends and the next starts.
+func TestWatchSeesAMoveToAReusedInode(t *testing.T) {
+	guest.ExclusiveMode(t)
+	card, first := adaptertest.NewCard(t, adaptertest.EFA), guest.NewPod(t)
+	guest.Move(t, card.Index, first.NetNS, "")
+	f := idleWatch(t, openHost(t, inventory.Config{AllNamespaces: true, PollInterval: 20 * time.Millisecond}))
+	first.Stop()
+	awaitPlaces(t, openHost(t, inventory.Config{}), place(card.Name, 0))
+	// The kernel gives out the lowest free inode, and frees that of a namespace in the background.
+	var second *guest.Pod
+	test.Eventually(t, "the inode to be used again", func() bool {
+		if second = guest.NewPod(t); second.Inode > first.Inode {
+			second.Stop()
+		}
+		return second.Inode == first.Inode
+	})
+	guest.Move(t, card.Index, second.NetNS, "")
+	f.expect("removed " + card.Name)
+	test.Equal(t, "the path", f.until("added "+card.Name).Device.NetNS.Path, second.NetNS)
+}

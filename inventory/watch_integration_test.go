@@ -90,6 +90,15 @@ func TestWatchIsWokenWithoutPrivilege(t *testing.T) {
 	}
 }
 
+func TestWatchOfAllNamespacesIsWokenByARename(t *testing.T) {
+	addLinks(t, "before type dummy")
+	addRXE(t, "before")
+	f := idleWatch(t, openHost(t, inventory.Config{AllNamespaces: true, PollInterval: time.Hour}))
+	guest.IP(t, "link set before name after", "link set after up")
+	f.until("netdev on_before/1 before>after")
+	f.until("port_state on_before/1 DOWN>ACTIVE")
+}
+
 func TestWatchClosesItsSockets(t *testing.T) {
 	rdmatest.New(t)
 	want := 2

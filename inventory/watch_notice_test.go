@@ -58,8 +58,8 @@ func (l stubListener) Close() error {
 // the test builds by hand. Its devices are "a" and "b" on the netdevs with indices 2 and 3,
 // "bare" without a netdev, "ib" on InfiniBand, and "hidden", which is filtered out.
 type stubbedWatch struct {
-	kernel         *rdmafake.Kernel
-	uevents, links stubListener
+	kernel                    *rdmafake.Kernel
+	uevents, links, peerLinks stubListener
 
 	mu     sync.Mutex
 	asked  map[string]int // "polls", and the queries of each device's port
@@ -74,13 +74,11 @@ func startStubbedWatch(t *testing.T, config inventory.Config) *stubbedWatch {
 	w := &stubbedWatch{
 		kernel: k, asked: make(map[string]int),
 		uevents: stubListener{make(chan []byte), make(chan struct{})}, links: stubListener{make(chan []byte), make(chan struct{})},
+		peerLinks: stubListener{make(chan []byte), make(chan struct{})},
 	}
 	h.SetMonitors(func() (platform.Monitor, error) { return nil, errors.ErrUnsupported })
 	h.SetListeners(func(b nlsock.Broadcast) (nlsock.Listener, error) {
-		if b == nlsock.Uevents {
-			return w.uevents, nil
-		}
-		return w.links, nil
+		return map[nlsock.Broadcast]stubListener{nlsock.Uevents: w.uevents, nlsock.Links: w.links, nlsock.LinksOfPeers: w.peerLinks}[b], nil
 	})
 	intercept(k, func(r request, device uint32) error {
 		w.mu.Lock()
@@ -173,9 +171,12 @@ func TestHandBuiltWhatEachNoticeCosts(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				w := startStubbedWatch(t, inventory.Config{PollInterval: time.Hour, AllNamespaces: c.allNamespaces})
-				if c.link != nil {
+				switch {
+				case c.link != nil && c.allNamespaces:
+					w.peerLinks.datagrams <- c.link
+				case c.link != nil:
 					w.links.datagrams <- c.link
-				} else {
+				default:
 					w.uevents.datagrams <- c.uevent
 				}
 				asked, events := w.after(time.Minute)
@@ -257,5 +258,18 @@ func TestFakeAnnouncesPortStatesAndMoves(t *testing.T) {
 		pod.expect("added b")
 		later(second.Delete)
 		host.expect("added b")
+	})
+}
+
+func TestFakeMoveToANamespaceWithTheSameInode(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := roce(0, "a", "")
+		d.NetNS = &inventory.NetNS{Inode: 4026532001, Path: "/run/netns/pod"}
+		k := rdmafake.New(t, &inventory.Snapshot{Devices: []inventory.Device{d}, Exclusive: true})
+		f := follow(t, openFake(t, k, inventory.Config{AllNamespaces: true}))
+		f.expect("added a", "synced")
+		k.NetNS(d.NetNS).Delete()
+		test.Check(t, k.Conn().SetNetNS(rdmanl.SetNetNSReq{NetNSFD: k.NetNS(d.NetNS).FD()}))
+		f.expect("removed a", "added a")
 	})
 }

@@ -98,6 +98,7 @@ func (n namespace) DialRDMA() (platform.Conn, error)    { return platform.DialCo
 func (n namespace) DialNetdevs() (netdev.Reader, error) { return n, nil }
 func (n namespace) MountSysfs() (sysfs.Root, error)     { return sysfs.At(n.tree.SysRoot(n.ns)), nil }
 func (n namespace) IsInitial() bool                     { return n.ns == n.machine.Initial() }
+func (n namespace) Cookie() uint64                      { return uint64(n.ns.ID) + 1 }
 func (namespace) Enter(f func() error) error            { return f() }
 func (namespace) Close() error                          { return nil }
 

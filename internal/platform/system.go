@@ -56,6 +56,9 @@ type Namespace interface {
 	MountSysfs() (sysfs.Root, error)
 	// IsInitial is true if this is known to be the initial network namespace.
 	IsInitial() bool
+	// Cookie returns a number that, unlike the inode, no later namespace gets. It is 0 if it
+	// is not known, as before Linux 5.14.
+	Cookie() uint64
 	// Enter runs f on a thread that is inside the namespace.
 	Enter(f func() error) error
 	// HasAddress reports whether any interface of the namespace has the IP address.

@@ -6,12 +6,14 @@ import (
 )
 
 // A notice is an event of RDMA netlink, a uevent, an rtnetlink message about a link, or a report
-// that some were lost. It says only that something may have changed. Exactly one field is set.
+// that some were lost. It says only that something may have changed. Exactly one of those four is set.
 type notice struct {
 	event  *rdmanl.Event
 	uevent *uevent
 	link   *netdev.Notice
 	lost   bool
+	// ofAnyNamespace is true if link need not be about the caller's own namespace.
+	ofAnyNamespace bool
 }
 
 // A Port is what the last poll found of a port. Without a netdev, its name and index are zero.
@@ -34,7 +36,7 @@ func (c *Config) devicesOf(n notice, ports []Port) (names []string) {
 	switch {
 	case n.link != nil:
 		for _, p := range ports {
-			if c.mayAffect(*n.link, p) {
+			if n.mayAffect(p) {
 				names = append(names, p.Device)
 			}
 		}
@@ -63,7 +65,8 @@ func (c *Config) unlessExcluded(name string, renamed bool) []string {
 }
 
 // mayAffect reports whether a notice about an interface can mean a change of the port.
-func (c *Config) mayAffect(link netdev.Notice, p Port) bool {
+func (n notice) mayAffect(p Port) bool {
+	link := n.link
 	switch {
 	case p.NetdevIndex == 0:
 		// The port has no netdev. A new interface may be its netdev, just made or back from a pod.
@@ -72,9 +75,9 @@ func (c *Config) mayAffect(link netdev.Notice, p Port) bool {
 		// A card on a bond names a member as its netdev, but mlx5_query_port_roce gives
 		// the state of the bond.
 		return true
-	case c.AllNamespaces:
-		// The notice can be from any namespace, and an index is unique only within one. The
-		// veth of every pod has a low index, so the index alone would often match by chance.
+	case n.ofAnyNamespace:
+		// An index is unique only within one namespace. The veth of every pod has a low index,
+		// so the index alone would often match by chance.
 		return link.Index == p.NetdevIndex && (link.Hardware || link.Name == p.Netdev)
 	}
 	return link.Index == p.NetdevIndex

@@ -21,24 +21,27 @@ type source struct {
 type opener func() (source, error)
 
 func (c *Config) openers() []opener {
-	links := nlsock.Links
-	if c.AllNamespaces {
-		// Only link notices are taken from other namespaces, not uevents. A uevent that
-		// belongs to no namespace would arrive once for each of them, and in shared mode
-		// each new namespace would cause a uevent for every device.
-		links = nlsock.LinksOfPeers
+	linkOpener := func(b nlsock.Broadcast) opener {
+		return c.broadcastOpener(b, func(datagram []byte) (notice, bool) {
+			link, ok := netdev.DecodeNotice(datagram)
+			return notice{link: &link, ofAnyNamespace: b == nlsock.LinksOfPeers}, ok
+		})
 	}
-	return []opener{
+	openers := []opener{
 		c.openMonitor,
 		c.broadcastOpener(nlsock.Uevents, func(datagram []byte) (notice, bool) {
 			decoded, ok := decodeUevent(datagram)
 			return notice{uevent: &decoded}, ok
 		}),
-		c.broadcastOpener(links, func(datagram []byte) (notice, bool) {
-			link, ok := netdev.DecodeNotice(datagram)
-			return notice{link: &link}, ok
-		}),
+		linkOpener(nlsock.Links),
 	}
+	if c.AllNamespaces {
+		// Only link notices are taken from other namespaces, not uevents. A uevent that
+		// belongs to no namespace would arrive once for each of them, and in shared mode
+		// each new namespace would cause a uevent for every device.
+		openers = append(openers, linkOpener(nlsock.LinksOfPeers))
+	}
+	return openers
 }
 
 func (c *Config) openMonitor() (source, error) {
