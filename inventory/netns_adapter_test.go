@@ -264,6 +264,7 @@ func TestCardInAPodWithTheHostsSysfs(t *testing.T) {
 	if role() != "" {
 		d := snapshot(t, openHost(t, inventory.Config{}))[0]
 		fails(t, d.Err, errors.ErrUnsupported, "another network namespace", "CAP_SYS_ADMIN")
+		fails(t, readBack(t, d).Err, errors.ErrUnsupported)
 		test.Equal(t, "netlink's part without sysfs's", d.Ports[0].Counters != nil && d.PCI == nil, true)
 		return
 	}
@@ -280,7 +281,37 @@ func TestCardInAPodWithTheHostsSysfs(t *testing.T) {
 	})
 }
 
+// Only the GUID that sysfs shows is imitated, by a bind mount: the adapter's cards have distinct ones.
+func TestTwinCardInTheWrongSysfs(t *testing.T) {
+	if address, sysRoot, _ := strings.Cut(role(), " "); address != "" {
+		d := snapshot(t, openHost(t, inventory.Config{}))[0]
+		fails(t, d.Err, errors.ErrUnsupported, "another network namespace")
+		test.Equal(t, "the twin's function", d.PCI, nil)
+		test.Equal(t, "in its own sysfs", snapshot(t, openHost(t, inventory.Config{SysRoot: sysRoot}))[0].PCI.Address, address)
+		return
+	}
+	guest.ExclusiveMode(t)
+	host, away, p := adaptertest.NewCard(t, adaptertest.EFA), adaptertest.NewCard(t, adaptertest.EFA), newPod(t)
+	guest.Move(t, away.Index, p.path, "")
+	var err error
+	p.run(func() { err = guest.OpenConn(t).Rename(rdmanl.RenameReq{DevIndex: away.Index, DevName: host.Name}) })
+	if !guest.KernelAtLeast(7, 3) {
+		test.ErrorIs(t, "names are still unique on the host", err, syscall.EEXIST)
+		return
+	}
+	guid := "/class/infiniband/" + host.Name + "/node_guid"
+	test.Check(t, err, unix.Mount(p.sysRoot+guid, "/sys"+guid, "", unix.MS_BIND, ""))
+	t.Cleanup(func() { test.Check(t, unix.Unmount("/sys"+guid, 0)) })
+	p.runAsNobody(away.PCIAddress + " " + p.sysRoot)
+}
+
 func TestSharedCardFromAPod(t *testing.T) {
+	if role() != "" {
+		d := snapshot(t, openHost(t, inventory.Config{}))[0]
+		test.Equal(t, "with the host's sysfs", fmt.Sprint(d.Ports[0].Netdev, d.UnreadOf(inventory.PartIPoIB, 1).Kind), "hidden")
+		test.Equal(t, "with its own", snapshot(t, openHost(t, inventory.Config{SysRoot: role()}))[0].Ports[0].Netdev, "net1")
+		return
+	}
 	card, p := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand), newPod(t)
 	h := openHost(t, inventory.Config{NetNS: int(p.ns.Fd())})
 	port := snapshot(t, h)[0].Ports[0]
@@ -288,6 +319,7 @@ func TestSharedCardFromAPod(t *testing.T) {
 	test.Equal(t, "the host's sysfs gives the standard counters", port.StandardCounters != nil, true)
 	guest.IP(t, "link set "+card.AddPartition(t, 0x8001)+" netns "+p.path+" name net1")
 	test.Equal(t, "the pod's IPoIB interface", snapshot(t, h)[0].Ports[0].Netdev, "net1")
+	p.runAsNobody(p.sysRoot)
 }
 
 func TestAllNamespacesWhilePodsComeAndGo(t *testing.T) {

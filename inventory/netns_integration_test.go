@@ -158,9 +158,7 @@ func TestRoCEv2IndexWithoutAGIDOfItsOwn(t *testing.T) {
 	hasNone(inPod)
 	p.ip("address add 10.9.0.1/32 dev net1")
 	hasNone(inPod)
-	p.run(func() {
-		passes(t, again(t, "nobody", syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}))
-	})
+	p.runAsNobody("nobody")
 	guest.IP(t, "address add 10.9.0.1/32 dev plain")
 	hasNone(host)
 }
@@ -182,4 +180,26 @@ func TestNodesInExclusiveMode(t *testing.T) {
 	for i, node := range first.Nodes {
 		test.Equal(t, "both have "+node.Path, second.Nodes[i] == node, node.Kind == inventory.NodeRDMACM)
 	}
+}
+
+// rxe makes its GUID from the MAC. It can move, and share its name, since Linux 7.3.
+func TestTwinInTheWrongSysfs(t *testing.T) {
+	if role() != "" {
+		fails(t, snapshot(t, openHost(t, inventory.Config{}))[0].Err, errors.ErrUnsupported, "another network namespace")
+		test.Check(t, snapshot(t, openHost(t, inventory.Config{SysRoot: role()}))[0].Err)
+		return
+	}
+	guest.ExclusiveMode(t)
+	addLinks(t, "d0 address 02:00:00:00:00:01 type dummy", "d1 address 02:00:00:00:00:01 type dummy")
+	addRXE(t, "d0")
+	p, conn := newPod(t), guest.OpenConn(t)
+	test.Check(t, conn.NewLink(rdmanl.NewLinkReq{DevName: "twin", LinkType: "rxe", NdevName: "d1"}))
+	err := conn.SetNetNS(rdmanl.SetNetNSReq{DevIndex: test.Must(conn.DeviceByName("twin"))(t).Index, NetNSFD: int(p.ns.Fd()), DevName: "on_d0"})
+	if !guest.KernelAtLeast(7, 3) {
+		test.Equal(t, "the move was refused", err != nil, true)
+		return
+	}
+	test.Check(t, err)
+	p.ip("link add name d0 address 02:00:00:00:00:01 type dummy")
+	p.runAsNobody(p.sysRoot)
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -88,6 +89,15 @@ func (p *pod) run(f func()) {
 	})
 }
 
+// runAsNobody runs the calling test again in that role, in the pod and without privilege.
+func (p *pod) runAsNobody(role string) {
+	p.t.Helper()
+	test.Check(p.t, os.Chmod(filepath.Dir(p.sysRoot), 0o755))
+	p.run(func() {
+		passes(p.t, again(p.t, role, syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}))
+	})
+}
+
 func (p *pod) ip(commands ...string) { p.run(func() { guest.IP(p.t, commands...) }) }
 
 // add makes an interface in the pod, from ip link add's arguments in the test's namespace.
@@ -130,10 +140,7 @@ func (want answers) check(t *testing.T, h *inventory.Host) {
 // test must start with checkedForParent.
 func (want answers) checkAsNobody(p *pod) {
 	p.t.Helper()
-	role := test.Must(json.Marshal(want))(p.t)
-	p.run(func() {
-		passes(p.t, again(p.t, string(role), syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}))
-	})
+	p.runAsNobody(string(test.Must(json.Marshal(want))(p.t)))
 }
 
 func checkedForParent(t *testing.T) bool {

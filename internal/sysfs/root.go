@@ -1,7 +1,9 @@
 package sysfs
 
 import (
+	"cmp"
 	"os"
+	"strings"
 	"syscall"
 )
 
@@ -57,8 +59,29 @@ func (r Root) Is(other Root) bool {
 	return errA == nil && errB == nil && os.SameFile(a, b)
 }
 
-// DeviceNames returns the names of the RDMA devices that r shows.
-func (r Root) DeviceNames() ([]string, error) { return inRoot(r, "class/infiniband", (*dir).list) }
+// An Interface is what sysfs says of a network interface.
+type Interface struct {
+	Name    string
+	Index   uint32 // ifindex
+	Address string // address
+}
+
+// Interfaces returns the network interfaces that r shows. It leaves out those without an address,
+// such as the loopback, which look the same in every namespace.
+func (r Root) Interfaces() ([]Interface, error) {
+	return inRoot(r, "class/net", func(d *dir, path string) (all []Interface, _ error) {
+		names, err := d.list(path)
+		for _, name := range names {
+			// The files of an interface that is being removed give EINVAL or ENODEV.
+			address, addressErr := d.text(path+"/"+name+"/address", syscall.EINVAL, syscall.ENODEV)
+			index, found, indexErr := d.number(path+"/"+name+"/ifindex", 32, syscall.EINVAL, syscall.ENODEV)
+			if err = cmp.Or(err, addressErr, indexErr); found && strings.Trim(address, "0:") != "" {
+				all = append(all, Interface{name, uint32(index), address})
+			}
+		}
+		return all, err
+	})
+}
 
 // UeventSeqnum returns the number of the last uevent, or "" if r does not show it or
 // a sandbox forbids reading it. Every sysfs shows the same number.

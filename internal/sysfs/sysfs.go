@@ -51,6 +51,15 @@ func mayHaveGUID(d *dir, guid uint64) (bool, error) {
 	return shown == guid, nil
 }
 
+// Parent returns the name of what the device is on, such as a PCI function. It is "" for a
+// software device.
+func (d *Device) Parent() (string, error) { return d.dir.linkName("device") }
+
+// HasSibling reports whether the uverbs node of that name is on the device's parent too.
+func (d *Device) HasSibling(uverbs string) (bool, error) {
+	return d.dir.exists("device/infiniband_verbs/" + uverbs)
+}
+
 // Close releases the directory. It does nothing for a nil Device.
 func (d *Device) Close() {
 	if d != nil {

@@ -104,7 +104,7 @@ func (l *lister) add(sockets *Sockets, netNS *NetNS) (found bool, _ error) {
 	if len(devices) == 0 {
 		return false, err
 	}
-	sys := l.joinSysfs(sockets, devices)
+	sys := l.joinSysfs(sockets)
 	for _, d := range devices {
 		entry := Device{d, sockets, netNS, sys}
 		i, moved := slices.BinarySearchFunc(l.devices, d.Index, func(e Device, index uint32) int { return cmp.Compare(e.Index, index) })

@@ -43,7 +43,7 @@ func (s *Sysfs) ifNodeOf(device rdmanl.Device, n *sysfs.Node) (*sysfs.Node, erro
 	}
 	// ib_issm_get_nl_info always fails. But a port's issm node has the number of its umad node.
 	name := strings.Replace(n.Name, "issm", "umad", 1)
-	own, err := s.conn.Chardev(rdmanl.ChardevReq{DevIndex: &device.Index, PortIndex: n.Port, ChardevType: sysfs.NodeKind(name)})
+	own, err := s.sockets.Conn.Chardev(rdmanl.ChardevReq{DevIndex: &device.Index, PortIndex: n.Port, ChardevType: sysfs.NodeKind(name)})
 	switch {
 	case err == nil && own.Name == name:
 		return n, nil

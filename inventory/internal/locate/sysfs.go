@@ -5,7 +5,7 @@ import (
 	"errors"
 
 	"github.com/rdmanl/rdmanl"
-	"github.com/rdmanl/rdmanl/internal/platform"
+	"github.com/rdmanl/rdmanl/internal/errs"
 	"github.com/rdmanl/rdmanl/internal/sysfs"
 )
 
@@ -16,8 +16,8 @@ import (
 // kernel numbers those. While that number stays the same, so does the device that
 // each name stands for.
 type Sysfs struct {
-	conn platform.Conn
-	root sysfs.Root
+	sockets *Sockets
+	root    sysfs.Root
 	// seqnum is the number of the last uevent before the list was made, or "" if
 	// it is not known. Each device's name is then checked on its own.
 	seqnum string
@@ -30,9 +30,8 @@ type Sysfs struct {
 	// errWrongSysfs is the error for a device that root does not show. In exclusive mode
 	// that proves that root is another network namespace's sysfs. In shared mode it is nil.
 	errWrongSysfs error
-	// showsOthers reports whether root shows a device that is not in the list, which
-	// proves the same. It is nil unless mounting the namespace's own sysfs failed.
-	showsOthers func() (bool, error)
+	// unverified is true if root may be another namespace's, because this one's could not be mounted.
+	unverified bool
 	// netdevsRoot is the sysfs that shows this namespace's network interfaces. It is
 	// nil if root is to be used for those too.
 	netdevsRoot *sysfs.Root
@@ -56,14 +55,13 @@ var ErrTooManyUevents = errors.New("devices change too fast to tell which sysfs 
 // Open finds a device's directory, which the caller must close, and if asked the
 // directories of its nodes.
 func (s *Sysfs) Open(step func() error, d rdmanl.Device, withNodes bool) (SysfsEntry, error) {
-	// OpenDevice tells two devices of one name apart by their GUIDs. A device without a
-	// GUID could be mistaken for its namesake in another namespace.
-	if d.NodeGUID == 0 && s.showsOthers != nil {
-		if wrong, err := s.showsOthers(); wrong || err != nil {
+	e, err := s.openByName(step, d, withNodes)
+	if e.Dir != nil && s.Exclusive && s.unverified {
+		if own, err := s.isOwnDir(d, e.Dir); !own {
+			e.Dir.Close()
 			return SysfsEntry{}, cmp.Or(err, s.errWrongSysfs)
 		}
 	}
-	e, err := s.openByName(step, d, withNodes)
 	if e.Dir == nil && err == nil && sysfs.CanShow(e.name) {
 		err = s.errWrongSysfs
 	}
@@ -73,9 +71,15 @@ func (s *Sysfs) Open(step func() error, d rdmanl.Device, withNodes bool) (SysfsE
 // IPoIB returns a port's IPoIB interface, or nil. dir is the device's directory in s.root.
 func (s *Sysfs) IPoIB(step func() error, d rdmanl.Device, dir *sysfs.Device, port uint32) (*sysfs.Netdev, error) {
 	if s.netdevsRoot == nil {
-		return dir.IPoIB(port)
+		found, err := dir.IPoIB(port)
+		if found != nil && s.unverified && !s.Exclusive && !s.sockets.IsInitial() {
+			if link, err := s.sockets.Netdevs().Lookup(found.Name); err == nil && !hasIndex(link, found.Index) {
+				return nil, errs.New(errs.ErrHidden, "this sysfs shows the IPoIB interfaces of another network namespace; mount one in this namespace")
+			}
+		}
+		return found, err
 	}
-	own := Sysfs{conn: s.conn, root: *s.netdevsRoot, seqnum: s.seqnum}
+	own := Sysfs{sockets: s.sockets, root: *s.netdevsRoot, seqnum: s.seqnum}
 	e, err := own.Open(step, d, false)
 	if e.Dir == nil {
 		return nil, err
@@ -122,7 +126,7 @@ func (s *Sysfs) reopen(e *SysfsEntry, index uint32, withNodes bool) (sure bool, 
 	if err != nil {
 		return false, err
 	}
-	before, err := s.conn.Device(rdmanl.DeviceReq{DevIndex: index})
+	before, err := s.sockets.Conn.Device(rdmanl.DeviceReq{DevIndex: index})
 	if err != nil {
 		return false, err
 	}
@@ -137,7 +141,7 @@ func (s *Sysfs) reopen(e *SysfsEntry, index uint32, withNodes bool) (sure bool, 
 	}
 	// This request waits for devices_rwsem, and so for an ib_device_rename that is
 	// under way. If sysfs does not show the number, only the names are compared.
-	after, err := s.conn.Device(rdmanl.DeviceReq{DevIndex: index})
+	after, err := s.sockets.Conn.Device(rdmanl.DeviceReq{DevIndex: index})
 	if err != nil {
 		return false, err
 	}

@@ -2,10 +2,8 @@ package locate
 
 import (
 	"errors"
-	"slices"
 	"sync"
 
-	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/errs"
 	"github.com/rdmanl/rdmanl/internal/platform"
 	"github.com/rdmanl/rdmanl/internal/sysfs"
@@ -56,7 +54,7 @@ func (l *Locator) anySysfs() sysfs.Root {
 // missing or not wanted.
 //
 // It reports no error. If sysfs cannot be read, [Sysfs.Open] fails for each device.
-func (l *lister) joinSysfs(sockets *Sockets, devices []rdmanl.Device) *Sysfs {
+func (l *lister) joinSysfs(sockets *Sockets) *Sysfs {
 	if !l.options.Sysfs {
 		return nil
 	}
@@ -65,7 +63,7 @@ func (l *lister) joinSysfs(sockets *Sockets, devices []rdmanl.Device) *Sysfs {
 	if loc.config.AllNamespaces {
 		own = mountOwnSysfs(sockets.Namespace, &sockets.Closers)
 	}
-	s := &Sysfs{conn: sockets.Conn, root: loc.sysRoot, seqnum: l.seqnum, Exclusive: l.exclusive}
+	s := &Sysfs{sockets: sockets, root: loc.sysRoot, unverified: own.err != nil, seqnum: l.seqnum, Exclusive: l.exclusive}
 	found, err := s.root.HasRDMA()
 	switch missing := !found && err == nil; {
 	case own.root == nil && missing:
@@ -83,20 +81,10 @@ func (l *lister) joinSysfs(sockets *Sockets, devices []rdmanl.Device) *Sysfs {
 			cure = "cannot mount the sysfs of the device's namespace: " + own.err.Error()
 		}
 		s.errWrongSysfs = errs.New(errors.ErrUnsupported, "%s is the sysfs of another network namespace; %s", errs.Printable(loc.config.SysRoot), cure)
-		if own.err != nil && !sockets.IsInitial() {
-			s.showsOthers = sync.OnceValues(func() (bool, error) { return showsOthers(s.root, devices) })
-		}
 	}
 	if l.nodeDirs == nil {
 		l.nodeDirs = sync.OnceValues(s.root.NodeDirs)
 	}
 	s.nodeDirs, s.rdmaCM = l.nodeDirs, sync.OnceValues(s.root.RDMACM().Read)
 	return s
-}
-
-func showsOthers(root sysfs.Root, devices []rdmanl.Device) (bool, error) {
-	names, err := root.DeviceNames()
-	return slices.ContainsFunc(names, func(name string) bool {
-		return !slices.ContainsFunc(devices, func(d rdmanl.Device) bool { return d.Name == name })
-	}), err
 }
