@@ -167,3 +167,20 @@ func TestNameWithoutAPath(t *testing.T) {
 		}
 	}
 }
+
+// The tree shows a rename that came after the uverbs node was read, and before the umad node was.
+func TestHandBuiltRenameDuringTheSearchForNodes(t *testing.T) {
+	sys, d := filetree.New(t), roce(0, "new", "eth0")
+	addCard(sys, pfPath, d)
+	sys.Put("class/infiniband_verbs", "uverbs0/ibdev", "old", "uverbs0/dev", "231:192")
+	sys.Put("class/infiniband_mad", "umad0/ibdev", "new", "umad0/port", "1", "umad0/dev", "231:0")
+	h, k := fakeHost(t, inventory.Config{SysRoot: sys.Root}, d)
+	listAs(h, "new", "old")
+	intercept(k, func(r request, _ uint32) error {
+		if r == getDevice {
+			return os.WriteFile(sys.Root+"/class/infiniband_verbs/uverbs0/ibdev", []byte("new\n"), 0)
+		}
+		return nil
+	})
+	test.Equal(t, "nodes", nodeKinds(snapshot(t, h)[0]), []inventory.NodeKind{inventory.NodeUverbs, inventory.NodeUMAD})
+}

@@ -44,6 +44,7 @@ type SysfsEntry struct {
 	// nodeDirs can lack some if nodesErr is set. The rest of the entry is still valid.
 	nodeDirs []sysfs.NodeDir
 	nodesErr error
+	renamed  bool // the device was renamed after it was listed
 }
 
 // openTries limits the attempts to open a directory between two uevents.
@@ -111,7 +112,7 @@ func (s *Sysfs) openByName(step func() error, d rdmanl.Device, withNodes bool) (
 			return SysfsEntry{}, err
 		}
 		var sure bool
-		if sure, err = s.reopen(&e, d.Index, withNodes); sure {
+		if sure, err = s.reopen(&e, d, withNodes); sure {
 			return e, nil
 		}
 	}
@@ -120,13 +121,13 @@ func (s *Sysfs) openByName(step func() error, d rdmanl.Device, withNodes bool) (
 // reopen fills in e under the name that the device has now. It reports whether no
 // rename can have happened meanwhile. It reads as little as it can, to leave
 // little time for an unrelated uevent.
-func (s *Sysfs) reopen(e *SysfsEntry, index uint32, withNodes bool) (sure bool, err error) {
+func (s *Sysfs) reopen(e *SysfsEntry, d rdmanl.Device, withNodes bool) (sure bool, err error) {
 	e.Dir = nil
 	seqnumBefore, err := s.root.UeventSeqnum()
 	if err != nil {
 		return false, err
 	}
-	before, err := s.sockets.Conn.Device(rdmanl.DeviceReq{DevIndex: index})
+	before, err := s.sockets.Conn.Device(rdmanl.DeviceReq{DevIndex: d.Index})
 	if err != nil {
 		return false, err
 	}
@@ -134,14 +135,17 @@ func (s *Sysfs) reopen(e *SysfsEntry, index uint32, withNodes bool) (sure bool, 
 	if e.Dir, err = s.root.OpenDevice(before.Name, before.NodeGUID); err != nil {
 		return false, err
 	}
-	if withNodes && e.Dir != nil && !allBelongTo(e.nodeDirs, before.Name) {
+	// A rename during a search for nodes leaves some under each name. So once there is a sign of
+	// one, only a search between two uevents counts.
+	e.renamed = e.renamed || withNodes && (before.Name != d.Name || len(e.nodeDirs) > 0 && !allBelongTo(e.nodeDirs, before.Name))
+	if withNodes && e.Dir != nil && (e.renamed || len(e.nodeDirs) == 0) {
 		var all map[string][]sysfs.NodeDir
 		all, e.nodesErr = s.root.NodeDirs()
 		e.nodeDirs = all[before.Name]
 	}
 	// This request waits for devices_rwsem, and so for an ib_device_rename that is
 	// under way. If sysfs does not show the number, only the names are compared.
-	after, err := s.sockets.Conn.Device(rdmanl.DeviceReq{DevIndex: index})
+	after, err := s.sockets.Conn.Device(rdmanl.DeviceReq{DevIndex: d.Index})
 	if err != nil {
 		return false, err
 	}
