@@ -116,7 +116,8 @@ func TestRenamesNeverMixDevices(t *testing.T) {
 		test.Equal(t, "after one trade", sysfsPart(entry(t, devices, dev)), sysfsPart(entry(t, atRest, dev)))
 	}
 
-	// And at any moment. An entry may then carry an error or lack a node.
+	// And at any moment. An entry may then carry an error, or lack a node if its device was
+	// renamed and renamed back during the search for nodes.
 	var done atomic.Bool
 	var trader sync.WaitGroup
 	defer trader.Wait()
@@ -182,5 +183,5 @@ func TestHandBuiltRenameDuringTheSearchForNodes(t *testing.T) {
 		}
 		return nil
 	})
-	test.Equal(t, "nodes", nodeKinds(snapshot(t, h)[0]), []inventory.NodeKind{inventory.NodeUverbs, inventory.NodeUMAD})
+	test.Equal(t, "nodes", nodeKinds(snapshot(t, h.WithParts(inventory.PartNodes))[0]), []inventory.NodeKind{inventory.NodeUverbs, inventory.NodeUMAD})
 }
