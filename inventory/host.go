@@ -38,10 +38,9 @@ type Config struct {
 	Transient bool
 
 	// SysRoot and ProcRoot are where sysfs and procfs are mounted. Empty means
-	// /sys and /proc. Neither has to exist: what sysfs would add is then [UnreadHidden].
-	// A file in them that exists but cannot be read is an error. So is, in exclusive
-	// mode, the sysfs of another network namespace, unless the caller has
-	// CAP_SYS_ADMIN and no seccomp filter: the Host then mounts the right one.
+	// /sys and /proc. If one does not exist, what it would add is reported as unread: see
+	// [UnreadHidden] and [DeviceOwners]. In exclusive mode the sysfs of another network
+	// namespace is an error, unless the Host can mount the right one, as for NetNS.
 	SysRoot, ProcRoot string
 
 	// Filter chooses devices by name. The Host treats the others as missing: no

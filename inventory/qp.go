@@ -30,7 +30,7 @@ type QP struct {
 	Owner QPOwner `json:"owner"`
 	// LocalAddr and PeerAddr are the ends of the QP's connection. Both are zero
 	// unless the RDMA connection manager made it, between IP addresses, and the
-	// QP's owner still holds its CM ID. docs/inventory.md lists the cases.
+	// QP's owner still holds its CM ID.
 	LocalAddr netip.AddrPort `json:"local_addr,omitzero"`
 	PeerAddr  netip.AddrPort `json:"peer_addr,omitzero"`
 }

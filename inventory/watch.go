@@ -20,8 +20,7 @@ import (
 type EventType string
 
 // The types of event. A device that moves to another network namespace is
-// removed in one and added in the other, with the same index: the kernel announces
-// a move as a removal, and answers for a moved device as for a deleted one. A
+// removed in one and added in the other, with the same index. A
 // device that starts or stops passing the filter by a rename is added or removed too.
 const (
 	EventAdded     EventType = "added"      // the device is there
@@ -68,9 +67,7 @@ type Event struct {
 // consumer misses nothing that lasts, but a change that is undone before the next poll
 // can go unseen.
 //
-// With [Config.AllNamespaces], a move is [EventRemoved] and then [EventAdded] with the
-// same Index. A rename outside the caller's namespace, and [EventPod], can take
-// until the next PollInterval ends.
+// With [Config.AllNamespaces], a move is [EventRemoved] and then [EventAdded] with the same Index.
 // If the caller may not read some namespace at the start, the sequence ends with an
 // error that matches [os.ErrPermission].
 //
@@ -258,7 +255,8 @@ func (w *watcher) shortLived(registered []rdmanl.Event, current map[uint32]watch
 	return events
 }
 
-// stayed reports whether two polls have a device in the same network namespace.
+// stayed reports whether two polls have a device in the same network namespace. A move has no
+// event of its own, because the kernel answers for a moved device as for a deleted one.
 func stayed(index uint32, before, after map[uint32]watched) bool {
 	old, wasThere := before[index]
 	d, isThere := after[index]
