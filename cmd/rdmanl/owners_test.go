@@ -61,3 +61,15 @@ func TestOwnersMarkCountsThatMayBeLow(t *testing.T) {
 		)
 	})
 }
+
+func TestOwnersWithoutProcfs(t *testing.T) {
+	onFake(t, withDevices(inventory.Device{Name: "a"}), func(t *testing.T, h fakeHost) {
+		h.Device("a").AddOwner(inventory.Owner{PID: 7, Command: "train", QPs: 2})
+		flag := " -proc " + t.TempDir() + "/missing"
+		h.run("qps"+flag).exits(exitFailure, "no names")
+		h.run("owners"+flag).exits(exitFailure, "no names").prints(
+			`DEVICE  PID  COMMAND  QPS  MRS  REGISTERED  CQS  PDS  CTXS  QP STATES`,
+			`a         7  -          2    0         0 B    0    0     0  RTS:2`,
+		)
+	})
+}
