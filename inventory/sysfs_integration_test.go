@@ -4,6 +4,7 @@ package inventory_test
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -12,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/inventory"
@@ -64,4 +66,21 @@ func TestStuckDevice(t *testing.T) {
 	test.Check(t, os.WriteFile(fifo, nil, 0))
 	settlesAtGoroutines(t, goroutines)
 	test.Check(t, entry(t, snapshot(t, h), devs[0]).Err)
+}
+
+// The kernel takes these names, but no path leads to their directories.
+func TestNameWithoutAPath(t *testing.T) {
+	guest.Require(t)
+	dev, conn, h := rdmatest.New(t), guest.OpenConn(t), openHost(t, inventory.Config{})
+	for _, name := range []string{"a/b", ".."} {
+		test.Check(t, exec.Command("rdma", "dev", "set", dev.Name, "name", name).Run()) // Conn.Rename refuses them.
+		d := entry(t, snapshot(t, h), dev)
+		test.Check(t, d.Err, conn.Rename(rdmanl.RenameReq{DevIndex: dev.Index, DevName: dev.Name}))
+		test.Equal(t, name+" has netlink's counters", d.Ports[0].Counters != nil, true)
+		for _, part := range []inventory.Part{inventory.PartRate, inventory.PartPCI, inventory.PartNodes} {
+			if u := d.UnreadOf(part, 1); u == nil || u.Kind != inventory.UnreadHidden {
+				t.Errorf("%s: want %v hidden, got %+v", name, part, u)
+			}
+		}
+	}
 }

@@ -152,23 +152,6 @@ func TestRenamesNeverMixDevices(t *testing.T) {
 	}
 }
 
-// The kernel takes these names, but no path leads to their directories.
-func TestNameWithoutAPath(t *testing.T) {
-	guest.Require(t)
-	dev, conn, h := rdmatest.New(t), guest.OpenConn(t), openHost(t, inventory.Config{})
-	for _, name := range []string{"a/b", ".."} {
-		test.Check(t, conn.Rename(rdmanl.RenameReq{DevIndex: dev.Index, DevName: name}))
-		d := entry(t, snapshot(t, h), dev)
-		test.Check(t, d.Err, conn.Rename(rdmanl.RenameReq{DevIndex: dev.Index, DevName: dev.Name}))
-		test.Equal(t, name+" has netlink's counters", d.Ports[0].Counters != nil, true)
-		for _, part := range []inventory.Part{inventory.PartRate, inventory.PartPCI, inventory.PartNodes} {
-			if u := d.UnreadOf(part, 1); u == nil || u.Kind != inventory.UnreadHidden {
-				t.Errorf("%s: want %v hidden, got %+v", name, part, u)
-			}
-		}
-	}
-}
-
 // The tree shows a rename that came after the uverbs node was read, and before the umad node was.
 func TestHandBuiltRenameDuringTheSearchForNodes(t *testing.T) {
 	sys, d := filetree.New(t), roce(0, "new", "eth0")
