@@ -92,7 +92,10 @@ func newCounterInfo(c counters.Counter) CounterInfo {
 }
 
 func (p Port) reading() counters.Reading {
-	return counters.Reading{Hardware: p.Counters, Standard: p.StandardCounters, Uplink: p.Uplink}
+	return counters.Reading{
+		Hardware: p.Counters, Standard: p.StandardCounters,
+		Uplink: p.Uplink, Ethernet: p.LinkLayer == LinkLayerEthernet, QPSets: p.QPCounters != nil,
+	}
 }
 
 func (d Device) reading() counters.Reading {

@@ -1,9 +1,6 @@
 package inventory
 
-import (
-	"slices"
-	"time"
-)
+import "time"
 
 // A counterSource is a port, or a device as a whole.
 type counterSource struct {
@@ -31,24 +28,4 @@ func (s *Snapshot) readTimes() readTimes {
 		times[source] = both
 	}
 	return times
-}
-
-// function returns what [Port.Represents] calls the device's function, or "".
-func (d Device) function() string {
-	if d.SubFunction == "" && d.PCI != nil && d.PCI.VF {
-		return d.PCI.Address
-	}
-	return d.SubFunction
-}
-
-// selfCounting returns the functions whose own devices have given their counters. In switchdev
-// mode the port that represents such a function counts the same faults again.
-func (s *Snapshot) selfCounting() map[string]bool {
-	functions := make(map[string]bool)
-	for _, d := range s.Devices {
-		if name := d.function(); name != "" && slices.ContainsFunc(d.Ports, func(p Port) bool { return p.Counters != nil }) {
-			functions[name] = true
-		}
-	}
-	return functions
 }

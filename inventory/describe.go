@@ -90,7 +90,7 @@ func (r *deviceReader) read(save func(progress)) (saved progress, _ error) {
 	}
 	rows := partTable
 	if isSwitchdev(r.listed.Device) {
-		rows = r.switchdevRows(rows)
+		rows = switchdevRows(rows)
 	}
 	for _, row := range rows {
 		if r.parts&row.part == 0 {

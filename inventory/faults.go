@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/rdmanl/rdmanl/inventory/internal/counters"
 )
@@ -20,15 +21,28 @@ import (
 type FaultTally struct {
 	mu      sync.Mutex
 	adds    int // counts the calls of Add
-	length  int // of the last result, which the next most likely has too
 	devices map[identity]*deviceTally
-	// counted is from selfCounting, for the last snapshot.
-	counted map[string]bool
+	twins   map[string]*twins // by the function's name
 }
 
+// A deviceTally and a sourceTally keep what a snapshot may fail to say again.
 type deviceTally struct {
-	lastAdd int // that had the device
-	sources map[counterSource]*counters.Tally
+	lastAdd  int // that had the device
+	function string
+	sources  map[counterSource]*sourceTally
+}
+
+type sourceTally struct {
+	counters.Tally
+	uplink, ethernet bool
+	represents       string
+}
+
+func (d *deviceTally) source(key counterSource) *sourceTally {
+	if d.sources[key] == nil {
+		d.sources[key] = new(sourceTally)
+	}
+	return d.sources[key]
 }
 
 // mostAbsent is how many devices that the snapshots no longer have are remembered. They may
@@ -62,41 +76,65 @@ func (t *FaultTally) Add(s *Snapshot) []FaultTotal {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.adds++; t.devices == nil {
-		t.devices = make(map[identity]*deviceTally)
-	}
-	totals := slices.Grow([]FaultTotal(nil), t.length)
-	times, counted := s.readTimes(), s.selfCounting()
-	represented := make(map[string]bool)
-	for _, d := range s.Devices {
-		for _, p := range d.Ports {
-			represented[p.Represents] = p.Represents != "" && p.Counters != nil
-		}
+		t.devices, t.twins = make(map[identity]*deviceTally), make(map[string]*twins)
 	}
 	for _, d := range s.Devices {
-		device := cmp.Or(t.devices[d.identity()], &deviceTally{sources: make(map[counterSource]*counters.Tally)})
-		device.lastAdd, t.devices[d.identity()] = t.adds, device
-		add := func(source counterSource, port *uint32, r counters.Reading, count bool) {
-			tally := cmp.Or(device.sources[source], new(counters.Tally))
-			device.sources[source] = tally
-			end := s.Time.Add(max(times[source].hardware, times[source].standard))
-			for _, f := range tally.Add(r, s.Time, end, count) {
-				totals = append(totals, FaultTotal{d.Index, d.Name, d.NetNS, port, newCounterInfo(f.Counter), f.Total})
-			}
-		}
-		add(counterSource{device: d.Index}, nil, d.reading(), true)
-		// A function's faults count on its own device while that gives its counters, and
-		// otherwise on the port that represents it.
-		countedElsewhere := represented[d.function()] && !t.counted[d.function()]
-		for _, p := range d.Ports {
-			if !p.Unused && !d.repeatsAnother(p) {
-				add(counterSource{d.Index, p.Number, true}, &p.Number, p.reading(), !countedElsewhere && (!counted[p.Represents] || !t.counted[p.Represents]))
-			}
-		}
+		t.learn(d)
 	}
-	t.counted = counted
+	// A card comes before its functions in the list. They go first here, so that their faults
+	// count on their own devices and not on their representors.
+	times, byDevice := s.readTimes(), make([][]FaultTotal, len(s.Devices))
+	for i, d := range slices.Backward(s.Devices) {
+		byDevice[i] = t.addDevice(d, s.Time, times)
+	}
 	t.forgetOldest(len(s.Devices) + mostAbsent)
-	if t.length = len(totals); t.length == 0 {
-		return nil
+	return slices.Concat(byDevice...)
+}
+
+// learn notes the roles of a device and of its ports.
+func (t *FaultTally) learn(d Device) {
+	device := t.devices[d.identity()]
+	if device == nil {
+		device = &deviceTally{sources: make(map[counterSource]*sourceTally)}
+		t.devices[d.identity()] = device
+	}
+	device.lastAdd, device.function = t.adds, cmp.Or(d.function(), device.function)
+	hasStandard := slices.ContainsFunc(d.Ports, func(p Port) bool { return p.StandardCounters != nil })
+	for _, p := range d.Ports {
+		key := counterSource{d.Index, p.Number, true}
+		if p.Unused && device.sources[key] == nil {
+			continue
+		}
+		port := device.source(key)
+		if d.UnreadOf(PartLink|PartNetdev, p.Number) == nil {
+			port.uplink, port.represents = p.Uplink, p.Represents
+		}
+		port.ethernet = port.ethernet || p.LinkLayer == LinkLayerEthernet
+		if hasStandard && p.StandardCounters == nil && d.UnreadOf(PartStandardCounters, p.Number) == nil {
+			port.ForgetStandard()
+		}
+		if name := cmp.Or(port.represents, device.function); name != "" {
+			t.twins[name] = cmp.Or(t.twins[name], new(twins))
+			t.twins[name].join(port)
+		}
+	}
+}
+
+func (t *FaultTally) addDevice(d Device, start time.Time, times readTimes) (totals []FaultTotal) {
+	device := t.devices[d.identity()]
+	add := func(key counterSource, port *uint32, r counters.Reading) {
+		source := device.source(key)
+		r.Uplink, r.Ethernet = source.uplink, source.ethernet
+		end := start.Add(max(times[key].hardware, times[key].standard))
+		for _, f := range source.Add(r, start, end, t.twins[cmp.Or(source.represents, device.function)].shareOf(source)) {
+			totals = append(totals, FaultTotal{d.Index, d.Name, d.NetNS, port, newCounterInfo(f.Counter), f.Total})
+		}
+	}
+	add(counterSource{device: d.Index}, nil, d.reading())
+	for _, p := range d.Ports {
+		if !p.Unused && !d.repeatsAnother(p) {
+			add(counterSource{d.Index, p.Number, true}, &p.Number, p.reading())
+		}
 	}
 	return totals
 }

@@ -80,7 +80,9 @@ func TestUnfilledCountersAreNoEvidence(t *testing.T) {
 		counterValues{"active_qps": 0, "to_retransmits": 0, "seq_err_naks_rcvd": 0, "max_retry_exceeded": 0, "unrecoverable_err": 0},
 		counterValues{"link_downed": 0},
 	)
-	for name, d := range map[string]inventory.Device{"vport_out_of_buffer": uplink, "link_downed": bnxt} {
+	mlx4 := withCounters(counterValues{"rq_num_lle": 0, "sq_num_lle": 0}, counterValues{"symbol_error": 0})
+	mlx4.Ports[0].LinkLayer = inventory.LinkLayerEthernet
+	for name, d := range map[string]inventory.Device{"symbol_error": mlx4, "vport_out_of_buffer": uplink, "link_downed": bnxt} {
 		described := d.Ports[0].DescribeCounters()
 		i := slices.IndexFunc(described, func(c inventory.CounterInfo) bool { return c.Name == name })
 		test.Equal(t, name+" is unfilled", described[i].Unfilled, true)
@@ -89,4 +91,52 @@ func TestUnfilledCountersAreNoEvidence(t *testing.T) {
 		totals := new(inventory.FaultTally).Add(at(0, d))
 		test.Equal(t, name+" has a total", slices.ContainsFunc(totals, func(f inventory.FaultTotal) bool { return f.Name == name }), false)
 	}
+}
+
+// Any snapshot can lack the VF, its address, the representor's role or either's counters, and can come late.
+func TestFaultsOfAFunctionCountOnce(t *testing.T) {
+	const address = "0000:3b:00.2"
+	for seed := range uint64(200) {
+		r := rand.New(rand.NewPCG(seed, 0))
+		var all []*inventory.Snapshot
+		for n := range uint64(21) {
+			card, vf := withCounters(counterValues{"vport_out_of_buffer": n}, nil), withCounters(counterValues{"out_of_buffer": n, "rx_icrc_encapsulated": n}, nil)
+			card.Ports[0].Represents, vf.Index, vf.PCI = address, 1, &inventory.PCI{Address: address, VF: true}
+			s := at(int64(n), card, vf)
+			if n%20 != 0 {
+				[]func(){
+					func() { s.Devices = s.Devices[:1] },
+					func() { s.Devices[1].PCI = nil },
+					func() {
+						card.Ports[0].Represents, s.Devices[0].Unread = "", []inventory.Unread{{Part: inventory.PartNetdev}}
+					},
+					func() { card.Ports[0].Counters = nil },
+					func() { vf.Ports[0].Counters = nil },
+					func() { s = all[r.IntN(len(all))] },
+				}[r.IntN(6)]()
+			}
+			all = append(all, s)
+		}
+		test.Equal(t, "total", totalOf(all...), 2*20)
+	}
+}
+
+func TestStandardCountersThatChangePortsCountOnce(t *testing.T) {
+	on := func(second int64, port int, n uint64) *inventory.Snapshot {
+		d := inventory.Device{Ports: []inventory.Port{{Number: 1}, {Number: 2}}}
+		d.Ports[port].StandardCounters = counterValues{"symbol_error": n}
+		return at(second, d)
+	}
+	var tally inventory.FaultTally
+	for _, s := range []*inventory.Snapshot{on(0, 0, 0), on(1, 1, 0)} {
+		tally.Add(s)
+	}
+	test.Equal(t, "on the second port", sumOf(tally.Add(on(2, 1, 100))), 100)
+	test.Equal(t, "back on the first", sumOf(tally.Add(on(3, 0, 100))), 0)
+}
+
+func TestADipBesideQPSetsIsNoBurst(t *testing.T) {
+	dipped := seqErrors(999_990)
+	dipped.Ports[0].QPCounters = []inventory.QPCounter{{}}
+	test.Equal(t, "total", totalOf(at(0, seqErrors(1_000_000)), at(1, dipped)), 0)
 }

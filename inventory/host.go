@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/rdmanl/rdmanl/internal/errs"
@@ -85,6 +86,7 @@ type Host struct {
 
 	watchdog *watchdog.Watchdog[readKey]
 	refusals *refusals
+	uplinks  *sync.Map // from a switchdev card's identity to the index in Ports of its first uplink
 
 	// lifetime ends when the Host is closed. It is nil in the zero Host.
 	lifetime context.Context
@@ -135,7 +137,7 @@ func Open(config *Config) (*Host, error) {
 	}
 	h := &Host{
 		config: c, locator: locator, parts: parts.without(c.Omit), withSysfs: c.Omit&PartSysfs == 0,
-		watchdog: &watchdog.Watchdog[readKey]{Timeout: c.Timeout}, refusals: new(refusals),
+		watchdog: &watchdog.Watchdog[readKey]{Timeout: c.Timeout}, refusals: new(refusals), uplinks: new(sync.Map),
 	}
 	h.lifetime, h.cancel = context.WithCancel(context.Background())
 	return h, nil

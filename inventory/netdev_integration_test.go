@@ -5,6 +5,7 @@ package inventory_test
 import (
 	"fmt"
 	"os"
+	"strings"
 	"testing"
 	"unsafe"
 
@@ -61,6 +62,22 @@ func TestRateOfABond(t *testing.T) {
 			wantLink(t, c.netdev, c.degraded+m2Down)
 		})
 	}
+}
+
+func TestMembersThatABondCannotUse(t *testing.T) {
+	addBond(t, "802.3ad") // Without a partner it uses one member.
+	addRXE(t, "lag0")
+	test.Eventually(t, "two members are left out", func() bool {
+		link := linkOn(t, "lag0")
+		return strings.HasPrefix(link, "10 ") && strings.Count(link, "false") == 2
+	})
+}
+
+func TestBondThatIsDown(t *testing.T) {
+	addBond(t, "balance-xor")
+	addRXE(t, "m0")
+	guest.IP(t, "link set lag0 down")
+	wantLink(t, "m0", "10 &{lag0 [{m0 false} {m1 false} {m2 false}]}")
 }
 
 func TestRateOfMembersWithTheirOwnDevices(t *testing.T) {

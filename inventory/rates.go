@@ -90,7 +90,7 @@ func RatesBetween(before, after *Snapshot) Rates {
 		for _, d := range before.Devices {
 			earlier[d.identity()] = d
 		}
-		m = meter{rates.Interval, before.readTimes(), after.readTimes(), before.selfCounting(), after.selfCounting()}
+		m = meter{rates.Interval, before.readTimes(), after.readTimes(), selfCounting(earlier, after)}
 	}
 	for _, d := range after.Devices {
 		rates.Devices = append(rates.Devices, m.device(earlier[d.identity()], d))
@@ -100,9 +100,9 @@ func RatesBetween(before, after *Snapshot) Rates {
 
 // A meter turns the rises of counters between two snapshots into rates.
 type meter struct {
-	interval                time.Duration
-	before, after           readTimes
-	countedThen, countedNow map[string]bool // from selfCounting
+	interval      time.Duration
+	before, after readTimes
+	selfCounting  map[string]bool
 }
 
 // perSecond returns the rate of a rise in one of a source's sets of counters.
@@ -131,7 +131,7 @@ func (m meter) device(before, after Device) DeviceRates {
 		earlier[p.Number] = p
 	}
 	for _, p := range after.Ports {
-		repeats := after.repeatsAnother(p) || m.countedThen[p.Represents] && m.countedNow[p.Represents]
+		repeats := after.repeatsAnother(p) || m.selfCounting[cmp.Or(p.Represents, earlier[p.Number].Represents)]
 		port := m.port(earlier[p.Number], p, counterSource{after.Index, p.Number, true}, !repeats)
 		port.addUnread(before, after, PartCounters, p.Number)
 		port.addUnread(before, after, PartStandardCounters, p.Number)

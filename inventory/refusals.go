@@ -16,18 +16,17 @@ import (
 // since its refusals began: one that has been refused for 2 minutes is next read 2
 // minutes later. A brief failure then hides it briefly, and a lasting one costs little.
 type refusals struct {
-	mu      sync.Mutex
-	ports   map[portKey]*portFiles
-	swept   time.Time
-	uplinks sync.Map
+	mu    sync.Mutex
+	ports map[portKey]*portFiles
+	swept time.Time
 }
 
 const (
 	// shortestPause applies to a file that has never been answered.
 	shortestPause = 30 * time.Second
 	longestPause  = 10 * time.Minute
-	// forgetAfter is how long a port is remembered without being read. It may be gone.
-	forgetAfter = 2 * longestPause
+	// While over mostPorts are known, those that were not read for forgetAfter are taken to be gone.
+	mostPorts, forgetAfter = 1024, 2 * time.Hour
 )
 
 type portKey struct {
@@ -92,7 +91,7 @@ func (r *refusals) record(key portKey, read sysfs.StandardCounters, now time.Tim
 
 // port returns the entry of a port that is being read, and forgets idle ones.
 func (r *refusals) port(key portKey, now time.Time) *portFiles {
-	if now.Sub(r.swept) > longestPause {
+	if len(r.ports) > mostPorts && now.Sub(r.swept) > longestPause {
 		maps.DeleteFunc(r.ports, func(k portKey, p *portFiles) bool { return k != key && now.Sub(p.lastRead) > forgetAfter })
 		r.swept = now
 	}

@@ -41,10 +41,20 @@ func TestRefusalsBackOff(t *testing.T) {
 
 func TestRefusalsForgetOldDevices(t *testing.T) {
 	var r refusals
-	for minute := range uint32(1000) {
+	for minute := range uint32(10 * mostPorts) {
 		r.record(portKey{port: minute}, sysfs.StandardCounters{Refused: []string{"a"}}, time.Unix(60*int64(minute), 0))
 	}
-	if len(r.ports) > 32 {
+	if len(r.ports) > mostPorts+1 {
 		t.Errorf("%d ports are remembered", len(r.ports))
+	}
+}
+
+func TestRefusalsRememberAPortThatIsSeldomRead(t *testing.T) {
+	var r refusals
+	for port := range uint32(2) {
+		r.record(portKey{port: port}, sysfs.StandardCounters{Values: map[string]uint64{"a": 1}}, time.Unix(0, 0))
+	}
+	for port := range uint32(2) {
+		test.Equal(t, "the lost counter", r.record(portKey{port: port}, sysfs.StandardCounters{Refused: []string{"a"}}, time.Unix(86400, 0)), "a")
 	}
 }

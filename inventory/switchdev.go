@@ -25,10 +25,7 @@ func isUnused(d rdmanl.Device, p rdmanl.Port) bool {
 
 // switchdevRows returns the rows in the order for such a card. Its links come first, because they
 // tell which few of its ports have counters, and mlx5 needs no lock for them.
-func (r *deviceReader) switchdevRows(rows []partRow) []partRow {
-	if r.parts&PartLink != 0 && r.parts&PartStandardCounters != 0 {
-		r.parts |= PartNetdev // for moveToUplink
-	}
+func switchdevRows(rows []partRow) []partRow {
 	i := slices.IndexFunc(rows, func(row partRow) bool { return row.part == PartLink })
 	link := rows[i]
 	link.stage = stageCounters
@@ -58,10 +55,10 @@ func (p *progress) moveToUplink(h *Host, listed locate.Device) {
 	d := &p.device
 	to := slices.IndexFunc(d.Ports, func(p Port) bool { return p.Uplink })
 	failed := slices.ContainsFunc(d.Unread, func(u Unread) bool { return u.Part == PartNetdev && u.Kind != UnreadHidden })
-	if known, ok := h.refusals.uplinks.Load(d.identity()); ok && (failed || p.done&PartNetdev == 0) {
+	if known, ok := h.uplinks.Load(d.identity()); ok && (failed || p.done&PartNetdev == 0) {
 		to = known.(int)
 	} else if to >= 0 {
-		h.refusals.uplinks.Store(d.identity(), to)
+		h.uplinks.Store(d.identity(), to)
 	}
 	if to < 0 || to >= len(d.Ports) {
 		return

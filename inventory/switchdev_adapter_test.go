@@ -87,11 +87,16 @@ func TestAdapterFaultsOfAVFCountOnce(t *testing.T) {
 		faults := 10 * uint64(i)
 		c.SetCounter(t, 2, "vport_out_of_buffer", faults)
 		vf.SetCounter(t, 1, "out_of_buffer", faults)
+		end := func() {}
+		if i == 4 { // The snapshot does not say what the port represents.
+			end = c.Inject(t, adaptertest.FailQueryPort, 2)
+		}
 		s := test.Must(h.Snapshot(t.Context()))(t)
 		totals := tally.Add(s)
 		if h == both {
 			test.Equal(t, fmt.Sprint("total of snapshot ", i), sumOf(totals), faults)
 		}
+		end()
 		if last != nil {
 			sum := 0.0
 			for _, d := range inventory.RatesBetween(at(0, last.Devices...), at(1, s.Devices...)).Devices {

@@ -17,7 +17,8 @@ const counterParts = inventory.PartCounters | inventory.PartStandardCounters | i
 
 // rates takes a snapshot at every interval, and prints the rates since the last.
 func (in *invocation) rates(ctx context.Context) error {
-	const parts = counterParts | inventory.PartLink | inventory.PartPCI // The address ties a VF to its representor.
+	// The last three tell which faults another port has too, and which falls are no resets.
+	const parts = counterParts | inventory.PartLink | inventory.PartPCI | inventory.PartNetdev | inventory.PartQPCounters
 	before, beforeErr := in.snapshot(ctx, parts)
 	if before == nil {
 		return beforeErr

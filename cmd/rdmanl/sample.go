@@ -58,7 +58,7 @@ func measure(before, after *inventory.Snapshot) sample {
 		blank := portRates{Device: d.Name, Index: d.Index, NetNS: d.NetNS, Error: errorText(d.Err)}
 		if len(d.Ports) == 0 {
 			none := blank
-			none.Unread = slices.DeleteFunc(slices.Clone(d.Unread), func(u inventory.Unread) bool { return u.Part == inventory.PartPCI })
+			none.Unread = slices.DeleteFunc(slices.Clone(d.Unread), func(u inventory.Unread) bool { return u.Part&(counterParts|inventory.PartLink) == 0 })
 			s.Ports = append(s.Ports, none)
 		}
 		for j, p := range d.Ports {

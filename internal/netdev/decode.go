@@ -18,20 +18,30 @@ const (
 	newLink = 16 // RTM_NEWLINK
 	delLink = 17 // RTM_DELLINK
 
-	typeEthernet   = 1     // ARPHRD_ETHER
-	typeInfiniBand = 32    // ARPHRD_INFINIBAND
-	flagSlave      = 0x800 // IFF_SLAVE
+	typeEthernet   = 1       // ARPHRD_ETHER
+	typeInfiniBand = 32      // ARPHRD_INFINIBAND
+	flagSlave      = 0x800   // IFF_SLAVE
+	flagLowerUp    = 0x10000 // IFF_LOWER_UP
 
-	attrAddress     = 1  // IFLA_ADDRESS
-	attrName        = 3  // IFLA_IFNAME
-	attrLink        = 5  // IFLA_LINK
-	attrMaster      = 10 // IFLA_MASTER
-	attrLinkInfo    = 18 // IFLA_LINKINFO
-	attrLinkNetNSID = 37 // IFLA_LINK_NETNSID
-	attrKind        = 1  // IFLA_INFO_KIND
-	attrData        = 2  // IFLA_INFO_DATA
-	attrSlaveKind   = 4  // IFLA_INFO_SLAVE_KIND
-	attrVXLANLink   = 3  // IFLA_VXLAN_LINK
+	attrAddress      = 1  // IFLA_ADDRESS
+	attrName         = 3  // IFLA_IFNAME
+	attrLink         = 5  // IFLA_LINK
+	attrMaster       = 10 // IFLA_MASTER
+	attrLinkInfo     = 18 // IFLA_LINKINFO
+	attrLinkNetNSID  = 37 // IFLA_LINK_NETNSID
+	attrPhysPortName = 38 // IFLA_PHYS_PORT_NAME
+	attrKind         = 1  // IFLA_INFO_KIND
+	attrData         = 2  // IFLA_INFO_DATA
+	attrSlaveKind    = 4  // IFLA_INFO_SLAVE_KIND
+	attrSlaveData    = 5  // IFLA_INFO_SLAVE_DATA
+	attrVXLANLink    = 3  // IFLA_VXLAN_LINK
+
+	attrMemberState = 1    // IFLA_BOND_SLAVE_STATE
+	attrMemberMII   = 2    // IFLA_BOND_SLAVE_MII_STATUS
+	attrMemberLACP  = 7    // IFLA_BOND_SLAVE_AD_ACTOR_OPER_PORT_STATE
+	memberBackup    = 1    // BOND_STATE_BACKUP
+	memberLinkDown  = 2    // BOND_LINK_DOWN
+	lacpNoPartner   = 0xc0 // LACP_STATE_DEFAULTED and LACP_STATE_EXPIRED
 )
 
 // stackedKinds are those whose IFLA_LINK is the interface below. For veth and netkit
@@ -46,6 +56,8 @@ func decodeLink(data []byte, in namespace) (Link, error) {
 		return Link{}, err
 	}
 	l := Link{id: id{in, binary.NativeEndian.Uint32(data[4:])}, lower: id{namespace: in}}
+	flags := binary.NativeEndian.Uint32(data[8:])
+	l.up = flags&flagLowerUp != 0
 	var iflink uint32
 	for attrs.Next() {
 		switch attrs.Type() {
@@ -53,6 +65,8 @@ func decodeLink(data []byte, in namespace) (Link, error) {
 			l.Name = attrs.String()
 		case attrAddress:
 			l.HardwareAddr = attrs.Bytes()
+		case attrPhysPortName:
+			l.physPortName = attrs.String()
 		case attrMaster:
 			l.master = id{in, attrs.Uint32()}
 		case attrLink:
@@ -69,7 +83,7 @@ func decodeLink(data []byte, in namespace) (Link, error) {
 	}
 	// Hyper-V's netvsc has no kind, but marks its VF as bonding marks a member. mana's
 	// port then names the netvsc interface, while the VF carries the traffic.
-	l.bonded = l.bonded || l.master.index != 0 && binary.NativeEndian.Uint32(data[8:])&flagSlave != 0
+	l.bonded = l.bonded || l.master.index != 0 && flags&flagSlave != 0
 	l.IPoIB = binary.NativeEndian.Uint16(data[2:]) == typeInfiniBand && !isBond(l.kind)
 	return l, attrs.Err()
 }
@@ -78,16 +92,37 @@ func isBond(kind string) bool { return kind == "bond" || kind == "team" }
 
 // decodeInfo relies on rtnl_link_info_fill to put the kind before its data.
 func (l *Link) decodeInfo(info *netlink.AttributeDecoder) error {
+	var masterKind string
 	for info.Next() {
 		switch {
 		case info.Type() == attrKind:
 			l.kind = info.String()
 		case info.Type() == attrSlaveKind:
-			l.bonded = isBond(info.String())
+			masterKind = info.String()
+			l.bonded = isBond(masterKind)
+		case info.Type() == attrSlaveData && masterKind == "bond":
+			info.Nested(l.decodeMember)
 		case info.Type() == attrData && l.kind == "vxlan":
 			info.Nested(l.decodeVXLAN)
 		}
 	}
+	return nil
+}
+
+// decodeMember takes a member for down if its bond does, or if LACP has left it out for want of a partner.
+func (l *Link) decodeMember(data *netlink.AttributeDecoder) error {
+	var backup, alone bool
+	for data.Next() {
+		switch data.Type() {
+		case attrMemberState:
+			backup = data.Uint8() == memberBackup
+		case attrMemberMII:
+			l.up = l.up && data.Uint8() < memberLinkDown
+		case attrMemberLACP:
+			alone = data.Uint8()&lacpNoPartner != 0
+		}
+	}
+	l.up = l.up && (!backup || !alone)
 	return nil
 }
 

@@ -42,10 +42,12 @@ func (c *Conn) Describe(index uint32, step func() error) (d Details, _ error) {
 	}
 	d.Bond = &BondDetails{Name: l.Name, Above: above}
 	for _, m := range members {
-		d.Bond.Members = append(d.Bond.Members, Member{m.Name, m.up})
+		d.Bond.Members = append(d.Bond.Members, Member{m.Name, m.up && l.up})
 	}
 	slices.SortFunc(d.Bond.Members, func(a, b Member) int { return cmp.Compare(a.Name, b.Name) })
-	d.Bond.Speed, err = c.speed(l.id.index)
+	if d.Bond.Speed = d.Speed; l.up {
+		d.Bond.Speed, err = c.speed(l.id.index)
+	}
 	return d, err
 }
 

@@ -71,7 +71,6 @@ func (c *Conn) getLinks(target id, flags netlink.HeaderFlags, attrs *netlink.Att
 		if links[i], err = decodeLink(m.Data, target.namespace); err != nil {
 			return nil, err
 		}
-		links[i].decodeState(m.Data)
 	}
 	return links, nil
 }
@@ -113,32 +112,4 @@ func (c *Conn) addrs() (map[uint32][]netip.Addr, error) {
 		}
 	}
 	return addrs, nil
-}
-
-func (l *Link) decodeState(data []byte) {
-	const bondSlaveMIIStatus, flagLowerUp = 2, 0x10000
-	l.up = binary.NativeEndian.Uint32(data[8:])&flagLowerUp != 0
-	attrs, _ := attributes(data, infoSize)
-	for attrs.Next() {
-		switch attrs.Type() {
-		case unix.IFLA_PHYS_PORT_NAME:
-			l.physPortName = attrs.String()
-		case attrLinkInfo:
-			attrs.Nested(func(info *netlink.AttributeDecoder) error {
-				for bond := false; info.Next(); {
-					if info.Type() == attrSlaveKind {
-						bond = info.String() == "bond"
-					} else if info.Type() == unix.IFLA_INFO_SLAVE_DATA && bond {
-						info.Nested(func(data *netlink.AttributeDecoder) error {
-							for data.Next() {
-								l.up = l.up && (data.Type() != bondSlaveMIIStatus || data.Uint8() <= 1)
-							}
-							return nil
-						})
-					}
-				}
-				return nil
-			})
-		}
-	}
 }

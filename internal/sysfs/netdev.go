@@ -7,18 +7,20 @@ import (
 )
 
 // HasDeviceOn reports whether an RDMA device other than the named one is on a network interface.
-// It opens no such device's directory, and asks no driver anything.
+// It asks no driver anything.
 func (d *Device) HasDeviceOn(netdev, except string) (bool, error) {
 	other := func(name string) bool { return name != except }
 	// A card's devices are beside its interfaces.
 	if names, err := d.dir.list("subsystem/../net/" + netdev + "/device/infiniband"); slices.ContainsFunc(names, other) || err != nil {
 		return err == nil, err
 	}
-	// rxe names its interface in a file.
+	// rxe names its interface in a file, and siw in its only GID.
 	names, err := d.dir.list("subsystem")
-	for _, name := range names {
-		if parent, err := d.dir.text("subsystem/"+name+"/parent", syscall.ENODEV); other(name) && parent == netdev || err != nil {
-			return err == nil, err
+	for _, name := range slices.DeleteFunc(names, func(name string) bool { return !other(name) }) {
+		for _, file := range []string{"/parent", "/ports/1/gid_attrs/ndevs/0"} {
+			if on, err := d.dir.text("subsystem/"+name+file, syscall.ENODEV, syscall.EINVAL); on == netdev || err != nil {
+				return err == nil, err
+			}
 		}
 	}
 	return false, err

@@ -47,6 +47,11 @@ func Between(before, after Reading) Interval { return between(before, after, aft
 // between takes after.Describe() from a caller that needs it too.
 func between(before, after Reading, described []Counter) Interval {
 	changes := compare(before, described)
+	for i, c := range changes {
+		if c.Outcome == Reset && !c.Standard && (before.QPSets || after.QPSets) {
+			changes[i] = Change{Counter: c.Counter, Outcome: Reset}
+		}
+	}
 	hardware := make(map[string]Change)
 	hardwareRises, standardRises := make(map[string]uint64), make(map[string]uint64)
 	for _, c := range changes {

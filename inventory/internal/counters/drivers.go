@@ -47,7 +47,8 @@ var mlx5 = driver{
 // hw/mlx4/main.c. The names abbreviate the statuses of completions: lle is a
 // local length error, tree is transport retries exceeded, wrfe is a flush.
 var mlx4 = driver{
-	name: "mlx4",
+	name:                  "mlx4",
+	trafficOnlyOnEthernet: true, // edit_counter
 	rows: []row{
 		{TransportFault, u32, names{
 			"sq_num_lle", "sq_num_lqpoe", "sq_num_lpe", "sq_num_mwbe", "sq_num_bre", "sq_num_rire", "sq_num_rae",

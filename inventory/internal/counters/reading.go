@@ -17,7 +17,11 @@ type Reading struct {
 	// so do efa and i40iw on Linux 5.10.
 	FirstPort map[string]uint64
 	// Uplink is true for an uplink in switchdev mode.
-	Uplink bool
+	Uplink   bool
+	Ethernet bool
+	// QPSets is true if QPs are bound to counter sets, which the kernel adds to Hardware. That sum
+	// dips when get_running_counters_hwstat_sum skips a set, or counter_release has had one twice.
+	QPSets bool
 }
 
 // Describe returns the hardware counters and then the standard ones, each in
@@ -50,7 +54,7 @@ func (r Reading) Describe() []Counter {
 		all = append(all, c)
 	}
 
-	wide := hasWideTraffic(r.Standard)
+	wide, driver := hasWideTraffic(r.Standard), fit.best()
 	for _, name := range slices.Sorted(maps.Keys(r.Standard)) {
 		c := Counter{ID: ID{Name: name, Standard: true}, Value: r.Standard[name], Kind: Unknown}
 		if entries := standardEntries[name]; entries != nil {
@@ -64,7 +68,7 @@ func (r Reading) Describe() []Counter {
 		}
 		c.CopyOf = r.originalOf(name)
 		// A driver that copies some of the standard error counters leaves the others at zero.
-		c.Unfilled = fit.best().copies != nil && c.CopyOf == "" && c.Class != Traffic && c.Value == 0
+		c.Unfilled = (driver.copies != nil || driver.trafficOnlyOnEthernet && r.Ethernet) && c.CopyOf == "" && c.Class != Traffic && c.Value == 0
 		all = append(all, c)
 	}
 	return all

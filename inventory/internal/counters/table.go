@@ -11,6 +11,8 @@ type driver struct {
 	// copies gives, for a standard counter, the hardware counter from which
 	// the driver fills it.
 	copies map[string]string
+	// trafficOnlyOnEthernet is true if an Ethernet port's other standard counters stay at zero.
+	trafficOnlyOnEthernet bool
 	// traffic is the zero value if the driver's traffic is in the standard counters.
 	traffic trafficNames
 	// sharedPortsSign is set for a driver that shows one set of hardware counters on

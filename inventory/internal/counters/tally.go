@@ -29,21 +29,25 @@ type Fault struct {
 
 // Add takes a reading that was made between start and end, and returns its fault counters that
 // are evidence, in the order of Describe. A counter that r lacks is taken to be unchanged, so
-// the faults of a failed reading are counted at the next. Unless count is true, the reading only
-// takes the place of the last.
+// the faults of a failed reading are counted at the next. Unless share is nil, it is given each
+// counter's new faults, and returns how many of them count here.
 //
 // A reading that began before the last one ended is ignored. It can hold an older value, which
 // would look like a reset.
-func (t *Tally) Add(r Reading, start, end time.Time, count bool) []Fault {
+func (t *Tally) Add(r Reading, start, end time.Time, share func(name string, faults uint64) uint64) []Fault {
 	isNew := len(r.Hardware)+len(r.Standard) > 0 && (t.faults == nil || start.After(t.start) && !start.Before(t.end))
-	r = Reading{overlay(t.last.Hardware, r.Hardware), overlay(t.last.Standard, r.Standard), overlay(t.last.FirstPort, r.FirstPort), r.Uplink}
+	r.Hardware, r.Standard, r.FirstPort = overlay(t.last.Hardware, r.Hardware), overlay(t.last.Standard, r.Standard), overlay(t.last.FirstPort, r.FirstPort)
 	described := r.Describe()
 	if isNew && t.faults == nil {
 		t.faults = make(map[ID]uint64)
-	} else if isNew && count {
+	} else if isNew {
 		for _, c := range between(t.last, r, described).Changes {
-			if c.Faults != nil && *c.Faults > 0 {
+			switch {
+			case c.Faults == nil || *c.Faults == 0:
+			case share == nil || c.Standard:
 				t.faults[c.ID] += *c.Faults
+			default:
+				t.faults[c.ID] += share(c.Name, *c.Faults)
 			}
 		}
 	}
@@ -58,6 +62,9 @@ func (t *Tally) Add(r Reading, start, end time.Time, count bool) []Fault {
 	}
 	return faults
 }
+
+// ForgetStandard is for a port whose standard counters have passed to another, which counts them meanwhile.
+func (t *Tally) ForgetStandard() { t.last.Standard = nil }
 
 // overlay returns a new map with the later values, and the earlier ones that it lacks.
 func overlay(earlier, later map[string]uint64) map[string]uint64 {

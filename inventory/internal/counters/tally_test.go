@@ -27,7 +27,7 @@ func TestTally(t *testing.T) {
 	} {
 		r := Reading{Hardware: values{"req_cqe_error": step.errors, "req_cqe_flush_error": step.flushes}}
 		got := make(values)
-		for _, f := range tally.Add(r, time.Unix(step.second, 0), time.Unix(step.second, 0), true) {
+		for _, f := range tally.Add(r, time.Unix(step.second, 0), time.Unix(step.second, 0), nil) {
 			got[f.Name] = f.Total
 		}
 		test.Equal(t, step.what, got, values{"req_cqe_error": step.want})
@@ -35,7 +35,7 @@ func TestTally(t *testing.T) {
 }
 
 func TestTallyLeavesOutCopies(t *testing.T) {
-	faults := new(Tally).Add(Reading{Hardware: values{"link_downed": 1}, Standard: values{"link_downed": 1}}, time.Time{}, time.Time{}, true)
+	faults := new(Tally).Add(Reading{Hardware: values{"link_downed": 1}, Standard: values{"link_downed": 1}}, time.Time{}, time.Time{}, nil)
 	test.Equal(t, "faults", faults, []Fault{{Counter: Counter{
 		ID: ID{Name: "link_downed"}, Value: 1, Class: LinkFault, Kind: Wrapping, Bits: 64,
 	}}})

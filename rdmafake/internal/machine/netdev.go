@@ -183,6 +183,9 @@ func (m *Machine) Stack(ns *NetNS, name string) (stack netdev.Stack) {
 		return links
 	}
 	stack.Links = append([]netdev.Link{netdev.LocalLink(top.Name, top.Index)}, otherMembers(top)...)
+	if card := m.CardOf(top); card != nil {
+		stack.Links[0].IPoIB = slices.ContainsFunc(card.Ports, func(p *Port) bool { return p.Netdev == top && card.IsIPoIB(p) })
+	}
 	if top.Bond != nil {
 		bond := netdev.Bond{Link: netdev.LocalLink(top.Bond.Name, top.Bond.Index), Others: otherMembers(top.Bond)}
 		if card := m.CardOf(top); card != nil && card.Info.PCI != nil {
