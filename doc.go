@@ -41,7 +41,7 @@
 // through the call exactly once; one that came or went meanwhile may be in it
 // or not. If a list cannot be made whole, what was found is returned with an
 // error that matches [ErrIncomplete]. docs/errors.md in the repository lists the
-// few losses that no program can detect.
+// few losses that give no error.
 //
 // Iterators such as [Conn.QPsSeq] keep the same promise without holding the
 // list in memory. Breaking out is cheap, and the loop may call the Conn.

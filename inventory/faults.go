@@ -25,7 +25,7 @@ type FaultTally struct {
 	twins   map[string]*twins // by the function's name
 }
 
-// A deviceTally and a sourceTally keep what a snapshot may fail to say again.
+// A deviceTally and a sourceTally remember roles, such as uplink, that a later snapshot may leave unread.
 type deviceTally struct {
 	lastAdd  int // that had the device
 	function string

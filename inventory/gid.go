@@ -55,8 +55,8 @@ func (h *Host) GIDs(ctx context.Context, device string, port uint32) ([]GID, err
 // RoCEv2Index returns the index of the RoCE v2 GID that a program in the device's network
 // namespace should use for an IPv4 or IPv6 address. If several of its interfaces have the
 // address, an IPv6 zone chooses one by name or alternative name, and otherwise the lowest
-// index wins. An address that the namespace does not have is found only on the port's own
-// netdev, unless this is the initial namespace.
+// index wins. For an address that the namespace lacks, the initial namespace gets any GID that
+// has it, and another namespace only a GID of the port's own netdev.
 //
 // The error matches [os.ErrNotExist] if there is no such GID; the kernel adds one a moment
 // after the address. It matches [rdmanl.ErrIncomplete] if [Host.Find] could not tell whether

@@ -39,8 +39,8 @@ type Config struct {
 	Transient bool
 
 	// SysRoot and ProcRoot are where sysfs and procfs are mounted. Empty means
-	// /sys and /proc. If one does not exist, what it would add is reported as unread: see
-	// [UnreadHidden] and [DeviceOwners]. In exclusive mode the sysfs of another network
+	// /sys and /proc. Without sysfs its parts are [UnreadHidden]; without procfs see
+	// [DeviceOwners]. In exclusive mode the sysfs of another network
 	// namespace is an error, unless the Host can mount the right one, as for NetNS.
 	SysRoot, ProcRoot string
 

@@ -3,8 +3,8 @@ package inventory
 // A Match says what [Host.Find] takes its query for. Later releases can add kinds.
 type Match uint8
 
-// The kinds of match. All but MatchAny find only a device that is the thing itself, and never a
-// shared one behind it, so they suit a program that goes on to move or hand out the device.
+// The kinds of match. All but MatchAny ignore devices that are merely related to the query, such as
+// the one below a VLAN, so they suit a program that moves or hands out what it finds.
 const (
 	// MatchAny, the zero Match, tries every reading of the query, as [Host.Find] describes.
 	MatchAny Match = iota

@@ -25,7 +25,7 @@ type BondMember struct {
 	Up bool `json:"up"`
 }
 
-var errNoNetdev = errs.New(errs.ErrHidden, "the port has no netdev in this network namespace, so its rate ignores any bond; run in the namespace of its netdev")
+var errNoNetdev = errs.New(errs.ErrHidden, "the port has no netdev in this network namespace, so its rate is the driver's own figure; run in the namespace of its netdev")
 
 // askNetdev calls read if the port has an Ethernet netdev.
 func (r *deviceReader) askNetdev(port *Port, read func(netdev.Reader) error) error {

@@ -63,7 +63,7 @@ type Port struct {
 	Counters map[string]uint64 `json:"counters,omitzero"`
 	// StandardCounters holds the InfiniBand port counters as sysfs shows them:
 	// port_xmit_data and port_rcv_data count four-byte words. In
-	// switchdev mode they are the whole function's, and only the first uplink has them.
+	// switchdev mode they are the whole function's, and one port has them: the first uplink, if one is known.
 	StandardCounters map[string]uint64 `json:"standard_counters,omitzero"`
 	// NetdevCounters holds the ethtool counters of an Ethernet port's netdev, under
 	// their driver's names.

@@ -18,7 +18,7 @@ type QPCounter struct {
 	ThreadID uint32 `json:"thread_id,omitzero"`
 	// QPs holds the numbers of the bound QPs.
 	QPs []uint32 `json:"qps,omitzero"`
-	// Counters has the names of the port's. mlx5 leaves those for congestion and ICRC errors at zero.
+	// Counters has the keys of [Port.Counters]. mlx5 leaves those for congestion and ICRC errors at zero.
 	Counters map[string]uint64 `json:"counters,omitzero"`
 }
 

@@ -25,11 +25,11 @@ type Snapshot struct {
 	// or ib_uverbs, and also in shared mode. It belongs to no [Part].
 	Elsewhere []string `json:"elsewhere,omitzero"`
 	// CounterTimes is for [RatesBetween] and [FaultTally], because a device can answer late.
-	// They take counters that it lacks to have been read at Time.
+	// Counters without an entry count as read at Time.
 	CounterTimes []CounterTime `json:"counter_times,omitzero"`
 }
 
-// A CounterTime says when one set of counters was read.
+// A CounterTime says when a port's or a device's counters were read.
 type CounterTime struct {
 	DeviceIndex uint32 `json:"device_index"`
 	// Port is nil for [Device.Counters]. Standard is true for [Port.StandardCounters].

@@ -39,11 +39,14 @@ func (r *deviceReader) isStandardCountersPort(port uint32) bool {
 	if !isSwitchdev(r.listed.Device) {
 		return true
 	}
+	if !r.device.Ports[0].Unused {
+		return port == 1
+	}
 	last := r.listed.Ports
-	for last > 1 && r.device.Ports[last-1].Unused {
+	for last > 0 && r.device.Ports[last-1].Unused {
 		last--
 	}
-	return port == 1 && !r.device.Ports[0].Unused || port == last && r.device.Ports[0].Unused && !r.device.Ports[last-1].Unused
+	return port == last
 }
 
 // moveToUplink gives a switchdev card's standard counters to its first uplink. If the netdevs

@@ -102,7 +102,7 @@ func (n namespace) Cookie() uint64                      { return uint64(n.ns.ID)
 func (namespace) Enter(f func() error) error            { return f() }
 func (namespace) Close() error                          { return nil }
 
-// HasAddress is asked about an address that no interface has a GID for. The fake's have no others.
+// HasAddress is false, because every address of the fake has a GID and is found by that.
 func (namespace) HasAddress(netip.Addr) (bool, error) { return false, nil }
 
 func (n namespace) Listen(b nlsock.Broadcast) (nlsock.Listener, error) {

@@ -15,7 +15,7 @@ import (
 	"github.com/prometheus/exporter-toolkit/web"
 )
 
-// stopTime is how long unfinished requests can delay the exit, and then the reader.
+// stopTime bounds two waits at exit: for unfinished requests, and then for the reader.
 const stopTime = 5 * time.Second
 
 // A backend is where a server gets its series from.

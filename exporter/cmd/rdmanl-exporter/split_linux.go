@@ -79,7 +79,7 @@ func needsPrivilege(address string) bool {
 	return err == nil && tcp.Port > 0 && tcp.Port < 1024
 }
 
-// listenForServer accepts no connection.
+// listenForServer binds address while the process has privilege, and returns a descriptor for the server.
 func listenForServer(address string) (uintptr, error) {
 	listener, err := net.Listen("tcp", address)
 	if err != nil {

@@ -9,7 +9,7 @@ import (
 	"github.com/rdmanl/rdmanl/internal/sysfs"
 )
 
-// In exclusive mode, another namespace can have a twin of a device: one with the same name and
+// In exclusive mode, another namespace can have a device with the same name and
 // the same GUID, which for a VF is often zero. This file tells the two apart when the sysfs
 // may be that namespace's.
 
