@@ -87,6 +87,9 @@ func (t *FaultTally) Add(s *Snapshot) []FaultTotal {
 	for i, d := range slices.Backward(s.Devices) {
 		byDevice[i] = t.addDevice(d, s.Time, times)
 	}
+	for _, d := range s.Devices {
+		t.joinTwins(d)
+	}
 	t.forgetOldest(len(s.Devices) + mostAbsent)
 	return slices.Concat(byDevice...)
 }
@@ -113,10 +116,6 @@ func (t *FaultTally) learn(d Device) {
 		if hasStandard && p.StandardCounters == nil && d.UnreadOf(PartStandardCounters, p.Number) == nil {
 			port.ForgetStandard()
 		}
-		if name := cmp.Or(port.represents, device.function); name != "" {
-			t.twins[name] = cmp.Or(t.twins[name], new(twins))
-			t.twins[name].join(port)
-		}
 	}
 }
 
@@ -137,6 +136,21 @@ func (t *FaultTally) addDevice(d Device, start time.Time, times readTimes) (tota
 		}
 	}
 	return totals
+}
+
+// joinTwins comes after the readings are added, so that twins start level.
+func (t *FaultTally) joinTwins(d Device) {
+	device := t.devices[d.identity()]
+	for _, p := range d.Ports {
+		port := device.sources[counterSource{d.Index, p.Number, true}]
+		if port == nil || p.Counters == nil {
+			continue
+		}
+		if name := cmp.Or(port.represents, device.function); name != "" {
+			t.twins[name] = cmp.Or(t.twins[name], new(twins))
+			t.twins[name].join(port)
+		}
+	}
 }
 
 func (t *FaultTally) forgetOldest(keep int) {

@@ -121,6 +121,21 @@ func TestFaultsOfAFunctionCountOnce(t *testing.T) {
 	}
 }
 
+func TestRepresentorThatIsReadLateCountsFromThen(t *testing.T) {
+	const address = "0000:3b:00.2"
+	card := func(values counterValues) inventory.Device {
+		return inventory.Device{Ports: []inventory.Port{{Number: 1, Represents: address, Counters: values}}}
+	}
+	vf := func(n uint64) inventory.Device {
+		d := seqErrors(n)
+		d.Index, d.PCI = 1, &inventory.PCI{Address: address, VF: true}
+		return d
+	}
+	const name = "vport_packet_seq_err"
+	total := totalOf(at(0, card(nil), vf(0)), at(1, card(counterValues{name: 1000}), vf(1000)), at(2, card(counterValues{name: 1800})))
+	test.Equal(t, "faults since the VF left", total, 800)
+}
+
 func TestStandardCountersThatChangePortsCountOnce(t *testing.T) {
 	on := func(second int64, port int, n uint64) *inventory.Snapshot {
 		d := inventory.Device{Ports: []inventory.Port{{Number: 1}, {Number: 2}}}
@@ -136,7 +151,7 @@ func TestStandardCountersThatChangePortsCountOnce(t *testing.T) {
 }
 
 func TestADipBesideQPSetsIsNoBurst(t *testing.T) {
-	dipped := seqErrors(999_990)
+	dipped := seqErrors(10)
 	dipped.Ports[0].QPCounters = []inventory.QPCounter{{}}
-	test.Equal(t, "total", totalOf(at(0, seqErrors(1_000_000)), at(1, dipped)), 0)
+	test.Equal(t, "total", totalOf(at(0, seqErrors(1_000_000)), at(1, dipped), at(2, seqErrors(1_000_005))), 5)
 }

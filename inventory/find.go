@@ -182,8 +182,7 @@ func (h *Host) searchNetdev(ctx context.Context, listed []locate.Device, name st
 			matches = name != "" && hasNetdev(d, name)
 		}
 		if h.match == MatchNetdev && matches && len(stack.Links) > 0 {
-			// An IPoIB partition has the GID of its port, but is not its netdev.
-			matches = hasNetdev(d, stack.Links[0].Name)
+			matches = !stack.Links[0].Secondary && hasNetdev(d, stack.Links[0].Name)
 		}
 		s.add(listed[i], d, matches)
 	}

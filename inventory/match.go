@@ -15,7 +15,8 @@ const (
 	// MatchSubFunction finds the device of a sub-function, such as "mlx5_core.sf.4".
 	MatchSubFunction
 	// MatchNetdev finds the devices that have the interface as a [Port.Netdev], by its name or an
-	// alternative name. It does not look below a VLAN, macvlan, bond or bridge.
+	// alternative name. It does not look below a VLAN, macvlan, bond or bridge, and takes no IPoIB
+	// partition or representor.
 	MatchNetdev
 )
 

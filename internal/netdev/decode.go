@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 
 	"github.com/mdlayher/netlink"
@@ -85,8 +86,11 @@ func decodeLink(data []byte, in namespace) (Link, error) {
 	// port then names the netvsc interface, while the VF carries the traffic.
 	l.bonded = l.bonded || l.master.index != 0 && flags&flagSlave != 0
 	l.IPoIB = binary.NativeEndian.Uint16(data[2:]) == typeInfiniBand && !isBond(l.kind)
+	l.Secondary = l.IPoIB && iflink != 0 && iflink != l.id.index || representorPattern.MatchString(l.physPortName)
 	return l, attrs.Err()
 }
+
+var representorPattern = regexp.MustCompile(`^(c\d+)?pf\d`)
 
 func isBond(kind string) bool { return kind == "bond" || kind == "team" }
 

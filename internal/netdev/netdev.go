@@ -33,6 +33,8 @@ type Link struct {
 	HardwareAddr net.HardwareAddr
 	// IPoIB is true for an IPoIB interface or partition, but not for a bond of them.
 	IPoIB bool
+	// Secondary is true for an IPoIB partition and a representor, whose card has another interface of its own.
+	Secondary bool
 
 	id           id
 	kind         string // IFLA_INFO_KIND; empty for most hardware

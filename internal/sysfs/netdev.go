@@ -17,6 +17,11 @@ func (d *Device) HasDeviceOn(netdev, except string) (bool, error) {
 	// rxe names its interface in a file, and siw in its only GID.
 	names, err := d.dir.list("subsystem")
 	for _, name := range slices.DeleteFunc(names, func(name string) bool { return !other(name) }) {
+		if card, err := d.dir.linkName("subsystem/" + name + "/device"); err != nil {
+			return false, err
+		} else if card != "" {
+			continue // Its GID can name an interface of a pod.
+		}
 		for _, file := range []string{"/parent", "/ports/1/gid_attrs/ndevs/0"} {
 			if on, err := d.dir.text("subsystem/"+name+file, syscall.ENODEV, syscall.EINVAL); on == netdev || err != nil {
 				return err == nil, err

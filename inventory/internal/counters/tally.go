@@ -2,6 +2,7 @@ package counters
 
 import (
 	"maps"
+	"slices"
 	"time"
 )
 
@@ -18,6 +19,7 @@ type Tally struct {
 	last       Reading
 	start, end time.Time // of the last reading that counted
 	faults     map[ID]uint64
+	dipped     []string // the counters whose fall in the last reading was passed over
 }
 
 // A Fault is a fault counter with its total.
@@ -41,8 +43,11 @@ func (t *Tally) Add(r Reading, start, end time.Time, share func(name string, fau
 	if isNew && t.faults == nil {
 		t.faults = make(map[ID]uint64)
 	} else if isNew {
+		var dipped []string
 		for _, c := range between(t.last, r, described).Changes {
 			switch {
+			case c.Outcome == Reset && r.QPSets && !c.Standard && !slices.Contains(t.dipped, c.Name):
+				r.Hardware[c.Name], dipped = t.last.Hardware[c.Name], append(dipped, c.Name)
 			case c.Faults == nil || *c.Faults == 0:
 			case share == nil || c.Standard:
 				t.faults[c.ID] += *c.Faults
@@ -50,6 +55,7 @@ func (t *Tally) Add(r Reading, start, end time.Time, share func(name string, fau
 				t.faults[c.ID] += share(c.Name, *c.Faults)
 			}
 		}
+		t.dipped = dipped
 	}
 	if isNew {
 		t.last, t.start, t.end = r, start, end

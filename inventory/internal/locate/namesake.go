@@ -16,9 +16,9 @@ import (
 // isOwnDir reports whether dir, which has the device's name and GUID, is shown to be the device's.
 func (s *Sysfs) isOwnDir(d rdmanl.Device, dir *sysfs.Device) (bool, error) {
 	// Every sysfs shows the uverbs nodes of all namespaces.
-	all, _ := s.nodeDirs()
+	all, nodesErr := s.nodeDirs()
 	namesakes := slices.DeleteFunc(slices.Clone(all[d.Name]), func(n sysfs.NodeDir) bool { return !n.IsUverbs() })
-	if len(namesakes) == 1 || len(namesakes) == 0 && s.sockets.IsInitial() {
+	if len(namesakes) == 1 && nodesErr == nil || len(namesakes) == 0 && s.sockets.IsInitial() {
 		return true, nil
 	}
 	parent, err := dir.Parent()

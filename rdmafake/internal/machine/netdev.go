@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/rdmanl/rdmanl/internal/netdev"
 	"github.com/rdmanl/rdmanl/inventory"
@@ -183,6 +184,7 @@ func (m *Machine) Stack(ns *NetNS, name string) (stack netdev.Stack) {
 		return links
 	}
 	stack.Links = append([]netdev.Link{netdev.LocalLink(top.Name, top.Index)}, otherMembers(top)...)
+	stack.Links[0].Secondary = strings.HasPrefix(top.PhysPortName, "pf")
 	if card := m.CardOf(top); card != nil {
 		stack.Links[0].IPoIB = slices.ContainsFunc(card.Ports, func(p *Port) bool { return p.Netdev == top && card.IsIPoIB(p) })
 	}
