@@ -177,8 +177,9 @@ func (req SetFRMRPinnedHandlesReq) undo(c *Conn, before []FRMRPool) {
 	after, _ := FRMRPoolsReq{DevIndex: req.DevIndex}.list(c)
 	for _, p := range after {
 		if old := pinned[p.Key]; p.PinnedHandles == req.PinnedHandles && p.PinnedHandles != old {
-			restore := SetFRMRPinnedHandlesReq{DevIndex: req.DevIndex, Key: p.Key, PinnedHandles: old}
-			_ = c.roundTrip(restore.request(), nlsock.Ack, nil)
+			req.PinnedHandles = old // The kernel can refuse the rewritten key.
+			_ = c.roundTrip(req.request(), nlsock.Ack, nil)
+			return
 		}
 	}
 }
