@@ -206,6 +206,15 @@ groups:
         annotations:
           summary: "{{ $labels.counter }} of {{ $labels.device }} port {{ $labels.port }} on {{ $labels.instance }} is at its largest value, and counts no more until it is reset."
 
+      # A bond that loses its standby keeps its rate.
+      - alert: RDMABondMemberDown
+        expr: rdma_port_bond_member_up == 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.member }} of {{ $labels.bond }}, below {{ $labels.device }} on {{ $labels.instance }}, is down."
+
       # The speed is not compared, because an idle link can lower it to save power.
       - alert: RDMAPCIeLinkNarrow
         expr: |

@@ -99,6 +99,17 @@ tests:
           - exp_labels: {severity: critical, instance: a, device: d, port: "2"}
             exp_annotations: {summary: The link of d port 2 on a is slower or narrower than it was.}
 
+  - name: a bond loses its standby
+    input_series:
+      - {series: 'rdma_port_bond_member_up{instance="a", device="d", port="1", bond="b", member="e0"}', values: 1x15}
+      - {series: 'rdma_port_bond_member_up{instance="a", device="d", port="1", bond="b", member="e1"}', values: 1x2 0x12}
+    alert_rule_test:
+      - alertname: RDMABondMemberDown
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, device: d, port: "1", bond: b, member: e1}
+            exp_annotations: {summary: "e1 of b, below d on a, is down."}
+
   - name: resource near its limit
     input_series:
       - {series: 'rdma_resource_used{instance="a", device="d", resource="mr"}', values: 950x15}
