@@ -95,6 +95,15 @@ func TestFiltersAndRoots(t *testing.T) {
 	got.wantNone(t, "go_goroutines")
 }
 
+func TestMissingRootsAreUnread(t *testing.T) {
+	rdmatest.New(t).Hold(t, rdmatest.QPs, 1)
+	s := startExporter(t, "--path.sysfs=/no/sysfs", "--path.procfs=/no/procfs", "--collector.owners")
+	got := s.scrape(t)
+	got.want(t, 1, "rdma_device_unread", "part=standard_counters", "kind=hidden")
+	got.want(t, 0, "rdma_device_scrape_success", "collector=owners")
+	test.Contains(t, s.log(), "path=/no/sysfs", "path=/no/procfs")
+}
+
 func TestOwnerLimit(t *testing.T) {
 	dev := rdmatest.New(t)
 	// Each has an MR, because Linux 5.10 reports a QP under the thread of its PD,

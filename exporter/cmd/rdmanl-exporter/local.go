@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"log/slog"
+	"os"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -12,6 +14,15 @@ import (
 // A readFunc reads the devices for at most budget. It leaves gathering, which takes much memory,
 // to its caller.
 type readFunc func(ctx context.Context, budget time.Duration) (prometheus.Gatherer, error)
+
+func newCollector(o *options, logger *slog.Logger) (*exporter.Collector, error) {
+	for _, dir := range []string{o.collector.Inventory.SysRoot, o.collector.Inventory.ProcRoot} {
+		if _, err := os.Stat(dir + "/."); err != nil {
+			logger.Warn("What this directory would add is unread", "path", dir, "err", err)
+		}
+	}
+	return exporter.NewCollector(&o.collector)
+}
 
 // readLocally reads in this process, and adds the series of others.
 func readLocally(collector *exporter.Collector, others ...prometheus.Collector) readFunc {

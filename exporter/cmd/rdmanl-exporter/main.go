@@ -17,8 +17,6 @@ import (
 
 	"github.com/prometheus/common/promslog"
 	"github.com/prometheus/common/version"
-
-	"github.com/rdmanl/rdmanl/exporter"
 )
 
 const programName = "rdmanl-exporter"
@@ -62,7 +60,7 @@ func restoreName() { _ = os.WriteFile("/proc/self/comm", []byte(filepath.Base(os
 
 // runAlone reads and serves in one process.
 func runAlone(o *options, logger *slog.Logger) error {
-	collector, err := exporter.NewCollector(&o.collector)
+	collector, err := newCollector(o, logger)
 	if err != nil {
 		return err
 	}

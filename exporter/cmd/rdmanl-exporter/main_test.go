@@ -38,8 +38,6 @@ func TestBadOptions(t *testing.T) {
 		"--device.include=(":           "--device.include: error parsing regexp",
 		"--device.exclude=a)|(b":       "--device.exclude: error parsing regexp",
 		"--web.telemetry-path=metrics": "--web.telemetry-path must",
-		"--path.sysfs=/no/such/dir":    "--path.sysfs: stat /no/such/dir",
-		"--path.procfs=/dev/null":      "is not a directory",
 		"--web.user-id=0":              "--web.user-id is",
 		"--web.user-id=4294967296":     "--web.user-id is",
 		"--colector.owners":            "unknown long flag",

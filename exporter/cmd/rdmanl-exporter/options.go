@@ -133,12 +133,6 @@ func parseOptions(args []string) (*options, error) {
 	if !path.IsAbs(o.metricsPath) {
 		return nil, errors.New("--web.telemetry-path must start with /")
 	}
-	if err := checkRoot(c.Inventory.SysRoot); err != nil {
-		return nil, fmt.Errorf("--path.sysfs: %w", err)
-	}
-	if err := checkRoot(c.Inventory.ProcRoot); err != nil {
-		return nil, fmt.Errorf("--path.procfs: %w", err)
-	}
 
 	included, err := compilePatterns(o.include)
 	if err != nil {
@@ -162,20 +156,6 @@ func parseOptions(args []string) (*options, error) {
 		c.Inventory.Omit |= inventory.PartResources
 	}
 	return o, nil
-}
-
-// checkRoot refuses a mistyped mount point, which would make metrics vanish with
-// no error. An empty dir means the default, which need not exist.
-func checkRoot(dir string) error {
-	// The server of --netns.all does not use the directory, and may have no right to see it.
-	if dir == "" || os.Getenv(serverVariable) != "" {
-		return nil
-	}
-	info, err := os.Stat(dir)
-	if err == nil && !info.IsDir() {
-		return fmt.Errorf("%q is not a directory", dir)
-	}
-	return err
 }
 
 // patterns match whole names, as in PromQL: mlx5_1 does not match mlx5_10.

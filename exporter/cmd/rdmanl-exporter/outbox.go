@@ -20,6 +20,7 @@ const (
 // An outbox sends responses, and bounds the memory that slow clients can tie up. When it is
 // full, a new response takes the place of the one whose client has read nothing for longest.
 type outbox struct {
+	// limit is above the number of scrapes, so that a round of clients that never read cannot push out one that does.
 	limit int
 
 	mu      sync.Mutex

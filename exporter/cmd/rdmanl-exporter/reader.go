@@ -15,8 +15,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/common/expfmt"
-
-	"github.com/rdmanl/rdmanl/exporter"
 )
 
 // With --netns.all the exporter is two processes. The reader has the privilege, and the server
@@ -39,7 +37,7 @@ func runReader(o *options, logger *slog.Logger) error {
 	// systemd and a terminal signal both processes, and the server still has scrapes to finish.
 	signal.Ignore(os.Interrupt, syscall.SIGTERM)
 	tuneMemory(logger, o.processes())
-	collector, err := exporter.NewCollector(&o.collector)
+	collector, err := newCollector(o, logger)
 	if err != nil {
 		return err
 	}

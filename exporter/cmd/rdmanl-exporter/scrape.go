@@ -36,7 +36,9 @@ func (h *scrapeHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	// The response is sent even if r's context is cancelled. A client that has only closed its
 	// sending side cancels it too, and must get the series that report the failure, not an empty page.
-	h.outbox.send(w, r, h.scrape(w, r, budget))
+	if body := h.scrape(w, r, budget); len(body) > 0 {
+		h.outbox.send(w, r, body)
+	}
 }
 
 // scrape sets w's status and headers, and returns the body. It frees the caller's slot, so

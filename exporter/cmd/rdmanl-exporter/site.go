@@ -2,6 +2,7 @@ package main
 
 import (
 	"log/slog"
+	"math"
 	"net/http"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -17,7 +18,7 @@ import (
 func newSite(o *options, read readFunc, logger *slog.Logger) (http.Handler, error) {
 	scrapes := &scrapeHandler{
 		read:    read,
-		outbox:  outbox{limit: o.maxRequests},
+		outbox:  outbox{limit: 2 * min(o.maxRequests, math.MaxInt/2)},
 		timeout: o.collector.Timeout,
 		slots:   make(chan struct{}, o.maxRequests),
 	}

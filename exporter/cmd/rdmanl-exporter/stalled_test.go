@@ -61,13 +61,13 @@ func TestClientsThatNeverRead(t *testing.T) {
 	test.Eventually(t, "the other clients to be dropped", func() bool {
 		var sockets int
 		sockets, bytes = s.unsent(t)
-		return sockets <= slots
+		return sockets <= 2*slots
 	})
 	page := s.text(t, longTimeout)
 	parse(t, page).want(t, devices, "rdma_devices")
 
-	if bytes > slots*len(page)/2 {
-		t.Errorf("the kernel keeps %d bytes for %d pages of %d", bytes, slots, len(page))
+	if bytes > slots*len(page) {
+		t.Errorf("the kernel keeps %d bytes for %d pages of %d", bytes, 2*slots, len(page))
 	}
 	// Part of a page must not pass for a whole one.
 	test.ErrorIs(t, "the first client", test.ErrOf(io.ReadAll(bodies[0])), syscall.ECONNRESET)
