@@ -42,15 +42,14 @@ func (c *Conn) busAddress(index uint32) (string, error) {
 // no index. The result counts only if the interface still has that name afterwards.
 // It is zero if the interface has gone, or its driver lacks the operation.
 func withName[T any](c *Conn, index uint32, read func(name string) (T, error)) (none T, _ error) {
-	before, err := c.link(id{ownNamespace, index})
-	for try := 0; before != nil; try++ {
+	before, err := c.nameOf(index)
+	for try := 0; before != ""; try++ {
 		if try == tries {
 			return none, ErrUnsettled
 		}
-		value, readErr := read(before.Name)
-		var after *Link
-		after, err = c.link(before.id)
-		if after != nil && after.Name == before.Name && !errors.Is(readErr, errChanged) {
+		value, readErr := read(before)
+		var after string
+		if after, err = c.nameOf(index); after == before && !errors.Is(readErr, errChanged) {
 			if errors.Is(readErr, unix.EOPNOTSUPP) {
 				return none, nil
 			}
@@ -59,6 +58,22 @@ func withName[T any](c *Conn, index uint32, read func(name string) (T, error)) (
 		before = after
 	}
 	return none, err
+}
+
+// nameOf returns "" if there is no such interface. It costs far less than asking for the link.
+func (c *Conn) nameOf(index uint32) (string, error) {
+	var request unix.Ifreq
+	request.SetUint32(index)
+	raw, err := c.nl.SyscallConn()
+	if err != nil {
+		return "", err
+	}
+	var ioctlErr error
+	err = raw.Control(func(fd uintptr) { ioctlErr = unix.IoctlIfreq(int(fd), unix.SIOCGIFNAME, &request) })
+	if err != nil || errors.Is(ioctlErr, unix.ENODEV) {
+		return "", err
+	}
+	return request.Name(), os.NewSyscallError("SIOCGIFNAME", ioctlErr)
 }
 
 func (c *Conn) readCounters(netdev string) (map[string]uint64, error) {

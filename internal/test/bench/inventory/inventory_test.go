@@ -78,7 +78,7 @@ func againstVishvananda(b *testing.B, devices int, omit inventory.Part) {
 func BenchmarkSnapshot(b *testing.B) {
 	rdmatest.NewDevices(b, rdmatest.RXE, 64)
 	b.Run("64/procfs", func(b *testing.B) { againstProcfs(b, 64) })
-	const extras = inventory.PartSysfs | inventory.PartResources | inventory.PartQPCounters
+	const extras = inventory.PartSysfs | inventory.PartNetdev | inventory.PartResources | inventory.PartQPCounters
 	b.Run("64/vishvananda", func(b *testing.B) { againstVishvananda(b, 64, extras|inventory.PartLink) })
 	// Here only the snapshot has port states and netdevs.
 	b.Run("64/vishvananda-with-links", func(b *testing.B) { againstVishvananda(b, 64, extras) })
