@@ -107,10 +107,14 @@ func (r *deviceReader) hiddenIfCopy(dir *sysfs.Device) error {
 		return err
 	}
 	// The device's own directory would have a folder for the counters that netlink gave.
-	if !slices.ContainsFunc(r.device.Ports, func(p Port) bool { return p.Counters != nil }) && r.listed.Sockets.IsInitial() {
+	if !r.device.hasPortCounters() && r.listed.Sockets.IsInitial() {
 		return nil
 	}
 	return r.errCopy()
+}
+
+func (d Device) hasPortCounters() bool {
+	return slices.ContainsFunc(d.Ports, func(p Port) bool { return p.Counters != nil })
 }
 
 func (r *deviceReader) errCopy() error {

@@ -134,7 +134,7 @@ func usableGID(step stepFunc, c candidate, matches []GID, sockets *locate.Socket
 		}
 	}
 	g := matches[0]
-	hasAddress, err := sockets.Namespace.HasAddress(g.Addr)
+	hasAddress, err := sockets.Netdevs().HasAddress(g.Addr)
 	// The host may ask for a pod's GID, and a pod for one of the port's own netdev, which is first in the table.
 	mayBorrow := g.Netdev == c.gids[0].Netdev || sockets.IsInitial()
 	switch err = cmp.Or(doubt, err); {

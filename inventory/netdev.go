@@ -83,14 +83,18 @@ func (r *deviceReader) netdevSpeed(dir *sysfs.Device, port *Port) (uint64, error
 		return d.Speed, nil
 	}
 	// A device sends through the whole bond, unless the other members have their own.
+	var others []string
 	for _, m := range d.Bond.Members {
-		if m.Name == port.Netdev {
-			continue
+		if m.Name != port.Netdev {
+			others = append(others, m.Name)
 		}
-		isSibling := slices.ContainsFunc(r.device.Ports, func(p Port) bool { return p.Netdev == m.Name })
-		if hasOwn, err := dir.HasDeviceOn(m.Name, r.listed.Name); hasOwn || isSibling || err != nil {
-			return d.Speed, err
-		}
+	}
+	if others == nil {
+		return d.Bond.Speed, nil
+	}
+	isSibling := slices.ContainsFunc(others, func(name string) bool { return hasNetdev(r.device, name) })
+	if hasOwn, err := dir.HasDeviceOn(others, r.listed.Name); hasOwn || isSibling || err != nil {
+		return d.Speed, err
 	}
 	return d.Bond.Speed, nil
 }

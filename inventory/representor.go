@@ -19,13 +19,10 @@ func (d Device) function() string {
 
 // selfCounting returns the functions whose own devices gave their counters both earlier and in s.
 func selfCounting(earlier map[identity]Device, s *Snapshot) map[string]bool {
-	hasCounters := func(d Device) bool {
-		return slices.ContainsFunc(d.Ports, func(p Port) bool { return p.Counters != nil })
-	}
 	functions := make(map[string]bool)
 	for _, d := range s.Devices {
 		before := earlier[d.identity()]
-		if name := cmp.Or(d.function(), before.function()); name != "" && hasCounters(before) && hasCounters(d) {
+		if name := cmp.Or(d.function(), before.function()); name != "" && before.hasPortCounters() && d.hasPortCounters() {
 			functions[name] = true
 		}
 	}

@@ -16,6 +16,9 @@ func (n namespace) Addrs(name string) ([]netip.Addr, error) {
 	return read(n.machine, func() []netip.Addr { return n.machine.NetdevAddrs(n.ns, name) })
 }
 
+// HasAddress is false, because every address of the fake has a GID and is found by that.
+func (namespace) HasAddress(netip.Addr) (bool, error) { return false, nil }
+
 func (n namespace) Lookup(name string) (*netdev.Link, error) {
 	stack, err := n.Stack(name, nil)
 	if len(stack.Links) == 0 {

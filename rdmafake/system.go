@@ -2,7 +2,6 @@ package rdmafake
 
 import (
 	"cmp"
-	"net/netip"
 
 	"github.com/rdmanl/rdmanl/internal/hook"
 	"github.com/rdmanl/rdmanl/internal/netdev"
@@ -101,9 +100,6 @@ func (n namespace) IsInitial() bool                     { return n.ns == n.machi
 func (n namespace) Cookie() uint64                      { return uint64(n.ns.ID) + 1 }
 func (namespace) Enter(f func() error) error            { return f() }
 func (namespace) Close() error                          { return nil }
-
-// HasAddress is false, because every address of the fake has a GID and is found by that.
-func (namespace) HasAddress(netip.Addr) (bool, error) { return false, nil }
 
 func (n namespace) Listen(b nlsock.Broadcast) (nlsock.Listener, error) {
 	return nlserver.ListenTo(n.machine, n.ns, b)

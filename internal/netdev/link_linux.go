@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"github.com/mdlayher/netlink"
@@ -83,6 +84,17 @@ func (c *Conn) Addrs(name string) ([]netip.Addr, error) {
 	}
 	all, err := c.addrs()
 	return all[link.id.index], err
+}
+
+// HasAddress reports whether any interface has the IP address.
+func (c *Conn) HasAddress(addr netip.Addr) (bool, error) {
+	all, err := c.addrs()
+	for _, addrs := range all {
+		if slices.Contains(addrs, addr.Unmap()) {
+			return true, nil
+		}
+	}
+	return false, err
 }
 
 // addrs returns the IP addresses of the Conn's namespace, by the index of their interface.

@@ -125,6 +125,7 @@ type Member struct {
 type Reader interface {
 	Lookup(name string) (*Link, error)
 	Addrs(name string) ([]netip.Addr, error)
+	HasAddress(netip.Addr) (bool, error)
 	Stack(name string, step func() error) (Stack, error)
 	Counters(index uint32) (map[string]uint64, error)
 	Describe(index uint32, step func() error) (Details, error)
@@ -138,6 +139,7 @@ type failing struct{ err error }
 
 func (f failing) Lookup(string) (*Link, error)                   { return nil, f.err }
 func (f failing) Addrs(string) ([]netip.Addr, error)             { return nil, f.err }
+func (f failing) HasAddress(netip.Addr) (bool, error)            { return false, f.err }
 func (f failing) Stack(string, func() error) (Stack, error)      { return Stack{}, f.err }
 func (f failing) Counters(uint32) (map[string]uint64, error)     { return nil, f.err }
 func (f failing) Describe(uint32, func() error) (Details, error) { return Details{}, f.err }

@@ -6,10 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"io"
-	"net"
-	"net/netip"
 	"os"
-	"slices"
 	"syscall"
 
 	"github.com/rdmanl/rdmanl/internal/errs"
@@ -61,8 +58,6 @@ type Namespace interface {
 	Cookie() uint64
 	// Enter runs f on a thread that is inside the namespace.
 	Enter(f func() error) error
-	// HasAddress reports whether any interface of the namespace has the IP address.
-	HasAddress(netip.Addr) (bool, error)
 	io.Closer
 }
 
@@ -159,18 +154,6 @@ func (n realNamespace) IsInitial() (initial bool) {
 		return nil
 	})
 	return initial
-}
-
-func (n realNamespace) HasAddress(addr netip.Addr) (found bool, _ error) {
-	err := n.Enter(func() error {
-		addrs, err := net.InterfaceAddrs()
-		found = slices.ContainsFunc(addrs, func(a net.Addr) bool {
-			prefix, ok := a.(*net.IPNet)
-			return ok && prefix.IP.Equal(addr.AsSlice())
-		})
-		return err
-	})
-	return found, err
 }
 
 // IsForbidden reports whether err is how a sandbox refuses a socket.

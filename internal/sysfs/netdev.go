@@ -6,13 +6,15 @@ import (
 	"syscall"
 )
 
-// HasDeviceOn reports whether an RDMA device other than the named one is on a network interface.
-// It asks no driver anything.
-func (d *Device) HasDeviceOn(netdev, except string) (bool, error) {
+// HasDeviceOn reports whether an RDMA device other than the named one is on any of the network
+// interfaces. It asks no driver anything.
+func (d *Device) HasDeviceOn(netdevs []string, except string) (bool, error) {
 	other := func(name string) bool { return name != except }
 	// A card's devices are beside its interfaces.
-	if names, err := d.dir.list("subsystem/../net/" + netdev + "/device/infiniband"); slices.ContainsFunc(names, other) || err != nil {
-		return err == nil, err
+	for _, netdev := range netdevs {
+		if names, err := d.dir.list("subsystem/../net/" + netdev + "/device/infiniband"); slices.ContainsFunc(names, other) || err != nil {
+			return err == nil, err
+		}
 	}
 	// rxe names its interface in a file, and siw in its only GID.
 	names, err := d.dir.list("subsystem")
@@ -23,7 +25,7 @@ func (d *Device) HasDeviceOn(netdev, except string) (bool, error) {
 			continue // Its GID can name an interface of a pod.
 		}
 		for _, file := range []string{"/parent", "/ports/1/gid_attrs/ndevs/0"} {
-			if on, err := d.dir.text("subsystem/"+name+file, syscall.ENODEV, syscall.EINVAL); on == netdev || err != nil {
+			if on, err := d.dir.text("subsystem/"+name+file, syscall.ENODEV, syscall.EINVAL); slices.Contains(netdevs, on) || err != nil {
 				return err == nil, err
 			}
 		}

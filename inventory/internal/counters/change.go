@@ -1,5 +1,7 @@
 package counters
 
+import "slices"
+
 // An Outcome says what became of a counter between two readings.
 type Outcome uint8
 
@@ -52,12 +54,8 @@ func between(before, after Reading, described []Counter) Interval {
 			changes[i] = Change{Counter: c.Counter, Outcome: Reset}
 		}
 	}
-	hardware := make(map[string]Change)
 	hardwareRises, standardRises := make(map[string]uint64), make(map[string]uint64)
 	for _, c := range changes {
-		if !c.Standard {
-			hardware[c.Name] = c
-		}
 		switch {
 		case c.Outcome == Reset, c.Outcome == Stopped: // A part of the traffic is of no use.
 		case c.Standard:
@@ -68,7 +66,7 @@ func between(before, after Reading, described []Counter) Interval {
 	}
 	for i, c := range changes {
 		if c.Class.IsFault() && c.Known {
-			changes[i].Faults = withoutIncluded(c, hardware)
+			changes[i].Faults = withoutIncluded(c, changes)
 		}
 	}
 	if HardwareTraffic(before.Hardware) == (Totals{}) && HardwareTraffic(after.Hardware) == (Totals{}) {
@@ -79,17 +77,17 @@ func between(before, after Reading, described []Counter) Interval {
 
 // withoutIncluded returns what c counted that the counters within it did not.
 // They can rise by more than c does, for they are not all read at one instant.
-func withoutIncluded(c Change, hardware map[string]Change) *uint64 {
+func withoutIncluded(c Change, changes []Change) *uint64 {
 	own := c.Rise
 	for _, name := range c.Includes {
-		included := hardware[name]
+		i := slices.IndexFunc(changes, func(other Change) bool { return other.ID == ID{Name: name} })
 		switch {
-		case !included.Known:
+		case i < 0 || !changes[i].Known:
 			return nil
 		case c.Outcome == Reset: // So was the included one, even if it has since passed its old value.
-			own -= min(own, included.Value)
+			own -= min(own, changes[i].Value)
 		default:
-			own -= min(own, included.Rise)
+			own -= min(own, changes[i].Rise)
 		}
 	}
 	return &own

@@ -16,13 +16,17 @@ func (l *Locator) UverbsNodes() iter.Seq2[string, sysfs.NodeDir] {
 	return func(yield func(string, sysfs.NodeDir) bool) {
 		all, _ := l.anySysfs().NodeDirs()
 		for name, dirs := range all {
-			for _, dir := range dirs {
-				if dir.IsUverbs() && !yield(name, dir) {
+			for _, dir := range onlyUverbs(dirs) {
+				if !yield(name, dir) {
 					return
 				}
 			}
 		}
 	}
+}
+
+func onlyUverbs(dirs []sysfs.NodeDir) []sysfs.NodeDir {
+	return slices.DeleteFunc(slices.Clone(dirs), func(dir sysfs.NodeDir) bool { return !dir.IsUverbs() })
 }
 
 // readNodeDirs returns the sysfs directories of the device nodes of all namespaces, by the name
@@ -48,7 +52,7 @@ func (l *lister) unlisted() (names []string) {
 		listed[d.Name]++
 	}
 	for name, dirs := range l.readNodeDirs() {
-		uverbs := slices.DeleteFunc(slices.Clone(dirs), func(dir sysfs.NodeDir) bool { return !dir.IsUverbs() })
+		uverbs := onlyUverbs(dirs)
 		if len(uverbs) <= listed[name] {
 			continue
 		}

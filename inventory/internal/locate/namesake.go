@@ -1,8 +1,6 @@
 package locate
 
 import (
-	"slices"
-
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/netdev"
 	"github.com/rdmanl/rdmanl/internal/platform"
@@ -17,7 +15,7 @@ import (
 func (s *Sysfs) isOwnDir(d rdmanl.Device, dir *sysfs.Device) (bool, error) {
 	// Every sysfs shows the uverbs nodes of all namespaces.
 	all, nodesErr := s.nodeDirs()
-	namesakes := slices.DeleteFunc(slices.Clone(all[d.Name]), func(n sysfs.NodeDir) bool { return !n.IsUverbs() })
+	namesakes := onlyUverbs(all[d.Name])
 	if len(namesakes) == 1 && nodesErr == nil || len(namesakes) == 0 && s.sockets.IsInitial() {
 		return true, nil
 	}

@@ -185,12 +185,13 @@ func (m *Machine) Stack(ns *NetNS, name string) (stack netdev.Stack) {
 	}
 	stack.Links = append([]netdev.Link{netdev.LocalLink(top.Name, top.Index)}, otherMembers(top)...)
 	stack.Links[0].Secondary = strings.HasPrefix(top.PhysPortName, "pf")
-	if card := m.CardOf(top); card != nil {
+	card := m.CardOf(top)
+	if card != nil {
 		stack.Links[0].IPoIB = slices.ContainsFunc(card.Ports, func(p *Port) bool { return p.Netdev == top && card.IsIPoIB(p) })
 	}
 	if top.Bond != nil {
 		bond := netdev.Bond{Link: netdev.LocalLink(top.Bond.Name, top.Bond.Index), Others: otherMembers(top.Bond)}
-		if card := m.CardOf(top); card != nil && card.Info.PCI != nil {
+		if card != nil && card.Info.PCI != nil {
 			bond.MemberBus = card.Info.PCI.Address
 		}
 		stack.Bonds = []netdev.Bond{bond}
