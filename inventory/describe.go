@@ -37,7 +37,7 @@ func (h *Host) fill(ctx context.Context, kind readKind, listed []locate.Device, 
 		}
 		p.moveToUplink(h, listed[i])
 		p.addTraffic(listed[i])
-		d, missing := p.device, parts&^p.done
+		d, missing := p.device, parts&^p.done&^(PartFunctions|PartHost)
 		if errors.Is(result.Err, os.ErrNotExist) {
 			// The files of a dying device go missing without an error.
 			d.Unread, missing = nil, parts
@@ -93,7 +93,7 @@ func (r *deviceReader) read(save func(progress)) (saved progress, _ error) {
 		rows = switchdevRows(rows)
 	}
 	for _, row := range rows {
-		if r.parts&row.part == 0 {
+		if r.parts&row.part == 0 || row.ofDevice == nil && row.ofPort == nil {
 			continue
 		}
 		if before := r.key; row.stage != before.stage {

@@ -13,6 +13,8 @@ type Node struct {
 	Minor uint32 `json:"minor"`
 	// Port is the port that a umad or issm node serves, and otherwise zero.
 	Port uint32 `json:"port,omitzero"`
+	// Missing is true if the caller's /dev does not have this node at Path.
+	Missing bool `json:"missing,omitzero"`
 }
 
 // A NodeKind says what a [Node] is for.
@@ -32,7 +34,7 @@ func (r *deviceReader) readNodes() error {
 	}
 	nodes, err := r.listed.Sysfs.Nodes(r.listed.Device, r.sysfs)
 	for _, n := range nodes {
-		r.device.Nodes = append(r.device.Nodes, Node{NodeKind(sysfs.NodeKind(n.Name)), "/dev/infiniband/" + n.Name, n.Major, n.Minor, n.Port})
+		r.device.Nodes = append(r.device.Nodes, Node{NodeKind(sysfs.NodeKind(n.Name)), "/dev/infiniband/" + n.Name, n.Major, n.Minor, n.Port, false})
 	}
 	return err
 }

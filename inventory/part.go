@@ -26,7 +26,13 @@ const (
 	PartDeviceCounters                    // Device.Counters; needs PartCounters
 	PartGIDs                              // Port.GIDs: a file for each slot of the table. Off by default
 	PartNetdevCounters                    // Port.NetdevCounters; needs PartLink. Off by default
-	PartNetdev                            // what a Port's netdev says: Bond, Uplink and Represents; needs PartLink
+	PartNetdev                            // what a Port's netdev says, such as MTU, Bond and Uplink; needs PartLink
+	PartPCIePath                          // PCI.Path: configuration space of each bridge, which is slow on a broken link; needs PartPCI. Off by default
+	PartSRIOV                             // a PCI's NumVFs, TotalVFs and PFNetdev; needs PartPCI. Off by default
+	PartPKeys                             // Port.PKeys: on hardware, a firmware query for each slot of the table; needs PartLink. Off by default
+	PartGIDTable                          // Port.GIDTable; needs PartLink. Off by default
+	PartFunctions                         // Snapshot.Functions: a file for each PCI function of the host. Off by default
+	PartHost                              // Snapshot.BootID and Snapshot.InitialNetNS. Off by default
 )
 
 // A source is where a part comes from.
@@ -76,9 +82,15 @@ var partTable = []partRow{
 	{PartCard, "card", fromSysfs, stagePorts, true, PartPCI, (*deviceReader).readCard, nil},
 	{PartIPoIB, "ipoib", fromSysfs, stagePorts, true, PartLink, nil, (*deviceReader).readIPoIB},
 	{PartGIDs, "gids", fromSysfs, stagePorts, false, 0, nil, (*deviceReader).readGIDs},
+	{PartPKeys, "pkeys", fromSysfs, stagePorts, false, PartLink, nil, (*deviceReader).readPKeys},
 	{PartNetdev, "netdev", fromNetdev, stageNetdevs, true, PartLink, nil, (*deviceReader).readNetdev},
 	{PartRate, "rate", fromSysfs, stageNetdevs, true, PartLink | PartNetdev, nil, (*deviceReader).readRate},
 	{PartNetdevCounters, "netdev_counters", fromNetdev, stageNetdevs, false, PartLink, nil, (*deviceReader).readNetdevCounters},
+	{PartGIDTable, "gid_table", fromSysfs, stageNetdevs, false, PartLink, nil, (*deviceReader).readGIDSummary},
+	{PartSRIOV, "sriov", fromSysfs, stageNetdevs, false, PartPCI, (*deviceReader).readSRIOV, nil},
+	{PartPCIePath, "pcie_path", fromSysfs, stageNetdevs, false, PartPCI, (*deviceReader).readPCIePath, nil},
+	{PartFunctions, "functions", fromSysfs, stageCounters, false, 0, nil, nil},
+	{PartHost, "host", fromNetlink, stageCounters, false, 0, nil, nil},
 }
 
 func partsWhere(match func(partRow) bool) (parts Part) {

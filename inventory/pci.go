@@ -25,6 +25,16 @@ type PCI struct {
 	// PFAddress is the address of a VF's physical function, and otherwise empty.
 	PFAddress string `json:"pf_address,omitzero"`
 
+	// PFNetdev is the netdev of a VF's physical function, or empty if this namespace has none.
+	PFNetdev string `json:"pf_netdev,omitzero"`
+	// NumVFs is how many VFs a physical function has, and TotalVFs how many it can have.
+	// Both are zero without SR-IOV.
+	NumVFs   int `json:"num_vfs,omitzero"`
+	TotalVFs int `json:"total_vfs,omitzero"`
+
+	// Path is nil unless [PartPCIePath] was read.
+	Path *PCIePath `json:"path,omitzero"`
+
 	// LinkSpeed is the present speed of each lane of the PCIe link, in transfers per
 	// second: 32e9 for PCIe 5. LinkWidth is the present number of lanes. MaxLinkSpeed
 	// and MaxLinkWidth are the most that the card can do, in any slot. Each is zero

@@ -38,6 +38,16 @@ type Port struct {
 	Netdev      string `json:"netdev,omitzero"`
 	NetdevIndex uint32 `json:"netdev_index,omitzero"`
 
+	// NetdevUp is the netdev's administrative state, or nil if there is none or it was not read.
+	NetdevUp *bool `json:"netdev_up,omitzero"`
+	// CarrierUps counts how often an Ethernet netdev has gained its carrier.
+	CarrierUps uint32 `json:"carrier_ups,omitzero"`
+	// PhysPortName is the netdev's name for the card's connector, such as "p0", or empty.
+	PhysPortName string `json:"phys_port_name,omitzero"`
+	// MTU is the largest RDMA payload of a packet, in bytes. It is zero on InfiniBand, where only
+	// a verbs context can tell.
+	MTU int `json:"mtu,omitzero"`
+
 	// Bond is nil unless the netdev is a bond, is stacked on one or is a member of one.
 	Bond *Bond `json:"bond,omitzero"`
 	// Uplink is true for a physical port of a card in switchdev mode. On that card's other
@@ -49,6 +59,13 @@ type Port struct {
 	// Subnet is nil unless the port is on an InfiniBand subnet.
 	Subnet *Subnet `json:"subnet,omitzero"`
 
+	// Capabilities is an InfiniBand port's capability mask, as ibstat shows it.
+	Capabilities uint32 `json:"capability_mask,omitzero"`
+	// PKeys holds the entries in use of the partition table, in index order.
+	PKeys []PKey `json:"pkeys,omitzero"`
+
+	// GIDTable is nil unless the port has one.
+	GIDTable *GIDTable `json:"gid_table,omitzero"`
 	// GIDs holds the entries in use of the GID table, in index order. It is empty, and not
 	// nil, for a table that was read and has none.
 	GIDs []GID `json:"gids,omitzero"`

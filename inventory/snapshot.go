@@ -24,6 +24,17 @@ type Snapshot struct {
 	// Such a device is known only by its uverbs node, so Elsewhere is nil without sysfs
 	// or ib_uverbs, and also in shared mode. It belongs to no [Part].
 	Elsewhere []string `json:"elsewhere,omitzero"`
+	// Incomplete is true if a device may be missing from Devices, as [Host.Snapshot] explains.
+	Incomplete bool `json:"incomplete,omitzero"`
+	// Functions holds the PCI functions that have an RDMA device, or are of a model that
+	// should have one, in the order of their addresses. It has no VFs, and ignores the filter.
+	Functions []Function `json:"functions,omitzero"`
+	// BootID changes when the host boots. It is empty if procfs does not say.
+	BootID string `json:"boot_id,omitzero"`
+	// InitialNetNS is true if the snapshot is known to be of the host's own network namespace.
+	InitialNetNS bool `json:"initial_netns,omitzero"`
+	// Unread is like [Device.Unread], for the parts that are of no one device.
+	Unread []Unread `json:"unread,omitzero"`
 	// CounterTimes is for [RatesBetween] and [FaultTally], because a device can answer late.
 	// Counters without an entry count as read at Time.
 	CounterTimes []CounterTime `json:"counter_times,omitzero"`

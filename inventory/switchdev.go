@@ -19,6 +19,12 @@ func isSwitchdev(d rdmanl.Device) bool {
 	return d.Protocol == "" && d.Ports > 1 && d.ParentName == "" || d.Protocol == "roce" && d.Ports > mostPhysicalPorts
 }
 
+// IsSwitchdev reports whether d is a card in switchdev mode, on which each port but an uplink
+// stands for a function. It is false if d has no Ports.
+func (d Device) IsSwitchdev() bool {
+	return isSwitchdev(rdmanl.Device{Protocol: d.Protocol, Ports: uint32(len(d.Ports)), ParentName: d.Parent})
+}
+
 func isUnused(d rdmanl.Device, p rdmanl.Port) bool {
 	return isSwitchdev(d) && rdmanl.PortState(p.State) == rdmanl.PortStateDown && p.NdevName == ""
 }
