@@ -66,6 +66,8 @@ type Collector struct {
 	devices, owners *source
 	faults          atomic.Pointer[inventory.FaultTally]
 	ownerReader     ownerReader
+	costly          costlyReader
+	judge           judge
 }
 
 // NewCollector returns a Collector. A nil config means the defaults, and a
@@ -88,7 +90,8 @@ func NewCollector(config *Config) (*Collector, error) {
 	config.Timeout = cmp.Or(config.Timeout, DefaultTimeout)
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	config.Owners = config.Owners || config.QPStates
-	config.Inventory.Omit |= inventory.PartNodes // no metric shows them
+	c.costly.omit, c.judge.logger = config.Inventory.Omit, config.Logger
+	config.Inventory.Omit |= costlyParts
 
 	var err error
 	if c.host, err = openHost(config.Inventory); err != nil {
@@ -157,11 +160,14 @@ func (c *Collector) collect(ctx context.Context, ch chan<- prometheus.Metric) {
 			waited <- time.Since(start)
 		}()
 	}
+	// Scrapes can overlap, so only a baseline from before this reading is sure to be older.
+	earlier := c.judge.baseline.Load()
 	snapshot, listErr := c.readDevices(ctx, out)
 	var statuses []deviceStatus
 	if snapshot != nil {
 		statuses = out.snapshot(snapshot, c.faults.Load().Add(snapshot))
 	}
+	c.judge.send(ctx, out, earlier, c.costly.addTo(ctx, c.host, snapshot), listErr)
 	c.devices.report(ctx, out, statuses, listErr, time.Since(start))
 	if c.config.Owners {
 		took := <-waited

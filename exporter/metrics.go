@@ -7,6 +7,10 @@ var (
 	scrapeDuration  = gauge("rdma_scrape_duration_seconds", "Time that the collector took for all devices.", nil, "collector")
 	deviceCount     = gauge("rdma_devices", "Number of devices, not counting excluded ones.", nil)
 
+	problem      = gauge("rdma_problem", "Something that is wrong with the host. Always 1.", perPort, "pci_address", "counter", "kind", "severity")
+	problemCount = gauge("rdma_problems", "Number of series of rdma_problem. Absent if the devices could not be listed.", nil, "severity")
+	unchecked    = gauge("rdma_unchecked", "Places where a kind of problem could be neither found nor ruled out.", nil, "kind", "severity")
+
 	netnsExclusive  = gauge("rdma_netns_exclusive", "1 if the kernel shows each device to one network namespace only, 0 if to all.", nil)
 	deviceElsewhere = gauge("rdma_device_elsewhere", "Devices of this name that are in network namespaces that were not read.", nil, "device")
 	deviceNetNSInfo = gauge("rdma_device_netns_info", "Network namespace of a device that is outside the host's. Always 1.", perDevice, "path", "container_id")
