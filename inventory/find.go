@@ -209,10 +209,6 @@ func (h *Host) searchNetdev(ctx context.Context, listed []locate.Device, name st
 	return s
 }
 
-func hasNetdev(d Device, name string) bool {
-	return slices.ContainsFunc(d.Ports, func(p Port) bool { return p.Netdev == name })
-}
-
 // knowsEveryNetdev reports whether each port of a device was read, and has a netdev.
 func knowsEveryNetdev(d Device) bool {
 	return d.Ports != nil && !slices.ContainsFunc(d.Ports, func(p Port) bool { return p.Netdev == "" })
