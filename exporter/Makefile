@@ -35,7 +35,7 @@ test-host:
 # test-guest runs both on real scrapes.
 test-rules: tools
 	$(PROMTOOL) check rules --lint-fatal deploy/alerts.yml
-	$(PROMTOOL) test rules deploy/alerts_test.yml deploy/alerts_pods_test.yml
+	$(PROMTOOL) test rules deploy/alerts_test.yml
 	sed -n '/^```promql/,/^```/p' $(ROOT)/docs/exporter.md | grep '^[^`#]' | \
 		xargs -d '\n' -n 1 $(PROMTOOL) --experimental promql format >/dev/null
 

@@ -167,7 +167,11 @@ func (c *Collector) collect(ctx context.Context, ch chan<- prometheus.Metric) {
 	if snapshot != nil {
 		statuses = out.snapshot(snapshot, c.faults.Load().Add(snapshot))
 	}
-	c.judge.send(ctx, out, earlier, c.costly.addTo(ctx, c.host, snapshot), listErr)
+	whole := c.costly.addTo(ctx, c.host, snapshot)
+	if whole != nil {
+		out.functions(whole)
+	}
+	c.judge.send(ctx, out, earlier, whole, listErr)
 	c.devices.report(ctx, out, statuses, listErr, time.Since(start))
 	if c.config.Owners {
 		took := <-waited

@@ -37,6 +37,7 @@ type costlyReading struct {
 // addTo returns a copy of s that has the costly parts too, or nil for nil.
 func (r *costlyReader) addTo(ctx context.Context, host *inventory.Host, s *inventory.Snapshot) *inventory.Snapshot {
 	if s == nil {
+		r.last.Store(nil) // If ib_core is loaded again, other devices can have the same outline.
 		return nil
 	}
 	parts, outline := r.parts(s.Parts), outlineOf(s)

@@ -67,6 +67,7 @@ func (s sink) namespaces(snapshot *inventory.Snapshot) {
 func (s sink) device(d inventory.Device) {
 	s.add(deviceInfo, 1, d.NodeType.String(), LabelValue(d.Protocol), LabelValue(d.Firmware),
 		formatNonZero(d.NodeGUID, rdmanl.GUID.String), formatNonZero(d.SysImageGUID, rdmanl.GUID.String), LabelValue(d.Parent))
+	s.add(deviceIndex, float64(d.Index))
 	if cmp.Or(d.BoardID, d.AdapterType, d.NodeDescription, d.SubFunction) != "" {
 		s.add(deviceCardInfo, 1, LabelValue(d.BoardID), LabelValue(d.AdapterType), LabelValue(d.NodeDescription), LabelValue(d.SubFunction))
 	}
@@ -98,6 +99,7 @@ func (s sink) device(d inventory.Device) {
 		port := decimal(p.Number)
 		if d.UnreadOf(inventory.PartLink, p.Number) == nil {
 			s.link(port, p)
+			s.ownLink(d, p)
 		}
 		s.counters(port, p)
 		for _, set := range p.QPCounters {
@@ -135,6 +137,24 @@ func (s sink) link(port string, p inventory.Port) {
 	}
 	if p.Rate != nil {
 		s.add(portRate, float64(*p.Rate)/8, port)
+	}
+}
+
+// ownLink leaves out VFs, sub-functions, sub-devices and representors, which only repeat
+// their card's link, and come and go by design.
+func (s sink) ownLink(d inventory.Device, p inventory.Port) {
+	pci := cmp.Or(d.PCI, &inventory.PCI{})
+	if u := d.UnreadOf(inventory.PartPCI, p.Number); u != nil && u.Kind != inventory.UnreadHidden {
+		return
+	}
+	if p.State != 0 && !pci.VF && d.SubFunction == "" && d.Parent == "" && (p.Uplink || !d.IsSwitchdev()) {
+		s.add(linkActive, boolToFloat(p.State >= rdmanl.PortStateActive), decimal(p.Number), LabelValue(pci.Address))
+	}
+}
+
+func (s sink) functions(snapshot *inventory.Snapshot) {
+	for _, f := range snapshot.Functions {
+		s.add(functionHasDevice, boolToFloat(f.HasDevice), LabelValue(f.PCI.Address))
 	}
 }
 

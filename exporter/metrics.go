@@ -11,6 +11,11 @@ var (
 	problemCount = gauge("rdma_problems", "Number of series of rdma_problem. Absent if the devices could not be listed.", nil, "severity")
 	unchecked    = gauge("rdma_unchecked", "Places where a kind of problem could be neither found nor ruled out.", nil, "kind", "severity")
 
+	// The alert rules compare these with their past, which outlasts the exporter's own memory.
+	functionHasDevice = gauge("rdma_pci_function_has_device", "1 if the PCI function of an RDMA card has a device in any network namespace, 0 if it has not.", nil, "pci_address")
+	deviceIndex       = gauge("rdma_device_index", "The kernel's number for the device, which changes when it goes and comes back.", perDevice)
+	linkActive        = gauge("rdma_link_active", "1 if a port that has a link of its own is active, 0 if it is not.", perPort, "pci_address")
+
 	netnsExclusive  = gauge("rdma_netns_exclusive", "1 if the kernel shows each device to one network namespace only, 0 if to all.", nil)
 	deviceElsewhere = gauge("rdma_device_elsewhere", "Devices of this name that are in network namespaces that were not read.", nil, "device")
 	deviceNetNSInfo = gauge("rdma_device_netns_info", "Network namespace of a device that is outside the host's. Always 1.", perDevice, "path", "container_id")
