@@ -127,6 +127,7 @@ type Reader interface {
 	Addrs(name string) ([]netip.Addr, error)
 	HasAddress(netip.Addr) (bool, error)
 	Stack(name string, step func() error) (Stack, error)
+	WithAddress(netip.Addr) ([]Link, error)
 	Counters(index uint32) (map[string]uint64, error)
 	Describe(index uint32, step func() error) (Details, error)
 	Close() error
@@ -141,6 +142,7 @@ func (f failing) Lookup(string) (*Link, error)                   { return nil, f
 func (f failing) Addrs(string) ([]netip.Addr, error)             { return nil, f.err }
 func (f failing) HasAddress(netip.Addr) (bool, error)            { return false, f.err }
 func (f failing) Stack(string, func() error) (Stack, error)      { return Stack{}, f.err }
+func (f failing) WithAddress(netip.Addr) ([]Link, error)         { return nil, f.err }
 func (f failing) Counters(uint32) (map[string]uint64, error)     { return nil, f.err }
 func (f failing) Describe(uint32, func() error) (Details, error) { return Details{}, f.err }
 func (failing) Close() error                                     { return nil }
