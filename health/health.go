@@ -1,7 +1,16 @@
-// Package health says whether a host is fit for a job.
+// Package health says whether a host is fit for a job. It needs no configuration, because it
+// compares a host's cards with each other and with their own past.
+//
+// [Check] is a pure function of snapshots from package inventory, so it also judges saved ones.
+// What it cannot judge it lists as [Unchecked]. The table of rules is in rules.go.
 package health
 
-import "github.com/rdmanl/rdmanl/inventory"
+import (
+	"cmp"
+	"slices"
+
+	"github.com/rdmanl/rdmanl/inventory"
+)
 
 // Parts is what [Check] judges. Pass it to [inventory.Host.WithParts].
 const Parts = inventory.PartCounters | inventory.PartStandardCounters | inventory.PartDeviceCounters | inventory.PartResources |
@@ -26,5 +35,21 @@ type Expect struct {
 	Strict bool
 }
 
-// Check judges the snapshot now.
-func Check(now, earlier *inventory.Snapshot, expect *Expect) Report { return Report{} }
+// Check judges the snapshot now, which should have the [Parts]. A nil now stands for a kernel
+// without RDMA, on which [inventory.Host.Snapshot] gives none.
+//
+// earlier is a snapshot of the same host, or better the last [Report.Baseline]. It shows what has
+// gone, become slower or counted errors. It can be nil, or from before a reboot. A nil expect is the zero one.
+func Check(now, earlier *inventory.Snapshot, expect *Expect) Report {
+	h := newHost(cmp.Or(now, &inventory.Snapshot{Parts: Parts}), earlier, *cmp.Or(expect, &Expect{}))
+	report := Report{Problems: []Problem{}, Unchecked: []Unchecked{}, Devices: len(h.judged), ActivePorts: len(h.activeMainPorts())}
+	for _, r := range rules {
+		r.apply(h, &report)
+	}
+	slices.SortStableFunc(report.Problems, func(a, b Problem) int { return cmp.Compare(a.Severity, b.Severity) })
+	report.Baseline = earlier
+	if now != nil {
+		report.Baseline = h.baseline(slices.ContainsFunc(report.Problems, func(p Problem) bool { return p.Event }))
+	}
+	return report
+}

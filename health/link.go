@@ -1,0 +1,217 @@
+package health
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/errs"
+	"github.com/rdmanl/rdmanl/inventory"
+)
+
+// This file has the rules on the state and speed of ports.
+
+func noSubnetManager(f finder) {
+	if p := f.port; p.State == rdmanl.PortStateInit || p.State == rdmanl.PortStateArmed {
+		f.report("it has a link but is %v, so no subnet manager has set it up; see that one runs and reaches this port", p.State)
+	}
+}
+
+// whyExpected says why a port that is down should not be, or returns "" for one that may never have been cabled.
+func (s subject) whyExpected() string {
+	d, p := s.device, s.port
+	switch {
+	case !d.main:
+		return "a program has it open"
+	case p.hasCarriedTraffic():
+		return "it has carried traffic"
+	case d.was.port(p.Number).isActive():
+		return "it was active before"
+	case d.like.port(p.Number).isActive():
+		return "the good host's is active"
+	}
+	if peer := s.betterCabledPeer(); peer != nil {
+		return fmt.Sprintf("that of the like card %s is active", peer.text())
+	}
+	if p.needed {
+		return "no other port has a link"
+	}
+	return ""
+}
+
+func (p *port) hasCarriedTraffic() bool {
+	t := p.Traffic
+	return slices.ContainsFunc([]*uint64{t.TxBytes, t.RxBytes, t.TxPackets, t.RxPackets}, func(n *uint64) bool { return n != nil && *n > 0 })
+}
+
+// betterCabledPeer returns a like card that has this port active, and more active ports in all. If this
+// card has one too, half of the others must be like that, since a host may use the second port of only a few.
+func (s subject) betterCabledPeer() *device {
+	own := s.device.cardsActivePorts()
+	better := slices.DeleteFunc(slices.Clone(s.device.peers), func(peer *device) bool {
+		return !peer.port(s.port.Number).isActive() || peer.cardsActivePorts() <= own
+	})
+	if len(better) == 0 || own > 0 && 2*len(better) < len(s.device.peers)-1 {
+		return nil
+	}
+	return better[0]
+}
+
+func (d *device) cardsActivePorts() (n int) {
+	for _, function := range d.card {
+		for _, p := range function.ports {
+			if p.isActive() && !function.isRepresentor(p) {
+				n++
+			}
+		}
+	}
+	return n
+}
+
+// isSetDown reports whether the port is down because its netdev is. That is no excuse on
+// a host whose network has never come up.
+func (s subject) isSetDown() bool {
+	p := s.port
+	return p.isDown() && p.LinkLayer == inventory.LinkLayerEthernet && p.NetdevUp != nil && !*p.NetdevUp && (!p.needed || s.hasBeenUp())
+}
+
+// hasBeenUp is true for any software device, since someone made it to use it.
+func (s subject) hasBeenUp() bool {
+	return s.port.CarrierUps > 0 || s.port.hasCarriedTraffic() || s.device.PCI == nil
+}
+
+func portDown(f finder) {
+	d, p := f.device, f.port
+	switch why := f.whyExpected; {
+	case p.State == 0 && f.unread(inventory.PartLink) == nil:
+		f.cannotTell(Hidden, "the snapshot does not have its state")
+	case !p.isDown(), f.isSetDown():
+	case d.IsSwitchdev() && !d.knowsUplinks() && !p.needed:
+		if f.has(inventory.PartNetdev) {
+			f.cannotTell(NoBasis, "it is down, but may be a representor")
+		}
+	case why() == "":
+		f.has(inventory.PartCounters | inventory.PartStandardCounters | inventory.PartPCI)
+	case p.NetdevUp != nil && !*p.NetdevUp && p.LinkLayer == inventory.LinkLayerEthernet:
+		f.report("its netdev %s has never been up, and %s; check the host's network configuration", errs.Printable(p.Netdev), why())
+	default:
+		f.report("it is down, though %s; check the cable and the switch's port", why())
+	}
+}
+
+func netdevDown(f finder) {
+	if f.isSetDown() && (f.hasBeenUp() || f.whyExpected() != "") {
+		f.report("its netdev was set down, as happens when it returns from a pod; run: ip link set %s up", errs.Printable(f.port.Netdev))
+	}
+}
+
+func tooFewPorts(f finder) {
+	active, fast, unknown := f.activeMainPorts(), 0, 0
+	for _, s := range active {
+		if s.port.rate() >= f.expect.Rate {
+			fast++
+		} else if s.port.Rate == nil {
+			unknown++
+		}
+	}
+	atRate := ""
+	if f.expect.Rate > 0 {
+		atRate = " at " + rateText(f.expect.Rate) + " or more"
+	}
+	switch want := f.expect.Ports; {
+	case fast >= want:
+	case fast+unknown >= want:
+		f.cannotTell(Hidden, "the rates of %d active ports are not known", unknown)
+	case f.hasDevicesInPods() && fast+unknown+len(f.now.Elsewhere) >= want:
+		f.cannotTell(Hidden, "%d of %d ports are active here, and the others may be in pods; read all network namespaces", fast, want)
+	default:
+		f.report("%d ports are active%s, and %d should be; see which with: rdmanl show", fast, atRate, want)
+	}
+}
+
+// rate is zero if it is not known.
+func (p *port) rate() uint64 { return *cmp.Or(p.Rate, new(uint64)) }
+
+// isSlowerThan is also true for a link with fewer lanes at the same rate, but not on
+// Ethernet, where the kernel makes up the width. other can be nil.
+func (p *port) isSlowerThan(other *port) bool {
+	if p.Rate == nil || !other.isActive() {
+		return false
+	}
+	return p.rate() < other.rate() || p.rate() == other.rate() && p.LinkLayer == inventory.LinkLayerInfiniBand && 0 < p.Width && p.Width < other.Width
+}
+
+// isSameKindOfLink is false for ports whose rates differ by design. A bond's is the sum of its
+// members', and without its netdev a port has only the driver's figure. other can be nil.
+func (p *port) isSameKindOfLink(other *port) bool {
+	return other != nil && p.LinkLayer == other.LinkLayer && (p.Bond == nil) == (other.Bond == nil) &&
+		(p.LinkLayer != inventory.LinkLayerEthernet || (p.Netdev == "") == (other.Netdev == ""))
+}
+
+func linkSlower(f finder) {
+	d, p := f.device, f.port
+	slowerThan := func(other *port, whose string) bool {
+		if p.isSlowerThan(other) {
+			f.report("its link runs at %s, and %s at %s; reseat or replace the cable, and check the switch's port", p.linkText(), whose, other.linkText())
+		}
+		return p.isSlowerThan(other)
+	}
+	if f.expect.Ports <= 0 && p.rate() < f.expect.Rate {
+		if p.Rate != nil {
+			slowerThan(&port{Port: inventory.Port{State: rdmanl.PortStateActive, Rate: &f.expect.Rate}}, "should run")
+		} else if f.unread(inventory.PartRate) == nil {
+			f.cannotTell(Hidden, "its rate is not known")
+		}
+		return
+	}
+	if p.membersDown() != nil {
+		return // bondMemberDown gives the cause.
+	}
+	for _, peer := range d.peers {
+		if other := peer.port(p.Number); p.isSameKindOfLink(other) && slowerThan(other, "that of the like card "+peer.text()) {
+			return
+		}
+	}
+	if was := d.was.port(p.Number); !p.isSameKindOfLink(was) || !slowerThan(was, "ran before") {
+		slowerThan(d.like.port(p.Number), "the good host's")
+	}
+}
+
+func (p *port) linkText() string {
+	if p.LinkLayer == inventory.LinkLayerInfiniBand && p.Width > 0 {
+		return fmt.Sprintf("%s (%dX)", rateText(p.rate()), p.Width)
+	}
+	return rateText(p.rate())
+}
+
+func rateText(bitsPerSecond uint64) string { return fmt.Sprint(float64(bitsPerSecond)/1e9, " Gb/s") }
+
+// membersDown names the members that the port's bond has lost, or is nil.
+func (p *port) membersDown() (names []string) {
+	for _, m := range cmp.Or(p.Bond, &inventory.Bond{}).Members {
+		if !m.Up {
+			names = append(names, errs.Printable(m.Name))
+		}
+	}
+	return names
+}
+
+func bondMemberDown(f finder) {
+	bond := f.port.Bond
+	if bond == nil {
+		return
+	}
+	if down := f.port.membersDown(); down != nil {
+		f.report("the bond %s has lost %s; check that cable and the switch's port", errs.Printable(bond.Name), strings.Join(down, " and "))
+		return
+	}
+	// A member whose function has failed leaves the bond.
+	for _, other := range append([]*device{f.device.was, f.device.like}, f.device.peers...) {
+		if p := other.port(f.port.Number); p != nil && p.Bond != nil && len(bond.Members) < len(p.Bond.Members) {
+			f.report("the bond %s has %d of %d members; look in the kernel's log for the others", errs.Printable(bond.Name), len(bond.Members), len(p.Bond.Members))
+			return
+		}
+	}
+}
