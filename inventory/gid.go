@@ -12,6 +12,7 @@ import (
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/errs"
 	"github.com/rdmanl/rdmanl/internal/netdev"
+	"github.com/rdmanl/rdmanl/internal/platform"
 	"github.com/rdmanl/rdmanl/internal/sysfs"
 	"github.com/rdmanl/rdmanl/inventory/internal/locate"
 )
@@ -75,10 +76,16 @@ func (h *Host) RoCEv2Index(ctx context.Context, device string, port uint32, addr
 		if err != nil {
 			return 0, checkGone(d, err)
 		}
-		c := candidate{newDevice(d), gids}
-		c.Ports = []Port{{Number: port, LinkLayer: LinkLayerEthernet, Netdev: p.NdevName, NetdevIndex: p.NdevIndex}}
-		return chooseGID(step, c, addr, d.Sockets)
+		return chooseGID(step, rocePort(d, Port{Number: port, Netdev: p.NdevName, NetdevIndex: p.NdevIndex}, gids), addr, d.Sockets)
 	})
+}
+
+// rocePort returns a candidate that has only that port.
+func rocePort(d locate.Device, p Port, gids []GID) candidate {
+	c := candidate{newDevice(d), gids}
+	p.LinkLayer = LinkLayerEthernet
+	c.Ports = []Port{p}
+	return c
 }
 
 // chooseGID returns the index of the GID for addr that a program should use. c has the one
@@ -124,12 +131,13 @@ func chooseGID(step stepFunc, c candidate, addr netip.Addr, sockets *locate.Sock
 // namespace, and sysfs gives only the name of each one's netdev.
 func usableGID(step stepFunc, c candidate, matches []GID, sockets *locate.Sockets) (GID, error) {
 	var doubt error
+	judge := newGIDJudge(step, c, sockets)
 	for _, g := range matches {
-		own, err := isOwnGID(step, c, g, sockets.Netdevs())
-		if own {
+		own, unseen, err := judge.isOwn(g)
+		if own || err != nil && g.Netdev == c.Ports[0].Netdev { // Without rtnetlink, the name must do.
 			return g, nil
 		}
-		if err != nil && doubt == nil {
+		if err = cmp.Or(err, unseen); err != nil && doubt == nil {
 			doubt = errs.Matching(fmt.Sprintf("cannot tell whether GID %d is this network namespace's: %v", g.Index, err), rdmanl.ErrIncomplete, errs.AsFailure(err))
 		}
 	}
@@ -146,25 +154,41 @@ func usableGID(step stepFunc, c candidate, matches []GID, sockets *locate.Socket
 	return GID{}, errs.New(os.ErrNotExist, "no RoCE v2 GID for %s in this network namespace; GID %d is another namespace's", g.Addr.Unmap(), g.Index)
 }
 
-// isOwnGID reports whether links has an interface with the GID's netdev name and address, and
-// that interface is on c's port.
-func isOwnGID(step stepFunc, c candidate, g GID, links netdev.Reader) (bool, error) {
-	onPort := g.Netdev == c.Ports[0].Netdev
-	addrs, err := links.Addrs(g.Netdev)
+// A gidJudge tells which entries of one port's table are a network namespace's own.
+type gidJudge struct {
+	step  stepFunc
+	links netdev.Reader // of that namespace
+	port  candidate
+	addrs map[string][]netip.Addr // by netdev, since the entries of all pods can name the same
+}
+
+func newGIDJudge(step stepFunc, port candidate, sockets *locate.Sockets) *gidJudge {
+	return &gidJudge{step, sockets.Netdevs(), port, make(map[string][]netip.Addr)}
+}
+
+// isOwn reports whether the namespace has an interface with the GID's netdev name and address, and
+// that interface is on the port. doubt is not nil if there is such an interface, but what is
+// below it cannot be seen from here.
+func (j *gidJudge) isOwn(g GID) (own bool, doubt, err error) {
+	addrs, known := j.addrs[g.Netdev]
+	if !known {
+		if addrs, err = j.links.Addrs(g.Netdev); err != nil {
+			return false, nil, err
+		}
+		j.addrs[g.Netdev] = addrs
+	}
 	switch {
-	case err != nil:
-		return onPort, err
 	case !slices.Contains(addrs, g.Addr.Unmap()):
-		return false, nil
-	case onPort:
-		return true, nil
+		return false, nil, nil
+	case g.Netdev == j.port.Ports[0].Netdev:
+		return true, nil, nil
 	}
-	stack, err := links.Stack(g.Netdev, step)
+	stack, err := j.links.Stack(g.Netdev, j.step)
 	if err != nil {
-		return false, err
+		return false, nil, err
 	}
-	matches, doubts := matchStack(stack, []candidate{c})
-	return matches[0], doubts[0]
+	matches, doubts := matchStack(stack, []candidate{j.port})
+	return matches[0], doubts[0], nil
 }
 
 // readWholeGIDs returns a port's table, and fails if the device has gone meanwhile.
@@ -195,8 +219,29 @@ func (r *deviceReader) readGIDs(port *Port) error {
 	return err
 }
 
-func readGIDTable(step stepFunc, d locate.Device, dir *sysfs.Device, port uint32) ([]GID, error) {
-	if shown, err := dir.HasGIDs(port); !shown {
+func readGIDTable(step stepFunc, d locate.Device, dir *sysfs.Device, port uint32) (gids []GID, _ error) {
+	table, err := openGIDTable(step, d, dir, port)
+	if err != nil {
+		return nil, err
+	}
+	err = table.each(func(g GID) bool {
+		gids = append(gids, g)
+		return true
+	})
+	return gids, err
+}
+
+// A gidFiles reads a port's GID table as the device's network namespace sees it.
+type gidFiles struct {
+	*sysfs.GIDTable
+	namespace platform.Namespace
+	types     map[sysfs.GIDType]GIDType
+	isRoCE    bool
+}
+
+func openGIDTable(step stepFunc, d locate.Device, dir *sysfs.Device, port uint32) (*gidFiles, error) {
+	table, err := dir.GIDTable(port, step)
+	if table == nil {
 		return nil, cmp.Or(err, errs.New(errs.ErrHidden, "sysfs does not show the port's GID table"))
 	}
 	linkLayer, err := dir.LinkLayer(port)
@@ -204,22 +249,22 @@ func readGIDTable(step stepFunc, d locate.Device, dir *sysfs.Device, port uint32
 		return nil, err
 	}
 	// sysfs has one name for two types, and uses it on iWARP too.
-	types := map[sysfs.GIDType]GIDType{sysfs.GIDTypeRoCEv2: GIDTypeRoCEv2}
+	f := &gidFiles{GIDTable: table, namespace: d.Sockets.Namespace, types: map[sysfs.GIDType]GIDType{sysfs.GIDTypeRoCEv2: GIDTypeRoCEv2}}
 	switch {
 	case linkLayer == sysfs.InfiniBand:
-		types[sysfs.GIDTypeIBOrRoCEv1] = GIDTypeInfiniBand
+		f.types[sysfs.GIDTypeIBOrRoCEv1] = GIDTypeInfiniBand
 	case d.Protocol == "roce" || d.Protocol == "ib":
-		types[sysfs.GIDTypeIBOrRoCEv1] = GIDTypeRoCEv1
+		f.types[sysfs.GIDTypeIBOrRoCEv1], f.isRoCE = GIDTypeRoCEv1, true
 	}
+	return f, nil
+}
+
+// each calls visit for the entries in use, in index order, until it returns false.
+func (f *gidFiles) each(visit func(GID) bool) error {
 	// NVIDIA's OFED shows a GID as zeros to a thread outside the namespace of the GID's netdev.
-	var table []sysfs.GID
-	err = d.Sockets.Namespace.Enter(func() (err error) {
-		table, err = dir.GIDs(port, step)
-		return err
+	return f.namespace.Enter(func() error {
+		return f.Each(func(g sysfs.GID) bool {
+			return visit(GID{Index: g.Index, Addr: g.Addr, Type: f.types[g.Type], Netdev: g.Netdev})
+		})
 	})
-	var gids []GID
-	for _, g := range table {
-		gids = append(gids, GID{Index: g.Index, Addr: g.Addr, Type: types[g.Type], Netdev: g.Netdev})
-	}
-	return gids, err
 }

@@ -1,14 +1,68 @@
 package inventory
 
-// A GIDTable sums up a RoCE port's GID table, at the cost of a few of its entries.
+import (
+	"cmp"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/sysfs"
+)
+
+// A GIDTable sums up a port's GID table, usually at the cost of a few of its entries. Only RoCE
+// makes GIDs from addresses, so on any other port Full and Usable are false and mean nothing.
 type GIDTable struct {
 	// Size is the number of slots.
 	Size int `json:"size"`
-	// Full is true if a further address would get no GID.
+	// Full is true if a further address would not get a GID of each RoCE version that the port
+	// has. A slot that the kernel shows as empty counts as free, and NVIDIA's OFED can show those
+	// of other network namespaces so.
 	Full bool `json:"full"`
-	// Usable is true if the address of an entry is on an interface of the device's network
-	// namespace, so that a program there can use it.
+	// Usable is true if a program in the device's network namespace can use an entry: the port
+	// is not down, and the entry's address is on an interface there.
 	Usable bool `json:"usable"`
 }
 
-func (r *deviceReader) readGIDSummary(*Port) error { return nil }
+func (r *deviceReader) readGIDSummary(port *Port) error {
+	if port.Unused {
+		return nil
+	}
+	dir, err := r.dir()
+	if err != nil {
+		return err
+	}
+	var summary GIDTable
+	if recorded := r.host.locator.System.RecordedGIDTable(r.listed.Index, port.Number); recorded != nil {
+		summary = GIDTable(*recorded)
+	} else if summary, err = r.sumUpGIDs(dir, port); err != nil {
+		return err
+	}
+	if summary.Size > 0 {
+		port.GIDTable = &summary
+	}
+	return nil
+}
+
+func (r *deviceReader) sumUpGIDs(dir *sysfs.Device, port *Port) (summary GIDTable, _ error) {
+	table, err := openGIDTable(r.step, r.listed, dir, port.Number)
+	if err != nil {
+		return summary, err
+	}
+	if summary.Size = table.Size; !table.isRoCE {
+		return summary, nil
+	}
+	// A host can have hundreds of idle VFs, and finding no usable entry takes reading every slot.
+	if summary.Full, err = table.IsFull(); err != nil || port.State == rdmanl.PortStateDown {
+		return summary, err
+	}
+	// The judge gets each entry as it is read. The default GIDs come first, and they are what
+	// ties the port to a netdev in another namespace.
+	judge := newGIDJudge(r.step, rocePort(r.listed, *port, nil), r.listed.Sockets)
+	var linksErr error
+	err = table.each(func(g GID) bool {
+		judge.port.gids = append(judge.port.gids, g)
+		own, doubt, err := judge.isOwn(g)
+		// A pod without privilege cannot see what its macvlan is on, so its name and address must do.
+		summary.Usable, linksErr = own || doubt != nil, err
+		return !summary.Usable && err == nil
+	})
+	return summary, cmp.Or(err, explainSandbox(linksErr))
+}

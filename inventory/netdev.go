@@ -1,8 +1,8 @@
 package inventory
 
 import (
+	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 
 	"github.com/rdmanl/rdmanl/internal/errs"
@@ -43,17 +43,21 @@ func (r *deviceReader) askNetdev(port *Port, read func(netdev.Reader) error) err
 	return nil
 }
 
-// uplinkPattern matches the phys_port_name of a physical port, which can be split.
-var uplinkPattern = regexp.MustCompile(`^p\d+(s\d+)?$`)
+// explainSandbox makes a sandbox's refusal of rtnetlink the error of a hidden part.
+func explainSandbox(err error) error {
+	if platform.IsForbidden(err) {
+		return errs.New(errs.ErrHidden, "a sandbox forbids reading it (%v); allow rtnetlink", err)
+	}
+	return err
+}
 
 func (r *deviceReader) readNetdev(port *Port) error {
 	return r.askNetdev(port, func(links netdev.Reader) error {
 		d, err := links.Describe(port.NetdevIndex, r.step)
-		if platform.IsForbidden(err) {
-			return errs.New(errs.ErrHidden, "a sandbox forbids reading it (%v); allow rtnetlink", err)
-		} else if err != nil {
-			return err
+		if err != nil {
+			return explainSandbox(err)
 		}
+		port.CarrierUps, port.PhysPortName = d.CarrierUps, d.PhysPortName
 		if d.Bond != nil {
 			port.Bond = &Bond{Name: d.Bond.Name}
 			for _, m := range d.Bond.Members {
@@ -64,15 +68,52 @@ func (r *deviceReader) readNetdev(port *Port) error {
 			r.netdevs = make(map[uint32]netdev.Details)
 		}
 		r.netdevs[port.Number] = d
-		if !isSwitchdev(r.listed.Device) {
-			return nil
+		settings, settingsErr := r.decidingSettings(port, d)
+		if settings != nil {
+			port.NetdevUp, port.MTU = &settings.Up, rdmaMTU(r.listed.Protocol, settings.MTU)
 		}
-		port.Uplink = uplinkPattern.MatchString(d.PhysPortName)
-		if dir, _ := r.dir(); dir != nil { // The parts from sysfs report why there is none.
-			port.Represents, err = dir.Represented(d.PhysPortName)
+		if isSwitchdev(r.listed.Device) {
+			port.Uplink = d.Uplink
+			if dir, _ := r.dir(); dir != nil { // The parts from sysfs report why there is none.
+				port.Represents, err = dir.Represented(d.Representor)
+			}
 		}
-		return err
+		return cmp.Or(settingsErr, err)
 	})
+}
+
+// decidingSettings returns the settings of the interface that gives a port its state and MTU. A
+// card that has one device for a whole bond names a member and follows the bond, as in
+// mlx5_query_port_roce. rxe and siw, which have no firmware, always follow the netdev that they name.
+func (r *deviceReader) decidingSettings(port *Port, d netdev.Details) (*netdev.Settings, error) {
+	if d.Settings == nil || d.Bond == nil || !d.Bond.Above || d.Bond.Settings == *d.Settings || r.listed.FWVersion == "" {
+		return d.Settings, nil
+	}
+	dir, _ := r.dir() // The parts from sysfs report why there is none.
+	switch spans, err := r.spansBond(dir, port, d.Bond); {
+	case err != nil:
+		return nil, err
+	case spans:
+		return &d.Bond.Settings, nil
+	}
+	return d.Settings, nil
+}
+
+// rdmaMTU follows iboe_get_mtu, which leaves room for RoCE's headers, and iw_query_port, which
+// leaves none. It is zero if the netdev's MTU is.
+func rdmaMTU(protocol string, netdevMTU uint32) int {
+	if netdevMTU == 0 {
+		return 0
+	}
+	headers := uint32(96)
+	if protocol == "iw" {
+		headers = 0
+	}
+	mtu := uint32(4096)
+	for mtu > 256 && mtu+headers > netdevMTU {
+		mtu /= 2
+	}
+	return int(mtu)
 }
 
 // netdevSpeed returns the speed of an Ethernet port by ethtool, or 0. A driver's own is that of
@@ -82,19 +123,27 @@ func (r *deviceReader) netdevSpeed(dir *sysfs.Device, port *Port) (uint64, error
 	if d.Bond == nil || !d.Bond.Above {
 		return d.Speed, nil
 	}
-	// A device sends through the whole bond, unless the other members have their own.
+	if spans, err := r.spansBond(dir, port, d.Bond); !spans {
+		return d.Speed, err
+	}
+	return d.Bond.Speed, nil
+}
+
+// spansBond reports whether a port on a member of a bond sends through the whole bond. It does
+// unless the other members have ports of their own. If dir is nil, only this device's are known.
+func (r *deviceReader) spansBond(dir *sysfs.Device, port *Port, bond *netdev.BondDetails) (bool, error) {
 	var others []string
-	for _, m := range d.Bond.Members {
+	for _, m := range bond.Members {
 		if m.Name != port.Netdev {
 			others = append(others, m.Name)
 		}
 	}
-	if others == nil {
-		return d.Bond.Speed, nil
+	if slices.ContainsFunc(others, func(name string) bool { return hasNetdev(r.device, name) }) {
+		return false, nil
 	}
-	isSibling := slices.ContainsFunc(others, func(name string) bool { return hasNetdev(r.device, name) })
-	if hasOwn, err := dir.HasDeviceOn(others, r.listed.Name); hasOwn || isSibling || err != nil {
-		return d.Speed, err
+	if others == nil || dir == nil {
+		return true, nil
 	}
-	return d.Bond.Speed, nil
+	hasOwn, err := dir.HasDeviceOn(others, r.listed.Name)
+	return !hasOwn && err == nil, err
 }

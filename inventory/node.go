@@ -1,19 +1,24 @@
 package inventory
 
-import "github.com/rdmanl/rdmanl/internal/sysfs"
+import (
+	"cmp"
+
+	"github.com/rdmanl/rdmanl/internal/errs"
+	"github.com/rdmanl/rdmanl/internal/sysfs"
+)
 
 // A Node is a character device through which programs use an RDMA device. A
 // container needs the path, and its device cgroup the numbers.
 type Node struct {
 	Kind NodeKind `json:"kind"`
 	// Path is where devtmpfs puts the node, such as /dev/infiniband/uverbs0.
-	// The caller's own /dev may not have it.
 	Path  string `json:"path"`
 	Major uint32 `json:"major"`
 	Minor uint32 `json:"minor"`
 	// Port is the port that a umad or issm node serves, and otherwise zero.
 	Port uint32 `json:"port,omitzero"`
-	// Missing is true if the caller's /dev does not have this node at Path.
+	// Missing is true if the caller's /dev lacks a character device with these numbers at Path,
+	// as in a container that was not given the device. It is false if that could not be read.
 	Missing bool `json:"missing,omitzero"`
 }
 
@@ -33,8 +38,15 @@ func (r *deviceReader) readNodes() error {
 		return err
 	}
 	nodes, err := r.listed.Sysfs.Nodes(r.listed.Device, r.sysfs)
+	var devErr error
 	for _, n := range nodes {
-		r.device.Nodes = append(r.device.Nodes, Node{NodeKind(sysfs.NodeKind(n.Name)), "/dev/infiniband/" + n.Name, n.Major, n.Minor, n.Port, false})
+		node := Node{Kind: NodeKind(sysfs.NodeKind(n.Name)), Path: "/dev/infiniband/" + n.Name, Major: n.Major, Minor: n.Minor, Port: n.Port}
+		if present, err := r.host.locator.System.HasNode(node.Path, n.Major, n.Minor); err != nil {
+			devErr = errs.New(errs.ErrHidden, "cannot tell whether /dev has the nodes (%v); allow searching /dev/infiniband", err)
+		} else {
+			node.Missing = !present
+		}
+		r.device.Nodes = append(r.device.Nodes, node)
 	}
-	return err
+	return cmp.Or(err, devErr)
 }

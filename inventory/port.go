@@ -39,13 +39,19 @@ type Port struct {
 	NetdevIndex uint32 `json:"netdev_index,omitzero"`
 
 	// NetdevUp is the netdev's administrative state, or nil if there is none or it was not read.
+	// If a card has one port for a whole bond, it is the bond's. An InfiniBand port works
+	// whether or not its IPoIB interface is up.
 	NetdevUp *bool `json:"netdev_up,omitzero"`
-	// CarrierUps counts how often an Ethernet netdev has gained its carrier.
+	// CarrierUps counts how often the Ethernet interface that Netdev names has gained its carrier.
+	// Compare it only while NetdevIndex stays the same: a port on a bond can change members.
 	CarrierUps uint32 `json:"carrier_ups,omitzero"`
-	// PhysPortName is the netdev's name for the card's connector, such as "p0", or empty.
+	// PhysPortName is an Ethernet netdev's name for the card's connector, such as "p0", or for
+	// the function that it represents. It is empty if the driver gives none.
 	PhysPortName string `json:"phys_port_name,omitzero"`
-	// MTU is the largest RDMA payload of a packet, in bytes. It is zero on InfiniBand, where only
-	// a verbs context can tell.
+	// MTU is the largest RDMA payload of a packet, in bytes: a power of two from 256 to 4096
+	// that fits the MTU of the netdev or bond, on RoCE with 96 bytes of headers. rxe, irdma, erdma
+	// and mana leave less room, so verbs can report twice as much. It is zero without an Ethernet
+	// netdev, as on InfiniBand, where only a verbs context can tell.
 	MTU int `json:"mtu,omitzero"`
 
 	// Bond is nil unless the netdev is a bond, is stacked on one or is a member of one.
@@ -59,12 +65,13 @@ type Port struct {
 	// Subnet is nil unless the port is on an InfiniBand subnet.
 	Subnet *Subnet `json:"subnet,omitzero"`
 
-	// Capabilities is an InfiniBand port's capability mask, as ibstat shows it.
+	// Capabilities is an InfiniBand port's capability mask, as ibstat shows it, and otherwise zero.
 	Capabilities uint32 `json:"capability_mask,omitzero"`
-	// PKeys holds the entries in use of the partition table, in index order.
+	// PKeys holds the entries in use of an InfiniBand port's partition table, in index order. It is
+	// empty, and not nil, for a table that was read and has none.
 	PKeys []PKey `json:"pkeys,omitzero"`
 
-	// GIDTable is nil unless the port has one.
+	// GIDTable is nil unless the port has one and [PartGIDTable] was read.
 	GIDTable *GIDTable `json:"gid_table,omitzero"`
 	// GIDs holds the entries in use of the GID table, in index order. It is empty, and not
 	// nil, for a table that was read and has none.
@@ -126,7 +133,7 @@ func (r *deviceReader) readLink(port *Port) error {
 	}
 	switch {
 	case protocol == "ib", protocol == "opa", p.SubnetPrefix != 0, p.LID != 0:
-		port.LinkLayer = LinkLayerInfiniBand
+		port.LinkLayer, port.Capabilities = LinkLayerInfiniBand, uint32(p.CapFlags)
 		port.Subnet = &Subnet{Prefix: rdmanl.GUID(p.SubnetPrefix), LID: p.LID, SMLID: p.SMLID, LMC: p.LMC}
 	case protocol != "":
 		port.LinkLayer = LinkLayerEthernet
@@ -176,7 +183,7 @@ func (r *deviceReader) readIPoIB(port *Port) error {
 	}
 	found, err := r.listed.Sysfs.IPoIB(r.step, r.listed.Device, dir, port.Number)
 	if found != nil {
-		port.Netdev, port.NetdevIndex = found.Name, found.Index
+		port.Netdev, port.NetdevIndex, port.NetdevUp = found.Name, found.Index, found.Up
 	}
 	return err
 }

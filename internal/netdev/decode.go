@@ -21,16 +21,19 @@ const (
 
 	typeEthernet   = 1       // ARPHRD_ETHER
 	typeInfiniBand = 32      // ARPHRD_INFINIBAND
+	flagUp         = 0x1     // IFF_UP
 	flagSlave      = 0x800   // IFF_SLAVE
 	flagLowerUp    = 0x10000 // IFF_LOWER_UP
 
 	attrAddress      = 1  // IFLA_ADDRESS
 	attrName         = 3  // IFLA_IFNAME
+	attrMTU          = 4  // IFLA_MTU
 	attrLink         = 5  // IFLA_LINK
 	attrMaster       = 10 // IFLA_MASTER
 	attrLinkInfo     = 18 // IFLA_LINKINFO
 	attrLinkNetNSID  = 37 // IFLA_LINK_NETNSID
 	attrPhysPortName = 38 // IFLA_PHYS_PORT_NAME
+	attrCarrierUps   = 47 // IFLA_CARRIER_UP_COUNT
 	attrKind         = 1  // IFLA_INFO_KIND
 	attrData         = 2  // IFLA_INFO_DATA
 	attrSlaveKind    = 4  // IFLA_INFO_SLAVE_KIND
@@ -58,7 +61,7 @@ func decodeLink(data []byte, in namespace) (Link, error) {
 	}
 	l := Link{id: id{in, binary.NativeEndian.Uint32(data[4:])}, lower: id{namespace: in}}
 	flags := binary.NativeEndian.Uint32(data[8:])
-	l.up = flags&flagLowerUp != 0
+	l.up, l.settings.Up = flags&flagLowerUp != 0, flags&flagUp != 0
 	var iflink uint32
 	for attrs.Next() {
 		switch attrs.Type() {
@@ -66,6 +69,10 @@ func decodeLink(data []byte, in namespace) (Link, error) {
 			l.Name = attrs.String()
 		case attrAddress:
 			l.HardwareAddr = attrs.Bytes()
+		case attrMTU:
+			l.settings.MTU = attrs.Uint32()
+		case attrCarrierUps:
+			l.carrierUps = attrs.Uint32()
 		case attrPhysPortName:
 			l.physPortName = attrs.String()
 		case attrMaster:
@@ -90,7 +97,11 @@ func decodeLink(data []byte, in namespace) (Link, error) {
 	return l, attrs.Err()
 }
 
-var representorPattern = regexp.MustCompile(`^(c\d+)?pf\d`)
+// These match the phys_port_name of a representor, and that of a physical port, which can be split.
+var (
+	representorPattern = regexp.MustCompile(`^(c\d+)?pf\d`)
+	uplinkPattern      = regexp.MustCompile(`^p\d+(s\d+)?$`)
+)
 
 func isBond(kind string) bool { return kind == "bond" || kind == "team" }
 

@@ -19,7 +19,11 @@ func (c *Conn) Describe(index uint32, step func() error) (d Details, _ error) {
 	if d.Speed, err = c.speed(index); err != nil {
 		return d, err
 	}
-	d.PhysPortName = l.physPortName
+	d.Settings, d.CarrierUps = &l.settings, l.carrierUps
+	d.PhysPortName, d.Uplink = l.physPortName, uplinkPattern.MatchString(l.physPortName)
+	if representorPattern.MatchString(l.physPortName) {
+		d.Representor = l.physPortName
+	}
 	above := l.bonded
 	for depth := 0; l != nil && !isBond(l.kind); depth++ {
 		next := l.lower
@@ -40,7 +44,7 @@ func (c *Conn) Describe(index uint32, step func() error) (d Details, _ error) {
 	if err = cmp.Or(err, step()); err != nil {
 		return d, err
 	}
-	d.Bond = &BondDetails{Name: l.Name, Above: above}
+	d.Bond = &BondDetails{Name: l.Name, Settings: l.settings, Above: above}
 	for _, m := range members {
 		d.Bond.Members = append(d.Bond.Members, Member{m.Name, m.up && l.up})
 	}

@@ -42,6 +42,8 @@ type Link struct {
 	master       id     // the index is 0 if there is none
 	up           bool   // it has a carrier, and a bond does not count it as failed
 	physPortName string
+	settings     Settings
+	carrierUps   uint32
 	bonded       bool // the master is a bond, a team or Hyper-V's netvsc
 }
 
@@ -102,15 +104,28 @@ type Details struct {
 	Speed uint64
 	// PhysPortName is such as "p0" or "pf0vf3", or empty.
 	PhysPortName string
+	// Uplink is true if that names a physical port. Representor repeats it if it names a function.
+	Uplink      bool
+	Representor string
+	// Settings is nil if the interface has gone.
+	Settings   *Settings
+	CarrierUps uint32
 	// Bond is the bond or team that the interface is, is stacked on or is a member of, or nil.
 	Bond *BondDetails
 }
 
+// Settings is what an administrator has set on an interface.
+type Settings struct {
+	Up  bool
+	MTU uint32
+}
+
 // BondDetails describes a bond or a team.
 type BondDetails struct {
-	Name    string
-	Speed   uint64
-	Members []Member
+	Name     string
+	Speed    uint64
+	Members  []Member
+	Settings Settings
 	// Above is true if the interface that was asked about is one of the members.
 	Above bool
 }

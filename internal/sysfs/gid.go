@@ -25,58 +25,98 @@ const (
 	GIDTypeRoCEv2     GIDType = "RoCE v2"
 )
 
-// HasGIDs reports whether the device shows the port's GID table, which can be empty.
-func (d *Device) HasGIDs(port uint32) (bool, error) { return d.dir.exists(portPath(port, "gids")) }
+// A GIDTable is the GID table of a port. Its methods call step before each slot, and stop if
+// that fails.
+type GIDTable struct {
+	Size int // the number of slots, which can be zero
+	dir  *dir
+	port uint32
+	step func() error
+}
 
-// GIDs returns the entries in use of a port's table, in index order. It calls
-// step before each entry, and stops if that fails.
-func (d *Device) GIDs(port uint32, step func() error) ([]GID, error) {
-	files, err := d.dir.list(portPath(port, "gids"))
+// GIDTable returns nil if the device does not show the port's table. It reads no slot.
+func (d *Device) GIDTable(port uint32, step func() error) (*GIDTable, error) {
+	gids, err := d.dir.open(portPath(port, "gids"))
+	if gids == nil {
+		return nil, err
+	}
+	defer gids.close()
+	files, err := gids.names() // They are named 0, 1, 2 and so on.
 	if err != nil {
 		return nil, err
 	}
-	var gids []GID
-	for index := range files { // They are named 0, 1, 2 and so on.
-		if err := step(); err != nil {
-			return nil, err
+	return &GIDTable{len(files), d.dir, port, step}, nil
+}
+
+// Each calls visit for the entries in use, in index order, until it returns false.
+func (t *GIDTable) Each(visit func(GID) bool) error {
+	for index := range t.Size {
+		if err := t.step(); err != nil {
+			return err
 		}
-		gid, err := d.readGID(port, index)
-		if err != nil {
-			return nil, err
-		}
-		if gid != nil {
-			gids = append(gids, *gid)
+		if gid, err := t.read(index); err != nil || gid != nil && !visit(*gid) {
+			return err
 		}
 	}
-	return gids, nil
+	return nil
+}
+
+// IsFull reports whether a RoCE port lacks the slots for another address, which takes one for
+// each type of GID. gid_table_reserve_default keeps as many at the start for the default GIDs.
+// find_gid fills the rest from the lowest up, so the last two usually give the answer.
+func (t *GIDTable) IsFull() (bool, error) {
+	const mostTypes = 2
+	var free []int
+	types := make(map[string]bool)
+	for index := t.Size - 1; index >= 0; index-- {
+		if err := t.step(); err != nil {
+			return false, err
+		}
+		// _show_port_gid_attr gives EINVAL for an empty slot.
+		gidType, err := t.dir.text(t.path("gid_attrs/types/", index), syscall.EINVAL)
+		if err != nil {
+			return false, err
+		}
+		if gidType != "" {
+			types[gidType] = true
+		} else if free = append(free, index); len(free) == mostTypes && index >= mostTypes {
+			return false, nil
+		}
+	}
+	needed := max(len(types), 1)
+	return len(free) < needed || free[needed-1] < needed, nil
+}
+
+func (t *GIDTable) path(dir string, index int) string {
+	return portPath(t.port, dir+strconv.Itoa(index))
 }
 
 // unassignedGID is what some InfiniBand drivers show for an empty entry.
 var unassignedGID = netip.MustParseAddr("fe80::")
 
-// readGID returns nil for an empty entry, and for one that changed while its
+// read returns nil for an empty entry, and for one that changed while its
 // three files were read.
-func (d *Device) readGID(port uint32, index int) (*GID, error) {
-	path := func(dir string) string { return portPath(port, dir+strconv.Itoa(index)) }
-	text, err := d.dir.text(path("gids/"))
+func (t *GIDTable) read(index int) (*GID, error) {
+	path := func(dir string) string { return t.path(dir, index) }
+	text, err := t.dir.text(path("gids/"))
 	if text == "" {
 		return nil, err
 	}
 	addr, err := netip.ParseAddr(text)
 	if err != nil {
-		return nil, d.dir.malformed(path("gids/"), text)
+		return nil, t.dir.malformed(path("gids/"), text)
 	}
 	if addr.IsUnspecified() || addr == unassignedGID {
 		return nil, nil
 	}
 	// _show_port_gid_attr gives EINVAL for an empty entry, and print_ndev also for
 	// one that has no netdev.
-	netdev, netdevErr := d.dir.text(path("gid_attrs/ndevs/"), syscall.EINVAL)
-	gidType, typeErr := d.dir.text(path("gid_attrs/types/"))
+	netdev, netdevErr := t.dir.text(path("gid_attrs/ndevs/"), syscall.EINVAL)
+	gidType, typeErr := t.dir.text(path("gid_attrs/types/"))
 	if errors.Is(typeErr, syscall.EINVAL) {
 		return nil, nil
 	}
-	again, err := d.dir.text(path("gids/"))
+	again, err := t.dir.text(path("gids/"))
 	if err = cmp.Or(netdevErr, typeErr, err); err != nil || again != text {
 		return nil, err
 	}

@@ -77,12 +77,13 @@ func parseGiga(text, unit string) (uint64, bool) {
 type Netdev struct {
 	Name  string
 	Index uint32
+	Up    *bool // the administrative state, or nil if sysfs does not say
 }
 
 // IPoIB returns a port's main IPoIB interface, or else its first partition by name, or else
 // nil. Netlink does not tie those to ports, so it looks among the netdevs of the same card.
 func (d *Device) IPoIB(port uint32) (found *Netdev, _ error) {
-	const arphrdInfiniBand = 32
+	const arphrdInfiniBand, iffUp = 32, 0x1
 	names, err := d.dir.list("device/net")
 	for _, name := range names {
 		complete := true
@@ -98,11 +99,48 @@ func (d *Device) IPoIB(port uint32) (found *Netdev, _ error) {
 		}
 		// The iflink of a partition is its parent's index.
 		if index, iflink := attribute("ifindex"), attribute("iflink"); complete && (found == nil || index == iflink) {
-			found = &Netdev{name, uint32(index)}
+			found = &Netdev{Name: name, Index: uint32(index)}
 		}
 	}
+	if found == nil || err != nil {
+		return nil, err
+	}
+	flags, shown, err := d.dir.hex("device/net/"+found.Name+"/flags", 32, syscall.EINVAL, syscall.ENODEV)
+	if up := flags&iffUp != 0; shown {
+		found.Up = &up
+	}
+	return found, err
+}
+
+// hex is number for an attribute such as "0x8001".
+func (d *dir) hex(path string, bits int, none ...error) (n uint64, found bool, _ error) {
+	text, err := d.text(path, none...)
+	if text == "" {
+		return 0, false, err
+	}
+	if n, err = strconv.ParseUint(strings.TrimPrefix(text, "0x"), 16, bits); err != nil {
+		return 0, false, d.malformed(path, text)
+	}
+	return n, true, nil
+}
+
+// PKeys returns every slot of a port's partition table, or nil if sysfs shows none. It calls
+// step before each, and stops if that fails.
+func (d *Device) PKeys(port uint32, step func() error) ([]uint16, error) {
+	files, err := d.dir.list(portPath(port, "pkeys"))
 	if err != nil {
 		return nil, err
 	}
-	return found, nil
+	var keys []uint16
+	for index := range files { // They are named 0, 1, 2 and so on.
+		if err := step(); err != nil {
+			return nil, err
+		}
+		key, _, err := d.dir.hex(portPath(port, "pkeys/"+strconv.Itoa(index)), 16)
+		if err != nil {
+			return nil, err
+		}
+		keys = append(keys, uint16(key))
+	}
+	return keys, nil
 }

@@ -38,3 +38,13 @@ func FuzzParseRate(f *testing.F) {
 		}
 	})
 }
+
+func TestHandBuiltPKeys(t *testing.T) {
+	read := func(second string) ([]uint16, error) {
+		return openDevice(t, "ports/1/pkeys/0", "0xffff", "ports/1/pkeys/1", second).PKeys(1, noStep)
+	}
+	test.Equal(t, "keys", test.Must(read("0x8001"))(t), []uint16{0xffff, 0x8001})
+	for _, content := range []string{"0x10000", "none", filetree.FailsEINVAL} {
+		failsAt(t, test.ErrOf(read(content)), "pkeys/1")
+	}
+}

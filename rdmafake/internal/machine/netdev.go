@@ -217,7 +217,7 @@ func (m *Machine) Details(ns *NetNS, index uint32) (d netdev.Details) {
 	if n == nil {
 		return d
 	}
-	d.PhysPortName = n.PhysPortName
+	d.Uplink, d.Representor = n.PhysPortName != "" && !strings.HasPrefix(n.PhysPortName, "pf"), n.PhysPortName
 	bond := cmp.Or(n.Bond, n.Below, n)
 	var members []netdev.Member
 	for _, other := range m.Netdevs {

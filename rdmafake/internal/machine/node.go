@@ -45,3 +45,10 @@ func (m *Machine) freeUverbs() inventory.Node {
 		}
 	}
 }
+
+// IsMissing reports whether a node was described as missing from /dev.
+func (m *Machine) IsMissing(path string) bool {
+	isMissing := func(n inventory.Node) bool { return n.Path == path && n.Missing }
+	return m.RDMACM != nil && isMissing(*m.RDMACM) ||
+		slices.ContainsFunc(m.Devices, func(d *Device) bool { return slices.ContainsFunc(d.Info.Nodes, isMissing) })
+}
