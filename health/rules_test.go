@@ -1,0 +1,26 @@
+package health
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"testing"
+
+	"github.com/rdmanl/rdmanl/internal/test"
+)
+
+func TestManualHasEveryRule(t *testing.T) {
+	manual := string(test.Must(os.ReadFile("../docs/checking.md"))(t))
+	var got, want []string
+	for _, row := range regexp.MustCompile("(?m)^\\| `(\\w+)`\\*? \\| (\\w+) \\|").FindAllStringSubmatch(manual, -1) {
+		got = append(got, row[1]+" "+row[2])
+	}
+	for _, r := range rules {
+		want = append(want, fmt.Sprint(r.kind, " ", r.severity))
+	}
+	slices.Sort(got)
+	if slices.Sort(want); !slices.Equal(got, want) {
+		t.Errorf("the manual has %q, and the rules %q", got, want)
+	}
+}
