@@ -56,6 +56,7 @@ func TestReadSnapshotSaysWhatIsWrong(t *testing.T) {
 		{"{\"devices\": [\n{\"name\": \"wrap\nped\"}]}", "line 2: "},
 		{`{"devices": [{"ports": 1}]}`, "ports"},
 		{"{}", other},
+		{`{"verdict": "fit", "problems": [], "unchecked": [], "devices": 1}`, other},
 		{released(t, "owners.json"), other},
 		{`{"devices": [{"name": "a", "ports": [{"number": 1, "gids": []}]}]}`, other},
 		{`{"interval_seconds": 1, "devices": []}`, other},
@@ -66,4 +67,8 @@ func TestReadSnapshotSaysWhatIsWrong(t *testing.T) {
 		test.Contains(t, message, c.want)
 	}
 	test.Contains(t, r.failureOf(func() { rdmafake.ReadSnapshot(r, "missing.json") }), "missing.json")
+
+	large := saved(t, report)
+	test.Check(t, os.Truncate(large, 1<<36))
+	test.Contains(t, r.failureOf(func() { rdmafake.ReadSnapshot(r, large) }), large, "64 MiB")
 }
