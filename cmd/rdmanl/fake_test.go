@@ -119,7 +119,7 @@ func TestAHostWithoutDevices(t *testing.T) {
 func TestDevicesThatCannotBeListed(t *testing.T) {
 	onFake(t, rdmafake.EFA(1), func(_ *testing.T, h fakeHost) {
 		h.failDeviceList(syscall.EIO)
-		for _, cmd := range commands {
+		for _, cmd := range showingCommands {
 			h.run(cmd.name).exits(exitFailure, syscall.EIO.Error()).prints()
 		}
 	})

@@ -188,7 +188,7 @@ func TestBrokenOutputOfHelp(t *testing.T) {
 
 func TestBrokenOutputOfEveryCommand(t *testing.T) {
 	rdmatest.New(t)
-	for _, cmd := range commands {
+	for _, cmd := range showingCommands {
 		args := cmd.name
 		if cmd.endless {
 			args += " -interval 10ms"

@@ -1,21 +1,24 @@
 // Rdmanl shows a host's RDMA devices, who uses them, and what they are doing.
-// It changes nothing and needs no other program, so it can be copied into any
+// It changes no device and needs no other program, so it can be copied into any
 // container. Only -netns needs privilege.
 //
 // Usage:
 //
 //	rdmanl [show [DEVICE...]]    devices and ports at a glance
+//	rdmanl check [DEVICE...]     whether the host is fit for a job
 //	rdmanl owners [DEVICE...]    who holds what, largest first
 //	rdmanl qps [DEVICE...]       each QP, with its owner and peer
 //	rdmanl watch                 the current state, then changes as they happen
 //	rdmanl rates [DEVICE...]     live throughput and error rates
 //	rdmanl gids [DEVICE...]      the GID table of each port
 //
-// A DEVICE is a device's name, a PCI address, a sub-function's name, or a network
-// interface that carries the device's traffic, such as a bond or a VLAN. Every
-// command takes -json, and -netns with "all" or a network namespace's path. The
-// exit status is 0, 1 for a failure, or 2 for wrong usage. The columns and JSON
-// keys are described in docs/command.md.
+// A DEVICE is a device's name, a port such as mlx5_0:1, a PCI address, a
+// sub-function's name, a GUID, an IP address, or a network interface that carries
+// the device's traffic, such as a bond or a VLAN. Every command takes -json, and
+// -netns with "all" or a network namespace's path. The exit status is 0, 1 for a
+// failure, or 2 for wrong usage; check gives 1 for a critical problem, and 3 if it
+// cannot tell. The columns and JSON keys are described in docs/command.md, and
+// check in docs/checking.md.
 package main
 
 import (
@@ -36,9 +39,11 @@ const (
 	exitOK      = 0
 	exitFailure = 1
 	exitUsage   = 2
+	exitUnknown = 3
 )
 
 func main() {
+	readIfChild()
 	// By default a write to a closed pipe kills a Go program with SIGPIPE. With
 	// the signal ignored, it fails like any other write.
 	signal.Ignore(syscall.SIGPIPE)
@@ -52,6 +57,7 @@ func main() {
 // An invocation is one run of a command.
 type invocation struct {
 	options
+	args           []string
 	stdout, stderr io.Writer
 	host           *inventory.Host
 	// failed is set when a device could not be read. The command goes on with
@@ -66,7 +72,7 @@ type invocation struct {
 // run returns the exit status. The flags change a copy of base, which lets a test
 // supply a fake host.
 func run(ctx context.Context, base inventory.Config, args []string, stdout, stderr io.Writer) int {
-	in := &invocation{options: options{config: base}, stdout: stdout, stderr: stderr}
+	in := &invocation{options: options{config: base}, args: args, stdout: stdout, stderr: stderr}
 	cmd, err := in.parse(args)
 	switch {
 	case errors.Is(err, flag.ErrHelp):
@@ -79,6 +85,9 @@ func run(ctx context.Context, base inventory.Config, args []string, stdout, stde
 		return in.exitStatus(writeLines(stdout, version.Line("rdmanl")))
 	}
 	in.checkRoots()
+	if cmd.judge != nil {
+		return cmd.judge(in, ctx)
+	}
 	runCommand := func(ctx context.Context) error {
 		err := in.open(ctx)
 		if in.host != nil {

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -14,9 +15,13 @@ import (
 	"unicode/utf8"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/saved"
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/inventory"
 )
+
+// showingCommands leaves out check, which has its own exit statuses.
+var showingCommands = slices.DeleteFunc(slices.Clone(commands), func(c *command) bool { return c.run == nil })
 
 func checkTerminalSafe(t *testing.T, text string) {
 	t.Helper()
@@ -70,6 +75,16 @@ func TestWrongUsage(t *testing.T) {
 		"qps -pid 0":                        "positive number",
 		"qps -pid 4294967297":               "positive number",
 		"qps -pid trainer":                  "positive number",
+		"-state broken qps":                 "want one of",
+		"check -ports -1":                   "number of ports",
+		"check -ports eight":                "number of ports",
+		"check -rate 400G":                  "in Gb/s",
+		"check -rate NaN":                   "in Gb/s",
+		"check -rate -1":                    "in Gb/s",
+		"check -rate 400e9":                 "in Gb/s",
+		"check -from=":                      "a file's name",
+		"check -like=":                      "a file's name",
+		"check -state=":                     "a file's name",
 		"owners -timeout":                   "needs an argument",
 	} {
 		status, stdout, stderr := invoke(t, strings.Fields(args)...)
@@ -83,6 +98,7 @@ func TestHelp(t *testing.T) {
 		"-h":          {"show", "owners", "qps", "watch", "rates", "gids", "-json", "-netns PATH", netnsHelp, "Exit status", deviceHelp},
 		"help gids":   {"Usage: rdmanl gids [FLAGS] [DEVICE ...]", deviceHelp},
 		"qps -h":      {"Usage: rdmanl qps", "-state STATE", "-pid PID", "-netns PATH"},
+		"check -h":    {"Usage: rdmanl check", "-state FILE", "-exclude DEVICE", "Exit status", fmt.Sprint(saved.Limit>>20, " MiB")},
 		"help":        {"Commands:"},
 		"help rates":  {"Usage: rdmanl rates", "-interval DURATION", "(default 1s)", "-count N"},
 		"watch -help": {"Usage: rdmanl watch [FLAGS]\n", "(default 2s)"},
@@ -110,6 +126,7 @@ func TestFlagsGoAnywhere(t *testing.T) {
 		"--json":                        "show true [] ",
 		"-sys /host -json owners a":     "owners true [a] /host",
 		"-count 2 -interval 1s rates a": "rates false [a] ",
+		"-state f -strict check a":      "check false [a] ",
 		"rates a -json b -sys=/host":    "rates true [a b] /host",
 		"show a -- -json -sys /nowhere": "show false [a -json -sys /nowhere] ",
 	} {
@@ -141,7 +158,7 @@ func TestWithOrWithoutRDMA(t *testing.T) {
 		test.Contains(t, stdout, `"devices": [`)
 		return
 	}
-	for _, cmd := range commands {
+	for _, cmd := range showingCommands {
 		status, stdout, stderr := invoke(t, cmd.name, "-json")
 		test.Equal(t, cmd.name, fmt.Sprint(status, stdout), "1")
 		test.Equal(t, "the library's error, unchanged", stderr, err.Error()+"\n")

@@ -34,8 +34,18 @@ func (o *options) setNetNS(value string) error {
 // openHost opens a Host on the network namespace at path. An empty path leaves
 // the choice of namespace to config.
 func openHost(config inventory.Config, path string) (*inventory.Host, error) {
+	netns, err := openNetNS(path)
+	if err != nil {
+		return nil, err
+	}
+	defer netns.Close()
+	return openHostIn(config, netns)
+}
+
+// openNetNS returns nil for an empty path.
+func openNetNS(path string) (*os.File, error) {
 	if path == "" {
-		return inventory.Open(&config)
+		return nil, nil
 	}
 	if _, err := statNetNS(path); err != nil {
 		return nil, err
@@ -45,11 +55,18 @@ func openHost(config inventory.Config, path string) (*inventory.Host, error) {
 	if err != nil {
 		return nil, netnsError(path, err)
 	}
-	defer file.Close()
-	config.NetNS = int(file.Fd())
+	return file, nil
+}
+
+// openHostIn is openHost for the result of openNetNS.
+func openHostIn(config inventory.Config, netns *os.File) (*inventory.Host, error) {
+	if netns == nil {
+		return inventory.Open(&config)
+	}
+	config.NetNS = int(netns.Fd())
 	host, err := inventory.Open(&config)
 	if errors.Is(err, os.ErrInvalid) || errors.Is(err, os.ErrPermission) {
-		return nil, netnsError(path, err)
+		return nil, netnsError(netns.Name(), err)
 	}
 	return host, err
 }

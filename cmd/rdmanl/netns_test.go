@@ -50,7 +50,7 @@ func TestPathsThatAreNoNetworkNamespace(t *testing.T) {
 		os.DevNull:          wrongKind,
 		"/proc/self/ns/uts": wrongKind,
 	} {
-		for _, cmd := range commands {
+		for _, cmd := range showingCommands {
 			status, stdout, stderr := invoke(t, cmd.name, "-netns", path)
 			test.Equal(t, cmd.name+" "+path, fmt.Sprint(status, stdout), "1")
 			test.Contains(t, stderr, cause)

@@ -25,6 +25,7 @@ type options struct {
 	// netnsPath is the namespace of -netns. It is empty without the flag, and for all.
 	netnsPath string
 	qpFilter  qpFilter
+	checkOptions
 }
 
 type command struct {
@@ -34,14 +35,17 @@ type command struct {
 	// An endless command runs until SIGINT or SIGTERM, and then exits with 0.
 	endless bool
 	flags   func(*flag.FlagSet, *options)
-	run     func(*invocation, context.Context) error
+	// A command has run, which is given an open Host, or else judge, which returns the exit status.
+	run   func(*invocation, context.Context) error
+	judge func(*invocation, context.Context) int
 }
 
 const (
 	deviceArgs = "[DEVICE ...]"
-	deviceHelp = "A DEVICE is a device's name (mlx5_0), a PCI address (3b:00.1), a sub-function\n" +
-		"(mlx5_core.sf.4), or a network interface that carries the device's traffic:\n" +
-		"its netdev, a bond (bond0), a VLAN (eth0.10) or anything else above it.\n"
+	deviceHelp = "A DEVICE is a device's name (mlx5_0), a port (mlx5_0:1 or mlx5_0/1), a PCI\n" +
+		"address (3b:00.1), a sub-function (mlx5_core.sf.4), a GUID, an IP address, or a\n" +
+		"network interface that carries the device's traffic: its netdev, a bond (bond0),\n" +
+		"a VLAN (eth0.10) or anything else above it.\n"
 	netnsHelp = "In exclusive mode a device that was moved into a pod shows only there. -netns all\n" +
 		"reads every network namespace. -netns PATH reads one: /proc/PID/ns/net, or a name\n" +
 		"from 'ip netns'. The command then ends if PATH goes away. Both need root.\n"
@@ -58,6 +62,17 @@ var commands = []*command{
 			fs.BoolVar(&o.details, "details", false, "print each card's model, links and counters")
 			fs.BoolVar(&o.netdevCounters, "netdev-counters", false, "also read ethtool counters; implies -details")
 		},
+	},
+	{
+		name: "check", args: deviceArgs, judge: (*invocation).check,
+		summary: "whether the host is fit for a job",
+		details: "Compares the host's cards with each other, and with -state also with their past.\n" +
+			"Prints a line for each problem, worst first, or one that says what it checked.\n" +
+			"A FILE for -from or -like is the output of 'rdmanl show -json', of at most\n" +
+			"64 MiB, or - for standard input.\n\n" +
+			"Exit status: 0 if no problem is critical, 1 if one is, 2 for wrong usage or a\n" +
+			"bad file, and 3 if none is critical but one could be hidden from here.",
+		flags: checkFlags,
 	},
 	{
 		name: "owners", args: deviceArgs, run: (*invocation).owners,
@@ -123,22 +138,30 @@ func (o *options) flagSet(cmd *command) *flag.FlagSet {
 	fs.StringVar(&o.config.SysRoot, "sys", "", "read sysfs at `DIR` (default /sys)")
 	fs.StringVar(&o.config.ProcRoot, "proc", "", "read procfs at `DIR` (default /proc)")
 	fs.Func("netns", "read the network namespace at `PATH`, or all", o.setNetNS)
-	durationFlag(fs, &o.config.Timeout, "timeout", 5*time.Second, "give up on a device that is silent for `DURATION`")
+	timeoutHelp := "give up on a device that is silent for `DURATION`"
+	if cmd != nil && cmd.judge != nil {
+		timeoutHelp = "exit within `DURATION` and a second, whatever hangs"
+	}
+	durationFlag(fs, &o.config.Timeout, "timeout", 5*time.Second, timeoutHelp)
 	if cmd != nil && cmd.flags != nil {
 		cmd.flags(fs, o)
 	}
 	return fs
 }
 
-// everyFlag returns the flags of all commands, bound to throwaway options.
-// Parsing with it finds the command's name even when that command's own flags
-// come first, as in "-count 2 rates".
+// everyFlag returns the flags of all commands. Parsing with it finds the command's
+// name even when that command's own flags come first, as in "-count 2 rates". They
+// take any value, because -state has a different meaning in qps and in check.
 func everyFlag() *flag.FlagSet {
 	all := new(options).flagSet(nil)
 	for _, cmd := range commands {
 		new(options).flagSet(cmd).VisitAll(func(f *flag.Flag) {
-			if all.Lookup(f.Name) == nil {
-				all.Var(f.Value, f.Name, f.Usage)
+			switch value, _ := flag.UnquoteUsage(f); {
+			case all.Lookup(f.Name) != nil:
+			case value == "":
+				all.Bool(f.Name, false, "")
+			default:
+				all.String(f.Name, "", "")
 			}
 		})
 	}
@@ -161,7 +184,7 @@ func (o *options) parse(args []string) (*command, error) {
 	}
 	i := slices.IndexFunc(commands, func(c *command) bool { return c.name == words[0] })
 	if i < 0 {
-		return nil, fmt.Errorf("unknown command %q: use show, owners, qps, watch, rates or gids, and name devices after it", words[0])
+		return nil, fmt.Errorf("unknown command %q: use show, check, owners, qps, watch, rates or gids, and name devices after it", words[0])
 	}
 	cmd := commands[i]
 
@@ -191,7 +214,7 @@ func (o *options) parse(args []string) (*command, error) {
 func usage(cmd *command) string {
 	var b strings.Builder
 	if cmd == nil {
-		b.WriteString("rdmanl shows this host's RDMA devices. It changes nothing. Only -netns needs privilege.\n\n" +
+		b.WriteString("rdmanl shows this host's RDMA devices. It changes no device. Only -netns needs privilege.\n\n" +
 			"Usage: rdmanl [FLAGS] [COMMAND " + deviceArgs + "]\n\nCommands:\n")
 		for _, c := range commands {
 			fmt.Fprintf(&b, "  %-8s%s\n", c.name, c.summary)
@@ -211,10 +234,12 @@ func usage(cmd *command) string {
 		b.WriteString("\nExamples:\n" +
 			"  rdmanl show eth0 3b:00.1\n" +
 			"  rdmanl show -details bond0\n" +
+			"  rdmanl check -ports 8 -rate 400 -state /run/rdmanl.json\n" +
 			"  rdmanl owners -json\n" +
 			"  rdmanl qps -netns all -state err\n" +
 			"  rdmanl rates -interval 500ms mlx5_0\n" +
-			"\nRun 'rdmanl COMMAND -h' for more. Exit status: 0, 1 on failure, 2 on wrong usage.\n")
+			"\nRun 'rdmanl COMMAND -h' for more. Exit status: 0, 1 on failure, 2 on wrong usage.\n" +
+			"For check, 1 is a critical problem, and 3 means that it cannot tell.\n")
 	}
 	return b.String()
 }

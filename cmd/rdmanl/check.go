@@ -1,0 +1,165 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"math"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/rdmanl/rdmanl/health"
+	"github.com/rdmanl/rdmanl/internal/saved"
+	"github.com/rdmanl/rdmanl/inventory"
+)
+
+type checkOptions struct {
+	// expect lacks Like and Only, which come from likePath and the arguments.
+	expect                        health.Expect
+	fromPath, likePath, statePath string
+}
+
+func checkFlags(fs *flag.FlagSet, o *options) {
+	fs.BoolVar(&o.expect.Strict, "strict", false, "make every warning critical")
+	fs.Func("ports", "expect at least `N` active ports", func(text string) (err error) {
+		if o.expect.Ports, err = strconv.Atoi(text); err != nil || o.expect.Ports < 0 {
+			return errors.New("want a number of ports, such as 8")
+		}
+		return nil
+	})
+	fs.Func("rate", "expect those ports, or else all active ones, at `GBPS` or more", func(text string) error {
+		gbps, err := strconv.ParseFloat(text, 64)
+		if inRange := gbps >= 0 && gbps < 1e6; err != nil || !inRange {
+			return errors.New("want a rate in Gb/s without its unit, such as 400 or 2.5")
+		}
+		o.expect.Rate = uint64(math.Round(gbps * 1e9))
+		return nil
+	})
+	fs.Func("exclude", "leave out `DEVICE`; repeat it, or use commas", func(text string) error {
+		for query := range strings.SplitSeq(text, ",") {
+			if query = strings.TrimSpace(query); query != "" {
+				o.expect.Exclude = append(o.expect.Exclude, query)
+			}
+		}
+		return nil
+	})
+	pathFlag(fs, &o.likePath, "like", "expect the cards and links of the good host saved in `FILE`")
+	pathFlag(fs, &o.fromPath, "from", "judge the host saved in `FILE`, and not this one")
+	pathFlag(fs, &o.statePath, "state", "keep a snapshot in `FILE`, to see flaps and rising errors")
+}
+
+// pathFlag refuses an empty path, so that a script's unset variable does not turn the flag off.
+func pathFlag(fs *flag.FlagSet, target *string, name, usage string) {
+	fs.Func(name, usage, func(path string) error {
+		if *target = path; path == "" {
+			return errors.New("want a file's name")
+		}
+		return nil
+	})
+}
+
+// The check ends within a second of -timeout. These say how far into that second each step
+// may go on.
+const (
+	readGrace   = 500 * time.Millisecond // reading files and devices
+	answerGrace = 750 * time.Millisecond // hearing from the child
+	saveGrace   = 900 * time.Millisecond // writing the state
+)
+
+// graced returns a context that ends a grace after the time limit.
+func graced(ctx context.Context, limit time.Time, grace time.Duration) (context.Context, context.CancelFunc) {
+	return context.WithDeadlineCause(ctx, limit.Add(grace), errTimeout)
+}
+
+var errTimeout = errors.New("not done within -timeout")
+
+// within returns when f does or ctx ends, since nothing interrupts a read of a pipe, of a dead
+// file server or of a driver.
+func within[T any](ctx context.Context, f func() (T, error)) (T, error) {
+	var value, zero T
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		value, err = f()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return value, err
+	case <-ctx.Done():
+		return zero, context.Cause(ctx)
+	}
+}
+
+// check gathers what package health judges, and presents its report.
+func (in *invocation) check(ctx context.Context) int {
+	limit := time.Now().Add(in.config.Timeout)
+	readCtx, cancel := graced(ctx, limit, readGrace)
+	defer cancel()
+	from, like, err := in.readSavedHosts(readCtx)
+	if err != nil {
+		in.warn(err.Error())
+		return exitUsage
+	}
+	// The state is read before the host, so it is the earlier of the two even if runs overlap.
+	earlier, stateErr := in.loadState(readCtx)
+	if errors.Is(stateErr, errBadStatePath) {
+		in.warn(stateErr.Error())
+		return exitUsage
+	}
+	now := reading{Snapshot: from, Only: in.devices, Exclude: in.expect.Exclude}
+	if from == nil {
+		now = in.readLive(ctx, limit)
+	}
+	if now.Failure != nil {
+		return in.present(*now.Failure)
+	}
+
+	expect := in.expect
+	expect.Like, expect.Only, expect.Exclude = like, now.Only, now.Exclude
+	report := health.Check(now.Snapshot, earlier, &expect)
+	if stateErr == nil {
+		saveCtx, cancel := graced(context.WithoutCancel(ctx), limit, saveGrace)
+		defer cancel()
+		stateErr = in.saveState(saveCtx, report.Baseline)
+	}
+	if stateErr != nil {
+		// Without its state, no run would notice that a card has gone.
+		in.warn(stateErr.Error())
+		report.Unchecked = append(report.Unchecked, hidden(health.DeviceMissing, stateErr))
+	}
+	return in.present(report)
+}
+
+// readSavedHosts returns the snapshots of -from and -like. Each is nil without its flag.
+func (in *invocation) readSavedHosts(ctx context.Context) (from, like *inventory.Snapshot, err error) {
+	switch c := in.config; {
+	case in.fromPath != "" && (in.netnsPath != "" || c.AllNamespaces):
+		return nil, nil, errors.New("-from reads no namespace, so it excludes -netns; to leave devices out, name the others or use -exclude")
+	case in.fromPath == "-" && in.likePath == "-":
+		return nil, nil, errors.New("only one of -from and -like can be standard input")
+	}
+	if from, err = readSaved(ctx, "-from", in.fromPath); err == nil {
+		like, err = readSaved(ctx, "-like", in.likePath)
+	}
+	return from, like, err
+}
+
+func readSaved(ctx context.Context, flagName, path string) (*inventory.Snapshot, error) {
+	if path == "" {
+		return nil, nil
+	}
+	snapshot, err := within(ctx, func() (*inventory.Snapshot, error) {
+		if path == "-" {
+			return saved.Read(os.Stdin)
+		}
+		return saved.Open(path)
+	})
+	if err != nil {
+		return nil, fmt.Errorf("cannot use the file of %s: %w", flagName, err)
+	}
+	return snapshot, nil
+}
