@@ -45,6 +45,8 @@ func TestOFEDSharedDevice(t *testing.T) {
 		fails(t, err, rdmanl.ErrIncomplete)
 		fails(t, err, errors.ErrUnsupported)
 	}
+	wantUsable(t, "in the pod", p.config(), "on_d0", true)
+	wantUsable(t, "on another pod's device", p.config(), "on_d1", false)
 	answers{"net1": "on_d0", "bare": refused}.checkAsNobody(p)
 }
 
