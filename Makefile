@@ -6,10 +6,10 @@ SHELL := bash
 
 BUILD := $(CURDIR)/.build
 RDMAVM := $(BUILD)/rdmavm
-MODULES := . exporter internal/dist internal/test/bench
+MODULES := . exporter exporter/deploy/dashboard internal/dist internal/test/bench
 KERNELS := 5.10 6.1 6.12 latest
 PLATFORMS := linux/arm64 linux/386 linux/s390x darwin/arm64 windows/amd64
-ALL_TAGS := integration,siw,adapter,bare,uapi,qemu,apidiff
+ALL_TAGS := integration,siw,adapter,bare,uapi,qemu,apidiff,prometheus
 
 # What each kernel's guests get beside rxe.
 TAGS_5.10 := integration
@@ -43,7 +43,7 @@ IMAGE ?= localhost/rdmanl-exporter
 SOURCE_DATE_EPOCH ?= $(or $(shell git log -1 --format=%ct),0)
 
 .PHONY: dist test-dist demo quick test lint cross test-host test-guests test-race test-bare test-rdmavm test-exporter \
-	test-release baseline soak fuzz fixtures bench tools test-tools clean
+	dashboard test-dashboard test-release baseline soak fuzz fixtures bench tools test-tools clean
 
 demo: tools
 	CGO_ENABLED=0 go build -o $(BUILD)/ ./internal/test/demo ./cmd/rdmanl
@@ -51,14 +51,14 @@ demo: tools
 
 quick:
 	for module in $(MODULES); do go -C $$module vet -tags $(ALL_TAGS) ./...; done
-	for module in . exporter; do go -C $$module test ./...; done
+	for module in . exporter exporter/deploy/dashboard; do go -C $$module test ./...; done
 
 # An emulated guest keeps one core busy, so the guests run in two lanes. The pipe carries nothing:
 # unlike &, it lets Ctrl-C reach both. The second lane's output is shown when both have ended.
 two-lanes = trap 'cat $(BUILD)/second-lane.log' EXIT; $(MAKE) $(2) >$(BUILD)/second-lane.log 2>&1 | $(MAKE) $(1) </dev/null
 
 test: lint cross test-release test-host
-	+$(call two-lanes,test-guests test-race test-bare,test-exporter test-dist test-rdmavm)
+	+$(call two-lanes,test-guests test-race test-bare,test-exporter test-dashboard test-dist test-rdmavm)
 
 dist:
 	rm -rf $(BUILD)/dist.part
@@ -77,7 +77,7 @@ go-tool-%:
 
 lint: test-tools go-tool-golangci-lint go-tool-actionlint
 	for module in $(MODULES); do cd $(CURDIR)/$$module; \
-		go mod tidy -diff; go vet ./...; go vet -tags $(ALL_TAGS) ./...; $(BUILD)/golangci-lint run; done
+		go mod tidy -diff; go vet ./...; go vet -tags $(ALL_TAGS) ./...; $(BUILD)/golangci-lint run --build-tags $(ALL_TAGS); done
 	$(BUILD)/actionlint
 
 cross:
@@ -142,6 +142,16 @@ test-rdmavm: test-tools
 
 test-exporter: test-tools
 	$(MAKE) -C exporter test RDMAVM=$(RDMAVM)
+
+dashboard:
+	mkdir -p $(BUILD)
+	go -C exporter/deploy/dashboard run . >$(BUILD)/dashboard.json
+	mv $(BUILD)/dashboard.json exporter/deploy/
+
+test-dashboard: tools
+	cd exporter/deploy/dashboard && $(STRICT_TEST) . $(STRICT)
+	cd exporter && PATH="$(or $(shell $(BUILD)/debfetch trixie prometheus),$(error cannot fetch prometheus))/usr/bin:$$PATH" \
+		$(STRICT_TEST) -tags prometheus -run '^TestDashboard' ./cmd/rdmanl-exporter $(STRICT)
 
 # The first tests build a release and unpack it into $(UNPACKED). The guest runs what they unpacked.
 UNPACKED := $(BUILD)/unpacked

@@ -2,7 +2,9 @@ package main
 
 import (
 	"io/fs"
+	"maps"
 	"os"
+	"slices"
 	"testing"
 	"time"
 
@@ -29,6 +31,14 @@ func TestNames(t *testing.T) {
 			t.Errorf("%+v: got %+v, %v", c, r, err)
 		}
 	}
+}
+
+func TestDeployFiles(t *testing.T) {
+	r := test.Must(newRelease("../..", "v1", "localhost/x1", time.Time{}))(t)
+	test.Equal(t, "files", slices.Sorted(maps.Keys(test.Must(r.deployFiles())(t))), []string{
+		"deploy/alerts.yml", "deploy/daemonset-netns-all.yaml", "deploy/daemonset.yaml", "deploy/dashboard.json",
+		"deploy/netns-all.conf", "deploy/rdmanl-exporter.service",
+	})
 }
 
 func TestFailedBuildWritesNothing(t *testing.T) {

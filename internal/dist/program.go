@@ -98,13 +98,16 @@ func (r *release) licenses(p program, arch string) (tree, error) {
 const imagePlaceholder = "localhost/rdmanl-exporter:VERSION"
 
 // deployFiles returns what the exporter's archive has in its folder deploy. The
-// manifests name this release's image.
+// manifests name this release's image. The rules' tests and the program that
+// generates the dashboard are left out.
 func (r *release) deployFiles() (tree, error) {
 	files, err := readTree(os.DirFS(filepath.Join(r.root, "exporter", "deploy")))
 	if err != nil {
 		return nil, fmt.Errorf("reading exporter/deploy: %w", err)
 	}
-	maps.DeleteFunc(files, func(name string, _ []byte) bool { return strings.HasSuffix(name, "_test.yml") })
+	maps.DeleteFunc(files, func(name string, _ []byte) bool {
+		return strings.HasSuffix(name, "_test.yml") || strings.HasPrefix(name, "dashboard/")
+	})
 	for name, text := range files {
 		files[name] = bytes.ReplaceAll(text, []byte(imagePlaceholder), []byte(r.image.String()))
 	}
