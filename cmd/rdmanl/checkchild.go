@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -21,6 +22,9 @@ import (
 // childVariable marks the child. It holds the time limit, in milliseconds of Unix time.
 const childVariable = "RDMANL_CHECK_CHILD"
 
+// childName is what ps shows for the child, in place of "exe".
+const childName = "rdmanl-reader"
+
 // canStartChild is false in a test that calls run, whose host may exist only in its own memory.
 var canStartChild bool
 
@@ -28,7 +32,6 @@ var canStartChild bool
 func readIfChild() {
 	canStartChild = true
 	limit, err := strconv.ParseInt(os.Getenv(childVariable), 10, 64)
-	var o options
 	if err != nil {
 		return
 	}
@@ -36,7 +39,8 @@ func readIfChild() {
 		_, _ = io.Copy(io.Discard, os.Stdin) // It ends when the parent does.
 		os.Exit(exitUnknown)
 	}()
-	_ = os.WriteFile("/proc/self/comm", []byte("rdmanl-reader"), 0) // ps would otherwise show "exe".
+	_ = os.WriteFile("/proc/self/comm", []byte(childName), 0) // Only ps needs it.
+	var o options
 	if _, err := o.parse(os.Args[1:]); err == nil {
 		var netns *os.File
 		if o.netnsPath != "" {
@@ -64,7 +68,7 @@ func (in *invocation) readLive(ctx context.Context, limit time.Time) reading {
 		return in.readHost(ctx, netns), nil
 	}
 	if canStartChild {
-		if c, err := startChild(in.args, netns, limit); err != nil {
+		if c, err := startChild(childCommand(in.args, netns, limit)); err != nil {
 			in.warn(fmt.Sprintf("reading without a child process, so a driver that hangs can keep this one from ending: %v", err))
 		} else {
 			defer c.stop()
@@ -86,18 +90,24 @@ type child struct {
 	wait func() error
 }
 
-func startChild(args []string, netns *os.File, limit time.Time) (*child, error) {
+func childCommand(args []string, netns *os.File, limit time.Time) *exec.Cmd {
 	// Unlike the program's name, this link holds even while a package manager replaces the file.
 	program := "/proc/self/exe"
 	if _, err := os.Stat(program); err != nil {
 		program = os.Args[0]
 	}
-	c := &child{cmd: exec.Command(program, args...)}
-	c.cmd.Args[0], c.cmd.Stderr, c.wait = os.Args[0], &c.stderr, sync.OnceValue(c.cmd.Wait)
-	c.cmd.Env = append(os.Environ(), fmt.Sprint(childVariable, "=", limit.UnixMilli()))
+	cmd := exec.Command(program, args...)
+	cmd.Args[0] = os.Args[0]
+	cmd.Env = append(os.Environ(), fmt.Sprint(childVariable, "=", limit.UnixMilli()))
 	if netns != nil {
-		c.cmd.ExtraFiles = []*os.File{netns}
+		cmd.ExtraFiles = []*os.File{netns}
 	}
+	return cmd
+}
+
+func startChild(cmd *exec.Cmd) (*child, error) {
+	c := &child{cmd: cmd, wait: sync.OnceValue(cmd.Wait)}
+	cmd.Stderr = &c.stderr
 	_, err := c.cmd.StdinPipe()
 	if err == nil {
 		c.answer, err = c.cmd.StdoutPipe()
@@ -109,6 +119,8 @@ func startChild(args []string, netns *os.File, limit time.Time) (*child, error) 
 	return c, c.cmd.Start()
 }
 
+var errNoAnswer = errors.New("the child process gave no answer")
+
 // read does not wait for the end of the answer's pipe, which a stuck child never closes.
 func (c *child) read() (r reading, _ error) {
 	err := json.NewDecoder(c.answer).Decode(&r)
@@ -118,7 +130,7 @@ func (c *child) read() (r reading, _ error) {
 	_ = c.cmd.Process.Kill() // It may have ended already.
 	err = cmp.Or(c.wait(), err)
 	said, _, _ := strings.Cut(c.stderr.String(), "\n")
-	return r, fmt.Errorf("the child process gave no answer (%w): %q", err, said)
+	return r, fmt.Errorf("%w (%w): %q", errNoAnswer, err, said)
 }
 
 // stop reaps the child unless it is stuck, since a container's first process may reap no orphans.

@@ -48,13 +48,14 @@ func (o *options) readHost(ctx context.Context, netns *os.File) reading {
 	config := o.config
 	config.Filter = func(name string) bool { return !slices.ContainsFunc(skipped, isNamed(name)) }
 	// A device must be found hung before the time is up, or it would pass for a slow one.
-	config.Timeout -= config.Timeout / 4
+	config.Timeout = max(config.Timeout/4*3, readGrace/2)
 	host, err := openHostIn(config, netns)
-	if errors.Is(err, errors.ErrUnsupported) && !errors.Is(err, syscall.EAFNOSUPPORT) {
-		return r
-	} else if errors.Is(err, syscall.EAFNOSUPPORT) {
+	switch {
+	case errors.Is(err, syscall.EAFNOSUPPORT): // A kernel without RDMA still has netlink.
 		return failedReading(errors.New("a sandbox forbids netlink sockets; allow AF_NETLINK"))
-	} else if err != nil {
+	case errors.Is(err, errors.ErrUnsupported):
+		return r
+	case err != nil:
 		return failedReading(err)
 	}
 	defer host.Close()
