@@ -24,13 +24,32 @@ func TestFindOneKindOnCards(t *testing.T) {
 	answers{sf.Netdev: sf.Name, ib.Netdev: ib.Name, partition: miss, bond.Bond: miss}.check(t, h.WithMatch(inventory.MatchNetdev))
 }
 
+func TestFindByGUIDAndAddressOnCards(t *testing.T) {
+	ib, bond := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand), adaptertest.NewCard(t, adaptertest.MLX5Bond)
+	// Neither of these may keep a search from ruling it out.
+	switchdev := adaptertest.NewCard(t, adaptertest.MLX5Switchdev)
+	adaptertest.NewCard(t, adaptertest.EFA)
+	guest.IP(t, "address add 192.0.2.1/24 dev "+ib.AddPartition(t, 0x8001), "address add 192.0.2.2/24 dev "+bond.Bond)
+	fromSysfs := func(path string) string {
+		return strings.TrimSpace(string(test.Must(os.ReadFile("/sys/class/" + path))(t)))
+	}
+	h := openHost(t, inventory.Config{})
+	answers{
+		fromSysfs("infiniband/" + bond.Name + "/node_guid"):    bond.Name,
+		fromSysfs("infiniband/" + ib.Name + "/ports/1/gids/0"): ib.Name,
+		fromSysfs("net/" + ib.Netdev + "/address"):             ib.Name,
+		"192.0.2.1": ib.Name, "192.0.2.2": bond.Name, switchdev.Name + ":255": switchdev.Name,
+		"0x1": miss, "192.0.2.3": miss, "2001:db8::1": miss, switchdev.Name + ":256": miss,
+	}.check(t, h)
+}
+
 func TestFindWithHiddenSysfs(t *testing.T) {
 	roce, ib := adaptertest.NewCard(t, adaptertest.MLX5RoCE), adaptertest.NewCard(t, adaptertest.MLX5InfiniBand)
 	partition := ib.AddPartition(t, 0x8001)
 	for _, config := range []inventory.Config{{SysRoot: missing(t)}, {Omit: inventory.PartSysfs}} {
 		h := openHost(t, config)
-		answers{roce.Netdev: roce.Name, "lo": miss, "eth99": miss}.check(t, h)
-		for _, query := range []string{roce.PCIAddress, "mlx5_core.sf.1", ib.Netdev, partition} {
+		answers{roce.Netdev: roce.Name, "lo": miss, "eth99": miss, "192.0.2.3": miss}.check(t, h)
+		for _, query := range []string{roce.PCIAddress, "mlx5_core.sf.1", ib.Netdev, partition, "0x1", "2001:db8::1"} {
 			_, err := h.Find(t.Context(), query)
 			fails(t, err, rdmanl.ErrIncomplete)
 			test.Equal(t, query+" is a miss", errors.Is(err, os.ErrNotExist), false)
@@ -47,7 +66,7 @@ func TestFindSaysThatADeviceIsInAPod(t *testing.T) {
 	guest.Move(t, vf.Index, p.NetNS, "")
 	guest.Move(t, sf.Index, p.NetNS, "")
 	const elsewhere = "another network namespace"
-	for query, name := range map[string]string{vf.PCIAddress: vf.Name, vf.Name: vf.Name, subFunction: sf.Name} {
+	for query, name := range map[string]string{vf.PCIAddress: vf.Name, vf.Name: vf.Name, vf.Name + ":1": vf.Name, subFunction: sf.Name} {
 		fails(t, test.ErrOf(h.Find(t.Context(), query)), os.ErrNotExist, name, elsewhere)
 	}
 	for _, err := range []error{

@@ -5,12 +5,14 @@ package inventory_test
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"strings"
 	"sync"
 	"syscall"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
@@ -77,6 +79,68 @@ func TestHandBuiltFindOneKind(t *testing.T) {
 		}
 	}
 	fails(t, test.ErrOf(h.WithMatch(200).Find(t.Context(), "mlx5_2")), os.ErrInvalid)
+}
+
+// guidCards returns two devices of one card, a card with two ports, and a VF that has no GUID yet.
+func guidCards() []inventory.Device {
+	first, second, old, vf := roce(0, "mlx5_0", "eth0"), roce(1, "mlx5_1", "eth1"), roce(2, "mlx4_0", ""), roce(3, "mlx5_2", "eth2")
+	first.SysImageGUID, second.SysImageGUID, vf.NodeGUID = first.NodeGUID, first.NodeGUID, 0
+	second.Ports[0].GIDs = []inventory.GID{{Addr: netip.MustParseAddr("::ffff:192.0.2.1"), Type: inventory.GIDTypeRoCEv2, Netdev: "eth1"}}
+	for _, d := range []inventory.Device{first, vf} {
+		d.Ports[0].GIDs = []inventory.GID{{Addr: netip.MustParseAddr(fmt.Sprint("fe80::300", d.Index))}}
+	}
+	old.Protocol, old.NodeGUID, old.SysImageGUID, old.Ports = "ib", 0x2000, 0x2003, nil
+	for number := uint32(1); number <= 2; number++ {
+		old.Ports = append(old.Ports, inventory.Port{
+			Number: number, State: rdmanl.PortStateActive, LinkLayer: inventory.LinkLayerInfiniBand,
+			GIDs: []inventory.GID{{Addr: netip.MustParseAddr(fmt.Sprint("fe80::200", number)), Type: inventory.GIDTypeInfiniBand}},
+		})
+	}
+	return []inventory.Device{first, second, old, vf}
+}
+
+func TestHandBuiltFindPortsGUIDsAndAddresses(t *testing.T) {
+	h, k := fakeHost(t, inventory.Config{}, guidCards()...)
+	check := func(want map[string]string) {
+		t.Helper()
+		for query, want := range want {
+			var got []string
+			for _, d := range test.Must(h.Find(t.Context(), query))(t) {
+				got = append(got, fmt.Sprint(d.Name, portNumbersOf(d)))
+			}
+			test.Equal(t, query, strings.Join(got, " "), want)
+			fails(t, test.ErrOf(h.WithMatch(inventory.MatchNetdev).Find(t.Context(), query)), os.ErrNotExist)
+		}
+	}
+	check(map[string]string{
+		"mlx4_0:2": "mlx4_0[2]", "mlx4_0/1": "mlx4_0[1]",
+		"0x1000": "mlx5_0[1]", "00:00:00:00:00:00:10:01": "mlx5_1[1]", "0x2002": "mlx4_0[1 2]", "0x2003": "mlx4_0[1 2]",
+		"fe80::2001": "mlx4_0[1 2]", "192.0.2.1": "mlx5_1[1]",
+	})
+	fails(t, test.ErrOf(h.Find(t.Context(), "mlx4_0:3")), os.ErrNotExist, "1, 2")
+	for _, query := range []string{"0x0", "0000:0000:0000:0000", "0x2004", "mlx4_1:1", "eth0:1", "192.0.2.2", "fe80::2003"} {
+		fails(t, test.ErrOf(h.Find(t.Context(), query)), os.ErrNotExist, "mlx5_2")
+	}
+	rename(t, k, 3, "mlx4_0:2")
+	check(map[string]string{"mlx4_0:2": "mlx4_0:2[1]", "mlx4_0:2:1": "mlx4_0:2[1]", "mlx4_0/2": "mlx4_0[2]"})
+}
+
+func TestHandBuiltFindAGUIDBesideAHungDevice(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h, k := fakeHost(t, inventory.Config{}, guidCards()...)
+		k.Device("mlx4_0").Hang(rdmafake.QueryPort)
+		start := time.Now()
+		for _, query := range []string{"mlx5_1:1", "0x1001"} {
+			test.Equal(t, query, names(test.Must(h.Find(t.Context(), query))(t)), []string{"mlx5_1"})
+		}
+		test.Equal(t, "the wait on synctest's clock", time.Since(start), 0)
+		test.Equal(t, "by a port's GUID", names(test.Must(h.Find(t.Context(), "0x3003"))(t)), []string{"mlx5_2"})
+		for _, query := range []string{"0x2001", "fe80::2001", "192.0.2.2"} {
+			_, err := h.Find(t.Context(), query)
+			fails(t, err, rdmanl.ErrIncomplete, "mlx4_0")
+			test.Equal(t, query+" is a miss", errors.Is(err, os.ErrNotExist), false)
+		}
+	})
 }
 
 // vishvananda/netlink 822: the netdev of a link could not be read.

@@ -22,7 +22,7 @@ const (
 
 // matchTexts says in errors what each Match looks for.
 var matchTexts = map[Match]string{
-	MatchAny:         "name, netdev or PCI address",
+	MatchAny:         "name, netdev, GUID or address",
 	MatchName:        "name",
 	MatchPCIAddress:  "PCI address",
 	MatchSubFunction: "sub-function",

@@ -187,6 +187,25 @@ func TestFindStackedInterfaces(t *testing.T) {
 	}.check(t, openHost(t, inventory.Config{}).WithMatch(inventory.MatchNetdev))
 }
 
+func TestFindByAddress(t *testing.T) {
+	addLinks(t, "d0 up type dummy", "d1 up type dummy", "d2 type dummy", "plain up type dummy",
+		"vlan up link d0 type vlan id 10", "bond type bond", "192.0.2.9 link d1 type macvlan")
+	guest.IP(t, "link set d2 master bond", "link property add dev d1 altname storage altname on_d0:1",
+		"address add 192.0.2.1/24 dev vlan", "address add 192.0.2.2/24 dev bond", "address add 192.0.2.3/24 dev plain",
+		"address add 192.0.2.4 peer 192.0.2.5 dev d1", "address add 192.0.2.9/24 dev d0", "address add 2001:db8::1/64 dev d0",
+		"address add 20:01:0d:b8:00:00:00:01/64 dev d1", "address add fe80::9/64 dev d0", "address add fe80::9/64 dev d1")
+	addRXE(t, "d0", "d1", "d2")
+	answers{
+		"192.0.2.1": "on_d0", "192.0.2.1/24": "on_d0", "::ffff:192.0.2.1": "on_d0", "192.0.2.2": "on_d2", "192.0.2.4": "on_d1",
+		"[2001:DB8::1]": "on_d0", "2001:db8::1/64": "on_d0", "20:01:0d:b8:00:00:00:01": "on_d1",
+		"fe80::9": "on_d0 on_d1", "fe80::9%d0": "on_d0", "[fe80::9%storage]": "on_d1",
+		fmt.Sprint("fe80::9%", test.Must(openRoute(t).Index("d1"))(t)): "on_d1",
+		// These two are names of interfaces.
+		"192.0.2.9": "on_d1", "on_d0:1": "on_d1", "on_d0/1": "on_d0",
+		"192.0.2.3": miss, "192.0.2.0/24": miss, "fe80::9%plain": miss, "fe80::9%absent": miss, "0.0.0.0": miss, "::": miss,
+	}.check(t, openHost(t, inventory.Config{}))
+}
+
 func TestFindBonds(t *testing.T) {
 	var links, enslave []string
 	for bond, members := range map[string][]string{"one": {"a0", "a1"}, "both": {"b0", "b1"}, "none": {"c0"}, "under": {"e0", "e1"}} {
@@ -352,6 +371,7 @@ func TestWithoutRtnetlink(t *testing.T) {
 		test.Check(t, snapshot(t, h)[0].Err)
 		answers{"on_d0": "on_d0", "d0": "on_d0 " + refused, "d0.1": refused}.check(t, h)
 		awaitGID(t, h, "on_d0", "d0", "fe80::9")
+		answers{"on_d0:1": "on_d0", "on_d0:2": miss, "fe80::9": "on_d0", "192.0.2.1": refused}.check(t, h)
 		test.Must(h.RoCEv2Index(t.Context(), "on_d0", 1, address("fe80::9%d0")))(t)
 		fails(t, test.ErrOf(h.RoCEv2Index(t.Context(), "on_d0", 1, address("fe80::9%storage"))), os.ErrPermission)
 	})
