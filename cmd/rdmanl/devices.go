@@ -2,7 +2,9 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/rdmanl/rdmanl/inventory"
 )
@@ -28,7 +30,12 @@ func (in *invocation) open(ctx context.Context) (err error) {
 			return err
 		}
 		in.report(err) // A device that could not be read may match too.
-		chosen = append(chosen, devices...)
+		for _, d := range devices {
+			if !strings.HasPrefix(query, d.Name+":") && !strings.HasPrefix(query, d.Name+"/") {
+				d.Ports = nil // All of them, and also the QPs that are on none.
+			}
+			chosen = append(chosen, d)
+		}
 	}
 	in.chosen = chosen
 	return nil
@@ -42,11 +49,54 @@ func (in *invocation) excludes(index uint32) bool {
 		!slices.ContainsFunc(in.chosen, func(d inventory.Device) bool { return d.Index == index })
 }
 
-// snapshot reads some parts of the devices that the arguments stand for.
+// chosenPorts returns the ports of a device that the arguments name, or nil for the whole device.
+func (in *invocation) chosenPorts(name string, index uint32) (numbers []uint32) {
+	for _, d := range in.chosen {
+		if d.Name != name || in.config.AllNamespaces && d.Index != index {
+			continue
+		}
+		if len(d.Ports) == 0 {
+			return nil
+		}
+		numbers = append(numbers, d.Ports[0].Number)
+	}
+	return numbers
+}
+
+func (in *invocation) excludesPort(name string, index, port uint32) bool {
+	numbers := in.chosenPorts(name, index)
+	return numbers != nil && !slices.Contains(numbers, port)
+}
+
+// withPorts is [inventory.Device.Select] for several ports. It does not change d's own slices.
+func withPorts(d inventory.Device, numbers []uint32) inventory.Device {
+	if !slices.ContainsFunc(numbers, func(number uint32) bool {
+		one, ok := d.Select(fmt.Sprint(d.Name, ":", number))
+		return !ok || one.Err != nil
+	}) {
+		d.Err = nil
+	}
+	isOther := func(port uint32) bool { return !slices.Contains(numbers, port) }
+	d.Ports = slices.DeleteFunc(slices.Clone(d.Ports), func(p inventory.Port) bool { return isOther(p.Number) })
+	d.Nodes = slices.DeleteFunc(slices.Clone(d.Nodes), func(n inventory.Node) bool { return n.Port != 0 && isOther(n.Port) })
+	d.Unread = slices.DeleteFunc(slices.Clone(d.Unread), func(u inventory.Unread) bool { return u.Port != nil && isOther(*u.Port) })
+	if len(d.Unread) == 0 {
+		d.Unread = nil // So that the JSON leaves it out.
+	}
+	return d
+}
+
+// snapshot reads some parts of the devices and ports that the arguments stand for.
 func (in *invocation) snapshot(ctx context.Context, parts inventory.Part) (*inventory.Snapshot, error) {
 	snapshot, err := in.host.WithParts(parts).Snapshot(ctx)
-	if snapshot != nil {
-		snapshot.Devices = slices.DeleteFunc(snapshot.Devices, func(d inventory.Device) bool { return in.excludes(d.Index) })
+	if snapshot == nil {
+		return nil, err
+	}
+	snapshot.Devices = slices.DeleteFunc(snapshot.Devices, func(d inventory.Device) bool { return in.excludes(d.Index) })
+	for i, d := range snapshot.Devices {
+		if numbers := in.chosenPorts(d.Name, d.Index); numbers != nil {
+			snapshot.Devices[i] = withPorts(d, numbers)
+		}
 	}
 	return snapshot, err
 }

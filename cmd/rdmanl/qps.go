@@ -74,7 +74,7 @@ func (in *invocation) printQPs(qps iter.Seq2[inventory.QP, error]) error {
 		case ofDevice && in.excludes(qp.DeviceIndex):
 		case err != nil:
 			failures = append(failures, err)
-		case !in.qpFilter.matchesState(qp):
+		case in.excludesPort(qp.DeviceName, qp.DeviceIndex, qp.Port), !in.qpFilter.matchesState(qp):
 		case !in.qpFilter.matchesPID(qp):
 			if qp.Owner.Kind == inventory.OwnerUnknown {
 				ownerless++
