@@ -53,7 +53,7 @@ type portRates struct {
 // measure returns the rates between two snapshots.
 func measure(before, after *inventory.Snapshot) sample {
 	rates := inventory.RatesBetween(before, after)
-	s := sample{Time: after.Time, Seconds: rates.Interval.Seconds(), Ports: []portRates{}, hidden: hiddenNotes(after.Devices, counterParts)}
+	s := sample{Time: after.Time, Seconds: rates.Interval.Seconds(), Ports: []portRates{}, hidden: hiddenNotes(after, counterParts)}
 	for i, d := range after.Devices {
 		blank := portRates{Device: d.Name, Index: d.Index, NetNS: d.NetNS, Error: errorText(d.Err)}
 		if len(d.Ports) == 0 {

@@ -4,34 +4,52 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/health"
 	"github.com/rdmanl/rdmanl/inventory"
 )
 
-func (in *invocation) show(ctx context.Context) error {
+// showParts returns the parts that the output has room for.
+func (in *invocation) showParts() inventory.Part {
 	parts := inventory.DefaultParts()
-	if !in.json {
-		parts &^= inventory.PartNodes | inventory.PartQPCounters
-	}
 	if in.netdevCounters {
 		parts |= inventory.PartNetdevCounters
 	}
+	switch {
+	case in.json && in.details:
+		return parts | health.Parts | inventory.PartSRIOV | inventory.PartPKeys
+	case in.json: // `check -from` judges this.
+		return parts | health.Parts | inventory.PartSRIOV
+	case !in.details && !in.netdevCounters:
+		return parts &^ (inventory.PartNodes | inventory.PartQPCounters)
+	case in.chosen == nil:
+		parts |= inventory.PartFunctions
+	}
+	return parts&^inventory.PartQPCounters | inventory.PartSRIOV | inventory.PartPKeys | inventory.PartGIDTable | inventory.PartPCIePath
+}
+
+func (in *invocation) show(ctx context.Context) error {
+	parts := in.showParts()
 	snapshot, listErr := in.snapshot(ctx, parts)
 	if snapshot == nil {
 		return listErr
 	}
-	text := showTable
-	if in.details || in.netdevCounters {
-		text = showDetails
-	}
-	err := in.print(snapshot, len(snapshot.Devices), func() []string { return text(snapshot.Devices) })
-	if notes := hiddenNotes(snapshot.Devices, parts); notes != nil {
+	bare := slices.DeleteFunc(slices.Clone(snapshot.Functions), func(f inventory.Function) bool { return f.HasDevice })
+	err := in.print(snapshot, len(snapshot.Devices)+len(bare), func() []string {
+		if in.details || in.netdevCounters {
+			return showDetails(snapshot.Devices, bare...)
+		}
+		return showTable(snapshot.Devices)
+	})
+	if notes := hiddenNotes(snapshot, parts); notes != nil {
 		in.warn(strings.Join(notes, ". It also "))
 	}
 	in.report(listErr)
+	in.reportHostFailures(snapshot)
 	for _, d := range snapshot.Devices {
 		in.reportFailures(d)
 	}

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/health"
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/inventory"
 	"github.com/rdmanl/rdmanl/rdmafake"
@@ -60,6 +61,60 @@ func TestDetailsOfLittleKnownDevices(t *testing.T) {
 			`    State  -`,
 		)
 	})
+}
+
+// The device and the functions are built by hand.
+func TestDetailsOfPortsAndPCIe(t *testing.T) {
+	d := inventory.Device{
+		Name: "a",
+		PCI: &inventory.PCI{Address: "0000:3b:00.0", TotalVFs: 8, Path: &inventory.PCIePath{Root: "pci0000:3a", Hops: []inventory.PCIeHop{
+			{Address: "0000:3a:00.0", LinkSpeed: 2.5e9, LinkWidth: 8, MaxLinkSpeed: 16e9, MaxLinkWidth: 16, AER: &inventory.AER{Correctable: 3, Fatal: 1}},
+			{Address: "0000:3b:00.0", VendorID: "15b3", DeviceID: "1021"},
+		}}},
+		Nodes: []inventory.Node{{Path: "/dev/infiniband/uverbs0", Missing: true}, {Path: "/dev/infiniband/rdma_cm"}},
+		Ports: []inventory.Port{{
+			Number: 1, MTU: 1024, NetdevUp: test.Ptr(false), PhysPortName: "p0", Capabilities: 0x4010000,
+			PKeys: []inventory.PKey{{Key: 0xffff}, {Index: 2, Key: 1}}, GIDTable: &inventory.GIDTable{Size: 8, Full: true, Usable: true},
+		}},
+	}
+	vf := inventory.Device{Name: "b", PCI: &inventory.PCI{PFNetdev: "eth0"}}
+	test.Equal(t, "details", showDetails([]inventory.Device{d, vf}, inventory.Function{PCI: inventory.PCI{Address: "0000:5e:00.0", VendorID: "15b3", DeviceID: "1021"}}), []string{
+		`a`,
+		`  PCI address    0000:3b:00.0`,
+		`  VFs            0 of 8`,
+		`  Missing nodes  /dev/infiniband/uverbs0`,
+		`  PCIe path from pci0000:3a`,
+		`    PCI           ID         LINK         GREATEST     AER ERRORS`,
+		`    0000:3a:00.0  -          2.5 GT/s x8  16 GT/s x16  3 correctable, 0 non-fatal, 1 fatal`,
+		`    0000:3b:00.0  15b3:1021  -            -            -`,
+		`  Port 1`,
+		`    State               -`,
+		`    MTU                 1024`,
+		`    Netdev admin state  down`,
+		`    Physical port       p0`,
+		`    Capability mask     0x04010000`,
+		`    P_Keys              0xffff (index 0), 0x0001 (index 2)`,
+		`    GID table           8 slots, full`,
+		``,
+		`b`,
+		`  PF netdev  eth0`,
+		``,
+		`Cards without an RDMA device`,
+		`  PCI           ID         DRIVER`,
+		`  0000:5e:00.0  15b3:1021  -`,
+	})
+}
+
+func TestShowReadsWhatItsOutputNeeds(t *testing.T) {
+	onFake(t, rdmafake.GPUNode(1), func(t *testing.T, h fakeHost) {
+		forCheck := inventory.DefaultParts() | health.Parts | inventory.PartSRIOV
+		for line, want := range map[string]inventory.Part{"show -json": forCheck, "show -json -details": forCheck | inventory.PartPKeys} {
+			var snapshot inventory.Snapshot
+			test.Check(t, json.Unmarshal([]byte(h.run(line).exits(exitOK).stdout), &snapshot))
+			test.Equal(t, line, snapshot.Parts, want)
+		}
+	})
+	test.Equal(t, "what the table reads beyond the default", new(invocation).showParts()&^inventory.DefaultParts(), 0)
 }
 
 func TestNetdevCountersOnlyOnRequest(t *testing.T) {
