@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/rdmanl/rdmanl/internal/errs"
@@ -24,9 +25,10 @@ func (h *Host) describe(ctx context.Context, kind readKind, listed []locate.Devi
 
 // fill adds the listed devices to a snapshot that has its Time and Parts.
 func (h *Host) fill(ctx context.Context, kind readKind, listed []locate.Device, s *Snapshot) {
-	start, parts := s.Time, s.Parts
+	start, parts := s.Time, s.Parts&^hostParts
+	shared := new(sharedReads)
 	results := readDevices(ctx, h, kind, listed, func(step stepFunc, d locate.Device, save func(progress)) (progress, error) {
-		r := deviceReader{host: h, conn: d.Sockets.Conn, step: step, listed: d, parts: parts, start: start, key: readKey{kind: kind, device: d.Index}}
+		r := deviceReader{host: h, conn: d.Sockets.Conn, step: step, listed: d, parts: parts, shared: shared, start: start, key: readKey{kind: kind, device: d.Index}}
 		return r.read(save)
 	})
 	s.Devices = make([]Device, len(listed))
@@ -37,7 +39,7 @@ func (h *Host) fill(ctx context.Context, kind readKind, listed []locate.Device, 
 		}
 		p.moveToUplink(h, listed[i])
 		p.addTraffic(listed[i])
-		d, missing := p.device, parts&^p.done&^(PartFunctions|PartHost)
+		d, missing := p.device, parts&^p.done
 		if errors.Is(result.Err, os.ErrNotExist) {
 			// The files of a dying device go missing without an error.
 			d.Unread, missing = nil, parts
@@ -50,6 +52,20 @@ func (h *Host) fill(ctx context.Context, kind readKind, listed []locate.Device, 
 		d.Duration, d.Err = result.Duration, deviceError(listed[i], result.Err)
 		s.Devices[i], s.CounterTimes = d, append(s.CounterTimes, p.times...)
 	}
+}
+
+// sharedReads holds what the devices of one call have in common, so that it is read once.
+type sharedReads struct {
+	hops      onceEach[string, PCIeHop] // by address
+	pfNetdevs onceEach[pfInNetNS, string]
+}
+
+// A onceEach is a [sync.OnceValues] for each key, so a read that hangs holds up only its own key.
+type onceEach[K comparable, V any] struct{ reads sync.Map }
+
+func (o *onceEach[K, V]) get(key K, read func() (V, error)) (V, error) {
+	once, _ := o.reads.LoadOrStore(key, sync.OnceValues(read))
+	return once.(func() (V, error))()
 }
 
 // progress is what has been read of a device.
@@ -69,6 +85,7 @@ type deviceReader struct {
 	step   stepFunc
 	listed locate.Device
 	parts  Part
+	shared *sharedReads
 	start  time.Time // of the snapshot
 	key    readKey   // that it has in the watchdog
 
@@ -93,7 +110,7 @@ func (r *deviceReader) read(save func(progress)) (saved progress, _ error) {
 		rows = switchdevRows(rows)
 	}
 	for _, row := range rows {
-		if r.parts&row.part == 0 || row.ofDevice == nil && row.ofPort == nil {
+		if r.parts&row.part == 0 {
 			continue
 		}
 		if before := r.key; row.stage != before.stage {

@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// A Part is a set of things to read about a device. A device's identity and the numbers
-// of its ports belong to no part, and zero asks for those alone.
+// A Part is a set of things to read about a device or the host. A device's identity and the
+// numbers of its ports belong to no part, and zero asks for those alone.
 type Part uint
 
 // The parts. In JSON and in metrics they have names such as "standard_counters".
@@ -31,7 +31,7 @@ const (
 	PartSRIOV                             // a PCI's NumVFs, TotalVFs and PFNetdev; needs PartPCI. Off by default
 	PartPKeys                             // Port.PKeys: on hardware, a firmware query for each slot of the table; needs PartLink. Off by default
 	PartGIDTable                          // Port.GIDTable; needs PartLink. Off by default
-	PartFunctions                         // Snapshot.Functions: a file for each PCI function of the host. Off by default
+	PartFunctions                         // Snapshot.Functions: a few cached files for each PCI function of the host. Off by default
 	PartHost                              // Snapshot.BootID and Snapshot.InitialNetNS. Off by default
 )
 
@@ -42,6 +42,7 @@ const (
 	fromNetlink source = iota
 	fromSysfs
 	fromNetdev
+	fromProcfs
 )
 
 // A stage is a run of parts that can hang for one reason. While a device hangs in a stage,
@@ -53,11 +54,16 @@ const (
 	stageCounters stage = iota
 	// stagePorts queries the ports, for which many drivers take the rtnl lock.
 	stagePorts
-	// stageNetdevs always takes that lock.
+	// stageBridges reads the configuration space of bridges, which is slow on a broken link.
+	stageBridges
+	// stageNetdevs always takes the rtnl lock.
 	stageNetdevs
+	// stageSRIOV takes the PCI function's lock, which is held for as long as adding VFs takes.
+	stageSRIOV
 )
 
-// A partRow says how to read one part. It has either ofDevice, or ofPort to call for each port.
+// A partRow says how to read one part. It has one reader: ofDevice, ofPort to call for each
+// port, or ofHost, which runs beside the devices and has no stage.
 type partRow struct {
 	part      Part
 	name      string
@@ -67,30 +73,31 @@ type partRow struct {
 	needs     Part
 	ofDevice  func(*deviceReader) error
 	ofPort    func(*deviceReader, *Port) error
+	ofHost    func(*hostReader) error
 }
 
 // partTable is in the order of reading, so a part that hangs costs those below it.
 var partTable = []partRow{
-	{PartCounters, "counters", fromNetlink, stageCounters, true, 0, nil, (*deviceReader).readCounters},
-	{PartResources, "resources", fromNetlink, stageCounters, true, 0, (*deviceReader).readResources, nil},
-	{PartQPCounters, "qp_counters", fromNetlink, stageCounters, true, PartCounters, (*deviceReader).readQPCounters, nil},
-	{PartPCI, "pci", fromSysfs, stageCounters, true, 0, (*deviceReader).readPCI, nil},
-	{PartNodes, "nodes", fromSysfs, stageCounters, true, 0, (*deviceReader).readNodes, nil},
-	{PartStandardCounters, "standard_counters", fromSysfs, stageCounters, true, 0, nil, (*deviceReader).readStandardCounters},
-	{PartDeviceCounters, "device_counters", fromSysfs, stageCounters, true, PartCounters, (*deviceReader).readDeviceCounters, nil},
-	{PartLink, "link", fromNetlink, stagePorts, true, 0, nil, (*deviceReader).readLink},
-	{PartCard, "card", fromSysfs, stagePorts, true, PartPCI, (*deviceReader).readCard, nil},
-	{PartIPoIB, "ipoib", fromSysfs, stagePorts, true, PartLink, nil, (*deviceReader).readIPoIB},
-	{PartGIDs, "gids", fromSysfs, stagePorts, false, 0, nil, (*deviceReader).readGIDs},
-	{PartPKeys, "pkeys", fromSysfs, stagePorts, false, PartLink, nil, (*deviceReader).readPKeys},
-	{PartNetdev, "netdev", fromNetdev, stageNetdevs, true, PartLink, nil, (*deviceReader).readNetdev},
-	{PartRate, "rate", fromSysfs, stageNetdevs, true, PartLink | PartNetdev, nil, (*deviceReader).readRate},
-	{PartNetdevCounters, "netdev_counters", fromNetdev, stageNetdevs, false, PartLink, nil, (*deviceReader).readNetdevCounters},
-	{PartGIDTable, "gid_table", fromSysfs, stageNetdevs, false, PartLink, nil, (*deviceReader).readGIDSummary},
-	{PartSRIOV, "sriov", fromSysfs, stageNetdevs, false, PartPCI, (*deviceReader).readSRIOV, nil},
-	{PartPCIePath, "pcie_path", fromSysfs, stageNetdevs, false, PartPCI, (*deviceReader).readPCIePath, nil},
-	{PartFunctions, "functions", fromSysfs, stageCounters, false, 0, nil, nil},
-	{PartHost, "host", fromNetlink, stageCounters, false, 0, nil, nil},
+	{PartCounters, "counters", fromNetlink, stageCounters, true, 0, nil, (*deviceReader).readCounters, nil},
+	{PartResources, "resources", fromNetlink, stageCounters, true, 0, (*deviceReader).readResources, nil, nil},
+	{PartQPCounters, "qp_counters", fromNetlink, stageCounters, true, PartCounters, (*deviceReader).readQPCounters, nil, nil},
+	{PartPCI, "pci", fromSysfs, stageCounters, true, 0, (*deviceReader).readPCI, nil, nil},
+	{PartNodes, "nodes", fromSysfs, stageCounters, true, 0, (*deviceReader).readNodes, nil, nil},
+	{PartStandardCounters, "standard_counters", fromSysfs, stageCounters, true, 0, nil, (*deviceReader).readStandardCounters, nil},
+	{PartDeviceCounters, "device_counters", fromSysfs, stageCounters, true, PartCounters, (*deviceReader).readDeviceCounters, nil, nil},
+	{PartLink, "link", fromNetlink, stagePorts, true, 0, nil, (*deviceReader).readLink, nil},
+	{PartCard, "card", fromSysfs, stagePorts, true, PartPCI, (*deviceReader).readCard, nil, nil},
+	{PartIPoIB, "ipoib", fromSysfs, stagePorts, true, PartLink, nil, (*deviceReader).readIPoIB, nil},
+	{PartGIDs, "gids", fromSysfs, stagePorts, false, 0, nil, (*deviceReader).readGIDs, nil},
+	{PartPKeys, "pkeys", fromSysfs, stagePorts, false, PartLink, nil, (*deviceReader).readPKeys, nil},
+	{PartPCIePath, "pcie_path", fromSysfs, stageBridges, false, PartPCI, (*deviceReader).readPCIePath, nil, nil},
+	{PartNetdev, "netdev", fromNetdev, stageNetdevs, true, PartLink, nil, (*deviceReader).readNetdev, nil},
+	{PartRate, "rate", fromSysfs, stageNetdevs, true, PartLink | PartNetdev, nil, (*deviceReader).readRate, nil},
+	{PartNetdevCounters, "netdev_counters", fromNetdev, stageNetdevs, false, PartLink, nil, (*deviceReader).readNetdevCounters, nil},
+	{PartGIDTable, "gid_table", fromSysfs, stageNetdevs, false, PartLink, nil, (*deviceReader).readGIDSummary, nil},
+	{PartSRIOV, "sriov", fromSysfs, stageSRIOV, false, PartPCI, (*deviceReader).readSRIOV, nil, nil},
+	{PartFunctions, "functions", fromSysfs, 0, false, 0, nil, nil, (*hostReader).readFunctions},
+	{PartHost, "host", fromProcfs, 0, false, 0, nil, nil, (*hostReader).readBoot},
 }
 
 func partsWhere(match func(partRow) bool) (parts Part) {
@@ -102,10 +109,13 @@ func partsWhere(match func(partRow) bool) (parts Part) {
 	return parts
 }
 
-// sysfsParts is set by init, because the readers in partTable refer to it.
-var sysfsParts Part
+// These are set by init, because the readers in partTable refer to them.
+var sysfsParts, hostParts Part
 
-func init() { sysfsParts = partsWhere(func(row partRow) bool { return row.source == fromSysfs }) }
+func init() {
+	sysfsParts = partsWhere(func(row partRow) bool { return row.source == fromSysfs })
+	hostParts = partsWhere(func(row partRow) bool { return row.ofHost != nil })
+}
 
 // DefaultParts returns the parts that a Host reads if its [Config] is zero.
 func DefaultParts() Part { return partsWhere(func(row partRow) bool { return row.byDefault }) }

@@ -27,11 +27,13 @@ type Snapshot struct {
 	// Incomplete is true if a device may be missing from Devices, as [Host.Snapshot] explains.
 	Incomplete bool `json:"incomplete,omitzero"`
 	// Functions holds the PCI functions that have an RDMA device, or are of a model that
-	// should have one, in the order of their addresses. It has no VFs, and ignores the filter.
+	// should have one, in the order of their addresses. A model whose RDMA is optional counts
+	// if one of its functions has a device. The list has no VFs, and ignores the filter.
 	Functions []Function `json:"functions,omitzero"`
 	// BootID changes when the host boots. It is empty if procfs does not say.
 	BootID string `json:"boot_id,omitzero"`
-	// InitialNetNS is true if the snapshot is known to be of the host's own network namespace.
+	// InitialNetNS is true if the snapshot is known to be of the host's own network namespace,
+	// or with [Config.AllNamespaces] to include it.
 	InitialNetNS bool `json:"initial_netns,omitzero"`
 	// Unread is like [Device.Unread], for the parts that are of no one device.
 	Unread []Unread `json:"unread,omitzero"`
@@ -60,13 +62,19 @@ type CounterTime struct {
 // or a network namespace could not be read.
 func (h *Host) Snapshot(ctx context.Context) (*Snapshot, error) {
 	start := time.Now()
-	listed, listErr := h.list(ctx, locate.Options{Sysfs: h.withSysfs && h.parts&(sysfsParts|PartCounters) != 0, Elsewhere: true})
+	listed, listErr := h.list(ctx, locate.Options{Sysfs: h.withSysfs && h.parts&(sysfsParts|PartCounters) != 0, Elsewhere: true, Initial: h.parts&PartHost != 0})
 	defer listed.close()
 	if listFailed(listErr) {
 		return nil, listErr
 	}
-	s := &Snapshot{Time: start, Parts: h.parts, Exclusive: listed.Exclusive, Elsewhere: listed.Elsewhere}
+	s := &Snapshot{Time: start, Parts: h.parts, Exclusive: listed.Exclusive, Elsewhere: listed.Elsewhere, Incomplete: listErr != nil}
+	// A device that hangs until the deadline must not cost the host's parts.
+	done := make(chan Snapshot, 1)
+	go func() { done <- h.readHostParts(ctx, listed.Initial) }()
 	h.fill(ctx, kindSnapshot, listed.Devices, s)
+	host := <-done
+	s.Functions, s.BootID, s.InitialNetNS, s.Unread = host.Functions, host.BootID, host.InitialNetNS, host.Unread
+	s.creditDevices()
 	if err := h.cancelled(ctx); err != nil {
 		return nil, err
 	}

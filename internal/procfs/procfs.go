@@ -189,3 +189,9 @@ func realUID(status []byte) (*uint32, error) {
 	uid := uint32(parsed)
 	return &uid, err
 }
+
+// BootID returns the UUID that the kernel chose when it started, or "" if it cannot be read.
+func BootID(root string) string {
+	id, _ := os.ReadFile(root + "/sys/kernel/random/boot_id")
+	return strings.TrimSpace(string(id))
+}

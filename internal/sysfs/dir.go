@@ -77,11 +77,17 @@ func (d *dir) number(path string, bits int, none ...error) (n uint64, found bool
 	return n, true, nil
 }
 
+// link returns a symbolic link's target, or "" if there is no link.
+func (d *dir) link(path string) (string, error) {
+	target, err := readLinkAt(d.fd, path)
+	return target, d.failure("readlink", path, err)
+}
+
 // linkName returns the last element of a symbolic link's target, or "" if there
 // is no link.
 func (d *dir) linkName(path string) (string, error) {
-	target, err := readLinkAt(d.fd, path)
-	return target[strings.LastIndexByte(target, '/')+1:], d.failure("readlink", path, err)
+	target, err := d.link(path)
+	return target[strings.LastIndexByte(target, '/')+1:], err
 }
 
 // list returns the sorted names in a subdirectory.

@@ -26,23 +26,28 @@ func (d *Device) PCI() (*PCI, error) {
 	if address == "" {
 		return nil, err
 	}
+	return d.dir.pci(address, path)
+}
+
+// pci reads the function whose directory is at path, which ends in a slash.
+func (d *dir) pci(address, path string) (_ *PCI, err error) {
 	read := func(text string, failure error) string {
 		err = cmp.Or(err, failure)
 		return text
 	}
 	pci := &PCI{
 		Address:   address,
-		VendorID:  strings.TrimPrefix(read(d.dir.text(path+"vendor")), "0x"),
-		DeviceID:  strings.TrimPrefix(read(d.dir.text(path+"device")), "0x"),
-		Driver:    read(d.dir.linkName(path + "driver")),
-		PFAddress: read(d.dir.linkName(path + "physfn")),
+		VendorID:  strings.TrimPrefix(read(d.text(path+"vendor")), "0x"),
+		DeviceID:  strings.TrimPrefix(read(d.text(path+"device")), "0x"),
+		Driver:    read(d.linkName(path + "driver")),
+		PFAddress: read(d.linkName(path + "physfn")),
 	}
 	pci.VF = pci.PFAddress != ""
 	// The node is -1 if the platform does not say.
-	if text := read(d.dir.text(path + "numa_node")); text != "" && text != "-1" {
+	if text := read(d.text(path + "numa_node")); text != "" && text != "-1" {
 		node, parseErr := strconv.Atoi(text)
 		if parseErr != nil {
-			return nil, d.dir.malformed(path+"numa_node", text)
+			return nil, d.malformed(path+"numa_node", text)
 		}
 		pci.NUMANode = &node
 	}

@@ -2,6 +2,7 @@ package sysfs
 
 import (
 	"cmp"
+	"strconv"
 	"strings"
 )
 
@@ -19,17 +20,21 @@ func (d *Device) PCIeLink() (PCIeLink, error) {
 	if address == "" {
 		return PCIeLink{}, err
 	}
+	return d.dir.pcieLink(path)
+}
+
+func (d *dir) pcieLink(path string) (_ PCIeLink, err error) {
 	speed := func(file string) uint64 {
-		text, failure := d.dir.text(path + file)
+		text, failure := d.text(path + file)
 		transfers, ok := parseGiga(text, " GT/s")
 		if !ok && text != "" && !strings.HasPrefix(text, "Unknown") {
-			failure = d.dir.malformed(path+file, text)
+			failure = d.malformed(path+file, text)
 		}
 		err = cmp.Or(err, failure)
 		return transfers
 	}
 	width := func(file string) int {
-		lanes, _, failure := d.dir.number(path+file, 32)
+		lanes, _, failure := d.number(path+file, 32)
 		err = cmp.Or(err, failure)
 		// An unknown width reads as 255, and that of a card that has left the bus as 63.
 		if lanes > 32 {
@@ -39,4 +44,65 @@ func (d *Device) PCIeLink() (PCIeLink, error) {
 	}
 	link := PCIeLink{speed("current_link_speed"), speed("max_link_speed"), width("current_link_width"), width("max_link_width")}
 	return link, err
+}
+
+// Ancestry returns the host bridge above a function, and the addresses from there down to the
+// function. They are nil if r does not show it.
+//
+// Only the nearest host bridge counts. Intel's VMD is a function with a host bridge below it,
+// and Hyper-V puts each host bridge below a device of its own bus.
+func (r Root) Ancestry(address string) (root string, addresses []string, _ error) {
+	target, err := inRoot(r, functionsDir+"/"+address, (*dir).link)
+	names := strings.Split(target, "/")
+	top := len(names)
+	for top > 0 && IsPCIAddress(names[top-1]) {
+		top--
+	}
+	if top == 0 || top == len(names) {
+		return "", nil, err
+	}
+	return names[top-1], names[top:], nil
+}
+
+// A Hop is a function on the way to a card.
+type Hop struct {
+	VendorID, DeviceID string // vendor, device
+	PCIeLink
+	AER *AER // nil if the files are missing
+}
+
+// AER holds the totals of aer_dev_correctable, aer_dev_nonfatal and aer_dev_fatal.
+type AER struct{ Correctable, NonFatal, Fatal uint64 }
+
+// Hop reads configuration space, as [Device.PCIeLink] does. With an error it returns what it could read.
+func (r Root) Hop(address string) (Hop, error) {
+	return inRoot(r, functionsDir+"/"+address, func(d *dir, path string) (Hop, error) {
+		function, err := d.open(path)
+		if function == nil {
+			return Hop{}, err
+		}
+		defer function.close()
+		vendor, vendorErr := function.text("vendor")
+		device, deviceErr := function.text("device")
+		link, linkErr := function.pcieLink("")
+		aer, err := function.aer()
+		return Hop{strings.TrimPrefix(vendor, "0x"), strings.TrimPrefix(device, "0x"), link, aer}, cmp.Or(vendorErr, deviceErr, linkErr, err)
+	})
+}
+
+func (d *dir) aer() (*AER, error) {
+	var totals [3]uint64
+	for i, file := range []string{"aer_dev_correctable", "aer_dev_nonfatal", "aer_dev_fatal"} {
+		text, err := d.text(file)
+		if text == "" {
+			return nil, err
+		}
+		// The last line is like "TOTAL_ERR_COR 5".
+		line := text[strings.LastIndexByte(text, '\n')+1:]
+		name, total, _ := strings.Cut(line, " ")
+		if totals[i], err = strconv.ParseUint(total, 10, 64); err != nil || !strings.HasPrefix(name, "TOTAL_") {
+			return nil, d.malformed(file, line)
+		}
+	}
+	return &AER{totals[0], totals[1], totals[2]}, nil
 }

@@ -26,6 +26,7 @@ type placement struct {
 	namespaces []procfs.NetNamespace
 	scanned    scanTime
 	missed     bool // a device was in a namespace that could not be found
+	initial    bool // as in Listing, since the initial namespace may not be among those with devices
 }
 
 func (p *placement) validFor(l *lister, now scanTime) bool {
@@ -75,6 +76,7 @@ func (l *lister) addAllNamespaces(home *Sockets) error {
 	now := scanTime{time.Now(), procfs.LastPID(l.locator.config.ProcRoot)}
 	scanned := now
 	last := l.locator.placement.Load()
+	l.initial = last != nil && last.initial
 	remembered := last.validFor(l, now) && d.addNamespaces(last.namespaces) && d.denied == nil
 	if remembered {
 		scanned, d.missed = last.scanned, last.missed
@@ -95,7 +97,7 @@ func (l *lister) addAllNamespaces(home *Sockets) error {
 		l.locator.placement.Store(nil)
 		return incompleteNamespaces(d.err)
 	}
-	next := &placement{seqnum: l.seqnum, exclusive: l.exclusive, scanned: scanned, missed: d.missed}
+	next := &placement{seqnum: l.seqnum, exclusive: l.exclusive, scanned: scanned, missed: d.missed, initial: l.initial}
 	for _, o := range d.occupied {
 		next.namespaces = append(next.namespaces, o.found)
 	}
@@ -116,6 +118,7 @@ func (d *discovery) scanAndAdd() {
 		d.err = cmp.Or(d.err, d.denied, errs.New(os.ErrInvalid, "%s does not show PID 1, so it is not the host's procfs", errs.Printable(root)))
 		_, err := d.add(d.home, nil)
 		d.fail(err)
+		d.initial = d.home.IsInitial()
 	case !d.exclusive:
 		// In shared mode every namespace has every device, but only the host's has all
 		// their netdevs and counters.
@@ -187,6 +190,7 @@ func (d *discovery) addNamespace(found procfs.NetNamespace) (exists bool, _ erro
 	if !found.IsHost {
 		netNS = &NetNS{Inode: found.Inode, Path: path}
 	}
+	d.initial = d.initial || found.IsHost && sockets.IsInitial()
 	hasDevices, err := d.add(sockets, netNS)
 	// In shared mode the host's namespace is the only one, and is needed even if it is empty.
 	if !hasDevices && d.exclusive {

@@ -14,7 +14,7 @@ import (
 // UverbsNodes yields the uverbs nodes of all namespaces that can be read, each with the name of its device.
 func (l *Locator) UverbsNodes() iter.Seq2[string, sysfs.NodeDir] {
 	return func(yield func(string, sysfs.NodeDir) bool) {
-		all, _ := l.anySysfs().NodeDirs()
+		all, _ := l.AnySysfs().NodeDirs()
 		for name, dirs := range all {
 			for _, dir := range onlyUverbs(dirs) {
 				if !yield(name, dir) {
@@ -33,10 +33,10 @@ func onlyUverbs(dirs []sysfs.NodeDir) []sysfs.NodeDir {
 // of their device. It leaves out those that cannot be read. Only its first call reads sysfs.
 func (l *lister) readNodeDirs() map[string][]sysfs.NodeDir {
 	if l.nodeDirs == nil {
-		if found, _ := l.locator.anySysfs().HasRDMA(); !found {
+		if found, _ := l.locator.AnySysfs().HasRDMA(); !found {
 			return nil
 		}
-		l.nodeDirs = sync.OnceValues(l.locator.anySysfs().NodeDirs)
+		l.nodeDirs = sync.OnceValues(l.locator.AnySysfs().NodeDirs)
 	}
 	all, _ := l.nodeDirs()
 	return all
@@ -67,7 +67,7 @@ func (l *lister) unlisted() (names []string) {
 
 // accountedFor reports whether the uverbs nodes show that every device has been listed.
 func (l *lister) accountedFor() bool {
-	if found, _ := l.locator.anySysfs().HasUverbs(); !found || l.unlisted() != nil || l.nodeDirs == nil {
+	if found, _ := l.locator.AnySysfs().HasUverbs(); !found || l.unlisted() != nil || l.nodeDirs == nil {
 		return false
 	}
 	_, err := l.nodeDirs()

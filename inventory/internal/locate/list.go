@@ -36,12 +36,14 @@ type Listing struct {
 	Exclusive bool // the kernel shows each device to one namespace only
 	// Elsewhere holds the sorted names of the devices in namespaces that were not read.
 	Elsewhere []string
+	Initial   bool // the initial network namespace is known to have been read
 }
 
 // Options say which optional fields of a Listing to fill in.
 type Options struct {
 	Sysfs     bool // Device.Sysfs
 	Elsewhere bool // Listing.Elsewhere
+	Initial   bool // Listing.Initial
 }
 
 // List finds the devices. With [rdmanl.ErrIncomplete] it returns those it is sure of. It
@@ -49,7 +51,8 @@ type Options struct {
 func (l *Locator) List(step func() error, opened *Closers, options Options) (Listing, error) {
 	list := lister{locator: l, step: step, opened: opened, options: options}
 	err := list.run()
-	return Listing{list.devices, list.exclusive, list.elsewhere}, err
+	replay := platform.ReplayOf(l.System)
+	return Listing{list.devices, list.exclusive, list.elsewhere, list.initial && !replay.SavedInPod()}, cmp.Or(err, replay.RecordedOfHost(0))
 }
 
 // A lister makes one listing.
@@ -66,6 +69,7 @@ type lister struct {
 	nodeDirs func() (map[string][]sysfs.NodeDir, error)
 
 	exclusive bool
+	initial   bool
 	devices   []Device
 	elsewhere []string
 }
@@ -73,7 +77,7 @@ type lister struct {
 func (l *lister) run() error {
 	all := l.locator.config.AllNamespaces
 	if l.options.Sysfs || all {
-		l.seqnum, _ = l.locator.anySysfs().UeventSeqnum() // If that fails, so does Sysfs.Open.
+		l.seqnum, _ = l.locator.AnySysfs().UeventSeqnum() // If that fails, so does Sysfs.Open.
 	}
 	home, err := l.locator.OpenHome(l.opened)
 	if err != nil {
@@ -91,6 +95,7 @@ func (l *lister) run() error {
 		err = l.addAllNamespaces(home)
 	} else {
 		_, err = l.add(home, nil)
+		l.initial = l.options.Initial && home.IsInitial()
 	}
 	if l.exclusive && l.options.Elsewhere && (err == nil || errors.Is(err, rdmanl.ErrIncomplete)) {
 		l.elsewhere = l.unlisted()

@@ -89,6 +89,26 @@ func (s *Sysfs) IPoIB(step func() error, d rdmanl.Device, dir *sysfs.Device, por
 	return e.Dir.IPoIB(port)
 }
 
+// Root returns the sysfs that shows the devices.
+func (s *Sysfs) Root() sysfs.Root { return s.root }
+
+// FunctionNetdev returns the name of a PCI function's own interface in the namespace, or "". It
+// passes over representors and IPoIB partitions.
+func (s *Sysfs) FunctionNetdev(step func() error, address string) (string, error) {
+	shown, listErr := cmp.Or(s.netdevsRoot, &s.root).FunctionNetdevs(address)
+	for _, n := range shown {
+		link, err := s.sockets.Netdevs().Lookup(n.Name)
+		if err = cmp.Or(err, step()); err != nil {
+			return "", err
+		}
+		// The index differs if this is another namespace's sysfs.
+		if hasIndex(link, n.Index) && !link.Secondary {
+			return n.Name, nil
+		}
+	}
+	return "", listErr
+}
+
 func (s *Sysfs) openByName(step func() error, d rdmanl.Device, withNodes bool) (e SysfsEntry, err error) {
 	if withNodes {
 		var all map[string][]sysfs.NodeDir

@@ -42,8 +42,8 @@ func (l *Locator) checkSysRoot() {
 	}
 }
 
-// anySysfs returns a sysfs for what all of them show: uevents and device nodes.
-func (l *Locator) anySysfs() sysfs.Root {
+// AnySysfs returns a sysfs for what all of them show: uevents, device nodes and PCI functions.
+func (l *Locator) AnySysfs() sysfs.Root {
 	if l.ownSysfs.root != nil {
 		return *l.ownSysfs.root
 	}

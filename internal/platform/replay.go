@@ -1,0 +1,23 @@
+package platform
+
+// A Replay is a [System] that stands for a saved snapshot, as rdmafake's does.
+type Replay interface {
+	// RecordedOfHost is like [System.Recorded], for a part that is of no one device. Part 0
+	// stands for the list of devices.
+	RecordedOfHost(part uint) error
+	// SavedInPod is true if the snapshot was not known to be of the initial network namespace.
+	SavedInPod() bool
+}
+
+// ReplayOf returns system as a Replay. That of a real system has recorded nothing.
+func ReplayOf(system System) Replay {
+	if replay, ok := system.(Replay); ok {
+		return replay
+	}
+	return noReplay{}
+}
+
+type noReplay struct{}
+
+func (noReplay) RecordedOfHost(uint) error { return nil }
+func (noReplay) SavedInPod() bool          { return false }
