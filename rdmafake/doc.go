@@ -26,7 +26,8 @@
 //     lacks is there, with its link unread. A Conn meets only the failures of a port's link
 //     and counters.
 //   - Lists are sorted as inventory sorts them, and an empty map or list comes back as nil.
-//   - Devices that share a netdev, or the rdma_cm node, all report the same values for it.
+//   - Devices that share a netdev, a hop of a PCIe path or the rdma_cm node all report the same values for it.
+//   - Functions always has the functions of the devices, and such a function goes with its last device.
 //
 // A snapshot written by hand needs only the devices' names. These gaps are filled in:
 //
@@ -36,6 +37,11 @@
 //   - A port with Traffic and no counters gets counters to match.
 //   - The first port's link layer follows from Protocol. A device with several ports and
 //     neither Protocol nor NodeType gets the protocol "roce" or "ib".
+//   - A PCI function without a Path is directly below a host bridge, and has no AER.
+//   - Unless Parts has PartSRIOV, the numbers of VFs and a VF's PFNetdev follow from the devices.
+//   - Unless Parts has PartHost, there is a BootID, and InitialNetNS is true.
+//
+// If the snapshot is Incomplete, so is every list of devices that a Host makes.
 //
 // A snapshot does not say which devices are software ones. The fake takes a device for rxe
 // if its protocol is "roce", or for siw if it is "iw", provided that it has one port and no PCI,

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"net/netip"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -37,19 +38,36 @@ func TestRandomSnapshots(t *testing.T) {
 			var broken *inventory.Snapshot
 			synctest.Test(t, func(t *testing.T) {
 				k := rdmafake.New(t, want)
-				test.Equal(t, "snapshot", partsOf(t, k.Config(), want.Parts), want, alike, cmpopts.IgnoreFields(inventory.Port{}, "Traffic"))
+				test.Equal(t, "snapshot", readBack(t, k, want), want, alike, cmpopts.IgnoreFields(inventory.Port{}, "Traffic"))
 				g.breakDevices(k, want.Devices)
-				broken = throughJSON(t, partsOf(t, k.Config(), want.Parts))
+				broken = throughJSON(t, readBack(t, k, want))
 			})
-			test.Equal(t, "snapshot with errors", imitate(t, broken), broken, alike)
+			synctest.Test(t, func(t *testing.T) {
+				test.Equal(t, "snapshot with errors", readBack(t, rdmafake.New(t, broken), broken), broken, alike)
+			})
 			noteFields(seen, "Snapshot", reflect.ValueOf(want))
 			noteFields(seen, "Snapshot", reflect.ValueOf(broken))
 		})
 	}
 	maps.DeleteFunc(seen, func(field string, hadValue bool) bool {
-		return hadValue || strings.HasSuffix(field, ".Duration") || field == "Snapshot.CounterTimes.After"
+		return hadValue || strings.HasSuffix(field, ".Duration") || neverSet.MatchString(field)
 	})
 	test.Equal(t, "fields that never had a value", slices.Sorted(maps.Keys(seen)), nil)
+}
+
+// neverSet matches a measured time, and the fields that a shared type has only elsewhere.
+var neverSet = regexp.MustCompile(`^Snapshot\.(CounterTimes\.After|Unread\.Port|Functions\.PCI\.(VF|PF.*|.*VFs|Path|.*Link.*))$`)
+
+// readBack takes a snapshot of the parts that like has.
+func readBack(t *testing.T, k *rdmafake.Kernel, like *inventory.Snapshot) *inventory.Snapshot {
+	t.Helper()
+	s, err := openHost(t, k.Config()).WithParts(like.Parts).Snapshot(t.Context())
+	if like.Incomplete {
+		test.ErrorIs(t, "an incomplete snapshot", err, rdmanl.ErrIncomplete)
+	} else {
+		test.Check(t, err)
+	}
+	return s
 }
 
 // noteFields records for each exported field within v whether it has ever had a value.
@@ -75,7 +93,8 @@ func noteFields(seen map[string]bool, path string, v reflect.Value) {
 
 type generator struct {
 	*rand.Rand
-	last uint32 // makes names and numbers distinct
+	last      uint32           // makes names and numbers distinct
+	functions []*inventory.PCI // that the devices choose from
 }
 
 func (g *generator) chance() bool { return g.IntN(2) == 0 }
@@ -102,6 +121,7 @@ func (g *generator) counters(names ...string) (counters map[string]uint64) {
 
 func (g *generator) snapshot() *inventory.Snapshot {
 	s := &inventory.Snapshot{Parts: inventory.DefaultParts() | inventory.PartGIDs | inventory.PartNetdevCounters, Exclusive: g.chance(), Devices: []inventory.Device{}}
+	g.host(s)
 	namespaces := []*inventory.NetNS{nil}
 	if s.Exclusive && g.chance() {
 		namespaces = append(namespaces, &inventory.NetNS{Inode: 4026532001, Path: "/run/netns/a b"},
@@ -121,8 +141,13 @@ func (g *generator) snapshot() *inventory.Snapshot {
 		if withRDMACM {
 			d.Nodes = append(d.Nodes, inventory.Node{Kind: inventory.NodeRDMACM, Path: "/dev/infiniband/rdma_cm", Major: 10, Minor: 122})
 		}
+		if d.PCI != nil && d.PCI.PFNetdev != "" && d.NetNS != nil { // The uplink stays on the host.
+			vf := *d.PCI
+			vf.PFNetdev, d.PCI = "", &vf
+		}
 		s.Devices = append(s.Devices, d)
 	}
+	g.listFunctions(s)
 	if s.Exclusive && g.chance() {
 		s.Elsewhere = []string{"away", "away", "far/away"}[g.IntN(3):]
 	}
@@ -137,7 +162,7 @@ func (g *generator) device(ns *inventory.NetNS) inventory.Device {
 		Protocol: oneOf(g, "", "ib", "opa", "roce", "iw"), Firmware: oneOf(g, "", "1.2 (3)"),
 		NodeGUID: rdmanl.GUID(oneOf(g, 0, g.Uint64())), SysImageGUID: rdmanl.GUID(g.Uint64()),
 		BoardID: oneOf(g, "", "MT_1"), AdapterType: oneOf(g, "", "MT4129"), NodeDescription: oneOf(g, "", "a host\n"),
-		SubFunction: oneOf(g, "", "", "mlx5_core.sf.4"), PCI: g.pci(), Counters: g.counters("cmds_err", "tx_bytes", "rx_pkts"),
+		SubFunction: oneOf(g, "", "", "mlx5_core.sf.4"), PCI: oneOf(g, g.functions...), Counters: g.counters("cmds_err", "tx_bytes", "rx_pkts"),
 	}
 	if g.chance() {
 		d.Resources = map[string]inventory.Resource{
@@ -178,17 +203,44 @@ func (g *generator) device(ns *inventory.NetNS) inventory.Device {
 	return d
 }
 
-func (g *generator) pci() *inventory.PCI {
-	pci := &inventory.PCI{
-		Address: oneOf(g, "0000:3b:00.0", "10000:01:1f.7"), VendorID: oneOf(g, "", "15b3"), DeviceID: oneOf(g, "", "00ba"),
-		Driver: oneOf(g, "", "mlx5_core"), NUMANode: oneOf(g, nil, test.Ptr(0), test.Ptr(3)),
+// host fills in the parts that are of no one device, and makes two physical functions and a VF.
+func (g *generator) host(s *inventory.Snapshot) {
+	s.Parts |= inventory.PartPCIePath | inventory.PartSRIOV | inventory.PartFunctions | inventory.PartHost
+	s.BootID, s.InitialNetNS, s.Incomplete = oneOf(g, "", somePod), g.chance(), g.IntN(8) == 0
+	if g.IntN(8) == 0 {
+		s.Unread = []inventory.Unread{{Part: inventory.PartFunctions, Kind: inventory.UnreadFailed, Err: syscall.EIO}}
 	}
-	if pci.VF = g.chance(); pci.VF {
-		pci.PFAddress = "0000:3a:00.0"
-	} else {
-		pci.LinkSpeed, pci.MaxLinkSpeed, pci.LinkWidth, pci.MaxLinkWidth = oneOf[uint64](g, 0, 2.5e9), 32e9, g.IntN(33), 16
+	bridges := []inventory.PCIeHop{g.hop("0000:38:01.0"), g.hop("0000:39:00.0"), g.hop("0000:3a:00.0")}
+	g.functions = []*inventory.PCI{nil}
+	for _, address := range []string{"0000:3b:00.0", "10000:01:1f.7"} {
+		h := g.hop(address)
+		g.functions = append(g.functions, &inventory.PCI{
+			Address: address, VendorID: h.VendorID, DeviceID: h.DeviceID, Driver: oneOf(g, "", "mlx5_core"), NUMANode: oneOf(g, nil, test.Ptr(0), test.Ptr(3)),
+			LinkSpeed: h.LinkSpeed, MaxLinkSpeed: h.MaxLinkSpeed, LinkWidth: h.LinkWidth, MaxLinkWidth: h.MaxLinkWidth, NumVFs: g.IntN(2), TotalVFs: g.IntN(2) * 127,
+			Path: &inventory.PCIePath{Root: "pci0000:38", Hops: append(slices.Clone(bridges[:g.IntN(4)]), h)},
+		})
 	}
-	return oneOf(g, nil, pci, pci)
+	pf := g.functions[1]
+	g.functions = append(g.functions, &inventory.PCI{Address: "0000:3b:00.2", VF: true, PFAddress: pf.Address, PFNetdev: oneOf(g, "", "uplink"), Path: pf.Path})
+}
+
+func (g *generator) hop(address string) inventory.PCIeHop {
+	return inventory.PCIeHop{
+		Address: address, VendorID: oneOf(g, "", "15b3"), DeviceID: oneOf(g, "", "00ba"),
+		LinkSpeed: oneOf[uint64](g, 0, 2.5e9), MaxLinkSpeed: 32e9, LinkWidth: g.IntN(33), MaxLinkWidth: 16,
+		AER: oneOf(g, nil, &inventory.AER{}, &inventory.AER{Correctable: g.Uint64(), NonFatal: g.Uint64N(3), Fatal: g.Uint64N(3)}),
+	}
+}
+
+// listFunctions lists the functions of the devices, and some others.
+func (g *generator) listFunctions(s *inventory.Snapshot) {
+	for _, f := range g.functions[1:3] {
+		has := slices.ContainsFunc(s.Devices, func(d inventory.Device) bool { return d.PCI == f && d.SubFunction == "" })
+		if has || g.chance() {
+			pci := inventory.PCI{Address: f.Address, VendorID: f.VendorID, DeviceID: f.DeviceID, Driver: f.Driver, NUMANode: f.NUMANode}
+			s.Functions = append(s.Functions, inventory.Function{PCI: pci, HasDevice: has || g.chance()})
+		}
+	}
 }
 
 func (g *generator) port(d inventory.Device, number uint32) inventory.Port {

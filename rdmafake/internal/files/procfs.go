@@ -15,6 +15,7 @@ func (t *Tree) NetNSProcessDir(ns *machine.NetNS) string { return t.netNSDir(ns)
 
 func (t *Tree) addProcfs(l listing, m *machine.Machine) {
 	l.dir(t.ProcRoot())
+	l.optional(t.ProcRoot()+"/sys/kernel/random/boot_id", m.BootID)
 	for pid, p := range m.Processes() {
 		if !machine.InProcfs(p) {
 			continue

@@ -22,7 +22,7 @@ func (t *Tree) seqnumFile(m *machine.Machine) string {
 }
 
 // commonDirs are the same in every namespace's sysfs.
-var commonDirs = []string{"/kernel", "/class/infiniband_verbs", "/class/infiniband_mad", "/class/misc"}
+var commonDirs = []string{"/kernel", "/bus", "/class/infiniband_verbs", "/class/infiniband_mad", "/class/misc"}
 
 func (t *Tree) addSysfs(l listing, m *machine.Machine) {
 	host := t.SysRoot(m.Initial())
@@ -33,6 +33,7 @@ func (t *Tree) addSysfs(l listing, m *machine.Machine) {
 	if m.RDMACM != nil {
 		l.addNode(host+"/class/misc", *m.RDMACM)
 	}
+	l.addBus(host, m)
 	for _, d := range m.Devices {
 		l.addNodes(host, d)
 	}
@@ -54,7 +55,7 @@ func (t *Tree) addSysfs(l listing, m *machine.Machine) {
 			if ns != d.NetNS {
 				below = root
 			}
-			dir := l.addDevice(fmt.Sprint(below, "/devices/rdma", d.Info.Index), d, ns)
+			dir := l.addDevice(fmt.Sprint(below, "/devices/rdma", d.Info.Index), m, d, ns)
 			if machine.IsFileName(d.Info.Name) {
 				l.link(root+"/class/infiniband/"+d.Info.Name, dir)
 			}
@@ -82,10 +83,14 @@ func (l listing) addNode(class string, node inventory.Node) (dir string) {
 
 // addDevice adds a device as ns sees it, and returns its directory. Each device has its
 // own copy of its PCI function's directory, even if several devices share the function.
-func (l listing) addDevice(parent string, d *machine.Device, ns *machine.NetNS) (dir string) {
+func (l listing) addDevice(parent string, m *machine.Machine, d *machine.Device, ns *machine.NetNS) (dir string) {
 	if d.Info.PCI != nil {
 		parent += "/" + d.Info.PCI.Address
 		l.addPCI(parent, *d.Info.PCI)
+		if enabled, total := m.VFs(d); enabled+total > 0 {
+			l.file(parent+"/sriov_numvfs", strconv.Itoa(enabled))
+			l.file(parent+"/sriov_totalvfs", strconv.Itoa(total))
+		}
 	}
 	if d.Info.SubFunction != "" {
 		parent += "/" + d.Info.SubFunction
@@ -117,42 +122,6 @@ func (l listing) addDevice(parent string, d *machine.Device, ns *machine.NetNS) 
 		l.addHardwareCounters(dir, d.Info.Counters)
 	}
 	return dir
-}
-
-func (l listing) addPCI(dir string, f inventory.PCI) {
-	l.file(dir+"/uevent", "PCI_SLOT_NAME="+f.Address)
-	for name, id := range map[string]string{"/vendor": f.VendorID, "/device": f.DeviceID} {
-		if id != "" {
-			l.file(dir+name, "0x"+id)
-		}
-	}
-	if f.Driver != "" {
-		l.link(dir+"/driver", "../../../bus/pci/drivers/"+f.Driver)
-	}
-	if f.VF {
-		l.link(dir+"/physfn", "../"+f.PFAddress)
-	}
-	node := -1
-	if f.NUMANode != nil {
-		node = *f.NUMANode
-	}
-	l.file(dir+"/numa_node", strconv.Itoa(node))
-	addLink := func(prefix string, speed uint64, width int) {
-		text := "Unknown"
-		if speed != 0 {
-			text = giga(speed)
-			if speed%1e9 == 0 {
-				text += ".0"
-			}
-			text += " GT/s PCIe"
-		}
-		l.file(dir+prefix+"_link_speed", text)
-		l.file(dir+prefix+"_link_width", strconv.Itoa(width))
-	}
-	if !f.VF {
-		addLink("/current", f.LinkSpeed, f.LinkWidth)
-		addLink("/max", f.MaxLinkSpeed, f.MaxLinkWidth)
-	}
 }
 
 // giga writes a number in units of 10⁹.

@@ -13,11 +13,15 @@ import (
 
 // This file refuses descriptions that no host could give.
 
-// maxPorts is far more than any device has.
-const maxPorts = 4096
+const (
+	maxPorts = 4096  // far more than any device has
+	maxHops  = 32    // far more than any path has
+	maxVFs   = 65535 // the register has 16 bits
+)
 
 var (
 	pciAddressPattern  = regexp.MustCompile(`^[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]$`)
+	hostBridgePattern  = regexp.MustCompile(`^pci[0-9a-f]{4,8}:[0-9a-f]{2}$`)
 	pciIDPattern       = regexp.MustCompile(`^([0-9a-f]{4})?$`)
 	subFunctionPattern = regexp.MustCompile(`^(\w{1,64}\.sf\.\d{1,10})?$`)
 	nodePattern        = regexp.MustCompile(`^` + nodeDir + `(?:(uverbs|umad|issm)\d{1,10}|(rdma_cm))$`)
@@ -98,10 +102,33 @@ func (c *checker) pci(path string, f inventory.PCI) {
 	} else {
 		c.require(f.PFAddress == "", path+".PFAddress", "only a VF has a physical function")
 	}
+	c.require(f.PFNetdev == "" || f.VF, path+".PFNetdev", "only a VF has a physical function")
+	if f.PFNetdev != "" {
+		c.netdevName(path+".PFNetdev", f.PFNetdev)
+	}
+	c.require(f.NumVFs >= 0 && f.NumVFs <= maxVFs && (f.NumVFs == 0 || !f.VF), path+".NumVFs", "this function cannot have %d VFs", f.NumVFs)
+	c.require(f.TotalVFs >= 0 && f.TotalVFs <= maxVFs && (f.TotalVFs == 0 || !f.VF), path+".TotalVFs", "this function cannot have %d VFs", f.TotalVFs)
+	if f.Path != nil {
+		c.pciePath(path+".Path", *f.Path, cmp.Or(f.PFAddress, f.Address))
+	}
 	c.rate(path+".LinkSpeed", f.LinkSpeed)
 	c.rate(path+".MaxLinkSpeed", f.MaxLinkSpeed)
 	c.require(f.LinkWidth >= 0 && f.LinkWidth <= 32, path+".LinkWidth", "PCIe has no link of %d lanes", f.LinkWidth)
 	c.require(f.MaxLinkWidth >= 0 && f.MaxLinkWidth <= 32, path+".MaxLinkWidth", "PCIe has no link of %d lanes", f.MaxLinkWidth)
+}
+
+func (c *checker) pciePath(path string, p inventory.PCIePath, end string) {
+	c.require(hostBridgePattern.MatchString(p.Root), path+".Root", "%q is not a name like pci0000:3a", p.Root)
+	c.require(len(p.Hops) > 0 && p.Hops[len(p.Hops)-1].Address == end, path+".Hops", "the last must be %s", end)
+	c.require(len(p.Hops) <= maxHops, path+".Hops", "no path has %d", len(p.Hops))
+	for i, h := range p.Hops[:min(len(p.Hops), maxHops)] {
+		path := fmt.Sprintf("%s.Hops[%d]", path, i)
+		c.pci(path, inventory.PCI{
+			Address: h.Address, VendorID: h.VendorID, DeviceID: h.DeviceID,
+			LinkSpeed: h.LinkSpeed, MaxLinkSpeed: h.MaxLinkSpeed, LinkWidth: h.LinkWidth, MaxLinkWidth: h.MaxLinkWidth,
+		})
+		c.require(!slices.ContainsFunc(p.Hops[:i], func(other inventory.PCIeHop) bool { return other.Address == h.Address }), path+".Address", "an earlier hop is %s", h.Address)
+	}
 }
 
 // rate checks a number that sysfs shows as a decimal fraction, in units of 10⁹. The limit

@@ -28,6 +28,7 @@ type Device struct {
 	NamedByUser bool
 
 	parent   *Device // nil if the parent is not on the Machine
+	pfNetdev *Netdev // that a VF's description names
 	holdings []*Holding
 	nextID   map[Kind]uint32
 	faults   map[faultKey]error

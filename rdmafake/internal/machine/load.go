@@ -39,6 +39,9 @@ func New(s *inventory.Snapshot) (*Machine, error) {
 			d.parent = parent
 		}
 	}
+	if err := m.loadHost(s); err != nil {
+		return nil, err
+	}
 	m.numberNetdevs()
 	for i, name := range s.Elsewhere {
 		if err := m.addElsewhere(fmt.Sprintf("Elsewhere[%d]", i), name); err != nil {
@@ -138,8 +141,8 @@ func (m *Machine) build(info inventory.Device, ns *NetNS) *Device {
 	for kind, r := range d.Info.Resources {
 		d.Info.Resources[kind] = inventory.Resource{Used: r.Used, Limit: clonePointer(r.Limit)}
 	}
-	if d.Info.PCI = clonePointer(info.PCI); info.PCI != nil {
-		d.Info.PCI.NUMANode = clonePointer(info.PCI.NUMANode)
+	if d.Info.PCI = clonePCI(info.PCI); info.PCI != nil && info.PCI.PFNetdev != "" {
+		d.pfNetdev = m.ensureNetdev(ns, info.PCI.PFNetdev, 0)
 	}
 	for _, node := range info.Nodes {
 		if node.Kind == inventory.NodeRDMACM {

@@ -17,6 +17,7 @@ import (
 // A Machine is a host. It, and all that it refers to, may be used only inside Read and Change.
 type Machine struct {
 	Exclusive, PrivilegedQKey bool
+	Host
 
 	// Namespaces starts with the initial one.
 	Namespaces []*NetNS

@@ -1,0 +1,16 @@
+package rdmafake
+
+import (
+	"github.com/rdmanl/rdmanl/internal/platform"
+	"github.com/rdmanl/rdmanl/inventory"
+)
+
+// This file makes a system a [platform.Replay].
+
+var _ platform.Replay = system{}
+
+func (s system) RecordedOfHost(part uint) error {
+	return s.machine.Read(func() error { return s.machine.RecordedOfHost(inventory.Part(part)) })
+}
+
+func (s system) SavedInPod() bool { return s.machine.InPod }
