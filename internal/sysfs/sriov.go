@@ -25,7 +25,7 @@ func (r Root) FunctionNetdevs(address string) ([]Netdev, error) {
 			// For a netdev that is being removed, netdev_show gives EINVAL and kernfs ENODEV.
 			index, found, failure := d.number(path+"/"+name+"/ifindex", 32, syscall.EINVAL, syscall.ENODEV)
 			if err = cmp.Or(err, failure); found {
-				all = append(all, Netdev{name, uint32(index)})
+				all = append(all, Netdev{Name: name, Index: uint32(index)})
 			}
 		}
 		return all, err
