@@ -48,14 +48,18 @@ func (j *judge) send(ctx context.Context, out sink, earlier, snapshot *inventory
 		return
 	}
 	report := health.Check(snapshot, earlier, nil)
-	j.baseline.Store(report.Baseline)
+	// One client's short deadline must not leave the others with less to compare.
+	inTime := ctx.Err() == nil
+	if inTime {
+		j.baseline.Store(report.Baseline)
+	}
 	if snapshot != nil && !seesNodes(snapshot) {
 		report = withNodesHidden(report)
 	}
 
 	listed := listErr == nil || noRDMA
 	counts := map[health.Severity]float64{health.Warning: 0, health.Critical: 0}
-	for p := range j.update(report.Problems, listed && ctx.Err() == nil) {
+	for p := range j.update(report.Problems, listed && inTime) {
 		out.of(p.device).add(problem, 1, p.port, p.pciAddress, p.counter, string(p.kind), string(p.severity))
 		counts[p.severity]++
 	}

@@ -85,7 +85,7 @@ groups:
       - alert: RDMAResourceNearLimit
         expr: rdma_problem{kind="resource_near_limit"}
         for: 10m
-        annotations: {summary: "{{ $labels.device }} on {{ $labels.instance }} is running out of a kind of object. rdma_resource_used shows which."}
+        annotations: {summary: "{{ $labels.device }} on {{ $labels.instance }} is near its {{ $labels.counter }} limit."}
 
       # A job that starts is one step, and one that frees its QPs keeps each quarter's lowest count flat.
       - alert: RDMAQPCountGrowing
