@@ -69,11 +69,14 @@ func everyPart() []inventory.Device {
 func TestEveryPartOfADevice(t *testing.T) {
 	k := hostWith(t, everyPart()...)
 	k.Device("mlx5_0").AddOwner(inventory.Owner{PID: 77, PDs: 1}) // the thread of the automatic set
-	expect(t, collectorOf(t, Config{}, k), `rdma_(devices|device_([^s]|scrape_[se])|port|qp|res|owner)`,
+	expect(t, collectorOf(t, Config{}, k), `rdma_(devices|device_([^s]|scrape_[se])|link|port|qp|res|owner)`,
 		`rdma_device_card_info{device="switchdev",sub_function="mlx5_core.sf.4"} 1`,
 		`rdma_device_card_info{adapter_type="MT4129",board_id="MT_0000000838",device="mlx5_0",node_description="node1 HCA-1"} 1`,
 		`rdma_device_faults_total{class="not_ready",counter="out_of_buffer",device="mlx5_0"} 0`,
 		`rdma_device_hw_stat{counter="out_of_buffer",device="mlx5_0"} 12`,
+		`rdma_device_index{device="mlx5_0"} 0`,
+		`rdma_device_index{device="smi0"} 1`,
+		`rdma_device_index{device="switchdev"} 2`,
 		`rdma_device_info{device="mlx5_0",firmware="28.39.1002",node_guid="0002:c903:00a1:b2c3",node_type="ca",protocol="ib",sys_image_guid="0002:c903:00a1:b2c0"} 1`,
 		`rdma_device_info{device="smi0",node_type="ca",parent="mlx5_0"} 1`,
 		`rdma_device_info{device="switchdev",node_type="ca"} 1`,
@@ -88,6 +91,7 @@ func TestEveryPartOfADevice(t *testing.T) {
 		`rdma_device_scrape_success{collector="devices",device="switchdev"} 1`,
 		`rdma_device_unused_ports{device="switchdev"} 1`,
 		`rdma_devices 3`,
+		`rdma_link_active{device="mlx5_0",pci_address="0000:3b:00.0",port="1"} 1`,
 		`rdma_port_bond_member_up{bond="bond0",device="switchdev",member="eth0",port="1"} 1`,
 		`rdma_port_bond_member_up{bond="bond0",device="switchdev",member="eth1",port="1"} 0`,
 		`rdma_port_faults_total{class="link_fault",counter="link_downed",device="mlx5_0",port="1",source="standard"} 0`,
@@ -327,6 +331,7 @@ func TestBadConfig(t *testing.T) {
 // collectorOfEveryMetric yields at least one series of each family. Its devices are in podA.
 func collectorOfEveryMetric(t *testing.T) *Collector {
 	devices := append(everyPart(), inventory.Device{Name: "gone", Err: os.ErrNotExist})
+	devices[0].Unread = []inventory.Unread{{Part: inventory.PartNodes, Kind: inventory.UnreadHidden}}
 	devices[1].Unread = []inventory.Unread{{Part: inventory.PartStandardCounters, Kind: inventory.UnreadHidden}}
 	for i := range devices {
 		devices[i].NetNS = &inventory.NetNS{Inode: 7, PodUID: podA, ContainerID: "sandbox"}

@@ -50,10 +50,10 @@ func failEveryRequest(k *rdmafake.Kernel, err error) {
 	hook.Intercept(k, func(hook.Request) error { return err })
 }
 
-// logLines returns what a text handler wrote, without times, and with each error cut short
-// after the device's name.
+// logLines returns what a text handler wrote about reading, without times, and with each error
+// cut short after the device's name.
 func logLines(log *bytes.Buffer) []string {
-	return regexp.MustCompile(`level=(?:.*?err="inventory: \w+|.*)`).FindAllString(log.String(), -1)
+	return regexp.MustCompile(`level=\w+ msg="Reading(?:.*?err="inventory: \w+|.*)`).FindAllString(log.String(), -1)
 }
 
 // series returns the lines of a scrape that start with a match of pattern,
