@@ -176,7 +176,7 @@ func TestOmittedPartsAreNotReadForTheVerdict(t *testing.T) {
 		config := Config{Inventory: *rdmafake.New(t, rdmafake.GPUNode(1)).Config()}
 		config.Inventory.Omit, config.Inventory.Timeout, config.Timeout = omit, test.WaitLimit, test.WaitLimit
 		c := test.Must(NewCollector(&config))(t)
-		expect(t, c, "rdma_(problem{|unchecked)")
+		expect(t, c, problems)
 		test.Equal(t, "parts without "+omit.String(), c.costly.last.Load().Parts, want)
 		test.Check(t, c.Close())
 	}

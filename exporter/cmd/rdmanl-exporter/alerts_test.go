@@ -6,13 +6,15 @@ import (
 	"fmt"
 	"os"
 	"regexp"
-	"slices"
+	"strings"
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/health"
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
+	"github.com/rdmanl/rdmanl/internal/test/healthtest"
 	"github.com/rdmanl/rdmanl/internal/test/holder"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
@@ -48,71 +50,86 @@ func rename(t *testing.T, index uint32, name string) {
 	test.Check(t, guest.OpenConn(t).Rename(rdmanl.RenameReq{DevIndex: index, DevName: name}))
 }
 
-func TestAlertsOnLinks(t *testing.T) {
-	newIB := func() *adaptertest.Card { return adaptertest.NewCard(t, adaptertest.MLX5InfiniBand) }
-	down, unmanaged, slower, narrower, upgraded, disabled := newIB(), newIB(), newIB(), newIB(), newIB(), newIB()
-	down.AddSMI(t, "smi0")
-	narrower.SetLink(t, 1, adaptertest.Width4X, adaptertest.HDR)
-	upgraded.SetLink(t, 1, adaptertest.Width4X, adaptertest.EDR)
-	disabled.SetPortState(t, 1, rdmanl.PortStateDown)
-	adaptertest.New(t) // its second port is never active
-	pf := adaptertest.NewCard(t, adaptertest.MLX5Switchdev)
-	pf.AddVF(t) // it stays idle
-	released, busy := pf.AddSubFunction(t, 1), pf.AddSubFunction(t, 2)
-	busy.AddProcess(t, adaptertest.Process{PDs: 1})
+// Each problem of each host must raise an alert of its severity, and nothing else may.
+func TestAlertsOnHosts(t *testing.T) {
+	var histories []*history
+	healthtest.Run(t, func(t *testing.T, scene healthtest.Scene) (found []healthtest.Finding) {
+		h := &history{name: t.Name()}
+		s := startForAlerts(t, "--device.exclude="+strings.Join(scene.Exclude, "|"))
+		got := s.scrape(t)
+		if scene.Change != nil {
+			h.record(got, 1)
+			scene.Change()
+			got = s.scrape(t)
+		}
+		h.record(got, 16)
+		var alerts []querySample
+		for _, m := range got["rdma_problem"].GetMetric() {
+			labels := make(map[string]string)
+			for _, l := range m.GetLabel() {
+				labels[l.GetName()] = l.GetValue()
+			}
+			f := healthtest.Finding{
+				Kind: health.Kind(labels["kind"]), Severity: health.Severity(labels["severity"]), Device: labels["device"], PCIAddress: labels["pci_address"],
+			}
+			if found = append(found, f); f.Kind != health.DeviceRestarted {
+				alerts = append(alerts, querySample{strings.ReplaceAll(fmt.Sprintf("{kind=%q,severity=%q,device=%q}", f.Kind, f.Severity, f.Device), `,device=""`, ""), 1})
+			}
+		}
+		h.expect(`count by (kind, severity, device) (ALERTS{alertstate="firing", alertname!="RDMAHostUnchecked"})`, alerts...)
+		if scene.Want == nil {
+			h.expectAlerts()
+		}
+		histories = append(histories, h)
+		return found
+	})
+	checkHistories(t, histories...)
+}
+
+// No card here has a like one or any traffic, so a new exporter finds nothing wrong with them.
+func TestAlertsOnLinksAcrossARestart(t *testing.T) {
+	newCard := func(model adaptertest.Model) *adaptertest.Card { return adaptertest.NewCard(t, model) }
+	down, slower, setDown, pf := newCard(adaptertest.EFA), newCard(adaptertest.MLX5InfiniBand), newCard(adaptertest.Ionic), newCard(adaptertest.MLX5Switchdev)
+	slower.AddSMI(t, "smi0")
+	released := pf.AddSubFunction(t, 1)
 
 	var h history
 	s := startForAlerts(t, "--no-collector.standard-counters")
-	h.record(s.scrape(t), 7)
-	h.expectAlerts()
-
-	// A port that is down for under five minutes pages nobody.
-	slower.SetPortState(t, 1, rdmanl.PortStateDown)
-	h.record(s.scrape(t), 4)
-	h.expectAlerts()
-
-	slower.SetLink(t, 1, adaptertest.Width4X, adaptertest.HDR)
-	slower.SetPortState(t, 1, rdmanl.PortStateActive)
-	narrower.SetLink(t, 1, adaptertest.Width2X, adaptertest.NDR) // at the same rate
-	upgraded.SetLink(t, 1, adaptertest.Width2X, adaptertest.NDR)
-	unmanaged.SetPortState(t, 1, rdmanl.PortStateInit)
-	for _, c := range []*adaptertest.Card{down, released, busy} {
-		c.SetPortState(t, 1, rdmanl.PortStateDown)
-	}
-	h.record(s.scrape(t), 6)
-	pages := []alert{
-		page("RDMAPortDown", down.Name), page("RDMAPortDown", unmanaged.Name), page("RDMAPortDown", busy.Name),
-		page("RDMALinkSlower", slower.Name), page("RDMALinkSlower", narrower.Name),
-	}
-	h.expectAlerts(pages...)
-
+	h.record(s.scrape(t), 2)
 	s.stop(t)
-	h.record(nil, 5)
-	h.expectAlerts(pages...)
+	down.SetPortState(t, 1, rdmanl.PortStateDown)
+	released.SetPortState(t, 1, rdmanl.PortStateDown)
+	slower.SetLink(t, 1, adaptertest.Width4X, adaptertest.HDR)
+	guest.IP(t, "link set "+setDown.Netdev+" down", "link set "+pf.Netdevs[1]+" down")
+
 	s = startForAlerts(t, "--no-collector.standard-counters")
-	h.record(s.scrape(t), 20)
-	h.expectAlerts(pages...)
+	got := s.scrape(t)
+	got.want(t, 0, "rdma_problems", "severity=critical")
+	h.record(got, 4)
+	h.expectAlerts()
+	h.record(got, 2)
+	alerts := []alert{warning("RDMAProblem", setDown.Name, ""), page("RDMAPortDown", down.Name), page("RDMALinkSlower", slower.Name)}
+	h.expectAlerts(alerts...)
+	h.record(nil, 5)
+	h.expectAlerts(alerts...)
 
 	down.SetPortState(t, 1, rdmanl.PortStateActive)
 	slower.SetLink(t, 1, adaptertest.Width4X, adaptertest.NDR)
 	h.record(s.scrape(t), 12)
-	h.expectAlerts(pages[1], pages[2], pages[4])
-	h.check(t)
+	h.expectAlerts(alerts[0])
+	checkHistories(t, &h)
 }
 
 func TestAlertsOnMissingDevices(t *testing.T) {
 	lost, heir := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand), adaptertest.NewCard(t, adaptertest.EFA)
 	lost.AddSMI(t, "smi0")
-	pf, hung := adaptertest.NewCard(t, adaptertest.MLX5RoCE), adaptertest.NewCard(t, adaptertest.ERDMA)
+	pf := adaptertest.NewCard(t, adaptertest.MLX5RoCE)
 	vf, sf := pf.AddVF(t), pf.AddSubFunction(t, 1)
 	soft := rdmatest.NewDevices(t, rdmatest.RXE, 2)
 
 	var h history
 	s := startForAlerts(t, "--no-collector.standard-counters")
 	h.record(s.scrape(t), 2)
-
-	h.record(nil, 7)
-	h.expectAlerts()
 	// In a nanosecond the devices cannot even be listed.
 	h.record(parse(t, s.text(t, "1e-9")), 11)
 	h.expectAlerts(warning("RDMAHostUnreadable", "", ""))
@@ -121,75 +138,70 @@ func TestAlertsOnMissingDevices(t *testing.T) {
 	sf.Remove(t)
 	rename(t, pf.Index, "renamed0")
 	rename(t, soft[0].Index, "renamed1")
-	release := hung.Inject(t, adaptertest.BlockGetStats, 1)
-	got := s.scrape(t)
-	release()
-	got.wantNone(t, "rdma_device_pci_info", label("device", hung.Name))
-	h.record(got, 11)
-	h.expectAlerts(warning("RDMADeviceUnreadable", hung.Name, ""))
+	h.record(s.scrape(t), 6)
+	h.expectAlerts()
 
 	// As after a reboot, a slower card takes the name of the one that is missing.
 	lost.Remove(t)
 	rename(t, heir.Index, lost.Name)
 	test.Check(t, guest.OpenConn(t).DelLink(rdmanl.DelLinkReq{DevIndex: soft[1].Index}))
 	pages := []alert{page("RDMADeviceVanished", lost.Name), page("RDMADeviceVanished", soft[1].Name)}
+	h.record(s.scrape(t), 6)
+	h.expectAlerts(pages...)
+
+	// The same alerts go on, though the new exporter never saw those devices.
 	s.stop(t)
-	got = startForAlerts(t, "--no-collector.standard-counters").scrape(t)
-	h.record(got, 6)
-	h.expectAlerts(pages...)
-	h.record(nil, 5)
-	h.expectAlerts(pages...)
-	h.record(got, 12)
-	h.expectAlerts(pages...)
-	h.check(t)
+	h.record(nil, 2)
+	got := startForAlerts(t, "--no-collector.standard-counters").scrape(t)
+	for range 2 {
+		h.record(got, 6)
+		h.expectAlerts(pages...)
+	}
+	checkHistories(t, &h)
+}
+
+func TestAlertsOnADeviceThatComesAndGoes(t *testing.T) {
+	adaptertest.NewCard(t, adaptertest.EFA)
+	card := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand)
+	var h history
+	s := startForAlerts(t, "--no-collector.standard-counters")
+	h.record(s.scrape(t), 1)
+	for round := range 3 {
+		h.expectAlerts()
+		if card.Remove(t); round > 0 { // The first time, no scrape sees that it is gone.
+			h.record(s.scrape(t), 2)
+		}
+		card = adaptertest.NewCard(t, adaptertest.MLX5InfiniBand)
+		h.record(s.scrape(t), 6)
+	}
+	h.expectAlerts(warning("RDMADeviceFlapping", card.Name, ""))
+	checkHistories(t, &h)
 }
 
 func TestAlertsOnCounters(t *testing.T) {
-	newCard := func(model adaptertest.Model) *adaptertest.Card { return adaptertest.NewCard(t, model) }
-	faulty, worn, roce := newCard(adaptertest.MLX5InfiniBand), newCard(adaptertest.MLX5InfiniBand), newCard(adaptertest.MLX5RoCE)
-	efa, ionic, switchdev := newCard(adaptertest.EFA), newCard(adaptertest.Ionic), newCard(adaptertest.MLX5SwitchdevNoVport)
-	newCard(adaptertest.Mana).AddQPs(t, adaptertest.QPs{First: 5000, Count: 1, Stride: 1, Port: 1, User: true})
-	worn.SetStandardCounter(t, "port_xmit_discards", 65535)
-	worn.SetStandardCounter(t, "port_xmit_wait", 1<<32)
-	worn.SetStandardCounter(t, "symbol_error", 900) // old faults
-	worn.SetPCIeLink(t, 1, 16)                      // as when it saves power
-	roce.SetPCIeLink(t, 5, 8)
-	roce.AddSubFunction(t, 1)
+	faulty, switchdev := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand), adaptertest.NewCard(t, adaptertest.MLX5SwitchdevNoVport)
+	adaptertest.NewCard(t, adaptertest.Mana).AddQPs(t, adaptertest.QPs{First: 5000, Count: 1, Stride: 1, Port: 1, User: true})
+	faulty.SetStandardCounter(t, "port_xmit_discards", 65535)
 
 	var h history
 	s := startForAlerts(t, "--collector.owners")
-	for step := range uint64(6) {
-		faulty.SetCounter(t, 1, "req_remote_access_errors", step)
-		faulty.SetCounter(t, 1, "req_cqe_error", step) // the same faults
-		faulty.SetStandardCounter(t, "link_downed", step)
-		efa.SetCounter(t, 1, "unresponsive_remote_events", step)
-		ionic.SetCounter(t, 1, "resp_rx_outof_buf", step)
-		switchdev.SetCounter(t, 0, "rx_icrc_encapsulated", step)
-		// Disconnections, congestion, and a single burst of faults.
-		for _, name := range []string{"req_cqe_flush_error", "req_cqe_error", "resp_cqe_flush_error", "resp_cqe_error", "np_cnp_sent"} {
-			roce.SetCounter(t, 1, name, 100*step)
-		}
-		roce.SetCounter(t, 1, "packet_seq_err", 5000*min(step, 1))
-		h.record(s.scrape(t), 4)
-		if step == 2 {
-			h.expectAlerts()
-		}
-	}
-	lasting := []alert{warning("RDMACounterStopped", worn.Name, "port_xmit_discards"), warning("RDMAPCIeLinkNarrow", roce.Name, "")}
-	h.expectAlerts(slices.Concat(lasting, []alert{
+	h.record(s.scrape(t), 1)
+	faulty.SetCounter(t, 1, "req_remote_access_errors", 1e6)
+	faulty.SetCounter(t, 1, "req_cqe_error", 1e6) // the same faults
+	faulty.SetStandardCounter(t, "link_downed", 3)
+	switchdev.SetCounter(t, 0, "rx_icrc_encapsulated", 1000)
+	s.scrape(t) // Another client sees them first.
+	h.record(s.scrape(t), 15)
+	stopped := warning("RDMACounterStopped", faulty.Name, "port_xmit_discards")
+	h.expectAlerts(stopped, warning("RDMAPortFlapping", faulty.Name, ""),
 		warning("RDMAPortErrorsRising", faulty.Name, "req_remote_access_errors"),
-		warning("RDMAPortErrorsRising", faulty.Name, "link_downed"),
-		warning("RDMAPortFlapping", faulty.Name, ""),
-		warning("RDMAPortErrorsRising", efa.Name, "unresponsive_remote_events"),
-		warning("RDMAPortErrorsRising", ionic.Name, "resp_rx_outof_buf"),
-		warning("RDMADeviceErrorsRising", switchdev.Name, "rx_icrc_encapsulated"),
-	})...)
+		warning("RDMADeviceErrorsRising", switchdev.Name, "rx_icrc_encapsulated"))
 
-	// The totals start again from zero, which is no fault.
+	// To a new exporter these are old faults.
 	s.stop(t)
-	h.record(startForAlerts(t, "--collector.owners").scrape(t), 12)
-	h.expectAlerts(lasting...)
-	h.check(t)
+	h.record(startForAlerts(t, "--collector.owners").scrape(t), 1)
+	h.expectAlerts(stopped)
+	checkHistories(t, &h)
 }
 
 // documentedQuery returns the query below a comment in the manual.
@@ -226,7 +238,7 @@ func TestNamesWhoHoldsFailedQPs(t *testing.T) {
 	h.record(s.scrapeOwners(t), 1)
 	h.expect(documentedQuery(t, "Who has held QPs in the error state for the last five minutes"),
 		querySample{`{instance="host",command="train",job_id="78"}`, 2}, querySample{`{instance="host",command="serve",pod_uid="` + pod + `"}`, 1})
-	h.check(t)
+	checkHistories(t, &h)
 }
 
 func TestDocumentedSumsCountNothingTwice(t *testing.T) {
@@ -250,5 +262,5 @@ func TestDocumentedSumsCountNothingTwice(t *testing.T) {
 	}
 	h.expect("round("+documentedQuery(t, "Bits sent per second, by host")+")", querySample{`{instance="host"}`, 1111 * 32})
 	h.expect("round("+documentedQuery(t, "Faults per second, by host and class")+") > 0", querySample{`{instance="host",class="link_fault"}`, 111})
-	h.check(t)
+	checkHistories(t, &h)
 }

@@ -4,6 +4,8 @@ package main
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 
@@ -118,12 +120,9 @@ func TestAlertsOnMoves(t *testing.T) {
 
 	second.delete(t, renamed)
 	rename(t, renamed.Index, renamed.Name)
-	renamed.SetPortState(t, 1, rdmanl.PortStateDown)
 	after(7)
 
 	lost.Remove(t)
 	after(7, page("RDMADeviceVanished", lost.Name))
-	for _, h := range histories {
-		h.check(t)
-	}
+	checkHistories(t, slices.Collect(maps.Values(histories))...)
 }

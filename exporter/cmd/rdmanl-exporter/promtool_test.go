@@ -18,6 +18,7 @@ import (
 // A history is what Prometheus would have stored from one target that it scrapes
 // every minute, and what queries on that should give. promtool checks them.
 type history struct {
+	name    string // for failures; it can be empty
 	minutes int
 	samples map[string][]string // by series; one for each minute, in promtool's notation
 	queries []queryTest
@@ -30,6 +31,7 @@ type (
 		Tests     []testGroup `json:"tests"`
 	}
 	testGroup struct {
+		Name    string        `json:"name"`
 		Series  []inputSeries `json:"input_series"`
 		Queries []queryTest   `json:"promql_expr_test"`
 	}
@@ -86,15 +88,19 @@ func (h *history) expect(expr string, samples ...querySample) {
 	h.queries = append(h.queries, queryTest{expr, fmt.Sprint(h.minutes-1, "m"), samples})
 }
 
-// check runs promtool, with the rules that the project ships.
-func (h *history) check(t *testing.T) {
+// checkHistories runs promtool, with the rules that the project ships.
+func checkHistories(t *testing.T, histories ...*history) {
 	t.Helper()
-	group := testGroup{Queries: h.queries}
-	for series, samples := range h.samples {
-		group.Series = append(group.Series, inputSeries{series, strings.Join(samples, " ")})
+	var groups []testGroup
+	for _, h := range histories {
+		group := testGroup{Name: h.name, Queries: h.queries}
+		for series, samples := range h.samples {
+			group.Series = append(group.Series, inputSeries{series, strings.Join(samples, " ")})
+		}
+		groups = append(groups, group)
 	}
 	rules := test.Must(filepath.Abs("testdata/alerts.yml"))(t)
-	content := test.Must(json.Marshal(ruleTests{[]string{rules}, []testGroup{group}}))(t)
+	content := test.Must(json.Marshal(ruleTests{[]string{rules}, groups}))(t)
 	file := writeFile(t, t.TempDir(), "test.yml", content)
 	if output, err := exec.Command("promtool", "test", "rules", file).CombinedOutput(); err != nil {
 		t.Errorf("promtool test rules: %v\n%s", err, output)
