@@ -59,7 +59,7 @@ func TestAdapterSwitchdev(t *testing.T) {
 	matches(t, succeed(t, "show", card.Name), `^DEVICE.*\n(\w+ +[23]  ACTIVE .* - +-\n){2}\w+ +255  ACTIVE .* 100 B +0 B\n\w+ +-  252 unused .*\n$`)
 	test.Equal(t, "ports in the JSON of show", len(decode[inventory.Snapshot](t, "show", card.Name).Devices[0].Ports), 255)
 	details := succeed(t, "show", "-details", card.Name)
-	matches(t, details, `Unused ports +252\n  Device-wide counters \(\d+ at zero\)\n    out_of_buffer  5\n  Port 2\n`)
+	matches(t, details, `Unused ports +252\n(?s:.*)\n  Device-wide counters \(\d+ at zero\)\n    out_of_buffer  5\n  Port 2\n`)
 	test.Equal(t, "ports in the details", strings.Count(details, "  Port "), 3)
 
 	p := startPiped(t, "watch")
@@ -80,6 +80,7 @@ func TestAdapterDetails(t *testing.T) {
 	for _, line := range []string{
 		"Adapter type +MT4129", "Board ID +MT_0000000838", "Node description +node1 HCA-1", "PCIe link +2.5 GT/s x8",
 		"Greatest PCIe link +32 GT/s x16", "Rate +100 Gb/s", "Width +2X", "Speed +HDR", "Stopped counters +link_downed",
+		`P_Keys +0xffff \(index 0\)`, "GID table +8 slots", "Netdev admin state +up", "PCIe path from pci.*", card.PCIAddress + " +15b3:.* 2.5 GT/s x8 +32 GT/s x16.*",
 	} {
 		matches(t, details, `\n +`+line+`\n`)
 	}

@@ -136,14 +136,10 @@ func formatPKeys(keys []inventory.PKey) string {
 }
 
 func formatGIDTable(t inventory.GIDTable) string {
-	text := fmt.Sprint(t.Size, " slots")
 	if t.Full {
-		text += ", full"
+		return fmt.Sprint(t.Size, " slots, full")
 	}
-	if !t.Usable {
-		text += ", none usable in this namespace"
-	}
-	return text
+	return fmt.Sprint(t.Size, " slots")
 }
 
 // formatBond gives "bond0: eth0 up, eth1 down".

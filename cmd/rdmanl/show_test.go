@@ -4,6 +4,7 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"strings"
 	"syscall"
 	"testing"
@@ -56,6 +57,9 @@ func TestDetailsOfLittleKnownDevices(t *testing.T) {
 			`  Node description  \x1b`,
 			`  PCI address       0000:3b:00.0`,
 			`  PCIe link         x8`,
+			`  PCIe path from pci0000:3b`,
+			`    PCI           LINK`,
+			`    0000:3b:00.0  x8`,
 			`  Device-wide counters (2 at zero)`,
 			`  Port 1`,
 			`    State  -`,
@@ -110,11 +114,33 @@ func TestShowReadsWhatItsOutputNeeds(t *testing.T) {
 		forCheck := inventory.DefaultParts() | health.Parts | inventory.PartSRIOV
 		for line, want := range map[string]inventory.Part{"show -json": forCheck, "show -json -details": forCheck | inventory.PartPKeys} {
 			var snapshot inventory.Snapshot
-			test.Check(t, json.Unmarshal([]byte(h.run(line).exits(exitOK).stdout), &snapshot))
+			test.Check(t, json.Unmarshal([]byte(h.run(line).stdout), &snapshot))
 			test.Equal(t, line, snapshot.Parts, want)
 		}
 	})
 	test.Equal(t, "what the table reads beyond the default", new(invocation).showParts()&^inventory.DefaultParts(), 0)
+}
+
+func TestDetailsListCardsWithoutADevice(t *testing.T) {
+	card := []inventory.Function{{PCI: inventory.PCI{Address: "0000:5e:00.0", VendorID: "15b3", DeviceID: "1021"}}}
+	onFake(t, &inventory.Snapshot{Functions: card}, func(t *testing.T, h fakeHost) {
+		test.Contains(t, h.run("show -details").exits(exitOK).stdout, "0000:5e:00.0")
+	})
+	onFake(t, &inventory.Snapshot{Functions: card, Devices: []inventory.Device{{Name: "a"}}}, func(t *testing.T, h fakeHost) {
+		test.Equal(t, "beside a chosen device", strings.Contains(h.run("show -details a").exits(exitOK).stdout, "5e:00.0"), false)
+	})
+}
+
+func TestShowReportsThePartsOfTheHost(t *testing.T) {
+	for kind, status := range map[inventory.UnreadKind]int{inventory.UnreadFailed: exitFailure, inventory.UnreadHidden: exitOK} {
+		host := withDevices(inventory.Device{Name: "a"})
+		host.Unread = []inventory.Unread{{Part: inventory.PartFunctions, Kind: kind, Err: errors.New("no bus")}}
+		onFake(t, host, func(_ *testing.T, h fakeHost) {
+			h.run("show -json").exits(status, "functions", "no bus")
+			h.run("show -details").exits(status, "functions", "no bus")
+			h.run("show").exits(exitOK)
+		})
+	}
 }
 
 func TestNetdevCountersOnlyOnRequest(t *testing.T) {
