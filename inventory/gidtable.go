@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/platform"
 	"github.com/rdmanl/rdmanl/internal/sysfs"
 )
 
@@ -30,7 +31,7 @@ func (r *deviceReader) readGIDSummary(port *Port) error {
 		return err
 	}
 	var summary GIDTable
-	if recorded := r.host.locator.System.RecordedGIDTable(r.listed.Index, port.Number); recorded != nil {
+	if recorded := platform.ReplayOf(r.host.locator.System).GIDTable(r.listed.Index, port.Number); recorded != nil {
 		summary = GIDTable(*recorded)
 	} else if summary, err = r.sumUpGIDs(dir, port); err != nil {
 		return err

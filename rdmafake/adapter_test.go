@@ -64,6 +64,10 @@ func TestAdapterSnapshots(t *testing.T) {
 	config.Timeout = test.WaitLimit
 	test.Equal(t, "snapshot", snapshotOf(t, config), want, alike)
 
+	const tables = inventory.PartPKeys | inventory.PartGIDTable
+	withTables := throughJSON(t, partsOf(t, nil, want.Parts|tables))
+	test.Equal(t, "snapshot with the ports' tables", imitate(t, withTables), withTables, alike)
+
 	// A table without entries is no error, unlike the fake's missing one.
 	test.Equal(t, "GIDs in switchdev mode", len(test.Must(openHost(t, nil).GIDs(t.Context(), switchdev.Name, 1))(t)), 0)
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"slices"
 	"syscall"
@@ -99,7 +100,7 @@ func (s *session) list(what string, conn *rdmanl.Conn) (names []string) {
 	for _, d := range test.Must(conn.Devices())(s) {
 		ports, err := conn.Ports(rdmanl.PortReq{DevIndex: d.Index})
 		for i := range ports {
-			ports[i].CapFlags = 0
+			ports[i].CapFlags &= math.MaxUint32
 		}
 		d.CapFlags, d.Dim = 0, false // A snapshot does not show these.
 		s.note(what, []any{d, ports, kindOf(err)})
@@ -163,7 +164,10 @@ func (s *session) counters() {
 		[]uint64{7, 4 << 40, 3, 1 << 50})
 	test.Equal(s, "port", fmt.Sprint(got[1].Ports[0].State, got[1].Ports[0].PhysState, got[1].Ports[0].Rate), "DOWN DISABLED <nil>")
 	s.setPortState(s.b, rdmanl.PortStateActive)
-	test.Equal(s, "port that is up again", s.look("up again", s.config()).Devices[1], s.b, alike)
+	want := s.b
+	want.Ports = slices.Clone(want.Ports)
+	want.Ports[0].CarrierUps++
+	test.Equal(s, "port that is up again", s.look("up again", s.config()).Devices[1], want, alike)
 
 	host := openHost(s.T, s.config())
 	for _, on := range []bool{true, false} {

@@ -53,7 +53,8 @@ func (d *Device) Remove() {
 }
 
 // SetPortState sets a port's state, and a physical state to match. The zero state fails the
-// test.
+// test. If the snapshot gave an Ethernet port's NetdevUp, making the port active sets that and
+// raises CarrierUps.
 //
 // As on a real host, a Monitor gets no event. [inventory.Host.Watch] sees the change at once
 // if the port is not InfiniBand and its netdev is in the device's namespace, and otherwise
@@ -82,7 +83,8 @@ func (d *Device) AdvanceCounter(port uint32, name string, by uint64) {
 	})
 }
 
-// SetGIDs gives a port its GID table. With no gids, the table is empty.
+// SetGIDs gives a port its GID table. With no gids, the table is empty. The port's GIDTable
+// then follows from them, and is never full.
 //
 // If a GID's Netdev names an interface of the host, that interface gets the GID's address.
 // SetGIDs adds no interface: for that, use [Kernel.AddNetdev].

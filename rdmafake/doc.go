@@ -20,7 +20,7 @@
 //     read the same parts, pass the snapshot's to [inventory.Host.WithParts].
 //   - A port's Traffic and Unused are computed again from its other fields. So is the choice
 //     of the ports that show counters on a card in switchdev mode. A port that is down shows
-//     no rate.
+//     no rate. A port without a Netdev has no MTU, nor anything else that a netdev gives.
 //   - A device's Err and Unread keep their kinds and errnos, but their texts can differ. One
 //     that reports a context's deadline makes the device hang. A port that the snapshot
 //     lacks is there, with its link unread. A Conn meets only the failures of a port's link
@@ -40,6 +40,9 @@
 //   - A PCI function without a Path is directly below a host bridge, and has no AER.
 //   - Unless Parts has PartSRIOV, the numbers of VFs and a VF's PFNetdev follow from the devices.
 //   - Unless Parts has PartHost, there is a BootID, and InitialNetNS is true.
+//   - An InfiniBand port whose PKeys is nil has the default key. A port without a GIDTable has a
+//     healthy one if its device has a Protocol. If it has GIDs, they decide whether that is Usable.
+//   - A netdev with an MTU is up, unless NetdevUp says otherwise.
 //
 // If the snapshot is Incomplete, so is every list of devices that a Host makes.
 //
@@ -61,7 +64,7 @@
 // a device that has no Resources, and a port's GIDs, unless it has some or
 // [Device.SetGIDs] has been called.
 //
-// In results, the fields that a snapshot lacks are zero or nil: capability flags, keys,
+// In results, the fields that a snapshot lacks are zero or nil: a device's capability flags, keys,
 // sequence numbers, sizes of CQs, users of PDs, and the ABI and driver of a uverbs node.
 // Where a result needs more than a snapshot says, the fake chooses:
 //

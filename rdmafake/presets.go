@@ -77,7 +77,7 @@ func EFA(n int) *inventory.Snapshot {
 
 // SRIOV returns an imitation of a Kubernetes node in exclusive mode, with one ConnectX-7.
 // The card has n virtual functions, and its two Ethernet ports are in a bond. Each device has
-// one active RoCE port of 100 Gb/s. See [GPUNode] for what all presets share.
+// one active RoCE port of 100 Gb/s, with an MTU of 4096. See [GPUNode] for what all presets share.
 //
 // The card is the device mlx5_bond_0, whose port names the bond's first member, eth0. The VFs
 // are mlx5_2, mlx5_3 and so on, with the netdevs eth2, eth3 and so on. A snapshot does not show
@@ -92,6 +92,7 @@ func SRIOV(n int) *inventory.Snapshot {
 		d.Nodes = nodes(i, inventory.NodeUverbs, inventory.NodeUMAD, inventory.NodeRDMACM)
 		p := &d.Ports[0]
 		p.LinkLayer, p.Netdev, p.NetdevIndex = inventory.LinkLayerEthernet, fmt.Sprint("eth", number), uint32(2+number)
+		p.NetdevUp, p.CarrierUps, p.MTU = pointer(true), 1, 4096
 		s.Devices = append(s.Devices, d)
 	}
 	pf := physicalFunction(0, 0)

@@ -120,14 +120,14 @@ func (g *generator) counters(names ...string) (counters map[string]uint64) {
 }
 
 func (g *generator) snapshot() *inventory.Snapshot {
-	s := &inventory.Snapshot{Parts: inventory.DefaultParts() | inventory.PartGIDs | inventory.PartNetdevCounters, Exclusive: g.chance(), Devices: []inventory.Device{}}
+	s := &inventory.Snapshot{Parts: inventory.DefaultParts() | inventory.PartGIDs | inventory.PartNetdevCounters | inventory.PartPKeys | inventory.PartGIDTable, Exclusive: g.chance(), Devices: []inventory.Device{}}
 	g.host(s)
 	namespaces := []*inventory.NetNS{nil}
 	if s.Exclusive && g.chance() {
 		namespaces = append(namespaces, &inventory.NetNS{Inode: 4026532001, Path: "/run/netns/a b"},
 			&inventory.NetNS{Inode: 4026532002, Path: "/proc/77/ns/net", PodUID: somePod, ContainerID: oneOf(g, someContainer, "", "web")})
 	}
-	withRDMACM := g.chance()
+	withRDMACM, lacksRDMACM := g.chance(), g.chance()
 	for range g.IntN(5) {
 		d := g.device(oneOf(g, namespaces...))
 		if len(s.Devices) > 0 {
@@ -139,7 +139,7 @@ func (g *generator) snapshot() *inventory.Snapshot {
 			}
 		}
 		if withRDMACM {
-			d.Nodes = append(d.Nodes, inventory.Node{Kind: inventory.NodeRDMACM, Path: "/dev/infiniband/rdma_cm", Major: 10, Minor: 122})
+			d.Nodes = append(d.Nodes, inventory.Node{Kind: inventory.NodeRDMACM, Path: "/dev/infiniband/rdma_cm", Major: 10, Minor: 122, Missing: lacksRDMACM})
 		}
 		if d.PCI != nil && d.PCI.PFNetdev != "" && d.NetNS != nil { // The uplink stays on the host.
 			vf := *d.PCI
@@ -170,7 +170,7 @@ func (g *generator) device(ns *inventory.NetNS) inventory.Device {
 			"cm_id": {Used: g.Uint64N(3)}, oneOf(g, "srq", "comp_cntr"): {Used: g.Uint64()},
 		}
 	}
-	d.Nodes = []inventory.Node{{Kind: inventory.NodeUverbs, Path: fmt.Sprint("/dev/infiniband/uverbs", index), Major: 231, Minor: g.Uint32N(1 << 20)}}
+	d.Nodes = []inventory.Node{{Kind: inventory.NodeUverbs, Path: fmt.Sprint("/dev/infiniband/uverbs", index), Major: 231, Minor: g.Uint32N(1 << 20), Missing: g.chance()}}
 	numbers := []uint32{1, 2, 3}[:1+g.IntN(3)]
 	if d.NodeType == rdmanl.NodeTypeSwitch {
 		numbers = []uint32{0}
@@ -259,6 +259,8 @@ func (g *generator) port(d inventory.Device, number uint32) inventory.Port {
 	}
 	if p.LinkLayer == inventory.LinkLayerInfiniBand {
 		p.Subnet = &inventory.Subnet{Prefix: 0xfe80 << 48, LID: g.Uint32N(3), SMLID: g.Uint32(), LMC: uint8(g.IntN(8))}
+		p.Capabilities = g.Uint32()
+		p.PKeys = []inventory.PKey{{Index: g.IntN(2), Key: 0x7fff}, {Index: 2 + g.IntN(3), Key: 0x8001}}[g.IntN(3):]
 	}
 	if p.State > rdmanl.PortStateDown && g.chance() {
 		p.Rate = test.Ptr(1 + g.Uint64N(1e13))
@@ -270,10 +272,19 @@ func (g *generator) port(d inventory.Device, number uint32) inventory.Port {
 		p.NetdevIndex = g.next()
 		if p.Netdev = fmt.Sprint("net.", p.NetdevIndex); p.LinkLayer == inventory.LinkLayerEthernet {
 			p.NetdevCounters = g.counters("rx_prio3_pause", "a/b")
+			p.CarrierUps, p.PhysPortName = g.Uint32N(3), oneOf(g, "", "p0", "pf0vf1")
+			if g.chance() {
+				p.NetdevUp, p.MTU = test.Ptr(g.chance()), oneOf(g, 0, 256, 1024, 4096)
+			}
 			bond := fmt.Sprint("bond", p.NetdevIndex)
 			members := []inventory.BondMember{{Name: fmt.Sprint("member", p.NetdevIndex), Up: g.chance()}, {Name: p.Netdev, Up: true}}
 			p.Bond = oneOf(g, nil, &inventory.Bond{Name: bond, Members: members}, &inventory.Bond{Name: bond, Members: members[:1]}, &inventory.Bond{Name: p.Netdev})
+		} else if p.Subnet != nil && d.PCI != nil && d.Protocol != "" && number > 0 { // It is an IPoIB interface.
+			p.NetdevUp = oneOf(g, nil, test.Ptr(g.chance()))
 		}
+	}
+	if d.Protocol != "" || g.chance() {
+		p.GIDTable = &inventory.GIDTable{Size: 1 + g.IntN(1024), Full: g.chance(), Usable: g.chance()}
 	}
 	p.GIDs = oneOf(g, []inventory.GID{}, []inventory.GID{{Index: g.IntN(3), Addr: netip.MustParseAddr("fe80::1"), Type: inventory.GIDTypeRoCEv2, Netdev: "vlan"}})
 	for p.Counters != nil && g.chance() {
@@ -293,10 +304,10 @@ func asSwitchdev(ports []inventory.Port) {
 		p := &ports[1+i]
 		p.StandardCounters = nil
 		if p.LinkLayer == inventory.LinkLayerInfiniBand {
-			p.Netdev, p.NetdevIndex = "", 0
+			p.Netdev, p.NetdevIndex, p.NetdevUp = "", 0, nil
 		}
 		if p.Unused = p.State == rdmanl.PortStateDown && p.Netdev == ""; p.Unused {
-			p.Counters, p.QPCounters, p.GIDs = nil, nil, nil
+			p.Counters, p.QPCounters, p.GIDs, p.GIDTable = nil, nil, nil, nil
 		}
 	}
 }

@@ -14,3 +14,8 @@ func (s system) RecordedOfHost(part uint) error {
 }
 
 func (s system) SavedInPod() bool { return s.machine.InPod }
+
+func (s system) GIDTable(index, port uint32) *platform.GIDTable {
+	table, _ := read(s.machine, func() *inventory.GIDTable { return s.machine.GIDTable(index, port) }) // A closed Machine has no tables.
+	return (*platform.GIDTable)(table)
+}

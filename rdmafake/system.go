@@ -82,11 +82,6 @@ func (s system) HasNode(path string, _, _ uint32) (bool, error) {
 	return read(s.machine, func() bool { return !s.machine.IsMissing(path) })
 }
 
-func (s system) RecordedGIDTable(index, port uint32) *platform.GIDTable {
-	table, _ := read(s.machine, func() *inventory.GIDTable { return s.machine.GIDTable(index, port) }) // A closed Machine has no tables.
-	return (*platform.GIDTable)(table)
-}
-
 func (s system) Recorded(index uint32, part uint, port *uint32) error {
 	return s.machine.Read(func() error {
 		if d := s.machine.Device(index); d != nil {

@@ -7,6 +7,15 @@ type Replay interface {
 	RecordedOfHost(part uint) error
 	// SavedInPod is true if the snapshot was not known to be of the initial network namespace.
 	SavedInPod() bool
+	// GIDTable returns the summary of a port's GID table, or nil to have it made from sysfs. A
+	// snapshot can have the summary without the entries.
+	GIDTable(device, port uint32) *GIDTable
+}
+
+// A GIDTable is an inventory.GIDTable. A Size of zero stands for none.
+type GIDTable struct {
+	Size         int
+	Full, Usable bool
 }
 
 // ReplayOf returns system as a Replay. That of a real system has recorded nothing.
@@ -19,5 +28,6 @@ func ReplayOf(system System) Replay {
 
 type noReplay struct{}
 
-func (noReplay) RecordedOfHost(uint) error { return nil }
-func (noReplay) SavedInPod() bool          { return false }
+func (noReplay) RecordedOfHost(uint) error      { return nil }
+func (noReplay) SavedInPod() bool               { return false }
+func (noReplay) GIDTable(_, _ uint32) *GIDTable { return nil }

@@ -43,15 +43,6 @@ type System interface {
 	// neither fail nor hang. It returns the error to report for an inventory.Part, or for the
 	// whole device if part is 0. port is as in inventory.Unread. A real system returns nil.
 	Recorded(device uint32, part uint, port *uint32) error
-	// RecordedGIDTable lets rdmafake replay the summary of a GID table whose entries it was not
-	// given. With nil, which a real system returns, the summary is made from sysfs.
-	RecordedGIDTable(device, port uint32) *GIDTable
-}
-
-// A GIDTable is an inventory.GIDTable. A Size of zero stands for none.
-type GIDTable struct {
-	Size         int
-	Full, Usable bool
 }
 
 // A Namespace is a network namespace, which stays alive until it and all that was
@@ -120,8 +111,7 @@ func (realSystem) MissingCapabilities() (missing []string) {
 	return missing
 }
 
-func (realSystem) Recorded(uint32, uint, *uint32) error   { return nil }
-func (realSystem) RecordedGIDTable(_, _ uint32) *GIDTable { return nil }
+func (realSystem) Recorded(uint32, uint, *uint32) error { return nil }
 
 func (realSystem) IsSysfs(path string) bool        { return sysfs.IsSysfs(path) }
 func (realSystem) CoreLoaded() bool                { return procfs.MayHaveRDMANetlink("/proc") }

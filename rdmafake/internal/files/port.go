@@ -44,9 +44,10 @@ func (l listing) addPort(dir string, p *machine.Port) {
 
 func (l listing) addGIDs(dir string, gids []inventory.GID) {
 	l.dir(dir + "/gids")
-	size := 0
+	// The table is never full: it has two slots for the default GIDs, and two spare ones at its end.
+	size := 4
 	for _, g := range gids {
-		size = max(size, g.Index+1)
+		size = max(size, g.Index+3)
 	}
 	for i := range size {
 		l.file(fmt.Sprint(dir, "/gids/", i), netip.IPv6Unspecified().StringExpanded())
@@ -55,6 +56,21 @@ func (l listing) addGIDs(dir string, gids []inventory.GID) {
 		l.file(fmt.Sprint(dir, "/gids/", g.Index), netip.AddrFrom16(g.Addr.As16()).StringExpanded())
 		l.optional(fmt.Sprint(dir, "/gid_attrs/types/", g.Index), gidTypes[g.Type])
 		l.optional(fmt.Sprint(dir, "/gid_attrs/ndevs/", g.Index), g.Netdev)
+	}
+}
+
+// addPKeys takes keys in index order, and adds no table for nil.
+func (l listing) addPKeys(dir string, keys []inventory.PKey) {
+	if keys == nil {
+		return
+	}
+	table := []uint16{0}
+	for _, k := range keys {
+		table = append(table, make([]uint16, k.Index+1-len(table))...)
+		table[k.Index] = k.Key
+	}
+	for i, key := range table {
+		l.file(fmt.Sprint(dir, "/pkeys/", i), fmt.Sprintf("0x%04x", key))
 	}
 }
 
@@ -86,4 +102,7 @@ func (l listing) addIPoIB(dir string, p *machine.Port) {
 	l.file(dir+"/dev_port", fmt.Sprint(p.Info.Number-1))
 	l.file(dir+"/ifindex", fmt.Sprint(p.Netdev.Index))
 	l.file(dir+"/iflink", fmt.Sprint(p.Netdev.Index))
+	if s := p.Netdev.Details.Settings; s != nil {
+		l.file(dir+"/flags", map[bool]string{false: "0x1002", true: "0x1003"}[s.Up]) // IFF_UP is the lowest bit.
+	}
 }

@@ -108,6 +108,7 @@ func (l listing) addDevice(parent string, m *machine.Machine, d *machine.Device,
 	for _, p := range d.Ports {
 		portDir := fmt.Sprint(dir, "/ports/", p.Info.Number)
 		l.addPort(portDir, p)
+		l.addPKeys(portDir, d.PKeys(p))
 		if p.Info.Represents != "" {
 			l.link(fmt.Sprint(parent, "/virtfn", p.Info.Number), "../"+p.Info.Represents)
 		}

@@ -188,7 +188,9 @@ func (c *checker) port(path, protocol string, p inventory.Port) {
 	c.require(p.Width == 0 || p.Rate != nil, path+".Width", "it needs a Rate")
 	c.require(speedPattern.MatchString(p.Speed), path+".Speed", "%q is not a name like NDR", p.Speed)
 	c.require(p.Speed == "" || p.Width != 0, path+".Speed", "it needs a Width")
+	c.require(slices.Contains([]int{0, 256, 512, 1024, 2048, 4096}, p.MTU), path+".MTU", "%d is not a power of two from 256 to 4096", p.MTU)
 	c.err = cmp.Or(c.err, checkGIDs(path+".GIDs", p.GIDs))
+	c.tables(path, p)
 	c.counters(path+".Counters", p.Counters)
 	c.counters(path+".StandardCounters", p.StandardCounters)
 	c.require(len(p.NetdevCounters) == 0 || p.Netdev != "" && !isIB, path+".NetdevCounters", "only an Ethernet port with a Netdev has them")
@@ -253,5 +255,7 @@ func checkGIDs(name string, gids []inventory.GID) error {
 // hasSysfsFields reports whether a device has anything that only sysfs gives.
 func hasSysfsFields(d inventory.Device) bool {
 	return d.PCI != nil || len(d.Nodes)+len(d.Counters) > 0 || d.BoardID+d.AdapterType+d.NodeDescription+d.SubFunction != "" ||
-		slices.ContainsFunc(d.Ports, func(p inventory.Port) bool { return p.Rate != nil || len(p.StandardCounters)+len(p.GIDs) > 0 })
+		slices.ContainsFunc(d.Ports, func(p inventory.Port) bool {
+			return p.Rate != nil || p.GIDTable != nil || len(p.StandardCounters)+len(p.GIDs)+len(p.PKeys) > 0
+		})
 }

@@ -208,8 +208,12 @@ func (m *Machine) SetPortState(d *Device, number uint32, state rdmanl.PortState)
 	default:
 		p.Info.PhysState = rdmanl.PhysStateDisabled
 	}
+	cameUp := state == rdmanl.PortStateActive && p.Info.State != state
 	p.Info.State = state
 	if p.Netdev != nil {
+		if cameUp && !d.isInfiniBand(p) {
+			p.Netdev.gainCarrier()
+		}
 		m.announceLink(p.Netdev)
 	}
 	return nil
@@ -219,7 +223,7 @@ func (m *Machine) SetPortState(d *Device, number uint32, state rdmanl.PortState)
 func (d *Device) SetGIDs(number uint32, gids []inventory.GID) error {
 	p, err := d.port(number)
 	if err = cmp.Or(err, checkGIDs("gids", gids)); err == nil {
-		p.GIDs = append([]inventory.GID{}, gids...)
+		p.GIDs, p.Info.GIDTable = append([]inventory.GID{}, gids...), nil
 	}
 	return err
 }

@@ -174,7 +174,8 @@ func (m *Machine) buildPort(d *Device, info inventory.Port) *Port {
 	p := &Port{HasCounters: len(info.Counters) > 0, GIDs: slices.Clone(info.GIDs), Optional: optionalCounters(d.Info.PCI, info.Counters), Info: inventory.Port{
 		Number: info.Number, State: info.State, PhysState: info.PhysState, LinkLayer: info.LinkLayer,
 		Rate: clonePointer(info.Rate), Width: info.Width, Speed: info.Speed, Subnet: clonePointer(info.Subnet),
-		Counters: maps.Clone(info.Counters), StandardCounters: maps.Clone(info.StandardCounters),
+		Counters: maps.Clone(info.Counters), StandardCounters: maps.Clone(info.StandardCounters), Represents: info.Represents,
+		Capabilities: info.Capabilities, PKeys: slices.Clone(info.PKeys), GIDTable: clonePointer(info.GIDTable),
 	}}
 	for _, c := range info.QPCounters {
 		c.QPType, c.QPs, c.Counters = clonePointer(c.QPType), slices.Clone(c.QPs), maps.Clone(c.Counters)
@@ -182,18 +183,9 @@ func (m *Machine) buildPort(d *Device, info inventory.Port) *Port {
 	}
 	if info.Netdev != "" {
 		p.Netdev = m.ensureNetdev(d.NetNS, info.Netdev, info.NetdevIndex)
-		if p.Netdev.Counters == nil {
-			p.Netdev.Counters = maps.Clone(info.NetdevCounters)
-		}
+		p.Netdev.describe(d, info)
 		if info.Bond != nil {
 			m.addBond(p.Netdev, info.Bond)
-		}
-		// A sub-function passes for a VF here, since inventory only follows the link virtfnN.
-		switch p.Info.Represents = info.Represents; {
-		case info.Uplink:
-			p.Netdev.PhysPortName = fmt.Sprint("p", info.Number)
-		case info.Represents != "":
-			p.Netdev.PhysPortName = fmt.Sprint("pf", d.Info.PCI.Address[len(d.Info.PCI.Address)-1:], "vf", info.Number)
 		}
 	}
 	return p

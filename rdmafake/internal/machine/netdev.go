@@ -23,8 +23,41 @@ type Netdev struct {
 	// Below is the bond that it is, or is stacked on, if a snapshot says so.
 	Below *Netdev
 	// Down is true for a member of a bond that has no link.
-	Down         bool
-	PhysPortName string
+	Down bool
+	// Details holds what inventory reads of it, but for its speed and bond. Settings is nil
+	// unless a snapshot gives them.
+	Details netdev.Details
+}
+
+// describe takes what a port of d says about its netdev.
+func (n *Netdev) describe(d *Device, p inventory.Port) {
+	if n.Counters == nil {
+		n.Counters = maps.Clone(p.NetdevCounters)
+	}
+	details := &n.Details
+	details.CarrierUps = max(details.CarrierUps, p.CarrierUps)
+	details.PhysPortName, details.Uplink = cmp.Or(details.PhysPortName, p.PhysPortName), details.Uplink || p.Uplink
+	if p.Represents != "" {
+		// A sub-function passes for a VF here, since inventory only follows the link virtfnN.
+		details.Representor = fmt.Sprint("pf", d.Info.PCI.Address[len(d.Info.PCI.Address)-1:], "vf", p.Number)
+	}
+	if details.Settings == nil && (p.NetdevUp != nil || p.MTU != 0) {
+		details.Settings = &netdev.Settings{Up: p.NetdevUp == nil || *p.NetdevUp}
+	}
+	if mtu := uint32(p.MTU); mtu != 0 {
+		if d.Info.Protocol != "iw" {
+			mtu += 96 // for RoCE's headers
+		}
+		details.Settings.MTU = max(details.Settings.MTU, mtu)
+	}
+}
+
+// gainCarrier does nothing to a netdev whose snapshot does not give its state.
+func (n *Netdev) gainCarrier() {
+	if n.Details.Settings != nil {
+		n.Details.Settings.Up = true
+		n.Details.CarrierUps++
+	}
 }
 
 // IsIPoIB reports whether a port's netdev is an IPoIB interface, which only sysfs ties
@@ -184,7 +217,7 @@ func (m *Machine) Stack(ns *NetNS, name string) (stack netdev.Stack) {
 		return links
 	}
 	stack.Links = append([]netdev.Link{netdev.LocalLink(top.Name, top.Index)}, otherMembers(top)...)
-	stack.Links[0].Secondary = strings.HasPrefix(top.PhysPortName, "pf")
+	stack.Links[0].Secondary = top.Details.Representor != "" || strings.HasPrefix(top.Details.PhysPortName, "pf")
 	card := m.CardOf(top)
 	if card != nil {
 		stack.Links[0].IPoIB = slices.ContainsFunc(card.Ports, func(p *Port) bool { return p.Netdev == top && card.IsIPoIB(p) })
@@ -217,7 +250,8 @@ func (m *Machine) Details(ns *NetNS, index uint32) (d netdev.Details) {
 	if n == nil {
 		return d
 	}
-	d.Uplink, d.Representor = n.PhysPortName != "" && !strings.HasPrefix(n.PhysPortName, "pf"), n.PhysPortName
+	d = n.Details
+	d.Settings = clonePointer(d.Settings)
 	bond := cmp.Or(n.Bond, n.Below, n)
 	var members []netdev.Member
 	for _, other := range m.Netdevs {
@@ -228,6 +262,9 @@ func (m *Machine) Details(ns *NetNS, index uint32) (d netdev.Details) {
 	if members != nil || n.Below != nil {
 		slices.SortFunc(members, func(a, b netdev.Member) int { return cmp.Compare(a.Name, b.Name) })
 		d.Bond = &netdev.BondDetails{Name: bond.Name, Members: members, Above: n.Bond != nil}
+		if d.Settings != nil {
+			d.Bond.Settings = *d.Settings // A snapshot has only those that decide.
+		}
 	}
 	return d
 }

@@ -81,7 +81,7 @@ func getPort(r *request, d *machine.Device, p *machine.Port) ([]wire.Attr, error
 		wire.U8(nldev.AttrPortPhysState, uint8(p.Info.PhysState)),
 	)
 	if s := p.Info.Subnet; s != nil {
-		attrs = append(attrs, wire.U64(nldev.AttrSubnetPrefix, uint64(s.Prefix)),
+		attrs = append(attrs, wire.U64(nldev.AttrCapFlags, uint64(p.Info.Capabilities)), wire.U64(nldev.AttrSubnetPrefix, uint64(s.Prefix)),
 			wire.U32(nldev.AttrLID, s.LID), wire.U32(nldev.AttrSMLID, s.SMLID), wire.U8(nldev.AttrLMC, s.LMC))
 	}
 	if n := d.AttachedNetdev(p, r.ns); n != nil {
