@@ -86,7 +86,7 @@ void remove_card(struct card *c)
 	free_card(c);
 }
 
-static struct card *new_card(const struct model *model, const char *name, struct card *parent, u32 sfnum);
+static struct card *new_card(const struct model *model, const char *name, struct card *parent, u32 sfnum, const struct slot_spec *slot);
 
 static struct ib_device *add_smi(struct ib_device *ib, enum rdma_nl_dev_type type, const char *name)
 {
@@ -97,7 +97,7 @@ static struct ib_device *add_smi(struct ib_device *ib, enum rdma_nl_dev_type typ
 	guard(mutex)(&sub_lock);
 	if (parent->a.sub)
 		return ERR_PTR(-EEXIST);
-	smi = new_card(parent->model->smi, name, parent, 0);
+	smi = new_card(parent->model->smi, name, parent, 0, NULL);
 	if (IS_ERR(smi))
 		return ERR_CAST(smi);
 	parent->a.sub = &smi->a.ib;
@@ -133,7 +133,7 @@ static void set_ops(struct ib_device *ib, const struct model *model)
 		ib->ops.query_qp = NULL;
 }
 
-static struct card *new_card(const struct model *model, const char *name, struct card *parent, u32 sfnum)
+static struct card *new_card(const struct model *model, const char *name, struct card *parent, u32 sfnum, const struct slot_spec *slot)
 {
 	struct card *c = ib_alloc_device(card, a.ib);
 	struct ib_device *ib;
@@ -160,7 +160,7 @@ static struct card *new_card(const struct model *model, const char *name, struct
 	}
 	set_ops(ib, model);
 
-	err = init_ports(c) ?: init_counters(c) ?: plug(c, sfnum) ?: add_netdevs(c) ?: ib_register_device(ib, name, NULL);
+	err = init_ports(c) ?: init_counters(c) ?: plug(c, sfnum, slot) ?: add_netdevs(c) ?: ib_register_device(ib, name, NULL);
 	if (err) {
 		free_card(c);
 		return ERR_PTR(err);
@@ -169,17 +169,20 @@ static struct card *new_card(const struct model *model, const char *name, struct
 	return c;
 }
 
-struct card *add_card(const struct model *model, struct card *parent, u32 sfnum)
+/* Until the first card, the module leaves the PCI bus and the link types alone. */
+int prepare_for_cards(void)
 {
 	static bool ready;
+	int err = ready ? 0 : register_pci() ?: register_ipoib();
 
-	/* Until the first card, the module leaves the PCI bus and the link types alone. */
-	if (!ready) {
-		int err = register_pci() ?: register_ipoib();
+	ready = !err;
+	return err;
+}
 
-		if (err)
-			return ERR_PTR(err);
-		ready = true;
-	}
-	return new_card(model, model->device_name, parent, sfnum);
+/* A card has either a parent or a slot. */
+struct card *add_card(const struct model *model, struct card *parent, u32 sfnum, const struct slot_spec *slot)
+{
+	int err = prepare_for_cards();
+
+	return err ? ERR_PTR(err) : new_card(model, model->device_name, parent, sfnum, slot);
 }

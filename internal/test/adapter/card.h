@@ -13,6 +13,48 @@
 #define STANDARD_COUNTERS 21
 #define GID_PREFIX 0xfe80000000000000ULL
 
+#define SLOTS 32
+#define MAX_BRIDGES 3 /* above one card */
+#define FUNCTIONS 8 /* of one card */
+#define FIRST_VF 2
+
+struct pcie_link {
+	u8 generation, lanes;
+};
+
+/* The most that a card can do. */
+#define CARD_LINK ((struct pcie_link){ 5, 16 })
+
+/* Which driver a card's functions are bound to. */
+enum binding { TO_OWN, TO_NONE, TO_VFIO };
+
+struct slot_spec {
+	struct pcie_link most; /* of the root port */
+	bool has_switch;
+	enum binding binding;
+};
+
+/* A root port and what is below it. */
+struct slot {
+	struct pci_dev *bridges[MAX_BRIDGES]; /* from the top down */
+	int depth; /* 0 if it is free */
+	struct pcie_link card_link; /* at the start */
+	enum binding binding;
+	bool bare; /* its functions belong to no struct card */
+};
+
+/* The bus that a slot's card is on. */
+static inline struct pci_bus *slot_bus(struct slot *s)
+{
+	return s->bridges[s->depth - 1]->subordinate;
+}
+
+struct function_spec {
+	u16 vendor, device, class;
+	u8 type; /* PCI_EXP_TYPE_* */
+	struct pcie_link most, now;
+};
+
 /* Where a card's RDMA device and netdevs hang in sysfs. */
 enum place {
 	ON_PF,
@@ -110,7 +152,8 @@ static inline u32 port_of_netdev(struct card *c, int number)
 const struct model *find_model(const char *name);
 
 /* card.c */
-struct card *add_card(const struct model *model, struct card *parent, u32 sfnum);
+int prepare_for_cards(void);
+struct card *add_card(const struct model *model, struct card *parent, u32 sfnum, const struct slot_spec *slot);
 void remove_card(struct card *c);
 
 /* card_port.c */
@@ -124,11 +167,22 @@ void free_counters(struct card *c);
 int set_hw_counter(struct card *c, u32 port, const char *name, u64 value);
 int set_standard_counter(struct card *c, const char *name, u64 value);
 
+/* bus.c */
+int register_bus(void);
+bool is_present(struct pci_bus *bus, unsigned int devfn);
+bool is_imitated(struct pci_dev *pdev);
+struct pci_dev *add_function(struct pci_bus *bus, unsigned int devfn, const struct function_spec *spec);
+void remove_function(struct pci_dev *pdev);
+struct slot *open_slot(const struct slot_spec *spec);
+void close_slot(struct slot *s);
+struct slot *slot_of(struct pci_dev *pdev);
+void set_link_below(struct pci_dev *bridge, struct pcie_link link);
+
 /* pci.c */
 int register_pci(void);
-int plug(struct card *c, u32 sfnum);
+int add_pfs(const struct model *model, const struct slot_spec *spec, struct pci_dev *functions[2]);
+int plug(struct card *c, u32 sfnum, const struct slot_spec *slot);
 void unplug(struct card *c);
-void set_pcie_link(struct pci_dev *pdev, u8 generation, u8 lanes);
 
 /* netdev.c */
 int register_ipoib(void);

@@ -19,8 +19,15 @@ static void describe(struct card *c)
 		append(" %s", c->netdevs[i]->name);
 }
 
+static bool is_link(struct pcie_link link)
+{
+	return link.generation <= 6 && link.lanes <= 32;
+}
+
 static int make(const char *text, struct card *parent)
 {
+	struct slot_spec slot = { CARD_LINK };
+	u8 has_switch = 0;
 	const struct model *model;
 	struct card *c;
 	char name[32];
@@ -28,12 +35,17 @@ static int make(const char *text, struct card *parent)
 
 	if (sscanf(text, "%31s %u", name, &sfnum) < 1)
 		return -EINVAL;
+	if (!parent)
+		sscanf(text, "%*s %hhu %hhu %hhu", &slot.most.generation, &slot.most.lanes, &has_switch);
+	if (!is_link(slot.most) || !slot.most.generation)
+		return -EINVAL;
+	slot.has_switch = has_switch;
 	model = find_model(name);
 	if (!model)
 		return -ENOENT;
 	if (!!parent != (model->place == ON_SF || model->place == ON_VF) || (parent && parent->parent))
 		return -EINVAL;
-	c = add_card(model, parent, sfnum);
+	c = add_card(model, parent, sfnum, &slot);
 	if (IS_ERR(c))
 		return PTR_ERR(c);
 	if (parent)
@@ -48,6 +60,48 @@ static int on_add_card(const char *text, const struct kernel_param *param)
 }
 
 module_param_call(add_card, on_add_card, NULL, NULL, 0200);
+
+static int on_add_bare_card(const char *text, const struct kernel_param *param)
+{
+	struct slot_spec slot = { CARD_LINK };
+	struct pci_dev *functions[2] = {};
+	const struct model *model;
+	char name[32];
+	int err;
+
+	if (sscanf(text, "%31s %u", name, &slot.binding) != 2 || slot.binding > TO_VFIO)
+		return -EINVAL;
+	model = find_model(name);
+	if (!model || (model->place != ON_PF && model->place != ON_TWO_PFS))
+		return -ENOENT;
+	err = prepare_for_cards() ?: add_pfs(model, &slot, functions);
+	if (err)
+		return err;
+	slot_of(functions[0])->bare = true;
+	strscpy(answer, pci_name(functions[0]), sizeof(answer));
+	return 0;
+}
+
+module_param_call(add_bare_card, on_add_bare_card, NULL, NULL, 0200);
+
+static int on_del_bare_card(const char *text, const struct kernel_param *param)
+{
+	struct pci_dev *pdev = NULL;
+	struct slot *s = NULL;
+	u32 domain, bus;
+
+	if (sscanf(text, "%x:%x", &domain, &bus) == 2)
+		pdev = pci_get_domain_bus_and_slot(domain, bus, 0);
+	if (pdev && is_imitated(pdev) && !pci_is_bridge(pdev))
+		s = slot_of(pdev);
+	pci_dev_put(pdev);
+	if (!s || !s->bare)
+		return -ENODEV;
+	close_slot(s);
+	return 0;
+}
+
+module_param_call(del_bare_card, on_del_bare_card, NULL, NULL, 0200);
 
 /* The caller releases the result with ib_device_put. */
 static struct adapter *find_card(const char **text)
@@ -181,14 +235,24 @@ KNOB(port_link)
 	return 0;
 }
 
+static int set_link_from(const char *text, struct pci_dev *bridge)
+{
+	struct pcie_link link;
+
+	if (sscanf(text, "%hhu %hhu", &link.generation, &link.lanes) != 2 || !is_link(link))
+		return -EINVAL;
+	set_link_below(bridge, link);
+	return 0;
+}
+
 KNOB(pcie_link)
 {
-	u8 generation, lanes;
+	return set_link_from(text, card_function(c)->bus->self);
+}
 
-	if (sscanf(text, "%hhu %hhu", &generation, &lanes) != 2 || generation > 6 || lanes > 32)
-		return -EINVAL;
-	set_pcie_link(card_function(c), generation, lanes);
-	return 0;
+KNOB(slot_link)
+{
+	return set_link_from(text, slot_of(card_function(c))->bridges[0]);
 }
 
 KNOB(add_process)

@@ -1,106 +1,61 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-/*
- * The PCI functions and auxiliary devices of cards. The functions are on a bus of
- * their own, whose configuration space is in memory. So the kernel's PCI code makes
- * their sysfs files, with the vendors' IDs and a PCI Express link.
- */
+/* The PCI functions and auxiliary devices of cards, and their drivers. */
 
 #include "card.h"
 
-#define BUS 0x3b
-#define SLOTS 32
-#define FUNCTIONS 8
-#define FIRST_VF 2
-#define EXPRESS 0x40 /* the offset of the only capability */
-#define GENERATION 5
-#define LANES 16
-
-static u8 config[SLOTS * FUNCTIONS][0x80];
-static struct pci_bus *bus;
 static DEFINE_IDA(sf_ids);
 
-#define field(type, devfn, offset) (*(type *)&config[devfn][offset])
-
-static bool present(unsigned int devfn)
+static struct pci_dev *add_endpoint(const struct model *model, struct slot *s, unsigned int devfn)
 {
-	return field(u16, devfn, PCI_VENDOR_ID);
-}
+	struct function_spec spec = { model->vendor, model->device, PCI_CLASS_NETWORK_ETHERNET, PCI_EXP_TYPE_ENDPOINT, CARD_LINK };
 
-static int read_config(struct pci_bus *bus, unsigned int devfn, int offset, int size, u32 *value)
-{
-	*value = 0;
-	if (!present(devfn))
-		return PCIBIOS_DEVICE_NOT_FOUND;
-	if (offset + size <= sizeof(config[devfn]))
-		memcpy(value, &config[devfn][offset], size);
-	return PCIBIOS_SUCCESSFUL;
-}
-
-/* Since no register can be written, the kernel finds no BARs. */
-static int write_config(struct pci_bus *bus, unsigned int devfn, int offset, int size, u32 value)
-{
-	return PCIBIOS_SUCCESSFUL;
-}
-
-static u16 link_bits(u8 generation, u8 lanes)
-{
-	return generation | lanes << PCI_EXP_LNKSTA_NLW_SHIFT;
-}
-
-void set_pcie_link(struct pci_dev *pdev, u8 generation, u8 lanes)
-{
-	field(u16, pdev->devfn, EXPRESS + PCI_EXP_LNKSTA) = link_bits(generation, lanes);
-}
-
-static struct pci_dev *add_function(const struct model *model, unsigned int devfn)
-{
-	bool infiniband = model->link_layer == IB_LINK_LAYER_INFINIBAND;
-	struct pci_dev *pdev;
-
-	field(u16, devfn, PCI_VENDOR_ID) = model->vendor;
-	field(u16, devfn, PCI_DEVICE_ID) = model->device;
-	field(u16, devfn, PCI_STATUS) = PCI_STATUS_CAP_LIST;
-	field(u16, devfn, PCI_CLASS_DEVICE) = infiniband ? 0x0207 : PCI_CLASS_NETWORK_ETHERNET;
-	field(u8, devfn, PCI_CAPABILITY_LIST) = EXPRESS;
-	field(u8, devfn, EXPRESS) = PCI_CAP_ID_EXP;
-	field(u16, devfn, EXPRESS + PCI_EXP_FLAGS) = 2; /* an endpoint, with version 2 of the capability */
-	field(u32, devfn, EXPRESS + PCI_EXP_LNKCAP) = link_bits(GENERATION, LANES);
-	field(u32, devfn, EXPRESS + PCI_EXP_LNKCAP2) = GENMASK(GENERATION, 1);
+	if (model->link_layer == IB_LINK_LAYER_INFINIBAND)
+		spec.class = 0x0207;
 	/* A VF has no link of its own: its status register is 0. */
-	field(u16, devfn, EXPRESS + PCI_EXP_LNKSTA) = model->place == ON_VF ? 0 : link_bits(GENERATION, LANES);
-
-	pci_lock_rescan_remove();
-	pdev = pci_scan_single_device(bus, devfn);
-	if (pdev)
-		pci_bus_add_device(pdev);
-	else
-		field(u16, devfn, PCI_VENDOR_ID) = 0;
-	pci_unlock_rescan_remove();
-	return pdev;
+	if (model->place != ON_VF)
+		spec.now = s->card_link;
+	return add_function(slot_bus(s), devfn, &spec);
 }
 
-static void remove_function(struct pci_dev *pdev)
+static ssize_t sriov_numvfs_show(struct device *dev, struct device_attribute *attr, char *text)
 {
-	unsigned int devfn = pdev->devfn;
+	int count = 0;
 
-	pci_stop_and_remove_bus_device_locked(pdev);
-	field(u16, devfn, PCI_VENDOR_ID) = 0;
+	for (int devfn = FIRST_VF; devfn < FUNCTIONS; devfn++)
+		count += is_present(to_pci_dev(dev)->bus, devfn);
+	return sysfs_emit(text, "%d\n", count);
 }
 
-static int add_pfs(struct card *c, int count)
+static ssize_t sriov_totalvfs_show(struct device *dev, struct device_attribute *attr, char *text)
 {
-	int slot = 0;
+	return sysfs_emit(text, "%d\n", FUNCTIONS - FIRST_VF);
+}
 
-	while (slot < SLOTS && present(PCI_DEVFN(slot, 0)))
-		slot++;
-	if (slot == SLOTS)
-		return -ENOSPC;
-	for (int i = 0; i < count; i++) {
-		c->functions[i] = add_function(c->model, PCI_DEVFN(slot, i));
-		if (!c->functions[i])
-			return -ENODEV;
+static DEVICE_ATTR_RO(sriov_numvfs);
+static DEVICE_ATTR_RO(sriov_totalvfs);
+static struct attribute *sriov_attrs[] = { &dev_attr_sriov_numvfs.attr, &dev_attr_sriov_totalvfs.attr, NULL };
+static const struct attribute_group sriov_group = { .attrs = sriov_attrs };
+
+/* Puts a model's physical functions into a new slot, or changes nothing. */
+int add_pfs(const struct model *model, const struct slot_spec *spec, struct pci_dev *functions[2])
+{
+	struct slot *s = open_slot(spec);
+	int err = PTR_ERR_OR_ZERO(s);
+
+	if (err)
+		return err;
+	s->binding = spec->binding;
+	for (int i = 0; !err && i < (model->place == ON_TWO_PFS ? 2 : 1); i++) {
+		functions[i] = add_endpoint(model, s, i);
+		err = functions[i] ? 0 : -ENODEV;
 	}
-	return 0;
+	if (!err && model->vendor == PCI_VENDOR_ID_MELLANOX)
+		err = sysfs_create_group(&functions[0]->dev.kobj, &sriov_group);
+	if (err) {
+		close_slot(s);
+		functions[0] = functions[1] = NULL;
+	}
+	return err;
 }
 
 static const char *virtfn_name(struct pci_dev *vf)
@@ -116,11 +71,11 @@ static int add_vf(struct card *c)
 	struct pci_dev *pf = card_function(c->parent), *vf;
 	int function = FIRST_VF;
 
-	while (function < FUNCTIONS && present(pf->devfn + function))
+	while (function < FUNCTIONS && is_present(pf->bus, function))
 		function++;
 	if (function == FUNCTIONS)
 		return -ENOSPC;
-	vf = c->functions[0] = add_function(c->model, pf->devfn + function);
+	vf = c->functions[0] = add_endpoint(c->model, slot_of(pf), function);
 	if (!vf)
 		return -ENODEV;
 	return sysfs_create_link(&vf->dev.kobj, &pf->dev.kobj, "physfn") ?:
@@ -180,7 +135,7 @@ static int add_sf(struct card *c, u32 sfnum)
 }
 
 /* Makes the parent of the card's RDMA device. Call unplug even if it fails. */
-int plug(struct card *c, u32 sfnum)
+int plug(struct card *c, u32 sfnum, const struct slot_spec *slot)
 {
 	enum place place = c->model->place;
 	int err = 0;
@@ -190,7 +145,7 @@ int plug(struct card *c, u32 sfnum)
 	else if (place == ON_VF)
 		err = add_vf(c);
 	else if (place != ON_PARENT)
-		err = add_pfs(c, place == ON_TWO_PFS ? 2 : 1);
+		err = add_pfs(c->model, slot, c->functions);
 	if (!err)
 		c->a.ib.dev.parent = c->sub_function ? &c->sub_function->dev : &card_function(c)->dev;
 	return err;
@@ -202,17 +157,18 @@ void unplug(struct card *c)
 		auxiliary_device_delete(c->sub_function);
 		auxiliary_device_uninit(c->sub_function);
 	}
-	if (c->model->place == ON_VF && c->functions[0])
+	if (c->model->place == ON_VF && c->functions[0]) {
 		sysfs_remove_link(&card_function(c->parent)->dev.kobj, virtfn_name(c->functions[0]));
-	for (int i = ARRAY_SIZE(c->functions) - 1; i >= 0; i--)
-		if (c->functions[i])
-			remove_function(c->functions[i]);
+		remove_function(c->functions[0]);
+	} else if (c->functions[0]) {
+		close_slot(slot_of(c->functions[0]));
+	}
 }
 
 /* These drivers do nothing but give each device the driver link that a real one has. */
 static int probe_function(struct pci_dev *pdev, const struct pci_device_id *id)
 {
-	return pdev->bus == bus ? 0 : -ENODEV;
+	return is_imitated(pdev) && !pci_is_bridge(pdev) && slot_of(pdev)->binding == id->driver_data ? 0 : -ENODEV;
 }
 
 static int probe_sf(struct auxiliary_device *aux, const struct auxiliary_device_id *id)
@@ -220,14 +176,15 @@ static int probe_sf(struct auxiliary_device *aux, const struct auxiliary_device_
 	return 0;
 }
 
-#define DRIVER(driver, vendor_id) { \
+#define DRIVER(driver, vendor_id, binding) { \
 	.name = driver, .probe = probe_function, \
-	.id_table = (const struct pci_device_id[]){ { PCI_DEVICE(vendor_id, PCI_ANY_ID) }, {} }, \
+	.id_table = (const struct pci_device_id[]){ { PCI_DEVICE(vendor_id, PCI_ANY_ID), .driver_data = binding }, {} }, \
 }
 
 static struct pci_driver drivers[] = {
-	DRIVER("mlx5_core", 0x15b3), DRIVER("efa", 0x1d0f), DRIVER("mana", 0x1414),
-	DRIVER("bnxt_en", 0x14e4), DRIVER("ionic", 0x1dd8), DRIVER("erdma", 0x1ded),
+	DRIVER("mlx5_core", 0x15b3, TO_OWN), DRIVER("efa", 0x1d0f, TO_OWN), DRIVER("mana", 0x1414, TO_OWN),
+	DRIVER("bnxt_en", 0x14e4, TO_OWN), DRIVER("ionic", 0x1dd8, TO_OWN), DRIVER("erdma", 0x1ded, TO_OWN),
+	DRIVER("vfio-pci", PCI_ANY_ID, TO_VFIO),
 };
 
 static struct auxiliary_driver sf_driver = {
@@ -238,17 +195,9 @@ static struct auxiliary_driver sf_driver = {
 
 int register_pci(void)
 {
-	static struct pci_ops ops = { .read = read_config, .write = write_config };
-	static struct pci_sysdata sysdata = { .domain = 1, .node = 0 };
-	static struct resource numbers = { .start = BUS, .end = BUS, .flags = IORESOURCE_BUS };
-	LIST_HEAD(resources);
 	int err = __auxiliary_driver_register(&sf_driver, THIS_MODULE, "mlx5_core");
 
 	for (int i = 0; !err && i < ARRAY_SIZE(drivers); i++)
 		err = pci_register_driver(&drivers[i]);
-	if (err)
-		return err;
-	pci_add_resource(&resources, &numbers);
-	bus = pci_create_root_bus(NULL, BUS, &ops, &sysdata, &resources);
-	return bus ? 0 : -ENOMEM;
+	return err ?: register_bus();
 }

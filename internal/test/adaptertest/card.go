@@ -1,6 +1,7 @@
 package adaptertest
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"os"
@@ -82,8 +83,18 @@ type Card struct {
 // namespaces its parts are, and fails the test if the kernel logged a warning.
 func NewCard(tb testing.TB, model Model) *Card {
 	tb.Helper()
+	return NewCardIn(tb, model, Slot{})
+}
+
+// NewCardIn is [NewCard] with a choice of slot.
+func NewCardIn(tb testing.TB, model Model, slot Slot) *Card {
+	tb.Helper()
 	requireModule(tb)
-	c := newCard(tb, askKnob(tb, "add_card", model))
+	hasSwitch := 0
+	if slot.Switch {
+		hasSwitch = 1
+	}
+	c := newCard(tb, askKnob(tb, "add_card", model, cmp.Or(slot.Generation, 5), cmp.Or(slot.Lanes, 16), hasSwitch))
 	if model == MLX5Bond {
 		c.addBond(tb)
 	}
@@ -240,8 +251,8 @@ func (c *Card) SetLink(tb testing.TB, port uint32, width Width, speed Speed) {
 	setKnob(tb, "port_link", c.Index, port, width, speed)
 }
 
-// SetPCIeLink sets the present state of the PCI function's link. It starts at its
-// greatest, generation 5 (32 GT/s) with 16 lanes. A VF starts with 0 for both.
+// SetPCIeLink sets the present state of the physical function's link, at both ends. It starts at
+// the most that both can do: generation 5 (32 GT/s) with 16 lanes, unless the [Slot] has less.
 func (c *Card) SetPCIeLink(tb testing.TB, generation, lanes int) {
 	tb.Helper()
 	setKnob(tb, "pcie_link", c.Index, generation, lanes)

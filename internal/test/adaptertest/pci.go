@@ -1,0 +1,54 @@
+package adaptertest
+
+import (
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/rdmanl/rdmanl/internal/test"
+)
+
+// A Slot is the root port that a card is below.
+type Slot struct {
+	// Generation and Lanes are the most that it can do. Zero means what every card can: 5 and 16.
+	Generation, Lanes int
+	// Switch puts a PCIe switch between it and the card's functions, as ConnectX-8 has.
+	Switch bool
+}
+
+// SetSlotLink is [Card.SetPCIeLink] for the link of the root port. Without a switch, they are the same.
+func (c *Card) SetSlotLink(tb testing.TB, generation, lanes int) {
+	tb.Helper()
+	setKnob(tb, "slot_link", c.Index, generation, lanes)
+}
+
+// Bridges returns the addresses of the root port and, if there is a switch, of its upstream and
+// downstream port.
+func (c *Card) Bridges(tb testing.TB) []string {
+	tb.Helper()
+	dir := test.Must(filepath.EvalSymlinks(functionsDir + c.PCIAddress))(tb)
+	return strings.Split(filepath.Dir(dir), "/")[4:] // after /sys/devices/pci0001:3a
+}
+
+const functionsDir = "/sys/bus/pci/devices/"
+
+// A Binding says which driver a PCI function has.
+type Binding int
+
+// The bindings.
+const (
+	OwnDriver Binding = iota // such as mlx5_core, as after a crash of the firmware
+	NoDriver                 // as after a probe that failed
+	VFIO                     // a driver named vfio-pci
+)
+
+// NewBareCard puts a card's PCI functions on the bus, with neither RDMA device nor netdev, and
+// returns the address of the first. They last until the test ends. Like [NewCard] it takes the
+// first free slot, so it can stand for a card that has just been removed.
+func NewBareCard(tb testing.TB, model Model, binding Binding) (address string) {
+	tb.Helper()
+	requireModule(tb)
+	address = askKnob(tb, "add_bare_card", model, int(binding))[0]
+	tb.Cleanup(func() { setKnob(tb, "del_bare_card", address) })
+	return address
+}
