@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -64,9 +65,10 @@ func pathFlag(fs *flag.FlagSet, target *string, name, usage string) {
 // The check ends within a second of -timeout. These say how far into that second each step
 // may go on.
 const (
-	readGrace   = 500 * time.Millisecond // reading files and devices
-	answerGrace = 750 * time.Millisecond // hearing from the child
-	saveGrace   = 900 * time.Millisecond // writing the state
+	readGrace   = 400 * time.Millisecond // reading files and devices
+	saveGrace   = 650 * time.Millisecond // writing the state
+	answerGrace = 800 * time.Millisecond // hearing from the child
+	reapTime    = 100 * time.Millisecond // and then, at most, waiting for it to end
 )
 
 // graced returns a context that ends a grace after the time limit.
@@ -97,45 +99,64 @@ func within[T any](ctx context.Context, f func() (T, error)) (T, error) {
 // check gathers what package health judges, and presents its report.
 func (in *invocation) check(ctx context.Context) int {
 	limit := time.Now().Add(in.config.Timeout)
-	readCtx, cancel := graced(ctx, limit, readGrace)
-	defer cancel()
-	from, like, err := in.readSavedHosts(readCtx)
+	from, like, err := in.readSavedHosts(ctx, limit)
 	if err != nil {
 		in.warn(err.Error())
 		return exitUsage
 	}
-	// The state is read before the host, so it is the earlier of the two even if runs overlap.
-	earlier, stateErr := in.loadState(readCtx)
-	if errors.Is(stateErr, errBadStatePath) {
-		in.warn(stateErr.Error())
-		return exitUsage
-	}
-	now := reading{Snapshot: from, Only: in.devices, Exclude: in.expect.Exclude}
+	var result outcome
 	if from == nil {
-		now = in.readLive(ctx, limit)
+		result = in.checkLive(ctx, limit, like)
+	} else {
+		result = in.judge(ctx, limit, like, func(context.Context) (reading, error) {
+			return reading{from, in.devices, in.expect.Exclude}, nil
+		})
 	}
-	if now.Failure != nil {
-		return in.present(*now.Failure)
+	_ = write(in.stderr, result.Stderr) // There is nowhere else to report a failure.
+	if err := write(in.stdout, result.Stdout); err != nil {
+		in.printError(err)
+		return cmp.Or(result.Status, exitUnknown)
 	}
+	return result.Status
+}
 
-	expect := in.expect
-	expect.Like, expect.Only, expect.Exclude = like, now.Only, now.Exclude
-	report := health.Check(now.Snapshot, earlier, &expect)
+// judge checks the host that read returns, and keeps its state.
+func (o *options) judge(ctx context.Context, limit time.Time, like *inventory.Snapshot, read func(context.Context) (reading, error)) outcome {
+	readCtx, cancel := graced(ctx, limit, readGrace)
+	defer cancel()
+	// The state is read before the host, so it is the earlier of the two even if runs overlap.
+	earlier, stateErr := o.loadState(readCtx)
+	if errors.Is(stateErr, errBadStatePath) {
+		return outcome{Status: exitUsage, Stderr: notes(stateErr)}
+	}
+	now, err := read(readCtx)
+	if err != nil {
+		return o.present(failureReport(err))
+	}
+	expect := o.expect
+	expect.Like, expect.Only, expect.Exclude = like, now.only, now.exclude
+	report := health.Check(now.snapshot, earlier, &expect)
+
+	var damage error
+	if errors.Is(stateErr, errDamagedState) {
+		damage, stateErr = stateErr, nil
+	}
 	if stateErr == nil {
-		saveCtx, cancel := graced(context.WithoutCancel(ctx), limit, saveGrace)
+		saveCtx, cancel := graced(ctx, limit, saveGrace)
 		defer cancel()
-		stateErr = in.saveState(saveCtx, report.Baseline)
+		stateErr = o.saveState(saveCtx, report.Baseline)
 	}
 	if stateErr != nil {
 		// Without its state, no run would notice that a card has gone.
-		in.warn(stateErr.Error())
 		report.Unchecked = append(report.Unchecked, hidden(health.DeviceMissing, stateErr))
 	}
-	return in.present(report)
+	return o.present(report, damage, stateErr)
 }
 
 // readSavedHosts returns the snapshots of -from and -like. Each is nil without its flag.
-func (in *invocation) readSavedHosts(ctx context.Context) (from, like *inventory.Snapshot, err error) {
+func (in *invocation) readSavedHosts(ctx context.Context, limit time.Time) (from, like *inventory.Snapshot, err error) {
+	ctx, cancel := graced(ctx, limit, readGrace)
+	defer cancel()
 	switch c := in.config; {
 	case in.fromPath != "" && (in.netnsPath != "" || c.AllNamespaces):
 		return nil, nil, errors.New("-from reads no namespace, so it excludes -netns; to leave devices out, name the others or use -exclude")

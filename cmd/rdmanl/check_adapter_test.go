@@ -144,6 +144,16 @@ func TestAdapterCheckHandBuiltAddresses(t *testing.T) {
 	}
 }
 
+func TestAdapterCheckHandBuiltLike(t *testing.T) {
+	adaptertest.NewCard(t, adaptertest.MLX5InfiniBand)
+	card := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand)
+	cmd := commandProcess(t, "check", "-json", "-timeout", "1m", "-like", "-")
+	cmd.Stdin = strings.NewReader(succeed(t, "show", "-json"))
+	card.Remove(t)
+	_, report := checkOutcome(t, cmd)
+	test.Equal(t, "problems", problemsOf(report), []string{"critical device_missing " + card.Name})
+}
+
 // BenchmarkCheck times whole processes of the rdmanl in PATH, on eight cards.
 func BenchmarkCheck(b *testing.B) {
 	for _, model := range []adaptertest.Model{adaptertest.MLX5InfiniBand, adaptertest.MLX5RoCE} {

@@ -129,7 +129,7 @@ func TestCheckWithoutAListOfDevices(t *testing.T) {
 
 func TestCheckGroupsWhatIsHidden(t *testing.T) {
 	onFake(t, rdmafake.GPUNode(8), func(t *testing.T, h fakeHost) {
-		matches(t, h.run("check -sys "+t.TempDir()).exits(exitUnknown).stdout, `^(unchecked: .*\n){1,2}$`)
+		matches(t, h.run("check -sys "+t.TempDir()).exits(exitUnknown).stdout, `^(unchecked: .*\n){1,4}$`)
 		h.checks("-netns "+t.TempDir(), exitUnknown)
 	})
 }

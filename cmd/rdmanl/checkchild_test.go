@@ -4,6 +4,7 @@ package main
 
 import (
 	"encoding/json"
+	"os"
 	"strings"
 	"testing"
 
@@ -26,11 +27,21 @@ func TestCheckStandardInput(t *testing.T) {
 	matches(t, string(test.Must(cmd.Output())(t)), "^ok: checked 2 devices")
 }
 
+// A verdict that nobody got is not a pass, and a critical one stays critical.
+func TestCheckWithBrokenOutput(t *testing.T) {
+	exitsWithBrokenOutput(t, "check -timeout 1m no-such-device", exitFailure)
+	onFake(t, rdmafake.GPUNode(1), func(t *testing.T, h fakeHost) {
+		full := test.Must(os.OpenFile("/dev/full", os.O_WRONLY, 0))(t)
+		defer full.Close()
+		test.Equal(t, "status", run(t.Context(), *h.Config(), []string{"check"}, full, full), exitUnknown)
+	})
+}
+
 // Other runs of the command stand in for children that fail.
 func TestAChildWithoutAnAnswer(t *testing.T) {
 	for _, arg := range []string{"-version", "shwo"} {
 		c := test.Must(startChild(commandProcess(t, arg)))(t)
-		_, err := c.read()
+		_, err := c.ask(nil)
 		test.ErrorIs(t, arg, err, errNoAnswer)
 		c.stop()
 	}

@@ -14,25 +14,34 @@ type checkReport struct {
 	health.Report
 }
 
-// present prints a report, and returns the status to exit with.
-func (in *invocation) present(report health.Report) int {
-	verdict := report.Verdict()
+// An outcome is what check prints, safe for a terminal, and the status that it exits with.
+type outcome struct {
+	Status         int
+	Stdout, Stderr string
+}
+
+var statuses = map[health.Verdict]int{health.Fit: exitOK, health.Unfit: exitFailure, health.Unknown: exitUnknown}
+
+// present returns the outcome of a report, with notes of errs.
+func (o *options) present(report health.Report, errs ...error) outcome {
+	var stdout strings.Builder
 	var err error
-	if in.json {
-		err = writeJSON(in.stdout, checkReport{verdict, report}, "  ")
+	if o.json {
+		err = writeJSON(&stdout, checkReport{report.Verdict(), report}, "  ")
 	} else {
-		err = writeLines(in.stdout, checkLines(report)...)
+		err = writeLines(&stdout, checkLines(report)...)
 	}
-	if err != nil {
-		in.printError(err)
+	return outcome{statuses[report.Verdict()], stdout.String(), notes(append(errs, err)...)}
+}
+
+// notes returns a line for each error that is not nil.
+func notes(errs ...error) (text string) {
+	for _, err := range errs {
+		if err != nil {
+			text += "rdmanl: " + escape(err.Error()) + "\n"
+		}
 	}
-	switch {
-	case verdict == health.Unfit:
-		return exitFailure
-	case verdict == health.Fit && err == nil:
-		return exitOK
-	}
-	return exitUnknown
+	return text
 }
 
 // checkLines begins with the reason for the exit status, because node-problem-detector

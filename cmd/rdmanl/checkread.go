@@ -8,22 +8,22 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/rdmanl/rdmanl/health"
 	"github.com/rdmanl/rdmanl/inventory"
 )
 
-// A reading is what check learns of a host. The child sends it as JSON.
+// A reading is what check learns of a host.
 type reading struct {
-	// Snapshot is nil for a kernel without RDMA.
-	Snapshot *inventory.Snapshot
-	// Only and Exclude are the command line's, in a form that [inventory.Device.Select] takes.
-	Only, Exclude []string
-	// Failure is nil unless the host could not be read at all. It is then the whole report.
-	Failure *health.Report
+	// snapshot is nil for a kernel without RDMA.
+	snapshot *inventory.Snapshot
+	// only and exclude are the command line's, in a form that [inventory.Device.Select] takes.
+	only, exclude []string
 }
 
-func failedReading(err error) reading {
+// failureReport is the report on a host that could not be read at all.
+func failureReport(err error) health.Report {
 	report := health.Report{Problems: []health.Problem{}, Unchecked: []health.Unchecked{}}
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		report.Problems = append(report.Problems, health.Problem{
@@ -33,7 +33,7 @@ func failedReading(err error) reading {
 	} else {
 		report.Unchecked = append(report.Unchecked, hidden(health.NoDevice, err))
 	}
-	return reading{Failure: &report}
+	return report
 }
 
 // hidden says that err keeps a critical problem of the host from being ruled out.
@@ -41,9 +41,15 @@ func hidden(kind health.Kind, err error) health.Unchecked {
 	return health.Unchecked{Kind: kind, Severity: health.Critical, Reason: health.Hidden, Message: strings.TrimPrefix(err.Error(), "rdmanl: ")}
 }
 
-// readHost reads the host in this process. At ctx's deadline it returns what it has.
-func (o *options) readHost(ctx context.Context, netns *os.File) reading {
-	r := reading{Only: o.devices, Exclude: o.expect.Exclude}
+// checkHost checks the live host in this process. netns is the result of openNetNS.
+func (o *options) checkHost(ctx context.Context, limit time.Time, like *inventory.Snapshot, netns *os.File) outcome {
+	return o.judge(ctx, limit, like, func(ctx context.Context) (reading, error) { return o.readHost(ctx, netns) })
+}
+
+// readHost fails if the devices cannot be listed, or one that is named cannot be looked up.
+// At ctx's deadline it returns what it has.
+func (o *options) readHost(ctx context.Context, netns *os.File) (reading, error) {
+	r := reading{only: o.devices, exclude: o.expect.Exclude}
 	var skipped []inventory.Device
 	config := o.config
 	config.Filter = func(name string) bool { return !slices.ContainsFunc(skipped, isNamed(name)) }
@@ -52,29 +58,29 @@ func (o *options) readHost(ctx context.Context, netns *os.File) reading {
 	host, err := openHostIn(config, netns)
 	switch {
 	case errors.Is(err, syscall.EAFNOSUPPORT): // A kernel without RDMA still has netlink.
-		return failedReading(errors.New("a sandbox forbids netlink sockets; allow AF_NETLINK"))
+		return r, errors.New("a sandbox forbids netlink sockets; allow AF_NETLINK")
 	case errors.Is(err, errors.ErrUnsupported):
-		return r
+		return r, nil
 	case err != nil:
-		return failedReading(err)
+		return r, err
 	}
 	defer host.Close()
 
-	if skipped, err = excludedCards(ctx, host, r.Exclude); err != nil {
-		return failedReading(err)
+	if skipped, err = excludedCards(ctx, host, r.exclude); err != nil {
+		return r, err
 	}
-	if r.Snapshot, err = host.WithParts(health.Parts).Snapshot(ctx); r.Snapshot == nil {
-		return failedReading(err)
+	if r.snapshot, err = host.WithParts(health.Parts).Snapshot(ctx); r.snapshot == nil {
+		return r, err
 	}
 	// Package health must still see that the excluded cards exist.
-	r.Snapshot.Devices = append(r.Snapshot.Devices, skipped...)
-	slices.SortFunc(r.Snapshot.Devices, func(a, b inventory.Device) int { return cmp.Compare(a.Index, b.Index) })
+	r.snapshot.Devices = append(r.snapshot.Devices, skipped...)
+	slices.SortFunc(r.snapshot.Devices, func(a, b inventory.Device) int { return cmp.Compare(a.Index, b.Index) })
 
-	if r.Only, err = resolve(ctx, host, r.Snapshot, r.Only); err != nil {
-		return failedReading(err)
+	if r.only, err = resolve(ctx, host, r.snapshot, r.only); err != nil {
+		return r, err
 	}
-	r.Exclude, _ = resolve(ctx, host, r.Snapshot, r.Exclude) // At worst a card too many is judged.
-	return r
+	r.exclude, _ = resolve(ctx, host, r.snapshot, r.exclude) // At worst a card too many is judged.
+	return r, nil
 }
 
 func isNamed(name string) func(inventory.Device) bool {

@@ -17,16 +17,23 @@ import (
 // Runs that overlap take no lock, since one that hangs would hold up the rest. Each replaces the
 // file whole and the last wins, so at worst an event is reported twice.
 
-var errBadStatePath = errors.New("-state needs a regular file of its own")
+var (
+	errBadStatePath = errors.New("-state needs a regular file of its own")
+	errDamagedState = errors.New("starting afresh, because the state is damaged")
+)
 
 func (o *options) keepsState() bool { return o.statePath != "" && o.statePath != os.DevNull }
 
-// loadState returns nil if there is no earlier snapshot. After an error the file must stay as it is.
-func (in *invocation) loadState(ctx context.Context) (*inventory.Snapshot, error) {
-	if !in.keepsState() {
+// loadState returns nil if there is no earlier snapshot. After any error but errDamagedState
+// the file must stay as it is.
+func (o *options) loadState(ctx context.Context) (*inventory.Snapshot, error) {
+	if !o.keepsState() {
 		return nil, nil
 	}
-	snapshot, err := within(ctx, in.readState)
+	// A dead file server must leave the time to read the host.
+	ctx, cancel := context.WithTimeoutCause(ctx, o.config.Timeout/5+readGrace/2, errTimeout)
+	defer cancel()
+	snapshot, err := within(ctx, o.readState)
 	switch {
 	case err == nil, errors.Is(err, os.ErrNotExist):
 		return snapshot, nil
@@ -35,8 +42,7 @@ func (in *invocation) loadState(ctx context.Context) (*inventory.Snapshot, error
 	case ctx.Err() != nil, errors.As(err, new(*os.PathError)):
 		return nil, fmt.Errorf("cannot read the state: %w", err)
 	}
-	in.warn(fmt.Sprintf("starting afresh, because the state is damaged: %v", err))
-	return nil, nil
+	return nil, fmt.Errorf("%w: %w", errDamagedState, err)
 }
 
 func (o *options) readState() (*inventory.Snapshot, error) {
@@ -52,9 +58,6 @@ func (o *options) readState() (*inventory.Snapshot, error) {
 
 func isFile(info os.FileInfo, path string) bool {
 	other, err := os.Stat(path)
-	if path == "-" {
-		other, err = os.Stdin.Stat()
-	}
 	return err == nil && os.SameFile(info, other)
 }
 

@@ -43,7 +43,7 @@ const (
 )
 
 func main() {
-	readIfChild()
+	checkIfChild()
 	// By default a write to a closed pipe kills a Go program with SIGPIPE. With
 	// the signal ignored, it fails like any other write.
 	signal.Ignore(syscall.SIGPIPE)
@@ -85,8 +85,8 @@ func run(ctx context.Context, base inventory.Config, args []string, stdout, stde
 		return in.exitStatus(writeLines(stdout, version.Line("rdmanl")))
 	}
 	in.checkRoots()
-	if cmd.judge != nil {
-		return cmd.judge(in, ctx)
+	if cmd.verdict != nil {
+		return cmd.verdict(in, ctx)
 	}
 	runCommand := func(ctx context.Context) error {
 		err := in.open(ctx)

@@ -35,9 +35,9 @@ type command struct {
 	// An endless command runs until SIGINT or SIGTERM, and then exits with 0.
 	endless bool
 	flags   func(*flag.FlagSet, *options)
-	// A command has run, which is given an open Host, or else judge, which returns the exit status.
-	run   func(*invocation, context.Context) error
-	judge func(*invocation, context.Context) int
+	// A command has run, which is given an open Host, or else verdict, which returns the exit status.
+	run     func(*invocation, context.Context) error
+	verdict func(*invocation, context.Context) int
 }
 
 const (
@@ -64,7 +64,7 @@ var commands = []*command{
 		},
 	},
 	{
-		name: "check", args: deviceArgs, judge: (*invocation).check,
+		name: "check", args: deviceArgs, verdict: (*invocation).check,
 		summary: "whether the host is fit for a job",
 		details: "Compares the host's cards with each other, and with -state also with their past.\n" +
 			"Prints a line for each problem, worst first, or one that says what it checked.\n" +
@@ -139,7 +139,7 @@ func (o *options) flagSet(cmd *command) *flag.FlagSet {
 	fs.StringVar(&o.config.ProcRoot, "proc", "", "read procfs at `DIR` (default /proc)")
 	fs.Func("netns", "read the network namespace at `PATH`, or all", o.setNetNS)
 	timeoutHelp := "give up on a device that is silent for `DURATION`"
-	if cmd != nil && cmd.judge != nil {
+	if cmd != nil && cmd.verdict != nil {
 		timeoutHelp = "exit within `DURATION` and a second, whatever hangs"
 	}
 	durationFlag(fs, &o.config.Timeout, "timeout", 5*time.Second, timeoutHelp)
