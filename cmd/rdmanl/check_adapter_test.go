@@ -51,7 +51,7 @@ func TestAdapterCheckHandBuiltHosts(t *testing.T) {
 		test.Check(t, os.Chmod(filepath.Dir(dir), 0o755), os.Chmod(dir, 0o777))
 		args := []string{"-state", dir + "/state", "-exclude", strings.Join(scene.Exclude, ",")}
 		if !slices.ContainsFunc(scene.Want, func(f healthtest.Finding) bool { return f.Kind == health.DeviceHung }) {
-			args = append(args, "-timeout", test.WaitLimit.String())
+			args = append(args, "-timeout", test.WaitLimit.String()) // A slow guest must not look hung.
 		}
 		if scene.Change != nil {
 			status, _ := checkProcess(t, args...)
@@ -87,7 +87,7 @@ func TestAdapterCheckLeavesAStuckChildNothing(t *testing.T) {
 	reader, writer, err := os.Pipe()
 	test.Check(t, err)
 	defer reader.Close()
-	cmd := commandProcess(t, "check", "-json", "-timeout", "2s")
+	cmd := commandProcess(t, "check", "-json", "-timeout", "3s")
 	cmd.ExtraFiles = []*os.File{writer, nil, writer}
 	status, report := checkOutcome(t, cmd)
 	test.Equal(t, "status", status, exitFailure)

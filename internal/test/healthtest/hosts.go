@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
@@ -70,6 +71,14 @@ var hosts = []struct {
 			infiniBand(t) // It gets the same address and name.
 		}, warning(health.LinkFlapping, flapping), warning(health.DeviceRestarted, restarted))
 	}},
+	{"cards without a device", func(t *testing.T) (s Scene) {
+		infiniBand(t)
+		for _, binding := range []adaptertest.Binding{adaptertest.NoDriver, adaptertest.OwnDriver} {
+			address := adaptertest.NewBareCard(t, adaptertest.MLX5InfiniBand, binding)
+			s.Want = append(s.Want, Finding{Kind: health.CardWithoutDevice, Severity: health.Critical, PCIAddress: address})
+		}
+		return s
+	}},
 	{"no uverbs device", func(t *testing.T) Scene {
 		c := &adaptertest.Card{Device: *adaptertest.New(t)} // Its second port is always ARMED.
 		return wants(critical(health.NoUverbs, c), critical(health.NoSubnetManager, c))
@@ -87,6 +96,20 @@ var hosts = []struct {
 		waitForGID(t, full, 15)
 		return wants(warning(health.NodeMissing, noNode), warning(health.NoUsableGID, noGID), warning(health.GIDTableFull, full))
 	}},
+	{"PCIe links are degraded", func(t *testing.T) Scene {
+		narrow, slow := infiniBand(t), adaptertest.NewCardIn(t, adaptertest.MLX5InfiniBand, adaptertest.Slot{Switch: true})
+		narrow.SetPCIeLink(t, 5, 4)
+		slow.SetSlotLink(t, 1, 16)
+		enough := adaptertest.NewCard(t, adaptertest.EFA)
+		enough.SetPCIeLink(t, 4, 16)
+		return wants(at(narrow.PCIAddress, critical(health.PCIeDegraded, narrow)), at(slow.Bridges(t)[1], critical(health.PCIeDegraded, slow)),
+			warning(health.PCIeDegraded, enough))
+	}},
+	{"AER errors rise", func(t *testing.T) Scene {
+		c := infiniBand(t)
+		rootPort := c.Bridges(t)[0]
+		return after(func() { adaptertest.SetAER(t, rootPort, 5000, 1, 0) }, at(rootPort, warning(health.PCIeErrors, c)))
+	}},
 	{"faults rise and a counter has stopped", func(t *testing.T) Scene {
 		noisy, stopped := infiniBand(t), infiniBand(t)
 		stopped.SetStandardCounter(t, "link_error_recovery", 255)
@@ -98,7 +121,17 @@ var hosts = []struct {
 		c.AddProcess(t, adaptertest.Process{PDs: 120_000}) // of 131,072
 		return wants(warning(health.ResourceNearLimit, c))
 	}},
-	{"like cards differ", func(t *testing.T) Scene {
+	{"like cards differ in firmware", func(t *testing.T) Scene {
+		// A model has one firmware, so another model is made to look like two cards that have no board ID.
+		for range 2 {
+			overlay(t, "/sys/class/infiniband/"+roce(t).Name+"/board_id", "")
+		}
+		odd := address(t, adaptertest.NewCard(t, adaptertest.ManyCounters))
+		overlay(t, "/sys/bus/pci/devices/"+odd.PCIAddress+"/vendor", "0x15b3")
+		overlay(t, "/sys/bus/pci/devices/"+odd.PCIAddress+"/device", "0x1021")
+		return wants(warning(health.FirmwareDiffers, odd))
+	}},
+	{"like cards differ in MTU", func(t *testing.T) Scene {
 		a, b, small := roce(t), roce(t), roce(t)
 		guest.IP(t, "link set "+a.Netdev+" mtu 9000", "link set "+b.Netdev+" mtu 9000")
 		return wants(warning(health.MTUDiffers, small))
@@ -123,6 +156,22 @@ var hosts = []struct {
 		c.SetStandardCounter(t, "port_xmit_data", 1e9)
 		guest.IP(t, "link set "+c.Netdevs[1]+" down")
 		return Scene{}
+	}},
+	{"second ports were never cabled", func(t *testing.T) Scene {
+		for range 2 {
+			c := adaptertest.NewCard(t, adaptertest.MLX5FourUplinks)
+			for _, uplink := range []uint32{6, 9, 12} {
+				c.SetPortState(t, uplink, rdmanl.PortStateDown)
+			}
+		}
+		return Scene{}
+	}},
+	{"slower slots, old AER errors and a card for a virtual machine", func(t *testing.T) Scene {
+		infiniBand(t)
+		c := adaptertest.NewCardIn(t, adaptertest.MLX5InfiniBand, adaptertest.Slot{Generation: 4})
+		adaptertest.SetAER(t, c.PCIAddress, 5000, 0, 0)
+		adaptertest.NewBareCard(t, adaptertest.MLX5InfiniBand, adaptertest.VFIO)
+		return after(func() {})
 	}},
 	{"a whole bond", func(t *testing.T) Scene {
 		bond(t)
@@ -164,6 +213,18 @@ func critical(kind health.Kind, c *adaptertest.Card) Finding {
 
 func warning(kind health.Kind, c *adaptertest.Card) Finding {
 	return Finding{Kind: kind, Severity: health.Warning, Device: c.Name}
+}
+
+func at(address string, f Finding) Finding {
+	f.PCIAddress = address
+	return f
+}
+
+// overlay gives a file of sysfs another line until the test ends.
+func overlay(t *testing.T, path, line string) {
+	file := filepath.Join(t.TempDir(), "overlay")
+	test.Check(t, os.WriteFile(file, []byte(line+"\n"), 0o644), syscall.Mount(file, path, "", syscall.MS_BIND, ""))
+	t.Cleanup(func() { test.Check(t, syscall.Unmount(path, 0)) })
 }
 
 func infiniBand(t *testing.T) *adaptertest.Card {
