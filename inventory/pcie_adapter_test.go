@@ -127,3 +127,19 @@ func TestCardlessHostIsStillInitial(t *testing.T) {
 	s, _ := readPCI(t, openHost(t, inventory.Config{ProcRoot: missing(t)}))
 	test.Equal(t, "without procfs", []any{s.BootID, s.InitialNetNS}, []any{"", false})
 }
+
+// In shared mode each namespace has its own copy of the device in the function's directory.
+func TestCardThatCrashesLosesItsDevice(t *testing.T) {
+	card, p := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand), newPod(t)
+	card.AddSMI(t, "smi0")
+	hosts := []*inventory.Host{openHost(t, inventory.Config{}), openHost(t, p.config())}
+	check := func(want bool) {
+		for _, h := range hosts {
+			s := test.Must(h.WithParts(inventory.PartFunctions).Snapshot(t.Context()))(t)
+			test.Equal(t, "function", []any{len(s.Functions), s.Functions[0].HasDevice}, []any{1, want})
+		}
+	}
+	check(true)
+	card.Crash(t)
+	check(false)
+}

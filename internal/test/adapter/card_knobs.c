@@ -137,6 +137,8 @@ static int on_del_card(const char *text, const struct kernel_param *param)
 		return -EBUSY;
 	}
 	ib_device_put(&a->ib);
+	if (!parent && sysfs_streq(skip_spaces(text), "bare"))
+		slot_of(c->functions[0])->bare = true;
 	/* Removal waits for blocked readers, and only another write can release them. */
 	kernel_param_unlock(THIS_MODULE);
 	remove_card(c);

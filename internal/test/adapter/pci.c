@@ -160,7 +160,7 @@ void unplug(struct card *c)
 	if (c->model->place == ON_VF && c->functions[0]) {
 		sysfs_remove_link(&card_function(c->parent)->dev.kobj, virtfn_name(c->functions[0]));
 		remove_function(c->functions[0]);
-	} else if (c->functions[0]) {
+	} else if (c->functions[0] && !slot_of(c->functions[0])->bare) {
 		close_slot(slot_of(c->functions[0]));
 	}
 }

@@ -43,12 +43,20 @@ const (
 )
 
 // NewBareCard puts a card's PCI functions on the bus, with neither RDMA device nor netdev, and
-// returns the address of the first. They last until the test ends. Like [NewCard] it takes the
-// first free slot, so it can stand for a card that has just been removed.
+// returns the address of the first. They last until the test ends.
 func NewBareCard(tb testing.TB, model Model, binding Binding) (address string) {
 	tb.Helper()
 	requireModule(tb)
 	address = askKnob(tb, "add_bare_card", model, int(binding))[0]
 	tb.Cleanup(func() { setKnob(tb, "del_bare_card", address) })
 	return address
+}
+
+// Crash removes the RDMA device and netdevs of a card that has neither VFs nor sub-functions. Its
+// PCI functions stay, with their driver, until the test ends.
+func (c *Card) Crash(tb testing.TB) {
+	tb.Helper()
+	setKnob(tb, "del_card", c.Index, "bare")
+	c.removed = true
+	tb.Cleanup(func() { setKnob(tb, "del_bare_card", c.PCIAddress) })
 }
