@@ -59,7 +59,7 @@ type Config struct {
 // collection. A collection never fails as a whole: rdma_scrape_success,
 // rdma_device_scrape_success and rdma_device_unread show what could not be read. It is safe for
 // concurrent use. Keep one for the life of the program, because its totals of
-// faults start at zero.
+// faults start at zero, and rdma_problem compares each collection with those before it.
 type Collector struct {
 	config          Config
 	host            *inventory.Host

@@ -122,8 +122,13 @@ func mergeDevice(d, from *inventory.Device) {
 		d.Ports[i].GIDTable = from.Ports[i].GIDTable
 	}
 	for _, u := range from.Unread {
-		if u.Part&ofDevices != 0 {
-			d.Unread = append(slices.Clip(d.Unread), u)
+		if u.Part&ofDevices == 0 {
+			continue
+		}
+		d.Unread = append(slices.Clip(d.Unread), u)
+		// These three are no fault of a device that the scrape has just read.
+		if u.Kind != inventory.UnreadHidden && u.Kind != inventory.UnreadGone && u.Kind != inventory.UnreadDeadline {
+			d.Err = cmp.Or(d.Err, u.Err)
 		}
 	}
 }

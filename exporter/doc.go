@@ -1,4 +1,5 @@
-// Package exporter offers a host's RDMA devices as Prometheus metrics.
+// Package exporter offers a host's RDMA devices as Prometheus metrics, with the problems
+// that package health finds in them.
 //
 // An agent registers a [Collector] beside its own metrics. The command
 // rdmanl-exporter serves one over HTTP, and docs/exporter.md in the repository

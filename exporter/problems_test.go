@@ -5,7 +5,9 @@ package exporter
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"log/slog"
+	"os"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -14,6 +16,7 @@ import (
 	"time"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/health"
 	"github.com/rdmanl/rdmanl/internal/hook"
 	"github.com/rdmanl/rdmanl/internal/nldev"
 	"github.com/rdmanl/rdmanl/internal/test"
@@ -152,6 +155,53 @@ func TestCostlyPartsAreReadNowAndThen(t *testing.T) {
 		reads("when a device goes", true)
 		reads("again", false)
 	})
+}
+
+// The test adapter's cards cannot play these hosts, so the paths and functions are built by hand.
+func TestProblemsInTheCostlyParts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		host := rdmafake.GPUNode(3)
+		host.Parts, host.BootID, host.InitialNetNS = health.Parts, "boot", true
+		for i, d := range host.Devices {
+			d.PCI.LinkSpeed = 16e9 // A Gen5 card in a Gen4 slot is healthy.
+			hop := func(address string, maxSpeed uint64) inventory.PCIeHop {
+				return inventory.PCIeHop{Address: address, LinkSpeed: 16e9, MaxLinkSpeed: maxSpeed, LinkWidth: 16, MaxLinkWidth: 16, AER: &inventory.AER{}}
+			}
+			bridge := func(bus int) string { return fmt.Sprintf("0000:%x%d:00.0", 10+i, bus) }
+			d.PCI.Path = &inventory.PCIePath{Root: fmt.Sprintf("pci0000:%x0", 10+i), Hops: []inventory.PCIeHop{
+				hop(bridge(0), 16e9), hop(bridge(1), 16e9), hop(bridge(2), 16e9), hop(d.PCI.Address, 32e9),
+			}}
+			host.Functions = append(host.Functions, inventory.Function{PCI: *d.PCI, HasDevice: true})
+		}
+		c := collectorOf(t, Config{}, rdmafake.New(t, host))
+		const pattern = "rdma_(problem{|unchecked|pci_function.* 0)"
+		expect(t, c, pattern)
+
+		above := host.Devices[0].PCI.Path.Hops
+		above[0].LinkWidth, above[1].LinkWidth = 4, 4
+		host.Devices[1].PCI.Path.Hops[3].AER.Correctable = 500
+		host.Devices[2].Firmware = "28.1.1"
+		host.Functions = append(host.Functions, inventory.Function{PCI: inventory.PCI{Address: "0000:f0:00.0", VendorID: "15b3", DeviceID: "1021"}})
+		replaceHost(t, c, rdmafake.New(t, host))
+		time.Sleep(costlyInterval)
+		for range 2 { // The second scrape does not read them.
+			expect(t, c, pattern,
+				`rdma_pci_function_has_device{pci_address="0000:f0:00.0"} 0`,
+				`rdma_problem{kind="card_without_device",pci_address="0000:f0:00.0",severity="critical"} 1`,
+				`rdma_problem{device="mlx5_0",kind="pcie_degraded",pci_address="0000:a1:00.0",severity="critical"} 1`,
+				`rdma_problem{device="mlx5_1",kind="pcie_errors",pci_address="0000:20:00.0",severity="warning"} 1`,
+				`rdma_problem{device="mlx5_2",kind="firmware_differs",pci_address="0000:28:00.0",severity="warning"} 1`)
+		}
+	})
+}
+
+func TestABridgeThatHangs(t *testing.T) {
+	host := rdmafake.GPUNode(1)
+	host.Parts = health.Parts
+	host.Devices[0].Unread = []inventory.Unread{{Part: inventory.PartPCIePath, Kind: inventory.UnreadHung, Err: os.ErrDeadlineExceeded}}
+	expect(t, collectorOf(t, Config{}, rdmafake.New(t, host)), "rdma_(problem{|device_scrape_success)",
+		`rdma_device_scrape_success{collector="devices",device="mlx5_0"} 1`,
+		`rdma_problem{device="mlx5_0",kind="device_hung",pci_address="0000:18:00.0",severity="critical"} 1`)
 }
 
 func TestMissingNodes(t *testing.T) {

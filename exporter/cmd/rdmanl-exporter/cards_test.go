@@ -95,12 +95,16 @@ func TestCardQueriesOfAScrape(t *testing.T) {
 		got := s.scrape(t)
 		q := card.TakeQueries(t)
 		t.Logf("%s: %+v", c.flag, q)
-		test.Equal(t, c.flag+": queries of the port and its counters", []int{q.Port, q.HWCounters, q.StandardCounters}, []int{2, 1, c.standard})
+		test.Equal(t, c.flag+": queries of the port and its counters", []int{q.Port, q.HWCounters, q.StandardCounters}, []int{3, 1, c.standard})
 		if q.QP < c.least || q.QP > c.most {
 			t.Errorf("%s: %d queries of QPs, want %d to %d", c.flag, q.QP, c.least, c.most)
 		}
 		if c.flag == "--collector.owners" {
 			got.want(t, qps, "rdma_owner_queue_pairs", "kind=process")
+		}
+		if c.most == 0 { // Only the first scrape of a minute reads the costly parts.
+			s.scrape(t)
+			test.Equal(t, c.flag+": queries of the next scrape", card.TakeQueries(t), adaptertest.Queries{Port: 2, HWCounters: 1, StandardCounters: c.standard})
 		}
 	}
 }

@@ -61,6 +61,11 @@ func TestFollowsADeviceIntoAPodAndBack(t *testing.T) {
 	got.want(t, 3, "rdma_owner_queue_pairs", device, p.netns, p.uid, "command=ip")
 	got.wantNone(t, "rdma_port_state", device, "netns=")
 	got.wantNone(t, "rdma_device_elsewhere")
+	got.wantNone(t, "rdma_problem")
+	got.wantNone(t, "rdma_unchecked")
+	card.SetPortState(t, 1, rdmanl.PortStateInit)
+	all.scrape(t).want(t, 1, "rdma_problem", device, address, p.netns, p.uid, "kind=no_subnet_manager")
+	card.SetPortState(t, 1, rdmanl.PortStateActive)
 
 	text := plain.text(t, longTimeout)
 	for line := range strings.Lines(text) {
