@@ -196,12 +196,14 @@ func TestProblemsInTheCostlyParts(t *testing.T) {
 }
 
 func TestABridgeThatHangs(t *testing.T) {
-	host := rdmafake.GPUNode(1)
-	host.Parts = health.Parts
-	host.Devices[0].Unread = []inventory.Unread{{Part: inventory.PartPCIePath, Kind: inventory.UnreadHung, Err: os.ErrDeadlineExceeded}}
-	expect(t, collectorOf(t, Config{}, rdmafake.New(t, host)), "rdma_(problem{|device_scrape_success)",
-		`rdma_device_scrape_success{collector="devices",device="mlx5_0"} 1`,
-		`rdma_problem{device="mlx5_0",kind="device_hung",pci_address="0000:18:00.0",severity="critical"} 1`)
+	synctest.Test(t, func(t *testing.T) {
+		host := rdmafake.GPUNode(1)
+		host.Parts = health.Parts
+		host.Devices[0].Unread = []inventory.Unread{{Part: inventory.PartPCIePath, Kind: inventory.UnreadHung, Err: os.ErrDeadlineExceeded}}
+		expect(t, collectorOf(t, Config{Inventory: inventory.Config{Timeout: time.Second}}, rdmafake.New(t, host)), "rdma_(problem{|device_scrape_success)",
+			`rdma_device_scrape_success{collector="devices",device="mlx5_0"} 1`,
+			`rdma_problem{device="mlx5_0",kind="device_hung",pci_address="0000:18:00.0",severity="critical"} 1`)
+	})
 }
 
 func TestMissingNodes(t *testing.T) {

@@ -17,6 +17,7 @@ func TestBareKernel(t *testing.T) {
 	got := s.scrape(t)
 	got.want(t, 0, "rdma_kernel_supported")
 	got.want(t, 0, "rdma_devices")
+	got.want(t, 1, "rdma_problem", "kind=no_device", "severity=critical")
 	s.stop(t)
 }
 

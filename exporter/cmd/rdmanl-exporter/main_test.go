@@ -310,7 +310,7 @@ func TestServesOnAnyKernel(t *testing.T) {
 		t.Errorf("another path has status %d, want 404", status)
 	}
 	s.stop(t)
-	if n := strings.Count(s.log(), "level=WARN"); n != warnings {
+	if n := strings.Count(s.log(), "level=WARN") - strings.Count(s.log(), "Problem found"); n != warnings {
 		t.Errorf("%d warnings, want %d", n, warnings)
 	}
 }
