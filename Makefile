@@ -77,7 +77,7 @@ go-tool-%:
 
 lint: test-tools go-tool-golangci-lint go-tool-actionlint
 	for module in $(MODULES); do cd $(CURDIR)/$$module; \
-		go mod tidy -diff; go vet ./...; go vet -tags $(ALL_TAGS) ./...; $(BUILD)/golangci-lint run --build-tags $(ALL_TAGS); done
+		go mod tidy -diff; go vet ./...; go vet -tags $(ALL_TAGS) ./...; $(BUILD)/golangci-lint run; done
 	$(BUILD)/actionlint
 
 cross:

@@ -66,6 +66,11 @@ func TestOneSnapshot(t *testing.T) {
 		{"vfio", ibHost(2), func(h host) { h.dropDevice(1, "vfio-pci") }, "fit"},
 		{"a bond's second function", roceHost(1), func(h host) { h.addSecondPorts(1); h.bond(0, true, true); h.dropDevice(1, "mlx5_core") }, "fit"},
 		{"a second function that crashed", roceHost(1), func(h host) { h.addSecondPorts(1); h.dropDevice(1, "mlx5_core") }, "unfit, critical card_without_device 0000:10:00.1"},
+		{"Socket Direct in switchdev mode", roceHost(2), func(h host) {
+			h.port(0).Uplink, h.Devices[0].Protocol = true, ""
+			h.Devices[0].Ports = append(h.Devices[0].Ports, inventory.Port{Number: 2, Unused: true})
+			h.dropDevice(1, "mlx5_core")
+		}, "fit"},
 		{"a card in a pod", ibHost(2), func(h host) { h.lend(1) }, "fit"},
 		{"every card in a pod", ibHost(1), func(h host) { h.lend(0) }, "unknown"},
 		{"a pod without a device", ibHost(1), func(h host) { h.lend(0); h.InitialNetNS = false }, "unfit, critical no_device host"},

@@ -170,7 +170,9 @@ func needOne(ports []subject) {
 // hasDevicesInPods reports whether devices that the host has lent out were not read.
 func (h *host) hasDevicesInPods() bool { return len(h.now.Elsewhere) > 0 && !h.isInPod() }
 
-func (h *host) isInPod() bool { return h.now.Parts&inventory.PartHost != 0 && !h.now.InitialNetNS }
+func (h *host) isInPod() bool {
+	return h.now.Parts&inventory.PartHost != 0 && !h.now.InitialNetNS && h.now.BootID != "" // Both need procfs.
+}
 
 func (h *host) activeMainPorts() []subject {
 	return slices.DeleteFunc(slices.Clone(h.subjects), func(s subject) bool { return !isActiveMainPort(s) })

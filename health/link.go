@@ -14,7 +14,12 @@ import (
 // This file has the rules on the state and speed of ports.
 
 func noSubnetManager(f finder) {
-	if p := f.port; p.State == rdmanl.PortStateInit || p.State == rdmanl.PortStateArmed {
+	switch p := f.port; {
+	case p.State != rdmanl.PortStateInit && p.State != rdmanl.PortStateArmed:
+	case f.device.Protocol == "iw": // as iw_query_port has it
+		f.kind = PortDown
+		f.report("it has a link but is %v; give %s an IPv4 address", p.State, errs.Printable(p.Netdev))
+	default:
 		f.report("it has a link but is %v, so no subnet manager has set it up; see that one runs and reaches this port", p.State)
 	}
 }

@@ -61,6 +61,9 @@ func (h *host) addRises() {
 	}
 }
 
+// mostLost limits the memory of a host that keeps making and deleting software devices.
+const mostLost = 64
+
 var errRemembered = errs.New(os.ErrNotExist, "the device was last read before this snapshot")
 
 // baseline returns now, with the best that is known of each link and the devices that are lost. It keeps
@@ -80,13 +83,13 @@ func (h *host) baseline(reported bool) *inventory.Snapshot {
 		kept := d.Device
 		switch was := d.was; {
 		case was == nil:
-		case d.Err != nil && d.Ports == nil, d.errHang() != nil:
+		case d.Err != nil && d.Ports == nil, d.hangs():
 			// The next snapshot must still know which card this was.
 			if kept = withBestLinks(was, d); !keepCounters {
 				kept.Err = errRemembered
 			}
 			kept.Index = d.Index
-		case keepCounters && was.Err == nil && was.Index == d.Index:
+		case keepCounters && was.Err == nil && was.Index == d.Index && len(was.Unread) <= len(d.Unread):
 			kept = withBestLinks(was, d)
 			kept.Name, kept.NetNS = d.Name, d.NetNS
 		default:
@@ -94,7 +97,7 @@ func (h *host) baseline(reported bool) *inventory.Snapshot {
 		}
 		next.Devices = append(next.Devices, kept)
 	}
-	for _, d := range h.lost {
+	for _, d := range h.lost[:min(len(h.lost), mostLost)] {
 		d.Err = errRemembered
 		next.Devices = append(next.Devices, d.Device)
 	}

@@ -5,8 +5,8 @@ import (
 	"context"
 	"errors"
 	"os"
-	"regexp"
 	"slices"
+	"time"
 
 	"github.com/rdmanl/rdmanl/internal/errs"
 	"github.com/rdmanl/rdmanl/inventory"
@@ -14,16 +14,13 @@ import (
 
 // This file has the rules on whether devices are there, and answer.
 
-// errHang returns the device's error if it was asked and gave no answer in time, and otherwise nil.
-func (d *device) errHang() error {
-	if errors.Is(d.Err, os.ErrDeadlineExceeded) || errors.Is(d.Err, context.DeadlineExceeded) && d.Duration > 0 {
-		return d.Err
-	}
-	return nil
+// hangs is also true for a device that had taken a second when the call ran out of time.
+func (d *device) hangs() bool {
+	return errors.Is(d.Err, os.ErrDeadlineExceeded) || errors.Is(d.Err, context.DeadlineExceeded) && d.Duration >= time.Second
 }
 
 func deviceHung(f finder) {
-	if f.device.errHang() != nil {
+	if f.device.hangs() {
 		f.report("the driver does not answer; look in the kernel's log, then reset the card or reboot")
 	} else if errors.Is(f.device.Err, context.DeadlineExceeded) {
 		f.cannotTell(Hidden, "time ran out before it was read")
@@ -109,76 +106,6 @@ func deviceMissing(f finder) {
 			lent[d.pciID()]--
 		default:
 			f.about(d).report("the good host has this active device (%s), and nothing here matches it; see that lspci shows the card", errs.Printable(cmp.Or(d.model(), d.Protocol)))
-		}
-	}
-}
-
-// lentCards counts, by PCI IDs, the cards whose devices are in pods.
-func (h *host) lentCards() map[string]int {
-	lent := make(map[string]int)
-	for _, fn := range h.now.Functions {
-		listed := slices.ContainsFunc(h.now.Devices, func(d inventory.Device) bool { return d.PCI != nil && d.PCI.Address == fn.PCI.Address })
-		if h.hasDevicesInPods() && fn.HasDevice && !listed {
-			lent[asDevice(fn).pciID()]++
-		}
-	}
-	return lent
-}
-
-func asDevice(fn inventory.Function) *device { return &device{Device: inventory.Device{PCI: &fn.PCI}} }
-
-func functionIs(fn inventory.Function, queries ...string) bool {
-	_, named := asDevice(fn).selectPorts(queries...)
-	return named
-}
-
-// passThroughDrivers hand a function to a virtual machine or a program, which is no fault.
-var passThroughDrivers = regexp.MustCompile(`vfio|uio|pci.stub|pciback`)
-
-func (h *host) mustHaveDevice(fn inventory.Function) bool {
-	return !fn.PCI.VF && !passThroughDrivers.MatchString(fn.PCI.Driver) && (fn.PCI.Driver == "" || h.sharedDevice(asDevice(fn)) == nil)
-}
-
-// sharedDevice returns the device that serves a function that has none of its own, or nil. A
-// bond, or a switch of several uplinks, has one device for all the functions of a card.
-func (h *host) sharedDevice(function *device) *device {
-	for _, found := range h.now.Devices {
-		d := &device{Device: found}
-		bonded := d.isNamedBond() || slices.ContainsFunc(d.Ports, func(p inventory.Port) bool { return p.Bond != nil })
-		if function.isCard() && d.slot() == function.slot() && (bonded || len(d.Ports) > 1) {
-			return d
-		}
-	}
-	return nil
-}
-
-// mayShareDevice reports whether the card has a device of which it is not known whether it is bonded.
-func (h *host) mayShareDevice(fn inventory.Function) bool {
-	slot := asDevice(fn).slot()
-	for _, other := range h.now.Functions {
-		if fn.PCI.Driver == "" || !other.HasDevice || asDevice(other).slot() != slot {
-			continue
-		}
-		i := slices.IndexFunc(h.now.Devices, func(d inventory.Device) bool { return d.PCI != nil && d.PCI.Address == other.PCI.Address })
-		if i < 0 || h.now.Devices[i].UnreadOf(inventory.PartNetdev, 1) != nil {
-			return true
-		}
-	}
-	return false
-}
-
-func cardWithoutDevice(f finder) {
-	for _, fn := range f.now.Functions {
-		if fn.HasDevice || functionIs(fn, f.expect.Exclude...) || len(f.expect.Only) > 0 && !functionIs(fn, f.expect.Only...) || !f.mustHaveDevice(fn) {
-			continue
-		}
-		switch card := f.about(asDevice(fn)); {
-		case f.mayShareDevice(fn):
-			card.cannotTell(NoBasis, "it has no device, but may be bonded with the card's other function, whose netdev cannot be seen")
-		case fn.PCI.Driver == "":
-			card.report("the card has no driver, and so no RDMA device; look in the kernel's log for why it was not probed")
-		default:
-			card.report("the card has the driver %s but no RDMA device; load its RDMA driver, or look in the kernel's log for a crash of its firmware", errs.Printable(fn.PCI.Driver))
 		}
 	}
 }

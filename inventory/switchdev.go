@@ -22,7 +22,11 @@ func isSwitchdev(d rdmanl.Device) bool {
 // IsSwitchdev reports whether d is a card in switchdev mode, on which each port but an uplink
 // stands for a function. It is false if d has no Ports.
 func (d Device) IsSwitchdev() bool {
-	return isSwitchdev(rdmanl.Device{Protocol: d.Protocol, Ports: uint32(len(d.Ports)), ParentName: d.Parent})
+	if len(d.Ports) == 0 {
+		return false
+	}
+	last := d.Ports[len(d.Ports)-1] // [Host.Find] can leave out the others.
+	return last.Uplink || last.Represents != "" || isSwitchdev(rdmanl.Device{Protocol: d.Protocol, Ports: last.Number, ParentName: d.Parent})
 }
 
 func isUnused(d rdmanl.Device, p rdmanl.Port) bool {
