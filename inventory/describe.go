@@ -131,7 +131,7 @@ func (r *deviceReader) read(save func(progress)) (saved progress, _ error) {
 	if r.listed.Sysfs != nil || r.worst != nil {
 		r.worst = checkGone(r.listed, r.worst)
 	}
-	return r.progress, cmp.Or(r.host.locator.System.Recorded(r.listed.Index, 0, nil), r.worst)
+	return r.progress, cmp.Or(platform.ReplayOf(r.host.locator.System).Recorded(r.listed.Index, 0, nil), r.worst)
 }
 
 func (r *deviceReader) readPart(row partRow) {
@@ -153,7 +153,7 @@ func (r *deviceReader) readPart(row partRow) {
 
 // note lists a part as unread, unless err is nil.
 func (r *deviceReader) note(row partRow, port *uint32, err error) {
-	if err = cmp.Or(r.host.locator.System.Recorded(r.listed.Index, uint(row.part), port), err); err == nil {
+	if err = cmp.Or(platform.ReplayOf(r.host.locator.System).Recorded(r.listed.Index, uint(row.part), port), err); err == nil {
 		return
 	}
 	if !errors.Is(err, errs.ErrHidden) {

@@ -42,9 +42,6 @@ func (h *Host) readHostParts(ctx context.Context, initial bool) (s Snapshot) {
 	return s
 }
 
-// kindHostPart is the readKind of those parts. It is clear of the kinds that name a device.
-const kindHostPart readKind = 255
-
 func (r *hostReader) readBoot() error {
 	r.found.BootID, r.found.InitialNetNS = procfs.BootID(r.host.config.ProcRoot), r.initial
 	return nil

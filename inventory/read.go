@@ -30,6 +30,7 @@ const (
 	kindGIDs
 	kindRoCEv2Index
 	kindOptionalCounters
+	kindHostPart
 )
 
 type readKey struct {

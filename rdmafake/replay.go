@@ -19,3 +19,12 @@ func (s system) GIDTable(index, port uint32) *platform.GIDTable {
 	table, _ := read(s.machine, func() *inventory.GIDTable { return s.machine.GIDTable(index, port) }) // A closed Machine has no tables.
 	return (*platform.GIDTable)(table)
 }
+
+func (s system) Recorded(index uint32, part uint, port *uint32) error {
+	return s.machine.Read(func() error {
+		if d := s.machine.Device(index); d != nil {
+			return d.Recorded(inventory.Part(part), port)
+		}
+		return nil
+	})
+}

@@ -9,7 +9,6 @@ import (
 	"github.com/rdmanl/rdmanl/internal/platform"
 	"github.com/rdmanl/rdmanl/internal/procfs"
 	"github.com/rdmanl/rdmanl/internal/sysfs"
-	"github.com/rdmanl/rdmanl/inventory"
 	"github.com/rdmanl/rdmanl/rdmafake/internal/files"
 	"github.com/rdmanl/rdmanl/rdmafake/internal/machine"
 	"github.com/rdmanl/rdmanl/rdmafake/internal/nlserver"
@@ -80,15 +79,6 @@ func (s system) ThreadExists(thread uint32) bool {
 
 func (s system) HasNode(path string, _, _ uint32) (bool, error) {
 	return read(s.machine, func() bool { return !s.machine.IsMissing(path) })
-}
-
-func (s system) Recorded(index uint32, part uint, port *uint32) error {
-	return s.machine.Read(func() error {
-		if d := s.machine.Device(index); d != nil {
-			return d.Recorded(inventory.Part(part), port)
-		}
-		return nil
-	})
 }
 
 // A namespace implements [platform.Namespace], and serves as its own [netdev.Reader].

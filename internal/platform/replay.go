@@ -2,7 +2,10 @@ package platform
 
 // A Replay is a [System] that stands for a saved snapshot, as rdmafake's does.
 type Replay interface {
-	// RecordedOfHost is like [System.Recorded], for a part that is of no one device. Part 0
+	// Recorded returns the error to report for an inventory.Part, or for the whole device if part
+	// is 0, since plain files can neither fail nor hang. port is as in inventory.Unread.
+	Recorded(device uint32, part uint, port *uint32) error
+	// RecordedOfHost is like Recorded, for a part that is of no one device. Part 0
 	// stands for the list of devices.
 	RecordedOfHost(part uint) error
 	// SavedInPod is true if the snapshot was not known to be of the initial network namespace.
@@ -28,6 +31,7 @@ func ReplayOf(system System) Replay {
 
 type noReplay struct{}
 
-func (noReplay) RecordedOfHost(uint) error      { return nil }
-func (noReplay) SavedInPod() bool               { return false }
-func (noReplay) GIDTable(_, _ uint32) *GIDTable { return nil }
+func (noReplay) Recorded(uint32, uint, *uint32) error { return nil }
+func (noReplay) RecordedOfHost(uint) error            { return nil }
+func (noReplay) SavedInPod() bool                     { return false }
+func (noReplay) GIDTable(_, _ uint32) *GIDTable       { return nil }

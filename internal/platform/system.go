@@ -39,10 +39,6 @@ type System interface {
 	ThreadExists(thread uint32) bool
 	// HasNode reports whether path is a character device with those numbers.
 	HasNode(path string, major, minor uint32) (bool, error)
-	// Recorded lets rdmafake replay a saved snapshot's failures, since its plain files can
-	// neither fail nor hang. It returns the error to report for an inventory.Part, or for the
-	// whole device if part is 0. port is as in inventory.Unread. A real system returns nil.
-	Recorded(device uint32, part uint, port *uint32) error
 }
 
 // A Namespace is a network namespace, which stays alive until it and all that was
@@ -110,8 +106,6 @@ func (realSystem) MissingCapabilities() (missing []string) {
 	}
 	return missing
 }
-
-func (realSystem) Recorded(uint32, uint, *uint32) error { return nil }
 
 func (realSystem) IsSysfs(path string) bool        { return sysfs.IsSysfs(path) }
 func (realSystem) CoreLoaded() bool                { return procfs.MayHaveRDMANetlink("/proc") }
