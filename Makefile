@@ -181,8 +181,8 @@ bench: test-tools
 	go -C internal/test/bench test -run '^$$' -bench . -benchtime 21x -timeout 0 -exec '$(GUEST) -parallel-cpus -timeout 60m' ./inventory
 	go test -run '^$$' -bench RoundTrip -benchtime 7x -tags integration -exec '$(GUEST) -parallel-cpus' ./verbs
 	CGO_ENABLED=0 go build -o $(BUILD)/ ./cmd/rdmanl
-	go test -run '^$$' -bench Check -benchtime 31x -tags $(TAGS_6.12) \
-		-exec '$(GUEST) -parallel-cpus -with $(BUILD)/rdmanl $(EXTRAS_6.12)' ./cmd/rdmanl
+	go test -run '^$$' -bench Check -benchtime 31x -tags $(TAGS_latest) \
+		-exec '$(GUEST) -parallel-cpus -with $(BUILD)/rdmanl $(EXTRAS_latest)' ./cmd/rdmanl
 	$(MAKE) -C exporter bench RDMAVM=$(RDMAVM)
 
 clean:
