@@ -1,9 +1,9 @@
 package inventory
 
 import (
-	"regexp"
 	"strings"
 
+	"github.com/rdmanl/rdmanl/internal/lazy"
 	"github.com/rdmanl/rdmanl/internal/netdev"
 )
 
@@ -18,10 +18,10 @@ func (r *deviceReader) readNetdevCounters(port *Port) error {
 // RoCE's health is judged by: pause frames, discards, ECN marks, FEC, damaged frames,
 // lost links and PCIe stalls. It knows the names of mlx5, bnxt_en, ice, ionic and
 // veth. A card can have thousands of other counters, most of them for single queues.
-func IsRoCEHealthCounter(name string) bool { return healthCounters.MatchString(name) }
+func IsRoCEHealthCounter(name string) bool { return healthCounters().MatchString(name) }
 
 // healthCounters has the names that each driver's ethtool code gives.
-var healthCounters = regexp.MustCompile(`^(` + strings.Join([]string{
+var healthCounters = lazy.Regexp(`^(` + strings.Join([]string{
 	// mlx5: en_stats.c
 	`[rt]x_(prio\d|global)_pause(_duration|_transition)?`, `[rt]x_pause_ctrl_phy`, `tx_pause_storm_(warning|error)_events`,
 	`rx_prio\d_((buf|cong)_discard|discards|marked)`, `[rt]x_discards_phy`, `rx_out_of_buffer`, `rx_ecn_mark`,

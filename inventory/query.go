@@ -3,12 +3,12 @@ package inventory
 import (
 	"encoding/binary"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/lazy"
 	"github.com/rdmanl/rdmanl/internal/sysfs"
 )
 
@@ -43,12 +43,12 @@ func parseQuery(text string, match Match) query {
 // guidPattern has a group for the digits of each spelling: that of ibstat and of ibnetdiscover,
 // which drops leading zeros; of ibv_devices; of sysfs; and of ip, alone or at the end of
 // an IPoIB hardware address.
-var guidPattern = regexp.MustCompile(strings.ReplaceAll(
+var guidPattern = lazy.Regexp(strings.ReplaceAll(
 	`^(?:0[xX](H{1,16})|(H{16})|((?:H{4}:){3}H{4})|(?:(?:HH:){12})?((?:HH:){7}HH))$`, "H", "[[:xdigit:]]"))
 
 // parseGUID returns zero for any other text. That is also the GUID of every device that has none.
 func parseGUID(text string) rdmanl.GUID {
-	groups := guidPattern.FindStringSubmatch(text)
+	groups := guidPattern().FindStringSubmatch(text)
 	if groups == nil {
 		return 0
 	}

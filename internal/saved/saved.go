@@ -57,7 +57,7 @@ func parse(data []byte) (*inventory.Snapshot, error) {
 		// Offset counts the byte at fault, which can be the end of its line.
 		line := 1 + bytes.Count(data[:max(syntax.Offset-1, 0)], []byte("\n"))
 		return nil, fmt.Errorf("line %d: %w (the file must hold the whole JSON and nothing else, such as a prompt, and be UTF-8, not UTF-16)", line, err)
-	case isOfAnotherCommand(data):
+	case (err != nil || snapshot.Parts == 0 || snapshot.Devices == nil) && isOfAnotherCommand(data): // Only a snapshot has Parts.
 		return nil, errors.New("this is not the output of `rdmanl show -json`")
 	case err != nil:
 		return nil, err

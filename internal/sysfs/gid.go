@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"net/netip"
+	"sort"
 	"strconv"
 	"syscall"
 )
@@ -41,11 +42,21 @@ func (d *Device) GIDTable(port uint32, step func() error) (*GIDTable, error) {
 		return nil, err
 	}
 	defer gids.close()
-	files, err := gids.names() // They are named 0, 1, 2 and so on.
+	// The files are named 0, 1, 2 and so on. Looking for the last costs less than listing hundreds.
+	lacks := func(index int) bool {
+		found, failure := gids.exists(strconv.Itoa(index))
+		err = cmp.Or(err, failure)
+		return !found
+	}
+	limit := 256
+	for !lacks(limit) {
+		limit *= 16
+	}
+	size := sort.Search(limit, lacks)
 	if err != nil {
 		return nil, err
 	}
-	return &GIDTable{len(files), d.dir, port, step}, nil
+	return &GIDTable{size, d.dir, port, step}, nil
 }
 
 // Each calls visit for the entries in use, in index order, until it returns false.

@@ -4,6 +4,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/rdmanl/rdmanl/internal/lazy"
 )
 
 // guessClass returns the class that the words of an unknown name suggest. It
@@ -12,7 +14,7 @@ import (
 func guessClass(name string) Class {
 	text := strings.Join(words(name), " ")
 	for _, rule := range guesses {
-		if rule.pattern.MatchString(text) {
+		if rule.pattern().MatchString(text) {
 			return rule.class
 		}
 	}
@@ -22,7 +24,7 @@ func guessClass(name string) Class {
 // The first of these rules that matches decides.
 var guesses = []struct {
 	class   Class
-	pattern *regexp.Regexp
+	pattern func() *regexp.Regexp
 }{
 	// Flushes, amounts of data, times, levels and settings are not fault events.
 	{Other, anyWord(flushWords, `bytes?|octets?|words|[mun]?secs?|[mun]s|duration|time$`,
@@ -39,21 +41,21 @@ const (
 	flushWords = `flush(es|ed)?`
 )
 
-func anyWord(patterns ...string) *regexp.Regexp {
-	return regexp.MustCompile(`\b(` + strings.Join(patterns, "|") + `)\b`)
+func anyWord(patterns ...string) func() *regexp.Regexp {
+	return lazy.Regexp(`\b(` + strings.Join(patterns, "|") + `)\b`)
 }
 
 // words splits a name at all but letters and at each new capital, and gives
 // the words in lower case: "rxCRCErrors" has rx, crc and errors.
 func words(name string) []string {
-	name = capitalizedWord.ReplaceAllString(name, " $0")
-	return wordPattern.FindAllString(strings.ToLower(capitalAfterLower.ReplaceAllString(name, "$1 $2")), -1)
+	name = capitalizedWord().ReplaceAllString(name, " $0")
+	return wordPattern().FindAllString(strings.ToLower(capitalAfterLower().ReplaceAllString(name, "$1 $2")), -1)
 }
 
 var (
-	capitalizedWord   = regexp.MustCompile(`[A-Z][a-z]{2,}`)
-	capitalAfterLower = regexp.MustCompile(`([a-z])([A-Z])`)
-	wordPattern       = regexp.MustCompile(`[a-z]+`)
+	capitalizedWord   = lazy.Regexp(`[A-Z][a-z]{2,}`)
+	capitalAfterLower = lazy.Regexp(`([a-z])([A-Z])`)
+	wordPattern       = lazy.Regexp(`[a-z]+`)
 )
 
 // flushes holds a reading's counters of flushes by their stems. A fault with
@@ -81,7 +83,7 @@ func (f flushes) within(fault string) []string {
 
 // stem returns the words of name other than those for error and flush.
 func stem(name string) string {
-	return strings.Join(slices.DeleteFunc(words(name), errorOrFlush.MatchString), " ")
+	return strings.Join(slices.DeleteFunc(words(name), errorOrFlush().MatchString), " ")
 }
 
 var errorOrFlush = anyWord(errorWords, flushWords)

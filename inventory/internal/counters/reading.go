@@ -1,7 +1,6 @@
 package counters
 
 import (
-	"maps"
 	"slices"
 	"strings"
 )
@@ -28,24 +27,17 @@ type Reading struct {
 // the order of their names.
 func (r Reading) Describe() []Counter {
 	all := make([]Counter, 0, len(r.Hardware)+len(r.Standard))
-	hardware := slices.Sorted(maps.Keys(r.Hardware))
-	fit := fitOf(hardware)
-	flushes := flushesByStem(hardware)
+	hardware := layoutOf(r.Hardware).meanings()
 	// The device repeats its ports only if it has every one of a port's names. One shared
 	// name is not enough: mana's device and ports each have their own rate_inc_events.
-	repeatsPorts := len(r.present(slices.Collect(maps.Keys(r.FirstPort)))) == len(r.FirstPort)
-	for _, name := range hardware {
-		c := Counter{ID: ID{Name: name}, Value: r.Hardware[name], Class: Other, Kind: Unknown}
-		var parts []string
-		if e, ok := fit.bestEntry(name); ok {
-			c.Class, c.Kind, c.Bits = e.class, e.width.kind, e.width.bits
-			parts = e.driver.includes[name]
-		} else if !fit.best().restIsInternal {
-			c.Class, c.Guess = guessClass(name), true
-		}
-		if c.Class.IsFault() {
-			c.Includes = r.present(slices.Concat(parts, flushes.within(name)))
-		}
+	repeatsPorts := true
+	for name := range r.FirstPort {
+		_, has := r.Hardware[name]
+		repeatsPorts = repeatsPorts && has
+	}
+	for _, c := range hardware.counters {
+		name := c.Name
+		c.Value, c.Includes = r.Hardware[name], slices.Clone(c.Includes)
 		if _, ok := r.FirstPort[name]; ok && repeatsPorts {
 			c.CopyOf = name
 		}
@@ -54,8 +46,8 @@ func (r Reading) Describe() []Counter {
 		all = append(all, c)
 	}
 
-	wide, driver := hasWideTraffic(r.Standard), fit.best()
-	for _, name := range slices.Sorted(maps.Keys(r.Standard)) {
+	wide, driver := hasWideTraffic(r.Standard), hardware.driver
+	for _, name := range layoutOf(r.Standard).names {
 		c := Counter{ID: ID{Name: name, Standard: true}, Value: r.Standard[name], Kind: Unknown}
 		if entries := standardEntries[name]; entries != nil {
 			e := entries[0]
@@ -85,19 +77,6 @@ func (r Reading) SharedByPorts() bool {
 	return false
 }
 
-// present returns those of names that r has as hardware counters, sorted and
-// each once.
-func (r Reading) present(names []string) []string {
-	var found []string
-	for _, name := range names {
-		if _, ok := r.Hardware[name]; ok {
-			found = append(found, name)
-		}
-	}
-	slices.Sort(found)
-	return slices.Compact(found)
-}
-
 // originalOf returns the hardware counter of r from which a standard counter
 // is filled, or "".
 func (r Reading) originalOf(standardName string) string {
@@ -109,38 +88,4 @@ func (r Reading) originalOf(standardName string) string {
 		}
 	}
 	return ""
-}
-
-// A fit holds how many of a reading's names each driver has.
-type fit map[*driver]int
-
-func fitOf(names []string) fit {
-	f := make(fit)
-	for _, name := range names {
-		for _, e := range hardwareEntries[name] {
-			f[e.driver]++
-		}
-	}
-	return f
-}
-
-// bestEntry returns what name means to the driver that fits best among those
-// that have it.
-func (f fit) bestEntry(name string) (entry, bool) {
-	entries := hardwareEntries[name]
-	if entries == nil {
-		return entry{}, false
-	}
-	return slices.MaxFunc(entries, func(a, b entry) int { return f[a.driver] - f[b.driver] }), true
-}
-
-// best returns the driver that fits best, or the first if none fits at all.
-func (f fit) best() *driver {
-	best := &drivers[0]
-	for i := range drivers {
-		if d := &drivers[i]; f[d] > f[best] {
-			best = d
-		}
-	}
-	return best
 }

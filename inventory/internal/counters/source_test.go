@@ -147,7 +147,7 @@ func checkDriver(t *testing.T, name, source string) []problem {
 	// Another driver's entry is not enough, since its width may differ.
 	isOwn := func(e entry) bool { return e.driver.name == name || name == "i40iw" && e.driver.name == irdma.name }
 	for _, counter := range found {
-		if !slices.ContainsFunc(hardwareEntries[counter], isOwn) {
+		if !slices.ContainsFunc(hardwareEntries()[counter], isOwn) {
 			problems = append(problems, problem{name, notInTable, counter})
 		}
 	}

@@ -1,6 +1,9 @@
 package counters
 
-import "slices"
+import (
+	"slices"
+	"sync"
+)
 
 // A driver is one driver's part of the table.
 type driver struct {
@@ -74,7 +77,7 @@ type entry struct {
 
 // The table by name. A name's entries are in the order of the drivers.
 var (
-	hardwareEntries = index(drivers)
+	hardwareEntries = sync.OnceValue(func() map[string][]entry { return index(drivers) })
 	standardEntries = index([]driver{standard})
 )
 

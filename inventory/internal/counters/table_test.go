@@ -50,7 +50,7 @@ func TestTableIsConsistent(t *testing.T) {
 }
 
 func TestNameHasOneClass(t *testing.T) {
-	for name, entries := range hardwareEntries {
+	for name, entries := range hardwareEntries() {
 		for _, e := range entries {
 			test.Equal(t, e.driver.name+"'s "+name, e.class, entries[0].class)
 		}
@@ -59,7 +59,7 @@ func TestNameHasOneClass(t *testing.T) {
 
 func TestFaultsAreEvents(t *testing.T) {
 	noEvent := regexp.MustCompile(`(?i)flush|wrfe|bytes|octets`)
-	for name, entries := range hardwareEntries {
+	for name, entries := range hardwareEntries() {
 		for _, e := range entries {
 			if e.class.IsFault() && (e.width == gauge || noEvent.MatchString(name)) {
 				t.Errorf("%s's %s is a fault", e.driver.name, name)
