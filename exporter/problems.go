@@ -44,13 +44,12 @@ type category struct {
 // send judges a snapshot, which came with listErr, against the baseline earlier.
 func (j *judge) send(ctx context.Context, out sink, earlier, snapshot *inventory.Snapshot, listErr error) {
 	noRDMA := snapshot == nil && errors.Is(listErr, errors.ErrUnsupported)
-	if snapshot == nil && !noRDMA {
-		return
-	}
-	report := health.Check(snapshot, earlier, nil)
 	// One client's short deadline must not leave the others with less to compare.
 	inTime := ctx.Err() == nil
-	if inTime {
+	var report health.Report
+	if snapshot == nil && !noRDMA {
+		report = health.Failure(listErr)
+	} else if report = health.Check(snapshot, earlier, nil); inTime {
 		j.baseline.Store(report.Baseline)
 	}
 	if snapshot != nil && !seesNodes(snapshot) {
@@ -124,7 +123,7 @@ func seesNodes(s *inventory.Snapshot) bool {
 func withNodesHidden(r health.Report) health.Report {
 	var problems []health.Problem
 	for _, p := range r.Problems {
-		if p.Kind == health.NodeMissing {
+		if p.Kind == health.DevNodeMissing {
 			r.Unchecked = append(r.Unchecked, health.Unchecked{Kind: p.Kind, Severity: p.Severity, Place: p.Place, Reason: health.Hidden})
 		} else {
 			problems = append(problems, p)

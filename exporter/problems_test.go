@@ -206,17 +206,27 @@ func TestABridgeThatHangs(t *testing.T) {
 	})
 }
 
+func TestAListThatHangs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		k, answer := rdmafake.New(t, rdmafake.GPUNode(1)), make(chan struct{})
+		defer close(answer)
+		c := collectorOf(t, Config{Inventory: inventory.Config{Timeout: time.Second}}, k)
+		hook.Intercept(k, func(hook.Request) error { <-answer; return nil })
+		expect(t, c, "rdma_problem", `rdma_problem{kind="device_hung",severity="critical"} 1`)
+	})
+}
+
 func TestMissingNodes(t *testing.T) {
 	const pattern = "rdma_(problem{|unchecked)"
 	host := rdmafake.GPUNode(1)
 	nodes := host.Devices[0].Nodes
 	nodes[0].Missing = true
 	expect(t, collectorOf(t, Config{}, rdmafake.New(t, host)), pattern,
-		`rdma_problem{device="mlx5_0",kind="node_missing",pci_address="0000:18:00.0",severity="warning"} 1`)
+		`rdma_problem{device="mlx5_0",kind="dev_node_missing",pci_address="0000:18:00.0",severity="warning"} 1`)
 	for i := range nodes {
 		nodes[i].Missing = true
 	}
-	expect(t, collectorOf(t, Config{}, rdmafake.New(t, host)), pattern, `rdma_unchecked{kind="node_missing",severity="warning"} 1`)
+	expect(t, collectorOf(t, Config{}, rdmafake.New(t, host)), pattern, `rdma_unchecked{kind="dev_node_missing",severity="warning"} 1`)
 }
 
 func TestOmittedPartsAreNotReadForTheVerdict(t *testing.T) {

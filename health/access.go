@@ -18,13 +18,13 @@ func (d *device) uverbs() *inventory.Node {
 }
 
 func noUverbs(f finder) {
-	if f.device.uverbs() == nil && recordedParts(f.now)&inventory.PartNodes != 0 && f.unread(inventory.PartNodes) == nil {
+	if f.device.uverbs() == nil {
 		f.report("it has no uverbs device, so no program can open it; run: modprobe ib_uverbs")
 	}
 }
 
-func nodeMissing(f finder) {
-	if f.now.Parts == 0 {
+func devNodeMissing(f finder) {
+	if f.early {
 		f.cannotTellAnywhere(NotRead, "the snapshot does not say what /dev has")
 	} else if n := f.device.uverbs(); n != nil && n.Missing {
 		f.report("%s is missing; give it to the container, or run: mknod -m 666 %[1]s c %d %d", errs.Printable(n.Path), n.Major, n.Minor)

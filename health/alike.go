@@ -24,10 +24,11 @@ func usual[T cmp.Ordered](devices []*device, valueOf func(*device) T) (best T) {
 }
 
 func firmwareDiffers(f finder) {
+	f.require(inventory.PartPCI)
 	d := f.device
-	want, whose := usual(d.peers, func(peer *device) string { return peer.Firmware }), "like cards have"
-	if like := d.like; like != nil && like.Firmware != "" && (like.BoardID == d.BoardID || like.BoardID == "") {
-		want, whose = like.Firmware, "the good host's has"
+	want, whose := usual(d.sameModel, func(peer *device) string { return peer.Firmware }), "others of its model have"
+	if good := d.good; good != nil && good.Firmware != "" && (good.BoardID == d.BoardID || good.BoardID == "") {
+		want, whose = good.Firmware, "the good host's has"
 	}
 	if d.Firmware != "" && want != "" && d.Firmware != want {
 		f.report("its firmware is %s, and %s %s; give them one version", errs.Printable(d.Firmware), whose, errs.Printable(want))
@@ -36,21 +37,17 @@ func firmwareDiffers(f finder) {
 
 func mtuDiffers(f finder) {
 	d, p := f.device, f.port
-	if p.LinkLayer != inventory.LinkLayerEthernet {
-		f.cannotTellAnywhere(NoBasis, "the MTU is known only on Ethernet")
-		return
-	}
 	mtuOf := func(other *device) int {
 		if same := other.port(p.Number); same.isActive() {
 			return same.MTU
 		}
 		return 0
 	}
-	want, whose := mtuOf(d.like), "the good host's has"
+	want, whose := mtuOf(d.good), "the good host's has"
 	if want == 0 {
-		want, whose = usual(d.peers, mtuOf), "like cards have"
+		want, whose = usual(d.sameModel, mtuOf), "others of its model have"
 	}
-	if f.has(inventory.PartNetdev) && p.MTU != 0 && want != 0 && p.MTU != want {
+	if p.MTU != 0 && want != 0 && p.MTU != want {
 		f.report("its RDMA MTU is %d, and %s %d; give %s the MTU of their netdevs", p.MTU, whose, want, errs.Printable(p.Netdev))
 	}
 }

@@ -2,6 +2,8 @@ package health
 
 import (
 	"cmp"
+	"slices"
+	"strings"
 
 	"github.com/rdmanl/rdmanl/internal/errs"
 	"github.com/rdmanl/rdmanl/inventory"
@@ -18,8 +20,9 @@ func hourlyLimit(c inventory.CounterInfo) float64 {
 		return 120 // NVSentinel, for the bit error rate that the InfiniBand specification allows
 	case "link_error_recovery", "port_rcv_errors", "local_link_integrity_errors", "excessive_buffer_overrun_errors":
 		return 10 // rdma-core
-	case "rx_icrc_encapsulated":
-		return 10 // RoCE's counterpart of port_rcv_errors
+	}
+	if strings.Contains(strings.ToLower(c.Name), "crc") {
+		return 10 // RoCE's counterparts of port_rcv_errors
 	}
 	if c.Standard {
 		return 100 // rdma-core
@@ -27,7 +30,7 @@ func hourlyLimit(c inventory.CounterInfo) float64 {
 	return 10 * 3600 // NVSentinel's 10 a second for roce_slow_restart
 }
 
-// flaps is how often a link must go down to flap. NVSentinel allows two changes of carrier.
+// flaps is how often a link must go down within a day to flap. NVSentinel allows two changes of carrier.
 const flaps = 3
 
 const linkDowned = "link_downed"
@@ -64,12 +67,13 @@ func (s subject) linkDowns() (downs float64, known bool) {
 }
 
 func linkFlapping(f finder) {
-	if !f.hasPast() {
+	if !f.requirePast() {
 		return
 	}
-	if downs, known := f.linkDowns(); downs >= flaps {
+	if downs, known := f.linkDowns(); downs >= flaps*max(1, f.elapsed().Hours()/24) {
 		f.report("its link went down %.0f times in %v; replace the cable, or check the switch's port", downs, f.elapsed()).Event = true
-	} else if !known && f.has(inventory.PartCounters|inventory.PartStandardCounters) {
+		f.noteReported(linkDowned)
+	} else if !known && f.require(inventory.PartCounters|inventory.PartStandardCounters) {
 		f.cannotTell(NoBasis, "there is no count of its link's failures to compare")
 	}
 }
@@ -98,11 +102,11 @@ func transportErrors(f finder) {
 
 // overLimit allows a whole hour's faults in a shorter time, so that a few just after one snapshot are no alarm.
 func (f finder) overLimit(chosen func(inventory.CounterRate) bool) (over []inventory.CounterRate) {
-	if !f.hasPast() {
+	if !f.requirePast() {
 		return nil
 	}
 	rises := f.rises()
-	if f.has(counterParts) && f.port != nil && (rises == nil || rises.Unread != nil) {
+	if f.require(counterParts) && f.port != nil && (rises == nil || rises.Unread != nil) {
 		f.cannotTell(NoBasis, "the earlier snapshot does not have its counters")
 	}
 	for _, c := range cmp.Or(rises, &inventory.CounterRates{}).Counters {
@@ -116,10 +120,26 @@ func (f finder) overLimit(chosen func(inventory.CounterRate) bool) (over []inven
 func (f finder) reportRise(c inventory.CounterRate, cure string) {
 	p := f.report("%s rose by %.0f in %v, where %.0f an hour is the limit; %s", errs.Printable(c.Name), *c.Faults, f.elapsed(), hourlyLimit(c.CounterInfo), cure)
 	p.Counter, p.Event = c.Name, true
+	f.noteReported(c.Name)
+	for _, sum := range f.rises().Counters {
+		if slices.Contains(sum.Includes, c.Name) {
+			f.noteReported(sum.Name)
+		}
+	}
+}
+
+// noteReported keeps a counter's rise out of the baseline, so that it is reported once.
+func (s subject) noteReported(name string) {
+	if s.port != nil {
+		s.port.reported = append(s.port.reported, name)
+	} else {
+		s.device.reported = append(s.device.reported, name)
+	}
 }
 
 // counterStopped leaves out port_xmit_wait and the like, which fill up on a healthy link.
 func counterStopped(f finder) {
+	f.require(counterParts)
 	describe := f.device.DescribeCounters
 	if f.port != nil {
 		describe = f.port.DescribeCounters

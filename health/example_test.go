@@ -2,6 +2,7 @@ package health_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 
@@ -23,7 +24,7 @@ func Example() {
 	var earlier *inventory.Snapshot
 	check := func() {
 		now, err := host.WithParts(health.Parts).Snapshot(context.Background())
-		if now == nil {
+		if now == nil && !errors.Is(err, errors.ErrUnsupported) { // Check also judges a kernel without RDMA.
 			log.Fatal(err)
 		}
 		report := health.Check(now, earlier, nil)

@@ -1,11 +1,8 @@
 package health
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -66,9 +63,9 @@ type sharedCause struct {
 	message string
 }
 
-// has reports whether the subject's parts were read. If not, it lists the rule as unchecked.
-func (f finder) has(parts inventory.Part) bool {
-	if missing := parts &^ recordedParts(f.now); missing != 0 {
+// require reports whether the subject's parts were read. If not, it lists the rule as unchecked.
+func (f finder) require(parts inventory.Part) bool {
+	if missing := parts &^ f.now.Parts; missing != 0 {
 		f.cannotTellAnywhere(NotRead, fmt.Sprintf("the snapshot does not have %v", missing))
 		return false
 	}
@@ -84,24 +81,10 @@ func (s subject) unread(parts inventory.Part) *inventory.Unread {
 	switch {
 	case s.device == nil:
 		return inventory.Device{Unread: s.now.Unread}.UnreadOf(parts, 0)
-	case s.now.Parts == 0 && parts&earlySysfsParts != 0 && !s.device.showsSysfs():
-		return &inventory.Unread{Part: parts & earlySysfsParts, Err: errors.New("the snapshot has nothing from sysfs")}
 	case s.port == nil:
 		return s.device.UnreadOf(parts, math.MaxUint32) // No port has that number.
 	}
 	return s.device.UnreadOf(parts&^inventory.PartDeviceCounters, s.port.Number)
-}
-
-// Snapshots had these parts before they listed them, and before they listed what was unread.
-const (
-	earlySysfsParts = inventory.PartPCI | inventory.PartNodes | inventory.PartRate | inventory.PartStandardCounters
-	earlyParts      = earlySysfsParts | inventory.PartLink | inventory.PartResources | counterParts
-)
-
-func recordedParts(s *inventory.Snapshot) inventory.Part { return cmp.Or(s.Parts, earlyParts) }
-
-func (d *device) showsSysfs() bool {
-	return d.PCI != nil || d.Nodes != nil || slices.ContainsFunc(d.Ports, func(p inventory.Port) bool { return p.Rate != nil || p.StandardCounters != nil })
 }
 
 // errorText keeps an error on one line, even one that comes from a file.

@@ -1,6 +1,7 @@
 package health
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 
@@ -32,26 +33,45 @@ func functionIs(fn inventory.Function, queries ...string) bool {
 var passThroughDrivers = regexp.MustCompile(`vfio|uio|pci.stub|pciback`)
 
 func (h *host) mustHaveDevice(fn inventory.Function) bool {
-	return !fn.PCI.VF && !passThroughDrivers.MatchString(fn.PCI.Driver) && (fn.PCI.Driver == "" || h.sharedDevice(asDevice(fn)) == nil)
+	return !fn.PCI.VF && !passThroughDrivers.MatchString(fn.PCI.Driver) && (fn.PCI.Driver == "" || !h.sharesDevice(asDevice(fn)))
 }
 
-// sharedDevice returns the device that serves a function that has none of its own, or nil. A
-// bond, or a switch of several uplinks, has one device for all the functions of a card.
-func (h *host) sharedDevice(function *device) *device {
-	for _, found := range h.now.Devices {
+// sharesDevice reports whether another function's device serves this one too.
+func (h *host) sharesDevice(function *device) bool {
+	return function.isPF() && slices.ContainsFunc(h.now.Devices, func(found inventory.Device) bool {
 		d := &device{Device: found}
-		bonded := d.isNamedBond() || slices.ContainsFunc(d.Ports, func(p inventory.Port) bool { return p.Bond != nil })
-		if function.isCard() && d.slot() == function.slot() && (bonded || len(d.Ports) > 1) {
-			return d
+		return d.slot() == function.slot() && h.spansCard(d)
+	})
+}
+
+// spansCard reports whether d has several of its card's connectors, as ports or in a bond. A
+// bond's member that has a device of its own is another card's.
+func (h *host) spansCard(d *device) bool {
+	connectors := 0
+	for _, p := range d.Ports {
+		if p.Uplink || !d.IsSwitchdev() {
+			connectors++
+		}
+		for _, m := range cmp.Or(p.Bond, &inventory.Bond{}).Members {
+			if !h.isPortsNetdev(m.Name) {
+				return true
+			}
 		}
 	}
-	return nil
+	return connectors > 1 || d.isNamedBond()
 }
 
-// mayShareDevice reports whether a function may be served by a device of which that cannot be seen.
+func (h *host) isPortsNetdev(name string) bool {
+	return slices.ContainsFunc(h.now.Devices, func(d inventory.Device) bool {
+		return slices.ContainsFunc(d.Ports, func(p inventory.Port) bool { return p.Netdev == name })
+	})
+}
+
+// mayShareDevice reports whether fn may share the device of a bond or of a Socket Direct card,
+// where the snapshot cannot tell.
 func (h *host) mayShareDevice(fn inventory.Function) bool {
 	function := asDevice(fn)
-	if fn.PCI.Driver == "" {
+	if fn.PCI.Driver == "" || slices.ContainsFunc(h.lost, func(d *device) bool { return d.address() == fn.PCI.Address }) {
 		return false
 	}
 	// In switchdev mode a Socket Direct card has one device, and further functions in other slots.
@@ -68,7 +88,7 @@ func (h *host) mayShareDevice(fn inventory.Function) bool {
 			spare, switchdev = spare-1, switchdev || d != nil && d.IsSwitchdev()
 		}
 	}
-	return switchdev && spare >= 0 && !slices.ContainsFunc(h.lost, func(d *device) bool { return d.address() == fn.PCI.Address })
+	return switchdev && spare >= 0
 }
 
 // deviceAt returns nil if the snapshot has no device on that function. It ignores Expect.
@@ -88,7 +108,7 @@ func cardWithoutDevice(f finder) {
 		}
 		switch card := f.about(asDevice(fn)); {
 		case f.mayShareDevice(fn):
-			card.cannotTell(NoBasis, "it has no device, but may share that of another function, as in a bond")
+			card.cannotTell(Hidden, "it has no device, but may share that of another function, as in a bond; if so, exclude its address")
 		case fn.PCI.Driver == "":
 			card.report("the card has no driver, and so no RDMA device; look in the kernel's log for why it was not probed")
 		default:

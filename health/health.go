@@ -7,7 +7,10 @@ package health
 
 import (
 	"cmp"
+	"errors"
+	"os"
 	"slices"
+	"strings"
 
 	"github.com/rdmanl/rdmanl/inventory"
 )
@@ -49,7 +52,19 @@ func Check(now, earlier *inventory.Snapshot, expect *Expect) Report {
 	slices.SortStableFunc(report.Problems, func(a, b Problem) int { return cmp.Compare(a.Severity, b.Severity) })
 	report.Baseline = earlier
 	if now != nil {
-		report.Baseline = h.baseline(slices.ContainsFunc(report.Problems, func(p Problem) bool { return p.Event }))
+		report.Baseline = h.baseline()
+	}
+	return report
+}
+
+// Failure returns the report on a host of which err kept any snapshot from being taken. The verdict is
+// Unfit if the kernel's list of devices hangs, and otherwise Unknown.
+func Failure(err error) Report {
+	report := Report{Problems: []Problem{}, Unchecked: []Unchecked{}}
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		report.Problems = []Problem{{Kind: DeviceHung, Severity: Critical, Message: "the kernel's list of devices hangs, so a driver is stuck; look in the kernel's log, then reboot"}}
+	} else {
+		report.Unchecked = []Unchecked{{Kind: NoDevice, Severity: Critical, Reason: Hidden, Message: strings.TrimPrefix(errorText(err), "rdmanl: ")}}
 	}
 	return report
 }

@@ -70,14 +70,30 @@ func TestOneSnapshot(t *testing.T) {
 			h.port(0).Uplink, h.Devices[0].Protocol = true, ""
 			h.Devices[0].Ports = append(h.Devices[0].Ports, inventory.Port{Number: 2, Unused: true})
 			h.dropDevice(1, "mlx5_core")
-		}, "fit"},
+		}, "unknown"},
+		{"a crash beside a function in switchdev mode", roceHost(2), func(h host) {
+			h.addSecondPorts(2)
+			h.port(0).Uplink, h.Devices[0].Protocol = true, ""
+			h.Devices[0].Ports = append(h.Devices[0].Ports, inventory.Port{Number: 2, Unused: true})
+			h.dropDevice(2, "mlx5_core")
+		}, "unfit, critical card_without_device 0000:10:00.1"},
+		{"a crash beside a bond of two cards", roceHost(2), func(h host) {
+			h.addSecondPorts(2)
+			h.port(0).Bond = &inventory.Bond{Name: "bond0", Members: []inventory.BondMember{{Name: "eth0", Up: true}, {Name: "eth1", Up: true}}}
+			h.dropDevice(2, "mlx5_core")
+		}, "unfit, critical card_without_device 0000:10:00.1"},
+		{"no link, and a VF in a pod", ibHost(1), func(h host) { h.addVF(); h.lend(1); h.down(0) }, "unfit, critical port_down mlx5_0"},
+		{"a spare, and a card in a pod", ibHost(2), func(h host) { h.lend(1); h.down(0) }, "fit"},
+		{"a switchdev card with no port in sight", roceHost(1), func(h host) { h.port(0).Unused = true }, "unknown"},
+		{"a link that has failed", ibHost(2), func(h host) { h.down(1); h.Devices[1].BoardID, h.port(1).StandardCounters["link_downed"] = "other", 1 }, "unfit, critical port_down mlx5_1"},
+		{"a netdev that never came up", roceHost(2), func(h host) { h.setDown(1); h.port(1).CarrierUps = 0 }, "unfit, critical port_down mlx5_1"},
 		{"a card in a pod", ibHost(2), func(h host) { h.lend(1) }, "fit"},
 		{"every card in a pod", ibHost(1), func(h host) { h.lend(0) }, "unknown"},
 		{"a pod without a device", ibHost(1), func(h host) { h.lend(0); h.InitialNetNS = false }, "unfit, critical no_device host"},
 
 		{"no uverbs", ibHost(2), func(h host) { h.Devices[1].Nodes = nil }, "unfit, critical no_uverbs mlx5_1"},
 		{"nodes hidden", ibHost(2), func(h host) { h.Devices[1].Nodes = nil; h.hide(1, inventory.PartNodes) }, "unknown"},
-		{"no node", ibHost(2), func(h host) { h.Devices[1].Nodes[0].Missing = true }, "fit, warning node_missing mlx5_1"},
+		{"no node", ibHost(2), func(h host) { h.Devices[1].Nodes[0].Missing = true }, "fit, warning dev_node_missing mlx5_1"},
 		{"no GID", roceHost(2), func(h host) { h.port(1).GIDTable.Usable = false }, "fit, warning no_usable_gid mlx5_1"},
 		{"a netdev in a pod", roceHost(2), func(h host) { h.port(1).GIDTable.Usable, h.port(1).Netdev = false, ""; h.hide(1, inventory.PartNetdev) }, "fit"},
 		{"a pod without a netdev", roceHost(1), func(h host) { h.port(0).GIDTable.Usable, h.port(0).Netdev, h.InitialNetNS = false, "", false }, "fit, warning no_usable_gid mlx5_0"},
@@ -134,6 +150,11 @@ func TestExpectations(t *testing.T) {
 		{"strict and hidden", health.Expect{Strict: true}, func(h host) { h.hide(0, inventory.PartStandardCounters) }, "unknown"},
 		{"like itself", health.Expect{Like: good}, func(host) {}, "fit"},
 		{"like, in other slots", health.Expect{Like: good}, func(h host) { h.unplug(0); h.addCard("0000:80:00.0").Name = "ibp128s0" }, "fit"},
+		{"like, but Ethernet", health.Expect{Like: good}, func(h host) { h.Devices[1].Protocol = "roce" }, "unfit, critical device_missing mlx5_1"},
+		{"one port's netdev excluded", health.Expect{Exclude: []string{"eth2"}}, func(h host) {
+			h.Devices[0].Ports = append(h.Devices[0].Ports, inventory.Port{Number: 2, Netdev: "eth2"})
+			h.port(0).State = rdmanl.PortStateInit
+		}, "unfit, critical no_subnet_manager mlx5_0"},
 		{"like, less a card", health.Expect{Like: good}, func(h host) { h.unplug(1) }, "unfit, critical device_missing mlx5_1"},
 		{"like, with a card in a pod", health.Expect{Like: good}, func(h host) { h.lend(1) }, "fit"},
 		{"like, but down", health.Expect{Like: good}, func(h host) { h.down(1); h.Devices[1].BoardID = "other" }, "unfit, critical port_down mlx5_1"},

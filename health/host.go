@@ -14,6 +14,7 @@ import (
 type host struct {
 	now, earlier *inventory.Snapshot
 	expect       Expect
+	early        bool // now is from a release that did not list its parts
 
 	// devices holds those that are not excluded, and judged those of them that Expect.Only allows.
 	devices, judged []*device
@@ -32,38 +33,43 @@ type device struct {
 	// main is true for a device that jobs depend on: a card or a software device. A VF or
 	// sub-function comes and goes with its pod, so it is one only if it is named or there is no other.
 	main bool
-	// peers holds the same function of like cards, and the device itself.
-	peers []*device
-	// card holds the functions of the same card, and the device itself.
-	card      []*device
-	was, like *device
+	// sameModel holds the same function of each card of this model, and the device itself.
+	sameModel []*device
+	// functions holds the functions of the same card, and the device itself.
+	functions []*device
+	// was is the device in the earlier snapshot, and good its match on the host of Expect.Like.
+	was, good *device
 	rises     *inventory.DeviceRates
+	reported  []string // the counters whose rises have been reported
 }
 
 type port struct {
 	inventory.Port
 	judged bool
-	// needed is true if no port has a link among those of the host, or of one name in Expect.Only.
-	needed bool
-	rises  *inventory.CounterRates
+	// needed is true if every port of the host, or of one name in Expect.Only, is down. This
+	// one is then reported even if it was never cabled.
+	needed   bool
+	rises    *inventory.CounterRates
+	reported []string // the counters whose rises have been reported
 }
 
 func newHost(now, earlier *inventory.Snapshot, expect Expect) *host {
-	h := &host{now: now, earlier: earlier, expect: expect, listed: make(map[sharedCause]bool)}
-	h.devices = slices.DeleteFunc(h.devicesOf(now), (*device).isGone)
+	expect.Like = withParts(expect.Like)
+	h := &host{now: withParts(now), earlier: withParts(earlier), early: isEarly(now), expect: expect, listed: make(map[sharedCause]bool)}
+	h.devices = slices.DeleteFunc(h.devicesOf(h.now), (*device).isGone)
 	h.choose()
-	for _, peers := range groupBy(h.devices, (*device).peerKey) {
+	for _, peers := range groupBy(h.devices, (*device).modelKey) {
 		for _, d := range peers {
-			d.peers = peers
+			d.sameModel = peers
 		}
 	}
 	for _, card := range groupBy(h.devices, (*device).slot) {
 		for _, d := range card {
-			d.card = card
+			d.functions = card
 		}
 	}
 	h.pairWithEarlier()
-	h.pairWithLike()
+	h.pairWithGood()
 
 	h.subjects = []subject{{host: h}}
 	for _, d := range h.judged {
@@ -102,6 +108,10 @@ func (d *device) selectPorts(queries ...string) (numbers []uint32, whole bool) {
 		if !ok {
 			continue
 		}
+		// Select takes an interface for its whole device.
+		if own := slices.DeleteFunc(slices.Clone(selected.Ports), func(p inventory.Port) bool { return p.Netdev != query }); len(own) > 0 && !d.IsSwitchdev() && d.Name != query {
+			selected.Ports = own
+		}
 		whole = whole || len(selected.Ports) == len(d.Ports)
 		for _, p := range selected.Ports {
 			numbers = append(numbers, p.Number)
@@ -123,7 +133,8 @@ func (h *host) choose() {
 		for _, d := range mainDevices(h.devices) {
 			d.main = true
 		}
-		if !h.hasDevicesInPods() && !slices.ContainsFunc(h.devices, func(d *device) bool { return d.Ports == nil }) {
+		cardInPod := len(h.lentCards()) > 0 || h.hasDevicesInPods() && len(h.now.Functions) == 0
+		if !cardInPod && !slices.ContainsFunc(h.devices, func(d *device) bool { return d.Ports == nil }) {
 			needOne(all)
 		}
 		return
@@ -185,7 +196,7 @@ func (d *device) isVirtual() bool {
 	return d.Parent != "" || d.SubFunction != "" || d.PCI != nil && d.PCI.VF
 }
 
-func (d *device) isCard() bool { return d.PCI != nil && !d.isVirtual() }
+func (d *device) isPF() bool { return d.PCI != nil && !d.isVirtual() }
 
 // isRepresentor is false if the snapshot does not say which ports are uplinks.
 func (d *device) isRepresentor(p *port) bool { return !p.Uplink && d.IsSwitchdev() && d.knowsUplinks() }

@@ -13,14 +13,25 @@ import (
 
 // This file has the rules on the state and speed of ports.
 
+// awaitsAddress is true for an iWARP port that iw_query_port keeps in INIT until it has an address.
+func (s subject) awaitsAddress() bool {
+	return s.device.Protocol == "iw" && s.port.State == rdmanl.PortStateInit
+}
+
 func noSubnetManager(f finder) {
-	switch p := f.port; {
-	case p.State != rdmanl.PortStateInit && p.State != rdmanl.PortStateArmed:
-	case f.device.Protocol == "iw": // as iw_query_port has it
-		f.kind = PortDown
-		f.report("it has a link but is %v; give %s an IPv4 address", p.State, errs.Printable(p.Netdev))
-	default:
+	if p := f.port; (p.State == rdmanl.PortStateInit || p.State == rdmanl.PortStateArmed) && !f.awaitsAddress() {
 		f.report("it has a link but is %v, so no subnet manager has set it up; see that one runs and reaches this port", p.State)
+	}
+}
+
+// portsInPods makes the verdict Unknown only if no other device is left to judge.
+func portsInPods(f finder) {
+	reason := NotRead
+	if len(f.devices) == 0 {
+		reason = Hidden
+	}
+	if f.hasDevicesInPods() && len(f.expect.Only) == 0 {
+		f.cannotTell(reason, "other network namespaces have %d of the devices; read all namespaces to judge them", len(f.now.Elsewhere))
 	}
 }
 
@@ -32,13 +43,15 @@ func (s subject) whyExpected() string {
 		return "a program has it open"
 	case p.hasCarriedTraffic():
 		return "it has carried traffic"
+	case p.StandardCounters[linkDowned] > 0, d.PCI == nil && p.CarrierUps > 0 && p.Traffic.TxBytes == nil:
+		return "it has had a link"
 	case d.was.port(p.Number).isActive():
 		return "it was active before"
-	case d.like.port(p.Number).isActive():
+	case d.good.port(p.Number).isActive():
 		return "the good host's is active"
 	}
 	if peer := s.betterCabledPeer(); peer != nil {
-		return fmt.Sprintf("that of the like card %s is active", peer.text())
+		return fmt.Sprintf("that of %s, of the same model, is active", peer.text())
 	}
 	if p.needed {
 		return "no other port has a link"
@@ -51,21 +64,22 @@ func (p *port) hasCarriedTraffic() bool {
 	return slices.ContainsFunc([]*uint64{t.TxBytes, t.RxBytes, t.TxPackets, t.RxPackets}, func(n *uint64) bool { return n != nil && *n > 0 })
 }
 
-// betterCabledPeer returns a like card that has this port active, and more active ports in all. If this
-// card has one too, half of the others must be like that, since a host may use the second port of only a few.
+// betterCabledPeer returns a card of the same model that has this port active, and more active ports
+// in all. If this card has another active port, at least half of the others must have this one
+// active, since a host may use the second port of only a few.
 func (s subject) betterCabledPeer() *device {
 	own := s.device.cardsActivePorts()
-	better := slices.DeleteFunc(slices.Clone(s.device.peers), func(peer *device) bool {
+	better := slices.DeleteFunc(slices.Clone(s.device.sameModel), func(peer *device) bool {
 		return !peer.port(s.port.Number).isActive() || peer.cardsActivePorts() <= own
 	})
-	if len(better) == 0 || own > 0 && 2*len(better) < len(s.device.peers)-1 {
+	if len(better) == 0 || own > 0 && 2*len(better) < len(s.device.sameModel)-1 {
 		return nil
 	}
 	return better[0]
 }
 
 func (d *device) cardsActivePorts() (n int) {
-	for _, function := range d.card {
+	for _, function := range d.functions {
 		for _, p := range function.ports {
 			if p.isActive() && !function.isRepresentor(p) {
 				n++
@@ -75,11 +89,16 @@ func (d *device) cardsActivePorts() (n int) {
 	return n
 }
 
-// isSetDown reports whether the port is down because its netdev is. That is no excuse on
-// a host whose network has never come up.
+// isNetdevDown is false for IPoIB, on which a port does not depend.
+func (p *port) isNetdevDown() bool {
+	return p.LinkLayer == inventory.LinkLayerEthernet && p.NetdevUp != nil && !*p.NetdevUp
+}
+
+// isSetDown reports whether the port is down because its netdev is. That is no excuse for
+// one that should be active and has never been.
 func (s subject) isSetDown() bool {
 	p := s.port
-	return p.isDown() && p.LinkLayer == inventory.LinkLayerEthernet && p.NetdevUp != nil && !*p.NetdevUp && (!p.needed || s.hasBeenUp())
+	return p.isDown() && p.isNetdevDown() && (s.hasBeenUp() || s.whyExpected() == "")
 }
 
 // hasBeenUp is true for any software device, since someone made it to use it.
@@ -87,19 +106,26 @@ func (s subject) hasBeenUp() bool {
 	return s.port.CarrierUps > 0 || s.port.hasCarriedTraffic() || s.device.PCI == nil
 }
 
+func (s subject) mayBeRepresentor() bool { return s.device.IsSwitchdev() && !s.device.knowsUplinks() }
+
 func portDown(f finder) {
-	d, p := f.device, f.port
+	p := f.port
 	switch why := f.whyExpected; {
-	case p.State == 0 && f.unread(inventory.PartLink) == nil:
+	case p.State == 0:
 		f.cannotTell(Hidden, "the snapshot does not have its state")
+	case f.awaitsAddress():
+		f.report("it has a link but is INIT; give %s an IPv4 address", errs.Printable(p.Netdev))
 	case !p.isDown(), f.isSetDown():
-	case d.IsSwitchdev() && !d.knowsUplinks() && !p.needed:
-		if f.has(inventory.PartNetdev) {
+	case f.mayBeRepresentor() && !p.needed:
+		if f.require(inventory.PartNetdev) {
 			f.cannotTell(NoBasis, "it is down, but may be a representor")
 		}
 	case why() == "":
-		f.has(inventory.PartCounters | inventory.PartStandardCounters | inventory.PartPCI)
-	case p.NetdevUp != nil && !*p.NetdevUp && p.LinkLayer == inventory.LinkLayerEthernet:
+		// It is a spare, unless its traffic or its model could not be seen.
+		if f.require(inventory.PartCounters|inventory.PartStandardCounters|inventory.PartPCI) && p.CarrierUps > 0 {
+			f.cannotTell(NoBasis, "it is down and has had a carrier, but has never carried RDMA traffic")
+		}
+	case p.isNetdevDown():
 		f.report("its netdev %s has never been up, and %s; check the host's network configuration", errs.Printable(p.Netdev), why())
 	default:
 		f.report("it is down, though %s; check the cable and the switch's port", why())
@@ -107,7 +133,7 @@ func portDown(f finder) {
 }
 
 func netdevDown(f finder) {
-	if f.isSetDown() && (f.hasBeenUp() || f.whyExpected() != "") {
+	if f.isSetDown() && f.hasBeenUp() {
 		f.report("its netdev was set down, as happens when it returns from a pod; run: ip link set %s up", errs.Printable(f.port.Netdev))
 	}
 }
@@ -115,10 +141,11 @@ func netdevDown(f finder) {
 func tooFewPorts(f finder) {
 	active, fast, unknown := f.activeMainPorts(), 0, 0
 	for _, s := range active {
-		if s.port.rate() >= f.expect.Rate {
-			fast++
-		} else if s.port.Rate == nil {
+		switch {
+		case s.mayBeRepresentor(), s.port.Rate == nil && f.expect.Rate > 0:
 			unknown++
+		case s.port.rate() >= f.expect.Rate:
+			fast++
 		}
 	}
 	atRate := ""
@@ -128,11 +155,11 @@ func tooFewPorts(f finder) {
 	switch want := f.expect.Ports; {
 	case fast >= want:
 	case fast+unknown >= want:
-		f.cannotTell(Hidden, "the rates of %d active ports are not known", unknown)
+		f.cannotTell(Hidden, "the rates or roles of %d active ports are not known", unknown)
 	case f.hasDevicesInPods() && fast+unknown+len(f.now.Elsewhere) >= want:
 		f.cannotTell(Hidden, "%d of %d ports are active here, and the others may be in pods; read all network namespaces", fast, want)
 	default:
-		f.report("%d ports are active%s, and %d should be; see which with: rdmanl show", fast, atRate, want)
+		f.report("it has %d of %d active ports%s; see which with: rdmanl show", fast, want, atRate)
 	}
 }
 
@@ -166,7 +193,7 @@ func linkSlower(f finder) {
 	if f.expect.Ports <= 0 && p.rate() < f.expect.Rate {
 		if p.Rate != nil {
 			slowerThan(&port{Port: inventory.Port{State: rdmanl.PortStateActive, Rate: &f.expect.Rate}}, "should run")
-		} else if f.unread(inventory.PartRate) == nil {
+		} else {
 			f.cannotTell(Hidden, "its rate is not known")
 		}
 		return
@@ -174,13 +201,13 @@ func linkSlower(f finder) {
 	if p.membersDown() != nil {
 		return // bondMemberDown gives the cause.
 	}
-	for _, peer := range d.peers {
-		if other := peer.port(p.Number); p.isSameKindOfLink(other) && slowerThan(other, "that of the like card "+peer.text()) {
+	for _, peer := range d.sameModel {
+		if other := peer.port(p.Number); p.isSameKindOfLink(other) && slowerThan(other, "that of "+peer.text()+", of the same model,") {
 			return
 		}
 	}
 	if was := d.was.port(p.Number); !p.isSameKindOfLink(was) || !slowerThan(was, "ran before") {
-		slowerThan(d.like.port(p.Number), "the good host's")
+		slowerThan(d.good.port(p.Number), "the good host's")
 	}
 }
 
@@ -213,7 +240,7 @@ func bondMemberDown(f finder) {
 		return
 	}
 	// A member whose function has failed leaves the bond.
-	for _, other := range append([]*device{f.device.was, f.device.like}, f.device.peers...) {
+	for _, other := range append([]*device{f.device.was, f.device.good}, f.device.sameModel...) {
 		if p := other.port(f.port.Number); p != nil && p.Bond != nil && len(bond.Members) < len(p.Bond.Members) {
 			f.report("the bond %s has %d of %d members; look in the kernel's log for the others", errs.Printable(bond.Name), len(bond.Members), len(p.Bond.Members))
 			return

@@ -23,15 +23,15 @@ func (d *device) pciID() string {
 
 // slot returns a card's PCI address without the function, or "" for any other device.
 func (d *device) slot() string {
-	if !d.isCard() {
+	if !d.isPF() {
 		return ""
 	}
 	slot, _, _ := strings.Cut(d.PCI.Address, ".")
 	return slot
 }
 
-func (d *device) peerKey() string {
-	if !d.isCard() || d.model() == "" {
+func (d *device) modelKey() string {
+	if !d.isPF() || d.model() == "" {
 		return ""
 	}
 	return d.model() + strings.TrimPrefix(d.PCI.Address, d.slot())
@@ -98,19 +98,19 @@ func (h *host) pairWithEarlier() {
 	lost := pair(h.devices, h.devicesOf(h.earlier), func(d, was *device) { d.was = was },
 		func(d *device) string { return keyIf(!h.rebooted(), fmt.Sprint(d.Index), d.NodeGUID.String()) },
 		func(d *device) string { return keyIf(d.NodeGUID != 0 && !d.isVirtual(), d.NodeGUID.String()) },
-		func(d *device) string { return keyIf(d.isCard(), d.address(), d.pciID()) },
+		func(d *device) string { return keyIf(d.isPF(), d.address(), d.pciID()) },
 		func(d *device) string { return keyIf(d.PCI == nil && d.NetNS == nil, d.Name) })
 	// A reboot can change addresses and, in a cloud, the cards themselves.
 	newcomers := slices.DeleteFunc(slices.Clone(h.devices), func(d *device) bool { return d.was != nil })
-	lost = pair(newcomers, lost, func(_, _ *device) {}, func(d *device) string { return keyIf(h.rebooted() && d.isCard(), d.pciID()) })
-	h.lost = slices.DeleteFunc(lost, func(d *device) bool { return !d.isCard() && !h.isLastingSoftwareDevice(d) })
+	lost = pair(newcomers, lost, func(_, _ *device) {}, func(d *device) string { return keyIf(h.rebooted() && d.isPF(), d.pciID()) })
+	h.lost = slices.DeleteFunc(lost, func(d *device) bool { return !d.isPF() && !h.isLastingSoftwareDevice(d) })
 	h.addRises()
 }
 
 // isLastingSoftwareDevice is for a device that has gone. One that a pod made ends with it, and all end
 // at a reboot. A device in another namespace is known only by its name, which can change there.
 func (h *host) isLastingSoftwareDevice(d *device) bool {
-	knownSoftware := d.PCI == nil && !d.isVirtual() && d.UnreadOf(inventory.PartPCI, 0) == nil && recordedParts(h.earlier)&inventory.PartPCI != 0
+	knownSoftware := d.PCI == nil && !d.isVirtual() && d.UnreadOf(inventory.PartPCI, 0) == nil && h.earlier.Parts&inventory.PartPCI != 0
 	return knownSoftware && d.NetNS == nil && !h.rebooted() && !h.mayHaveMoved(d)
 }
 
@@ -118,24 +118,32 @@ func (h *host) mayHaveMoved(d *device) bool {
 	return slices.Contains(h.now.Elsewhere, d.Name) || len(h.now.Elsewhere) > len(h.earlier.Elsewhere)
 }
 
-// pairWithLike goes by PCI IDs, which every release has recorded. It pairs active devices
-// first, since it does not matter which of a host's cards is the spare.
-func (h *host) pairWithLike() {
+// pairWithGood pairs devices of one kind, most alike first. Active ones come before the others,
+// since it does not matter which of a host's cards is the spare.
+func (h *host) pairWithGood() {
 	if h.expect.Like == nil {
 		return
 	}
-	good := slices.DeleteFunc(mainDevices(h.devicesOf(h.expect.Like)), func(d *device) bool { return !d.isActive() })
-	kind := func(d *device) string { return cmp.Or(d.pciID(), d.Protocol, "none") }
 	var keys []func(*device) string
-	for _, activeOnly := range []bool{true, false} {
-		for _, key := range []func(*device) string{(*device).address, func(d *device) string { return d.Name }, (*device).rates, kind} {
-			keys = append(keys, func(d *device) string { return keyIf(key(d) != "" && (!activeOnly || d.isActive()), kind(d), key(d)) })
+	for _, condition := range []func(*device) string{(*device).boardIfActive, (*device).kindIfActive, (*device).kind} {
+		for _, detail := range []func(*device) string{(*device).address, (*device).text, (*device).linkRates, (*device).kind} {
+			keys = append(keys, func(d *device) string { return keyIf(condition(d) != "" && detail(d) != "", condition(d), detail(d)) })
 		}
 	}
-	h.lacking = pair(mainDevices(h.devices), good, func(d, like *device) { d.like = like }, keys...)
+	good := slices.DeleteFunc(mainDevices(h.devicesOf(h.expect.Like)), func(d *device) bool { return !d.isActive() })
+	h.lacking = pair(mainDevices(h.devices), good, func(d, good *device) { d.good = good }, keys...)
 }
 
-func (d *device) rates() (text string) {
+// kind is what every release has recorded of a device's model and mode.
+func (d *device) kind() string { return d.pciID() + "/" + d.Protocol }
+
+func (d *device) kindIfActive() string { return keyIf(d.isActive(), d.kind()) }
+
+func (d *device) boardIfActive() string {
+	return keyIf(d.isActive() && d.BoardID != "", d.kind(), d.BoardID)
+}
+
+func (d *device) linkRates() (text string) {
 	for _, p := range d.ports {
 		text += fmt.Sprintln(p.Number, p.rate())
 	}

@@ -1,6 +1,8 @@
 package health
 
 import (
+	"maps"
+	"math"
 	"os"
 	"slices"
 	"time"
@@ -13,8 +15,8 @@ import (
 
 const noEarlier = "there is no earlier snapshot to compare with"
 
-// hasPast reports whether counters can be compared. If not, it lists the rule as unchecked.
-func (f finder) hasPast() bool {
+// requirePast reports whether counters can be compared. If not, it lists the rule as unchecked.
+func (f finder) requirePast() bool {
 	switch {
 	case f.earlier == nil:
 		f.cannotTellAnywhere(NoBasis, noEarlier)
@@ -39,7 +41,7 @@ func (d *device) recent() *device {
 	return d.was
 }
 
-// addRises asks for the rates over one second, which are the rises whatever the clock did.
+// addRises pretends that one second has passed, so that each rate equals its rise.
 func (h *host) addRises() {
 	if h.rebooted() {
 		return
@@ -64,64 +66,97 @@ func (h *host) addRises() {
 // mostLost limits the memory of a host that keeps making and deleting software devices.
 const mostLost = 64
 
+// noIndex is that of a device that has not been seen since the host booted.
+const noIndex = math.MaxUint32
+
 var errRemembered = errs.New(os.ErrNotExist, "the device was last read before this snapshot")
 
-// baseline returns now, with the best that is known of each link and the devices that are lost. It keeps
-// the earlier counters for up to an hour, which is the period of the limits, unless a rise was reported.
-func (h *host) baseline(reported bool) *inventory.Snapshot {
+// baseline returns now, with the best that is known of each link and the devices that are lost. So that
+// slow errors add up, it keeps the earlier counters for up to an hour, which is the period of the limits.
+func (h *host) baseline() *inventory.Snapshot {
 	if h.earlier == nil {
 		return h.now
 	}
 	next := *h.now
 	next.Devices, next.CounterTimes = []inventory.Device{}, nil
 	age := h.now.Time.Sub(h.earlier.Time)
-	keepCounters := !reported && !h.rebooted() && 0 <= age && age < time.Hour
+	keepCounters := !h.rebooted() && 0 <= age && age < time.Hour
 	if keepCounters {
 		next.Time = h.earlier.Time
 	}
 	for _, d := range h.devices {
 		kept := d.Device
-		switch was := d.was; {
-		case was == nil:
+		switch {
+		case d.was == nil:
 		case d.Err != nil && d.Ports == nil, d.hangs():
 			// The next snapshot must still know which card this was.
-			if kept = withBestLinks(was, d); !keepCounters {
+			kept = d.was.Device
+			if kept.Index = d.Index; !keepCounters {
 				kept.Err = errRemembered
 			}
-			kept.Index = d.Index
-		case keepCounters && was.Err == nil && was.Index == d.Index && len(was.Unread) <= len(d.Unread):
-			kept = withBestLinks(was, d)
-			kept.Name, kept.NetNS = d.Name, d.NetNS
 		default:
-			kept = withBestLinks(d, was)
+			kept = d.remember(d.rises != nil && (keepCounters || len(h.expect.Only) > 0 && !d.main))
 		}
 		next.Devices = append(next.Devices, kept)
 	}
 	for _, d := range h.lost[:min(len(h.lost), mostLost)] {
-		d.Err = errRemembered
+		if d.Err = errRemembered; h.rebooted() {
+			d.Index = noIndex
+		}
 		next.Devices = append(next.Devices, d.Device)
 	}
 	return &next
 }
 
-// withBestLinks returns d, with other's links where those are better.
-func withBestLinks(d, other *device) inventory.Device {
-	best := d.Device
-	best.Ports = slices.Clone(d.Ports)
-	for i := range best.Ports {
-		p, o := &port{Port: best.Ports[i]}, other.port(best.Ports[i].Number)
-		if o.isActive() && (!p.isActive() || p.isSameKindOfLink(o) && (p.Rate == nil || p.isSlowerThan(o))) {
-			p.State, p.Rate, p.Width, p.Speed, p.LinkLayer, p.Netdev, p.Bond = o.State, o.Rate, o.Width, o.Speed, o.LinkLayer, o.Netdev, o.Bond
+// remember returns d with its earlier links where those were better, and if asked its earlier counters.
+func (d *device) remember(counters bool) inventory.Device {
+	kept := d.Device
+	kept.Ports = slices.Clone(d.Ports)
+	for i, now := range d.Ports {
+		if p, was := d.port(now.Number), d.was.port(now.Number); p != nil && was != nil {
+			kept.Ports[i] = p.remember(was, counters)
 		}
-		if o != nil && p.Bond != nil && o.Bond != nil && len(p.Bond.Members) < len(o.Bond.Members) {
-			p.Bond = o.Bond
-		}
-		best.Ports[i] = p.Port
 	}
-	if d.ownLink().isBelow(other.ownLink()) {
+	if d.ownLink().isBelow(d.was.ownLink()) {
 		pci := *d.PCI
-		pci.LinkSpeed, pci.LinkWidth = other.PCI.LinkSpeed, other.PCI.LinkWidth
-		best.PCI = &pci
+		pci.LinkSpeed, pci.LinkWidth = d.was.PCI.LinkSpeed, d.was.PCI.LinkWidth
+		kept.PCI = &pci
 	}
-	return best
+	if counters {
+		kept.Counters = unreported(d.was.Counters, d.Counters, d.reported)
+	}
+	return kept
+}
+
+func (p *port) remember(was *port, counters bool) inventory.Port {
+	kept := p.Port
+	if was.isActive() && (!p.isActive() || p.isSameKindOfLink(was) && (p.Rate == nil || p.isSlowerThan(was))) {
+		kept.State, kept.Rate, kept.Width, kept.Speed = was.State, was.Rate, was.Width, was.Speed
+		kept.LinkLayer, kept.Netdev, kept.Bond = was.LinkLayer, was.Netdev, was.Bond
+	}
+	if p.Bond != nil && was.Bond != nil && len(p.Bond.Members) < len(was.Bond.Members) {
+		kept.Bond = was.Bond
+	}
+	if counters {
+		kept.Counters, kept.StandardCounters = unreported(was.Counters, p.Counters, p.reported), unreported(was.StandardCounters, p.StandardCounters, p.reported)
+		// A netdev also gains its carrier when someone sets it up again.
+		if was.NetdevIndex == p.NetdevIndex && was.CarrierUps > 0 && !p.isNetdevDown() && !slices.Contains(p.reported, linkDowned) {
+			kept.CarrierUps = was.CarrierUps
+		}
+	}
+	return kept
+}
+
+// unreported returns the earlier values of counters, except for those that are new, were reset or were reported.
+func unreported(earlier, now map[string]uint64, reported []string) map[string]uint64 {
+	if earlier == nil {
+		return now
+	}
+	kept := maps.Clone(earlier)
+	for name, value := range now {
+		if was, had := earlier[name]; !had || value < was || slices.Contains(reported, name) {
+			kept[name] = value
+		}
+	}
+	return kept
 }

@@ -47,8 +47,14 @@ func TestSeriesOfSnapshots(t *testing.T) {
 	}
 	soft := func(h host) { h.Devices[1].PCI, h.Devices[1].BoardID, h.Functions = nil, "", h.Functions[:1] }
 	for name, steps := range map[string][]step{
-		"a burst is reported once":     {{add("symbol_error", 2000), "unfit, critical link_errors mlx5_0"}, {nothing, "fit"}},
-		"slow errors add up":           {{add("symbol_error", 50), "fit"}, {add("symbol_error", 50), "fit"}, {add("symbol_error", 50), "unfit, critical link_errors mlx5_0"}},
+		"a burst is reported once": {{add("symbol_error", 2000), "unfit, critical link_errors mlx5_0"}, {nothing, "fit"}},
+		"slow errors add up":       {{add("symbol_error", 50), "fit"}, {add("symbol_error", 50), "fit"}, {add("symbol_error", 50), "unfit, critical link_errors mlx5_0"}},
+		"beside other events": slices.Concat(
+			slices.Repeat([]step{{func(h host) { add("symbol_error", 50)(h); add("port_rcv_errors", 11)(h) }, "fit, warning link_errors mlx5_0"}}, 2),
+			[]step{{add("symbol_error", 50), "unfit, critical link_errors mlx5_0"}}),
+		"a counter within a sum": {
+			{func(h host) { add("req_cqe_error", 1e6)(h); add("req_remote_access_errors", 1e6)(h) }, "fit, warning transport_errors mlx5_0"}, {nothing, "fit"},
+		},
 		"a healthy trickle never does": slices.Repeat([]step{{add("symbol_error", 9), "fit"}}, 40),
 		"errors of training":           {{func(h host) { add("symbol_error", 2000)(h); add("link_downed", 1)(h) }, "fit, warning link_errors mlx5_0"}},
 		"a reset":                      {{add("symbol_error", 100), "fit"}, {func(h host) { h.port(0).StandardCounters["symbol_error"] = 0 }, "fit"}},
@@ -67,12 +73,13 @@ func TestSeriesOfSnapshots(t *testing.T) {
 			{func(h host) { h.unplug(1) }, "unfit, critical device_missing mlx5_1"}, {nothing, "unfit, critical device_missing mlx5_1"},
 			{reboot, "unfit, critical device_missing mlx5_1"}, {func(h host) { restore(h); reboot(h) }, "fit"},
 		},
-		"gone after a hang": {{func(h host) { h.hang(1) }, "unfit, critical device_hung mlx5_1"}, {func(h host) { h.unplug(1) }, "unfit, critical device_missing mlx5_1"}},
-		"crashed":           {{func(h host) { h.dropDevice(1, "mlx5_core") }, "unfit, critical card_without_device 0000:11:00.0"}},
-		"restarted":         {{func(h host) { h.Devices[1].Index = 9 }, "fit, warning device_restarted mlx5_1"}, {nothing, "fit"}},
-		"renamed":           {{func(h host) { h.Devices[0].Name, h.Devices[1].Name = "mlx5_1", "mlx5_0" }, "fit"}},
-		"lent and returned": {{func(h host) { h.lend(0) }, "fit"}, {nothing, "fit"}, {func(h host) { restore(h); add("symbol_error", 200)(h) }, "fit"}},
-		"a VF removed":      {{func(h host) { h.addVF() }, "fit"}, {restore, "fit"}},
+		"late after a reboot": {{func(h host) { h.lend(1); reboot(h) }, "fit"}, {func(h host) { restore(h); h.Devices[0].Index, h.Devices[1].Index = 1, 5 }, "fit"}},
+		"gone after a hang":   {{func(h host) { h.hang(1) }, "unfit, critical device_hung mlx5_1"}, {func(h host) { h.unplug(1) }, "unfit, critical device_missing mlx5_1"}},
+		"crashed":             {{func(h host) { h.dropDevice(1, "mlx5_core") }, "unfit, critical card_without_device 0000:11:00.0"}},
+		"restarted":           {{func(h host) { h.Devices[1].Index = 9 }, "fit, warning device_restarted mlx5_1"}, {nothing, "fit"}},
+		"renamed":             {{func(h host) { h.Devices[0].Name, h.Devices[1].Name = "mlx5_1", "mlx5_0" }, "fit"}},
+		"lent and returned":   {{func(h host) { h.lend(0) }, "fit"}, {nothing, "fit"}, {func(h host) { restore(h); add("symbol_error", 200)(h) }, "fit"}},
+		"a VF removed":        {{func(h host) { h.addVF() }, "fit"}, {restore, "fit"}},
 		"software, deleted": {{func(h host) {
 			h.Devices = append(h.Devices, inventory.Device{Index: 7, Name: "rxe0", Ports: h.Devices[0].Ports, Nodes: h.Devices[0].Nodes})
 		}, "fit"},

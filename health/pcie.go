@@ -44,6 +44,7 @@ func (d *device) hops() []inventory.PCIeHop {
 
 // pcieDegraded is critical if the link is too slow for a port.
 func pcieDegraded(f finder) {
+	f.require(inventory.PartPCIePath)
 	d, hops := f.device, f.device.hops()
 	seesSlot, degraded := false, false
 	for i := len(hops) - 1; i > 0; i -= 2 {
@@ -60,9 +61,9 @@ func pcieDegraded(f finder) {
 		return
 	}
 	// Only other cards can show what to expect of a slot that a virtual machine hides.
-	others := []*device{d.like}
+	others := []*device{d.good}
 	if !seesSlot {
-		others = append(append(others, d.was), d.peers...)
+		others = append(append(others, d.was), d.sameModel...)
 	}
 	for _, other := range others {
 		if d.ownLink().isBelow(other.ownLink()) {
@@ -78,7 +79,7 @@ func pcieDegraded(f finder) {
 
 func pcieErrors(f finder) {
 	hops := f.device.hops()
-	if hops == nil || !f.hasPast() {
+	if hops == nil || !f.requirePast() {
 		return
 	}
 	compared := false
@@ -90,7 +91,7 @@ func pcieErrors(f finder) {
 			compared = true
 			corrected, failed := rise(was.AER.Correctable, hop.AER.Correctable), rise(was.AER.NonFatal, hop.AER.NonFatal)+rise(was.AER.Fatal, hop.AER.Fatal)
 			if corrected > 0 || failed > 0 {
-				p := f.report("the PCIe link at %s had %d corrected and %d uncorrected errors in %v; reseat the card or its riser", errs.Printable(hop.Address), corrected, failed, f.elapsed())
+				p := f.report("the PCIe link at %s had %d corrected and %d uncorrected errors in %v; if that goes on, reseat the card or its riser", errs.Printable(hop.Address), corrected, failed, f.elapsed())
 				p.PCIAddress, p.Event = hop.Address, true
 			}
 		}

@@ -1,11 +1,11 @@
 package health
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/rdmanl/rdmanl/internal/errs"
@@ -30,8 +30,8 @@ func deviceHung(f finder) {
 // deviceUnreadable is critical if a port's state cannot be read, as after a crash of the firmware.
 func deviceUnreadable(f finder) {
 	d := f.device
-	if d.Err == nil && len(d.Ports) == 0 {
-		f.cannotTell(Hidden, "the snapshot does not have its ports")
+	if d.Err == nil && len(d.ports) == 0 && d.main {
+		f.cannotTell(Hidden, "none of its ports can be seen from here")
 	}
 	if d.Err == nil || errors.Is(d.Err, os.ErrDeadlineExceeded) || errors.Is(d.Err, context.DeadlineExceeded) || errors.Is(d.Err, errors.ErrUnsupported) {
 		return
@@ -39,22 +39,14 @@ func deviceUnreadable(f finder) {
 	// A snapshot that lists no Parts leaves out a port that fails, and does not say what failed.
 	portFails := len(d.Ports) == 0 || int(d.Ports[len(d.Ports)-1].Number) > len(d.Ports) || slices.ContainsFunc(d.ports, func(p *port) bool { return p.State == 0 })
 	f.warnIf(!portFails).report("it cannot be read (%s); look in the kernel's log", errorText(d.Err))
-	if !portFails && f.now.Parts == 0 {
+	if !portFails && f.early {
 		f.cannotTell(Hidden, "the snapshot may lack a port that failed")
 	}
 }
 
 func noDevice(f finder) {
 	switch {
-	case len(f.expect.Only) > 0:
-	case f.hasDevicesInPods():
-		reason := NotRead
-		if len(f.devices) == 0 {
-			reason = Hidden
-		}
-		f.kind = PortDown
-		f.cannotTell(reason, "%d devices are in other network namespaces; read all namespaces to judge them", len(f.now.Elsewhere))
-	case len(f.devices) > 0, f.now.Incomplete:
+	case len(f.expect.Only) > 0, len(f.devices) > 0, f.hasDevicesInPods(), f.now.Incomplete:
 	case len(f.now.Elsewhere) > 0:
 		f.report("this network namespace has no RDMA device, though others have; give the pod one")
 	default:
@@ -89,11 +81,11 @@ func deviceMissing(f finder) {
 		// If the function is still there, its device is in a pod or cardWithoutDevice judges it.
 		onBus := slices.ContainsFunc(f.now.Functions, func(fn inventory.Function) bool { return fn.PCI.Address == d.address() })
 		switch {
-		case onBus, f.sharedDevice(d) != nil:
-		case len(f.now.Elsewhere) > 0 && d.isCard() && !f.has(inventory.PartFunctions):
+		case onBus, f.sharesDevice(d):
+		case len(f.now.Elsewhere) > 0 && d.isPF() && !f.require(inventory.PartFunctions):
 		default:
 			reported[d.address()+d.Name] = true
-			f.about(d).report("it was there and has gone; look in the kernel's log, or if that is intended, forget the earlier snapshot")
+			f.about(d).report("it was there and has gone; look in the kernel's log, or if that is intended, delete the state file or restart the exporter")
 		}
 	}
 	lent := f.lentCards()
@@ -105,7 +97,7 @@ func deviceMissing(f finder) {
 		case lent[d.pciID()] > 0:
 			lent[d.pciID()]--
 		default:
-			f.about(d).report("the good host has this active device (%s), and nothing here matches it; see that lspci shows the card", errs.Printable(cmp.Or(d.model(), d.Protocol)))
+			f.about(d).report("the good host has this active device (%s), and nothing here matches it; see that lspci shows the card, and that it is in that mode", errs.Printable(strings.TrimSpace(d.model()+" "+d.Protocol)))
 		}
 	}
 }
@@ -113,10 +105,10 @@ func deviceMissing(f finder) {
 // deviceRestarted goes by the index, which a device gets anew each time that it is registered.
 func deviceRestarted(f finder) {
 	switch d := f.device; {
-	case !f.hasPast():
+	case !f.requirePast():
 	case !f.knowsBoots():
 		f.cannotTellAnywhere(NoBasis, "without boot IDs a restart of a device looks like a reboot")
-	case d.was != nil && d.was.Index != d.Index:
+	case d.was != nil && d.was.Index != d.Index && d.was.Index != noIndex:
 		f.report("it went away and came back, which ends its jobs; look in the kernel's log for a reset").Event = true
 	}
 }

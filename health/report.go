@@ -39,7 +39,7 @@ type Problem struct {
 	Kind     Kind     `json:"kind"`
 	Severity Severity `json:"severity"`
 	Place
-	// Counter names the counter that shows the problem, or is empty.
+	// Counter names the counter that shows the problem, or the kind of object that is near its limit, or is empty.
 	Counter string `json:"counter,omitzero"`
 	// Message is one sentence with the cause and what to do. It does not repeat the Place.
 	Message string `json:"message"`
@@ -59,7 +59,7 @@ type Unchecked struct {
 	Message string `json:"message"`
 }
 
-// A Severity says how bad a problem is. This package never returns the empty one.
+// A Severity says how bad a problem is. Neither it nor a Kind, Reason or Verdict is ever empty.
 type Severity string
 
 // The severities.
@@ -68,7 +68,7 @@ const (
 	Critical Severity = "critical" // the host is not fit for a job
 )
 
-// A Reason says why something is [Unchecked]. This package never returns the empty one.
+// A Reason says why something is [Unchecked].
 type Reason string
 
 // The reasons.
@@ -81,14 +81,14 @@ const (
 	NoBasis Reason = "no_basis"
 )
 
-// A Verdict sums up a [Report]. This package never returns the empty one.
+// A Verdict sums up a [Report].
 type Verdict string
 
 // The verdicts.
 const (
 	Fit     Verdict = "fit"     // no problem is critical
-	Unfit   Verdict = "unfit"   // one is
-	Unknown Verdict = "unknown" // none is, but a critical one could be [Hidden]
+	Unfit   Verdict = "unfit"   // a problem is critical
+	Unknown Verdict = "unknown" // no problem is critical, but what could show one is [Hidden]
 )
 
 // Verdict says whether the host is fit for a job. That of the zero Report is Unknown.

@@ -2,8 +2,7 @@ package health
 
 import "github.com/rdmanl/rdmanl/inventory"
 
-// A Kind is a stable name for a kind of problem. Later releases can add kinds. This package
-// never returns the empty one.
+// A Kind is a stable name for a kind of problem. Later releases can add kinds.
 type Kind string
 
 // The kinds. docs/checking.md says when each is reported.
@@ -15,7 +14,7 @@ const (
 	DeviceUnreadable  Kind = "device_unreadable"
 	DeviceRestarted   Kind = "device_restarted"
 	NoUverbs          Kind = "no_uverbs"
-	NodeMissing       Kind = "node_missing"
+	DevNodeMissing    Kind = "dev_node_missing"
 	PortDown          Kind = "port_down"
 	NoSubnetManager   Kind = "no_subnet_manager"
 	NetdevDown        Kind = "netdev_down"
@@ -42,15 +41,17 @@ type rule struct {
 	severity Severity
 	// appliesTo chooses among the host, its devices and their ports.
 	appliesTo func(subject) bool
-	// needs is what judge looks at. Whatever a subject lacks of it is listed as unchecked. judge
-	// is called even so, since the rest may show a problem.
+	// needs is what judge cannot do without. If a subject lacks any of it, the rule is unchecked
+	// and judge is not called. A judge that can go on without a part calls require itself.
 	needs inventory.Part
 	judge func(finder)
 }
 
 const counterParts = inventory.PartCounters | inventory.PartStandardCounters | inventory.PartDeviceCounters
 
-// To add a rule, add a row here, its function, and a row to the table in docs/checking.md.
+// rules is in the order in which problems of one severity are listed. To add a rule, copy
+// gidTableFull, and give it a Kind, a row here and a row in docs/checking.md. If it needs a
+// new part, add that to Parts, and to the exporter's costly.go unless every scrape reads it.
 var rules = []rule{
 	{DeviceHung, Critical, isDevice, 0, deviceHung},
 	{DeviceUnreadable, Critical, isDevice, 0, deviceUnreadable},
@@ -59,36 +60,35 @@ var rules = []rule{
 	{DeviceMissing, Critical, isHost, 0, deviceMissing},
 	{DeviceRestarted, Warning, isMainDevice, 0, deviceRestarted},
 
-	{NoSubnetManager, Critical, isPortInUse, 0, noSubnetManager},
-	{PortDown, Critical, isPortInUse, inventory.PartLink, portDown},
+	{NoSubnetManager, Critical, isPortInUse, inventory.PartLink, noSubnetManager},
+	{PortDown, Critical, isPortInUse, 0, portDown},
+	{PortDown, Critical, isHost, 0, portsInPods},
 	{NetdevDown, Warning, isPortInUse, 0, netdevDown},
 	{TooFewPorts, Critical, isHost, 0, tooFewPorts},
 	{LinkSlower, Critical, isActiveMainPort, inventory.PartRate, linkSlower},
 	{BondMemberDown, Critical, mayBeBonded, inventory.PartNetdev, bondMemberDown},
 
 	{NoUverbs, Critical, isActiveDevice, inventory.PartNodes, noUverbs},
-	{NodeMissing, Warning, isActiveDevice, inventory.PartNodes, nodeMissing},
+	{DevNodeMissing, Warning, isActiveDevice, inventory.PartNodes, devNodeMissing},
 	{NoUsableGID, Warning, isActiveRoCEPort, inventory.PartGIDTable, noUsableGID},
 	{GIDTableFull, Warning, isActiveRoCEPort, inventory.PartGIDTable, gidTableFull},
 	{ResourceNearLimit, Warning, isDevice, inventory.PartResources, resourceNearLimit},
 
-	{PCIeDegraded, Critical, isActiveCard, inventory.PartPCIePath, pcieDegraded},
+	{PCIeDegraded, Critical, isActiveCard, 0, pcieDegraded},
 	{PCIeErrors, Warning, isActiveCard, inventory.PartPCIePath, pcieErrors},
 
 	{LinkFlapping, Warning, isMainPort, 0, linkFlapping},
 	{LinkErrors, Critical, isDeviceOrPort, 0, linkErrors},
 	{TransportErrors, Warning, isDeviceOrPort, 0, transportErrors},
-	{CounterStopped, Warning, isDeviceOrPort, counterParts, counterStopped},
+	{CounterStopped, Warning, isDeviceOrPort, 0, counterStopped},
 
-	{FirmwareDiffers, Warning, isMainDevice, inventory.PartPCI, firmwareDiffers},
-	{MTUDiffers, Warning, isActiveMainPort, 0, mtuDiffers},
+	{FirmwareDiffers, Warning, isMainDevice, 0, firmwareDiffers},
+	{MTUDiffers, Warning, isActiveMainEthernetPort, inventory.PartNetdev, mtuDiffers},
 }
 
 func (r rule) apply(h *host, report *Report) {
 	for _, s := range h.subjects {
-		if r.appliesTo(s) {
-			f := finder{s, r.kind, r.severity, report}
-			f.has(r.needs)
+		if f := (finder{s, r.kind, r.severity, report}); r.appliesTo(s) && f.require(r.needs) {
 			r.judge(f)
 		}
 	}

@@ -17,10 +17,11 @@ func TestManualHasEveryRule(t *testing.T) {
 		got = append(got, row[1]+" "+row[2])
 	}
 	for _, r := range rules {
+		test.Equal(t, "what Parts lacks for "+string(r.kind), r.needs&^Parts, 0)
 		want = append(want, fmt.Sprint(r.kind, " ", r.severity))
 	}
 	slices.Sort(got)
-	if slices.Sort(want); !slices.Equal(got, want) {
+	if slices.Sort(want); !slices.Equal(got, slices.Compact(want)) {
 		t.Errorf("the manual has %q, and the rules %q", got, want)
 	}
 }

@@ -43,12 +43,16 @@ func isMainPort(s subject) bool {
 }
 func isActiveMainPort(s subject) bool { return isMainPort(s) && s.port.isActive() }
 
+func isActiveMainEthernetPort(s subject) bool {
+	return isActiveMainPort(s) && s.port.LinkLayer == inventory.LinkLayerEthernet
+}
+
 // isPortInUse is also true on a VF or sub-function that a program has open.
 func isPortInUse(s subject) bool {
 	return isMainPort(s) || s.port != nil && !s.device.main && s.device.Parent == "" && s.device.Resources["ctx"].Used > 0
 }
 
-// isActiveRoCEPort takes in the protocol "ib", which is only that of an mlx4 card's first port.
+// isActiveRoCEPort accepts the protocol "ib", because an mlx4 card reports that of its first port.
 func isActiveRoCEPort(s subject) bool {
 	return isPortInUse(s) && s.port.isActive() && s.port.LinkLayer == inventory.LinkLayerEthernet && !s.device.IsSwitchdev() &&
 		(s.device.Protocol == "roce" || s.device.Protocol == "ib")
@@ -56,7 +60,7 @@ func isActiveRoCEPort(s subject) bool {
 
 // mayBeBonded goes by the name that drivers give a bonded device if its netdev is in another namespace.
 func mayBeBonded(s subject) bool {
-	return isActiveMainPort(s) && s.port.LinkLayer == inventory.LinkLayerEthernet && (s.port.Netdev != "" || s.device.isNamedBond())
+	return isActiveMainEthernetPort(s) && (s.port.Netdev != "" || s.device.isNamedBond())
 }
 
 func (d *device) isNamedBond() bool { return strings.Contains(d.Name, "bond") }

@@ -7,7 +7,9 @@ import (
 	"flag"
 	"fmt"
 	"math"
+	"net"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -131,7 +133,7 @@ func (o *options) judge(ctx context.Context, limit time.Time, like *inventory.Sn
 	}
 	now, err := read(readCtx)
 	if err != nil {
-		return o.present(failureReport(err))
+		return o.present(health.Failure(err))
 	}
 	expect := o.expect
 	expect.Like, expect.Only, expect.Exclude = like, now.only, now.exclude
@@ -148,7 +150,7 @@ func (o *options) judge(ctx context.Context, limit time.Time, like *inventory.Sn
 	}
 	if stateErr != nil {
 		// Without its state, no run would notice that a card has gone.
-		report.Unchecked = append(report.Unchecked, hidden(health.DeviceMissing, stateErr))
+		report.Unchecked = append(report.Unchecked, health.Unchecked{Kind: health.DeviceMissing, Severity: health.Critical, Reason: health.Hidden, Message: stateErr.Error()})
 	}
 	return o.present(report, damage, stateErr)
 }
@@ -160,6 +162,8 @@ func (in *invocation) readSavedHosts(ctx context.Context, limit time.Time) (from
 	switch c := in.config; {
 	case in.fromPath != "" && (in.netnsPath != "" || c.AllNamespaces):
 		return nil, nil, errors.New("-from reads no namespace, so it excludes -netns; to leave devices out, name the others or use -exclude")
+	case in.fromPath != "" && slices.ContainsFunc(in.devices, func(query string) bool { return net.ParseIP(query) != nil }):
+		return nil, nil, errors.New("a saved snapshot has no IP addresses; name the device or its netdev")
 	case in.fromPath == "-" && in.likePath == "-":
 		return nil, nil, errors.New("only one of -from and -like can be standard input")
 	}

@@ -14,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rdmanl/rdmanl/health"
 	"github.com/rdmanl/rdmanl/inventory"
 )
 
@@ -63,7 +64,7 @@ func checkIfChild() {
 func (in *invocation) checkLive(ctx context.Context, limit time.Time, like *inventory.Snapshot) outcome {
 	netns, err := openNetNS(in.netnsPath)
 	if err != nil {
-		return in.present(failureReport(err))
+		return in.present(health.Failure(err))
 	}
 	defer netns.Close()
 	ctx, cancel := graced(ctx, limit, answerGrace)
@@ -79,7 +80,7 @@ func (in *invocation) checkLive(ctx context.Context, limit time.Time, like *inve
 	}
 	result, err := within(ctx, check)
 	if err != nil {
-		return in.present(failureReport(fmt.Errorf("cannot check the RDMA devices: %w", err)))
+		return in.present(health.Failure(fmt.Errorf("cannot check the RDMA devices: %w", err)))
 	}
 	return result
 }

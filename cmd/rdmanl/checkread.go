@@ -6,7 +6,6 @@ import (
 	"errors"
 	"os"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
@@ -20,25 +19,6 @@ type reading struct {
 	snapshot *inventory.Snapshot
 	// only and exclude are the command line's, in a form that [inventory.Device.Select] takes.
 	only, exclude []string
-}
-
-// failureReport is the report on a host that could not be read at all.
-func failureReport(err error) health.Report {
-	report := health.Report{Problems: []health.Problem{}, Unchecked: []health.Unchecked{}}
-	if errors.Is(err, os.ErrDeadlineExceeded) {
-		report.Problems = append(report.Problems, health.Problem{
-			Kind: health.DeviceHung, Severity: health.Critical,
-			Message: "the kernel's list of RDMA devices hangs, so a driver is stuck; see dmesg, and reboot",
-		})
-	} else {
-		report.Unchecked = append(report.Unchecked, hidden(health.NoDevice, err))
-	}
-	return report
-}
-
-// hidden says that err keeps a critical problem of the host from being ruled out.
-func hidden(kind health.Kind, err error) health.Unchecked {
-	return health.Unchecked{Kind: kind, Severity: health.Critical, Reason: health.Hidden, Message: strings.TrimPrefix(err.Error(), "rdmanl: ")}
 }
 
 // checkHost checks the live host in this process. netns is the result of openNetNS.

@@ -94,7 +94,7 @@ var hosts = []struct {
 		}
 		guest.IP(t, commands...)
 		waitForGID(t, full, 15)
-		return wants(warning(health.NodeMissing, noNode), warning(health.NoUsableGID, noGID), warning(health.GIDTableFull, full))
+		return wants(warning(health.DevNodeMissing, noNode), warning(health.NoUsableGID, noGID), warning(health.GIDTableFull, full))
 	}},
 	{"PCIe links are degraded", func(t *testing.T) Scene {
 		narrow, slow := infiniBand(t), adaptertest.NewCardIn(t, adaptertest.MLX5InfiniBand, adaptertest.Slot{Switch: true})
