@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log"
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/health"
@@ -17,7 +16,7 @@ func Example() {
 	defer k.Close()
 	host, err := inventory.Open(k.Config()) // nil on a real host
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer host.Close()
 
@@ -25,7 +24,7 @@ func Example() {
 	check := func() {
 		now, err := host.WithParts(health.Parts).Snapshot(context.Background())
 		if now == nil && !errors.Is(err, errors.ErrUnsupported) { // Check also judges a kernel without RDMA.
-			log.Fatal(err)
+			panic(err)
 		}
 		report := health.Check(now, earlier, nil)
 		earlier = report.Baseline
