@@ -19,6 +19,19 @@ import (
 	"github.com/rdmanl/rdmanl/inventory"
 )
 
+var checkCommand = &command{
+	name: "check", args: deviceArgs, verdict: (*invocation).check,
+	summary: "whether the host is fit for a job",
+	details: "Compares the host's cards with each other, and with -state also with their past.\n" +
+		"Prints a line for each problem, worst first, or one that says what it checked.\n" +
+		"With DEVICE it judges only those, and uses the others for comparison.\n" +
+		"A FILE for -from or -like is the output of 'rdmanl show -json', of at most\n" +
+		"64 MiB, or - for standard input.\n\n" +
+		"Exit status: 0 if no problem is critical, 1 if one is, 2 for wrong usage or a\n" +
+		"bad file, and 3 if something that the verdict needs is hidden from here.",
+	flags: checkFlags,
+}
+
 type checkOptions struct {
 	// expect lacks Like and Only, which come from likePath and the arguments.
 	expect                        health.Expect

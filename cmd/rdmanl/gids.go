@@ -9,6 +9,13 @@ import (
 	"github.com/rdmanl/rdmanl/inventory"
 )
 
+var gidsCommand = &command{
+	name: "gids", args: deviceArgs, run: (*invocation).gids,
+	summary: "the GID table of each port",
+	details: "Prints each GID in use, with its index, IP address, type and netdev.\n" +
+		"It needs sysfs.",
+}
+
 // A gidsReport is the JSON of `gids`.
 type gidsReport struct {
 	Time    time.Time    `json:"time"`

@@ -15,6 +15,14 @@ import (
 	"github.com/rdmanl/rdmanl/inventory"
 )
 
+var ownersCommand = &command{
+	name: "owners", args: deviceArgs, run: (*invocation).owners,
+	summary: "who holds what, largest first",
+	details: "Prints the QPs, MRs and other objects of each process and kernel module.\n" +
+		"Processes outside this PID namespace are counted together as (unknown).\n" +
+		"A count that may be too low is shown as 5+, or as ? if none was seen.",
+}
+
 // An ownersReport is the JSON of `owners`.
 type ownersReport struct {
 	Time    time.Time                `json:"time"`

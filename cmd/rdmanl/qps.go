@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"iter"
 	"slices"
@@ -12,6 +13,17 @@ import (
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/inventory"
 )
+
+var qpsCommand = &command{
+	name: "qps", args: deviceArgs, run: (*invocation).qps,
+	summary: "each QP, with its owner and peer",
+	details: "Prints a line for each QP, with its process, user, and job or pod. A peer's\n" +
+		"address is known only if the RDMA connection manager made the connection.",
+	flags: func(fs *flag.FlagSet, o *options) {
+		fs.Func("state", "only QPs in `STATE`, such as RTS or err", o.qpFilter.setState)
+		fs.Func("pid", "only the QPs of the process `PID`", o.qpFilter.setPID)
+	},
+}
 
 // A qpFilter chooses QPs. The zero value chooses all.
 type qpFilter struct {

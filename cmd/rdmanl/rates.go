@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"flag"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,6 +13,17 @@ import (
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/inventory"
 )
+
+var ratesCommand = &command{
+	name: "rates", args: deviceArgs, run: (*invocation).rates, endless: true,
+	summary: "live throughput and error rates",
+	details: "Prints each port's rates at every interval. On a terminal it redraws them\n" +
+		"in place, with a graph of recent traffic. A dash means not reported.",
+	flags: func(fs *flag.FlagSet, o *options) {
+		durationFlag(fs, &o.interval, "interval", time.Second, "measure over `DURATION`")
+		fs.UintVar(&o.count, "count", 0, "stop after `N` intervals (default: when interrupted)")
+	},
+}
 
 const counterParts = inventory.PartCounters | inventory.PartStandardCounters | inventory.PartDeviceCounters
 

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"flag"
 	"fmt"
 	"slices"
 	"strconv"
@@ -12,6 +13,17 @@ import (
 	"github.com/rdmanl/rdmanl/health"
 	"github.com/rdmanl/rdmanl/inventory"
 )
+
+var showCommand = &command{
+	name: "show", args: deviceArgs, run: (*invocation).show,
+	summary: "devices and ports at a glance (the default)",
+	details: "Prints a line for each port in use. With -json, prints the whole snapshot, with\n" +
+		"hardware counters under their kernel names. A dash means not reported.",
+	flags: func(fs *flag.FlagSet, o *options) {
+		fs.BoolVar(&o.details, "details", false, "print each card's model, links and counters")
+		fs.BoolVar(&o.netdevCounters, "netdev-counters", false, "also read ethtool counters; implies -details")
+	},
+}
 
 // showParts returns the parts that the output has room for.
 func (in *invocation) showParts() inventory.Part {

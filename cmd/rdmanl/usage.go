@@ -23,8 +23,9 @@ type options struct {
 	count          uint
 	devices        []string
 	// netnsPath is the namespace of -netns. It is empty without the flag, and for all.
-	netnsPath string
-	qpFilter  qpFilter
+	netnsPath  string
+	qpFilter   qpFilter
+	usableGIDs bool
 	checkOptions
 }
 
@@ -52,72 +53,7 @@ const (
 )
 
 // commands lists the subcommands. The first is the default.
-var commands = []*command{
-	{
-		name: "show", args: deviceArgs, run: (*invocation).show,
-		summary: "devices and ports at a glance (the default)",
-		details: "Prints a line for each port in use. With -json, prints the whole snapshot, with\n" +
-			"hardware counters under their kernel names. A dash means not reported.",
-		flags: func(fs *flag.FlagSet, o *options) {
-			fs.BoolVar(&o.details, "details", false, "print each card's model, links and counters")
-			fs.BoolVar(&o.netdevCounters, "netdev-counters", false, "also read ethtool counters; implies -details")
-		},
-	},
-	{
-		name: "check", args: deviceArgs, verdict: (*invocation).check,
-		summary: "whether the host is fit for a job",
-		details: "Compares the host's cards with each other, and with -state also with their past.\n" +
-			"Prints a line for each problem, worst first, or one that says what it checked.\n" +
-			"With DEVICE it judges only those, and uses the others for comparison.\n" +
-			"A FILE for -from or -like is the output of 'rdmanl show -json', of at most\n" +
-			"64 MiB, or - for standard input.\n\n" +
-			"Exit status: 0 if no problem is critical, 1 if one is, 2 for wrong usage or a\n" +
-			"bad file, and 3 if something that the verdict needs is hidden from here.",
-		flags: checkFlags,
-	},
-	{
-		name: "owners", args: deviceArgs, run: (*invocation).owners,
-		summary: "who holds what, largest first",
-		details: "Prints the QPs, MRs and other objects of each process and kernel module.\n" +
-			"Processes outside this PID namespace are counted together as (unknown).\n" +
-			"A count that may be too low is shown as 5+, or as ? if none was seen.",
-	},
-	{
-		name: "qps", args: deviceArgs, run: (*invocation).qps,
-		summary: "each QP, with its owner and peer",
-		details: "Prints a line for each QP, with its process, user, and job or pod. A peer's\n" +
-			"address is known only if the RDMA connection manager made the connection.",
-		flags: func(fs *flag.FlagSet, o *options) {
-			fs.Func("state", "only QPs in `STATE`, such as RTS or err", o.qpFilter.setState)
-			fs.Func("pid", "only the QPs of the process `PID`", o.qpFilter.setPID)
-		},
-	},
-	{
-		name: "watch", run: (*invocation).watch, endless: true,
-		summary: "the current state, then changes as they happen",
-		details: "Prints a line for each device, then one for each change, until interrupted.",
-		flags: func(fs *flag.FlagSet, o *options) {
-			durationFlag(fs, &o.config.PollInterval, "interval", 2*time.Second,
-				"look every `DURATION` for what the kernel does not announce")
-		},
-	},
-	{
-		name: "rates", args: deviceArgs, run: (*invocation).rates, endless: true,
-		summary: "live throughput and error rates",
-		details: "Prints each port's rates at every interval. On a terminal it redraws them\n" +
-			"in place, with a graph of recent traffic. A dash means not reported.",
-		flags: func(fs *flag.FlagSet, o *options) {
-			durationFlag(fs, &o.interval, "interval", time.Second, "measure over `DURATION`")
-			fs.UintVar(&o.count, "count", 0, "stop after `N` intervals (default: when interrupted)")
-		},
-	},
-	{
-		name: "gids", args: deviceArgs, run: (*invocation).gids,
-		summary: "the GID table of each port",
-		details: "Prints each GID in use, with its index, IP address, type and netdev.\n" +
-			"It needs sysfs.",
-	},
-}
+var commands = []*command{showCommand, checkCommand, topoCommand, topCommand, ownersCommand, qpsCommand, watchCommand, ratesCommand, gidsCommand}
 
 func durationFlag(fs *flag.FlagSet, target *time.Duration, name string, preset time.Duration, usage string) {
 	*target = preset
@@ -185,7 +121,7 @@ func (o *options) parse(args []string) (*command, error) {
 	}
 	i := slices.IndexFunc(commands, func(c *command) bool { return c.name == words[0] })
 	if i < 0 {
-		return nil, fmt.Errorf("unknown command %q: use show, check, owners, qps, watch, rates or gids, and name devices after it", words[0])
+		return nil, fmt.Errorf("unknown command %q: use show, check, topo, top, owners, qps, watch, rates or gids, and name devices after it", words[0])
 	}
 	cmd := commands[i]
 

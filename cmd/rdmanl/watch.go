@@ -3,10 +3,22 @@ package main
 import (
 	"cmp"
 	"context"
+	"flag"
 	"fmt"
+	"time"
 
 	"github.com/rdmanl/rdmanl/inventory"
 )
+
+var watchCommand = &command{
+	name: "watch", run: (*invocation).watch, endless: true,
+	summary: "the current state, then changes as they happen",
+	details: "Prints a line for each device, then one for each change, until interrupted.",
+	flags: func(fs *flag.FlagSet, o *options) {
+		durationFlag(fs, &o.config.PollInterval, "interval", 2*time.Second,
+			"look every `DURATION` for what the kernel does not announce")
+	},
+}
 
 func (in *invocation) watch(ctx context.Context) error {
 	synced := false
