@@ -3,12 +3,10 @@ package main
 import (
 	"cmp"
 	"context"
-	"flag"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/inventory"
@@ -19,10 +17,7 @@ var ratesCommand = &command{
 	summary: "live throughput and error rates",
 	details: "Prints each port's rates at every interval. On a terminal it redraws them\n" +
 		"in place, with a graph of recent traffic. A dash means not reported.",
-	flags: func(fs *flag.FlagSet, o *options) {
-		durationFlag(fs, &o.interval, "interval", time.Second, "measure over `DURATION`")
-		fs.UintVar(&o.count, "count", 0, "stop after `N` intervals (default: when interrupted)")
-	},
+	flags: intervalFlags,
 }
 
 const counterParts = inventory.PartCounters | inventory.PartStandardCounters | inventory.PartDeviceCounters
@@ -36,14 +31,7 @@ func (in *invocation) rates(ctx context.Context) error {
 		return beforeErr
 	}
 	display := in.rateDisplay()
-	ticker := time.NewTicker(in.interval)
-	defer ticker.Stop()
-	for n := uint(0); in.count == 0 || n < in.count; n++ {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-ticker.C:
-		}
+	return in.everyInterval(ctx, func() error {
 		after, afterErr := in.snapshot(ctx, parts)
 		if after == nil {
 			return afterErr
@@ -54,12 +42,9 @@ func (in *invocation) rates(ctx context.Context) error {
 		if in.config.AllNamespaces {
 			s.Error = errorText(cmp.Or(afterErr, beforeErr))
 		}
-		if err := display(s); err != nil {
-			return err
-		}
 		before, beforeErr = after, afterErr
-	}
-	return nil
+		return display(s)
+	})
 }
 
 // rateDisplay returns the function that prints each sample.
