@@ -51,6 +51,24 @@ const (
 	OwnerUnknown OwnerKind = "unknown"
 )
 
+// A ProcessState says what a process was doing at the moment when it was read. It is that of
+// the main thread or, if that has exited before the others, of one of them. The empty state
+// means not known.
+//
+// Procfs has no state for a process in a frozen control group, such as a paused container.
+// It shows as sleeping with cgroup v2, and as uninterruptible with v1.
+type ProcessState string
+
+// The states of a process, with the letters that ps shows for them.
+const (
+	ProcessRunning         ProcessState = "running"         // R: on a CPU or waiting for one, as when it polls a CQ
+	ProcessSleeping        ProcessState = "sleeping"        // S or I
+	ProcessUninterruptible ProcessState = "uninterruptible" // D: waiting in the kernel, as for a disk or a driver
+	ProcessStopped         ProcessState = "stopped"         // T: by a signal, such as SIGSTOP
+	ProcessTraced          ProcessState = "traced"          // t: stopped by a debugger
+	ProcessZombie          ProcessState = "zombie"          // Z or X: every thread has exited
+)
+
 // An Owner is a process, a kernel module or all unknown owners together, with
 // what it holds on one device.
 type Owner struct {
@@ -59,7 +77,7 @@ type Owner struct {
 	Module string `json:"module,omitzero"`
 	// PID is set for OwnerProcess, in the caller's PID namespace. If procfs
 	// is missing or hides the process, it is the ID of one of its threads, and
-	// the fields from Command to UID are empty.
+	// the fields from Command to State are empty.
 	PID int `json:"pid,omitzero"`
 	// Command is the process's name, which it can set to any 15 bytes.
 	Command string `json:"command,omitzero"`
@@ -77,6 +95,8 @@ type Owner struct {
 	// UID is the process's real user ID in the caller's user namespace, or nil if
 	// procfs does not show the process.
 	UID *uint32 `json:"uid,omitzero"`
+	// State is empty if the owner is no process, or procfs does not show it.
+	State ProcessState `json:"state,omitzero"`
 
 	Contexts int `json:"contexts"`
 	PDs      int `json:"pds"`
@@ -143,7 +163,7 @@ func newOwners(rows []owners.Holding) (all []Owner) {
 	for _, h := range rows {
 		all = append(all, Owner{
 			Kind: ownerKind(h.Owner), Module: h.Module, PID: h.PID, Command: h.Command, Cgroup: h.Cgroup,
-			ContainerID: h.ContainerID, PodUID: h.PodUID, JobID: h.JobID, UID: h.UID,
+			ContainerID: h.ContainerID, PodUID: h.PodUID, JobID: h.JobID, UID: h.UID, State: ProcessState(h.State),
 			Contexts: h.Contexts, PDs: h.PDs, CQs: h.CQs, QPs: h.QPs, QPStates: h.QPStates, MRs: h.MRs, RegisteredBytes: h.RegisteredBytes,
 		})
 	}

@@ -19,6 +19,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/google/go-cmp/cmp/cmpopts"
+
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/filetree"
@@ -191,7 +193,7 @@ func TestOwners(t *testing.T) {
 		holding(inventory.Owner{Kind: inventory.OwnerProcess, PID: modest.PID, Command: "modest", Cgroup: "/", UID: rootUID}, 10),
 		{Kind: inventory.OwnerKernel, Module: "ib_core", PDs: 1, CQs: 1, QPs: 1, QPStates: qpStates{rdmanl.QPStateRTS: 1}},
 		holding(inventory.Owner{Kind: inventory.OwnerUnknown}, 0),
-	})
+	}, cmpopts.IgnoreFields(inventory.Owner{}, "State"))
 
 	totals := make(map[string]int)
 	for _, o := range owners {

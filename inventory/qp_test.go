@@ -62,7 +62,7 @@ func agreesWithOwners(t *testing.T, h *inventory.Host) {
 	for _, o := range ownersOf(t, h) {
 		want[key{o.Module, o.PID}] = o
 	}
-	test.Equal(t, "QPs by owner", got, want, cmpopts.IgnoreFields(inventory.Owner{}, "Contexts", "PDs", "CQs", "MRs", "RegisteredBytes"))
+	test.Equal(t, "QPs by owner", got, want, cmpopts.IgnoreFields(inventory.Owner{}, "State", "Contexts", "PDs", "CQs", "MRs", "RegisteredBytes"))
 }
 
 func TestHandBuiltQPsAgreeWithOwners(t *testing.T) {

@@ -186,7 +186,7 @@ func (s *session) owners() {
 	host := openHost(s.T, s.config())
 	owners := test.Must(host.Owners(s.Context()))(s)
 	s.note("owners", owners)
-	test.Equal(s, "owners", owners[0].Owners, []inventory.Owner{want})
+	test.Equal(s, "owners", owners[0].Owners, []inventory.Owner{want}, alike)
 	test.Equal(s, "QPs in the totals", s.look("totals", s.config()).Devices[0].Resources["qp"].Used, 1000)
 	s.note("totals", test.Must(s.conn.Resources(rdmanl.ResourcesReq{DevIndex: s.a.Index}))(s))
 

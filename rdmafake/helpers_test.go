@@ -51,6 +51,7 @@ var alike = cmp.Options{
 	cmpopts.EquateComparable(netip.Addr{}),
 	cmpopts.IgnoreFields(inventory.Device{}, "Duration"),
 	cmpopts.IgnoreFields(inventory.DeviceOwners{}, "Duration"),
+	cmpopts.IgnoreFields(inventory.Owner{}, "State"),
 	cmp.FilterPath(func(p cmp.Path) bool { return p.Last().String() == ".Err" }, cmp.Transformer("kind", kindOf)),
 }
 

@@ -24,6 +24,7 @@ type Process struct {
 	PID     int     // Tgid in status
 	UID     *uint32 // the first Uid in status, which is the real one
 	Command string  // comm
+	State   State   // of the main thread, or of another once that has exited
 	Cgroup  string  // one of the paths in cgroup: the job's, or else the container's
 	// ContainerID, PodUID and JobID are empty unless a path in cgroup shows them.
 	ContainerID, PodUID, JobID string
@@ -156,15 +157,17 @@ func readProcess(root string, thread uint32) (*Process, error) {
 			return nil, err
 		}
 	}
-	p := &Process{PID: int(pid)}
+	p := &Process{PID: int(pid), State: stateOf(status)}
 	if p.UID, err = realUID(status); err != nil {
 		return nil, &fs.PathError{Op: "parse", Path: statusPath, Err: err}
 	}
-	// A main thread can exit before the others. proc_cgroup_show then puts it at the
-	// root of every v1 hierarchy.
+	// A main thread can exit before the others. It is then a zombie, and proc_cgroup_show
+	// puts it at the root of every v1 hierarchy.
 	member := pid
-	if strings.HasPrefix(statusField(status, "State"), "Z") {
-		member = uint64(thread)
+	if p.State == Zombie {
+		if member, p.State, err = survivor(root, pid); err != nil {
+			return nil, err
+		}
 	}
 	cgroups, err := os.ReadFile(fmt.Sprintf("%s/%d/cgroup", root, member))
 	if unlessAbsent(err) != nil {

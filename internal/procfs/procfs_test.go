@@ -29,7 +29,7 @@ func TestHandBuiltProcess(t *testing.T) {
 		"the process exits midway":       {"7", missing, nil, nil},
 		"status fails":                   {"8/status", filetree.FailsEIO, nil, syscall.EIO},
 		"status is garbled":              {"8/status", "Name:\tx", nil, strconv.ErrSyntax},
-		"the main thread has exited":     {"7/status", "Name:\tx\nState:\tZ (zombie)\nUid:\t1000", &Process{PID: 7, UID: uid, Command: "train", Cgroup: "/thread"}, nil},
+		"the main thread has exited":     {"7/status", "Name:\tx\nState:\tZ (zombie)\nUid:\t1000", &Process{PID: 7, UID: uid, Command: "train", Cgroup: "/thread", State: Stopped}, nil},
 		"status shows no user":           {"7/status", "Name:\tx", &Process{PID: 7, Command: "train", Cgroup: "/job"}, nil},
 		"the user is garbled":            {"7/status", "Name:\tx\nUid:\t-1", nil, strconv.ErrSyntax},
 		"the main thread's status fails": {"7/status", filetree.FailsEIO, nil, syscall.EIO},
@@ -39,6 +39,7 @@ func TestHandBuiltProcess(t *testing.T) {
 	} {
 		proc := filetree.New(t)
 		proc.Put(".", "8/status", "Name:\tTgid:\\n1\nTgid:\t7\nUid:\t5\t5\t5\t5", "8/cgroup", "0::/thread",
+			"7/task/7/status", "Name:\tx\nState:\tZ (zombie)", "7/task/8/status", "Name:\tx\nState:\tT (stopped)",
 			"7/status", "Name:\tx\nUid:\t1000\t0\t0\t0", "7/comm", "train", "7/cgroup", "0::/job", tt.file, tt.content)
 		got, err := NewReader(proc.Root).Process(8)
 		test.Equal(t, name, got, tt.want)

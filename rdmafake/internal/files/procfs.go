@@ -21,7 +21,10 @@ func (t *Tree) addProcfs(l listing, m *machine.Machine) {
 			continue
 		}
 		dir := fmt.Sprint(t.ProcRoot(), "/", pid)
-		status := fmt.Sprintf("State:\tS (sleeping)\nTgid:\t%d\nPid:\t%[1]d", pid)
+		status := fmt.Sprintf("Name:\t\nTgid:\t%d\nPid:\t%[1]d", pid)
+		if p.State != "" {
+			status += "\nState:\t" + machine.StatusOfState[p.State]
+		}
 		if p.UID != nil {
 			status += fmt.Sprintf("\nUid:\t%d\t%[1]d\t%[1]d\t%[1]d", *p.UID)
 		}

@@ -33,7 +33,19 @@ func (m *Machine) HasProcess(pid int) bool {
 }
 
 // InProcfs reports whether o has anything that only procfs gives.
-func InProcfs(o inventory.Owner) bool { return o.Command != "" || o.Cgroup != "" || o.UID != nil }
+func InProcfs(o inventory.Owner) bool {
+	return o.Command != "" || o.Cgroup != "" || o.UID != nil || o.State != ""
+}
+
+// StatusOfState has what /proc/PID/status says for each state.
+var StatusOfState = map[inventory.ProcessState]string{
+	inventory.ProcessRunning:         "R (running)",
+	inventory.ProcessSleeping:        "S (sleeping)",
+	inventory.ProcessUninterruptible: "D (disk sleep)",
+	inventory.ProcessStopped:         "T (stopped)",
+	inventory.ProcessTraced:          "t (tracing stop)",
+	inventory.ProcessZombie:          "Z (zombie)",
+}
 
 // completeOwner returns a copy of o, with the fields that follow from the others.
 func completeOwner(o inventory.Owner) inventory.Owner {
@@ -98,7 +110,7 @@ func (m *Machine) checkOwner(o inventory.Owner) error {
 	if o.Kind == inventory.OwnerProcess {
 		c.process(m, o)
 	} else {
-		c.require(o.PID == 0 && !InProcfs(o), "Owner.Kind", "only a process has a PID, a command, a cgroup or a user")
+		c.require(o.PID == 0 && !InProcfs(o), "Owner.Kind", "only a process has a PID, a command, a cgroup, a user or a state")
 	}
 	for _, count := range []struct {
 		field string
@@ -119,6 +131,7 @@ func (c *checker) process(m *Machine, o inventory.Owner) {
 	c.require(o.PID > 0 && o.PID <= maxPID, "Owner.PID", "a process needs one from 1 to %d", maxPID)
 	c.text("Owner.Command", o.Command, maxCommand)
 	c.require(o.Cgroup == "" || o.Cgroup[0] == '/' && !strings.Contains(o.Cgroup, "\n"), "Owner.Cgroup", "%q is not an absolute path on one line", o.Cgroup)
+	c.require(o.State == "" || StatusOfState[o.State] != "", "Owner.State", "%q is not a state of a process", o.State)
 	c.container("Owner", o.PodUID, o.ContainerID)
 	c.require(jobIDPattern.MatchString(o.JobID), "Owner.JobID", "%q is not the ID of a Slurm job", o.JobID)
 	shows := func(field, id string) {
@@ -131,8 +144,8 @@ func (c *checker) process(m *Machine, o inventory.Owner) {
 	shows("JobID", o.JobID)
 	if same, ok := m.Processes()[o.PID]; ok {
 		sameUser := same.UID == o.UID || same.UID != nil && o.UID != nil && *same.UID == *o.UID
-		c.require(same.Command == o.Command && same.Cgroup == o.Cgroup && sameUser, "Owner.PID",
-			"process %d exists with another command, cgroup or user", o.PID)
+		c.require(same.Command == o.Command && same.Cgroup == o.Cgroup && sameUser && same.State == o.State, "Owner.PID",
+			"process %d exists with another command, cgroup, user or state", o.PID)
 	}
 }
 
