@@ -8,10 +8,10 @@ import (
 	"net/netip"
 	"os"
 	"slices"
+	"sync/atomic"
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/errs"
-	"github.com/rdmanl/rdmanl/internal/netdev"
 	"github.com/rdmanl/rdmanl/internal/platform"
 	"github.com/rdmanl/rdmanl/internal/sysfs"
 	"github.com/rdmanl/rdmanl/inventory/internal/locate"
@@ -30,6 +30,9 @@ type GID struct {
 	// Netdev is the interface that has the address, which can be a VLAN or a
 	// bond above the port's own. It is empty on InfiniBand.
 	Netdev string `json:"netdev,omitzero"`
+	// Usable says whether a program in the device's network namespace can use the entry.
+	// [UsableGIDs] chooses by it.
+	Usable Usability `json:"usable,omitzero"`
 }
 
 // A GIDType is the protocol that a [GID] is for.
@@ -47,17 +50,40 @@ const (
 // matches [errors.ErrUnsupported]. A missing device or port matches
 // [os.ErrNotExist]. With [Config.AllNamespaces], a name that several devices have
 // matches [os.ErrInvalid]. If any entry cannot be read, no entry is returned.
+// If only their [Usability] cannot be told, that is unknown, and there is no error.
 func (h *Host) GIDs(ctx context.Context, device string, port uint32) ([]GID, error) {
-	return readPort(ctx, h, kindGIDs, device, port, locate.Options{Sysfs: true}, func(step stepFunc, d locate.Device) ([]GID, error) {
-		return h.readWholeGIDs(step, d, port)
+	var table atomic.Pointer[[]GID] // It is the result even if judging it hangs.
+	_, err := readPort(ctx, h, kindGIDs, device, port, locate.Options{Sysfs: true}, func(step stepFunc, d locate.Device) (none struct{}, _ error) {
+		gids, err := h.readWholeGIDs(step, d, port)
+		if err != nil {
+			return none, err
+		}
+		if table.Store(&gids); len(gids) == 0 {
+			return none, nil
+		}
+		if err := h.watchdog.Switch(readKey{kind: kindGIDs, device: d.Index}, readKey{kindGIDs, d.Index, stageNetdevs}); err != nil {
+			return none, err
+		}
+		judge, err := h.queryGIDJudge(step, d, port, gids)
+		if err != nil {
+			return none, err
+		}
+		marked, err := judge.markUsable()
+		table.Store(&marked)
+		return none, err
 	})
+	if gids := table.Load(); gids != nil {
+		return *gids, nil
+	}
+	return nil, err
 }
 
 // RoCEv2Index returns the index of the RoCE v2 GID that a program in the device's network
 // namespace should use for an IPv4 or IPv6 address. If several of its interfaces have the
 // address, an IPv6 zone chooses one by name or alternative name, and otherwise the lowest
 // index wins. For an address that the namespace lacks, the initial namespace gets any GID that
-// has it, and another namespace only a GID of the port's own netdev.
+// has it, and another namespace only a GID of the port's own netdev. Such a GID is not [Usable],
+// nor is one of a port that is down. To choose without naming an address, use [UsableGIDs].
 //
 // The error matches [os.ErrNotExist] if there is no such GID; the kernel adds one a moment
 // after the address. It matches [rdmanl.ErrIncomplete] if [Host.Find] could not tell whether
@@ -72,26 +98,18 @@ func (h *Host) RoCEv2Index(ctx context.Context, device string, port uint32, addr
 		if err != nil {
 			return 0, err
 		}
-		p, err := d.Sockets.Conn.Port(rdmanl.PortReq{DevIndex: d.Index, PortIndex: port})
+		judge, err := h.queryGIDJudge(step, d, port, gids)
 		if err != nil {
 			return 0, checkGone(d, err)
 		}
-		return chooseGID(step, rocePort(d, Port{Number: port, Netdev: p.NdevName, NetdevIndex: p.NdevIndex}, gids), addr, d.Sockets)
+		return chooseGID(judge, addr, d.Sockets)
 	})
 }
 
-// rocePort returns a candidate that has only that port.
-func rocePort(d locate.Device, p Port, gids []GID) candidate {
-	c := candidate{newDevice(d), gids}
-	p.LinkLayer = LinkLayerEthernet
-	c.Ports = []Port{p}
-	return c
-}
-
-// chooseGID returns the index of the GID for addr that a program should use. c has the one
-// port, and sockets are those of that program's namespace.
-func chooseGID(step stepFunc, c candidate, addr netip.Addr, sockets *locate.Sockets) (int, error) {
-	gids := slices.DeleteFunc(slices.Clone(c.gids), func(g GID) bool { return g.Type != GIDTypeRoCEv2 })
+// chooseGID returns the index of the GID for addr that a program should use. sockets are
+// those of that program's namespace.
+func chooseGID(judge *gidJudge, addr netip.Addr, sockets *locate.Sockets) (int, error) {
+	gids := slices.DeleteFunc(slices.Clone(judge.device.gids), func(g GID) bool { return g.Type != GIDTypeRoCEv2 })
 	zone := addr.Zone()
 	if zone != "" {
 		// The table has each netdev's main name, and also netdevs of other namespaces.
@@ -114,27 +132,23 @@ func chooseGID(step stepFunc, c candidate, addr netip.Addr, sockets *locate.Sock
 	if len(matches) == 0 {
 		return 0, errs.New(os.ErrNotExist, "no RoCE v2 GID for %s; %s", errs.Printable(addr.String()), listChoices("RoCE v2 addresses", others))
 	}
-	chosen, err := usableGID(step, c, matches, sockets)
+	chosen, err := chooseAmong(judge, matches, sockets)
 	if err != nil {
 		return 0, err
 	}
-	for _, g := range matches {
-		if g.Netdev == chosen.Netdev && g.Index != chosen.Index {
-			return 0, errs.New(errors.ErrUnsupported, "GIDs %d and %d are both for %s on an interface named %s, in different network namespaces, "+
-				"and sysfs does not say which is whose (ibv_query_gid_ex gives the interface's index)", chosen.Index, g.Index, g.Addr.Unmap(), errs.Printable(g.Netdev))
-		}
+	if twin := judge.twinOf(chosen); twin != nil {
+		return 0, errs.New(errors.ErrUnsupported, "GIDs %d and %d are both for %s on an interface named %s, in different network namespaces, "+
+			"and sysfs does not say which is whose (ibv_query_gid_ex gives the interface's index)", chosen.Index, twin.Index, twin.Addr.Unmap(), errs.Printable(twin.Netdev))
 	}
 	return chosen.Index, nil
 }
 
-// usableGID chooses among GIDs of one address. In shared mode the table has those of every
-// namespace, and sysfs gives only the name of each one's netdev.
-func usableGID(step stepFunc, c candidate, matches []GID, sockets *locate.Sockets) (GID, error) {
+// chooseAmong chooses among GIDs of one address.
+func chooseAmong(judge *gidJudge, matches []GID, sockets *locate.Sockets) (GID, error) {
 	var doubt error
-	judge := newGIDJudge(step, c, sockets)
 	for _, g := range matches {
 		own, unseen, err := judge.isOwn(g)
-		if own || err != nil && g.Netdev == c.Ports[0].Netdev { // Without rtnetlink, the name must do.
+		if own || err != nil && g.Netdev == judge.port.Netdev { // Without rtnetlink, the name must do.
 			return g, nil
 		}
 		if err = cmp.Or(err, unseen); err != nil && doubt == nil {
@@ -144,7 +158,7 @@ func usableGID(step stepFunc, c candidate, matches []GID, sockets *locate.Socket
 	g := matches[0]
 	hasAddress, err := sockets.Netdevs().HasAddress(g.Addr)
 	// The host may ask for a pod's GID, and a pod for one of the port's own netdev, which is first in the table.
-	mayBorrow := g.Netdev == c.gids[0].Netdev || sockets.IsInitial()
+	mayBorrow := g.Netdev == judge.device.gids[0].Netdev || sockets.IsInitial()
 	switch err = cmp.Or(doubt, err); {
 	case mayBorrow && !hasAddress && (err == nil || sockets.IsInitial()): // The host can do without rtnetlink.
 		return g, nil
@@ -152,43 +166,6 @@ func usableGID(step stepFunc, c candidate, matches []GID, sockets *locate.Socket
 		return GID{}, err
 	}
 	return GID{}, errs.New(os.ErrNotExist, "no RoCE v2 GID for %s in this network namespace; GID %d is another namespace's", g.Addr.Unmap(), g.Index)
-}
-
-// A gidJudge tells which entries of one port's table are a network namespace's own.
-type gidJudge struct {
-	step  stepFunc
-	links netdev.Reader // of that namespace
-	port  candidate
-	addrs map[string][]netip.Addr // by netdev, since the entries of all pods can name the same
-}
-
-func newGIDJudge(step stepFunc, port candidate, sockets *locate.Sockets) *gidJudge {
-	return &gidJudge{step, sockets.Netdevs(), port, make(map[string][]netip.Addr)}
-}
-
-// isOwn reports whether the namespace has an interface with the GID's netdev name and address, and
-// that interface is on the port. doubt is not nil if there is such an interface, but what is
-// below it cannot be seen from here.
-func (j *gidJudge) isOwn(g GID) (own bool, doubt, err error) {
-	addrs, known := j.addrs[g.Netdev]
-	if !known {
-		if addrs, err = j.links.Addrs(g.Netdev); err != nil {
-			return false, nil, err
-		}
-		j.addrs[g.Netdev] = addrs
-	}
-	switch {
-	case !slices.Contains(addrs, g.Addr.Unmap()):
-		return false, nil, nil
-	case g.Netdev == j.port.Ports[0].Netdev:
-		return true, nil, nil
-	}
-	stack, err := j.links.Stack(g.Netdev, j.step)
-	if err != nil {
-		return false, nil, err
-	}
-	matches, doubts := matchStack(stack, []candidate{j.port})
-	return matches[0], doubts[0], nil
 }
 
 // readWholeGIDs returns a port's table, and fails if the device has gone meanwhile.
@@ -213,9 +190,20 @@ func (r *deviceReader) readGIDs(port *Port) error {
 		return err
 	}
 	gids, err := readGIDTable(r.step, r.listed, dir, port.Number)
-	if err == nil {
-		port.GIDs = append([]GID{}, gids...)
+	if err != nil {
+		return err
 	}
+	// Find needs only the addresses.
+	if port.GIDs = append([]GID{}, gids...); len(gids) == 0 || r.key.kind != kindSnapshot {
+		return nil
+	}
+	var judge *gidJudge
+	if r.parts&PartLink != 0 && r.device.UnreadOf(PartLink, port.Number) == nil {
+		judge = r.host.newGIDJudge(r.step, r.listed, *port, gids)
+	} else if judge, err = r.host.queryGIDJudge(r.step, r.listed, port.Number, gids); err != nil {
+		return err
+	}
+	port.GIDs, err = judge.markUsable()
 	return err
 }
 

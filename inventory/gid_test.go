@@ -34,8 +34,8 @@ func TestHandBuiltGIDs(t *testing.T) {
 	h.RemoveNetdevs(nil) // rdmafake cannot say which addresses they have.
 	gids, err := h.GIDs(t.Context(), "mlx5_0", 1)
 	test.Check(t, err)
-	test.Equal(t, "GIDs", fmt.Sprint(gids), "[{0 fe80::1 roce_v1 eth0} {1 fe80::1 roce_v2 eth0} {4 ::ffff:192.0.2.1 roce_v1 eth0} "+
-		"{5 ::ffff:192.0.2.1 roce_v2 eth0} {6 fe80::1 roce_v2 eth0.7}]")
+	test.Equal(t, "GIDs", fmt.Sprint(gids), "[{0 fe80::1 roce_v1 eth0 no} {1 fe80::1 roce_v2 eth0 no} {4 ::ffff:192.0.2.1 roce_v1 eth0 no} "+
+		"{5 ::ffff:192.0.2.1 roce_v2 eth0 no} {6 fe80::1 roce_v2 eth0.7 no}]")
 	for addr, want := range map[string]int{"192.0.2.1": 5, "::ffff:192.0.2.1": 5, "fe80::1": 1, "fe80::1%eth0.7": 6} {
 		index, err := h.RoCEv2Index(t.Context(), "mlx5_0", 1, address(addr))
 		test.Check(t, err)
@@ -82,7 +82,7 @@ func TestGIDTableWithHoles(t *testing.T) {
 	}
 	gids, err := h.GIDs(t.Context(), dev.Name, 1)
 	test.Check(t, err)
-	test.Equal(t, "last GID", fmt.Sprint(gids[len(gids)-1]), fmt.Sprint(inventory.GID{slot(v6), address(v6), inventory.GIDTypeRoCEv2, dev.Netdev}))
+	test.Equal(t, "last GID", fmt.Sprint(gids[len(gids)-1]), fmt.Sprint(inventory.GID{slot(v6), address(v6), inventory.GIDTypeRoCEv2, dev.Netdev, inventory.Usable}))
 	if hole > slot(v4) || slices.ContainsFunc(gids, func(g inventory.GID) bool { return g.Index == hole }) {
 		t.Errorf("want a hole at %d: %v", hole, gids)
 	}

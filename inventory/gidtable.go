@@ -17,8 +17,8 @@ type GIDTable struct {
 	// has. A slot that the kernel shows as empty counts as free, and NVIDIA's OFED can show those
 	// of other network namespaces so.
 	Full bool `json:"full"`
-	// Usable is true if a program in the device's network namespace can use an entry: the port
-	// is not down, and the entry's address is on an interface there.
+	// Usable is false if every entry is [Unusable]. So that it raises no false alarm, an entry
+	// counts that has an address and an interface name of this namespace, even if it may be another's.
 	Usable bool `json:"usable"`
 }
 
@@ -56,10 +56,10 @@ func (r *deviceReader) sumUpGIDs(dir *sysfs.Device, port *Port) (summary GIDTabl
 	}
 	// The judge gets each entry as it is read. The default GIDs come first, and they are what
 	// ties the port to a netdev in another namespace.
-	judge := newGIDJudge(r.step, rocePort(r.listed, *port, nil), r.listed.Sockets)
+	judge := r.host.newGIDJudge(r.step, r.listed, *port, nil)
 	var linksErr error
 	err = table.each(func(g GID) bool {
-		judge.port.gids = append(judge.port.gids, g)
+		judge.device.gids = append(judge.device.gids, g)
 		own, doubt, err := judge.isOwn(g)
 		// A pod without privilege cannot see what its macvlan is on, so its name and address must do.
 		summary.Usable, linksErr = own || doubt != nil, err

@@ -88,6 +88,9 @@ func (d *Device) AdvanceCounter(port uint32, name string, by uint64) {
 //
 // If a GID's Netdev names an interface of the host, that interface gets the GID's address.
 // SetGIDs adds no interface: for that, use [Kernel.AddNetdev].
+//
+// A GID's Usable is read back as it is given, so one without it is of unknown usability. While
+// the port is down, a usable one is unusable.
 func (d *Device) SetGIDs(port uint32, gids ...inventory.GID) {
 	d.kernel.tb.Helper()
 	d.change(func(*machine.Machine) error { return d.device.SetGIDs(port, gids) })

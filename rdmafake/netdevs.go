@@ -12,8 +12,19 @@ func (n namespace) Counters(index uint32) (map[string]uint64, error) {
 	return read(n.machine, func() map[string]uint64 { return n.machine.NetdevCounters(n.ns, index) })
 }
 
-func (n namespace) Addrs(name string) ([]netip.Addr, error) {
-	return read(n.machine, func() []netip.Addr { return n.machine.NetdevAddrs(n.ns, name) })
+func (n namespace) Addrs() (map[netip.Addr][]uint32, error) {
+	return read(n.machine, func() map[netip.Addr][]uint32 {
+		holders := make(map[netip.Addr][]uint32)
+		for _, l := range n.machine.Netdevs {
+			if l.NetNS != n.ns {
+				continue
+			}
+			for _, addr := range n.machine.NetdevAddrs(n.ns, l.Name) {
+				holders[addr] = append(holders[addr], l.Index)
+			}
+		}
+		return holders
+	})
 }
 
 // HasAddress is false, because every address of the fake has a GID and is found by that.

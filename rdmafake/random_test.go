@@ -286,7 +286,7 @@ func (g *generator) port(d inventory.Device, number uint32) inventory.Port {
 	if d.Protocol != "" || g.chance() {
 		p.GIDTable = &inventory.GIDTable{Size: 1 + g.IntN(1024), Full: g.chance(), Usable: g.chance()}
 	}
-	p.GIDs = oneOf(g, []inventory.GID{}, []inventory.GID{{Index: g.IntN(3), Addr: netip.MustParseAddr("fe80::1"), Type: inventory.GIDTypeRoCEv2, Netdev: "vlan"}})
+	p.GIDs = oneOf(g, []inventory.GID{}, []inventory.GID{{Index: g.IntN(3), Addr: netip.MustParseAddr("fe80::1"), Type: inventory.GIDTypeRoCEv2, Netdev: "vlan", Usable: oneOf(g, inventory.UsabilityUnknown, inventory.Unusable)}})
 	for p.Counters != nil && g.chance() {
 		c := inventory.QPCounter{ID: g.next(), Auto: g.chance(), QPs: oneOf(g, nil, []uint32{g.next(), g.next()}), Counters: g.counters("out_of_buffer")}
 		if c.Auto {

@@ -20,6 +20,11 @@ func (s system) GIDTable(index, port uint32) *platform.GIDTable {
 	return (*platform.GIDTable)(table)
 }
 
+func (s system) UsableGIDs(index, port uint32) map[int]bool {
+	usable, _ := read(s.machine, func() map[int]bool { return s.machine.UsableGIDs(index, port) }) // A closed Machine has no tables.
+	return usable
+}
+
 func (s system) Recorded(index uint32, part uint, port *uint32) error {
 	return s.machine.Read(func() error {
 		if d := s.machine.Device(index); d != nil {

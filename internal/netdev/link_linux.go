@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"net/netip"
-	"slices"
 	"strings"
 
 	"github.com/mdlayher/netlink"
@@ -76,25 +75,26 @@ func (c *Conn) getLinks(target id, flags netlink.HeaderFlags, attrs *netlink.Att
 	return links, nil
 }
 
-// Addrs returns the IP addresses of the interface with that name, or nil if there is none.
-func (c *Conn) Addrs(name string) ([]netip.Addr, error) {
-	link, err := c.Lookup(name)
-	if link == nil {
+// Addrs returns the IP addresses of the Conn's namespace, each with the indices of the interfaces
+// that have it.
+func (c *Conn) Addrs() (map[netip.Addr][]uint32, error) {
+	all, err := c.addrs()
+	if err != nil {
 		return nil, err
 	}
-	all, err := c.addrs()
-	return all[link.id.index], err
+	holders := make(map[netip.Addr][]uint32)
+	for index, addrs := range all {
+		for _, addr := range addrs {
+			holders[addr] = append(holders[addr], index)
+		}
+	}
+	return holders, nil
 }
 
 // HasAddress reports whether any interface has the IP address.
 func (c *Conn) HasAddress(addr netip.Addr) (bool, error) {
-	all, err := c.addrs()
-	for _, addrs := range all {
-		if slices.Contains(addrs, addr.Unmap()) {
-			return true, nil
-		}
-	}
-	return false, err
+	holders, err := c.Addrs()
+	return holders[addr.Unmap()] != nil, err
 }
 
 // addrs returns the IP addresses of the Conn's namespace, by the index of their interface.

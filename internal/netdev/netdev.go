@@ -139,7 +139,7 @@ type Member struct {
 // A Reader reads the interfaces of one network namespace. On Linux, Conn explains the methods.
 type Reader interface {
 	Lookup(name string) (*Link, error)
-	Addrs(name string) ([]netip.Addr, error)
+	Addrs() (map[netip.Addr][]uint32, error)
 	HasAddress(netip.Addr) (bool, error)
 	Stack(name string, step func() error) (Stack, error)
 	WithAddress(netip.Addr) ([]Link, error)
@@ -154,7 +154,7 @@ func Failing(err error) Reader { return failing{err} }
 type failing struct{ err error }
 
 func (f failing) Lookup(string) (*Link, error)                   { return nil, f.err }
-func (f failing) Addrs(string) ([]netip.Addr, error)             { return nil, f.err }
+func (f failing) Addrs() (map[netip.Addr][]uint32, error)        { return nil, f.err }
 func (f failing) HasAddress(netip.Addr) (bool, error)            { return false, f.err }
 func (f failing) Stack(string, func() error) (Stack, error)      { return Stack{}, f.err }
 func (f failing) WithAddress(netip.Addr) ([]Link, error)         { return nil, f.err }

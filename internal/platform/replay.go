@@ -13,6 +13,9 @@ type Replay interface {
 	// GIDTable returns the summary of a port's GID table, or nil to have it made from sysfs. A
 	// snapshot can have the summary without the entries.
 	GIDTable(device, port uint32) *GIDTable
+	// UsableGIDs says by index which of a port's GIDs are usable, and lacks those of which that is
+	// not known. It is nil to have the interfaces decide.
+	UsableGIDs(device, port uint32) map[int]bool
 }
 
 // A GIDTable is an inventory.GIDTable. A Size of zero stands for none.
@@ -35,3 +38,4 @@ func (noReplay) Recorded(uint32, uint, *uint32) error { return nil }
 func (noReplay) RecordedOfHost(uint) error            { return nil }
 func (noReplay) SavedInPod() bool                     { return false }
 func (noReplay) GIDTable(_, _ uint32) *GIDTable       { return nil }
+func (noReplay) UsableGIDs(_, _ uint32) map[int]bool  { return nil }

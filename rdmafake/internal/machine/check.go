@@ -245,6 +245,7 @@ func checkGIDs(name string, gids []inventory.GID) error {
 		c.require(!slices.ContainsFunc(gids[:i], func(other inventory.GID) bool { return other.Index == g.Index }), path+".Index", "another entry has index %d", g.Index)
 		c.require(g.Addr.IsValid() && !g.Addr.IsUnspecified(), path+".Addr", "an entry needs an address")
 		c.require(slices.Contains(types, g.Type), path+".Type", "%q is not a type of GID", g.Type)
+		c.require(g.Usable <= inventory.Unusable, path+".Usable", "%d is not a Usability", g.Usable)
 		if g.Netdev != "" {
 			c.netdevName(path+".Netdev", g.Netdev)
 		}

@@ -33,6 +33,21 @@ func (m *Machine) GIDTable(index, number uint32) *inventory.GIDTable {
 	}
 }
 
+// UsableGIDs implements the method of platform.Replay.
+func (m *Machine) UsableGIDs(index, number uint32) map[int]bool {
+	d := m.Device(index)
+	if d == nil || d.Port(number) == nil || d.Port(number).GIDs == nil {
+		return nil
+	}
+	usable := make(map[int]bool)
+	for _, g := range d.Port(number).GIDs {
+		if g.Usable != inventory.UsabilityUnknown {
+			usable[g.Index] = g.Usable == inventory.Usable
+		}
+	}
+	return usable
+}
+
 // PKeys returns the entries of a port's partition table, or nil if sysfs is to show none.
 func (d *Device) PKeys(p *Port) []inventory.PKey {
 	if p.Info.PKeys == nil && d.isInfiniBand(p) && d.Recorded(inventory.PartPKeys, &p.Info.Number) == nil {
