@@ -58,7 +58,7 @@ func TestGIDs(t *testing.T) {
 		return false
 	})
 	matches(t, succeed(t, "gids", "d0.10"),
-		fmt.Sprintf(`\n%s +1 +%d  (0000:){5}ffff:c000:0207  192\.0\.2\.7 +roce_v2  d0\.10\n`, dev.Name, entry.Index))
+		fmt.Sprintf(`\n%s +1 +%d  (0000:){5}ffff:c000:0207  192\.0\.2\.7 +roce_v2  d0\.10 +yes\n`, dev.Name, entry.Index))
 
 	status, stdout, stderr := invoke(t, "gids", "-json", "-sys", t.TempDir(), dev.Name)
 	test.Equal(t, "status without sysfs", status, exitFailure)
