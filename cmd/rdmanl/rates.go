@@ -14,9 +14,11 @@ import (
 
 var ratesCommand = &command{
 	name: "rates", args: deviceArgs, run: (*invocation).rates, endless: true,
-	summary: "live throughput and error rates",
+	summary: "live throughput, errors and congestion",
 	details: "Prints each port's rates at every interval. On a terminal it redraws them\n" +
-		"in place, with a graph of recent traffic. A dash means not reported.",
+		"in place, with a graph of recent traffic. A dash means not reported.\n\n" +
+		"NOTE names the fault counter that rises fastest, and likewise for congestion\n" +
+		"(CNPs, ECN marks and waits), which is no fault. The JSON has every such counter.",
 	flags: intervalFlags,
 }
 
@@ -141,13 +143,32 @@ var unseen = map[inventory.Part]string{
 	inventory.PartDeviceCounters:   "the device's faults",
 }
 
-// note says which fault counter rises fastest, and why rates are missing or too low.
+// fastest returns the name with the highest rate. rates must not be empty.
+func fastest(rates map[string]float64) string {
+	return slices.MinFunc(slices.Collect(maps.Keys(rates)), func(a, b string) int {
+		return cmp.Or(cmp.Compare(rates[b], rates[a]), cmp.Compare(a, b))
+	})
+}
+
+// formatCongestion names one counter that rose, and says how many others did. It gives "" if none did.
+func (r portRates) formatCongestion() string {
+	rising := maps.Clone(r.Congestion)
+	maps.DeleteFunc(rising, func(_ string, rate float64) bool { return rate == 0 })
+	if len(rising) == 0 {
+		return ""
+	}
+	name := fastest(rising)
+	return fmt.Sprintf("congestion: %s %s/s", name, formatCount(rising[name])) + unlessZero(" and %d more", len(rising)-1)
+}
+
+// note says which counters rise fastest, and why rates are missing or too low.
 func (r portRates) note() string {
 	var notes []string
 	if len(r.Rising) > 0 {
-		notes = append(notes, slices.MinFunc(slices.Collect(maps.Keys(r.Rising)), func(a, b string) int {
-			return cmp.Or(cmp.Compare(r.Rising[b], r.Rising[a]), cmp.Compare(a, b))
-		}))
+		notes = append(notes, fastest(r.Rising))
+	}
+	if congestion := r.formatCongestion(); congestion != "" {
+		notes = append(notes, congestion)
 	}
 	if len(r.Stopped) > 0 {
 		notes = append(notes, "stopped: "+strings.Join(r.Stopped, ", "))

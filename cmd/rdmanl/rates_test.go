@@ -3,6 +3,8 @@
 package main
 
 import (
+	"encoding/json"
+	"math"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -72,6 +74,41 @@ func TestRatesTable(t *testing.T) {
 				"the driver failed to read its counters (see the kernel's log)",
 			"",
 		)
+	})
+}
+
+func TestRatesShowCongestion(t *testing.T) {
+	card := inventory.Device{Name: "a", Counters: map[string]uint64{"sent_cnps": 0}, Ports: []inventory.Port{{
+		State:            rdmanl.PortStateActive,
+		Counters:         map[string]uint64{"np_cnp_sent": 0, "np_ecn_marked_roce_packets": 0, "rp_cnp_handled": 9, "out_of_sequence": 0},
+		StandardCounters: map[string]uint64{"port_xmit_wait": 0},
+	}}}
+	onFake(t, withDevices(card), func(t *testing.T, h fakeHost) {
+		d := h.Device("a")
+		congest := func() {
+			d.AdvanceCounter(1, "np_cnp_sent", 20)
+			d.AdvanceCounter(1, "np_ecn_marked_roce_packets", 60)
+			d.AdvanceCounter(1, "port_xmit_wait", 4000)
+		}
+		matches(t, h.follow("rates", congest, func() {}).exits(exitOK).stdout,
+			`^DEVICE .*NOTE\na +1 .* 0  congestion: port_xmit_wait 2k/s and 2 more\n.*\n\nDEVICE .*ERR/S\n`)
+
+		stopAndReset := func() {
+			d.SetCounter(1, "port_xmit_wait", math.MaxUint32)
+			d.SetCounter(1, "rp_cnp_handled", 0)
+		}
+		samples := json.NewDecoder(strings.NewReader(h.follow("rates -json", congest, stopAndReset, func() {}).exits(exitOK).stdout))
+		for _, want := range []portRates{
+			{Congestion: map[string]float64{"np_cnp_sent": 10, "np_ecn_marked_roce_packets": 30, "rp_cnp_handled": 0, "port_xmit_wait": 2000}},
+			{Congestion: map[string]float64{"np_cnp_sent": 0, "np_ecn_marked_roce_packets": 0}, Stopped: []string{"port_xmit_wait"}},
+			{Congestion: map[string]float64{"np_cnp_sent": 0, "np_ecn_marked_roce_packets": 0, "rp_cnp_handled": 0}, Stopped: []string{"port_xmit_wait"}},
+		} {
+			var s sample
+			test.Check(t, samples.Decode(&s))
+			got := s.Ports[0]
+			test.Equal(t, "the port", []any{got.Congestion, got.Stopped, got.Errors, len(got.Rising)}, []any{want.Congestion, want.Stopped, test.Ptr(0.0), 0})
+			test.Equal(t, "the device", s.Devices[0].Congestion, map[string]float64{"sent_cnps": 0})
+		}
 	})
 }
 

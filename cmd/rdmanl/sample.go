@@ -13,7 +13,7 @@ type sample struct {
 	Time    time.Time   `json:"time"`
 	Seconds float64     `json:"interval_seconds"`
 	Ports   []portRates `json:"ports"`
-	// Devices has the faults that drivers count for a whole device. Its entries
+	// Devices has the faults and congestion that drivers count for a whole device. Its entries
 	// have no port, state or traffic.
 	Devices []portRates `json:"devices,omitzero"`
 	// Incomplete is true if a snapshot at either end may lack a device.
@@ -41,8 +41,11 @@ type portRates struct {
 	RxPackets *float64 `json:"rx_packets_per_second,omitzero"`
 	Errors    *float64 `json:"errors_per_second,omitzero"`
 	// Rising splits Errors among the counters that rose.
-	Rising  map[string]float64 `json:"rising_errors,omitzero"`
-	Stopped []string           `json:"stopped_counters,omitzero"`
+	Rising map[string]float64 `json:"rising_errors,omitzero"`
+	// Congestion has a rate for each counter of congestion, in its own unit, so they have no sum.
+	// It lacks those that have stopped or were reset.
+	Congestion map[string]float64 `json:"congestion_per_second,omitzero"`
+	Stopped    []string           `json:"stopped_counters,omitzero"`
 
 	Unread []inventory.Unread `json:"unread,omitzero"`
 
@@ -63,7 +66,7 @@ func measure(before, after *inventory.Snapshot) sample {
 		}
 		for j, p := range d.Ports {
 			port := rates.Devices[i].Ports[j]
-			r := blank.withFaults(port.CounterRates, p.DescribeCounters())
+			r := blank.withCounters(port.CounterRates, p.DescribeCounters())
 			r.Port, r.Unused = &p.Number, p.Unused
 			if d.UnreadOf(inventory.PartLink, p.Number) == nil {
 				r.State = &p.State
@@ -71,7 +74,7 @@ func measure(before, after *inventory.Snapshot) sample {
 			r.TxBytes, r.RxBytes, r.TxPackets, r.RxPackets = port.TxBytes, port.RxBytes, port.TxPackets, port.RxPackets
 			s.Ports = append(s.Ports, r)
 		}
-		whole := blank.withFaults(rates.Devices[i].CounterRates, d.DescribeCounters())
+		whole := blank.withCounters(rates.Devices[i].CounterRates, d.DescribeCounters())
 		if whole.hasFigures() || whole.Unread != nil && d.Ports != nil {
 			s.Devices = append(s.Devices, whole)
 		}
@@ -79,11 +82,19 @@ func measure(before, after *inventory.Snapshot) sample {
 	return s
 }
 
-func (r portRates) hasFigures() bool { return r.Errors != nil || r.Stopped != nil || r.Reset }
+func (r portRates) hasFigures() bool {
+	return r.Errors != nil || r.Congestion != nil || r.Stopped != nil || r.Reset
+}
 
-func (r portRates) withFaults(rates inventory.CounterRates, counters []inventory.CounterInfo) portRates {
+func (r portRates) withCounters(rates inventory.CounterRates, counters []inventory.CounterInfo) portRates {
 	r.Errors, r.Reset, r.Unread, r.Stopped = rates.Faults, rates.Reset, rates.Unread, stoppedCounters(counters)
 	for _, c := range rates.Counters {
+		if c.Class == inventory.ClassCongestion && c.Rate != nil {
+			if r.Congestion == nil {
+				r.Congestion = make(map[string]float64)
+			}
+			r.Congestion[c.Name] = max(r.Congestion[c.Name], *c.Rate)
+		}
 		if c.Faults == nil || *c.Faults == 0 {
 			continue
 		}
