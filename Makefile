@@ -42,7 +42,7 @@ VERSION ?= $(shell git describe --tags --match 'v*' --always --dirty)
 IMAGE ?= localhost/rdmanl-exporter
 SOURCE_DATE_EPOCH ?= $(or $(shell git log -1 --format=%ct),0)
 
-.PHONY: dist test-dist demo quick test lint cross test-host test-guests test-race test-bare test-rdmavm test-exporter \
+.PHONY: dist test-dist demo quick test lint cross test-host test-guests test-race test-bare test-rdmavm test-exporter test-slurm \
 	dashboard test-dashboard test-release baseline soak fuzz fixtures bench tools test-tools clean
 
 demo: tools
@@ -58,7 +58,7 @@ quick:
 two-lanes = trap 'cat $(BUILD)/second-lane.log' EXIT; $(MAKE) $(2) >$(BUILD)/second-lane.log 2>&1 | $(MAKE) $(1) </dev/null
 
 test: lint cross test-release test-host
-	+$(call two-lanes,test-guests test-race test-bare,test-exporter test-dashboard test-dist test-rdmavm)
+	+$(call two-lanes,test-guests test-race test-bare,test-exporter test-dashboard test-dist test-rdmavm test-slurm)
 
 dist:
 	rm -rf $(BUILD)/dist.part
@@ -162,6 +162,18 @@ test-dist: tools
 	cd internal/dist && $(STRICT_TEST) ./kube $(STRICT)
 	cd internal/dist && $(STRICT_TEST) -tags integration -run '^TestContainer' \
 		-exec '$(RDMAVM) -env RDMATEST_REQUIRE=1 -with runc,$(UNPACKED)' ./kube -unpacked $(UNPACKED) $(STRICT)
+
+# Slurm is unpacked and not installed, so its daemons run only in the guest. The host gets just the libraries that it needs.
+bookworm = $(or $(shell $(BUILD)/debfetch bookworm $(1)),$(error cannot fetch $(1)))
+SLURM_PLUGINS = $(call bookworm,slurm-wlm-basic-plugins)/usr/lib/x86_64-linux-gnu/slurm-wlm
+SLURM = $(SLURM_PLUGINS) $(addprefix $(call bookworm,slurm-client)/usr/bin/,sbatch scontrol sinfo srun) \
+	$(wildcard $(foreach package,slurmctld slurmd munge,$(call bookworm,$(package))/usr/sbin/*))
+test-slurm: test-tools
+	@scripts/install-packages libdbus-1-3 libgcrypt20 libhwloc15 libjson-c5 liblua5.1-0 libmunge2 libnuma1 libreadline8 libyaml-0-2
+	CGO_ENABLED=0 go build -o $(BUILD)/ ./cmd/rdmanl
+	LD_LIBRARY_PATH=$(SLURM_PLUGINS) $(STRICT_TEST) -tags integration \
+		-exec '$(GUEST) -with /bin/sh,head,$(BUILD)/rdmanl,$(CURDIR)/docs/checking.md $(addprefix -with ,$(SLURM))' \
+		./internal/test/slurm -plugins $(SLURM_PLUGINS) $(STRICT)
 
 soak: test-tools
 	RDMANL_SOAK=1 go test -count=1 -run 'TestModel|TestChurn|TestRandomSnapshots' . ./rdmafake ./internal/wholelist ./inventory/internal/counters
