@@ -6,6 +6,7 @@ import (
 	"net/netip"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/errs"
 	"github.com/rdmanl/rdmanl/inventory/internal/locate"
 	"github.com/rdmanl/rdmanl/inventory/internal/owners"
 )
@@ -26,6 +27,16 @@ type QP struct {
 	// RemoteQPN is the number of the peer's QP. It is nil except on RC and UC QPs
 	// that have been given one, which iWARP does not do.
 	RemoteQPN *uint32 `json:"remote_qpn,omitzero"`
+	// SendPSN and RecvPSN are the sequence numbers of the next packet to send and the next
+	// one expected. They wrap within seconds on a fast link, so they show movement and not
+	// volume: see [ProgressBetween]. Both are nil where they cannot follow the traffic: on iWARP,
+	// irdma and usNIC devices, and on raw and XRC target QPs. Only RC and UC QPs have a RecvPSN.
+	SendPSN *uint32 `json:"sq_psn,omitzero"`
+	RecvPSN *uint32 `json:"rq_psn,omitzero"`
+	// LivePSNs is true if any traffic of the QP is known to change one of those numbers. That
+	// holds for the RC, UC and XRC initiator QPs of mlx5, mlx4, hfi1, qib and rxe. If it is false,
+	// a change still shows movement, but no change shows nothing.
+	LivePSNs bool `json:"live_psns,omitzero"`
 	// Owner is the one in whose row [Host.Owners] counts the QP.
 	Owner QPOwner `json:"owner"`
 	// LocalAddr and PeerAddr are the ends of the QP's connection. Both are zero
@@ -37,15 +48,20 @@ type QP struct {
 
 // A QPOwner is an [Owner] without its counts. The fields mean the same.
 type QPOwner struct {
-	Kind        OwnerKind `json:"kind"`
-	Module      string    `json:"module,omitzero"`
-	PID         int       `json:"pid,omitzero"`
-	Command     string    `json:"command,omitzero"`
-	Cgroup      string    `json:"cgroup,omitzero"`
-	ContainerID string    `json:"container_id,omitzero"`
-	PodUID      string    `json:"pod_uid,omitzero"`
-	JobID       string    `json:"job_id,omitzero"`
-	UID         *uint32   `json:"uid,omitzero"`
+	Kind        OwnerKind    `json:"kind"`
+	Module      string       `json:"module,omitzero"`
+	PID         int          `json:"pid,omitzero"`
+	Command     string       `json:"command,omitzero"`
+	Cgroup      string       `json:"cgroup,omitzero"`
+	ContainerID string       `json:"container_id,omitzero"`
+	PodUID      string       `json:"pod_uid,omitzero"`
+	JobID       string       `json:"job_id,omitzero"`
+	UID         *uint32      `json:"uid,omitzero"`
+	State       ProcessState `json:"state,omitzero"`
+}
+
+func newQPOwner(o *owners.Owner) QPOwner {
+	return QPOwner{ownerKind(*o), o.Module, o.PID, o.Command, o.Cgroup, o.ContainerID, o.PodUID, o.JobID, o.UID, ProcessState(o.State)}
 }
 
 // QPs yields the QPs of every device that passes the filter, by device index and
@@ -61,7 +77,12 @@ type QPOwner struct {
 // each device that has not been read fails, and the QPs of the others are still yielded.
 func (h *Host) QPs(ctx context.Context) iter.Seq2[QP, error] {
 	return func(yield func(QP, error) bool) {
-		devices, listErr := h.readAllQPs(ctx)
+		listed, listErr := h.list(ctx, locate.Options{})
+		var devices []qpTable
+		if !listFailed(listErr) {
+			devices = h.readQPTables(ctx, listed.Devices)
+		}
+		listed.close() // A slow loop must not keep a deleted pod's namespace alive.
 		send := func(qp QP, err error) bool {
 			if ended := h.cancelled(ctx); ended != nil {
 				yield(QP{}, ended)
@@ -70,8 +91,8 @@ func (h *Host) QPs(ctx context.Context) iter.Seq2[QP, error] {
 			return yield(qp, err)
 		}
 		for _, d := range devices {
-			for _, row := range d.table {
-				if !send(d.device.with(row), nil) {
+			for _, row := range d.rows {
+				if !send(d.qp(row), nil) {
 					return
 				}
 			}
@@ -85,44 +106,38 @@ func (h *Host) QPs(ctx context.Context) iter.Seq2[QP, error] {
 	}
 }
 
-// deviceQPs is the result of reading one device.
-type deviceQPs struct {
+// A qpTable is the result of reading one device's QPs.
+type qpTable struct {
 	device QP // has only the device's fields
-	table  []owners.QP
+	rows   []owners.QP
+	psns   psnSource
 	err    error
 }
 
-// readAllQPs returns the devices' QPs, and any error from listing the devices. It closes
-// their namespaces before it returns, so that a slow loop over the QPs does not keep a
-// deleted pod's namespace alive.
-func (h *Host) readAllQPs(ctx context.Context) ([]deviceQPs, error) {
-	listed, listErr := h.list(ctx, locate.Options{})
-	defer listed.close()
-	if listFailed(listErr) {
-		return nil, listErr
-	}
+func (h *Host) readQPTables(ctx context.Context, devices []locate.Device) []qpTable {
 	reader := owners.NewReader(h.locator.System, h.config.ProcRoot)
 	// Owners makes the same requests, so a device that hangs for one hangs for both.
-	results := readDevices(ctx, h, kindOwners, listed.Devices, func(step stepFunc, d locate.Device, _ func([]owners.QP)) ([]owners.QP, error) {
-		table, err := reader.QPs(d.Sockets.Conn, step, d.Index)
-		if err != nil {
+	results := readDevices(ctx, h, kindOwners, devices, func(step stepFunc, d locate.Device, _ func(qpTable)) (qpTable, error) {
+		rows, err := reader.QPs(d.Sockets.Conn, step, d.Index)
+		psns, driverErr := h.psnSourceOf(d, rows)
+		if err = errs.Worse(err, driverErr); err != nil {
 			err = checkGone(d, err)
 		}
-		return table, err
+		return qpTable{rows: rows, psns: psns}, err
 	})
-	devices := make([]deviceQPs, len(results))
+	tables := make([]qpTable, len(results))
 	for i, r := range results {
-		d := listed.Devices[i]
-		devices[i] = deviceQPs{QP{DeviceIndex: d.Index, DeviceName: d.Name, NetNS: newNetNS(d.NetNS)}, r.value, deviceError(d, r.Err)}
+		d := devices[i]
+		tables[i] = qpTable{QP{DeviceIndex: d.Index, DeviceName: d.Name, NetNS: newNetNS(d.NetNS)}, r.value.rows, r.value.psns, deviceError(d, r.Err)}
 	}
-	return devices, listErr
+	return tables
 }
 
-// with adds a row to a QP that has only its device.
-func (qp QP) with(row owners.QP) QP {
-	o := row.Owner
-	qp.Port, qp.QPN, qp.Type, qp.State = row.Port, row.QPN, row.Type, row.State
-	qp.Owner = QPOwner{ownerKind(*o), o.Module, o.PID, o.Command, o.Cgroup, o.ContainerID, o.PodUID, o.JobID, o.UID}
+// qp returns the QP that one of the table's rows stands for.
+func (t *qpTable) qp(row owners.QP) QP {
+	qp := t.device
+	qp.Port, qp.QPN, qp.Type, qp.State, qp.Owner = row.Port, row.QPN, row.Type, row.State, newQPOwner(row.Owner)
+	qp.setPSNs(t.psns, row.SendPSN, row.RecvPSN)
 	if remote := row.RemoteQPN; remote != 0 {
 		qp.RemoteQPN = &remote
 	}

@@ -77,7 +77,7 @@ func TestHandBuiltQPAsJSON(t *testing.T) {
 	h, _ := hostWithObjects(t, inventory.Config{ProcRoot: busyProcfs(t).Root}, connected())
 	qp := qpsOf(t, h)[0]
 	test.Equal(t, "JSON", string(test.Must(json.Marshal(qp))(t)),
-		`{"device_index":0,"device_name":"dev0","port":1,"qpn":17,"type":"RC","state":"RTS","remote_qpn":99,`+
+		`{"device_index":0,"device_name":"dev0","port":1,"qpn":17,"type":"RC","state":"RTS","remote_qpn":99,"sq_psn":0,"rq_psn":0,`+
 			`"owner":{"kind":"process","pid":200,"command":"store","cgroup":"`+jobCgroup+`","job_id":"77","uid":100},`+
 			`"local_addr":"192.0.2.1:40000","peer_addr":"192.0.2.2:7174"}`)
 	test.Equal(t, "read back", readBack(t, qp), qp)

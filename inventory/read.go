@@ -27,6 +27,7 @@ const (
 	kindNetdevs
 	kindPortStates
 	kindOwners
+	kindHolders
 	kindGIDs
 	kindRoCEv2Index
 	kindOptionalCounters

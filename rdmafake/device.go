@@ -116,6 +116,21 @@ func (d *Device) AddOwner(owner inventory.Owner) (release func()) {
 	return func() { d.undo(func() { d.device.Release(holding) }) }
 }
 
+// AdvanceQPs advances both sequence numbers of a process's QPs in state RTS on the device, as
+// if each had sent and received that many packets. It fails the test if there is no such QP.
+// The numbers have 24 bits, and wrap.
+func (d *Device) AdvanceQPs(pid int, packets uint32) {
+	d.kernel.tb.Helper()
+	d.change(func(*machine.Machine) error { return d.device.AdvanceQPs(pid, packets) })
+}
+
+// SetProcessState changes the state of a process that [Device.AddOwner] has added, as SIGSTOP
+// does with [inventory.ProcessStopped]. It fails the test if there is no such process or state.
+func (k *Kernel) SetProcessState(pid int, state inventory.ProcessState) {
+	k.tb.Helper()
+	k.change(func(m *machine.Machine) error { return m.SetProcessState(pid, state) })
+}
+
 // A Query is something that the kernel has to ask a device's driver. The kernel answers
 // everything else from its own memory, however broken the device is. Zero is not a Query, and
 // fails the test.

@@ -65,12 +65,14 @@
 // [Device.SetGIDs] has been called.
 //
 // In results, the fields that a snapshot lacks are zero or nil: a device's capability flags, keys,
-// sequence numbers, sizes of CQs, users of PDs, and the ABI and driver of a uverbs node.
+// sizes of CQs, users of PDs, and the ABI of a uverbs node.
 // Where a result needs more than a snapshot says, the fake chooses:
 //
 //   - The objects that Resources counts have no known owner.
 //   - Every QP is an RC QP, in state RTS unless [Device.AddOwner] says otherwise. It uses its
-//     owner's first CQ, if the owner has one.
+//     owner's first CQ, if the owner has one. Its sequence numbers are 0 until [Device.AdvanceQPs].
+//   - The driver of a uverbs node is rxe, siw or that of the PCI function. A device without such
+//     a node has no known driver, so its QPs are never known to stand still.
 //   - A CM ID has only its ID and a port, which is the device's first. So no QP has a peer.
 //   - Counters are sorted by name, with the optional ones last.
 //   - A new rxe or siw link has no objects, standard counters or umad node.

@@ -104,7 +104,7 @@ func (r result) prints(lines ...string) {
 }
 
 // oneShots has a command line for each command that can end by itself.
-var oneShots = []string{"show", "owners", "qps", "gids", "rates -count 1"}
+var oneShots = []string{"show", "owners", "qps", "gids", "rates -count 1", "top -count 1"}
 
 func TestAHostWithoutDevices(t *testing.T) {
 	onFake(t, nil, func(_ *testing.T, h fakeHost) {

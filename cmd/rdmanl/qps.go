@@ -18,10 +18,13 @@ var qpsCommand = &command{
 	name: "qps", args: deviceArgs, run: (*invocation).qps,
 	summary: "each QP, with its owner and peer",
 	details: "Prints a line for each QP, with its process, user, and job or pod. A peer's\n" +
-		"address is known only if the RDMA connection manager made the connection.",
+		"address is known only if the RDMA connection manager made the connection.\n" +
+		"SQ PSN and RQ PSN are the next sequence numbers to send and to receive. A\n" +
+		"dash means that the driver has none that follow the traffic.",
 	flags: func(fs *flag.FlagSet, o *options) {
 		fs.Func("state", "only QPs in `STATE`, such as RTS or err", o.qpFilter.setState)
 		fs.Func("pid", "only the QPs of the process `PID`", o.qpFilter.setPID)
+		jobFlag(fs, o)
 	},
 }
 
@@ -29,6 +32,7 @@ var qpsCommand = &command{
 type qpFilter struct {
 	state *rdmanl.QPState
 	pid   int
+	job   string
 }
 
 // setState takes a state's name in upper or lower case, also as verbs and the
@@ -78,6 +82,7 @@ func (in *invocation) qps(ctx context.Context) error {
 func (in *invocation) printQPs(qps iter.Seq2[inventory.QP, error]) error {
 	var rows []inventory.QP
 	var failures []error
+	jobs := jobFilter{id: in.qpFilter.job}
 	ownerless := 0 // QPs that -pid left out, though they may be that process's
 	for qp, err := range qps {
 		switch ofDevice := qp.DeviceName != ""; {
@@ -86,7 +91,7 @@ func (in *invocation) printQPs(qps iter.Seq2[inventory.QP, error]) error {
 		case ofDevice && in.excludes(qp.DeviceIndex):
 		case err != nil:
 			failures = append(failures, err)
-		case in.excludesPort(qp.DeviceName, qp.DeviceIndex, qp.Port), !in.qpFilter.matchesState(qp):
+		case in.excludesPort(qp.DeviceName, qp.DeviceIndex, qp.Port), !jobs.keeps(qp.Owner), !in.qpFilter.matchesState(qp):
 		case !in.qpFilter.matchesPID(qp):
 			if qp.Owner.Kind == inventory.OwnerUnknown {
 				ownerless++
@@ -107,6 +112,9 @@ func (in *invocation) printQPs(qps iter.Seq2[inventory.QP, error]) error {
 	if ownerless > 0 {
 		in.warn(fmt.Sprintf("-pid left out QPs whose owner is not known, %d in all. Without -pid they show as (unknown)", ownerless))
 	}
+	for _, note := range jobs.notes() {
+		in.warn(note)
+	}
 	for _, failure := range failures {
 		in.report(failure)
 	}
@@ -115,6 +123,7 @@ func (in *invocation) printQPs(qps iter.Seq2[inventory.QP, error]) error {
 
 func qpsTable(qps []inventory.QP) []string {
 	owner := func(qp inventory.QP) inventory.QPOwner { return qp.Owner }
+	number := func(n uint32) string { return fmt.Sprint(n) }
 	return table(slices.Concat(
 		[]column[inventory.QP]{
 			{"DEVICE", left, func(qp inventory.QP) string { return qp.DeviceName }},
@@ -126,9 +135,9 @@ func qpsTable(qps []inventory.QP) []string {
 		processColumns(owner),
 		[]column[inventory.QP]{
 			{"PEER", left, func(qp inventory.QP) string { return unlessZero("%v", qp.PeerAddr) }},
-			{"PEER QPN", right, func(qp inventory.QP) string {
-				return ifPresent(qp.RemoteQPN, func(n uint32) string { return fmt.Sprint(n) })
-			}},
+			{"PEER QPN", right, func(qp inventory.QP) string { return ifPresent(qp.RemoteQPN, number) }},
+			{"SQ PSN", right, func(qp inventory.QP) string { return ifPresent(qp.SendPSN, number) }},
+			{"RQ PSN", right, func(qp inventory.QP) string { return ifPresent(qp.RecvPSN, number) }},
 		},
 		workloadColumns(owner),
 		netnsColumns(qps, func(qp inventory.QP) *inventory.NetNS { return qp.NetNS }),

@@ -53,7 +53,7 @@ func TestQPsAndOwnersNameJobsAndPods(t *testing.T) {
 	}
 
 	matches(t, succeed(t, "qps", "-pid", strconv.Itoa(job.PID)),
-		fmt.Sprintf(`^DEVICE .* USER +JOB\n(%s +\S+ +\d+  RC +RESET +%d  train\\x1b +- +-  %s +77\n){3}$`, dev.Name, job.PID, me))
+		fmt.Sprintf(`^DEVICE .* USER +JOB\n(%s +\S+ +\d+  RC +RESET +%d  train\\x1b +- +- +0 +0  %s +77\n){3}$`, dev.Name, job.PID, me))
 	matches(t, succeed(t, "qps", "-state", "error", dev.Netdev), fmt.Sprintf(`^DEVICE .* POD\n.* ERR +%d  serve .* %d .* %s\n$`, pod.PID, namelessUID, podUID))
 	matches(t, succeed(t, "qps", other.Name), `^DEVICE .*\n`+other.Name+` +\S+ +1  GSI +RTS +-  \[ib_core] .*\n$`)
 	matches(t, succeed(t, "qps", "-state", "sqd"), `^DEVICE .*\n$`)

@@ -34,15 +34,15 @@ func TestQPsTable(t *testing.T) {
 		{DeviceName: "a", Port: 1, QPN: 1, Type: rdmanl.QPTypeGSI, State: rdmanl.QPStateRTS, Owner: inventory.QPOwner{Kind: inventory.OwnerKernel, Module: "ib_core"}},
 		{
 			DeviceName: "a", Port: 1, QPN: 17, Type: rdmanl.QPTypeRC, State: rdmanl.QPStateErr,
-			RemoteQPN: test.Ptr[uint32](18), PeerAddr: netip.MustParseAddrPort("[2001:db8::1]:7174"),
+			RemoteQPN: test.Ptr[uint32](18), SendPSN: test.Ptr[uint32](100), RecvPSN: new(uint32), PeerAddr: netip.MustParseAddrPort("[2001:db8::1]:7174"),
 			Owner: inventory.QPOwner{Kind: inventory.OwnerProcess, PID: 42, Command: "\x1b", UID: test.Ptr[uint32](namelessUID), JobID: "77"},
 		},
 		{DeviceName: "b", QPN: 2, Type: rdmanl.QPTypeUD, Owner: inventory.QPOwner{Kind: inventory.OwnerProcess, PID: 7, Command: "x", PodUID: "uid"}},
 	}), []string{
-		`DEVICE  PORT  QPN  TYPE  STATE  PID  COMMAND    PEER                PEER QPN  USER        JOB  POD`,
-		`a          1    1  GSI   RTS      -  [ib_core]  -                          -  -           -    -`,
-		`a          1   17  RC    ERR     42  \x1b       [2001:db8::1]:7174        18  1999999999  77   -`,
-		`b          -    2  UD    RESET    7  x          -                          -  -           -    uid`,
+		`DEVICE  PORT  QPN  TYPE  STATE  PID  COMMAND    PEER                PEER QPN  SQ PSN  RQ PSN  USER        JOB  POD`,
+		`a          1    1  GSI   RTS      -  [ib_core]  -                          -       -       -  -           -    -`,
+		`a          1   17  RC    ERR     42  \x1b       [2001:db8::1]:7174        18     100       0  1999999999  77   -`,
+		`b          -    2  UD    RESET    7  x          -                          -       -       -  -           -    uid`,
 	})
 }
 
@@ -53,7 +53,7 @@ func TestPIDSaysWhatItCannotRuleOut(t *testing.T) {
 			h.Device("a").AddOwner(owner)
 		}
 		matches(t, h.run("qps -json -pid 42 -state err").exits(exitOK, "owner is not known, 1 in all").stdout,
-			`^{"device_index":0,"device_name":"a","port":1,"qpn":\d+,"type":"RC","state":"ERR","owner":{"kind":"process","pid":42}}\n$`)
+			`^{"device_index":0,"device_name":"a","port":1,"qpn":\d+,"type":"RC","state":"ERR","sq_psn":0,"rq_psn":0,"owner":{"kind":"process","pid":42}}\n$`)
 	})
 }
 

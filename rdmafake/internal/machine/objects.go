@@ -41,6 +41,7 @@ type Run struct {
 	Holding *Holding
 	Port    uint32         // of a QP or a CM ID
 	State   rdmanl.QPState // of a QP
+	PSN     uint32         // of a QP, in both directions
 	Length  uint64         // of an MR
 }
 

@@ -97,9 +97,9 @@ func (k kind) attrs(d *machine.Device, id uint32, run *machine.Run) ([]wire.Attr
 			return nil, err
 		}
 		attrs = append(attrs, wire.U32(nldev.AttrPortIndex, run.Port),
-			wire.U8(nldev.AttrResType, uint8(rdmanl.QPTypeRC)), wire.U8(nldev.AttrResState, uint8(run.State)),
+			wire.U8(nldev.AttrResType, uint8(rdmanl.QPTypeRC)), wire.U8(nldev.AttrResState, uint8(run.State)), wire.U32(nldev.AttrResSQPSN, run.PSN),
 			// These come with every RC QP.
-			wire.U32(nldev.AttrResRQPN, 0), wire.U32(nldev.AttrResRQPSN, 0), wire.U8(nldev.AttrResPathMigState, uint8(rdmanl.MigStateMigrated)))
+			wire.U32(nldev.AttrResRQPN, 0), wire.U32(nldev.AttrResRQPSN, run.PSN), wire.U8(nldev.AttrResPathMigState, uint8(rdmanl.MigStateMigrated)))
 	case cmIDs:
 		attrs = append(attrs, wire.U32(nldev.AttrPortIndex, run.Port))
 	case cqs:

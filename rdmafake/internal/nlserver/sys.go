@@ -54,6 +54,8 @@ func getChardev(r *request) ([]wire.Attr, error) {
 			// device, so get_port in user_mad.c fails.
 		case hasPort != (kind == inventory.NodeUMAD):
 			return nil, syscall.EINVAL
+		case kind == inventory.NodeUverbs && d.DriverID() != 0:
+			return append(chardevAttrs(node), wire.U32(nldev.AttrUverbsDriverID, d.DriverID())), nil
 		case node.Port == r.u32(nldev.AttrPortIndex):
 			return chardevAttrs(node), nil
 		}
