@@ -62,6 +62,9 @@ func TestOwnersInJobs(t *testing.T) {
 		{job: "78", root: v2, path: "/system.slice/slurmstepd.scope/job_78/step_0/user/task_0"},
 		{job: "79", root: freezer, path: "/slurm/uid_1002/job_79/step_0", others: []string{pids + slurmd}},
 		{job: "80", root: freezer, path: "/slurm/uid_1003/job_80/step_0", others: []string{pids + slurmd, v2 + slurmd}},
+		{job: "1234[5].pbs-01.example.org", root: freezer, path: "/pbs_jobs.service/jobid/1234[5].pbs-01.example.org", others: []string{v2 + "/system.slice/pbs.service"}},
+		{job: "1235.head", root: v2, path: "/pbs_jobs.service/jobid/1235.head"},
+		{job: "f3AbCdEfGh", root: v2, path: "/user.slice/user-765.slice/user@765.service/imp-shell-1-f3AbCdEfGh.service"},
 		{container: task + "-1234567890", root: pids, path: "/ecs/" + task + "/" + task + "-1234567890"},
 		{container: "web", root: v2, path: "/lxc.payload.web/init.scope"},
 	}

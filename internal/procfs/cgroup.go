@@ -1,19 +1,18 @@
 package procfs
 
 import (
-	"cmp"
 	"regexp"
 	"strings"
 )
 
-// setCgroup fills in what /proc/PID/cgroup shows. With cgroup v1, Slurm and a
+// setCgroup fills in what /proc/PID/cgroup shows. With cgroup v1, a scheduler and a
 // container runtime can each use controllers that the other leaves alone, so the
 // job and the container can be in different paths.
 func (p *Process) setCgroup(file string) {
 	p.Cgroup = chooseCgroup(file)
 	p.ContainerID, p.PodUID = containerOf(p.Cgroup)
 	if path := chooseCgroupAmong(file, jobPattern.MatchString); path != "" {
-		p.Cgroup, p.JobID = path, jobOf(path)
+		p.Cgroup, p.JobID = path, JobOf(path)
 	}
 }
 
@@ -85,26 +84,4 @@ func containerOf(cgroup string) (container, pod string) {
 		}
 	}
 	return container, pod
-}
-
-// slurmJob matches the name of a job's cgroup. That is job_ID or, from Slurm 26.05
-// on cgroup v2, the job's SLUID: an s and 13 digits in base 32.
-const slurmJob = `(?:job_([0-9]+)|(s[0-9A-Z]{13}))`
-
-// Anyone can name a cgroup job_1, so jobPattern also needs one of Slurm's other
-// names next to it. NODE appears if Slurm was built for several slurmd on a host.
-var jobPattern = regexp.MustCompile(
-	// cgroup v2: [NODE_]slurmstepd.scope/JOB. cgroup v1: slurm[_NODE]/uid_UID/JOB.
-	`/(?:(?:[^/]+_)?slurmstepd\.scope|slurm(?:_[^/]+)?/uid_[0-9]+)/` + slurmJob + `(?:/|$)` +
-		// A reader whose cgroup namespace is inside another job sees ".." in place of
-		// the names that the two jobs share.
-		`|^(?:/\.\.)+(?:/uid_[0-9]+)?/` + slurmJob + `/step_`)
-
-// jobOf returns the Slurm job in a cgroup's path, or "". It takes the outermost,
-// because a job may be allowed to make cgroups of any name below its own.
-func jobOf(cgroup string) string {
-	if m := jobPattern.FindStringSubmatch(cgroup); m != nil {
-		return cmp.Or(m[1:]...)
-	}
-	return ""
 }

@@ -51,7 +51,7 @@ func TestHandBuiltCgroups(t *testing.T) {
 }
 
 func TestHandBuiltJobs(t *testing.T) {
-	const scope = "/system.slice/slurmstepd.scope"
+	const scope, manager = "/system.slice/slurmstepd.scope", "/user.slice/user-765.slice/user@765.service"
 	for path, want := range map[string]string{
 		scope + "/job_77/step_0/user/task_0":                                   "77",
 		scope + "/job_78/step_batch/user/task_special":                         "78",
@@ -66,6 +66,29 @@ func TestHandBuiltJobs(t *testing.T) {
 		"/../../../../job_77/step_0/user/task_0":                               "77",
 		"/../../../uid_1000/job_77/step_0":                                     "77",
 		scope + "/job_77/step_0/user/slurmstepd.scope/job_1/step_0":            "77",
+
+		"/pbs_jobs.service/jobid/1234.head":                       "1234.head",
+		"/pbs_jobs.service/jobid/1234":                            "1234",
+		"/pbs_jobs.service/jobid/1234[5].pbs-01.example.org/rank": "1234[5].pbs-01.example.org",
+		"/pbs_jobs.service/jobid/1234.head.orphan":                "1234.head",
+		"/../../site.service/jobid/1234.head":                     "1234.head",
+		"/pbs_jobs.service/jobs/1234.1/3":                         "1234",
+		`/pbspro.slice/pbspro-1234\x5b5\x5d.pbs\x2d01.slice`:      "1234[5].pbs-01",
+		"/pbspro/1234.head":                                       "1234.head",
+
+		manager + "/imp-shell-450-fPY66riwfnP.service":                     "fPY66riwfnP",
+		manager + "/app.slice/shell-1-f3AbCdEfGh.service/rank":             "f3AbCdEfGh",
+		"/../imp-shell-1-f3AbCdEfGh.service":                               "f3AbCdEfGh",
+		scope + "/job_77/step_0" + manager + "/shell-1-f3AbCdEfGh.service": "77",
+
+		"/pbs_jobs.service/jobid":                  "",
+		"/pbs_jobs.service/jobid/notes":            "",
+		"/system.slice/pbs.service":                "",
+		"/system.slice/ci.service/jobs/12":         "",
+		"/user.slice/user-1000.slice":              "",
+		"/system.slice/shell-1-foo.service":        "",
+		manager + "/imp-kill-1-f3AbCdEfGh.service": "",
+		manager + "/shell-1-f0.service":            "",
 
 		scope:                          "",
 		scope + "/system":              "",
@@ -116,7 +139,7 @@ func FuzzCgroup(f *testing.F) {
 	f.Add("0::/\n1:x")
 	f.Fuzz(func(t *testing.T, text string) {
 		var p Process
-		if p.setCgroup(text); !strings.Contains(text, p.ContainerID) || !strings.Contains(p.Cgroup, p.JobID) {
+		if p.setCgroup(text); !strings.Contains(text, p.ContainerID) || !strings.Contains(p.Cgroup, p.JobID) && !unitEscape.MatchString(p.Cgroup) {
 			t.Errorf("%+v from %q", p, text)
 		}
 	})
