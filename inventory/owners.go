@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -22,10 +23,13 @@ type DeviceOwners struct {
 	// Owners is sorted by [CompareOwners]. Every object is in exactly one row,
 	// so on a device at rest the rows add up to [Device.Resources].
 	Owners []Owner `json:"owners,omitzero"`
-	// OnlyQPsShort is true if the only failure in Err is that the list of QPs is
-	// incomplete, as when the driver cannot query one. The rows' QPs and QPStates
-	// can then be too low, and their other counts are complete.
+	// OnlyQPsShort is true if the only failure in Err is that the list of QPs, or of the
+	// CM IDs that connect them, is incomplete, as when the driver cannot query a QP. The rows'
+	// QPs and QPStates can then be too low. Their other counts are complete, but see CMIDsShort.
 	OnlyQPsShort bool `json:"only_qps_short,omitzero"`
+	// CMIDsShort is true if the list of CM IDs is incomplete, so that the rows' CMIDs and
+	// Listening can lack some. Err says why.
+	CMIDsShort bool `json:"cm_ids_short,omitzero"`
 	// ContextsInferred is true before Linux 5.13, which cannot list contexts. The
 	// rows then count only those that have a PD or a CQ. This is no error.
 	ContextsInferred bool `json:"contexts_inferred,omitzero"`
@@ -47,7 +51,8 @@ const (
 	OwnerKernel  OwnerKind = "kernel"
 	// OwnerUnknown holds the objects of processes outside the caller's PID
 	// namespace, and those of a context in which every thread that made something
-	// has exited, even if that happened during the call.
+	// has exited, even if that happened during the call. A CM ID belongs to no
+	// context, so it comes here as soon as the thread that made it exits.
 	OwnerUnknown OwnerKind = "unknown"
 )
 
@@ -77,7 +82,7 @@ type Owner struct {
 	Module string `json:"module,omitzero"`
 	// PID is set for OwnerProcess, in the caller's PID namespace. If procfs
 	// is missing or hides the process, it is the ID of one of its threads, and
-	// the fields from Command to State are empty.
+	// the fields from Command to LockedMemoryUnlimited are empty.
 	PID int `json:"pid,omitzero"`
 	// Command is the process's name, which it can set to any 15 bytes.
 	Command string `json:"command,omitzero"`
@@ -88,15 +93,23 @@ type Owner struct {
 	// The ID of an LXC container is its name.
 	ContainerID string `json:"container_id,omitzero"`
 	PodUID      string `json:"pod_uid,omitzero"`
-	// JobID is the process's Slurm job, or empty. It is the job's number, such as "77".
-	// Slurm 26.05 by default names a job's control group by its unique ID (SLUID)
-	// instead, and JobID is then that, such as "sEKNKTV3WPV500".
+	// JobID is the job that one of its control groups shows, or empty:
+	//   - Slurm: the number, such as "77", or the unique ID (SLUID) by which Slurm 26.05
+	//     names control groups by default, such as "sEKNKTV3WPV500".
+	//   - PBS: "1234.head", or "1234[5].head" in an array. Where the control group lacks the
+	//     server's name, as with PBS Professional on cgroup v2, it is "1234".
+	//   - Flux: "f3AbCdEfGh", with a plain f where Flux's commands print ƒ.
 	JobID string `json:"job_id,omitzero"`
 	// UID is the process's real user ID in the caller's user namespace, or nil if
 	// procfs does not show the process.
 	UID *uint32 `json:"uid,omitzero"`
 	// State is empty if the owner is no process, or procfs does not show it.
 	State ProcessState `json:"state,omitzero"`
+	// LockedMemoryLimit is the process's soft limit on locked memory (ulimit -l), in bytes.
+	// Registering memory beyond it fails, unless the process has CAP_IPC_LOCK. It is nil
+	// if there is no limit, and LockedMemoryUnlimited is then true, or if the limit is not known.
+	LockedMemoryLimit     *uint64 `json:"locked_memory_limit_bytes,omitzero"`
+	LockedMemoryUnlimited bool    `json:"locked_memory_unlimited,omitzero"`
 
 	Contexts int `json:"contexts"`
 	PDs      int `json:"pds"`
@@ -108,6 +121,14 @@ type Owner struct {
 	// RegisteredBytes adds up the lengths of the MRs, stopping at the largest
 	// uint64. It is not pinned memory: MRs can overlap or page on demand.
 	RegisteredBytes uint64 `json:"registered_bytes"`
+	// CMIDs counts the endpoints of the RDMA connection manager that are bound to the device.
+	// A listener on a wildcard address has one on every device, and an endpoint that has no
+	// address yet is on none.
+	CMIDs int `json:"cm_ids,omitzero"`
+	// Listening has the IP addresses that those listen on, sorted and each once, or is nil. They
+	// are addresses in the owner's network namespace, which need not be the caller's or the
+	// device's. A listener on a native InfiniBand address (AF_IB) is only counted.
+	Listening []netip.AddrPort `json:"listening,omitzero"`
 }
 
 // CompareOwners orders owners largest first, for [slices.SortFunc]: by QPs,
@@ -116,14 +137,14 @@ func CompareOwners(a, b Owner) int {
 	return cmp.Or(
 		cmp.Compare(b.QPs, a.QPs),
 		cmp.Compare(b.RegisteredBytes, a.RegisteredBytes),
-		cmp.Compare(b.Contexts+b.PDs+b.CQs+b.MRs, a.Contexts+a.PDs+a.CQs+a.MRs),
+		cmp.Compare(b.Contexts+b.PDs+b.CQs+b.MRs+b.CMIDs, a.Contexts+a.PDs+a.CQs+a.MRs+a.CMIDs),
 		cmp.Compare(a.Kind, b.Kind),
 		cmp.Compare(a.PID, b.PID),
 		cmp.Compare(a.Module, b.Module),
 	)
 }
 
-// Owners tells who holds the contexts, PDs, CQs, QPs and MRs of every device
+// Owners tells who holds the contexts, PDs, CQs, QPs, MRs and CM IDs of every device
 // that passes the filter. It needs no privilege, but sees only the processes
 // of the caller's PID namespace. Errors and ctx work as in [Host.Snapshot].
 //
@@ -150,7 +171,7 @@ func (h *Host) Owners(ctx context.Context) ([]DeviceOwners, error) {
 		d := listed.Devices[i]
 		devices[i] = DeviceOwners{
 			Index: d.Index, Name: d.Name, NodeGUID: rdmanl.GUID(d.NodeGUID), NetNS: newNetNS(d.NetNS),
-			Owners: newOwners(r.value.Rows), ContextsInferred: r.value.ContextsInferred,
+			Owners: newOwners(r.value.Rows), CMIDsShort: r.value.CMIDsShort, ContextsInferred: r.value.ContextsInferred,
 			// The device can have gone or hung since its QPs were listed.
 			OnlyQPsShort: r.value.OnlyQPsShort && errors.Is(r.Err, rdmanl.ErrIncomplete),
 			Duration:     r.Duration, Err: deviceError(d, r.Err),
@@ -161,10 +182,13 @@ func (h *Host) Owners(ctx context.Context) ([]DeviceOwners, error) {
 
 func newOwners(rows []owners.Holding) (all []Owner) {
 	for _, h := range rows {
+		slices.SortFunc(h.Listening, netip.AddrPort.Compare)
 		all = append(all, Owner{
 			Kind: ownerKind(h.Owner), Module: h.Module, PID: h.PID, Command: h.Command, Cgroup: h.Cgroup,
 			ContainerID: h.ContainerID, PodUID: h.PodUID, JobID: h.JobID, UID: h.UID, State: ProcessState(h.State),
+			LockedMemoryLimit: h.LockedMemory.Bytes, LockedMemoryUnlimited: h.LockedMemory.Unlimited,
 			Contexts: h.Contexts, PDs: h.PDs, CQs: h.CQs, QPs: h.QPs, QPStates: h.QPStates, MRs: h.MRs, RegisteredBytes: h.RegisteredBytes,
+			CMIDs: h.CMIDs, Listening: slices.Compact(h.Listening),
 		})
 	}
 	slices.SortFunc(all, CompareOwners)

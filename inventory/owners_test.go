@@ -193,11 +193,17 @@ func TestOwners(t *testing.T) {
 		holding(inventory.Owner{Kind: inventory.OwnerProcess, PID: modest.PID, Command: "modest", Cgroup: "/", UID: rootUID}, 10),
 		{Kind: inventory.OwnerKernel, Module: "ib_core", PDs: 1, CQs: 1, QPs: 1, QPStates: qpStates{rdmanl.QPStateRTS: 1}},
 		holding(inventory.Owner{Kind: inventory.OwnerUnknown}, 0),
-	}, cmpopts.IgnoreFields(inventory.Owner{}, "State"))
+	}, cmpopts.IgnoreFields(inventory.Owner{}, "State", "LockedMemoryLimit", "LockedMemoryUnlimited"))
 
+	addsUp(t, h, owners)
+}
+
+// addsUp insists that the owners hold all that the Host's first device counts.
+func addsUp(t *testing.T, h *inventory.Host, owners []inventory.Owner) {
+	t.Helper()
 	totals := make(map[string]int)
 	for _, o := range owners {
-		for kind, n := range map[string]int{"ctx": o.Contexts, "pd": o.PDs, "cq": o.CQs, "qp": o.QPs, "mr": o.MRs} {
+		for kind, n := range map[string]int{"ctx": o.Contexts, "pd": o.PDs, "cq": o.CQs, "qp": o.QPs, "mr": o.MRs, "cm_id": o.CMIDs} {
 			totals[kind] += n
 		}
 	}
@@ -341,7 +347,7 @@ func TestOwnersUnderHidepid(t *testing.T) {
 	name, mode, _ := strings.Cut(strings.TrimSpace(role()), " ")
 	test.Check(t, syscall.Mount("proc", "/proc", "proc", 0, mode), syscall.Setgroups(nil), syscall.Setgid(nobody), syscall.Setuid(nobody))
 	o := ownersOf(t, openHost(t, inventory.Config{Filter: only(name)}))[0]
-	if o.Kind != inventory.OwnerProcess || o.PID == 0 || o.Command != "" || o.UID != nil || o.QPs != 5 {
+	if o.Kind != inventory.OwnerProcess || o.PID == 0 || o.Command != "" || o.UID != nil || o.State != "" || o.LockedMemoryLimit != nil || o.LockedMemoryUnlimited || o.QPs != 5 {
 		t.Errorf("with %s, want a thread's ID and no command: %+v", mode, o)
 	}
 }

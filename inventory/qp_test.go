@@ -60,9 +60,12 @@ func agreesWithOwners(t *testing.T, h *inventory.Host) {
 		got[key{o.Module, o.PID}] = row
 	}
 	for _, o := range ownersOf(t, h) {
-		want[key{o.Module, o.PID}] = o
+		if o.QPs > 0 {
+			want[key{o.Module, o.PID}] = o
+		}
 	}
-	test.Equal(t, "QPs by owner", got, want, cmpopts.IgnoreFields(inventory.Owner{}, "State", "Contexts", "PDs", "CQs", "MRs", "RegisteredBytes"))
+	test.Equal(t, "QPs by owner", got, want, cmpopts.IgnoreFields(inventory.Owner{}, "State", "LockedMemoryLimit", "LockedMemoryUnlimited", "CMIDs", "Listening",
+		"Contexts", "PDs", "CQs", "MRs", "RegisteredBytes"))
 }
 
 func TestHandBuiltQPsAgreeWithOwners(t *testing.T) {

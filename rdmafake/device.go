@@ -96,16 +96,16 @@ func (d *Device) SetGIDs(port uint32, gids ...inventory.GID) {
 	d.change(func(*machine.Machine) error { return d.device.SetGIDs(port, gids) })
 }
 
-// AddOwner creates as many contexts, PDs, CQs, QPs and MRs as owner says, so that
+// AddOwner creates as many contexts, PDs, CQs, QPs, MRs and CM IDs as owner says, so that
 // [inventory.Host.Owners] reports that owner. Calling release destroys them, and is harmless
 // if they are already gone or the Kernel is closed. A process's objects are also destroyed
 // when the device moves to another namespace.
 //
 // An empty Kind means the kernel if Module is set, and otherwise a process, which needs a PID.
 // It is enough to set one of QPs and QPStates; with QPs alone, all are in state RTS. An empty
-// Cgroup is built from JobID, PodUID and ContainerID. A process that has no Command, Cgroup
-// or UID does not appear in procfs, as if procfs hid it. The same process can be added several
-// times, and on several devices.
+// Cgroup is built from JobID, PodUID and ContainerID. CMIDs of zero means one for each address
+// in Listening. A process that has no Command, Cgroup, UID, State or limit does not appear in
+// procfs, as if procfs hid it. The same process can be added several times, and on several devices.
 func (d *Device) AddOwner(owner inventory.Owner) (release func()) {
 	d.kernel.tb.Helper()
 	var holding *machine.Holding

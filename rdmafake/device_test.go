@@ -48,7 +48,8 @@ func TestCgroupIsMadeUp(t *testing.T) {
 	k := rdmafake.New(t, rdmafake.EFA(1))
 	host := openHost(t, k.Config())
 	for _, o := range []inventory.Owner{
-		{JobID: "77"}, {JobID: "s5K1KKYAYG5D00"}, {PodUID: somePod}, {ContainerID: someContainer}, {ContainerID: "web"},
+		{JobID: "77"}, {JobID: "s5K1KKYAYG5D00"}, {JobID: "12[3].pbs-1.example.org"}, {JobID: "f3AbCdEfGh"},
+		{PodUID: somePod}, {ContainerID: someContainer}, {ContainerID: "web"},
 		{JobID: "8", PodUID: somePod, ContainerID: someContainer},
 	} {
 		o.PID, o.Contexts = 5, 1
@@ -205,6 +206,10 @@ func TestImpossibleChangesFailTheTestAndChangeNothing(t *testing.T) {
 		"Owner.MRs":                    owner(inventory.Owner{PID: 6, MRs: -1}),
 		"Owner.RegisteredBytes":        owner(inventory.Owner{PID: 6, RegisteredBytes: 1}),
 		"Owner.JobID":                  owner(inventory.Owner{PID: 6, JobID: "7", Cgroup: "/"}),
+		"Owner.State":                  owner(inventory.Owner{PID: 6, State: "T"}),
+		"Owner.CMIDs":                  owner(inventory.Owner{PID: 6, CMIDs: -1}),
+		"Owner.Listening":              owner(inventory.Owner{PID: 6, Listening: make([]netip.AddrPort, 1)}),
+		"Owner.LockedMemoryLimit":      owner(inventory.Owner{PID: 6, LockedMemoryLimit: new(uint64), LockedMemoryUnlimited: true}),
 		"Owner.Kind":                   owner(inventory.Owner{PID: 6, Module: "ib_core"}),
 		"too few IDs":                  owner(inventory.Owner{PID: 6, PDs: 1, QPs: 1 << 30}),
 	} {

@@ -51,7 +51,7 @@ var alike = cmp.Options{
 	cmpopts.EquateComparable(netip.Addr{}),
 	cmpopts.IgnoreFields(inventory.Device{}, "Duration"),
 	cmpopts.IgnoreFields(inventory.DeviceOwners{}, "Duration"),
-	cmpopts.IgnoreFields(inventory.Owner{}, "State"),
+	cmpopts.IgnoreFields(inventory.Owner{}, "State", "LockedMemoryLimit", "LockedMemoryUnlimited"), // A real process has its own.
 	cmp.FilterPath(func(p cmp.Path) bool { return p.Last().String() == ".Err" }, cmp.Transformer("kind", kindOf)),
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,7 +19,8 @@ import (
 var ownersCommand = &command{
 	name: "owners", args: deviceArgs, run: (*invocation).owners,
 	summary: "who holds what, largest first",
-	details: "Prints the QPs, MRs and other objects of each process and kernel module.\n" +
+	details: "Prints the QPs, MRs and other objects of each process and kernel module,\n" +
+		"the addresses that it listens on, and its limit on locked memory (ulimit -l).\n" +
 		"Processes outside this PID namespace are counted together as (unknown).\n" +
 		"A count that may be too low is shown as 5+, or as ? if none was seen.",
 }
@@ -40,7 +42,10 @@ func (in *invocation) owners(ctx context.Context) error {
 	in.report(listErr)
 	for _, d := range devices {
 		in.report(d.Err)
-		if d.OnlyQPsShort {
+		switch {
+		case d.OnlyQPsShort && d.CMIDsShort:
+			in.warn(formatDevice(d.Name, d.NetNS) + ": some QPs and CM IDs may be missing; the other counts are complete")
+		case d.OnlyQPsShort:
 			in.warn(formatDevice(d.Name, d.NetNS) + ": some QPs may be missing; the other counts are complete")
 		}
 	}
@@ -52,7 +57,7 @@ type ownerRow struct {
 	netns  *inventory.NetNS
 	inventory.Owner
 	// These say which counts may be too low.
-	qpsShort, othersShort bool
+	qpsShort, cmIDsShort, othersShort bool
 }
 
 func ownersTable(devices []inventory.DeviceOwners) []string {
@@ -60,7 +65,7 @@ func ownersTable(devices []inventory.DeviceOwners) []string {
 	for _, d := range devices {
 		short := d.Err != nil && !errors.Is(d.Err, errors.ErrUnsupported) // Without procfs only the names are missing.
 		for _, o := range d.Owners {
-			rows = append(rows, ownerRow{d.Name, d.NetNS, o, short, short && !d.OnlyQPsShort})
+			rows = append(rows, ownerRow{d.Name, d.NetNS, o, short, d.CMIDsShort, short && !d.OnlyQPsShort})
 		}
 	}
 	slices.SortStableFunc(rows, func(a, b ownerRow) int { return inventory.CompareOwners(a.Owner, b.Owner) })
@@ -75,9 +80,11 @@ func ownersTable(devices []inventory.DeviceOwners) []string {
 			{"PDS", right, func(r ownerRow) string { return formatHeld(r.PDs, strconv.Itoa, r.othersShort) }},
 			{"CTXS", right, func(r ownerRow) string { return formatHeld(r.Contexts, strconv.Itoa, r.othersShort) }},
 			{"QP STATES", left, func(r ownerRow) string { return formatQPStates(r.QPStates) }},
+			{"CM IDS", right | optional, ownerRow.cmIDs},
+			{"LISTENING", optional, func(r ownerRow) string { return formatListening(r.Listening) }},
 		},
 		workloadColumns(ownerRow.identity),
-		[]column[ownerRow]{{"CGROUP", optional, ownerRow.cgroup}},
+		[]column[ownerRow]{{"MEMLOCK", right | optional, ownerRow.lockedMemory}, {"CGROUP", optional, ownerRow.cgroup}},
 		netnsColumns(rows, func(r ownerRow) *inventory.NetNS { return r.netns }),
 	), rows)
 }
@@ -88,6 +95,20 @@ func (r ownerRow) identity() inventory.QPOwner {
 		Kind: r.Kind, Module: r.Module, PID: r.PID, Command: r.Command, Cgroup: r.Cgroup,
 		ContainerID: r.ContainerID, PodUID: r.PodUID, JobID: r.JobID, UID: r.UID,
 	}
+}
+
+func (r ownerRow) cmIDs() string {
+	if r.CMIDs == 0 && !r.cmIDsShort {
+		return "" // Most hosts have none, and then need no column.
+	}
+	return formatHeld(r.CMIDs, strconv.Itoa, r.cmIDsShort)
+}
+
+func (r ownerRow) lockedMemory() string {
+	if r.LockedMemoryUnlimited {
+		return "unlimited"
+	}
+	return ifPresent(r.LockedMemoryLimit, formatBytes)
 }
 
 func (r ownerRow) cgroup() string {
@@ -106,6 +127,16 @@ func formatHeld[T int | uint64](amount T, format func(T) string, short bool) str
 		return "?"
 	}
 	return format(amount) + "+"
+}
+
+// formatListening gives the first few addresses, so that one server does not widen every row.
+func formatListening(addrs []netip.AddrPort) string {
+	const most = 4
+	var parts []string
+	for _, addr := range addrs[:min(most, len(addrs))] {
+		parts = append(parts, addr.String())
+	}
+	return strings.Join(parts, ",") + unlessZero(" and %d more", len(addrs)-len(parts))
 }
 
 // formatQPStates gives "RTS:40 ERR:2", commonest first.

@@ -4,6 +4,7 @@ package main
 
 import (
 	"encoding/json"
+	"net/netip"
 	"strings"
 	"syscall"
 	"testing"
@@ -38,6 +39,34 @@ func TestOwnersTable(t *testing.T) {
 		var report ownersReport
 		test.Check(t, json.Unmarshal([]byte(h.run("owners -json b").exits(exitOK).stdout), &report))
 		test.Equal(t, "registered bytes", report.Devices[0].Owners[0].RegisteredBytes, 1<<20)
+	})
+}
+
+func TestOwnersListenersAndLimits(t *testing.T) {
+	onFake(t, withDevices(inventory.Device{Name: "a"}), func(_ *testing.T, h fakeHost) {
+		var many []netip.AddrPort
+		for port := range uint16(6) {
+			many = append(many, netip.AddrPortFrom(netip.IPv6Unspecified(), 1+port))
+		}
+		h.Device("a").AddOwner(inventory.Owner{PID: 7, Command: "store", CMIDs: 9, Listening: many, LockedMemoryUnlimited: true})
+		h.Device("a").AddOwner(inventory.Owner{PID: 8, Command: "train", Contexts: 2, LockedMemoryLimit: test.Ptr[uint64](64 << 10)})
+		h.Device("a").AddOwner(inventory.Owner{Module: "nvmet_rdma", Listening: []netip.AddrPort{netip.MustParseAddrPort("192.0.2.1:4420")}})
+		h.run("owners").exits(exitOK).prints(
+			`DEVICE  PID  COMMAND       QPS  MRS  REGISTERED  CQS  PDS  CTXS  QP STATES  CM IDS  LISTENING                                 MEMLOCK`,
+			`a         7  store           0    0         0 B    0    0     0  -               9  [::]:1,[::]:2,[::]:3,[::]:4 and 2 more  unlimited`,
+			`a         8  train           0    0         0 B    0    0     2  -               -  -                                          64 KiB`,
+			`a         -  [nvmet_rdma]    0    0         0 B    0    0     0  -               1  192.0.2.1:4420                                  -`,
+		)
+		hook.Intercept(h.Kernel, func(r hook.Request) error {
+			if r.Command == nldev.CmdResCMIDGet {
+				return rdmanl.ErrIncomplete
+			}
+			return nil
+		})
+		h.run("owners").exits(exitFailure, "a: some QPs and CM IDs may be missing").prints(
+			`DEVICE  PID  COMMAND  QPS  MRS  REGISTERED  CQS  PDS  CTXS  QP STATES  CM IDS  MEMLOCK`,
+			`a         8  train      ?    0         0 B    0    0     2  -               ?   64 KiB`,
+		)
 	})
 }
 

@@ -34,12 +34,26 @@ type Process struct {
 // it should not outlive one task. It is safe for concurrent use.
 type Reader struct {
 	root    func() (string, error)
-	threads sync.Map // from uint32 to lookup
+	threads memo[uint32, *Process]
+	limits  memo[int, Limit]
 }
 
-type lookup struct {
-	process *Process
-	err     error
+// A memo remembers what was read about each task.
+type memo[K comparable, V any] struct{ answers sync.Map }
+
+type answer[V any] struct {
+	value V
+	err   error
+}
+
+// get calls read unless it has an answer. A task that is absent is no error.
+func (m *memo[K, V]) get(task K, read func() (V, error)) (V, error) {
+	known, ok := m.answers.Load(task)
+	if !ok {
+		value, err := read()
+		known, _ = m.answers.LoadOrStore(task, answer[V]{value, unlessAbsent(err)})
+	}
+	return known.(answer[V]).value, known.(answer[V]).err
 }
 
 // NewReader returns a Reader for the procfs at root.
@@ -127,12 +141,7 @@ func (r *Reader) Process(thread uint32) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	known, ok := r.threads.Load(thread)
-	if !ok {
-		process, err := readProcess(root, thread)
-		known, _ = r.threads.LoadOrStore(thread, lookup{process, unlessAbsent(err)})
-	}
-	return known.(lookup).process, known.(lookup).err
+	return r.threads.get(thread, func() (*Process, error) { return readProcess(root, thread) })
 }
 
 func readProcess(root string, thread uint32) (*Process, error) {

@@ -49,6 +49,28 @@ func TestHandBuiltProcess(t *testing.T) {
 	}
 }
 
+func TestHandBuiltLockedMemory(t *testing.T) {
+	const before = "Max open files            1024                 4096                 files     \nMax locked memory         "
+	for content, tt := range map[string]struct {
+		want Limit
+		err  error
+	}{
+		before + "65536                unlimited            bytes     ": {Limit{Bytes: test.Ptr[uint64](65536)}, nil},
+		before + "0                    0                    bytes     ": {Limit{Bytes: new(uint64)}, nil},
+		before + "unlimited            unlimited            bytes     ": {Limit{Unlimited: true}, nil},
+		"-> nowhere":      {},
+		"-> /dev/null":    {},
+		"garbled":         {err: strconv.ErrSyntax},
+		filetree.FailsEIO: {err: syscall.EIO},
+	} {
+		proc := filetree.New(t)
+		proc.Put("7", "limits", content)
+		got, err := NewReader(proc.Root).LockedMemory(7)
+		test.Equal(t, content, got, tt.want)
+		test.ErrorIs(t, content, err, tt.err)
+	}
+}
+
 func TestWhichErrnosMeanAbsent(t *testing.T) {
 	for errno, want := range map[syscall.Errno]bool{
 		syscall.ENOENT: true, syscall.ESRCH: true, syscall.EPERM: true,

@@ -43,14 +43,16 @@ type census struct {
 	step func() error
 	// onQP, if set, is shown each QP and the group that counts it.
 	onQP func(rdmanl.QP, *group)
+	// withCMIDs makes it count CM IDs too.
+	withCMIDs bool
 
 	groups map[origin]*group
 	order  []*group // as first seen: contexts, PDs, then the rest
 	last   *group
 	pds    map[objectID]origin
 
-	contextsInferred bool
-	// shortQPs is the error of a list of QPs that is incomplete, and err any other.
+	contextsInferred, cmIDsShort bool
+	// shortQPs is the error of a list of QPs or CM IDs that is incomplete, and err any other.
 	shortQPs, err error
 }
 
@@ -99,6 +101,7 @@ func (c *census) countObjects(conn platform.Conn, device uint32) {
 // makes for other modules, such as nvme_rdma.
 const connectionManager = "rdma_cm"
 
+// listQPs also lists the CM IDs, if they are to be counted or can name the owner of a QP.
 func (c *census) listQPs(conn platform.Conn, device uint32) {
 	var ofClients []rdmanl.QP
 	c.keepQPError(forEach(conn.QPsSeq(rdmanl.QPReq{DevIndex: device, DriverDetails: true}), func(qp rdmanl.QP) {
@@ -108,10 +111,17 @@ func (c *census) listQPs(conn platform.Conn, device uint32) {
 			c.countQP(qp)
 		}
 	}))
-	if ofClients == nil {
+	if ofClients == nil && !c.withCMIDs {
 		return
 	}
-	clients, err := kernelClients(conn.CMIDsSeq(rdmanl.CMIDReq{DevIndex: device}))
+	clients := make(kernelClients)
+	err := forEach(conn.CMIDsSeq(rdmanl.CMIDReq{DevIndex: device}), func(id rdmanl.CMID) {
+		clients.add(id)
+		if c.withCMIDs {
+			c.countCMID(id)
+		}
+	})
+	c.cmIDsShort = err != nil
 	c.keepQPError(err)
 	for _, qp := range ofClients {
 		qp.KernName = cmp.Or(clients[qp.QPN], connectionManager)
@@ -121,18 +131,26 @@ func (c *census) listQPs(conn platform.Conn, device uint32) {
 
 // kernelClients maps the number of a QP to the module whose CM ID has it. A CM ID keeps the
 // number of a QP that has been destroyed, so one that two modules have maps to neither.
-func kernelClients(cmIDs iter.Seq2[rdmanl.CMID, error]) (map[uint32]string, error) {
-	clients := make(map[uint32]string)
-	err := forEach(cmIDs, func(id rdmanl.CMID) {
-		if id.KernName == "" || id.QPN == nil {
-			return
-		}
-		if other, claimed := clients[*id.QPN]; claimed && other != id.KernName {
-			id.KernName = ""
-		}
-		clients[*id.QPN] = id.KernName
-	})
-	return clients, err
+type kernelClients map[uint32]string
+
+func (clients kernelClients) add(id rdmanl.CMID) {
+	if id.KernName == "" || id.QPN == nil {
+		return
+	}
+	if other, claimed := clients[*id.QPN]; claimed && other != id.KernName {
+		id.KernName = ""
+	}
+	clients[*id.QPN] = id.KernName
+}
+
+// countCMID gives a CM ID to the thread that made it. It belongs to no context, and its QP's
+// number may be left over from an earlier QP, so nothing else tells whose it is.
+func (c *census) countCMID(id rdmanl.CMID) {
+	counts := c.countsOf(origin{id.KernName, id.PID, noObject, noObject})
+	counts.CMIDs++
+	if rdmanl.CMState(id.State) == rdmanl.CMStateListen && id.Src.IsValid() {
+		counts.Listening = append(counts.Listening, id.Src)
+	}
 }
 
 func (c *census) countQP(qp rdmanl.QP) {
@@ -144,7 +162,7 @@ func (c *census) countQP(qp rdmanl.QP) {
 	}
 }
 
-// keepQPError is keep for an error that affects only the counts of QPs.
+// keepQPError is keep for an error that affects only the counts of QPs and CM IDs.
 func (c *census) keepQPError(err error) {
 	if errors.Is(err, rdmanl.ErrIncomplete) {
 		c.shortQPs = errs.Worse(c.shortQPs, err)

@@ -75,5 +75,15 @@ func (c *census) process(thread uint32) *procfs.Process {
 	return p
 }
 
+// lockedMemory returns the limit of an owner that is a process, and keeps a failure.
+func (c *census) lockedMemory(o Owner) procfs.Limit {
+	if o.PID == 0 {
+		return procfs.Limit{}
+	}
+	limit, err := c.procs.LockedMemory(o.PID)
+	c.keep(err)
+	return limit
+}
+
 // alive reports false for a thread that has exited since its objects were listed.
 func (c *census) alive(thread uint32) bool { return thread != 0 && c.system.ThreadExists(thread) }

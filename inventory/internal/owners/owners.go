@@ -3,6 +3,8 @@
 package owners
 
 import (
+	"net/netip"
+
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/errs"
 	"github.com/rdmanl/rdmanl/internal/platform"
@@ -25,9 +27,10 @@ func (o Owner) key() ownerKey { return ownerKey{o.Module, o.PID} }
 
 // Counts says how much is held. Package inventory's Owner explains the fields.
 type Counts struct {
-	Contexts, PDs, CQs, QPs, MRs int
-	QPStates                     map[rdmanl.QPState]int
-	RegisteredBytes              uint64
+	Contexts, PDs, CQs, QPs, MRs, CMIDs int
+	QPStates                            map[rdmanl.QPState]int
+	RegisteredBytes                     uint64
+	Listening                           []netip.AddrPort // in any order, and with repeats
 }
 
 func (c *Counts) addState(state rdmanl.QPState, n int) {
@@ -43,6 +46,8 @@ func (c *Counts) add(more Counts) {
 	c.CQs += more.CQs
 	c.QPs += more.QPs
 	c.MRs += more.MRs
+	c.CMIDs += more.CMIDs
+	c.Listening = append(c.Listening, more.Listening...)
 	// The sum must not wrap: one implicit on-demand MR covers the whole address space.
 	c.RegisteredBytes += min(more.RegisteredBytes, ^c.RegisteredBytes)
 	for state, n := range more.QPStates {
@@ -54,13 +59,14 @@ func (c *Counts) add(more Counts) {
 type Holding struct {
 	Owner
 	Counts
+	LockedMemory procfs.Limit
 }
 
 // Holdings is the result of counting a device's objects. Package inventory's DeviceOwners
 // explains the flags.
 type Holdings struct {
-	Rows                           []Holding
-	OnlyQPsShort, ContextsInferred bool
+	Rows                                       []Holding
+	OnlyQPsShort, CMIDsShort, ContextsInferred bool
 }
 
 // A Reader remembers the processes that it has seen, so it must not outlive one call of
@@ -78,20 +84,24 @@ func NewReader(system platform.System, procRoot string) Reader {
 // Holdings returns a row for each owner of a device's objects, even with an error. It
 // calls step as it goes, and returns no rows once that fails.
 func (r Reader) Holdings(conn platform.Conn, step func() error, device uint32) (Holdings, error) {
-	c := census{Reader: r, step: step}
+	c := census{Reader: r, step: step, withCMIDs: true}
 	c.countObjects(conn.WithStep(step), device)
 	if !c.identifyGroups() {
 		return Holdings{}, c.err
 	}
-	found := Holdings{OnlyQPsShort: c.shortQPs != nil && c.err == nil, ContextsInferred: c.contextsInferred}
+	found := Holdings{CMIDsShort: c.cmIDsShort, ContextsInferred: c.contextsInferred}
 	rowOf := make(map[ownerKey]int)
 	for _, g := range c.order {
 		i, ok := rowOf[g.owner.key()]
 		if !ok {
+			if err := step(); err != nil {
+				return Holdings{}, errs.Worse(c.err, err)
+			}
 			i, rowOf[g.owner.key()] = len(found.Rows), len(found.Rows)
-			found.Rows = append(found.Rows, Holding{Owner: g.owner})
+			found.Rows = append(found.Rows, Holding{Owner: g.owner, LockedMemory: c.lockedMemory(g.owner)})
 		}
 		found.Rows[i].add(g.counts)
 	}
+	found.OnlyQPsShort = c.shortQPs != nil && c.err == nil
 	return found, errs.Worse(c.err, c.shortQPs)
 }

@@ -30,6 +30,9 @@ func (t *Tree) addProcfs(l listing, m *machine.Machine) {
 		}
 		l.file(dir+"/status", status)
 		l.file(dir+"/comm", p.Command)
+		if limit := machine.LockedMemory(p); limit != "" {
+			l.file(dir+"/limits", fmt.Sprintf("Limit Soft Limit Hard Limit Units\nMax locked memory %s %[1]s bytes", limit))
+		}
 		if p.Cgroup != "" {
 			l.file(dir+"/cgroup", "0::"+p.Cgroup)
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 
 	"github.com/rdmanl/rdmanl"
@@ -43,6 +44,7 @@ type Run struct {
 	State   rdmanl.QPState // of a QP
 	PSN     uint32         // of a QP, in both directions
 	Length  uint64         // of an MR
+	Listens netip.AddrPort // of a CM ID that is a listener
 }
 
 // CQUsers returns the use count of a CQ of the run. All of a holding's QPs send and receive
@@ -141,7 +143,7 @@ func (m *Machine) AddOwner(d *Device, o inventory.Owner) (*Holding, error) {
 	if err := m.checkOwner(o); err != nil {
 		return nil, err
 	}
-	counts := map[Kind]int{Contexts: o.Contexts, PDs: o.PDs, CQs: o.CQs, QPs: o.QPs, MRs: o.MRs}
+	counts := map[Kind]int{Contexts: o.Contexts, PDs: o.PDs, CQs: o.CQs, QPs: o.QPs, MRs: o.MRs, CMIDs: o.CMIDs}
 	for _, kind := range listedKinds {
 		if counts[kind] > idLimit-int(d.nextID[kind]) {
 			return nil, fmt.Errorf("%q has too few IDs left for %d more objects of kind %s", d.Info.Name, counts[kind], kind)
@@ -164,6 +166,7 @@ func (m *Machine) AddOwner(d *Device, o inventory.Owner) (*Holding, error) {
 	for _, state := range slices.Sorted(maps.Keys(o.QPStates)) {
 		d.addObjects(QPs, o.QPStates[state], Run{Holding: h, Port: d.Ports[0].Info.Number, State: state})
 	}
+	d.addCMIDs(h)
 	if o.MRs > 0 {
 		length, longer := o.RegisteredBytes/uint64(o.MRs), int(o.RegisteredBytes%uint64(o.MRs))
 		d.addObjects(MRs, longer, Run{Holding: h, Length: length + 1})

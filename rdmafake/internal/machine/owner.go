@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/procfs"
 	"github.com/rdmanl/rdmanl/inventory"
 )
 
@@ -34,7 +35,18 @@ func (m *Machine) HasProcess(pid int) bool {
 
 // InProcfs reports whether o has anything that only procfs gives.
 func InProcfs(o inventory.Owner) bool {
-	return o.Command != "" || o.Cgroup != "" || o.UID != nil || o.State != ""
+	return o.Command != "" || o.Cgroup != "" || o.UID != nil || o.State != "" || LockedMemory(o) != ""
+}
+
+// LockedMemory returns o's limit as /proc/PID/limits shows it, or "" if it has none.
+func LockedMemory(o inventory.Owner) string {
+	switch {
+	case o.LockedMemoryUnlimited:
+		return "unlimited"
+	case o.LockedMemoryLimit != nil:
+		return fmt.Sprint(*o.LockedMemoryLimit)
+	}
+	return ""
 }
 
 // StatusOfState has what /proc/PID/status says for each state.
@@ -60,12 +72,29 @@ func completeOwner(o inventory.Owner) inventory.Owner {
 		o.Cgroup = cgroupOf(o)
 	}
 	o.UID, o.QPStates = clonePointer(o.UID), maps.Clone(o.QPStates)
+	o.LockedMemoryLimit, o.Listening = clonePointer(o.LockedMemoryLimit), slices.Clone(o.Listening)
+	if o.CMIDs == 0 {
+		o.CMIDs = len(o.Listening)
+	}
 	if len(o.QPStates) == 0 {
 		o.QPStates = map[rdmanl.QPState]int{rdmanl.QPStateRTS: o.QPs}
 	} else if o.QPs == 0 {
 		o.QPs = countQPs(o)
 	}
 	return o
+}
+
+// addCMIDs makes a holding's CM IDs, listeners first.
+func (d *Device) addCMIDs(h *Holding) {
+	port := d.Ports[0].Info.Number
+	for _, addr := range h.Owner.Listening {
+		listener := Run{Holding: h, Listens: addr}
+		if !addr.Addr().IsUnspecified() {
+			listener.Port = port
+		}
+		d.addObjects(CMIDs, 1, listener)
+	}
+	d.addObjects(CMIDs, h.Owner.CMIDs-len(h.Owner.Listening), Run{Holding: h, Port: port})
 }
 
 func countQPs(o inventory.Owner) (sum int) {
@@ -78,16 +107,20 @@ func countQPs(o inventory.Owner) (sum int) {
 var (
 	hexContainerID = regexp.MustCompile(`^[0-9a-f]{64}$`)
 	podUIDPattern  = regexp.MustCompile(`^([0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{32})?$`)
-	jobIDPattern   = regexp.MustCompile(`^([0-9]+|s[0-9A-Z]{13})?$`)
 )
 
 // cgroupOf returns a path that shows o's job, pod and container, or "" if it has none.
 func cgroupOf(o inventory.Owner) (path string) {
-	if job := o.JobID; job != "" {
-		if !strings.HasPrefix(job, "s") {
-			job = "job_" + job
-		}
+	switch job := o.JobID; {
+	case job == "":
+	case job[0] == 'f':
+		path = "/user.slice/user-765.slice/user@765.service/app.slice/imp-shell-0-" + job + ".service"
+	case job[0] == 's':
 		path = "/system.slice/slurmstepd.scope/" + job + "/step_0/user/task_0"
+	case strings.ContainsAny(job, ".["):
+		path = "/pbs_jobs.service/jobid/" + job
+	default:
+		path = "/system.slice/slurmstepd.scope/job_" + job + "/step_0/user/task_0"
 	}
 	if o.PodUID != "" {
 		path += "/kubepods/pod" + o.PodUID
@@ -110,12 +143,12 @@ func (m *Machine) checkOwner(o inventory.Owner) error {
 	if o.Kind == inventory.OwnerProcess {
 		c.process(m, o)
 	} else {
-		c.require(o.PID == 0 && !InProcfs(o), "Owner.Kind", "only a process has a PID, a command, a cgroup, a user or a state")
+		c.require(o.PID == 0 && !InProcfs(o), "Owner.Kind", "only a process has a PID, a command, a cgroup, a user, a state or a limit")
 	}
 	for _, count := range []struct {
 		field string
 		n     int
-	}{{"Contexts", o.Contexts}, {"PDs", o.PDs}, {"CQs", o.CQs}, {"QPs", o.QPs}, {"MRs", o.MRs}} {
+	}{{"Contexts", o.Contexts}, {"PDs", o.PDs}, {"CQs", o.CQs}, {"QPs", o.QPs}, {"MRs", o.MRs}, {"CMIDs", o.CMIDs}} {
 		c.require(count.n >= 0, "Owner."+count.field, "%d is negative", count.n)
 	}
 	for state, n := range o.QPStates {
@@ -123,6 +156,10 @@ func (m *Machine) checkOwner(o inventory.Owner) error {
 	}
 	c.require(countQPs(o) == min(o.QPs, idLimit+1), "Owner.QPStates", "they add up to %d, but QPs is %d", countQPs(o), o.QPs)
 	c.require(o.MRs > 0 || o.RegisteredBytes == 0, "Owner.RegisteredBytes", "there are no MRs to hold them")
+	c.require(o.CMIDs >= len(o.Listening), "Owner.CMIDs", "%d are too few for the addresses in Listening", o.CMIDs)
+	for _, addr := range o.Listening {
+		c.require(addr.IsValid() && addr.Port() != 0 && addr.Addr().Zone() == "", "Owner.Listening", "%v is not an address without a zone, and a port", addr)
+	}
 	return c.err
 }
 
@@ -133,7 +170,9 @@ func (c *checker) process(m *Machine, o inventory.Owner) {
 	c.require(o.Cgroup == "" || o.Cgroup[0] == '/' && !strings.Contains(o.Cgroup, "\n"), "Owner.Cgroup", "%q is not an absolute path on one line", o.Cgroup)
 	c.require(o.State == "" || StatusOfState[o.State] != "", "Owner.State", "%q is not a state of a process", o.State)
 	c.container("Owner", o.PodUID, o.ContainerID)
-	c.require(jobIDPattern.MatchString(o.JobID), "Owner.JobID", "%q is not the ID of a Slurm job", o.JobID)
+	c.require(o.JobID == "" || procfs.JobOf(o.Cgroup) == o.JobID, "Owner.JobID",
+		"%q is not the ID of a job of Slurm, PBS or Flux, or Cgroup does not show it (leave Cgroup empty to get one that does)", o.JobID)
+	c.require(o.LockedMemoryLimit == nil || !o.LockedMemoryUnlimited, "Owner.LockedMemoryLimit", "it must be nil with LockedMemoryUnlimited")
 	shows := func(field, id string) {
 		// systemd writes underscores for dashes.
 		c.require(strings.Contains(o.Cgroup, id) || strings.Contains(o.Cgroup, strings.ReplaceAll(id, "-", "_")),
@@ -141,11 +180,10 @@ func (c *checker) process(m *Machine, o inventory.Owner) {
 	}
 	shows("ContainerID", o.ContainerID)
 	shows("PodUID", o.PodUID)
-	shows("JobID", o.JobID)
 	if same, ok := m.Processes()[o.PID]; ok {
 		sameUser := same.UID == o.UID || same.UID != nil && o.UID != nil && *same.UID == *o.UID
-		c.require(same.Command == o.Command && same.Cgroup == o.Cgroup && sameUser && same.State == o.State, "Owner.PID",
-			"process %d exists with another command, cgroup, user or state", o.PID)
+		c.require(same.Command == o.Command && same.Cgroup == o.Cgroup && sameUser && same.State == o.State && LockedMemory(same) == LockedMemory(o), "Owner.PID",
+			"process %d exists with another command, cgroup, user, state or limit", o.PID)
 	}
 }
 

@@ -101,7 +101,7 @@ func (k kind) attrs(d *machine.Device, id uint32, run *machine.Run) ([]wire.Attr
 			// These come with every RC QP.
 			wire.U32(nldev.AttrResRQPN, 0), wire.U32(nldev.AttrResRQPSN, run.PSN), wire.U8(nldev.AttrResPathMigState, uint8(rdmanl.MigStateMigrated)))
 	case cmIDs:
-		attrs = append(attrs, wire.U32(nldev.AttrPortIndex, run.Port))
+		attrs = append(attrs, cmIDAttrs(run)...)
 	case cqs:
 		attrs = append(attrs, wire.U64(nldev.AttrResUseCount, run.CQUsers(id)))
 	case mrs:
