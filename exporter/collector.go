@@ -31,8 +31,8 @@ type Config struct {
 	// Unless NetNS is set, the Collector sets Transient.
 	Inventory inventory.Config
 
-	// Owners adds the QPs, MRs and registered bytes of each command, container
-	// and Slurm job. Only processes in the caller's PID namespace can be named.
+	// Owners adds the objects, registered bytes and limit on locked memory of each command,
+	// container and job. Only processes in the caller's PID namespace can be named.
 	//
 	// Reading them lists every QP, so collections start readings in the background, for
 	// at most a tenth of the time, and yield each device's latest whole one. A collection

@@ -336,7 +336,9 @@ func collectorOfEveryMetric(t *testing.T) *Collector {
 	for i := range devices {
 		devices[i].NetNS = &inventory.NetNS{Inode: 7, PodUID: podA, ContainerID: "sandbox"}
 	}
-	return collectorOf(t, Config{QPStates: true}, rdmafake.New(t, &inventory.Snapshot{Devices: devices, Exclusive: true, Elsewhere: []string{"away"}}))
+	k := rdmafake.New(t, &inventory.Snapshot{Devices: devices, Exclusive: true, Elsewhere: []string{"away"}})
+	k.Device("mlx5_0").AddOwner(inventory.Owner{PID: 42, Contexts: 1, LockedMemoryUnlimited: true})
+	return collectorOf(t, Config{QPStates: true}, k)
 }
 
 func typeOf(f *family) string { return strings.ToLower(f.valueType.ToDTO().String()) }

@@ -85,6 +85,9 @@ var (
 	ownerQueuePairs = gauge("rdma_owner_queue_pairs", "Queue pairs that the owner holds.", perOwner)
 	ownerRegions    = gauge("rdma_owner_memory_regions", "Memory regions that the owner holds.", perOwner)
 	ownerBytes      = gauge("rdma_owner_registered_bytes", "Summed length of the owner's memory regions.", perOwner)
+	ownerContexts   = gauge("rdma_owner_contexts", "Verbs contexts that the owner holds.", perOwner)
+	ownerCMIDs      = gauge("rdma_owner_cm_ids", "Endpoints of the connection manager that the owner holds, listeners included.", perOwner)
+	ownerLockLimit  = gauge("rdma_owner_locked_memory_limit_bytes", "Lowest limit on locked memory among the owner's processes, or +Inf.", perOwner)
 	ownerQPStates   = gauge("rdma_owner_queue_pairs_by_state", "Queue pairs that the owner holds in one state.", perOwner, "state")
 )
 

@@ -3,6 +3,7 @@ package exporter
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/rdmanl/rdmanl"
@@ -27,14 +28,20 @@ func (k ownerKey) compare(other ownerKey) int {
 // holdings are one owner's values. They are floats because the lengths of MRs can
 // add up to more than 64 bits hold.
 type holdings struct {
-	qps, mrs, bytes float64
-	states          map[rdmanl.QPState]int // nil unless QPs are counted by state
+	qps, mrs, bytes, contexts, cmIDs float64
+	states                           map[rdmanl.QPState]int // nil unless QPs are counted by state
+	lockLimit                        *float64               // the lowest that is known, or nil
 }
 
 func (h *holdings) add(more holdings) {
 	h.qps += more.qps
 	h.mrs += more.mrs
 	h.bytes += more.bytes
+	h.contexts += more.contexts
+	h.cmIDs += more.cmIDs
+	if h.lockLimit == nil || more.lockLimit != nil && *more.lockLimit < *h.lockLimit {
+		h.lockLimit = more.lockLimit
+	}
 	for state, n := range more.states {
 		if h.states == nil {
 			h.states = make(map[rdmanl.QPState]int)
@@ -49,6 +56,8 @@ var measures = [...]func(holdings) float64{
 	func(h holdings) float64 { return h.qps },
 	func(h holdings) float64 { return h.mrs },
 	func(h holdings) float64 { return h.bytes },
+	func(h holdings) float64 { return h.contexts },
+	func(h holdings) float64 { return h.cmIDs },
 }
 
 // qpDetail says how much of an owner's QPs is reported.
@@ -62,35 +71,44 @@ const (
 
 // ownerRows are the owners of one device that get series.
 type ownerRows struct {
-	detail qpDetail
-	held   map[ownerKey]holdings
+	detail    qpDetail
+	withCMIDs bool
+	held      map[ownerKey]holdings
 }
 
 func rowsOf(d inventory.DeviceOwners, config *Config) ownerRows {
-	detail := qpTotal
+	rows := ownerRows{detail: qpTotal, withCMIDs: !d.CMIDsShort}
 	switch {
 	case d.OnlyQPsShort:
-		detail = noQPs
+		rows.detail = noQPs
 	case config.QPStates:
-		detail = qpsByState
+		rows.detail = qpsByState
 	}
-	return ownerRows{detail, keepLargest(groupOwners(d.Owners, detail), config.OwnerLimit)}
+	rows.held = keepLargest(rows.group(d.Owners), config.OwnerLimit)
+	return rows
 }
 
 func (s sink) owners(rows ownerRows) {
 	for owner, held := range rows.held {
-		s.owner(owner, held, rows.detail)
+		s.owner(owner, held, rows)
 	}
 }
 
-func (s sink) owner(k ownerKey, held holdings, detail qpDetail) {
+func (s sink) owner(k ownerKey, held holdings, rows ownerRows) {
 	labels := []string{string(k.kind), LabelValue(k.command), LabelValue(k.container), LabelValue(k.pod), LabelValue(k.job)}
 	s.add(ownerRegions, held.mrs, labels...)
 	s.add(ownerBytes, held.bytes, labels...)
-	if detail >= qpTotal {
+	s.add(ownerContexts, held.contexts, labels...)
+	if rows.withCMIDs {
+		s.add(ownerCMIDs, held.cmIDs, labels...)
+	}
+	if held.lockLimit != nil {
+		s.add(ownerLockLimit, *held.lockLimit, labels...)
+	}
+	if rows.detail >= qpTotal {
 		s.add(ownerQueuePairs, held.qps, labels...)
 	}
-	if detail == qpsByState {
+	if rows.detail == qpsByState {
 		// The error state has a series even at zero, so that min_over_time tells QPs
 		// that stay in it from those that pass through it as they disconnect.
 		states := map[rdmanl.QPState]int{rdmanl.QPStateErr: 0}
@@ -101,19 +119,22 @@ func (s sink) owner(k ownerKey, held holdings, detail qpDetail) {
 	}
 }
 
-// groupOwners adds up the processes that run one command in one container and job.
+// group adds up the processes that run one command in one container and job.
 // It leaves out what is not reported, so that this does not decide which owners get series.
-func groupOwners(owners []inventory.Owner, detail qpDetail) map[ownerKey]holdings {
+func (r ownerRows) group(owners []inventory.Owner) map[ownerKey]holdings {
 	rows := make(map[ownerKey]holdings)
 	for _, o := range owners {
-		held := holdings{mrs: float64(o.MRs), bytes: float64(o.RegisteredBytes)}
-		if detail >= qpTotal {
+		held := holdings{mrs: float64(o.MRs), bytes: float64(o.RegisteredBytes), contexts: float64(o.Contexts), lockLimit: lockLimitOf(o)}
+		if r.withCMIDs {
+			held.cmIDs = float64(o.CMIDs)
+		}
+		if r.detail >= qpTotal {
 			held.qps = float64(o.QPs)
 		}
-		if detail == qpsByState {
+		if r.detail == qpsByState {
 			held.states = o.QPStates
 		}
-		if held.qps+held.mrs+held.bytes > 0 {
+		if held.qps+held.mrs+held.bytes+held.contexts+held.cmIDs > 0 {
 			owner := ownerKey{o.Kind, cmp.Or(o.Module, o.Command), o.ContainerID, o.PodUID, o.JobID}
 			row := rows[owner]
 			row.add(held)
@@ -121,6 +142,18 @@ func groupOwners(owners []inventory.Owner, detail qpDetail) map[ownerKey]holding
 		}
 	}
 	return rows
+}
+
+// lockLimitOf returns nil if o's limit on locked memory is not known.
+func lockLimitOf(o inventory.Owner) *float64 {
+	limit := math.Inf(1)
+	switch {
+	case o.LockedMemoryLimit != nil:
+		limit = float64(*o.LockedMemoryLimit)
+	case !o.LockedMemoryUnlimited:
+		return nil
+	}
+	return &limit
 }
 
 // keepLargest returns at most limit of the rows, plus otherOwners with the sum

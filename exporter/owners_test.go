@@ -5,10 +5,13 @@ package exporter
 import (
 	"fmt"
 	"math"
+	"net/netip"
 	"syscall"
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/hook"
+	"github.com/rdmanl/rdmanl/internal/nldev"
 	"github.com/rdmanl/rdmanl/inventory"
 	"github.com/rdmanl/rdmanl/rdmafake"
 )
@@ -57,7 +60,7 @@ func TestOwnerLimitKeepsTheLargestOfEachMeasure(t *testing.T) {
 	for i := range 100 {
 		owners = append(owners, process(fmt.Sprintf("job%02d", 99-i), 10, 2, 30))
 	}
-	expect(t, collectorOfOwners(t, 4, owners...), `rdma_owner_(queue_pairs|.*"other")`,
+	expect(t, collectorOfOwners(t, 4, owners...), `rdma_owner_(queue_pairs|[mr].*"other")`,
 		`rdma_owner_memory_regions{device="d",kind="other"} 198`,
 		`rdma_owner_queue_pairs{device="d",kind="other"} 990`,
 		`rdma_owner_queue_pairs{command="job00",device="d",kind="process"} 10`,
@@ -65,9 +68,58 @@ func TestOwnerLimitKeepsTheLargestOfEachMeasure(t *testing.T) {
 		`rdma_owner_queue_pairs{command="memory",device="d",kind="process"} 0`,
 		`rdma_owner_queue_pairs{command="regions",device="d",kind="process"} 0`,
 		`rdma_owner_registered_bytes{device="d",kind="other"} 2970`)
-	if got, want := len(series(t, collectorOfOwners(t, 0, owners...), "rdma_owner_")), 3*(DefaultOwnerLimit+1); got != want {
+	if got, want := len(series(t, collectorOfOwners(t, 0, owners...), "rdma_owner_")), 5*(DefaultOwnerLimit+1); got != want {
 		t.Errorf("%d series by default, want %d", got, want)
 	}
+}
+
+func TestHoldersOfContextsAndCMIDsGetRows(t *testing.T) {
+	opener := process("opener", 0, 0, 0)
+	opener.Contexts = 7
+	owners := []inventory.Owner{opener, {Module: "nvmet_rdma", Listening: []netip.AddrPort{netip.MustParseAddrPort("0.0.0.0:4420")}}}
+	for i := range 100 {
+		job := process(fmt.Sprintf("job%02d", i), 10, 2, 30)
+		job.Contexts = 1
+		owners = append(owners, job)
+	}
+	expect(t, collectorOfOwners(t, 3, owners...), `rdma_owner_(contexts|cm_ids).* [^0]`,
+		`rdma_owner_cm_ids{command="nvmet_rdma",device="d",kind="kernel"} 1`,
+		`rdma_owner_contexts{device="d",kind="other"} 99`,
+		`rdma_owner_contexts{command="job00",device="d",kind="process"} 1`,
+		`rdma_owner_contexts{command="opener",device="d",kind="process"} 7`)
+}
+
+func TestLowestLockedMemoryLimit(t *testing.T) {
+	limited := func(command string, bytes uint64) inventory.Owner {
+		o := process(command, 1, 0, 0)
+		o.LockedMemoryLimit = &bytes
+		return o
+	}
+	unlimited := func(command string) inventory.Owner {
+		o := process(command, 1, 0, 0)
+		o.LockedMemoryUnlimited = true
+		return o
+	}
+	expect(t, collectorOfOwners(t, 0, unlimited("mixed"), limited("mixed", 65536), limited("mixed", 1<<20), process("mixed", 1, 0, 0),
+		unlimited("free"), limited("none", 0), process("unknown", 1, 0, 0)), "rdma_owner_locked",
+		`rdma_owner_locked_memory_limit_bytes{command="free",device="d",kind="process"} +Inf`,
+		`rdma_owner_locked_memory_limit_bytes{command="mixed",device="d",kind="process"} 65536`,
+		`rdma_owner_locked_memory_limit_bytes{command="none",device="d",kind="process"} 0`)
+}
+
+func TestShortListOfCMIDs(t *testing.T) {
+	server := process("server", 1, 2, 30)
+	server.CMIDs = 1
+	k := hostOfOwners(t, server)
+	hook.Intercept(k, func(r hook.Request) error {
+		if r.Command == nldev.CmdResCMIDGet {
+			return rdmanl.ErrIncomplete
+		}
+		return nil
+	})
+	expect(t, collectorOf(t, Config{Owners: true}, k), `rdma_(owner_cm_ids|owner_memory.*server|device_scrape_error)`,
+		`rdma_device_scrape_error{collector="owners",device="d",reason="incomplete"} 1`,
+		`rdma_owner_memory_regions{command="server",device="d",kind="process"} 2`)
 }
 
 func TestEachJobHasItsOwnSeries(t *testing.T) {
@@ -110,7 +162,7 @@ func TestQPsByState(t *testing.T) {
 func TestShortListOfQPs(t *testing.T) {
 	k := hostOfOwners(t, process("queues", 9, 0, 0), process("memory", 1, 2, 30))
 	k.Device("d").Fail(syscall.EIO, rdmafake.QueryQP)
-	expect(t, collectorOf(t, Config{QPStates: true, OwnerLimit: 1}, k), "rdma_(owner|device_scrape_error)",
+	expect(t, collectorOf(t, Config{QPStates: true, OwnerLimit: 1}, k), "rdma_(owner_[mqr]|device_scrape_error)",
 		`rdma_device_scrape_error{collector="owners",device="d",reason="incomplete"} 1`,
 		`rdma_owner_memory_regions{device="d",kind="other"} 0`,
 		`rdma_owner_memory_regions{command="memory",device="d",kind="process"} 2`,
