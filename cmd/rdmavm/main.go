@@ -60,7 +60,7 @@ func run(args []string) (syscall.WaitStatus, error) {
 		return 0, err
 	}
 	g := &vm.Guest{
-		Accel: o.accel, CPUs: o.cpus, ParallelCPUs: o.parallelCPUs, MemoryMB: o.memoryMB, Timeout: o.timeout,
+		Accel: o.accel, CPUs: o.cpus, ParallelCPUs: o.parallelCPUs, MemoryMB: o.memoryMB, QEMUArgs: o.qemuArgs, Timeout: o.timeout,
 		Args: o.args, Env: o.env, With: o.with,
 		Stdin: stdin(), Stdout: os.Stdout, Stderr: os.Stderr,
 	}

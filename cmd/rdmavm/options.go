@@ -32,6 +32,7 @@ type options struct {
 	accel          vm.Accel
 	cpus, memoryMB int
 	parallelCPUs   bool
+	qemuArgs       []string
 	timeout        time.Duration
 	verbose        bool
 
@@ -56,6 +57,10 @@ func (o *options) flags() *flag.FlagSet {
 	f.IntVar(&o.cpus, "cpus", 2, "the `number` of CPUs")
 	f.BoolVar(&o.parallelCPUs, "parallel-cpus", false, "give each emulated CPU a host thread: faster, but QEMU 7.2 can then crash the guest")
 	f.IntVar(&o.memoryMB, "memory", 2048, "the guest's memory in `MB`")
+	f.Func("qemu", "give QEMU these further `arguments`, which are split at spaces; repeatable", func(text string) error {
+		o.qemuArgs = append(o.qemuArgs, strings.Fields(text)...)
+		return nil
+	})
 	f.DurationVar(&o.timeout, "timeout", defaultTimeout, "stop the program after this `duration`; 0 is never")
 	f.BoolVar(&o.verbose, "v", false, "show the kernel's messages on standard error")
 	f.Func("with", "bring these host `programs`, or other files and directories by path, as in rdma,./tool,./plugin.so", appendEach(&o.with))

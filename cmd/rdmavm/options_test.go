@@ -31,6 +31,11 @@ func TestOptions(t *testing.T) {
 	test.Equal(t, "options", got, want, cmp.AllowUnexported(options{}))
 }
 
+func TestQEMUArgumentsAreSplit(t *testing.T) {
+	o := test.Must(parseOptions([]string{"-qemu", " -machine  q35", "-qemu", "-device edu,addr=5", "prog"}))(t)
+	test.Equal(t, "arguments", o.qemuArgs, []string{"-machine", "q35", "-device", "edu,addr=5"})
+}
+
 func TestBadOptions(t *testing.T) {
 	for line, want := range map[string]string{
 		"": "no program", "-prepare p": "-prepare", "-cpus 0 p": "-cpus", "-memory 1 p": "-memory", "-timeout -1s p": "-timeout",

@@ -26,6 +26,7 @@ type machine struct {
 	kvm, virtio    bool
 	cpus, memoryMB int
 	parallelCPUs   bool      // see Guest.ParallelCPUs
+	extraArgs      []string  // see Guest.QEMUArgs
 	console        io.Writer // may be nil
 }
 
@@ -73,7 +74,7 @@ func (m machine) arguments() []string {
 	if m.initramfs != nil {
 		args = append(args, "-initrd", "/proc/self/fd/4")
 	}
-	return args
+	return append(args, m.extraArgs...)
 }
 
 // A qemu is a running machine.

@@ -40,6 +40,9 @@ type Guest struct {
 	// It has no effect under KVM.
 	ParallelCPUs bool
 
+	// QEMUArgs follow all others, so they can change the type of machine.
+	QEMUArgs []string
+
 	Args    []string // the program, by path or by name on PATH, and its arguments
 	Env     []string // KEY=VALUE, over the defaults
 	Dir     string   // the working directory, absolute
@@ -55,7 +58,7 @@ type Guest struct {
 
 // Run boots the guest and returns how the program ended.
 func (g *Guest) Run() (syscall.WaitStatus, error) {
-	m := machine{cpus: g.CPUs, parallelCPUs: g.ParallelCPUs, memoryMB: g.MemoryMB, console: g.Console}
+	m := machine{cpus: g.CPUs, parallelCPUs: g.ParallelCPUs, memoryMB: g.MemoryMB, extraArgs: g.QEMUArgs, console: g.Console}
 	var err error
 	if m.image, err = g.Kernel.BootImage(g.Cache); err != nil {
 		return 0, err
