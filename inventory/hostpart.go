@@ -34,7 +34,8 @@ func (h *Host) readHostParts(ctx context.Context, initial bool) (s Snapshot) {
 		return r.found, cmp.Or(platform.ReplayOf(h.locator.System).RecordedOfHost(uint(row.part)), err)
 	}) {
 		found := result.value
-		s.Functions, s.BootID, s.InitialNetNS = append(s.Functions, found.Functions...), s.BootID+found.BootID, s.InitialNetNS || found.InitialNetNS
+		s.Functions, s.GPUs = append(s.Functions, found.Functions...), append(s.GPUs, found.GPUs...)
+		s.BootID, s.InitialNetNS = s.BootID+found.BootID, s.InitialNetNS || found.InitialNetNS
 		if err := errs.AsFailure(result.Err); err != nil {
 			s.Unread = append(s.Unread, Unread{partTable[rows[i].Index].part, nil, kindOfError(err), err})
 		}

@@ -33,6 +33,8 @@ const (
 	PartGIDTable                          // Port.GIDTable; needs PartLink. Off by default
 	PartFunctions                         // Snapshot.Functions: a few cached files for each PCI function of the host. Off by default
 	PartHost                              // Snapshot.BootID and Snapshot.InitialNetNS. Off by default
+	PartPCIeTree                          // PCI.Path without its links and AER, from cached files; needs PartPCI. Off by default
+	PartGPUs                              // Snapshot.GPUs, at the cost of PartFunctions; needs PartPCI and PartPCIeTree. Off by default
 )
 
 // A source is where a part comes from.
@@ -82,6 +84,7 @@ var partTable = []partRow{
 	{PartResources, "resources", fromNetlink, stageCounters, true, 0, (*deviceReader).readResources, nil, nil},
 	{PartQPCounters, "qp_counters", fromNetlink, stageCounters, true, PartCounters, (*deviceReader).readQPCounters, nil, nil},
 	{PartPCI, "pci", fromSysfs, stageCounters, true, 0, (*deviceReader).readPCI, nil, nil},
+	{PartPCIeTree, "pcie_tree", fromSysfs, stageCounters, false, PartPCI, (*deviceReader).readPCIeTree, nil, nil},
 	{PartNodes, "nodes", fromSysfs, stageCounters, true, 0, (*deviceReader).readNodes, nil, nil},
 	{PartStandardCounters, "standard_counters", fromSysfs, stageCounters, true, 0, nil, (*deviceReader).readStandardCounters, nil},
 	{PartDeviceCounters, "device_counters", fromSysfs, stageCounters, true, PartCounters, (*deviceReader).readDeviceCounters, nil, nil},
@@ -97,6 +100,7 @@ var partTable = []partRow{
 	{PartGIDTable, "gid_table", fromSysfs, stageNetdevs, false, PartLink, nil, (*deviceReader).readGIDSummary, nil},
 	{PartSRIOV, "sriov", fromSysfs, stageSRIOV, false, PartPCI, (*deviceReader).readSRIOV, nil, nil},
 	{PartFunctions, "functions", fromSysfs, 0, false, 0, nil, nil, (*hostReader).readFunctions},
+	{PartGPUs, "gpus", fromSysfs, 0, false, PartPCI | PartPCIeTree, nil, nil, (*hostReader).readGPUs},
 	{PartHost, "host", fromProcfs, 0, false, 0, nil, nil, (*hostReader).readBoot},
 }
 

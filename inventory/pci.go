@@ -36,7 +36,7 @@ type PCI struct {
 	NumVFs   int `json:"num_vfs,omitzero"`
 	TotalVFs int `json:"total_vfs,omitzero"`
 
-	// Path is nil unless [PartPCIePath] was read. Each device has a copy of its own.
+	// Path is nil unless [PartPCIeTree] or [PartPCIePath] was read. Each device has a copy of its own.
 	Path *PCIePath `json:"path,omitzero"`
 
 	// LinkSpeed is the present speed of each lane of the PCIe link, in transfers per

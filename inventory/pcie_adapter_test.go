@@ -43,7 +43,7 @@ func TestCardPCIePath(t *testing.T) {
 	}
 	_, got := readPCI(t, openHost(t, inventory.Config{}))
 
-	want := &inventory.PCIePath{Root: "pci0001:3a", Hops: []inventory.PCIeHop{
+	want := &inventory.PCIePath{Root: "pci0001:3a", SingleNUMANode: true, Hops: []inventory.PCIeHop{
 		hop(plain.Bridges(t)[0], "8086", "352a", 16e9, 16), hop(plain.PCIAddress, "15b3", "1021", 16e9, 16),
 	}}
 	want.Hops[0].MaxLinkSpeed = 16e9

@@ -30,6 +30,9 @@ type Snapshot struct {
 	// should have one, in the order of their addresses. A model whose RDMA is optional counts
 	// if one of its functions has a device. The list has no VFs, and ignores the filter.
 	Functions []Function `json:"functions,omitzero"`
+	// GPUs holds the host's GPUs and accelerators, in the order of their addresses, with or without
+	// a driver. A container sees all of the host's. The list has no VFs, and ignores the filter.
+	GPUs []GPU `json:"gpus,omitzero"`
 	// BootID changes when the host boots. It is empty if procfs does not say.
 	BootID string `json:"boot_id,omitzero"`
 	// InitialNetNS is true if the snapshot is known to be of the host's own network namespace,
@@ -73,7 +76,7 @@ func (h *Host) Snapshot(ctx context.Context) (*Snapshot, error) {
 	go func() { done <- h.readHostParts(ctx, listed.Initial) }()
 	h.fill(ctx, kindSnapshot, listed.Devices, s)
 	host := <-done
-	s.Functions, s.BootID, s.InitialNetNS, s.Unread = host.Functions, host.BootID, host.InitialNetNS, host.Unread
+	s.Functions, s.GPUs, s.BootID, s.InitialNetNS, s.Unread = host.Functions, host.GPUs, host.BootID, host.InitialNetNS, host.Unread
 	s.creditDevices()
 	if err := h.cancelled(ctx); err != nil {
 		return nil, err

@@ -85,7 +85,7 @@ func TestHandBuiltPartsOfACall(t *testing.T) {
 		h.WithParts(0):                     "",
 		h.WithParts(inventory.PartCard):    "pci, card",
 		h.WithParts(inventory.PartGIDs):    "gids",
-		h.WithParts(inventory.PartSysfs):   "counters, pci, nodes, standard_counters, device_counters, link, card, ipoib, gids, pkeys, pcie_path, netdev, rate, gid_table, sriov, functions",
+		h.WithParts(inventory.PartSysfs):   "counters, pci, pcie_tree, nodes, standard_counters, device_counters, link, card, ipoib, gids, pkeys, pcie_path, netdev, rate, gid_table, sriov, functions, gpus",
 		openFake(t, k, inventory.Config{}): "counters, resources, qp_counters, pci, nodes, standard_counters, device_counters, link, card, ipoib, netdev, rate",
 	} {
 		s := test.Must(asked.Snapshot(t.Context()))(t)

@@ -28,6 +28,7 @@
 //   - Lists are sorted as inventory sorts them, and an empty map or list comes back as nil.
 //   - Devices that share a netdev, a hop of a PCIe path or the rdma_cm node all report the same values for it.
 //   - Functions always has the functions of the devices, and such a function goes with its last device.
+//   - A GPU has only the fields that inventory reads of one. If one path has SingleNUMANode, all do.
 //
 // A snapshot written by hand needs only the devices' names. These gaps are filled in:
 //
@@ -37,7 +38,7 @@
 //   - A port with Traffic and no counters gets counters to match.
 //   - The first port's link layer follows from Protocol. A device with several ports and
 //     neither Protocol nor NodeType gets the protocol "roce" or "ib".
-//   - A PCI function without a Path is directly below a host bridge, and has no AER.
+//   - A PCI function without a Path is directly below a host bridge, so it has no AER and no known distance.
 //   - Unless Parts has PartSRIOV, the numbers of VFs and a VF's PFNetdev follow from the devices.
 //   - Unless Parts has PartHost, there is a BootID, and InitialNetNS is true.
 //   - An InfiniBand port whose PKeys is nil has the default key. A port without a GIDTable has a

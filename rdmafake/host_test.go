@@ -1,6 +1,7 @@
 package rdmafake_test
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/google/go-cmp/cmp/cmpopts"
@@ -61,6 +62,8 @@ func TestNonsenseAboutPCINamesItsField(t *testing.T) {
 		"Devices[0].PCI.NumVFs":               func(s *inventory.Snapshot) { s.Devices[0].PCI.NumVFs = -1 },
 		"Devices[1].PCI.TotalVFs":             func(s *inventory.Snapshot) { s.Devices[1].PCI.TotalVFs = 1 },
 		"Devices[1].PCI.PFNetdev":             func(s *inventory.Snapshot) { s.Devices[1].PCI.PFNetdev = "../x" },
+		"GPUs[0].PCI.Address":                 func(s *inventory.Snapshot) { s.GPUs = []inventory.GPU{{PCI: function("../..").PCI}} },
+		"GPUs[1].PCI.Address":                 func(s *inventory.Snapshot) { s.GPUs = slices.Repeat([]inventory.GPU{{PCI: function(own).PCI}}, 2) },
 		"Functions[0].PCI.Address":            func(s *inventory.Snapshot) { s.Functions = []inventory.Function{function("../..")} },
 		"Functions[1].PCI.Address":            func(s *inventory.Snapshot) { s.Functions = []inventory.Function{function(own), function(own)} },
 	} {

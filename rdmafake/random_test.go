@@ -56,7 +56,7 @@ func TestRandomSnapshots(t *testing.T) {
 }
 
 // neverSet matches a measured time, and the fields that a shared type has only elsewhere.
-var neverSet = regexp.MustCompile(`^Snapshot\.(CounterTimes\.After|Unread\.Port|Functions\.PCI\.(VF|PF.*|.*VFs|Path|.*Link.*))$`)
+var neverSet = regexp.MustCompile(`^Snapshot\.(CounterTimes\.After|Unread\.Port|Functions\.PCI\.Path|(Functions|GPUs)\.PCI\.(VF|PF.*|.*VFs|.*Link.*|.*AER))$`)
 
 // readBack takes a snapshot of the parts that like has.
 func readBack(t *testing.T, k *rdmafake.Kernel, like *inventory.Snapshot) *inventory.Snapshot {
@@ -203,30 +203,41 @@ func (g *generator) device(ns *inventory.NetNS) inventory.Device {
 	return d
 }
 
-// host fills in the parts that are of no one device, and makes two physical functions and a VF.
+// host fills in the parts that are of no one device, and makes two physical functions and a VF for the devices.
 func (g *generator) host(s *inventory.Snapshot) {
-	s.Parts |= inventory.PartPCIePath | inventory.PartSRIOV | inventory.PartFunctions | inventory.PartHost
+	s.Parts |= inventory.PartPCIePath | inventory.PartSRIOV | inventory.PartFunctions | inventory.PartHost | inventory.PartPCIeTree | inventory.PartGPUs
 	s.BootID, s.InitialNetNS, s.Incomplete = oneOf(g, "", somePod), g.chance(), g.IntN(8) == 0
 	if g.IntN(8) == 0 {
-		s.Unread = []inventory.Unread{{Part: inventory.PartFunctions, Kind: inventory.UnreadFailed, Err: syscall.EIO}}
+		s.Unread = []inventory.Unread{{Part: oneOf(g, inventory.PartFunctions, inventory.PartGPUs), Kind: inventory.UnreadFailed, Err: syscall.EIO}}
 	}
 	bridges := []inventory.PCIeHop{g.hop("0000:38:01.0"), g.hop("0000:39:00.0"), g.hop("0000:3a:00.0")}
 	g.functions = []*inventory.PCI{nil}
+	single := g.chance()
 	for _, address := range []string{"0000:3b:00.0", "10000:01:1f.7"} {
 		h := g.hop(address)
 		g.functions = append(g.functions, &inventory.PCI{
 			Address: address, VendorID: h.VendorID, DeviceID: h.DeviceID, Driver: oneOf(g, "", "mlx5_core"), NUMANode: oneOf(g, nil, test.Ptr(0), test.Ptr(3)),
 			LinkSpeed: h.LinkSpeed, MaxLinkSpeed: h.MaxLinkSpeed, LinkWidth: h.LinkWidth, MaxLinkWidth: h.MaxLinkWidth, NumVFs: g.IntN(2), TotalVFs: g.IntN(2) * 127,
-			Path: &inventory.PCIePath{Root: "pci0000:38", Hops: append(slices.Clone(bridges[:g.IntN(4)]), h)},
+			Path: &inventory.PCIePath{Root: "pci0000:38", Hops: append(slices.Clone(bridges[:g.IntN(4)]), h), SingleNUMANode: single},
 		})
 	}
 	pf := g.functions[1]
 	g.functions = append(g.functions, &inventory.PCI{Address: "0000:3b:00.2", VF: true, PFAddress: pf.Address, PFNetdev: oneOf(g, "", "uplink"), Path: pf.Path})
+	for _, address := range []string{"0000:3c:00.0", "0009:01:00.0"}[g.IntN(3):] {
+		path := &inventory.PCIePath{Root: "pci0000:38", SingleNUMANode: single}
+		for _, h := range append(slices.Clone(bridges[:g.IntN(4)]), g.hop(address)) {
+			path.Hops = append(path.Hops, inventory.PCIeHop{Address: h.Address, VendorID: h.VendorID, DeviceID: h.DeviceID, Subsystem: h.Subsystem})
+		}
+		h := path.Hops[len(path.Hops)-1]
+		s.GPUs = append(s.GPUs, inventory.GPU{PCI: inventory.PCI{
+			Address: address, VendorID: h.VendorID, DeviceID: h.DeviceID, Driver: oneOf(g, "", "nvidia"), NUMANode: oneOf(g, nil, test.Ptr(1)), Path: path,
+		}})
+	}
 }
 
 func (g *generator) hop(address string) inventory.PCIeHop {
 	return inventory.PCIeHop{
-		Address: address, VendorID: oneOf(g, "", "15b3"), DeviceID: oneOf(g, "", "00ba"),
+		Address: address, VendorID: oneOf(g, "", "15b3"), DeviceID: oneOf(g, "", "00ba"), Subsystem: oneOf(g, "", "1000:a096"),
 		LinkSpeed: oneOf[uint64](g, 0, 2.5e9), MaxLinkSpeed: 32e9, LinkWidth: g.IntN(33), MaxLinkWidth: 16,
 		AER: oneOf(g, nil, &inventory.AER{}, &inventory.AER{Correctable: g.Uint64(), NonFatal: g.Uint64N(3), Fatal: g.Uint64N(3)}),
 	}

@@ -33,9 +33,9 @@ func (in *invocation) showParts() inventory.Part {
 	}
 	switch {
 	case in.json && in.details:
-		return parts | health.Parts | inventory.PartSRIOV | inventory.PartPKeys
+		return parts | health.Parts | inventory.PartSRIOV | inventory.PartGPUs | inventory.PartPKeys
 	case in.json: // `check -from` judges this.
-		return parts | health.Parts | inventory.PartSRIOV
+		return parts | health.Parts | inventory.PartSRIOV | inventory.PartGPUs
 	case !in.details && !in.netdevCounters:
 		return parts &^ (inventory.PartNodes | inventory.PartQPCounters)
 	case in.chosen == nil:

@@ -111,7 +111,7 @@ func TestDetailsOfPortsAndPCIe(t *testing.T) {
 
 func TestShowReadsWhatItsOutputNeeds(t *testing.T) {
 	onFake(t, rdmafake.GPUNode(1), func(t *testing.T, h fakeHost) {
-		forCheck := inventory.DefaultParts() | health.Parts | inventory.PartSRIOV
+		forCheck := inventory.DefaultParts() | health.Parts | inventory.PartSRIOV | inventory.PartPCIeTree | inventory.PartGPUs
 		for line, want := range map[string]inventory.Part{"show -json": forCheck, "show -json -details": forCheck | inventory.PartPKeys} {
 			var snapshot inventory.Snapshot
 			test.Check(t, json.Unmarshal([]byte(h.run(line).stdout), &snapshot))

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"strconv"
 	"strings"
+	"syscall"
 )
 
 // A PCIeLink is the state of a function's link. Speeds are in transfers per second,
@@ -64,9 +65,34 @@ func (r Root) Ancestry(address string) (root string, addresses []string, _ error
 	return names[top-1], names[top:], nil
 }
 
-// A Hop is a function on the way to a card.
+// HasSingleNUMANode reports whether r shows that the host has one NUMA node.
+func (r Root) HasSingleNUMANode() (bool, error) {
+	nodes, err := r.text("devices/system/node/online", syscall.EACCES, syscall.EPERM)
+	return nodes == "0", err
+}
+
+// IDs say what a function is.
+type IDs struct {
+	Vendor, Device string // vendor, device
+	Subsystem      string // subsystem_vendor and subsystem_device, with a colon between them
+}
+
+// IDs reads only what the kernel has cached. With an error it returns what it could read.
+func (r Root) IDs(address string) (_ IDs, err error) {
+	read := func(file string) string {
+		text, failure := r.text(functionsDir + "/" + address + "/" + file)
+		err = cmp.Or(err, failure)
+		return strings.TrimPrefix(text, "0x")
+	}
+	ids := IDs{Vendor: read("vendor"), Device: read("device")}
+	if vendor, device := read("subsystem_vendor"), read("subsystem_device"); vendor != "" && vendor != "0000" && device != "" {
+		ids.Subsystem = vendor + ":" + device
+	}
+	return ids, err
+}
+
+// A Hop is the state of a function on the way to a card.
 type Hop struct {
-	VendorID, DeviceID string // vendor, device
 	PCIeLink
 	AER *AER // nil if the files are missing
 }
@@ -82,11 +108,9 @@ func (r Root) Hop(address string) (Hop, error) {
 			return Hop{}, err
 		}
 		defer function.close()
-		vendor, vendorErr := function.text("vendor")
-		device, deviceErr := function.text("device")
 		link, linkErr := function.pcieLink("")
 		aer, err := function.aer()
-		return Hop{strings.TrimPrefix(vendor, "0x"), strings.TrimPrefix(device, "0x"), link, aer}, cmp.Or(vendorErr, deviceErr, linkErr, err)
+		return Hop{link, aer}, cmp.Or(linkErr, err)
 	})
 }
 

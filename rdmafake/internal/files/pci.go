@@ -11,7 +11,7 @@ import (
 
 func (l listing) addPCI(dir string, f inventory.PCI) {
 	l.file(dir+"/uevent", "PCI_SLOT_NAME="+f.Address)
-	l.addIDs(dir, f.VendorID, f.DeviceID)
+	l.addIDs(dir+"/", f.VendorID, f.DeviceID)
 	if f.Driver != "" {
 		l.link(dir+"/driver", "../../../bus/pci/drivers/"+f.Driver)
 	}
@@ -28,10 +28,10 @@ func (l listing) addPCI(dir string, f inventory.PCI) {
 	}
 }
 
-func (l listing) addIDs(dir, vendor, device string) {
-	for name, id := range map[string]string{"/vendor": vendor, "/device": device} {
+func (l listing) addIDs(prefix, vendor, device string) {
+	for name, id := range map[string]string{"vendor": vendor, "device": device} {
 		if id != "" {
-			l.file(dir+name, "0x"+id)
+			l.file(prefix+name, "0x"+id)
 		}
 	}
 }
@@ -52,16 +52,22 @@ func (l listing) addLink(prefix string, speed uint64, width int) {
 // A bus is the tree of functions and bridges that bus/pci/devices leads to.
 type bus struct {
 	listing
-	root string
-	dirs map[string]string // by address, from root
+	root   string
+	dirs   map[string]string // by address, from root
+	linked map[string]bool   // the hops whose link or AER a path has given
 }
 
 // addBus puts each function where the first path to have it says, or else directly below a host bridge.
 func (l listing) addBus(root string, m *machine.Machine) {
-	b := bus{l, root, make(map[string]string)}
+	b := bus{l, root, make(map[string]string), make(map[string]bool)}
 	for _, d := range m.Devices {
 		if d.Info.PCI != nil && d.Info.PCI.Path != nil {
 			b.addPath(*d.Info.PCI.Path)
+		}
+	}
+	for _, g := range m.GPUs {
+		if g.PCI.Path != nil {
+			b.addPath(*g.PCI.Path)
 		}
 	}
 	for _, f := range m.Functions() {
@@ -70,6 +76,9 @@ func (l listing) addBus(root string, m *machine.Machine) {
 		if f.HasDevice {
 			l.dir(dir + "/infiniband")
 		}
+	}
+	for _, g := range m.GPUs {
+		l.file(b.addFunction(g.PCI)+"/class", "0x120000") // And this one for a GPU.
 	}
 	// What remains is known only from a sub-function or a VF.
 	for _, d := range m.Devices {
@@ -89,11 +98,21 @@ func (l listing) addBus(root string, m *machine.Machine) {
 }
 
 func (b bus) addPath(p inventory.PCIePath) {
+	if p.SingleNUMANode {
+		b.file(b.root+"/devices/system/node/online", "0")
+	}
 	parent := "/devices/" + p.Root
 	for _, h := range p.Hops {
 		if b.dirs[h.Address] == "" {
 			dir := b.place(parent, h.Address)
-			b.addIDs(dir, h.VendorID, h.DeviceID)
+			b.addIDs(dir+"/", h.VendorID, h.DeviceID)
+			vendor, device, _ := strings.Cut(h.Subsystem, ":")
+			b.addIDs(dir+"/subsystem_", vendor, device)
+		}
+		// A path that was read only as a tree says nothing of these.
+		if ids := (inventory.PCIeHop{Address: h.Address, VendorID: h.VendorID, DeviceID: h.DeviceID, Subsystem: h.Subsystem}); h != ids && !b.linked[h.Address] {
+			dir := b.root + b.dirs[h.Address]
+			b.linked[h.Address] = true
 			b.addLink(dir+"/current", h.LinkSpeed, h.LinkWidth)
 			b.addLink(dir+"/max", h.MaxLinkSpeed, h.MaxLinkWidth)
 			if h.AER != nil {

@@ -22,7 +22,7 @@ func (t *Tree) seqnumFile(m *machine.Machine) string {
 }
 
 // commonDirs are the same in every namespace's sysfs.
-var commonDirs = []string{"/kernel", "/bus", "/class/infiniband_verbs", "/class/infiniband_mad", "/class/misc"}
+var commonDirs = []string{"/kernel", "/bus", "/devices/system", "/class/infiniband_verbs", "/class/infiniband_mad", "/class/misc"}
 
 func (t *Tree) addSysfs(l listing, m *machine.Machine) {
 	host := t.SysRoot(m.Initial())

@@ -21,6 +21,7 @@ const (
 
 var (
 	pciAddressPattern  = regexp.MustCompile(`^[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]$`)
+	subsystemPattern   = regexp.MustCompile(`^([0-9a-f]{4}:[0-9a-f]{4})?$`)
 	hostBridgePattern  = regexp.MustCompile(`^pci[0-9a-f]{4,8}:[0-9a-f]{2}$`)
 	pciIDPattern       = regexp.MustCompile(`^([0-9a-f]{4})?$`)
 	subFunctionPattern = regexp.MustCompile(`^(\w{1,64}\.sf\.\d{1,10})?$`)
@@ -127,6 +128,7 @@ func (c *checker) pciePath(path string, p inventory.PCIePath, end string) {
 			Address: h.Address, VendorID: h.VendorID, DeviceID: h.DeviceID,
 			LinkSpeed: h.LinkSpeed, MaxLinkSpeed: h.MaxLinkSpeed, LinkWidth: h.LinkWidth, MaxLinkWidth: h.MaxLinkWidth,
 		})
+		c.require(subsystemPattern.MatchString(h.Subsystem), path+".Subsystem", "%q is not two IDs like 1000:a096", h.Subsystem)
 		c.require(!slices.ContainsFunc(p.Hops[:i], func(other inventory.PCIeHop) bool { return other.Address == h.Address }), path+".Address", "an earlier hop is %s", h.Address)
 	}
 }

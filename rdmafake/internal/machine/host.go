@@ -15,6 +15,8 @@ type Host struct {
 	// InPod is true if the namespace that the Machine takes for the initial one is not known to be.
 	InPod bool
 
+	GPUs []inventory.GPU
+
 	// functions are those that no device of the snapshot is on. The others come and go with their devices.
 	functions  []inventory.Function
 	hasSRIOV   bool // the snapshot says how many VFs there are, even if none
@@ -47,6 +49,14 @@ func (m *Machine) loadHost(s *inventory.Snapshot) error {
 		if listed[f.PCI.Address] = true; !taken[f.PCI.Address] {
 			m.functions = append(m.functions, inventory.Function{PCI: *clonePCI(&f.PCI), HasDevice: f.HasDevice})
 		}
+	}
+	clear(listed)
+	for i, g := range s.GPUs {
+		path := fmt.Sprintf("GPUs[%d].PCI", i)
+		c.pci(path, g.PCI)
+		c.require(!g.PCI.VF, path+".VF", "GPUs has no VFs")
+		c.require(!listed[g.PCI.Address], path+".Address", "another GPU is %s", g.PCI.Address)
+		listed[g.PCI.Address], m.GPUs = true, append(m.GPUs, inventory.GPU{PCI: *clonePCI(&g.PCI)})
 	}
 	for _, u := range s.Unread {
 		m.unread = append(m.unread, inventory.Unread{Part: u.Part, Err: faultOf(u)})

@@ -1,0 +1,170 @@
+package inventory
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/errs"
+	"github.com/rdmanl/rdmanl/internal/sysfs"
+)
+
+// Nearest holds the ports that are nearest to a GPU. The zero value has none.
+type Nearest struct {
+	Distance Distance
+	// Devices is in the snapshot's order, and each has only those of its Ports.
+	Devices []Device
+}
+
+// IBHCA returns the value of NCCL_IB_HCA that selects exactly these ports, such as
+// "=mlx5_1:1,mlx5_2:1". Without the "=", NCCL would take mlx5_10 for mlx5_1 too. It returns ""
+// if there are none, or if a name has a comma or a colon, for which NCCL has no escape.
+func (n Nearest) IBHCA() string {
+	var value strings.Builder
+	separator := "="
+	for _, d := range n.Devices {
+		if strings.ContainsAny(d.Name, ",:") {
+			return ""
+		}
+		for _, p := range d.Ports {
+			fmt.Fprintf(&value, "%s%s:%d", separator, d.Name, p.Number)
+			separator = ","
+		}
+	}
+	return value.String()
+}
+
+// Nearest returns the ports nearest to one of s.GPUs, of those that a job can use in the Host's own
+// network namespace. s should have [DefaultParts], [PartGPUs] and [PartGIDTable].
+//
+// A job can use an active port of a PCI function. That leaves out representors, sub-devices, the
+// functions that manage NVSwitches, and RoCE ports without a usable GID. Then:
+//
+//   - If /dev has the uverbs nodes of only some devices, as in a pod, only those count.
+//   - A VF or sub-function counts only if its physical function does not, since they share a link.
+//   - The ranks of a job must share a link layer, so all GPUs get the same: the one that is nearest
+//     to them on the whole, or else has the most bandwidth. [Config.Filter] can leave it out.
+//
+// The error matches [os.ErrNotExist] if there is no such port. It matches [errors.ErrUnsupported] if
+// the nearest are not known, because a distance is not or a device could not be read. Neither
+// keeps Nearest from giving a port that shares a switch with the GPU.
+func (s *Snapshot) Nearest(gpu GPU) (Nearest, error) {
+	var n Nearest
+	doubt := s.doubtAboutPorts()
+	for _, d := range onOneLinkLayer(s.devicesForJobs(), s.GPUs) {
+		switch distance := DistanceBetween(&gpu.PCI, d.PCI); {
+		case distance == DistanceUnknown:
+			doubt = cmp.Or(doubt, "the PCI tree does not show how far away "+errs.Printable(d.Name)+" is")
+		case distance < n.Distance:
+			n = Nearest{distance, []Device{d}}
+		case distance == n.Distance:
+			n.Devices = append(n.Devices, d)
+		}
+	}
+	switch {
+	case doubt != "" && n.Distance > DistancePXB:
+		return Nearest{}, errs.New(errors.ErrUnsupported, "inventory: the nearest ports are not known: %s", doubt)
+	case n.Devices == nil:
+		return Nearest{}, errs.New(os.ErrNotExist, "inventory: no PCI device has an active port that a job can use")
+	}
+	return n, nil
+}
+
+// doubtAboutPorts says why s may lack a port that a job can use, or returns "".
+func (s *Snapshot) doubtAboutPorts() string {
+	if s.Incomplete {
+		return "a device may be missing"
+	}
+	for _, d := range s.Devices {
+		if d.NetNS == nil && slices.ContainsFunc(d.Unread, func(u Unread) bool { return u.Part&(PartPCI|PartLink) != 0 && u.Kind != UnreadGone }) {
+			return errs.Printable(d.Name) + " could not be read"
+		}
+	}
+	return ""
+}
+
+// devicesForJobs returns the devices that a job can use, each with only the ports that it can.
+func (s *Snapshot) devicesForJobs() []Device {
+	devices := keepPorts(s.Devices, func(d Device, p Port) bool {
+		isRawEthernet := p.LinkLayer == LinkLayerEthernet && d.Protocol == ""
+		lacksGID := p.LinkLayer == LinkLayerEthernet && d.Protocol != "iw" && d.Protocol != "usnic" && p.GIDTable != nil && !p.GIDTable.Usable
+		return p.State == rdmanl.PortStateActive && d.PCI != nil && d.NetNS == nil && d.Parent == "" && d.NodeType != rdmanl.NodeTypeSwitch &&
+			(p.Uplink || !d.IsSwitchdev()) && !isRawEthernet && !lacksGID && !s.managesNVSwitches(d)
+	})
+	// A monitor's container has no node at all, and asks on behalf of others.
+	if given := slices.DeleteFunc(slices.Clone(devices), lacksUverbsNode); len(given) > 0 {
+		devices = given
+	}
+	physical := make(map[string]bool)
+	for _, d := range devices {
+		physical[d.PCI.Address] = physical[d.PCI.Address] || d.function() == ""
+	}
+	return slices.DeleteFunc(devices, func(d Device) bool { return d.function() != "" && physical[cmp.Or(d.PCI.PFAddress, d.PCI.Address)] })
+}
+
+func lacksUverbsNode(d Device) bool {
+	return slices.ContainsFunc(d.Nodes, func(n Node) bool { return n.Kind == NodeUverbs && n.Missing })
+}
+
+// managesNVSwitches reports whether d is on the ConnectX-7 that leads to the NVSwitches of an HGX
+// B200 or B300. It has four functions, and the last two cannot run a subnet manager. That flag
+// alone would not do: VFs and the ports of a multi-plane ConnectX-8 have it too.
+func (s *Snapshot) managesNVSwitches(d Device) bool {
+	const smDisabled = 1 << 10
+	return d.PCI.VendorID == "15b3" && d.PCI.DeviceID == "1021" && slices.ContainsFunc(s.Devices, func(other Device) bool {
+		f := other.PCI
+		return f != nil && !f.VF && sysfs.SameSlot(f.Address, d.PCI.Address) && (strings.HasSuffix(f.Address, ".2") || strings.HasSuffix(f.Address, ".3")) &&
+			slices.ContainsFunc(other.Ports, func(p Port) bool { return p.Capabilities&smDisabled != 0 })
+	})
+}
+
+// onOneLinkLayer keeps the ports of the link layer that suits the GPUs best.
+func onOneLinkLayer(devices []Device, gpus []GPU) (best []Device) {
+	var bestDistance int
+	var bestRate uint64
+	for _, layer := range []LinkLayer{LinkLayerInfiniBand, LinkLayerEthernet, ""} {
+		these := keepPorts(devices, func(_ Device, p Port) bool { return p.LinkLayer == layer })
+		distance, rate := sumOfLeastDistances(gpus, these), totalRate(these)
+		if best == nil || these != nil && cmp.Or(cmp.Compare(distance, bestDistance), cmp.Compare(bestRate, rate)) < 0 {
+			best, bestDistance, bestRate = these, distance, rate
+		}
+	}
+	return best
+}
+
+func sumOfLeastDistances(gpus []GPU, devices []Device) (sum int) {
+	for _, g := range gpus {
+		least := DistanceUnknown
+		for _, d := range devices {
+			least = min(least, DistanceBetween(&g.PCI, d.PCI))
+		}
+		sum += int(least)
+	}
+	return sum
+}
+
+func totalRate(devices []Device) (sum uint64) {
+	for _, d := range devices {
+		for _, p := range d.Ports {
+			if p.Rate != nil {
+				sum += *p.Rate
+			}
+		}
+	}
+	return sum
+}
+
+// keepPorts returns copies of the devices that have a port to keep, with only those ports.
+func keepPorts(devices []Device, keep func(Device, Port) bool) (kept []Device) {
+	for _, d := range devices {
+		ports := slices.DeleteFunc(slices.Clone(d.Ports), func(p Port) bool { return !keep(d, p) })
+		if d.Ports = ports; len(ports) > 0 {
+			kept = append(kept, d)
+		}
+	}
+	return kept
+}
