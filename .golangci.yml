@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [integration, siw, adapter, bare, uapi, qemu, apidiff, prometheus]
+  build-tags: [integration, siw, adapter, bare, topo, uapi, qemu, apidiff, prometheus]
   allow-parallel-runners: true
 
 linters:

@@ -9,7 +9,7 @@ RDMAVM := $(BUILD)/rdmavm
 MODULES := . exporter exporter/deploy/dashboard internal/dist internal/test/bench
 KERNELS := 5.10 6.1 6.12 latest
 PLATFORMS := linux/arm64 linux/386 linux/s390x darwin/arm64 windows/amd64
-ALL_TAGS := integration,siw,adapter,bare,uapi,qemu,apidiff,prometheus
+ALL_TAGS := integration,siw,adapter,bare,topo,uapi,qemu,apidiff,prometheus
 
 # What each kernel's guests get beside rxe.
 TAGS_5.10 := integration
@@ -42,7 +42,7 @@ VERSION ?= $(shell git describe --tags --match 'v*' --always --dirty)
 IMAGE ?= localhost/rdmanl-exporter
 SOURCE_DATE_EPOCH ?= $(or $(shell git log -1 --format=%ct),0)
 
-.PHONY: dist test-dist demo quick test lint cross test-host test-guests test-race test-bare test-rdmavm test-exporter test-slurm \
+.PHONY: dist test-dist demo quick test lint cross test-host test-guests test-race test-bare test-topo test-rdmavm test-exporter test-slurm \
 	dashboard test-dashboard test-release baseline soak fuzz fixtures bench tools test-tools clean
 
 demo: tools
@@ -58,7 +58,7 @@ quick:
 two-lanes = trap 'cat $(BUILD)/second-lane.log' EXIT; $(MAKE) $(2) >$(BUILD)/second-lane.log 2>&1 | $(MAKE) $(1) </dev/null
 
 test: lint cross test-release test-host
-	+$(call two-lanes,test-guests test-race test-bare,test-exporter test-dashboard test-dist test-rdmavm test-slurm)
+	+$(call two-lanes,test-guests test-race test-bare,test-exporter test-topo test-dashboard test-dist test-rdmavm test-slurm)
 
 dist:
 	rm -rf $(BUILD)/dist.part
@@ -136,6 +136,10 @@ test-bare: tools
 	$(STRICT_TEST) -tags integration,bare -run TestBareNoCore -exec '$(RDMAVM) -load none' $(KERNEL_TESTS) $(STRICT)
 	$(STRICT_TEST) -tags integration,bare -run TestBareNoDrivers -exec '$(RDMAVM) -load ib_core' $(KERNEL_TESTS) $(STRICT)
 	$(STRICT_TEST) -tags bare -run TestBare -exec '$(RDMAVM) -load rdma_rxe,ib_uverbs,veth,macvlan' ./rdmatest $(STRICT)
+
+test-topo: test-tools
+	$(STRICT_TEST) -tags integration,adapter,topo -run TestTopoOnQEMU \
+		-exec '$(RDMAVM) -env RDMATEST_REQUIRE=1 -with ip -module $(CURDIR)/internal/test/adapter -qemu "$(strip $(file <cmd/rdmanl/testdata/topo.qemu))"' ./cmd/rdmanl $(STRICT)
 
 test-rdmavm: test-tools
 	$(STRICT_TEST) -tags qemu ./cmd/rdmavm/... $(STRICT)

@@ -14,6 +14,7 @@ func TestReleasedFlagsAndJSON(t *testing.T) {
 		released.JSONKeys[ownersReport](t, "owners", os.ErrInvalid),
 		released.JSONKeys[sample](t, "rates", nil),
 		released.JSONKeys[gidsReport](t, "gids", nil),
+		released.JSONKeys[topoReport](t, "topo", nil),
 	)
 	for _, cmd := range commands {
 		lines = append(lines, released.Flags("rdmanl "+cmd.name, new(options).flagSet(cmd))...)

@@ -32,6 +32,7 @@ struct slot_spec {
 	struct pcie_link most; /* of the root port */
 	bool has_switch;
 	enum binding binding;
+	struct pci_dev *function; /* if set, the card goes on this function of the guest, and needs no slot */
 };
 
 /* A root port and what is below it. */
@@ -115,7 +116,7 @@ struct card {
 	int children; /* VFs and sub-functions */
 	bool removing;
 
-	struct pci_dev *functions[2]; /* those that it made */
+	struct pci_dev *functions[2]; /* those that it made, or the one that it borrowed */
 	struct auxiliary_device *sub_function;
 	struct net_device *netdevs[MAX_NETDEVS];
 	int netdev_count;

@@ -61,6 +61,30 @@ static int on_add_card(const char *text, const struct kernel_param *param)
 
 module_param_call(add_card, on_add_card, NULL, NULL, 0200);
 
+static int on_add_card_on(const char *text, const struct kernel_param *param)
+{
+	struct slot_spec slot = {};
+	u32 domain, bus, device, function;
+	const struct model *model;
+	struct card *c;
+	char name[32];
+
+	if (sscanf(text, "%31s %x:%x:%x.%u", name, &domain, &bus, &device, &function) != 5)
+		return -EINVAL;
+	model = find_model(name);
+	if (!model || model->place != ON_PF)
+		return -ENOENT;
+	slot.function = pci_get_domain_bus_and_slot(domain, bus, PCI_DEVFN(device, function));
+	c = slot.function && !is_imitated(slot.function) ? add_card(model, NULL, 0, &slot) : ERR_PTR(-ENODEV);
+	pci_dev_put(slot.function);
+	if (IS_ERR(c))
+		return PTR_ERR(c);
+	describe(c);
+	return 0;
+}
+
+module_param_call(add_card_on, on_add_card_on, NULL, NULL, 0200);
+
 static int on_add_bare_card(const char *text, const struct kernel_param *param)
 {
 	struct slot_spec slot = { CARD_LINK };
@@ -137,7 +161,7 @@ static int on_del_card(const char *text, const struct kernel_param *param)
 		return -EBUSY;
 	}
 	ib_device_put(&a->ib);
-	if (!parent && sysfs_streq(skip_spaces(text), "bare"))
+	if (!parent && is_imitated(c->functions[0]) && sysfs_streq(skip_spaces(text), "bare"))
 		slot_of(c->functions[0])->bare = true;
 	/* Removal waits for blocked readers, and only another write can release them. */
 	kernel_param_unlock(THIS_MODULE);
@@ -249,12 +273,12 @@ static int set_link_from(const char *text, struct pci_dev *bridge)
 
 KNOB(pcie_link)
 {
-	return set_link_from(text, card_function(c)->bus->self);
+	return is_imitated(card_function(c)) ? set_link_from(text, card_function(c)->bus->self) : -EINVAL;
 }
 
 KNOB(slot_link)
 {
-	return set_link_from(text, slot_of(card_function(c))->bridges[0]);
+	return is_imitated(card_function(c)) ? set_link_from(text, slot_of(card_function(c))->bridges[0]) : -EINVAL;
 }
 
 KNOB(add_process)

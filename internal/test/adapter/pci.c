@@ -71,6 +71,8 @@ static int add_vf(struct card *c)
 	struct pci_dev *pf = card_function(c->parent), *vf;
 	int function = FIRST_VF;
 
+	if (!is_imitated(pf))
+		return -EINVAL;
 	while (function < FUNCTIONS && is_present(pf->bus, function))
 		function++;
 	if (function == FUNCTIONS)
@@ -144,6 +146,8 @@ int plug(struct card *c, u32 sfnum, const struct slot_spec *slot)
 		err = add_sf(c, sfnum);
 	else if (place == ON_VF)
 		err = add_vf(c);
+	else if (place == ON_PF && slot->function)
+		c->functions[0] = pci_dev_get(slot->function);
 	else if (place != ON_PARENT)
 		err = add_pfs(c->model, slot, c->functions);
 	if (!err)
@@ -160,6 +164,8 @@ void unplug(struct card *c)
 	if (c->model->place == ON_VF && c->functions[0]) {
 		sysfs_remove_link(&card_function(c->parent)->dev.kobj, virtfn_name(c->functions[0]));
 		remove_function(c->functions[0]);
+	} else if (c->functions[0] && !is_imitated(c->functions[0])) {
+		pci_dev_put(c->functions[0]);
 	} else if (c->functions[0] && !slot_of(c->functions[0])->bare) {
 		close_slot(slot_of(c->functions[0]));
 	}

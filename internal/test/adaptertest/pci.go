@@ -16,6 +16,13 @@ type Slot struct {
 	Switch bool
 }
 
+// NewCardOn is [NewCard] on one of QEMU's own PCI functions, which keeps its IDs and its link.
+func NewCardOn(tb testing.TB, model Model, address string) *Card {
+	tb.Helper()
+	requireModule(tb)
+	return newCard(tb, askKnob(tb, "add_card_on", model, address))
+}
+
 // SetSlotLink is [Card.SetPCIeLink] for the link of the root port. Without a switch, they are the same.
 func (c *Card) SetSlotLink(tb testing.TB, generation, lanes int) {
 	tb.Helper()
