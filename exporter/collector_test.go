@@ -337,7 +337,7 @@ func collectorOfEveryMetric(t *testing.T) *Collector {
 		devices[i].NetNS = &inventory.NetNS{Inode: 7, PodUID: podA, ContainerID: "sandbox"}
 	}
 	k := rdmafake.New(t, &inventory.Snapshot{Devices: devices, Exclusive: true, Elsewhere: []string{"away"}})
-	k.Device("mlx5_0").AddOwner(inventory.Owner{PID: 42, Contexts: 1, LockedMemoryUnlimited: true})
+	k.NetNS(devices[0].NetNS).Device("mlx5_0").AddOwner(inventory.Owner{PID: 42, Contexts: 1, LockedMemoryUnlimited: true})
 	return collectorOf(t, Config{QPStates: true}, k)
 }
 

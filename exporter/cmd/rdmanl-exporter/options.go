@@ -60,7 +60,7 @@ func (o *options) flags() *kingpin.Application {
 	app.Flag("path.sysfs", "Where sysfs is mounted.").PlaceHolder("/sys").StringVar(&c.Inventory.SysRoot)
 	app.Flag("path.procfs", "Where procfs is mounted.").PlaceHolder("/proc").StringVar(&c.Inventory.ProcRoot)
 
-	app.Flag("collector.owners", "Report QPs, MRs and registered bytes per command, container and job (default: off).").BoolVar(&c.Owners)
+	app.Flag("collector.owners", "Report QPs, MRs, contexts, CM IDs and memory per command, container and job (default: off).").BoolVar(&c.Owners)
 	app.Flag("collector.qp-states", "Count each owner's QPs by state, which asks the driver about every QP. Implies --collector.owners (default: off).").BoolVar(&c.QPStates)
 	positiveFlag(app, "collector.owners.limit", "How many owners of each device get series of their own. The rest share one row.",
 		&c.OwnerLimit, exporter.DefaultOwnerLimit, strconv.Atoi)
