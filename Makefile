@@ -199,6 +199,8 @@ bench: test-tools
 	CGO_ENABLED=0 go build -o $(BUILD)/ ./cmd/rdmanl
 	go test -run '^$$' -bench Check -benchtime 31x -tags $(TAGS_latest) \
 		-exec '$(GUEST) -parallel-cpus -with $(BUILD)/rdmanl $(EXTRAS_latest)' ./cmd/rdmanl
+	go test -run '^$$' -bench Top -benchtime 15x -timeout 0 -tags $(TAGS_latest) \
+		-exec '$(GUEST) -parallel-cpus -memory 4096 -timeout 60m -with sh $(EXTRAS_latest)' ./cmd/rdmanl
 	$(MAKE) -C exporter bench RDMAVM=$(RDMAVM)
 
 clean:

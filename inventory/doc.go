@@ -6,7 +6,7 @@
 // network interface or PCI address, [Host.Snapshot] reads every device,
 // [Host.Owners] tells which process, job or pod holds what, [Host.QPs] gives each
 // QP with its owner and peer, and [Host.Watch] follows changes. [RatesBetween] turns
-// two snapshots into traffic and faults per second.
+// two snapshots into traffic and faults per second, and [ProgressBetween] tells whose QPs moved.
 //
 // A Host reads one network namespace. With [Config.AllNamespaces] it reads them all,
 // and so also sees the devices that were moved into pods.

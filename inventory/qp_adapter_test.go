@@ -3,7 +3,10 @@
 package inventory_test
 
 import (
+	"fmt"
+	"os"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
@@ -21,4 +24,23 @@ func TestAdapterQPs(t *testing.T) {
 	test.Equal(t, "the next device's hidden QP is there", slices.ContainsFunc(qps, func(qp inventory.QP) bool {
 		return qp.DeviceIndex == dev.Index && qp.QPN == 0x1000 && qp.Type == rdmanl.QPTypeDriver
 	}), true)
+}
+
+// The adapter's numbers never change, so this shows only what each driver's silence is taken for.
+func TestAdapterProgress(t *testing.T) {
+	for model, want := range map[adaptertest.Model]string{
+		adaptertest.MLX5RoCE: "0/2", adaptertest.ManyCounters: "?/2", adaptertest.Ionic: "?/2", adaptertest.EFA: "?/2", adaptertest.Mana: "?/0+",
+	} {
+		card, pid := adaptertest.NewCard(t, model), os.Getpid()
+		card.AddProcess(t, adaptertest.Process{PDs: 1, CQs: 1})
+		card.AddQPs(t, adaptertest.QPs{First: 0x1000, Count: 2, Stride: 1, Port: 1, PID: pid})
+		h := openHost(t, inventory.Config{Filter: only(card.Name)})
+		before := readQPs(t, h)
+		card.TakeQueries(t)
+		after := readQPs(t, h)
+		test.Equal(t, string(model), strings.Fields(progressOf(before, after))[0], fmt.Sprint(pid, ":", want))
+		if model == adaptertest.MLX5RoCE {
+			test.Equal(t, "queries", card.TakeQueries(t), adaptertest.Queries{QP: len(after.Devices[0].QPs)})
+		}
+	}
 }

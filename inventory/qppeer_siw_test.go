@@ -18,6 +18,7 @@ func TestFailedQPNamesItsPeer(t *testing.T) {
 	client, server := checkRpingPeers(t, h, dev)
 	want := qpOf(t, h, client)
 	test.Equal(t, "remote QP", want.RemoteQPN, nil)
+	test.Equal(t, "sequence numbers", numbersOf(want), "")
 
 	test.Check(t, server.Kill())
 	want.State = rdmanl.QPStateErr

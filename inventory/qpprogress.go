@@ -17,10 +17,13 @@ type Progress struct {
 	QPs    int `json:"qps"`
 	Failed int `json:"qps_error"`
 	// Moving is the number of its QPs that were seen to send or receive. It is 0 only if all
-	// are known to have stood still, and nil if none was seen to move but one may have.
+	// are known to have made no progress, and nil if none was seen to move but one may have.
 	Moving *int `json:"qps_moving,omitzero"`
 	// Unknown is the number of its QPs that may or may not have moved.
 	Unknown int `json:"qps_unknown,omitzero"`
+	// Retrying is the number of its QPs that only repeated packets, because a peer does not take
+	// them. They do not count as moving. Only a [ProgressTracker] can tell.
+	Retrying int `json:"qps_retrying,omitzero"`
 	// Incomplete is true if it may have QPs that the later reading lacks.
 	Incomplete bool `json:"incomplete,omitzero"`
 }
@@ -37,7 +40,30 @@ type Progress struct {
 // Standing still is no fault: a process may be computing. When one rank of a job stops, the
 // QPs of its peers soon stand still too, and only [QPOwner.State] tells them apart. And a stopped
 // process's QPs go on moving while peers read or write its memory.
+//
+// A sender that keeps repeating packets moves its number back and forth. A step back counts
+// as not known, but two readings cannot tell the step forward from progress. To follow a job
+// for longer, use a [ProgressTracker], which can.
 func ProgressBetween(before, after *QPReading) []Progress {
+	t := ProgressTracker{last: before}
+	return t.Add(after)
+}
+
+// A ProgressTracker compares each of a series of readings with the one before. It remembers how
+// far each QP had got before it began to repeat packets, and counts only what goes beyond that as
+// movement. The zero value is ready to use. It is not safe for concurrent use.
+type ProgressTracker struct {
+	last     *QPReading
+	furthest map[qpID]*uint32 // only of the QPs that have gone back
+}
+
+type qpID struct{ device, qpn uint32 }
+
+// Add is like [ProgressBetween] for the last reading and this one, which it keeps until the next
+// call. With the first reading, no progress is known.
+func (t *ProgressTracker) Add(after *QPReading) []Progress {
+	before, furthest := t.last, t.furthest
+	t.last, t.furthest = after, make(map[qpID]*uint32)
 	if after == nil {
 		return nil
 	}
@@ -50,7 +76,15 @@ func ProgressBetween(before, after *QPReading) []Progress {
 	sums := make(progressSums)
 	anyMayLack := after.Incomplete
 	for _, d := range after.Devices {
-		sums.addDevice(earlier[d.Index], d)
+		byQPN := indexQPs(earlier[d.Index])
+		sums.addDevice(d, func(qp *QP) movement {
+			id := qpID{d.Index, qp.QPN}
+			m, psn := movementOf(byQPN[qp.QPN], qp, furthest[id])
+			if psn != nil {
+				t.furthest[id] = psn
+			}
+			return m
+		})
 		anyMayLack = anyMayLack || d.Incomplete && d.Holders == nil
 	}
 	var all []Progress
@@ -67,6 +101,14 @@ func ProgressBetween(before, after *QPReading) []Progress {
 		return cmp.Or(cmp.Compare(slices.Index(kinds, a.Kind), slices.Index(kinds, b.Kind)), cmp.Compare(a.PID, b.PID), cmp.Compare(a.Module, b.Module))
 	})
 	return all
+}
+
+func indexQPs(qps []QP) map[uint32]*QP {
+	byQPN := make(map[uint32]*QP, len(qps))
+	for i := range qps {
+		byQPN[qps[i].QPN] = &qps[i]
+	}
+	return byQPN
 }
 
 // An ownerID tells one owner from another.
@@ -99,11 +141,7 @@ func (sums progressSums) on(d *DeviceQPs, owner *QPOwner) *progressSum {
 	return sum
 }
 
-func (sums progressSums) addDevice(before []QP, d DeviceQPs) {
-	earlier := make(map[uint32]*QP, len(before))
-	for i := range before {
-		earlier[before[i].QPN] = &before[i]
-	}
+func (sums progressSums) addDevice(d DeviceQPs, compare func(*QP) movement) {
 	for i := range d.QPs {
 		qp := &d.QPs[i]
 		if qp.Type == rdmanl.QPTypeSMI || qp.Type == rdmanl.QPTypeGSI {
@@ -115,47 +153,17 @@ func (sums progressSums) addDevice(before []QP, d DeviceQPs) {
 		if qp.State == rdmanl.QPStateErr || qp.State == rdmanl.QPStateSQE {
 			sum.Failed++
 		}
-		switch moved, known := movement(earlier[qp.QPN], qp); {
-		case moved:
+		switch compare(qp) {
+		case movementSome:
 			sum.moving++
-		case !known:
+		case movementRepeats:
+			sum.Retrying++
+		case movementUnknown:
 			sum.Unknown++
+		case movementNone:
 		}
 	}
 	for i := range d.Holders {
 		sums.on(&d, &d.Holders[i]).Incomplete = true
 	}
-}
-
-// movement compares two readings of one QP number. before is nil if there was none.
-func movement(before, after *QP) (moved, known bool) {
-	if before == nil || !sameConnection(before, after) {
-		return false, false
-	}
-	sent, received := differ(before.SendPSN, after.SendPSN), differ(before.RecvPSN, after.RecvPSN)
-	switch {
-	case !sent && !received:
-		return false, after.LivePSNs && before.SendPSN != nil
-	case before.State != after.State, after.State == rdmanl.QPStateReset, after.State == rdmanl.QPStateInit, after.State == rdmanl.QPStateErr:
-		return false, false // Connecting, resetting and failing set the numbers too.
-	case !received && steppedBack(*before.SendPSN, *after.SendPSN):
-		return false, false
-	}
-	return true, true
-}
-
-// sameConnection is false if the number has passed to another QP, or the QP to another peer.
-func sameConnection(a, b *QP) bool {
-	return a.Type == b.Type && a.Owner.id() == b.Owner.id() && !differ(a.RemoteQPN, b.RemoteQPN) &&
-		(!a.PeerAddr.IsValid() || !b.PeerAddr.IsValid() || a.PeerAddr == b.PeerAddr && a.LocalAddr == b.LocalAddr)
-}
-
-// differ is false if a number is missing.
-func differ(a, b *uint32) bool { return a != nil && b != nil && *a != *b }
-
-// steppedBack reports whether a sender seems to have gone back to repeat packets that its peer
-// did not take. That is far likelier than a wrap that ends just short of where it began.
-func steppedBack(before, after uint32) bool {
-	const psnMask, maxInFlight = 1<<24 - 1, 1 << 12
-	return (before-after)&psnMask <= maxInFlight
 }

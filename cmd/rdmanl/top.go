@@ -18,6 +18,7 @@ var topCommand = &command{
 		"nothing. On a terminal it redraws in place.\n\n" +
 		"A count that may be too low is shown as 5+, or as ? if none was seen. Only the\n" +
 		"connected QPs of mlx5, mlx4, hfi1, qib and rxe are ever known to stand still.\n" +
+		"A QP that only repeats packets can seem to move in the first few intervals.\n" +
 		"On hardware, each QP costs a firmware command at every interval.",
 	flags: func(fs *flag.FlagSet, o *options) {
 		intervalFlags(fs, o)
@@ -63,12 +64,15 @@ func (in *invocation) topFrames(ctx context.Context) (next func() (topFrame, err
 	if before == nil {
 		return nil, err
 	}
+	var tracker inventory.ProgressTracker
+	tracker.Add(before)
 	return func() (topFrame, error) {
 		after, listErr := in.readQPs(ctx)
 		if after == nil {
 			return topFrame{}, listErr
 		}
-		frame := newTopFrame(before, after, listErr, in.qpFilter.job)
+		frame := newTopFrame(tracker.Add(after), after, listErr, in.qpFilter.job)
+		frame.Seconds = after.Time.Sub(before.Time).Seconds()
 		before = after
 		return frame, nil
 	}, nil
@@ -89,10 +93,10 @@ func (in *invocation) readQPs(ctx context.Context) (*inventory.QPReading, error)
 	return r, err
 }
 
-func newTopFrame(before, after *inventory.QPReading, listErr error, job string) topFrame {
-	f := topFrame{Time: after.Time, Seconds: after.Time.Sub(before.Time).Seconds(), Processes: []inventory.Progress{}, devices: len(after.Devices)}
+func newTopFrame(progress []inventory.Progress, after *inventory.QPReading, listErr error, job string) topFrame {
+	f := topFrame{Time: after.Time, Processes: []inventory.Progress{}, devices: len(after.Devices)}
 	jobs := jobFilter{id: job}
-	for _, p := range inventory.ProgressBetween(before, after) {
+	for _, p := range progress {
 		if jobs.keeps(p.QPOwner) {
 			f.Processes = append(f.Processes, p)
 		}

@@ -116,6 +116,9 @@ func progressNote(p inventory.Progress, haltedPeer int) string {
 	default:
 		notes = append(notes, "progress not known")
 	}
+	if p.Retrying > 0 {
+		notes = append(notes, "repeats packets that a peer does not take")
+	}
 	if p.State == inventory.ProcessUninterruptible {
 		notes = append(notes, "waiting in the kernel")
 	} else if haltedPeer != 0 {
