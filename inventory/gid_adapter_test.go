@@ -15,7 +15,19 @@ import (
 	"github.com/rdmanl/rdmanl/inventory"
 )
 
-// The tests in this file run on the test adapter's imitation of NVIDIA's OFED.
+func TestAdapterUsableGIDs(t *testing.T) {
+	for model, want := range map[adaptertest.Model]inventory.GIDType{
+		adaptertest.MLX5InfiniBand: inventory.GIDTypeInfiniBand, adaptertest.EFA: "", adaptertest.MLX5RoCE: inventory.GIDTypeRoCEv2,
+	} {
+		card, h := adaptertest.NewCard(t, model), openHost(t, inventory.Config{})
+		test.Eventually(t, card.Name+" has a usable GID of the best type", func() bool {
+			usable := inventory.UsableGIDs(test.Must(h.GIDs(t.Context(), card.Name, 1))(t))
+			return len(usable) > 0 && usable[0].Type == want
+		})
+	}
+}
+
+// The other tests in this file run on the test adapter's imitation of NVIDIA's OFED.
 
 func TestOFEDSharedDevice(t *testing.T) {
 	if checkedForParent(t) {
@@ -31,6 +43,8 @@ func TestOFEDSharedDevice(t *testing.T) {
 		awaitGID(t, host, "on_"+lower, "net1", "192.0.2.1")
 	}
 	own := slices.DeleteFunc(test.Must(host.GIDs(t.Context(), "on_d0", 1))(t), func(g inventory.GID) bool { return g.Netdev != "net1" })
+
+	own[0].Usable = inventory.Usable // in the pod
 
 	adaptertest.HideForeignGIDs(t)
 	fails(t, test.ErrOf(host.RoCEv2Index(t.Context(), "on_d0", 1, address("192.0.2.1"))), os.ErrNotExist)
