@@ -93,12 +93,13 @@ func (in *invocation) deviceGIDs(d inventory.Device) deviceGIDs {
 			if len(port.GIDs) == 0 && port.Note != "" {
 				port.GIDs = nil
 			} else if len(port.GIDs) == 0 {
-				port.Note = "no usable GID: " + explainNoGID(p)
+				port.Note = "no usable GID: " + explainNoGID(d, p)
 			}
 		default:
 			port.GIDs, port.Note = newGIDEntries(p.GIDs), explainUnknownGIDs(p.GIDs, u)
 		}
-		if in.usableGIDs && port.Note != "" {
+		// A card in switchdev mode has the same note on hundreds of ports.
+		if in.usableGIDs && port.Note != "" && (d.Protocol != "" || len(device.Ports) == 0) {
 			in.warn(fmt.Sprintf("%s port %d: %s", formatDevice(d.Name, d.NetNS), p.Number, port.Note))
 		}
 		device.Ports = append(device.Ports, port)
@@ -131,8 +132,10 @@ func explainUnknownGIDs(gids []inventory.GID, unread *inventory.Unread) string {
 }
 
 // explainNoGID gives the cause and the cure for a port that has no usable GID.
-func explainNoGID(p inventory.Port) string {
+func explainNoGID(d inventory.Device, p inventory.Port) string {
 	switch {
+	case d.Protocol == "" && len(p.GIDs) == 0:
+		return "the device has no RoCE; in switchdev mode, use a VF or a sub-function"
 	case p.State == rdmanl.PortStateDown:
 		return "the port is down; check its cable" + unlessZero(", and that %s is up", p.Netdev)
 	case p.LinkLayer != inventory.LinkLayerEthernet && len(p.GIDs) == 0:

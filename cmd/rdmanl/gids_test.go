@@ -59,6 +59,8 @@ func TestUsableGIDs(t *testing.T) {
 		matches(t, h.run("gids -usable -json twins").exits(exitFailure, "same name").stdout, `"number": 1,\s+"note": `)
 		matches(t, h.run("gids -json good").exits(exitOK).stdout, `(?s)"usable": true.*"usable": false.*"usable": true`)
 		test.Equal(t, "keys for unknown usability", strings.Count(h.run("gids -json twins").stdout, `"usable"`), 0)
+		h.AddDevice(inventory.Device{Name: "switch", NodeType: rdmanl.NodeTypeCA, Ports: []inventory.Port{{GIDs: []inventory.GID{}}, {GIDs: []inventory.GID{}}}})
+		test.Equal(t, "lines for a card without RoCE", strings.Count(h.run("gids -usable switch").exits(exitFailure, "switchdev").stderr, "\n"), 1)
 		h.Device("good").Remove()
 		h.run("gids -usable").exits(exitFailure, "bare0")
 	})
