@@ -38,8 +38,12 @@ func startIdlers(b *testing.B, n int) []int {
 func BenchmarkTop(b *testing.B) {
 	const devices, processes, qpsEach, limit = 160, 5000, 10, 1.2
 	var cards []*adaptertest.Card
-	for range devices {
-		cards = append(cards, adaptertest.NewCard(b, adaptertest.MLX5RoCE))
+	for range devices / 10 { // The adapter has too few slots to make each device a card.
+		card := adaptertest.NewCard(b, adaptertest.MLX5RoCE)
+		cards = append(cards, card)
+		for n := range uint32(9) {
+			cards = append(cards, card.AddSubFunction(b, n+1))
+		}
 	}
 	for i, pid := range startIdlers(b, processes) {
 		card := cards[i%devices]
