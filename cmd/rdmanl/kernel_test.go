@@ -272,8 +272,8 @@ func TestRatesFollowTheTraffic(t *testing.T) {
 	matches(t, piped, `^(DEVICE .*ERR/S\n`+dev.Name+` +1  DOWN .* 0 +0 +0\n\n){2}$`)
 }
 
-func TestRatesOnATerminal(t *testing.T) {
-	dev := rdmatest.New(t)
+// startOnATerminal is startPiped with a pseudo-terminal for the pipe.
+func startOnATerminal(t *testing.T, args ...string) process {
 	master, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
 	test.Check(t, err)
 	raw, err := master.SyscallConn()
@@ -287,8 +287,12 @@ func TestRatesOnATerminal(t *testing.T) {
 	}))
 	slave, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_WRONLY|unix.O_NOCTTY, 0)
 	test.Check(t, err)
+	return start(t, master, slave, args...)
+}
 
-	p := start(t, master, slave, "rates", "-interval", "50ms", dev.Name)
+func TestRatesOnATerminal(t *testing.T) {
+	dev := rdmatest.New(t)
+	p := startOnATerminal(t, "rates", "-interval", "50ms", dev.Name)
 	p.until(dev.Name + ".*▁")
 	dev.Send(t, 5, 500)
 	p.until(`\x1b\[2A.*HISTORY`)

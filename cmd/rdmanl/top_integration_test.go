@@ -52,3 +52,11 @@ func TestTopFindsTheStoppedRank(t *testing.T) {
 	p.until(row(server, moving))
 	p.stop(syscall.SIGINT)
 }
+
+func TestTopOnATerminal(t *testing.T) {
+	dev := rdmatest.New(t)
+	dev.Hold(t, rdmatest.QPs, 1)
+	p := startOnATerminal(t, "top", "-interval", "50ms", dev.Name)
+	p.until(`\x1b\[2A.*MOVING`)
+	p.stop(syscall.SIGINT)
+}
