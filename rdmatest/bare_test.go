@@ -11,7 +11,7 @@ import (
 )
 
 // This runs in a guest that has only the modules for a plain pair.
-func TestBareSkipsNameTheFlag(t *testing.T) {
+func TestBareFailuresNameTheFlag(t *testing.T) {
 	guest.Require(t)
 	a, _, link := rdmatest.NewPair(t)
 	for flags, body := range map[string]func(testing.TB){
@@ -20,8 +20,8 @@ func TestBareSkipsNameTheFlag(t *testing.T) {
 		"-also-load rdma_ucm":   func(tb testing.TB) { a.Hold(tb, rdmatest.CMIDs, 1) },
 		"-also-load sch_netem":  func(tb testing.TB) { link.SetLoss(tb, 1) },
 	} {
-		wantSkip(t, body, "started without "+flags)
-		if message := record(body).fatal; strings.Contains(message, "rdmavm") {
+		wantFlag(t, body, flags)
+		if message := record(body).skipped; strings.Contains(message, "rdmavm") {
 			t.Errorf("advice to use rdmavm, inside it: %s", message)
 		}
 	}

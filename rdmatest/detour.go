@@ -40,8 +40,7 @@ func checkRXEListens() error {
 func (e *end) addToVeth() error {
 	if err := checkRXEListens(); errors.Is(err, errRXENotListening) {
 		return &unavailableError{
-			reason: "this kernel's rxe carries traffic only in the initial network namespace, and the test runs in another",
-			flag:   "-kernel latest",
+			reason: "this kernel's rxe carries traffic only in the initial network namespace, and the test runs in another (use Linux 7.3)",
 		}
 	} else if err != nil {
 		return err

@@ -16,10 +16,11 @@
 //
 //	go test -exec rdmavm ./...
 //
-// Inside that virtual machine, a skipped test's message names the missing rdmavm flag.
+// There, a test that lacks only a flag of rdmavm fails, and names the flag.
 //
 // With RDMATEST_REQUIRE=1 in the environment the test fails instead of skipping,
-// so that CI cannot pass without running it.
+// so that CI cannot pass without running it. With RDMATEST_REQUIRE=0 it skips even
+// in the virtual machine.
 //
 // Functions that take a [TB] end the test when they fail, so call them from the
 // test's goroutine. Tests in one process or in several can run in parallel.

@@ -197,6 +197,6 @@ func (e *end) moveToHost(shared bool) error {
 func cannotMove(cause error) error {
 	return &unavailableError{
 		reason: "in exclusive namespace mode, this kernel cannot give an rxe device to a host (use shared mode, or Linux 7.3)",
-		flag:   "-kernel latest", cause: cause,
+		cause:  cause,
 	}
 }

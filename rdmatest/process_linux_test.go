@@ -157,6 +157,15 @@ func wantSkip(t *testing.T, body func(testing.TB), phrases ...string) {
 	test.Contains(t, failed.fatal, phrases...)
 }
 
+// wantFlag checks that body fails and names the flags of rdmavm, and is skipped on request.
+func wantFlag(t *testing.T, body func(testing.TB), flags string) {
+	t.Helper()
+	t.Setenv("RDMATEST_REQUIRE", "")
+	test.Contains(t, record(body).fatal, "started without "+flags)
+	t.Setenv("RDMATEST_REQUIRE", "0")
+	test.Contains(t, record(body).skipped, "started without "+flags)
+}
+
 // Debian's kernels have no siw, so most guests show a real missing module.
 func TestSIWWorksOrNamesItsModule(t *testing.T) {
 	rdmatest.New(t) // skips if more than siw is missing
@@ -164,7 +173,7 @@ func TestSIWWorksOrNamesItsModule(t *testing.T) {
 	r := record(newSIW) // loads the module, if there is one
 	if _, err := os.Stat("/sys/module/siw"); err != nil {
 		t.Setenv("RDMAVM", "1")
-		wantSkip(t, newSIW, "no siw driver (module siw)", "started without -siw")
+		wantFlag(t, newSIW, "-siw")
 		t.Setenv("RDMAVM", "")
 		wantSkip(t, newSIW, "no siw driver (module siw)", "rdmavm -kernel latest -siw")
 	} else if r.fatal+r.skipped != "" {

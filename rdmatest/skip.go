@@ -8,12 +8,12 @@ import (
 	"strings"
 )
 
-// An unavailableError says what this machine lacks. It makes the test skip instead
-// of fail.
+// An unavailableError says what this machine lacks. skipOrCheck decides whether that
+// skips the test or fails it.
 type unavailableError struct {
 	reason string
 	module string // the kernel module that is missing, if one is
-	flag   string // the rdmavm flag with which the test can run, if no module is missing
+	flag   string // the rdmavm flag that supplies what is missing, if no module is
 	cause  error  // can be nil
 }
 
@@ -41,7 +41,8 @@ func asUnavailable(err error, reason, module string) error {
 }
 
 // skipOrCheck ends the test if err is not nil. An unavailableError skips it, unless
-// RDMATEST_REQUIRE is set. needed lists the modules that the failed call needs.
+// RDMATEST_REQUIRE forbids that or a flag of rdmavm would have cured it. needed lists
+// the modules that the failed call needs.
 func skipOrCheck(tb TB, err error, needed ...string) {
 	tb.Helper()
 	var u *unavailableError
@@ -49,26 +50,31 @@ func skipOrCheck(tb TB, err error, needed ...string) {
 		check(tb, err)
 		return
 	}
-	message := fmt.Sprintf("rdmatest: %v%s", err, u.advice(needed))
-	if v := os.Getenv("RDMATEST_REQUIRE"); v != "" && v != "0" {
+	message, require := fmt.Sprintf("rdmatest: %v", err), os.Getenv("RDMATEST_REQUIRE")
+	if !inGuest() {
+		message += u.hostAdvice(needed)
+	} else if flags := u.guestFlags(needed); flags != "" {
+		// Whoever boots a guest wants the test to run, and go test prints ok for a skip.
+		message += "; this guest was started without " + flags
+		if require != "0" {
+			tb.Fatalf("%s", message)
+		}
+	}
+	if require != "" && require != "0" {
 		tb.Fatalf("%s; RDMATEST_REQUIRE forbids skipping", message)
 	}
 	tb.Skipf("%s", message)
 }
 
-// advice says how to run the test after all.
-func (u *unavailableError) advice(needed []string) string {
-	if inGuest() {
-		if flags := u.guestFlags(needed); flags != "" {
-			return "; this guest was started without " + flags
-		}
-		return ""
-	}
-	command := "go test -exec rdmavm"
+// hostAdvice says how to run the test in a guest.
+func (u *unavailableError) hostAdvice(needed []string) string {
+	command := "rdmavm"
 	if slices.Contains(needed, modules[SIW]) {
-		command = "go test -exec 'rdmavm -kernel latest -siw'"
+		command = "'rdmavm -kernel latest -siw'"
+	} else if u.flag != "" {
+		command = "'rdmavm " + u.flag + "'"
 	}
-	return "; to run the test in a virtual machine, use: " + command +
+	return "; to run the test in a virtual machine, use: go test -exec " + command +
 		" (go install github.com/rdmanl/rdmanl/cmd/rdmavm@latest)"
 }
 
@@ -78,9 +84,12 @@ func (u *unavailableError) guestFlags(needed []string) string {
 	if u.module == "" {
 		return u.flag
 	}
+	if isLoaded(u.module) { // so something else is in the way, such as a container
+		return ""
+	}
 	missing := []string{u.module}
 	for _, module := range needed {
-		if _, err := os.Stat("/sys/module/" + module); err != nil && module != u.module {
+		if module != u.module && !isLoaded(module) {
 			missing = append(missing, module)
 		}
 	}
@@ -92,6 +101,11 @@ func (u *unavailableError) guestFlags(needed []string) string {
 		flags = append(flags, "-also-load "+strings.Join(missing, ","))
 	}
 	return strings.Join(flags, " ")
+}
+
+func isLoaded(module string) bool {
+	_, err := os.Stat("/sys/module/" + module)
+	return err == nil
 }
 
 // inGuest reports whether rdmavm runs this program.
