@@ -3,6 +3,7 @@
 //	rdmavm [flags] PROGRAM [ARG...]
 //	go test -exec 'rdmavm -kernel 6.12' ./...
 //
+// The guest has the program's architecture, amd64 or arm64.
 // The program gets its arguments, standard input, shared libraries and
 // testdata directory. Its output and exit status become those of rdmavm, which
 // itself exits with 124 at the time limit and 125 on any failure of its own.

@@ -21,6 +21,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/arch"
 	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/cache"
 	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/kernel"
 	"github.com/rdmanl/rdmanl/internal/test"
@@ -63,7 +64,7 @@ func kernel61(t *testing.T) *kernel.Kernel {
 	t.Helper()
 	c, err := cache.Open(os.Stderr)
 	test.Check(t, err)
-	k, err := kernel.Stock(c, "6.1", false)
+	k, err := kernel.Stock(c, "6.1", arch.Host, false)
 	test.Check(t, err)
 	return k
 }
@@ -314,17 +315,17 @@ func TestFailuresBeforeBoot(t *testing.T) {
 	big := filepath.Join(t.TempDir(), "big")
 	test.Check(t, os.WriteFile(big, append([]byte("#!/bin/sh\n"), make([]byte, 40<<20)...), 0o755))
 	for want, args := range map[string][]string{
-		"give it -memory":              {"-memory", "256", big},
-		"no program absent":            {"absent"},
-		"no program missing":           {"-with", "missing", "true"},
-		"such as ./libx.so.0":          {"-with", "libx.so.0", "true"},
-		"no module lacking":            {"-also-load", "lacking", "true"},
-		"lost.so: no such file":        {"-with", "./lost.so", "true"},
-		"no module absent":             {"-load", "absent", "true"},
-		"5.10, 6.1, 6.12, latest or a": {"-kernel", "5.4", "true"},
-		"is not a directory":           {"-out", "main.go", "true"},
-		"has no Kbuild file":           {"-module", t.TempDir(), "true"},
-		"the guest has its own /sy":    {"-out", "/sys/x", "true"},
+		"give it -memory":               {"-memory", "256", big},
+		"no program absent":             {"absent"},
+		"no program missing":            {"-with", "missing", "true"},
+		"such as ./libx.so.0":           {"-with", "libx.so.0", "true"},
+		"no module lacking":             {"-also-load", "lacking", "true"},
+		"lost.so: no such file":         {"-with", "./lost.so", "true"},
+		"no module absent":              {"-load", "absent", "true"},
+		"5.10, 6.1, 6.12, latest, late": {"-kernel", "5.4", "true"},
+		"is not a directory":            {"-out", "main.go", "true"},
+		"has no Kbuild file":            {"-module", t.TempDir(), "true"},
+		"the guest has its own /sy":     {"-out", "/sys/x", "true"},
 	} {
 		_, stderr := expect(t, exec.Command(binary, args...), "exit status 125")
 		test.Contains(t, stderr, want)

@@ -10,18 +10,19 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/arch"
 	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/cache"
 	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/kbuild"
 	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/kernel"
 )
 
 // prepareKernel downloads and builds what the options ask for.
-func prepareKernel(c *cache.Cache, o *options) (k *kernel.Kernel, modules *kernel.LoadList, err error) {
+func prepareKernel(c *cache.Cache, o *options, guest arch.Arch) (k *kernel.Kernel, modules *kernel.LoadList, err error) {
 	var built []string
 	if kernel.IsStock(o.kernel) {
-		k, built, err = stockKernel(c, o, o.refresh)
+		k, built, err = stockKernel(c, o, guest, o.refresh)
 	} else {
-		k, err = kernel.Supplied(o.kernel, o.moduleDir) // -siw loads its own module
+		k, err = kernel.Supplied(o.kernel, o.moduleDir, guest) // -siw loads its own module
 	}
 	if err != nil {
 		return nil, nil, err
@@ -58,8 +59,12 @@ func prepareKernel(c *cache.Cache, o *options) (k *kernel.Kernel, modules *kerne
 // stockKernel returns a kernel of Debian's and the modules built for it. The
 // first build may come long after the download, when Debian has dropped that
 // release's headers or source. It then moves on to the current release.
-func stockKernel(c *cache.Cache, o *options, refresh bool) (*kernel.Kernel, []string, error) {
-	k, err := kernel.Stock(c, o.kernel, refresh)
+func stockKernel(c *cache.Cache, o *options, guest arch.Arch, refresh bool) (*kernel.Kernel, []string, error) {
+	if guest != arch.AMD64 && (o.siw || len(o.moduleSources) > 0) {
+		return nil, nil, fmt.Errorf("modules are built only for amd64 guests, and this one is %s: "+
+			"leave out -module, -siw and -cards, or build the program with GOARCH=amd64", guest)
+	}
+	k, err := kernel.Stock(c, o.kernel, guest, refresh)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -67,7 +72,7 @@ func stockKernel(c *cache.Cache, o *options, refresh bool) (*kernel.Kernel, []st
 	switch {
 	case errors.Is(err, kbuild.ErrGone) && !refresh:
 		c.Logf("cannot get the packages to build for %s; looking for a newer release", k.Origin.Release)
-		return stockKernel(c, o, true)
+		return stockKernel(c, o, guest, true)
 	case errors.Is(err, kbuild.ErrNeedsRoot):
 		err = fmt.Errorf("%w. Run this once:\n  %s", err, sudoCommand(c, o))
 	}

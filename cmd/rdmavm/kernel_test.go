@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/arch"
 	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/cache"
 	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/kbuild"
 	"github.com/rdmanl/rdmanl/internal/test"
@@ -47,7 +48,7 @@ func TestKernelMovesOnOnlyWhenABuildNeedsIt(t *testing.T) {
 		{"7.4.1", "-siw", "7.4.1", kbuild.ErrGone}, // no release has a source package
 	} {
 		t.Setenv("RELEASE", step.archive)
-		k, _, err := stockKernel(c, parse(t, "-prepare "+step.flags), false)
+		k, _, err := stockKernel(c, parse(t, "-prepare "+step.flags), arch.AMD64, false)
 		if !errors.Is(err, step.err) || k == nil || k.Origin.Release != step.want {
 			t.Fatalf("%+v: got %+v, %v", step, k, err)
 		}

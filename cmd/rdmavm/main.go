@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/rdmanl/rdmanl/cmd/internal/version"
 	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/agent"
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/arch"
 	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/cache"
 	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/vm"
 )
@@ -61,16 +63,19 @@ func run(args []string) (syscall.WaitStatus, error) {
 	}
 	g := &vm.Guest{
 		Accel: o.accel, CPUs: o.cpus, ParallelCPUs: o.parallelCPUs, MemoryMB: o.memoryMB, QEMUArgs: o.qemuArgs, Timeout: o.timeout,
-		Args: o.args, Env: o.env, With: o.with,
+		Args: o.args, Env: o.env, With: o.with, Root: o.root,
 		Stdin: stdin(), Stdout: os.Stdout, Stderr: os.Stderr,
 	}
 	if o.verbose {
 		g.Console = os.Stderr
 	}
+	if g.Arch, err = guestArch(g); err != nil {
+		return 0, err
+	}
 	if g.Cache, err = cache.Open(os.Stderr); err != nil {
 		return 0, err
 	}
-	if g.Kernel, g.Modules, err = prepareKernel(g.Cache, o); err != nil {
+	if g.Kernel, g.Modules, err = prepareKernel(g.Cache, o, g.Arch); err != nil {
 		return 0, err
 	}
 	if len(o.args) == 0 {
@@ -98,7 +103,24 @@ func run(args []string) (syscall.WaitStatus, error) {
 		}
 	}
 	g.Signals = signals
-	return g.Run()
+	return runAndReportWarnings(g, o.failOnWarning)
+}
+
+// guestArch returns the architecture of the program, if this host can run such a
+// guest. With no program, it returns the one that go test would build for.
+func guestArch(g *vm.Guest) (arch.Arch, error) {
+	if len(g.Args) == 0 {
+		goarch := cmp.Or(os.Getenv("GOARCH"), string(arch.Host))
+		if guest := arch.OfGOARCH(goarch); guest != "" {
+			return guest, nil
+		}
+		return "", fmt.Errorf("there is no guest for %q: set GOARCH to amd64 or arm64", goarch)
+	}
+	guest, err := g.ProgramArch()
+	if err != nil {
+		return "", err
+	}
+	return guest, vm.Check(guest, g.Accel)
 }
 
 // resolve makes path absolute, taking it to be relative to dir.

@@ -35,8 +35,10 @@ type options struct {
 	qemuArgs       []string
 	timeout        time.Duration
 	verbose        bool
+	failOnWarning  bool
 
 	with, env, out []string
+	root           string
 	args           []string
 
 	version bool
@@ -45,13 +47,13 @@ type options struct {
 func (o *options) flags() *flag.FlagSet {
 	f := flag.NewFlagSet("rdmavm", flag.ContinueOnError)
 	f.SetOutput(io.Discard)
-	f.StringVar(&o.kernel, "kernel", "latest", "the `kernel`: 5.10, 6.1, 6.12, latest or an image file")
+	f.StringVar(&o.kernel, "kernel", "latest", "the `kernel`: "+kernel.StockNames+" (arm64 with 16 KiB pages) or an image file")
 	f.StringVar(&o.moduleDir, "modules", "", "the modules of an image file: a `directory` like /lib/modules/RELEASE")
 	f.Func("load", "load these `modules`, or none, in place of "+strings.Join(defaultModules, ","), appendEach(&o.load))
 	f.Func("also-load", "load these `modules` as well", appendEach(&o.alsoLoad))
 	f.BoolVar(&o.siw, "siw", false, "build and load siw, the soft iWARP driver")
 	f.Func("module", "build and load the module whose source is in `directory`; repeatable", appendOne(&o.moduleSources))
-	f.BoolVar(&o.prepare, "prepare", false, "fill the cache and print the kernel's files; needs no PROGRAM")
+	f.BoolVar(&o.prepare, "prepare", false, "fill the cache and print the kernel's files; takes no PROGRAM")
 	f.BoolVar(&o.refresh, "refresh", false, "look for a newer release of the kernel; needs no PROGRAM")
 	f.TextVar(&o.accel, "accel", vm.Auto, "the `accelerator`: kvm, tcg (emulation) or auto")
 	f.IntVar(&o.cpus, "cpus", 2, "the `number` of CPUs")
@@ -63,6 +65,8 @@ func (o *options) flags() *flag.FlagSet {
 	})
 	f.DurationVar(&o.timeout, "timeout", defaultTimeout, "stop the program after this `duration`; 0 is never")
 	f.BoolVar(&o.verbose, "v", false, "show the kernel's messages on standard error")
+	f.BoolVar(&o.failOnWarning, "fail-on-warning", false, "fail if the kernel logs a WARNING, a BUG or a hung task, which is printed in any case")
+	f.StringVar(&o.root, "root", "", "copy this `directory` to the guest's /, for programs and libraries of another architecture")
 	f.Func("with", "bring these host `programs`, or other files and directories by path, as in rdma,./tool,./plugin.so", appendEach(&o.with))
 	f.Func("env", "set `KEY=VALUE` in the guest, or pass on the host's KEY; repeatable", o.setEnv)
 	f.Func("out", "copy the files written under `directory` back to the host; repeatable", appendOne(&o.out))
@@ -85,6 +89,7 @@ Flags:
 	f.PrintDefaults()
 	fmt.Fprint(w, `
 Environment:
+  GOARCH         the guest's architecture when there is no PROGRAM to tell it
   RDMAVM_CACHE   where downloads are kept (default ~/.cache/rdmavm)
   RDMAVM_MIRROR  the URL of a Debian mirror (default: the one that apt uses)
 `)
@@ -119,12 +124,19 @@ func parseOptions(args []string) (*options, error) {
 		return nil, errors.New("-memory must be 256 or more")
 	case o.timeout < 0:
 		return nil, errors.New("-timeout must not be negative")
+	case o.root != "" && !isDir(o.root):
+		return nil, fmt.Errorf("-root %s is not a directory", o.root)
 	case stock && o.moduleDir != "":
 		return nil, errors.New("-modules goes with -kernel FILE")
 	case !stock && (o.refresh || len(o.moduleSources) > 0):
 		return nil, errors.New("-refresh and -module go with -kernel 5.10, 6.1, 6.12 or latest")
 	}
 	return o, nil
+}
+
+func isDir(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
 }
 
 func (o *options) setEnv(setting string) error {

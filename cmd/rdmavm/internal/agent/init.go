@@ -61,6 +61,8 @@ func run(link *Link, job *Job) error {
 		return err
 	}
 
+	finishReports := sendReports(link)
+
 	stdinR, stdinW, err0 := os.Pipe()
 	stdoutR, stdoutW, err1 := os.Pipe()
 	stderrR, stderrW, err2 := os.Pipe()
@@ -92,6 +94,7 @@ func run(link *Link, job *Job) error {
 	if err := errors.Join(stdoutErr, stderrErr, sendChanged(link, job.Outputs, before)); err != nil {
 		return err
 	}
+	finishReports()
 	return link.SendNumber(Exited, uint32(status))
 }
 

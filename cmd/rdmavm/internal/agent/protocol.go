@@ -1,8 +1,8 @@
 //go:build linux
 
 // Package agent is the guest's init, and the protocol that it speaks with the
-// host. It uses only the standard library, so that a host of another
-// architecture can compile it from Source.
+// host. It uses only the standard library, so that it can be compiled from
+// Source for a guest of another architecture.
 package agent
 
 import (
@@ -15,7 +15,7 @@ import (
 
 // Source is this package's code.
 //
-//go:embed protocol.go init.go system.go outputs.go
+//go:embed protocol.go init.go system.go outputs.go kernellog.go
 var Source embed.FS
 
 // Where the initramfs holds the agent and its Job, encoded with gob. Unlike
@@ -50,6 +50,7 @@ const (
 	FileEnd                   // the permission bits, as a Number
 	Exited                    // the wait status, as a Number
 	Failed                    // the agent's error
+	Report                    // a line of a warning in the kernel's log
 )
 
 // Frames from the host.

@@ -1,6 +1,6 @@
 //go:build linux
 
-// Package debian downloads and unpacks amd64 packages of any Debian suite,
+// Package debian downloads and unpacks packages of any Debian suite,
 // without privilege and without changing the host. Apt does the work, so the
 // host's proxies apply and every package is checked against Debian's keys.
 package debian
@@ -8,12 +8,14 @@ package debian
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
 
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/arch"
 	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/cache"
 	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/tool"
 )
@@ -21,15 +23,15 @@ import (
 const keyring = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
 // aptConfig is read after the host's configuration, and turns off the host's
-// hooks and extra indexes.
+// hooks and extra indexes. Its argument is the architecture.
 const aptConfig = `#clear APT::Update;
 #clear APT::Architectures;
 #clear APT::Default-Release;
 #clear Acquire::IndexTargets::deb::DEP-11;
 #clear Acquire::IndexTargets::deb::CNF;
 #clear Acquire::IndexTargets::deb::Contents-deb;
-APT::Architecture "amd64";
-APT::Architectures { "amd64"; };
+APT::Architecture "%[1]s";
+APT::Architectures { "%[1]s"; };
 APT::Install-Recommends "false";
 APT::Sandbox::User "root";
 APT::Update::Error-Mode "any";
@@ -54,9 +56,14 @@ type Package struct {
 	Depends       []string
 }
 
-// NewApt downloads the package lists of suites. It keeps its state in a new
-// directory under parent until Close.
+// NewApt is NewAptFor amd64, the architecture that modules are built on.
 func NewApt(c *cache.Cache, parent string, suites ...string) (*Apt, error) {
+	return NewAptFor(arch.AMD64, c, parent, suites...)
+}
+
+// NewAptFor downloads the package lists of suites for an architecture. It keeps
+// its state in a new directory under parent until Close.
+func NewAptFor(target arch.Arch, c *cache.Cache, parent string, suites ...string) (*Apt, error) {
 	uri, err := mirror()
 	if err != nil {
 		return nil, err
@@ -78,12 +85,12 @@ func NewApt(c *cache.Cache, parent string, suites ...string) (*Apt, error) {
 		os.MkdirAll(filepath.Join(a.dir, "lists/partial"), 0o755),
 		os.MkdirAll(filepath.Join(a.dir, "archives/partial"), 0o755),
 		os.Mkdir(filepath.Join(a.dir, "empty"), 0o755),
-		os.WriteFile(filepath.Join(a.dir, "apt.conf"), []byte(aptConfig), 0o644),
+		os.WriteFile(filepath.Join(a.dir, "apt.conf"), fmt.Appendf(nil, aptConfig, target), 0o644),
 		os.WriteFile(filepath.Join(a.dir, "sources.list"), []byte(sources.String()), 0o600),
 		os.WriteFile(filepath.Join(a.dir, "status"), nil, 0o644),
 	)
 	if err == nil {
-		c.Logf("reading the package list of Debian %s", strings.Join(suites, " and "))
+		c.Logf("reading the package list of Debian %s for %s", strings.Join(suites, " and "), target)
 		_, err = tool.Output(a.command("apt-get", "update"))
 	}
 	if err != nil {
@@ -185,5 +192,39 @@ func Fetch(c *cache.Cache, suite, name string, refresh bool) (string, error) {
 			return err
 		}
 		return apt.Unpack(dir, name)
+	})
+}
+
+// FetchRoot is like Fetch, for packages of an architecture together with all
+// that they depend on. It leaves out manuals, translations and character sets.
+func FetchRoot(c *cache.Cache, target arch.Arch, suite string, names []string, refresh bool) (string, error) {
+	get := c.Get
+	if refresh {
+		get = c.Refresh
+	}
+	return get("root-"+suite+"-"+string(target)+"-"+cache.Key(names...), func(dir string) error {
+		apt, err := NewAptFor(target, c, dir, suite)
+		if err != nil {
+			return err
+		}
+		defer apt.Close()
+		for _, name := range names {
+			if _, err := apt.Show(name); err != nil {
+				return err
+			}
+		}
+		// Base-files has the links from /bin and /lib into /usr.
+		if err := apt.UnpackWithDependencies(dir, append([]string{"base-files"}, names...)...); err != nil {
+			return err
+		}
+		for _, unused := range []string{"usr/share/doc", "usr/share/locale", "usr/share/man", "usr/lib/*/gconv"} {
+			names, _ := fs.Glob(os.DirFS(dir), unused)
+			for _, name := range names {
+				if err := os.RemoveAll(filepath.Join(dir, name)); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
 	})
 }

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/arch"
 	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/cache"
 	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/tool"
 )
@@ -24,6 +25,9 @@ func (k *Kernel) BootImage(c *cache.Cache) (string, error) {
 	// Some distributions let only root read their kernels.
 	if err := unix.Access(k.Image, unix.R_OK); err != nil {
 		return "", fmt.Errorf("reading %s: %w", k.Image, err)
+	}
+	if imageArch(k.Image) == arch.ARM64 {
+		return k.Image, nil // It is not compressed.
 	}
 	key, err := cache.FileKey(k.Image)
 	if err != nil {
@@ -47,6 +51,25 @@ func (k *Kernel) BootImage(c *cache.Cache) (string, error) {
 		return vmlinux, nil
 	}
 	return k.Image, nil
+}
+
+// imageArch returns the architecture of a kernel's image, or none if its format
+// does not tell.
+func imageArch(file string) arch.Arch {
+	f, err := os.Open(file)
+	if err != nil {
+		return ""
+	}
+	defer f.Close()
+	header := make([]byte, 0x206)
+	_, _ = io.ReadFull(f, header) // a file that is too short matches neither
+	switch {
+	case string(header[0x202:]) == "HdrS":
+		return arch.AMD64
+	case string(header[0x38:0x3c]) == "ARM\x64":
+		return arch.ARM64
+	}
+	return ""
 }
 
 // payload returns the compressed kernel in a bzImage, or nil. The offsets are

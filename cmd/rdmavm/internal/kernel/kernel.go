@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/arch"
 	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/cache"
 	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/debian"
 )
@@ -22,11 +23,15 @@ const LatestSuite = "trixie-backports"
 // drops a backports suite early, so 6.12 falls back on the release that it was
 // backported from.
 var suites = map[string][]string{
-	"5.10":   {"bullseye"},
-	"6.1":    {"bookworm"},
-	"6.12":   {"bookworm-backports", "trixie"},
-	"latest": {LatestSuite},
+	"5.10":       {"bullseye"},
+	"6.1":        {"bookworm"},
+	"6.12":       {"bookworm-backports", "trixie"},
+	"latest":     {LatestSuite},
+	"latest-16k": {LatestSuite},
 }
+
+// StockNames lists the stock kernels, for messages.
+const StockNames = "5.10, 6.1, 6.12, latest, latest-16k"
 
 // A Kernel is an image and its modules.
 type Kernel struct {
@@ -38,25 +43,32 @@ type Kernel struct {
 // An Origin identifies a stock kernel in Debian's archive.
 type Origin struct {
 	Suite   string
-	Release string // as uname -r prints it
+	Release string // as uname -r prints it, which includes the architecture
 	Version string // of its packages
 }
 
 // IsStock reports whether Stock knows the name.
 func IsStock(name string) bool { return suites[name] != nil }
 
-// Stock returns Debian's kernel 5.10, 6.1, 6.12 or latest. The first call pins the
-// name to the current release. Later calls return that release without using
-// the network, unless refresh is set.
-func Stock(c *cache.Cache, name string, refresh bool) (*Kernel, error) {
+// Stock returns one of Debian's kernels, by its name and architecture.
+// The first call pins the name to the current release. Later calls return that
+// release without using the network, unless refresh is set.
+func Stock(c *cache.Cache, name string, target arch.Arch, refresh bool) (*Kernel, error) {
+	if strings.HasSuffix(name, "-16k") && target != arch.ARM64 {
+		return nil, fmt.Errorf("kernel %s is only for arm64: set GOARCH=arm64, or use -kernel latest", name)
+	}
 	get := c.Get
 	if refresh {
 		get = c.Refresh
 	}
-	pin, err := get("pin-"+name, func(dir string) error {
+	entry := "pin-" + name
+	if target != arch.AMD64 { // Caches that hold amd64 alone keep their pins.
+		entry += "-" + string(target)
+	}
+	pin, err := get(entry, func(dir string) error {
 		var errs []error
 		for _, suite := range suites[name] {
-			err := pinNewest(c, dir, name, suite)
+			err := pinNewest(c, dir, name, suite, target)
 			if err == nil || errors.Is(err, debian.ErrNoMirror) {
 				return err
 			}
@@ -65,7 +77,7 @@ func Stock(c *cache.Cache, name string, refresh bool) (*Kernel, error) {
 		return errors.Join(errs...)
 	})
 	if err != nil {
-		return nil, fmt.Errorf("getting kernel %s: %w", name, err)
+		return nil, fmt.Errorf("getting kernel %s for %s: %w", name, target, err)
 	}
 	var origin Origin
 	text, err := os.ReadFile(filepath.Join(pin, "origin.json"))
@@ -78,7 +90,7 @@ func Stock(c *cache.Cache, name string, refresh bool) (*Kernel, error) {
 		_, err = os.Stat(k.Image)
 	}
 	if err != nil && !refresh {
-		return Stock(c, name, true) // someone deleted part of the cache
+		return Stock(c, name, target, true) // someone deleted part of the cache
 	}
 	return k, err
 }
@@ -87,13 +99,18 @@ func (o Origin) entry() string { return "kernel-" + o.Release + "-" + cache.Key(
 
 // pinNewest caches the suite's current kernel, and records in dir which it is.
 // Point releases vanish from the archive, so it asks the metapackage.
-func pinNewest(c *cache.Cache, dir, name, suite string) error {
-	apt, err := debian.NewApt(c, dir, suite)
+func pinNewest(c *cache.Cache, dir, name, suite string, target arch.Arch) error {
+	apt, err := debian.NewAptFor(target, c, dir, suite)
 	if err != nil {
 		return err
 	}
 	defer apt.Close()
-	meta, err := apt.Show("linux-image-amd64")
+	metapackage := "linux-image-" + string(target)
+	name, largePages := strings.CutSuffix(name, "-16k")
+	if largePages {
+		metapackage += "-16k"
+	}
+	meta, err := apt.Show(metapackage)
 	if err != nil {
 		return err
 	}
@@ -148,12 +165,15 @@ func download(apt *debian.Apt, dir, release string) error {
 	)
 }
 
-// Supplied returns the user's own kernel. The directory is the one that is
-// installed as /lib/modules/RELEASE, or empty if the kernel needs no modules.
-func Supplied(image, moduleDir string) (*Kernel, error) {
+// Supplied returns the user's own kernel for an architecture. The directory is
+// the one installed as /lib/modules/RELEASE, or empty if the kernel needs no modules.
+func Supplied(image, moduleDir string, target arch.Arch) (*Kernel, error) {
 	info, err := os.Stat(image)
 	if err != nil || !info.Mode().IsRegular() {
-		return nil, fmt.Errorf("kernel %q is not 5.10, 6.1, 6.12, latest or a file", image)
+		return nil, fmt.Errorf("kernel %q is not %s or a file", image, StockNames)
+	}
+	if a := imageArch(image); a != "" && a != target {
+		return nil, fmt.Errorf("kernel %s is for %s, and the program needs one for %s: change -kernel or GOARCH", image, a, target)
 	}
 	k := new(Kernel)
 	if k.Image, err = filepath.Abs(image); err != nil || moduleDir == "" {

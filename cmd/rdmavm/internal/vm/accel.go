@@ -7,12 +7,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/arch"
 	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/cache"
 	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/tool"
 )
@@ -51,11 +51,11 @@ func (a *Accel) UnmarshalText(text []byte) error {
 }
 
 // useKVM reports whether to run the kernel image under KVM.
-func (a Accel) useKVM(c *cache.Cache, image string) bool {
+func (a Accel) useKVM(c *cache.Cache, guest arch.Arch, image string) bool {
 	if a != Auto {
 		return a == KVM
 	}
-	return runtime.GOARCH == "amd64" && unix.Access("/dev/kvm", unix.R_OK|unix.W_OK) == nil && kvmWorks(c, image, kvmBootLimit)
+	return guest == arch.Host && unix.Access("/dev/kvm", unix.R_OK|unix.W_OK) == nil && kvmWorks(c, image, kvmBootLimit)
 }
 
 // kvmWorks reports whether KVM can boot a kernel within limit. Only a boot can
@@ -94,7 +94,7 @@ func kvmWorks(c *cache.Cache, image string, limit time.Duration) bool {
 // panics for lack of a root file system, which ends QEMU. The error is
 // os.ErrDeadlineExceeded if that takes longer than limit.
 func probeKVM(image string, limit time.Duration) error {
-	q, err := machine{image: image, kvm: true, cpus: 2, memoryMB: 512}.start()
+	q, err := machine{arch: arch.Host, image: image, kvm: true, cpus: 2, memoryMB: 512}.start()
 	if err != nil {
 		return err
 	}

@@ -7,21 +7,25 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
 
 	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/agent"
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/arch"
 	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/cache"
 	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/tool"
 )
 
-// agentProgram returns an amd64 program that calls agent.Main when it is init.
-// On amd64 that is the running one.
-func agentProgram(c *cache.Cache) (string, error) {
-	if runtime.GOARCH == "amd64" {
+// agentProgram returns a program that calls agent.Main when it is the guest's
+// init. If the guest has the host's architecture, that is the running one.
+func agentProgram(c *cache.Cache, guest arch.Arch) (string, error) {
+	if guest == arch.Host {
 		// This path stays valid even if rdmavm's file is replaced meanwhile.
 		return fmt.Sprintf("/proc/%s/exe", selfPID()), nil
 	}
-	return buildAgent(c)
+	program, err := buildAgent(c, guest)
+	if err != nil {
+		return "", fmt.Errorf("compiling the guest's init for %s: %w", guest, err)
+	}
+	return program, nil
 }
 
 // selfPID returns this process's number as /proc has it, which in a container
@@ -32,7 +36,7 @@ func selfPID() string {
 }
 
 // buildAgent cross-compiles the agent from its embedded source.
-func buildAgent(c *cache.Cache) (string, error) {
+func buildAgent(c *cache.Cache, guest arch.Arch) (string, error) {
 	entries, err := agent.Source.ReadDir(".")
 	if err != nil {
 		return "", err
@@ -45,8 +49,8 @@ func buildAgent(c *cache.Cache) (string, error) {
 		}
 		sources = append(sources, string(text))
 	}
-	dir, err := c.Get("agent-"+cache.Key(sources...), func(dir string) error {
-		c.Logf("compiling the guest's init for amd64")
+	dir, err := c.Get("agent-"+string(guest)+"-"+cache.Key(sources...), func(dir string) error {
+		c.Logf("compiling the guest's init for %s", guest)
 		const main = "package main\n\nimport \"guest/agent\"\n\nfunc main() { agent.Main() }\n"
 		if err := errors.Join(
 			os.CopyFS(filepath.Join(dir, "agent"), agent.Source),
@@ -57,7 +61,7 @@ func buildAgent(c *cache.Cache) (string, error) {
 		}
 		cmd := tool.Command("go", "build", "-buildvcs=false", "-o", "init", ".")
 		cmd.Dir = dir
-		cmd.Env = append(cmd.Env, "GOOS=linux", "GOARCH=amd64", "GOAMD64=v1", "CGO_ENABLED=0", "GOWORK=off", "GOFLAGS=-mod=mod")
+		cmd.Env = append(cmd.Env, "GOOS=linux", "GOARCH="+string(guest), "GOAMD64=v1", "GOARM64=v8.0", "CGO_ENABLED=0", "GOWORK=off", "GOFLAGS=-mod=mod")
 		_, err := tool.Output(cmd)
 		return err
 	})

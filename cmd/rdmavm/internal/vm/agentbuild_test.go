@@ -6,14 +6,15 @@ import (
 	"debug/elf"
 	"testing"
 
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/arch"
 	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/cache"
 	"github.com/rdmanl/rdmanl/internal/test"
 )
 
-// A host that is not amd64 cannot use its own binary as init, and builds one.
+// This is what an arm64 host does for an amd64 guest, whatever its GOARCH.
 func TestAgentBuildsFromEmbeddedSource(t *testing.T) {
 	t.Setenv("GOARCH", "arm64")
-	program, err := buildAgent(&cache.Cache{Dir: t.TempDir()})
+	program, err := buildAgent(&cache.Cache{Dir: t.TempDir()}, arch.AMD64)
 	test.Check(t, err)
 	f, err := elf.Open(program)
 	test.Check(t, err)

@@ -52,13 +52,8 @@ func (r rootFS) addFiles(name string) error {
 	}
 	return r.walk(path, nil, func(file string) error {
 		r.Copy(file, file)
-		object, err := elf.Open(file)
-		if err != nil {
-			return nil // Only ELF files need libraries, and Copy reports a file that cannot be read.
-		}
-		defer object.Close()
-		if standardLoaders[object.Machine] == "" {
-			return nil
+		if fileArch(file) != r.arch {
+			return nil // It is data to this guest, and Copy reports a file that cannot be read.
 		}
 		return r.addDependencies(file, 0)
 	})

@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/arch"
 	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/cpio"
 	"github.com/rdmanl/rdmanl/internal/test"
 )
@@ -31,11 +32,11 @@ func TestAddFiles(t *testing.T) {
 	test.Check(t, os.MkdirAll("tree/inner", 0o755), os.WriteFile("tree/inner/a", []byte("first text"), 0o600),
 		os.WriteFile("outside", []byte("second text"), 0o644), os.Symlink("../outside", "tree/link"), syscall.Mkfifo("pipe", 0o600))
 	var archive strings.Builder
-	root := rootFS{cpio.NewWriter(&archive)}
+	root := rootFS{Writer: cpio.NewWriter(&archive), arch: arch.Host}
 	test.Check(t, root.addFiles("./tree"), root.Close())
 	test.Contains(t, archive.String(), "/tree/inner/a\x00", "first text", "/tree/link\x00", "second text")
 
-	root = rootFS{cpio.NewWriter(io.Discard)}
+	root = rootFS{Writer: cpio.NewWriter(io.Discard), arch: arch.Host}
 	test.ErrorIs(t, "a missing file", root.addFiles("./absent"), fs.ErrNotExist)
 	for _, name := range []string{"./pipe", "/proc/version"} {
 		if root.addFiles(name) == nil {

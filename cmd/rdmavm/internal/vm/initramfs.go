@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/agent"
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/arch"
 	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/cpio"
 )
 
@@ -49,7 +50,7 @@ func (g *Guest) initramfs(virtio bool) (*os.File, error) {
 }
 
 func (g *Guest) writeInitramfs(w io.Writer, virtio bool) error {
-	root := rootFS{cpio.NewWriter(w)}
+	root := rootFS{cpio.NewWriter(w), g.Arch, g.Root}
 	root.Dir("/tmp", 0o1777)
 	root.Dir("/var/tmp", 0o1777)
 	root.Dir("/root", 0o755)
@@ -59,7 +60,7 @@ func (g *Guest) writeInitramfs(w io.Writer, virtio bool) error {
 	root.File("/etc/group", 0o644, "root:x:0:\nnogroup:x:65534:\n")
 	root.File("/etc/hosts", 0o644, "127.0.0.1 localhost\n::1 localhost\n")
 
-	initFile, err := agentProgram(g.Cache)
+	initFile, err := agentProgram(g.Cache, g.Arch)
 	if err != nil {
 		return err
 	}
@@ -74,8 +75,6 @@ func (g *Guest) writeInitramfs(w io.Writer, virtio bool) error {
 		root.Copy(name, module.File)
 		job.Modules = append(job.Modules, name)
 	}
-	// The program may be named by -with, as in: -with ./new/rdma rdma link.
-	job.Path = g.Args[0]
 	for _, name := range g.With {
 		if !namesProgram(name) {
 			if err := root.addFiles(name); err != nil {
@@ -83,17 +82,14 @@ func (g *Guest) writeInitramfs(w io.Writer, virtio bool) error {
 			}
 			continue
 		}
-		path, err := root.addProgram(name, 0)
+		_, err := root.addProgram(name, 0)
 		if errors.Is(err, exec.ErrNotFound) && !strings.Contains(name, "/") {
 			return fmt.Errorf("%w; to bring a file that is not a program, give its path, such as ./%s", err, name)
 		} else if err != nil {
 			return err
 		}
-		if filepath.Base(name) == g.Args[0] {
-			job.Path = path
-		}
 	}
-	if job.Path, err = root.addProgram(job.Path, 0); err != nil {
+	if job.Path, err = root.addProgram(g.program(), 0); err != nil {
 		return err
 	}
 
@@ -110,6 +106,12 @@ func (g *Guest) writeInitramfs(w io.Writer, virtio bool) error {
 	}
 	for _, input := range g.Inputs {
 		if err := root.addTree(input); err != nil {
+			return err
+		}
+	}
+
+	if g.Root != "" {
+		if err := root.addRoot(); err != nil {
 			return err
 		}
 	}
@@ -149,4 +151,8 @@ func checkVisible(path string) error {
 }
 
 // A rootFS is the guest's file system, being written.
-type rootFS struct{ *cpio.Writer }
+type rootFS struct {
+	*cpio.Writer
+	arch arch.Arch
+	root string // see Guest.Root
+}

@@ -3,29 +3,29 @@
 package vm
 
 import (
-	"bufio"
 	"cmp"
 	"debug/elf"
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/arch"
 	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/tool"
 )
 
 // maxInterpreters is how deep Linux lets scripts interpret scripts.
 const maxInterpreters = 4
 
-// standardLoaders has the dynamic loader for each kind of ELF file that the
+// standardLoaders has the dynamic loader for each kind of ELF file that a
 // guest can run.
 var standardLoaders = map[elf.Machine]string{
-	elf.EM_X86_64: "/lib64/ld-linux-x86-64.so.2",
-	elf.EM_386:    "/lib/ld-linux.so.2",
+	elf.EM_X86_64:  "/lib64/ld-linux-x86-64.so.2",
+	elf.EM_386:     "/lib/ld-linux.so.2",
+	elf.EM_AARCH64: "/lib/ld-linux-aarch64.so.1",
 }
 
 // findProgram returns the absolute path of a program. It also looks in the
@@ -68,13 +68,11 @@ func (r rootFS) addProgram(name string, depth int) (string, error) {
 
 // addDependencies copies what the kernel and the dynamic loader open to start a file.
 func (r rootFS) addDependencies(file string, depth int) error {
-	f, err := os.Open(file)
+	words, err := interpreter(file)
 	if err != nil {
 		return err
 	}
-	defer f.Close()
-	line, _ := bufio.NewReader(io.LimitReader(f, 256)).ReadString('\n')
-	if words := strings.Fields(strings.TrimPrefix(line, "#!")); strings.HasPrefix(line, "#!") && len(words) > 0 {
+	if len(words) > 0 {
 		if depth == maxInterpreters {
 			return fmt.Errorf("%s: too many levels of interpreters", file)
 		}
@@ -87,10 +85,14 @@ func (r rootFS) addDependencies(file string, depth int) error {
 		return r.addDependencies(words[0], depth+1)
 	}
 
-	program, err := elf.NewFile(f)
-	if err != nil || standardLoaders[program.Machine] == "" {
-		return fmt.Errorf("%s is not a program for linux/amd64: build it with GOOS=linux GOARCH=amd64", file)
+	if fileArch(file) != r.arch {
+		return fmt.Errorf("%s is not a program for linux/%s, which this guest is: bring a build for GOOS=linux GOARCH=%[2]s, with -with if it is static, or else with -root", file, r.arch)
 	}
+	program, err := elf.Open(file)
+	if err != nil {
+		return err
+	}
+	defer program.Close()
 	i := slices.IndexFunc(program.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP })
 	if i < 0 {
 		// This is a static program, or a shared library, which names no loader.
@@ -108,6 +110,9 @@ func (r rootFS) addDependencies(file string, depth int) error {
 
 // addLibraries copies the shared libraries that the file's own loader lists.
 func (r rootFS) addLibraries(loader, file string) error {
+	if r.arch != arch.Host {
+		return r.checkForeignLoader(loader, file)
+	}
 	listing, err := tool.Output(tool.Command(loader, "--list", file))
 	if err != nil {
 		return fmt.Errorf("finding the shared libraries of %s (CGO_ENABLED=0 builds a Go program that needs none): %w", file, err)

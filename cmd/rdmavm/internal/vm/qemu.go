@@ -3,7 +3,6 @@
 package vm
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -14,13 +13,51 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/agent"
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/arch"
 	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/tool"
 )
 
-const qemuProgram = "qemu-system-x86_64"
+// A board is what differs between the machines of two architectures.
+type board struct {
+	qemu, debianPackage string
+	machine, console    string
+	emulatedCPU         string
+	secondSerial        bool // it has a serial port for the link, beside the console
+}
+
+var boards = map[arch.Arch]board{
+	arch.AMD64: {
+		qemu: "qemu-system-x86_64", debianPackage: "qemu-system-x86", machine: "pc", console: "ttyS0", secondSerial: true,
+		// The CPU meets x86-64-v2, which some distributions' programs need. It
+		// lacks AVX, because emulating that is slower than doing without. RDRAND
+		// lets the kernel seed its random number generator at once.
+		emulatedCPU: "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+rdrand",
+	},
+	arch.ARM64: {
+		// The default interrupt controller stops at 8 CPUs, and KVM may lack it.
+		qemu: "qemu-system-aarch64", debianPackage: "qemu-system-arm", machine: "virt,gic-version=max", console: "ttyAMA0",
+		// The CPU has the atomics of ARMv8.1 and every page size. It lacks pointer
+		// authentication and SVE, which are slow to emulate.
+		emulatedCPU: "neoverse-n1",
+	},
+}
+
+// Check reports what keeps this host from running a guest of an architecture. It
+// is quick, so it can come before any download.
+func Check(guest arch.Arch, accel Accel) error {
+	if accel == KVM && guest != arch.Host {
+		return fmt.Errorf("KVM cannot run an %s guest on this %s host: leave out -accel kvm", guest, arch.Host)
+	}
+	b := boards[guest]
+	if _, err := exec.LookPath(b.qemu); err != nil {
+		return fmt.Errorf("%s is not installed: on Debian, run: sudo apt-get install %s", b.qemu, b.debianPackage)
+	}
+	return nil
+}
 
 // A machine is the hardware of a guest.
 type machine struct {
+	arch           arch.Arch
 	image          string
 	initramfs      *os.File // may be nil
 	kvm, virtio    bool
@@ -32,7 +69,7 @@ type machine struct {
 
 func (m machine) kernelCommandLine() string {
 	words := []string{
-		"console=ttyS0", "rdinit=" + agent.InitPath,
+		"console=" + boards[m.arch].console, "rdinit=" + agent.InitPath,
 		// An oops or a panic ends QEMU at once, and so fails the run.
 		"panic=-1", "oops=panic", "reboot=t",
 		// These save time, and change nothing that a program relies on.
@@ -50,7 +87,7 @@ func (m machine) kernelCommandLine() string {
 func (m machine) arguments() []string {
 	args := []string{
 		"-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-nic", "none",
-		"-machine", "pc", "-smp", strconv.Itoa(m.cpus), "-m", strconv.Itoa(m.memoryMB),
+		"-machine", boards[m.arch].machine, "-smp", strconv.Itoa(m.cpus), "-m", strconv.Itoa(m.memoryMB),
 		"-kernel", m.image, "-append", m.kernelCommandLine(),
 		"-serial", "stdio", "-chardev", "socket,id=link,fd=3",
 	}
@@ -61,14 +98,11 @@ func (m machine) arguments() []string {
 		if m.parallelCPUs {
 			threads = "multi"
 		}
-		// The CPU meets x86-64-v2, which some distributions' programs need. It
-		// lacks AVX, because emulating that is slower than doing without. RDRAND
-		// lets the kernel seed its random number generator at once.
-		args = append(args, "-accel", "tcg,thread="+threads, "-cpu", "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+rdrand")
+		args = append(args, "-accel", "tcg,thread="+threads, "-cpu", boards[m.arch].emulatedCPU)
 	}
 	if m.virtio {
 		args = append(args, "-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=link,nr=1")
-	} else {
+	} else if boards[m.arch].secondSerial {
 		args = append(args, "-serial", "chardev:link")
 	}
 	if m.initramfs != nil {
@@ -93,7 +127,7 @@ func (m machine) start() (*qemu, error) {
 	qemuEnd := os.NewFile(uintptr(fds[1]), "link")
 	defer qemuEnd.Close()
 	q := &qemu{
-		cmd:    tool.Command(qemuProgram, m.arguments()...),
+		cmd:    tool.Command(boards[m.arch].qemu, m.arguments()...),
 		socket: os.NewFile(uintptr(fds[0]), "link"),
 		exited: make(chan struct{}),
 	}
@@ -106,9 +140,6 @@ func (m machine) start() (*qemu, error) {
 	q.cmd.Stderr = q.cmd.Stdout
 	if err := q.cmd.Start(); err != nil {
 		q.socket.Close()
-		if errors.Is(err, exec.ErrNotFound) {
-			err = fmt.Errorf("%s is not installed: on Debian, run: sudo apt-get install qemu-system-x86", qemuProgram)
-		}
 		return nil, err
 	}
 	go func() {

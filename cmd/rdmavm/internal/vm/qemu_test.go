@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/arch"
 	"github.com/rdmanl/rdmanl/internal/test"
 )
 
@@ -17,7 +18,7 @@ import (
 func fakeQEMU(t *testing.T, script string) {
 	t.Helper()
 	dir := t.TempDir()
-	test.Check(t, os.WriteFile(filepath.Join(dir, qemuProgram), []byte("#!/bin/sh\n"+script+"\n"), 0o755))
+	test.Check(t, os.WriteFile(filepath.Join(dir, boards[arch.Host].qemu), []byte("#!/bin/sh\n"+script+"\n"), 0o755))
 	t.Setenv("PATH", dir+":"+os.Getenv("PATH"))
 }
 
@@ -34,7 +35,7 @@ func TestCrashIsReportedAndNotRetried(t *testing.T) {
 	for script, want := range map[string]error{"": errNoBoot, sendStarting: errDied} {
 		fakeQEMU(t, "echo Oops: int3\n"+script)
 		var console strings.Builder
-		_, err := new(Guest).supervise(machine{console: &console}, test.WaitLimit)
+		_, err := new(Guest).supervise(machine{arch: arch.Host, console: &console}, test.WaitLimit)
 		test.ErrorIs(t, "crash", err, want)
 		test.Equal(t, "boots", strings.Count(console.String(), "Oops"), 1)
 		if err != nil {
@@ -45,6 +46,6 @@ func TestCrashIsReportedAndNotRetried(t *testing.T) {
 
 func TestHungBootGivesUp(t *testing.T) {
 	fakeQEMU(t, hang)
-	_, err := new(Guest).supervise(machine{}, 10*time.Millisecond)
+	_, err := new(Guest).supervise(machine{arch: arch.Host}, 10*time.Millisecond)
 	test.ErrorIs(t, "hung boot", err, errNoBoot)
 }

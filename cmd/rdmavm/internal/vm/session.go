@@ -119,6 +119,10 @@ func (g *Guest) handleFrames(link *agent.Link, starting chan<- struct{}) (syscal
 			_, err = g.Stdout.Write(frame.Payload)
 		case agent.Stderr:
 			_, err = g.Stderr.Write(frame.Payload)
+		case agent.Report:
+			if g.Warnings != nil {
+				_, err = g.Warnings.Write(frame.Payload)
+			}
 		case agent.WantStdin:
 			go sendInput(link, g.Stdin)
 		case agent.FileStart:

@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/arch"
 	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/cache"
 	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/kernel"
 )
@@ -24,6 +25,7 @@ var ErrTimeout = errors.New("time limit reached")
 // A Guest describes one run of a program. Its files have the same paths in the
 // guest as on the host.
 type Guest struct {
+	Arch    arch.Arch // see ProgramArch
 	Cache   *cache.Cache
 	Kernel  *kernel.Kernel
 	Modules *kernel.LoadList
@@ -49,23 +51,27 @@ type Guest struct {
 	With    []string // further programs, for the guest's PATH, and other files and directories
 	Inputs  []string // files and directories to copy in if they exist, absolute
 	Outputs []Output
+	Root    string // a tree to copy to the guest's /, under the files above; may be empty
 
 	Stdin          io.Reader // nil is empty
 	Stdout, Stderr io.Writer
 	Console        io.Writer        // gets all the kernel's messages; may be nil
+	Warnings       io.Writer        // gets the kernel's WARNINGs and like reports, even while Run returns; may be nil
 	Signals        <-chan os.Signal // passed on to the program; may be nil
 }
 
 // Run boots the guest and returns how the program ended.
 func (g *Guest) Run() (syscall.WaitStatus, error) {
-	m := machine{cpus: g.CPUs, parallelCPUs: g.ParallelCPUs, memoryMB: g.MemoryMB, extraArgs: g.QEMUArgs, console: g.Console}
+	m := machine{arch: g.Arch, cpus: g.CPUs, parallelCPUs: g.ParallelCPUs, memoryMB: g.MemoryMB, extraArgs: g.QEMUArgs, console: g.Console}
 	var err error
 	if m.image, err = g.Kernel.BootImage(g.Cache); err != nil {
 		return 0, err
 	}
 	// The link uses virtio if the kernel has it. Otherwise it uses a serial
-	// port, which is far slower.
-	if m.virtio = g.Modules.Has("virtio_pci") && g.Modules.Has("virtio_console"); m.virtio {
+	// port, which is far slower. A board without one needs virtio built in.
+	m.virtio = !boards[g.Arch].secondSerial
+	if g.Modules.Has("virtio_pci") && g.Modules.Has("virtio_console") {
+		m.virtio = true
 		if err := errors.Join(g.Modules.Add("virtio_pci"), g.Modules.Add("virtio_console")); err != nil {
 			return 0, err
 		}
@@ -74,7 +80,7 @@ func (g *Guest) Run() (syscall.WaitStatus, error) {
 		return 0, err
 	}
 	defer m.initramfs.Close()
-	m.kvm = g.Accel.useKVM(g.Cache, m.image)
+	m.kvm = g.Accel.useKVM(g.Cache, g.Arch, m.image)
 	status, err := g.supervise(m, bootLimit)
 	if errors.Is(err, errNoBoot) && m.kvm {
 		g.Cache.Logf("the boot failed under KVM; -accel tcg runs without it")

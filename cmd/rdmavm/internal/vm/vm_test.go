@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/arch"
 	"github.com/rdmanl/rdmanl/cmd/rdmavm/internal/cpio"
 	"github.com/rdmanl/rdmanl/internal/test"
 )
@@ -49,12 +50,12 @@ func TestParseLibraries(t *testing.T) {
 func TestUnusablePrograms(t *testing.T) {
 	dir := t.TempDir()
 	for name, c := range map[string]struct{ text, want string }{
-		"text": {"hello", "not a program for linux/amd64"},
+		"text": {"hello", "not a program for linux/"},
 		"loop": {"#!" + dir + "/loop\n", "too many levels"},
 		"env":  {"#!/usr/bin/env " + dir + "/env\n", "too many levels"},
 	} {
 		test.Check(t, os.WriteFile(filepath.Join(dir, name), []byte(c.text), 0o755))
-		_, err := rootFS{cpio.NewWriter(io.Discard)}.addProgram(filepath.Join(dir, name), 0)
+		_, err := rootFS{Writer: cpio.NewWriter(io.Discard), arch: arch.Host}.addProgram(filepath.Join(dir, name), 0)
 		if err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s: got %v, want %q", name, err, c.want)
 		}
