@@ -135,6 +135,7 @@ func TestExpectations(t *testing.T) {
 	}{
 		{"enough ports", health.Expect{Ports: 3, Rate: 400e9}, func(host) {}, "fit"},
 		{"VFs are no ports", health.Expect{Ports: 4}, func(h host) { h.addVF().Ports[0].State = rdmanl.PortStateActive }, "unfit, critical too_few_ports host"},
+		{"the NVSwitches' functions are no ports", health.Expect{Ports: 4}, func(h host) { h.addCard("0000:05:00.2").Ports[0].Capabilities = 1 << 10 }, "unfit, critical too_few_ports host"},
 		{"too slow", health.Expect{Ports: 1, Rate: 800e9}, func(host) {}, "unfit, critical too_few_ports host"},
 		{"a rate alone", health.Expect{Rate: 400e9}, func(h host) { h.port(0).Rate, h.Devices[0].BoardID = ptr[uint64](100e9), "other" }, "unfit, critical link_slower mlx5_0"},
 		{"rates hidden", health.Expect{Ports: 3, Rate: 400e9}, func(h host) { h.port(0).Rate = nil }, "unknown"},

@@ -139,9 +139,13 @@ func netdevDown(f finder) {
 }
 
 func tooFewPorts(f finder) {
+	if f.expect.Ports <= 0 {
+		return
+	}
 	active, fast, unknown := f.activeMainPorts(), 0, 0
 	for _, s := range active {
 		switch {
+		case f.now.ManagesNVSwitches(s.device.Device):
 		case s.mayBeRepresentor(), s.port.Rate == nil && f.expect.Rate > 0:
 			unknown++
 		case s.port.rate() >= f.expect.Rate:
@@ -190,7 +194,7 @@ func linkSlower(f finder) {
 		}
 		return p.isSlowerThan(other)
 	}
-	if f.expect.Ports <= 0 && p.rate() < f.expect.Rate {
+	if f.expect.Ports <= 0 && p.rate() < f.expect.Rate && !f.now.ManagesNVSwitches(d.Device) {
 		if p.Rate != nil {
 			slowerThan(&port{Port: inventory.Port{State: rdmanl.PortStateActive, Rate: &f.expect.Rate}}, "should run")
 		} else {

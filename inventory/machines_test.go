@@ -16,7 +16,7 @@ import (
 
 // The sysfs trees in this file are built by hand, and none was captured on hardware. Each is the part
 // of a machine that one or two GPUs see. The shapes of DGX A100, HGX H100, p4d and p6e follow public
-// dumps by NCCL and hwloc. The others follow the makers' descriptions, and their addresses are examples.
+// dumps by NCCL and hwloc. The others were not checked against a source, and their addresses are examples.
 
 // models has each function's vendor, device, class, and subsystem if that matters.
 var models = map[string]string{

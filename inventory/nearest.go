@@ -93,7 +93,7 @@ func (s *Snapshot) devicesForJobs() []Device {
 		isRawEthernet := p.LinkLayer == LinkLayerEthernet && d.Protocol == ""
 		lacksGID := p.LinkLayer == LinkLayerEthernet && d.Protocol != "iw" && d.Protocol != "usnic" && p.GIDTable != nil && !p.GIDTable.Usable
 		return p.State == rdmanl.PortStateActive && d.PCI != nil && d.NetNS == nil && d.Parent == "" && d.NodeType != rdmanl.NodeTypeSwitch &&
-			(p.Uplink || !d.IsSwitchdev()) && !isRawEthernet && !lacksGID && !s.managesNVSwitches(d)
+			(p.Uplink || !d.IsSwitchdev()) && !isRawEthernet && !lacksGID && !s.ManagesNVSwitches(d)
 	})
 	// A monitor's container has no node at all, and asks on behalf of others.
 	if given := slices.DeleteFunc(slices.Clone(devices), lacksUverbsNode); len(given) > 0 {
@@ -110,12 +110,14 @@ func lacksUverbsNode(d Device) bool {
 	return slices.ContainsFunc(d.Nodes, func(n Node) bool { return n.Kind == NodeUverbs && n.Missing })
 }
 
-// managesNVSwitches reports whether d is on the ConnectX-7 that leads to the NVSwitches of an HGX
-// B200 or B300. It has four functions, and the last two cannot run a subnet manager. That flag
+// ManagesNVSwitches reports whether d is on the ConnectX-7 that leads to the NVSwitches of an HGX
+// B200 or B300, and so carries no job's traffic. It needs [PartPCI] and [PartLink].
+//
+// That card has four functions, and the last two cannot run a subnet manager. That flag
 // alone would not do: VFs and the ports of a multi-plane ConnectX-8 have it too.
-func (s *Snapshot) managesNVSwitches(d Device) bool {
+func (s *Snapshot) ManagesNVSwitches(d Device) bool {
 	const smDisabled = 1 << 10
-	return d.PCI.VendorID == "15b3" && d.PCI.DeviceID == "1021" && slices.ContainsFunc(s.Devices, func(other Device) bool {
+	return s != nil && d.PCI != nil && d.PCI.VendorID == "15b3" && d.PCI.DeviceID == "1021" && slices.ContainsFunc(s.Devices, func(other Device) bool {
 		f := other.PCI
 		return f != nil && !f.VF && sysfs.SameSlot(f.Address, d.PCI.Address) && (strings.HasSuffix(f.Address, ".2") || strings.HasSuffix(f.Address, ".3")) &&
 			slices.ContainsFunc(other.Ports, func(p Port) bool { return p.Capabilities&smDisabled != 0 })

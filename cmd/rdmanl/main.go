@@ -6,6 +6,8 @@
 //
 //	rdmanl [show [DEVICE...]]    devices and ports at a glance
 //	rdmanl check [DEVICE...]     whether the host is fit for a job
+//	rdmanl topo [DEVICE...]      which devices are nearest to each GPU
+//	rdmanl top [DEVICE...]       which processes move data, and which are stuck
 //	rdmanl owners [DEVICE...]    who holds what, largest first
 //	rdmanl qps [DEVICE...]       each QP, with its owner and peer
 //	rdmanl watch                 the current state, then changes as they happen

@@ -13,7 +13,8 @@ import (
 
 func jobFlag(fs *flag.FlagSet, o *options) {
 	fs.Func("job", "only the processes of the job `ID`, as the JOB column shows it", func(id string) error {
-		if o.qpFilter.job = id; id == "" {
+		// Flux prints an ID with ƒ, and names its cgroup with f.
+		if o.qpFilter.job = strings.Replace(id, "ƒ", "f", 1); id == "" {
 			return errors.New("want a job's ID")
 		}
 		return nil
