@@ -77,7 +77,7 @@ type ownerRows struct {
 }
 
 func rowsOf(d inventory.DeviceOwners, config *Config) ownerRows {
-	rows := ownerRows{detail: qpTotal, withCMIDs: !d.CMIDsShort}
+	rows := ownerRows{detail: qpTotal, withCMIDs: !d.OnlyCMIDsShort}
 	switch {
 	case d.OnlyQPsShort:
 		rows.detail = noQPs

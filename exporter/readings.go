@@ -134,7 +134,7 @@ func (r *ownerReader) read(host *inventory.Host, began time.Time) {
 		known.took, known.err = d.Duration, d.Err
 		// A driver such as mana can never list its QPs, but its other counts are whole.
 		hasQPs := known.rows.detail != noQPs && began.Before(known.expires)
-		if d.Err == nil || d.OnlyQPsShort && !hasQPs {
+		if d.Err == nil || d.OnlyCMIDsShort || d.OnlyQPsShort && !hasQPs {
 			known.rows, known.read, known.expires = rowsOf(d, r.config), began, began.Add(maxAge(took))
 		}
 		devices[key] = known

@@ -52,7 +52,7 @@ func (d *Distance) UnmarshalText(text []byte) error {
 //
 // The distance is not known if a function is nil or has no Path, or if it depends on a NUMA node that
 // is not known. Nor is it for a function that is not below a root port, which is how a virtual
-// machine hides the tree. One that makes up a tree is believed.
+// machine hides the tree. A tree that it invents is taken as real.
 func DistanceBetween(a, b *PCI) Distance {
 	if !a.isInTree() || !b.isInTree() {
 		return DistanceUnknown

@@ -73,6 +73,9 @@ func (j *gidJudge) usability(g GID) (Usability, error) {
 		return UsabilityUnknown, nil
 	}
 	own, doubt, err := j.isOwn(g)
+	if err == nil && j.isOnLinkThatIsDown(g) {
+		return Unusable, nil
+	}
 	if err != nil || doubt != nil || own && j.twinOf(g) != nil {
 		return UsabilityUnknown, err
 	}
@@ -91,9 +94,9 @@ func (j *gidJudge) isOwn(g GID) (own bool, doubt, err error) {
 			return false, nil, err
 		}
 	}
-	holders := j.addrs[g.Addr.Unmap()]
-	if len(holders) == 0 || g.Netdev == j.port.Netdev {
-		return slices.Contains(holders, j.port.NetdevIndex), nil, nil
+	ifindexes := j.addrs[g.Addr.Unmap()]
+	if len(ifindexes) == 0 || g.Netdev == j.port.Netdev {
+		return slices.Contains(ifindexes, j.port.NetdevIndex), nil, nil
 	}
 	stack, known := j.stacks[g.Netdev]
 	if !known {
@@ -105,11 +108,18 @@ func (j *gidJudge) isOwn(g GID) (own bool, doubt, err error) {
 	if len(stack.Links) == 0 {
 		return false, nil, nil
 	}
-	if index, _ := stack.Links[0].Index(); !slices.Contains(holders, index) {
+	if index, _ := stack.Links[0].Index(); !slices.Contains(ifindexes, index) {
 		return false, nil, nil
 	}
 	matches, doubts := matchStack(stack, []candidate{j.device})
 	return matches[0], doubts[0], nil
+}
+
+// isOnLinkThatIsDown is for an entry that isOwn has seen. An interface that is set down keeps its
+// IPv4 addresses, and their GIDs.
+func (j *gidJudge) isOnLinkThatIsDown(g GID) bool {
+	links := j.stacks[g.Netdev].Links
+	return len(links) > 0 && !links[0].IsUp()
 }
 
 // twinOf returns another namespace's entry that sysfs shows just like g, or nil.

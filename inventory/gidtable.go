@@ -62,7 +62,7 @@ func (r *deviceReader) sumUpGIDs(dir *sysfs.Device, port *Port) (summary GIDTabl
 		judge.device.gids = append(judge.device.gids, g)
 		own, doubt, err := judge.isOwn(g)
 		// A pod without privilege cannot see what its macvlan is on, so its name and address must do.
-		summary.Usable, linksErr = own || doubt != nil, err
+		summary.Usable, linksErr = (own || doubt != nil) && !judge.isOnLinkThatIsDown(g), err
 		return !summary.Usable && err == nil
 	})
 	return summary, cmp.Or(err, explainSandbox(linksErr))

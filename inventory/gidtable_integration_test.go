@@ -43,6 +43,9 @@ func TestUsableGID(t *testing.T) {
 	guest.IP(t, "address add 192.0.2.1/32 dev vlan")
 	awaitGID(t, h, "on_d0", "vlan", "192.0.2.1")
 	wantUsable(t, "on a VLAN", here, "on_d0", true)
+	guest.IP(t, "link set vlan down")
+	wantUsable(t, "on a VLAN that is down", here, "on_d0", false)
+	test.Equal(t, "its usable entries", inventory.UsableGIDs(test.Must(h.GIDs(t.Context(), "on_d0", 1))(t)), nil)
 	guest.IP(t, "address flush dev vlan")
 	wantUsable(t, "without the address", here, "on_d0", false)
 

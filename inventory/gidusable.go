@@ -17,7 +17,7 @@ const (
 	// name, or [Host.Find] could not tell whether the interface is on this device.
 	UsabilityUnknown Usability = iota
 	// Usable means that the port is not down and, on RoCE, that the entry's address is on an
-	// interface of this namespace. It does not say that a peer can be reached.
+	// interface of this namespace that is up. It does not say that a peer can be reached.
 	Usable
 	// Unusable is for the entries of a port that is down, those of other namespaces, and the
 	// default GID, which is made from the MAC, if the interface does not have that address.

@@ -46,16 +46,17 @@ func (n Nearest) IBHCA() string {
 //
 //   - If /dev has the uverbs nodes of only some devices, as in a pod, only those count.
 //   - A VF or sub-function counts only if its physical function does not, since they share a link.
-//   - The ranks of a job must share a link layer, so all GPUs get the same: the one that is nearest
-//     to them on the whole, or else has the most bandwidth. [Config.Filter] can leave it out.
+//   - A process cannot mix link layers, so of the nearest ports only those of one count: that
+//     which has the most bandwidth on the host.
 //
 // The error matches [os.ErrNotExist] if there is no such port. It matches [errors.ErrUnsupported] if
-// the nearest are not known, because a distance is not or a device could not be read. Neither
-// keeps Nearest from giving a port that shares a switch with the GPU.
+// the nearest are not known, because a distance is not or a device could not be read. A port
+// at PIX or PXB is returned even then.
 func (s *Snapshot) Nearest(gpu GPU) (Nearest, error) {
 	var n Nearest
 	doubt := s.doubtAboutPorts()
-	for _, d := range onOneLinkLayer(s.devicesForJobs(), s.GPUs) {
+	devices := s.devicesForJobs()
+	for _, d := range devices {
 		switch distance := DistanceBetween(&gpu.PCI, d.PCI); {
 		case distance == DistanceUnknown:
 			doubt = cmp.Or(doubt, "the PCI tree does not show how far away "+errs.Printable(d.Name)+" is")
@@ -71,6 +72,7 @@ func (s *Snapshot) Nearest(gpu GPU) (Nearest, error) {
 	case n.Devices == nil:
 		return Nearest{}, errs.New(os.ErrNotExist, "inventory: no PCI device has an active port that a job can use")
 	}
+	n.Devices = onOneLinkLayer(n.Devices, devices)
 	return n, nil
 }
 
@@ -95,7 +97,7 @@ func (s *Snapshot) devicesForJobs() []Device {
 		return p.State == rdmanl.PortStateActive && d.PCI != nil && d.NetNS == nil && d.Parent == "" && d.NodeType != rdmanl.NodeTypeSwitch &&
 			(p.Uplink || !d.IsSwitchdev()) && !isRawEthernet && !lacksGID && !s.ManagesNVSwitches(d)
 	})
-	// A monitor's container has no node at all, and asks on behalf of others.
+	// If no device has a uverbs node, as in a monitoring container, keep them all.
 	if given := slices.DeleteFunc(slices.Clone(devices), lacksUverbsNode); len(given) > 0 {
 		devices = given
 	}
@@ -124,29 +126,16 @@ func (s *Snapshot) ManagesNVSwitches(d Device) bool {
 	})
 }
 
-// onOneLinkLayer keeps the ports of the link layer that suits the GPUs best.
-func onOneLinkLayer(devices []Device, gpus []GPU) (best []Device) {
-	var bestDistance int
+// onOneLinkLayer keeps those of the nearest ports whose link layer has the most bandwidth among all.
+func onOneLinkLayer(nearest, all []Device) (best []Device) {
 	var bestRate uint64
 	for _, layer := range []LinkLayer{LinkLayerInfiniBand, LinkLayerEthernet, ""} {
-		these := keepPorts(devices, func(_ Device, p Port) bool { return p.LinkLayer == layer })
-		distance, rate := sumOfLeastDistances(gpus, these), totalRate(these)
-		if best == nil || these != nil && cmp.Or(cmp.Compare(distance, bestDistance), cmp.Compare(bestRate, rate)) < 0 {
-			best, bestDistance, bestRate = these, distance, rate
+		onLayer := func(_ Device, p Port) bool { return p.LinkLayer == layer }
+		if these, rate := keepPorts(nearest, onLayer), totalRate(keepPorts(all, onLayer)); best == nil || these != nil && rate > bestRate {
+			best, bestRate = these, rate
 		}
 	}
 	return best
-}
-
-func sumOfLeastDistances(gpus []GPU, devices []Device) (sum int) {
-	for _, g := range gpus {
-		least := DistanceUnknown
-		for _, d := range devices {
-			least = min(least, DistanceBetween(&g.PCI, d.PCI))
-		}
-		sum += int(least)
-	}
-	return sum
 }
 
 func totalRate(devices []Device) (sum uint64) {

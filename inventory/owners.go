@@ -23,13 +23,12 @@ type DeviceOwners struct {
 	// Owners is sorted by [CompareOwners]. Every object is in exactly one row,
 	// so on a device at rest the rows add up to [Device.Resources].
 	Owners []Owner `json:"owners,omitzero"`
-	// OnlyQPsShort is true if the only failure in Err is that the list of QPs, or of the
-	// CM IDs that connect them, is incomplete, as when the driver cannot query a QP. The rows'
-	// QPs and QPStates can then be too low. Their other counts are complete, but see CMIDsShort.
+	// OnlyQPsShort is true if the only failure in Err is that the list of QPs is
+	// incomplete, as when the driver cannot query one. The rows' QPs and QPStates
+	// can then be too low, and their other counts are complete.
 	OnlyQPsShort bool `json:"only_qps_short,omitzero"`
-	// CMIDsShort is true if the list of CM IDs is incomplete, so that the rows' CMIDs and
-	// Listening can lack some. Err says why.
-	CMIDsShort bool `json:"cm_ids_short,omitzero"`
+	// OnlyCMIDsShort says the same of the rows' CMIDs and Listening.
+	OnlyCMIDsShort bool `json:"only_cm_ids_short,omitzero"`
 	// ContextsInferred is true before Linux 5.13, which cannot list contexts. The
 	// rows then count only those that have a PD or a CQ. This is no error.
 	ContextsInferred bool `json:"contexts_inferred,omitzero"`
@@ -171,10 +170,11 @@ func (h *Host) Owners(ctx context.Context) ([]DeviceOwners, error) {
 		d := listed.Devices[i]
 		devices[i] = DeviceOwners{
 			Index: d.Index, Name: d.Name, NodeGUID: rdmanl.GUID(d.NodeGUID), NetNS: newNetNS(d.NetNS),
-			Owners: newOwners(r.value.Rows), CMIDsShort: r.value.CMIDsShort, ContextsInferred: r.value.ContextsInferred,
+			Owners: newOwners(r.value.Rows), ContextsInferred: r.value.ContextsInferred,
 			// The device can have gone or hung since its QPs were listed.
-			OnlyQPsShort: r.value.OnlyQPsShort && errors.Is(r.Err, rdmanl.ErrIncomplete),
-			Duration:     r.Duration, Err: deviceError(d, r.Err),
+			OnlyQPsShort:   r.value.OnlyQPsShort && errors.Is(r.Err, rdmanl.ErrIncomplete),
+			OnlyCMIDsShort: r.value.OnlyCMIDsShort && errors.Is(r.Err, rdmanl.ErrIncomplete),
+			Duration:       r.Duration, Err: deviceError(d, r.Err),
 		}
 	}
 	return devices, listErr

@@ -48,7 +48,7 @@ func TestHandBuiltCMIDs(t *testing.T) {
 		intercept(k, refusing{listCMIDs: err}.before)
 		d := test.Must(h.Owners(t.Context()))(t)[0]
 		fails(t, d.Err, err)
-		test.Equal(t, "CMIDsShort and OnlyQPsShort", []bool{d.CMIDsShort, d.OnlyQPsShort}, []bool{true, onlyShort})
+		test.Equal(t, "OnlyCMIDsShort and OnlyQPsShort", []bool{d.OnlyCMIDsShort, d.OnlyQPsShort}, []bool{onlyShort, false})
 	}
 }
 

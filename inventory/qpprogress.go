@@ -18,6 +18,7 @@ type Progress struct {
 	Failed int `json:"qps_error"`
 	// Moving is the number of its QPs that were seen to send or receive. It is 0 only if all
 	// are known to have made no progress, and nil if none was seen to move but one may have.
+	// QPs that a program makes through mlx5's DEVX are in no list, and so are not counted.
 	Moving *int `json:"qps_moving,omitzero"`
 	// Unknown is the number of its QPs that may or may not have moved.
 	Unknown int `json:"qps_unknown,omitzero"`
@@ -49,12 +50,12 @@ func ProgressBetween(before, after *QPReading) []Progress {
 	return t.Add(after)
 }
 
-// A ProgressTracker compares each of a series of readings with the one before. It remembers how
-// far each QP had got before it began to repeat packets, and counts only what goes beyond that as
-// movement. The zero value is ready to use. It is not safe for concurrent use.
+// A ProgressTracker compares each of a series of readings with the one before. It remembers which
+// QPs have gone back to repeat packets, and takes those to move only once they go on steadily.
+// The zero value is ready to use. It is not safe for concurrent use.
 type ProgressTracker struct {
-	last     *QPReading
-	furthest map[qpID]*uint32 // only of the QPs that have gone back
+	last    *QPReading
+	retries map[qpID]*retry
 }
 
 type qpID struct{ device, qpn uint32 }
@@ -62,8 +63,8 @@ type qpID struct{ device, qpn uint32 }
 // Add is like [ProgressBetween] for the last reading and this one, which it keeps until the next
 // call. With the first reading, no progress is known.
 func (t *ProgressTracker) Add(after *QPReading) []Progress {
-	before, furthest := t.last, t.furthest
-	t.last, t.furthest = after, make(map[qpID]*uint32)
+	before, retries := t.last, t.retries
+	t.last, t.retries = after, make(map[qpID]*retry)
 	if after == nil {
 		return nil
 	}
@@ -73,25 +74,29 @@ func (t *ProgressTracker) Add(after *QPReading) []Progress {
 			earlier[d.Index] = d.QPs
 		}
 	}
-	sums := make(progressSums)
+	sums, lostQP := make(progressSums), make(map[ownerID]bool)
 	anyMayLack := after.Incomplete
 	for _, d := range after.Devices {
 		byQPN := indexQPs(earlier[d.Index])
 		sums.addDevice(d, func(qp *QP) movement {
 			id := qpID{d.Index, qp.QPN}
-			m, psn := movementOf(byQPN[qp.QPN], qp, furthest[id])
-			if psn != nil {
-				t.furthest[id] = psn
+			m, r := movementOf(byQPN[qp.QPN], qp, retries[id])
+			if r != nil {
+				t.retries[id] = r
 			}
+			delete(byQPN, qp.QPN)
 			return m
 		})
+		for _, gone := range byQPN { // It may have moved until it was destroyed.
+			lostQP[gone.Owner.id()] = lostQP[gone.Owner.id()] || !isManagement(gone)
+		}
 		anyMayLack = anyMayLack || d.Incomplete && d.Holders == nil
 	}
 	var all []Progress
-	for _, sum := range sums {
+	for id, sum := range sums {
 		p := sum.Progress
 		p.Incomplete = p.Incomplete || anyMayLack
-		if sum.moving > 0 || p.Unknown == 0 && !p.Incomplete {
+		if sum.moving > 0 || p.Unknown == 0 && !p.Incomplete && !lostQP[id] {
 			p.Moving = &sum.moving
 		}
 		all = append(all, p)
@@ -102,6 +107,8 @@ func (t *ProgressTracker) Add(after *QPReading) []Progress {
 	})
 	return all
 }
+
+func isManagement(qp *QP) bool { return qp.Type == rdmanl.QPTypeSMI || qp.Type == rdmanl.QPTypeGSI }
 
 func indexQPs(qps []QP) map[uint32]*QP {
 	byQPN := make(map[uint32]*QP, len(qps))
@@ -144,7 +151,7 @@ func (sums progressSums) on(d *DeviceQPs, owner *QPOwner) *progressSum {
 func (sums progressSums) addDevice(d DeviceQPs, compare func(*QP) movement) {
 	for i := range d.QPs {
 		qp := &d.QPs[i]
-		if qp.Type == rdmanl.QPTypeSMI || qp.Type == rdmanl.QPTypeGSI {
+		if isManagement(qp) {
 			continue
 		}
 		sum := sums.on(&d, &qp.Owner)
@@ -156,7 +163,7 @@ func (sums progressSums) addDevice(d DeviceQPs, compare func(*QP) movement) {
 		switch compare(qp) {
 		case movementSome:
 			sum.moving++
-		case movementRepeats:
+		case movementRetrying:
 			sum.Retrying++
 		case movementUnknown:
 			sum.Unknown++

@@ -90,11 +90,20 @@ func TestHandBuiltProgressOfOneQP(t *testing.T) {
 }
 
 func TestHandBuiltRepeatsAreNoProgress(t *testing.T) {
-	for live, want := range map[bool]string{true: "?m?rr.rmm?m", false: "?m?????mm?m"} {
+	for _, c := range []struct {
+		want string
+		live bool
+		psns []uint32
+	}{
+		{"?m?rr.r??rm", true, []uint32{1<<24 - 50, 30, 1<<24 - 9, 10, 30, 30, 0, 31, 32, 20, 100_000}},
+		{"?m????????m", false, []uint32{1<<24 - 50, 30, 1<<24 - 9, 10, 30, 30, 0, 31, 32, 20, 100_000}},
+		{"??rr???mm", true, []uint32{3000, 0, 100, 200, 300, 400, 500, 600, 700}}, // It was reset.
+		{"????", true, []uint32{9000, 8000, 7000, 6000}},                          // It wraps in each interval.
+	} {
 		var tracker inventory.ProgressTracker
 		got := ""
-		for _, psn := range []uint32{1<<24 - 50, 30, 1<<24 - 9, 10, 30, 30, 0, 31, 32, 20, 100_000} {
-			switch p := tracker.Add(readingOf(inventory.QP{Type: rdmanl.QPTypeRC, State: rdmanl.QPStateRTS, SendPSN: &psn, LivePSNs: live}))[0]; {
+		for _, psn := range c.psns {
+			switch p := tracker.Add(readingOf(inventory.QP{Type: rdmanl.QPTypeRC, State: rdmanl.QPStateRTS, SendPSN: &psn, LivePSNs: c.live}))[0]; {
 			case p.Moving == nil:
 				got += "?"
 			case *p.Moving > 0:
@@ -105,8 +114,15 @@ func TestHandBuiltRepeatsAreNoProgress(t *testing.T) {
 				got += "."
 			}
 		}
-		test.Equal(t, fmt.Sprint("live: ", live), got, want)
+		test.Equal(t, fmt.Sprint(c), got, c.want)
 	}
+}
+
+func TestHandBuiltQPThatHasGoneMayHaveMoved(t *testing.T) {
+	idle := inventory.QP{Type: rdmanl.QPTypeRC, State: rdmanl.QPStateRTS, SendPSN: new(uint32), LivePSNs: true}
+	gone := idle
+	gone.QPN++
+	test.Equal(t, "moving", inventory.ProgressBetween(readingOf(idle, gone), readingOf(idle))[0].Moving, nil)
 }
 
 // numbersOf says which numbers a QP has.

@@ -50,7 +50,7 @@ func (h *Host) psnSourceOf(d locate.Device, qps []owners.QP) (psnSource, error) 
 }
 
 // mayAskDriver reports whether the driver of a device with those QPs matters, and ib_uverbs is
-// loaded. Only its node names the driver, and asking for that would load it.
+// loaded. Only the query for the uverbs node names the driver, and that query would load the module.
 func (h *Host) mayAskDriver(qps []owners.QP) bool {
 	if slices.ContainsFunc(qps, func(qp owners.QP) bool { return qp.Owner.Module == "" }) {
 		return true // A process made its QP through that node.

@@ -110,7 +110,7 @@ func (in *invocation) deviceGIDs(d inventory.Device) deviceGIDs {
 // explainUnknownGIDs gives "" if each entry's usability is known. unread can be nil.
 func explainUnknownGIDs(gids []inventory.GID, unread *inventory.Unread) string {
 	var indices []string
-	reason := "its interface cannot be traced to the port from here; run as root, with -netns for a pod"
+	reason := "sysfs does not show all of it, or its interface cannot be traced to the port from here; try as root, with -netns for a pod"
 	seen := make(map[inventory.GID]bool)
 	for _, g := range gids {
 		if g.Usable != inventory.UsabilityUnknown {
@@ -143,7 +143,7 @@ func explainNoGID(d inventory.Device, p inventory.Port) string {
 	case p.Netdev != "":
 		return fmt.Sprintf("none has an address of this network namespace; give %s an IP address", p.Netdev)
 	}
-	return "none has an address of this network namespace; give it a VF or macvlan on the port with an IP address, or run where the port's netdev is"
+	return "none has an address of this network namespace; give the namespace a VF or macvlan on the port with an IP address, or run where the port's netdev is"
 }
 
 func newGIDEntries(gids []inventory.GID) []gidEntry {

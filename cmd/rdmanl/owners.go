@@ -43,8 +43,8 @@ func (in *invocation) owners(ctx context.Context) error {
 	for _, d := range devices {
 		in.report(d.Err)
 		switch {
-		case d.OnlyQPsShort && d.CMIDsShort:
-			in.warn(formatDevice(d.Name, d.NetNS) + ": some QPs and CM IDs may be missing; the other counts are complete")
+		case d.OnlyCMIDsShort:
+			in.warn(formatDevice(d.Name, d.NetNS) + ": some CM IDs may be missing; the other counts are complete")
 		case d.OnlyQPsShort:
 			in.warn(formatDevice(d.Name, d.NetNS) + ": some QPs may be missing; the other counts are complete")
 		}
@@ -65,7 +65,7 @@ func ownersTable(devices []inventory.DeviceOwners) []string {
 	for _, d := range devices {
 		short := d.Err != nil && !errors.Is(d.Err, errors.ErrUnsupported) // Without procfs only the names are missing.
 		for _, o := range d.Owners {
-			rows = append(rows, ownerRow{d.Name, d.NetNS, o, short, d.CMIDsShort, short && !d.OnlyQPsShort})
+			rows = append(rows, ownerRow{d.Name, d.NetNS, o, short && !d.OnlyCMIDsShort, d.OnlyCMIDsShort || short && !d.OnlyQPsShort && o.CMIDs > 0, short && !d.OnlyQPsShort && !d.OnlyCMIDsShort})
 		}
 	}
 	slices.SortStableFunc(rows, func(a, b ownerRow) int { return inventory.CompareOwners(a.Owner, b.Owner) })

@@ -63,9 +63,9 @@ func TestOwnersListenersAndLimits(t *testing.T) {
 			}
 			return nil
 		})
-		h.run("owners").exits(exitFailure, "a: some QPs and CM IDs may be missing").prints(
+		h.run("owners").exits(exitFailure, "a: some CM IDs may be missing").prints(
 			`DEVICE  PID  COMMAND  QPS  MRS  REGISTERED  CQS  PDS  CTXS  QP STATES  CM IDS  MEMLOCK`,
-			`a         8  train      ?    0         0 B    0    0     2  -               ?   64 KiB`,
+			`a         8  train      0    0         0 B    0    0     2  -               ?   64 KiB`,
 		)
 	})
 }

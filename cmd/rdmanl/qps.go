@@ -20,7 +20,7 @@ var qpsCommand = &command{
 	details: "Prints a line for each QP, with its process, user, and job or pod. A peer's\n" +
 		"address is known only if the RDMA connection manager made the connection.\n" +
 		"SQ PSN and RQ PSN are the next sequence numbers to send and to receive. A\n" +
-		"dash means that the driver has none that follow the traffic.",
+		"dash means that this driver or type of QP has none.",
 	flags: func(fs *flag.FlagSet, o *options) {
 		fs.Func("state", "only QPs in `STATE`, such as RTS or err", o.qpFilter.setState)
 		fs.Func("pid", "only the QPs of the process `PID`", o.qpFilter.setPID)

@@ -16,9 +16,7 @@ var topCommand = &command{
 		"received (MOVING), how many are in an error state, and the process's state.\n" +
 		"Stopped processes come first, then those with errors, then those that moved\n" +
 		"nothing. On a terminal it redraws in place.\n\n" +
-		"A count that may be too low is shown as 5+, or as ? if none was seen. Only the\n" +
-		"connected QPs of mlx5, mlx4, hfi1, qib and rxe are ever known to stand still.\n" +
-		"A QP that only repeats packets can seem to move in the first few intervals.\n" +
+		"A count that may be too low is shown as 5+, or as ? if none was seen.\n" +
 		"On hardware, each QP costs a firmware command at every interval.",
 	flags: func(fs *flag.FlagSet, o *options) {
 		intervalFlags(fs, o)

@@ -21,8 +21,8 @@ var topoCommand = &command{
 		"  PXB   through several             SYS      across NUMA nodes\n" +
 		"  PHB   through one host bridge     unknown  as where a virtual machine hides the tree\n\n" +
 		"The choice is among the active ports that a job in this network namespace can use.\n" +
-		"A VF counts only if its physical function does not. All GPUs get one link layer:\n" +
-		"the nearest on the whole. To choose among other ports, name their devices.",
+		"A VF is left out if its physical function is usable. To choose among other ports,\n" +
+		"name their devices.",
 }
 
 // A topoReport is the JSON of `topo`. It has no key "devices", so that it cannot pass for a snapshot.
@@ -94,10 +94,17 @@ func (in *invocation) topo(ctx context.Context) error {
 	if len(report.GPUs) == 0 {
 		notes = append(notes, "this host has no GPUs or accelerators")
 	}
+	layers := make(map[inventory.LinkLayer]bool)
 	for _, g := range report.GPUs {
+		for _, p := range g.Nearest {
+			layers[p.LinkLayer] = true
+		}
 		if g.Note != "" && !slices.Contains(notes, g.Note) {
 			notes = append(notes, g.Note)
 		}
+	}
+	if len(layers) > 1 {
+		notes = append(notes, "the nearest ports are of different link layers, which one job cannot mix; name the devices of one")
 	}
 	for _, note := range notes {
 		in.warn(note)

@@ -21,23 +21,27 @@ func mostStuckFirst(a, b inventory.Progress) int { return cmp.Compare(suspicion(
 
 // suspicion is higher the likelier an owner is to be why a job hangs.
 func suspicion(p inventory.Progress) int {
-	moved := p.Moving != nil && *p.Moving > 0
+	const ofKernel, moving, notKnown, still, inKernel, failed, halted = 0, 1, 2, 3, 4, 5, 6
 	switch {
 	case halts[p.State] != "":
-		return 6
+		return halted
 	case p.Failed > 0:
-		return 5
+		return failed
 	case p.Kind == inventory.OwnerKernel:
-		return 0
-	case moved:
-		return 1
+		return ofKernel
+	case p.Retrying > 0:
+		return still
+	case moved(p):
+		return moving
 	case p.State == inventory.ProcessUninterruptible:
-		return 4
+		return inKernel
 	case p.Moving != nil:
-		return 3
+		return still
 	}
-	return 2
+	return notKnown
 }
+
+func moved(p inventory.Progress) bool { return p.Moving != nil && *p.Moving > 0 }
 
 // lines returns the frame as text. What is missing comes first, because a short screen cuts the end.
 func (f topFrame) lines() []string {
@@ -68,7 +72,7 @@ func topTable(rows []inventory.Progress) []string {
 			{"STATE   ", left, func(p inventory.Progress) string { return string(p.State) }},
 			{"QPS", right, func(p inventory.Progress) string { return formatHeld(p.QPs, strconv.Itoa, p.Incomplete) }},
 			{"MOVING", right, func(p inventory.Progress) string {
-				return formatHeld(*cmp.Or(p.Moving, new(int)), strconv.Itoa, p.Incomplete || p.Unknown > 0)
+				return formatHeld(*cmp.Or(p.Moving, new(int)), strconv.Itoa, p.Moving == nil || p.Incomplete || p.Unknown > 0)
 			}},
 			{"ERROR", right, func(p inventory.Progress) string { return formatHeld(p.Failed, strconv.Itoa, p.Incomplete) }},
 		},
@@ -105,13 +109,14 @@ func progressNote(p inventory.Progress, haltedPeer int) string {
 	}
 	var notes []string
 	switch {
-	case p.Moving != nil && *p.Moving > 0:
+	case moved(p) && p.Retrying == 0:
 		return ""
+	case moved(p):
 	case p.Moving != nil:
 		notes = append(notes, "nothing moved")
 	case p.Incomplete:
 		notes = append(notes, "not all QPs could be read")
-	case p.Unknown < p.QPs:
+	case 0 < p.Unknown && p.Unknown < p.QPs:
 		notes = append(notes, fmt.Sprintf("%d stood still, %d not known", p.QPs-p.Unknown, p.Unknown))
 	default:
 		notes = append(notes, "progress not known")

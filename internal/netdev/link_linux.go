@@ -119,7 +119,7 @@ func (c *Conn) addrs() (map[uint32][]netip.Addr, error) {
 		if err := attrs.Err(); err != nil {
 			return nil, err
 		}
-		if index := binary.NativeEndian.Uint32(m.Data[4:]); addr.IsValid() {
+		if index := binary.NativeEndian.Uint32(m.Data[4:]); addr.IsValid() && m.Data[2]&unix.IFA_F_DADFAILED == 0 {
 			addrs[index] = append(addrs[index], addr)
 		}
 	}

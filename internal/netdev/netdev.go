@@ -48,7 +48,12 @@ type Link struct {
 }
 
 // LocalLink returns an interface of the caller's namespace that is on no other.
-func LocalLink(name string, index uint32) Link { return Link{Name: name, id: id{ownNamespace, index}} }
+func LocalLink(name string, index uint32) Link {
+	return Link{Name: name, id: id{ownNamespace, index}, settings: Settings{Up: true}}
+}
+
+// IsUp returns the interface's administrative state.
+func (l Link) IsUp() bool { return l.settings.Up }
 
 // Index returns the interface's index, and whether that is an index of the Conn's
 // namespace.

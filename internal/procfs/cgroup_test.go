@@ -82,6 +82,7 @@ func TestHandBuiltJobs(t *testing.T) {
 		scope + "/job_77/step_0" + manager + "/shell-1-f3AbCdEfGh.service": "77",
 
 		"/pbs_jobs.service/jobid":                  "",
+		"/system.slice/ci.service/jobid/42":        "",
 		"/pbs_jobs.service/jobid/notes":            "",
 		"/system.slice/pbs.service":                "",
 		"/system.slice/ci.service/jobs/12":         "",

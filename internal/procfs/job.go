@@ -28,7 +28,8 @@ var jobPattern = regexp.MustCompile(`(?:` + strings.Join([]string{
 
 	// PBS: PREFIX.service/jobid/JOB, where PREFIX is a setting. It adds .orphan to the cgroup of
 	// a job that has ended and whose processes it could not kill.
-	`\.service/jobid/(` + pbsNumber + `(?:\.[^/]+?)??)(?:\.orphan)?`,
+	`/pbs[^/]*\.service/jobid/(` + pbsNumber + `)(?:\.orphan)?`,
+	`\.service/jobid/(` + pbsNumber + `\.[^/]+?)(?:\.orphan)?`,
 	// PBS Professional on cgroup v2 has another number in place of the server's name.
 	`/pbs[^/]*\.service/jobs/(` + pbsNumber + `)(?:\.[^/]+)?`,
 	// Older releases: a slice whose name systemd has escaped, or a folder without systemd.

@@ -60,10 +60,11 @@ func TestAlertsOnHosts(t *testing.T) {
 		if scene.Change != nil {
 			h.record(got, 1)
 			scene.Change()
+			rdmatest.New(t) // A new device makes the exporter read its costly parts at once.
 			got = s.scrape(t)
 		}
 		h.record(got, 16)
-		var alerts []querySample
+		counts := make(map[string]float64)
 		for _, m := range got["rdma_problem"].GetMetric() {
 			labels := make(map[string]string)
 			for _, l := range m.GetLabel() {
@@ -73,8 +74,12 @@ func TestAlertsOnHosts(t *testing.T) {
 				Kind: health.Kind(labels["kind"]), Severity: health.Severity(labels["severity"]), Device: labels["device"], PCIAddress: labels["pci_address"],
 			}
 			if found = append(found, f); f.Kind != health.DeviceRestarted {
-				alerts = append(alerts, querySample{strings.ReplaceAll(fmt.Sprintf("{kind=%q,severity=%q,device=%q}", f.Kind, f.Severity, f.Device), `,device=""`, ""), 1})
+				counts[strings.ReplaceAll(fmt.Sprintf("{kind=%q,severity=%q,device=%q}", f.Kind, f.Severity, f.Device), `,device=""`, "")]++
 			}
+		}
+		var alerts []querySample
+		for labels, n := range counts {
+			alerts = append(alerts, querySample{labels, n})
 		}
 		h.expect(`count by (kind, severity, device) (ALERTS{alertstate="firing", alertname!="RDMAHostUnchecked"})`, alerts...)
 		if scene.Want == nil {

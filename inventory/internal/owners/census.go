@@ -51,9 +51,9 @@ type census struct {
 	last   *group
 	pds    map[objectID]origin
 
-	contextsInferred, cmIDsShort bool
-	// shortQPs is the error of a list of QPs or CM IDs that is incomplete, and err any other.
-	shortQPs, err error
+	contextsInferred bool
+	// shortQPs and shortCMIDs are the errors of lists that are incomplete, and err any other.
+	shortQPs, shortCMIDs, err error
 }
 
 // groupOf returns the group of an origin. Most objects have the origin of the
@@ -121,8 +121,14 @@ func (c *census) listQPs(conn platform.Conn, device uint32) {
 			c.countCMID(id)
 		}
 	})
-	c.cmIDsShort = err != nil
-	c.keepQPError(err)
+	switch {
+	case !errors.Is(err, rdmanl.ErrIncomplete):
+		c.keep(err)
+	case ofClients == nil:
+		c.shortCMIDs = err
+	default: // Some QPs may go to the wrong module too.
+		c.shortCMIDs, c.shortQPs = err, errs.Worse(c.shortQPs, err)
+	}
 	for _, qp := range ofClients {
 		qp.KernName = cmp.Or(clients[qp.QPN], connectionManager)
 		c.countQP(qp)
@@ -162,7 +168,7 @@ func (c *census) countQP(qp rdmanl.QP) {
 	}
 }
 
-// keepQPError is keep for an error that affects only the counts of QPs and CM IDs.
+// keepQPError is keep for an error that affects only the counts of QPs.
 func (c *census) keepQPError(err error) {
 	if errors.Is(err, rdmanl.ErrIncomplete) {
 		c.shortQPs = errs.Worse(c.shortQPs, err)

@@ -65,8 +65,8 @@ type Holding struct {
 // Holdings is the result of counting a device's objects. Package inventory's DeviceOwners
 // explains the flags.
 type Holdings struct {
-	Rows                                       []Holding
-	OnlyQPsShort, CMIDsShort, ContextsInferred bool
+	Rows                                           []Holding
+	OnlyQPsShort, OnlyCMIDsShort, ContextsInferred bool
 }
 
 // A Reader remembers the processes that it has seen, so it must not outlive one call of
@@ -89,7 +89,7 @@ func (r Reader) Holdings(conn platform.Conn, step func() error, device uint32) (
 	if !c.identifyGroups() {
 		return Holdings{}, c.err
 	}
-	found := Holdings{CMIDsShort: c.cmIDsShort, ContextsInferred: c.contextsInferred}
+	found := Holdings{ContextsInferred: c.contextsInferred}
 	rowOf := make(map[ownerKey]int)
 	for _, g := range c.order {
 		i, ok := rowOf[g.owner.key()]
@@ -102,6 +102,7 @@ func (r Reader) Holdings(conn platform.Conn, step func() error, device uint32) (
 		}
 		found.Rows[i].add(g.counts)
 	}
-	found.OnlyQPsShort = c.shortQPs != nil && c.err == nil
-	return found, errs.Worse(c.err, c.shortQPs)
+	found.OnlyQPsShort = c.shortQPs != nil && c.shortCMIDs == nil && c.err == nil
+	found.OnlyCMIDsShort = c.shortCMIDs != nil && c.shortQPs == nil && c.err == nil
+	return found, errs.Worse(c.err, errs.Worse(c.shortQPs, c.shortCMIDs))
 }

@@ -30,11 +30,11 @@ type jobFilter struct {
 	unsure  bool // an owner was left out whose job cannot be seen
 }
 
-// keeps also takes a PBS job, such as 1234.head, by its number alone.
+// keeps also takes a PBS job, such as 1234.head, by its number alone, and the reverse.
 func (f *jobFilter) keeps(o inventory.QPOwner) bool {
 	number, _, _ := strings.Cut(o.JobID, ".")
 	switch {
-	case f.id == "" || f.id == o.JobID || f.id == number:
+	case f.id == "" || f.id == o.JobID || f.id == number || o.JobID != "" && strings.HasPrefix(f.id, o.JobID+"."):
 		f.matched = true
 		return true
 	case o.JobID != "":
