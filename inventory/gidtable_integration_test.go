@@ -40,13 +40,13 @@ func TestUsableGID(t *testing.T) {
 	test.Equal(t, "with only the default GID", gidTableOf(t, here, "on_d0"), &inventory.GIDTable{Size: 1024})
 
 	addLinks(t, "vlan link d0 type vlan id 7")
-	guest.IP(t, "address add 192.0.2.1/32 dev vlan")
+	guest.IP(t, "link set vlan addrgenmode none", "link set vlan up", "address add 192.0.2.1/32 dev vlan")
 	awaitGID(t, h, "on_d0", "vlan", "192.0.2.1")
 	wantUsable(t, "on a VLAN", here, "on_d0", true)
 	guest.IP(t, "link set vlan down")
 	wantUsable(t, "on a VLAN that is down", here, "on_d0", false)
 	test.Equal(t, "its usable entries", inventory.UsableGIDs(test.Must(h.GIDs(t.Context(), "on_d0", 1))(t)), nil)
-	guest.IP(t, "address flush dev vlan")
+	guest.IP(t, "link set vlan up", "address flush dev vlan")
 	wantUsable(t, "without the address", here, "on_d0", false)
 
 	guest.IP(t, "address add fe80::1/64 dev d0")
@@ -72,6 +72,8 @@ func TestUsableGIDOfAPod(t *testing.T) {
 	bare.add("net1", "link d0 type macvlan")
 	for pod, lower := range map[*pod]string{p: "d0", twin: "d1"} {
 		pod.add("net1", "link "+lower+" type macvlan")
+		pod.ip("link set net1 addrgenmode none")
+		pod.ip("link set net1 up")
 		pod.ip("address add 192.0.2.1/32 dev net1")
 		awaitGID(t, host, "on_"+lower, "net1", "192.0.2.1")
 	}

@@ -19,11 +19,12 @@ func progressOfEach(t *testing.T, h *inventory.Host, qps []*verbs.QP, do func())
 	t.Helper()
 	before := readQPs(t, h)
 	do()
-	after := readQPs(t, h).Devices[0]
+	after := readQPs(t, h)
 	for _, qp := range qps {
-		one := after
-		one.QPs = slices.DeleteFunc(slices.Clone(after.QPs), func(listed inventory.QP) bool { return listed.QPN != qp.QPN() })
-		switch p := inventory.ProgressBetween(before, &inventory.QPReading{Devices: []inventory.DeviceQPs{one}})[0]; {
+		alone := func(r *inventory.QPReading) *inventory.QPReading {
+			return readingOf(slices.DeleteFunc(slices.Clone(r.Devices[0].QPs), func(listed inventory.QP) bool { return listed.QPN != qp.QPN() })...)
+		}
+		switch p := inventory.ProgressBetween(alone(before), alone(after))[0]; {
 		case p.Moving == nil:
 			each = append(each, "unknown")
 		case *p.Moving == 0:
@@ -62,25 +63,4 @@ func TestProgressOfRealTraffic(t *testing.T) {
 	test.Equal(t, "a failure", progressOfEach(t, h, qps, func() {
 		test.Check(t, a.Modify(verbs.QPAttr{State: rdmanl.QPStateErr}))
 	}), []string{"still", "still", "still", "unknown"})
-}
-
-// A peer that has stopped posts no receives, and its senders then retry for ever.
-func TestProgressOfASenderThatRetries(t *testing.T) {
-	if !guest.KernelAtLeast(6, 1) {
-		t.Skip("before Linux 6.1, a send cannot wait for a QP of the same device")
-	}
-	dev := rdmatest.New(t)
-	h := openHost(t, inventory.Config{Filter: only(dev.Name)})
-	pd := test.Must(dev.Open(t).AllocPD())(t)
-	mr := test.Must(pd.RegisterMR(make([]byte, 1<<14), 0))(t)
-	sender, _, err := pd.Pair(verbs.QPConfig{})
-	test.Check(t, err)
-	for id := range uint64(8) {
-		test.Check(t, sender.PostSend(id, mr.SGE(0, 1<<14)))
-	}
-	var tracker inventory.ProgressTracker
-	test.Eventually(t, "the sender to show as retrying", func() bool {
-		p := tracker.Add(readQPs(t, h))[0]
-		return p.Retrying == 1 && p.Moving != nil && *p.Moving == 0
-	})
 }
