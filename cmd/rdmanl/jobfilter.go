@@ -13,7 +13,8 @@ import (
 
 func jobFlag(fs *flag.FlagSet, o *options) {
 	fs.Func("job", "only the processes of the job `ID`, as the JOB column shows it", func(id string) error {
-		if o.qpFilter.job = id; id == "" {
+		// Flux prints an ID with ƒ, and names its cgroup with f.
+		if o.qpFilter.job = strings.Replace(id, "ƒ", "f", 1); id == "" {
 			return errors.New("want a job's ID")
 		}
 		return nil
@@ -29,11 +30,11 @@ type jobFilter struct {
 	unsure  bool // an owner was left out whose job cannot be seen
 }
 
-// keeps also takes a PBS job, such as 1234.head, by its number alone.
+// keeps also takes a PBS job, such as 1234.head, by its number alone, and the reverse.
 func (f *jobFilter) keeps(o inventory.QPOwner) bool {
 	number, _, _ := strings.Cut(o.JobID, ".")
 	switch {
-	case f.id == "" || f.id == o.JobID || f.id == number:
+	case f.id == "" || f.id == o.JobID || f.id == number || o.JobID != "" && strings.HasPrefix(f.id, o.JobID+"."):
 		f.matched = true
 		return true
 	case o.JobID != "":
