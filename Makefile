@@ -75,9 +75,10 @@ test-tools: tools
 go-tool-%:
 	@go -C internal/test/tools/$* build -o $(BUILD)/ tool
 
+# The exporter's go.mod names a commit of the library, so test-dist checks that it is tidy.
 lint: test-tools go-tool-golangci-lint go-tool-actionlint
 	for module in $(MODULES); do cd $(CURDIR)/$$module; \
-		go mod tidy -diff; go vet ./...; go vet -tags $(ALL_TAGS) ./...; $(BUILD)/golangci-lint run; done
+		[ $$module = exporter ] || go mod tidy -diff; go vet ./...; go vet -tags $(ALL_TAGS) ./...; $(BUILD)/golangci-lint run; done
 	$(BUILD)/actionlint
 
 cross:

@@ -17,6 +17,8 @@ jobs:
       image: golang:1.26-bookworm
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # The exporter requires an earlier commit of the library.
       - name: Trust the checkout, which another user owns
         run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - uses: actions/cache@v4

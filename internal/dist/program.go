@@ -49,8 +49,12 @@ func (r *release) compile(p program, arch string) (tree, error) {
 func (r *release) runGo(p program, arch string, args ...string) (string, error) {
 	cmd := exec.Command("go", append(args, "./cmd/"+p.name)...)
 	cmd.Dir, cmd.Stderr = filepath.Join(r.root, p.module), os.Stderr
+	workspace := "off"
+	if p == exporter {
+		workspace = "auto" // Its go.work names the library of this checkout.
+	}
 	cmd.Env = append(cmd.Environ(), "CGO_ENABLED=0", "GOOS=linux", "GOARCH="+arch, "GOAMD64=v1", "GOARM64=v8.0",
-		"GOWORK=off", "GOFLAGS=-trimpath -buildvcs=false")
+		"GOWORK="+workspace, "GOFLAGS=-trimpath -buildvcs=false")
 	output, err := cmd.Output()
 	if err != nil {
 		return "", fmt.Errorf("go %s of %s for %s: %w", args[0], p.name, arch, err)
