@@ -144,7 +144,8 @@ func (d *Device) noSuchPort() cause {
 type RenameReq struct {
 	// DevIndex selects the device.
 	DevIndex uint32
-	// DevName is the new name: 1 to 63 bytes, without "/" or NUL.
+	// DevName is the new name: 1 to 63 bytes, without "/" or NUL. As for any
+	// device, "." and ".." are refused.
 	DevName string
 }
 

@@ -32,7 +32,7 @@ var (
 // [errors.Is] matches its Errno, and beside that whichever of these applies:
 //
 //   - [os.ErrNotExist]: no such device, port, object or netdev
-//   - [os.ErrExist]: the name or netdev is taken
+//   - [os.ErrExist]: the name or netdev is taken, or the QP is already bound
 //   - [os.ErrPermission]: a capability is missing
 //   - [errors.ErrUnsupported]: the kernel or the driver lacks the feature
 //   - [os.ErrInvalid]: the request is wrong in itself

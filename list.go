@@ -22,7 +22,7 @@ func (k *kind[T]) list(c *Conn, s selector) ([]T, error) {
 	return found.sorted(), err
 }
 
-// seq is list, one object at a time and in any order.
+// seq is list, one object at a time and in any order. It keeps only four bytes for each ID.
 func (k *kind[T]) seq(c *Conn, s selector) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		wanted := true

@@ -60,6 +60,10 @@ type Config struct {
 	// Timeout is how long a device may take over a single answer before it
 	// counts as hung. It does not limit a long list whose parts keep coming; a
 	// context does. Zero means 5 seconds.
+	//
+	// A hung device holds at most three goroutines and their descriptors for each kind of
+	// call. One call reads 32 devices at a time, so each 32 that start to hang delay the
+	// others by Timeout.
 	Timeout time.Duration
 
 	// PollInterval is how often Watch polls for changes that the kernel does

@@ -13,8 +13,9 @@ import (
 )
 
 // MarshalJSON writes the tagged fields, then Duration as "duration_seconds" and
-// the text of Err as "error". What Err matches is written as "gone", "error_kind"
-// and "errno".
+// the text of Err as "error". "gone" is true if Err matches [os.ErrNotExist], "error_kind"
+// is its [UnreadKind] unless that is gone or failed, and "errno" is its number on the
+// machine that wrote it. Bytes of a name that are not UTF-8 are lost.
 func (d Device) MarshalJSON() ([]byte, error) {
 	type fields Device
 	return json.Marshal(struct {

@@ -18,9 +18,12 @@ import (
 //
 // A name that the port does not have matches [os.ErrNotExist] and lists those
 // it has; turning off a counter that is not optional matches [os.ErrInvalid].
-// Either way nothing changes. The kernel takes only the whole set, so a change
-// that another process makes to the port at the same moment can be lost. If ctx
-// ends or the device hangs, a request already sent can still take effect.
+// Either way nothing changes. If the driver refuses one counter, the others are set back.
+// Before Linux 5.16 the error matches [errors.ErrUnsupported].
+//
+// The kernel takes only the whole set, so a change that another process makes to the
+// port at the same moment can be lost. If ctx ends or the device hangs, a request
+// already sent can still take effect.
 func (h *Host) SetOptionalCounters(ctx context.Context, device string, port uint32, on map[string]bool) error {
 	on = maps.Clone(on) // the read can outlive this call
 	_, err := readPort(ctx, h, kindOptionalCounters, device, port, locate.Options{}, func(step stepFunc, d locate.Device) (struct{}, error) {

@@ -47,7 +47,9 @@ type OwnerKind string
 // The kinds of owner.
 const (
 	OwnerProcess OwnerKind = "process"
-	OwnerKernel  OwnerKind = "kernel"
+	// OwnerKernel is a module. A QP that the connection manager made for one, such as
+	// nvme_rdma, is that module's for as long as it keeps the CM ID.
+	OwnerKernel OwnerKind = "kernel"
 	// OwnerUnknown holds the objects of processes outside the caller's PID
 	// namespace, and those of a context in which every thread that made something
 	// has exited, even if that happened during the call. A CM ID belongs to no
@@ -98,6 +100,8 @@ type Owner struct {
 	//   - PBS: "1234.head", or "1234[5].head" in an array. Where the control group lacks the
 	//     server's name, as with PBS Professional on cgroup v2, it is "1234".
 	//   - Flux: "f3AbCdEfGh", with a plain f where Flux's commands print ƒ.
+	// Of nested jobs the outermost counts, and of nested containers the innermost. With
+	// cgroup v2, a step's slurmstepd is part of the job.
 	JobID string `json:"job_id,omitzero"`
 	// UID is the process's real user ID in the caller's user namespace, or nil if
 	// procfs does not show the process.
@@ -147,7 +151,8 @@ func CompareOwners(a, b Owner) int {
 // that passes the filter. It needs no privilege, but sees only the processes
 // of the caller's PID namespace. Errors and ctx work as in [Host.Snapshot].
 //
-// It lists every QP, which on hardware is a firmware command each.
+// It lists every QP, which on hardware is a firmware command each. Linux 5.10 reports a QP
+// under the maker of its PD.
 func (h *Host) Owners(ctx context.Context) ([]DeviceOwners, error) {
 	listed, listErr := h.list(ctx, locate.Options{})
 	defer listed.close()

@@ -80,10 +80,13 @@ type Port struct {
 	// Traffic is drawn from the counters below, in the same units for every
 	// driver. So that a sum over a host counts no byte twice, its fields are nil on
 	// a port whose counters repeat another port's: on a sub-device, and on all ports
-	// but one of mana or of a card in switchdev mode.
+	// but one of mana or of a card in switchdev mode. Totals that a driver keeps only
+	// for the whole device go to its port if it has just one.
 	Traffic Traffic `json:"traffic,omitzero"`
 	// Counters holds the driver's hardware counters under their kernel names,
-	// without optional counters that are off. Nil if the driver has none.
+	// without optional counters that are off. Nil if the driver has none. Some 200 counters
+	// overflow a netlink reply. They then come from sysfs, which lacks the optional ones, and
+	// without sysfs the error matches [syscall.EMSGSIZE].
 	Counters map[string]uint64 `json:"counters,omitzero"`
 	// StandardCounters holds the InfiniBand port counters as sysfs shows them:
 	// port_xmit_data and port_rcv_data count four-byte words. In

@@ -75,6 +75,8 @@ func newQPOwner(o *owners.Owner) QPOwner {
 // All devices are read before the first QP is yielded, so the loop's body may be slow.
 // Cancelling ctx or closing the Host ends the loop with that error. At ctx's deadline,
 // each device that has not been read fails, and the QPs of the others are still yielded.
+// A device that hangs gives no QP. The loop holds about 40 bytes for each QP, and 64
+// more for one with a peer.
 func (h *Host) QPs(ctx context.Context) iter.Seq2[QP, error] {
 	return func(yield func(QP, error) bool) {
 		listed, listErr := h.list(ctx, locate.Options{})

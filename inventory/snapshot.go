@@ -55,7 +55,9 @@ type CounterTime struct {
 	After time.Duration `json:"after_nanoseconds"`
 }
 
-// Snapshot reads every device that passes the filter.
+// Snapshot reads every device that passes the filter. An entry has the name under which
+// its device was listed. A rename never gives it another device's data, though it can
+// have an error while devices keep being renamed.
 //
 // What cannot be read of a device goes into its [Device.Unread] and Err. At ctx's deadline,
 // Snapshot returns at once with a nil error, and each unfinished device has the

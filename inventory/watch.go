@@ -65,7 +65,8 @@ type Event struct {
 // namespace. Others, such as the state of an InfiniBand port, are reported within
 // [Config.PollInterval]. Watch reports the difference between two polls, so a slow
 // consumer misses nothing that lasts, but a change that is undone before the next poll
-// can go unseen.
+// can go unseen. From Linux 6.12, a device that came and went between two polls is usually
+// reported, with only its index and name.
 //
 // With [Config.AllNamespaces], a move is [EventRemoved] and then [EventAdded] with the same Index.
 // If the caller may not read some namespace at the start, the sequence ends with an
