@@ -127,7 +127,9 @@ func (c *Collector) Describe(ch chan<- *prometheus.Desc) {
 }
 
 // Collect implements [prometheus.Collector].
-func (c *Collector) Collect(ch chan<- prometheus.Metric) { c.collect(context.Background(), ch) }
+func (c *Collector) Collect(ch chan<- prometheus.Metric) {
+	c.collect(context.Background(), sink{ch: ch})
+}
 
 // WithContext returns a view of c for one scrape. At ctx's deadline it yields
 // what it has read, and marks the other devices as failed. If ctx is
@@ -142,15 +144,15 @@ type contextCollector struct {
 	ctx context.Context
 }
 
-func (v contextCollector) Collect(ch chan<- prometheus.Metric) { v.collect(v.ctx, ch) }
+func (v contextCollector) Collect(ch chan<- prometheus.Metric) { v.collect(v.ctx, sink{ch: ch}) }
 
-func (c *Collector) collect(ctx context.Context, ch chan<- prometheus.Metric) {
+func (c *Collector) collect(ctx context.Context, out sink) {
 	if _, ok := ctx.Deadline(); !ok {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, c.config.Timeout)
 		defer cancel()
 	}
-	out := sink{ch: ch, withNetNS: c.config.Inventory.AllNamespaces}
+	out.withNetNS = c.config.Inventory.AllNamespaces
 	// Devices and owners are read concurrently, so that a slow one does not use
 	// up the other's time.
 	start, waited := time.Now(), make(chan time.Duration, 1)

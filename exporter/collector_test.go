@@ -341,7 +341,7 @@ func collectorOfEveryMetric(t *testing.T) *Collector {
 	return collectorOf(t, Config{QPStates: true}, k)
 }
 
-func typeOf(f *family) string { return strings.ToLower(f.valueType.ToDTO().String()) }
+func typeOf(f *family) string { return strings.ToLower(f.plain.valueType.ToDTO().String()) }
 
 func TestLint(t *testing.T) {
 	c := collectorOfEveryMetric(t)

@@ -9,7 +9,6 @@ import (
 	"testing"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/common/expfmt"
 
 	"github.com/rdmanl/rdmanl/internal/hook"
 	"github.com/rdmanl/rdmanl/internal/test"
@@ -60,15 +59,7 @@ func logLines(log *bytes.Buffer) []string {
 // without empty labels. It fails on anything that a registry would refuse.
 func series(t *testing.T, c prometheus.Collector, pattern string) []string {
 	t.Helper()
-	registry := prometheus.NewPedanticRegistry()
-	registry.MustRegister(c)
-	gathered, err := registry.Gather()
-	test.Check(t, err)
-	var text bytes.Buffer
-	for _, f := range gathered {
-		test.Check(t, test.ErrOf(expfmt.MetricFamilyToText(&text, f)))
-	}
-	short := regexp.MustCompile(`\w+="",|,\w+=""`).ReplaceAllString(text.String(), "")
+	short := regexp.MustCompile(`\w+="",|,\w+=""`).ReplaceAllString(registryText(t, c), "")
 	return regexp.MustCompile(`(?m)^(?:`+pattern+`).*`).FindAllString(short, -1)
 }
 

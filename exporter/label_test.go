@@ -52,13 +52,15 @@ func FuzzNames(f *testing.F) {
 		}
 		faults := map[string]uint64{a + " error": 1, b + " error": 2}
 		snapshot.Devices = append(snapshot.Devices, inventory.Device{Index: 1, Name: a + b + "x", Counters: faults, Ports: []inventory.Port{{StandardCounters: faults}}})
-		c := prometheus.CollectorFunc(func(ch chan<- prometheus.Metric) {
-			out := sink{ch: ch, withNetNS: true}
+		send := func(out sink) {
+			out.withNetNS = true
 			out.snapshot(snapshot, new(inventory.FaultTally).Add(snapshot))
 			for _, d := range owners {
 				out.of(labelsOf(d.Name, nil)).owners(rowsOf(d, &Config{QPStates: true, OwnerLimit: DefaultOwnerLimit}))
 			}
-		})
+		}
+		wantSameText(t, send)
+		c := prometheus.CollectorFunc(func(ch chan<- prometheus.Metric) { send(sink{ch: ch}) })
 		const want = 2*(4*2+4) + 2*2
 		if got := series(t, c, `rdma_(\w+_(hw|standard)_stat|owner_queue_pairs{)`); len(got) != want {
 			t.Errorf("want %d series, got %q", want, got)

@@ -2,6 +2,7 @@ package exporter
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
 	dto "github.com/prometheus/client_model/go"
@@ -9,8 +10,9 @@ import (
 
 // A family describes one metric: the series that share a name.
 type family struct {
-	name      string
-	valueType prometheus.ValueType
+	name    string
+	index   int    // in families
+	heading string // its HELP and TYPE lines
 	// A Collector that reads all namespaces uses withNetNS, and any other uses plain.
 	plain, withNetNS layout
 }
@@ -46,7 +48,8 @@ func familyMaker(valueType prometheus.ValueType) func(name, help string, scope [
 			}
 			return l
 		}
-		f := &family{name: name, valueType: valueType}
+		f := &family{name: name, index: len(families)}
+		f.heading = "# HELP " + name + " " + help + "\n# TYPE " + name + " " + strings.ToLower(valueType.ToDTO().String()) + "\n"
 		switch {
 		case scope == nil:
 			f.plain = newLayout(nil, nil)
@@ -69,6 +72,14 @@ func (f *family) layout(withNetNS bool) *layout {
 	return &f.plain
 }
 
+// value returns the value of the label at index i, given those of the device and those that follow.
+func (l *layout) value(i int, device *deviceLabels, others []string) *string {
+	if i < l.ofDevice {
+		return &device[i]
+	}
+	return &others[i-l.ofDevice]
+}
+
 // A sample is the [prometheus.Metric] of one series. A scrape has thousands,
 // and prometheus.NewConstMetric would allocate three times for each label.
 type sample struct {
@@ -85,12 +96,7 @@ func (s *sample) Write(m *dto.Metric) error {
 	pairs := make([]dto.LabelPair, len(l.labels))
 	m.Label = make([]*dto.LabelPair, len(pairs))
 	for place, i := range l.sorted {
-		pairs[i].Name = &l.labels[i]
-		if i < l.ofDevice {
-			pairs[i].Value = &s.device[i]
-		} else {
-			pairs[i].Value = &s.labels[i-l.ofDevice]
-		}
+		pairs[i].Name, pairs[i].Value = &l.labels[i], l.value(i, s.device, s.labels)
 		m.Label[place] = &pairs[i]
 	}
 	switch l.valueType {
@@ -104,8 +110,9 @@ func (s *sample) Write(m *dto.Metric) error {
 	return nil
 }
 
-// A sink takes the series of one collection.
+// A sink takes the series of one collection. It has either a page or a channel.
 type sink struct {
+	page      *page
 	ch        chan<- prometheus.Metric
 	withNetNS bool
 	labels    *deviceLabels // nil unless the sink is for one device
@@ -120,7 +127,12 @@ func (s sink) of(device deviceLabels) sink {
 // add sends a series, with a value for each of the family's labels apart from the
 // device's. A name that comes from the system must first be escaped with [LabelValue].
 func (s sink) add(f *family, value float64, labels ...string) {
-	s.ch <- &sample{f.layout(s.withNetNS), value, s.labels, labels}
+	if s.page != nil {
+		s.page.add(f, f.layout(s.withNetNS), value, s.labels, labels)
+	} else {
+		// The copy lets labels stay on the caller's stack.
+		s.ch <- &sample{f.layout(s.withNetNS), value, s.labels, slices.Clone(labels)}
+	}
 }
 
 func boolToFloat(b bool) float64 {

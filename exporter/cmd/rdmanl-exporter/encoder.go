@@ -2,8 +2,10 @@ package main
 
 import (
 	"bytes"
+	"compress/gzip"
 	"errors"
 	"log/slog"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -12,49 +14,93 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	dto "github.com/prometheus/client_model/go"
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
 )
 
-// An encoder turns the series of a scrape into a response. That takes several times as much
-// memory as the series do, so only one scrape is encoded at a time. A slow device or client
+// An encoder turns the page of a scrape into a response. That can take several times as much
+// memory as the page does, so only one scrape is encoded at a time. A slow device or client
 // cannot hold up the others: devices are read before mu is taken, and the response is sent
 // after it is released.
 type encoder struct {
-	mu      sync.Mutex
-	series  prometheus.Gatherer // of the scrape that holds mu
-	others  *prometheus.Registry
-	handler http.Handler
+	others prometheus.Gatherer
+	logger *slog.Logger
+
+	mu     sync.Mutex
+	packer *gzip.Writer
 }
 
 // newEncoder returns an encoder that adds the series of others to each response.
 func newEncoder(logger *slog.Logger, others ...prometheus.Collector) *encoder {
-	e := &encoder{others: prometheus.NewRegistry()}
-	e.others.MustRegister(others...)
-	e.handler = promhttp.HandlerFor(prometheus.GathererFunc(e.gather), promhttp.HandlerOpts{
-		ErrorHandling: promhttp.ContinueOnError,
-		ErrorLog:      slog.NewLogLogger(logger.Handler(), slog.LevelError),
-	})
-	return e
+	packer, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed) // fails only for an unknown level
+	return &encoder{others: gathererOf(others), logger: logger, packer: packer}
 }
 
-// gather does not use [prometheus.Gatherers], which would check every series a second time.
-func (e *encoder) gather() ([]*dto.MetricFamily, error) {
-	families, err := e.series.Gather()
-	others, othersErr := e.others.Gather()
-	families = append(families, others...)
-	slices.SortFunc(families, func(a, b *dto.MetricFamily) int { return strings.Compare(a.GetName(), b.GetName()) })
-	return families, errors.Join(err, othersErr)
+func gathererOf(collectors []prometheus.Collector) prometheus.Gatherer {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors...)
+	return registry
 }
 
 // encode sets w's status and headers, and returns the body, in the format and with the
 // compression that r asks for.
-func (e *encoder) encode(w http.ResponseWriter, r *http.Request, series prometheus.Gatherer) []byte {
+func (e *encoder) encode(w http.ResponseWriter, r *http.Request, page []byte) []byte {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.series = series
-	defer func() { e.series = nil }()
+	page, err := appendGathered(page, e.others)
+	logLostSeries(e.logger, err)
+
+	// Nearly every client takes the page as it is, plain or with gzip.
+	format, encoding := expfmt.Negotiate(r.Header), strings.Join(r.Header.Values("Accept-Encoding"), ",")
+	asItIs := format.FormatType() == expfmt.TypeTextPlain && format.ToEscapingScheme() != model.DotsEscaping && !r.URL.Query().Has("name[]")
+	if !asItIs || encoding != "" && encoding != "identity" && encoding != "gzip" {
+		return e.convert(w, r, page)
+	}
+	w.Header().Set("Content-Type", string(format))
+	if encoding != "gzip" {
+		return page
+	}
+	w.Header().Set("Content-Encoding", encoding)
+	packed := bytes.NewBuffer(make([]byte, 0, len(page)/8))
+	e.packer.Reset(packed)
+	// Writing to a buffer cannot fail.
+	_, _ = e.packer.Write(page)
+	_ = e.packer.Close()
+	return packed.Bytes()
+}
+
+// convert leaves any other request to promhttp, such as one for protocol buffers.
+func (e *encoder) convert(w http.ResponseWriter, r *http.Request, page []byte) []byte {
+	parse := func() ([]*dto.MetricFamily, error) {
+		parser := expfmt.NewTextParser(model.UTF8Validation)
+		families, err := parser.TextToMetricFamilies(bytes.NewReader(page))
+		return slices.SortedFunc(maps.Values(families), func(a, b *dto.MetricFamily) int { return strings.Compare(a.GetName(), b.GetName()) }), err
+	}
 	buffered := &bufferedResponse{ResponseWriter: w}
-	e.handler.ServeHTTP(buffered, r)
+	promhttp.HandlerFor(prometheus.GathererFunc(parse), promhttp.HandlerOpts{
+		ErrorLog: slog.NewLogLogger(e.logger.Handler(), slog.LevelError),
+	}).ServeHTTP(buffered, r)
 	return buffered.body.Bytes()
+}
+
+// appendGathered appends the valid series even if there are others.
+func appendGathered(page []byte, series prometheus.Gatherer) ([]byte, error) {
+	families, err := series.Gather()
+	text := bytes.NewBuffer(page)
+	for _, family := range families {
+		before := text.Len()
+		if _, invalid := expfmt.MetricFamilyToText(text, family); invalid != nil {
+			text.Truncate(before)
+			err = errors.Join(err, invalid)
+		}
+	}
+	return text.Bytes(), err
+}
+
+func logLostSeries(logger *slog.Logger, err error) {
+	if err != nil {
+		logger.Error("Cannot encode every series", "err", err)
+	}
 }
 
 // A bufferedResponse passes on the status and headers, but stores the body instead of sending it.

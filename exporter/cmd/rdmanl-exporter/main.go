@@ -65,7 +65,7 @@ func runAlone(o *options, logger *slog.Logger) error {
 		return err
 	}
 	defer collector.Close()
-	return serve(o, backend{read: readLocally(collector)}, nil, logger)
+	return serve(o, backend{read: readLocally(collector, logger)}, nil, logger)
 }
 
 // runServer serves what the reader reads. It could not start another reader, so it ends with this one.

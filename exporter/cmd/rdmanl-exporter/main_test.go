@@ -153,7 +153,7 @@ func slowHandler(t *testing.T, slots int) *scrapeHandler {
 	config.Inventory.Timeout = time.Hour
 	collector := test.Must(exporter.NewCollector(&config))(t)
 	t.Cleanup(func() { collector.Close() })
-	return newTestHandler(readLocally(collector), slots)
+	return newTestHandler(readLocally(collector, slog.New(slog.DiscardHandler)), slots)
 }
 
 func newTestHandler(read readFunc, slots int) *scrapeHandler {
@@ -275,7 +275,7 @@ func TestSendingHasADeadline(t *testing.T) {
 	collector, err := exporter.NewCollector(&o.collector)
 	test.Check(t, err)
 	defer collector.Close()
-	site, err := newSite(o, readLocally(collector), slog.New(slog.DiscardHandler))
+	site, err := newSite(o, readLocally(collector, slog.New(slog.DiscardHandler)), slog.New(slog.DiscardHandler))
 	test.Check(t, err)
 
 	w, start := &deadlineRecorder{ResponseWriter: httptest.NewRecorder()}, time.Now()

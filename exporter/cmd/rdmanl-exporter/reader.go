@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"encoding/binary"
 	"io"
@@ -14,23 +13,20 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
-	"github.com/prometheus/common/expfmt"
 )
 
 // With --netns.all the exporter is two processes. The reader has the privilege, and the server
 // has the network. They are joined by two pipes, which unlike a socket can carry no descriptor.
 //
 // The reader writes one byte when it is ready. A request is then a time.Duration, which says
-// "read now, for at most this long". Its answer is an answerHeader, followed by metric families
-// in answerFormat.
+// "read now, for at most this long". Its answer is an answerHeader, followed by the series
+// in the text format.
 
 // An answerHeader names its request, because a quick reading can overtake a slow one.
 type answerHeader struct {
 	Request uint64 // how many requests came before it
 	Size    uint64
 }
-
-var answerFormat = expfmt.NewFormat(expfmt.TypeProtoDelim)
 
 // runReader answers the server on standard input and output, until the server has gone.
 func runReader(o *options, logger *slog.Logger) error {
@@ -49,14 +45,14 @@ func runReader(o *options, logger *slog.Logger) error {
 	if _, err := os.Stdout.Write([]byte{0}); err != nil {
 		return err
 	}
-	answer(os.Stdin, os.Stdout, readLocally(collector, self...), o.maxRequests, logger)
+	answer(os.Stdin, os.Stdout, readLocally(collector, logger, self...), o.maxRequests, logger)
 	return nil
 }
 
 // answer returns at the end of requests. It does not trust the server to bound the number of
 // readings that run at once.
 func answer(requests io.Reader, answers io.Writer, read readFunc, limit int, logger *slog.Logger) {
-	var encoding sync.Mutex // bounds memory as an encoder does, and keeps answers apart
+	var writing sync.Mutex // keeps answers apart
 	slots := make(chan struct{}, limit)
 	for request := uint64(0); ; request++ {
 		var budget time.Duration
@@ -66,31 +62,13 @@ func answer(requests io.Reader, answers io.Writer, read readFunc, limit int, log
 		slots <- struct{}{}
 		go func() {
 			defer func() { <-slots }()
-			series, err := read(context.Background(), budget)
-			encoding.Lock()
-			defer encoding.Unlock()
-			var body bytes.Buffer
-			if err == nil {
-				err = encodeFamilies(&body, series)
-			}
-			if err != nil {
-				logger.Error("Cannot encode every series", "err", err)
-			}
+			page, err := read(context.Background(), budget)
+			logLostSeries(logger, err)
+			writing.Lock()
+			defer writing.Unlock()
 			// These fail only if the server has gone, which ends the requests too.
-			_ = binary.Write(answers, binary.NativeEndian, answerHeader{request, uint64(body.Len())})
-			_, _ = body.WriteTo(answers)
+			_ = binary.Write(answers, binary.NativeEndian, answerHeader{request, uint64(len(page))})
+			_, _ = answers.Write(page)
 		}()
 	}
-}
-
-// encodeFamilies writes the valid series even if there are others.
-func encodeFamilies(w io.Writer, series prometheus.Gatherer) error {
-	families, err := series.Gather()
-	encoder := expfmt.NewEncoder(w, answerFormat)
-	for _, family := range families {
-		if err := encoder.Encode(family); err != nil {
-			return err
-		}
-	}
-	return err
 }

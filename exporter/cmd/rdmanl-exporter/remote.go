@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -9,10 +8,6 @@ import (
 	"io"
 	"sync"
 	"time"
-
-	"github.com/prometheus/client_golang/prometheus"
-	dto "github.com/prometheus/client_model/go"
-	"github.com/prometheus/common/expfmt"
 )
 
 // answerTime is how long the reader has to answer, after the time for reading devices is over.
@@ -29,11 +24,11 @@ type remote struct {
 	asked  uint64
 
 	mu      sync.Mutex
-	waiting map[uint64]chan<- encodedFamilies
+	waiting map[uint64]chan<- []byte
 }
 
 func newRemote(requests io.Writer, answers io.Reader) *remote {
-	r := &remote{requests: requests, gone: make(chan struct{}), waiting: make(map[uint64]chan<- encodedFamilies)}
+	r := &remote{requests: requests, gone: make(chan struct{}), waiting: make(map[uint64]chan<- []byte)}
 	go r.receive(answers)
 	return r
 }
@@ -56,10 +51,10 @@ func (r *remote) receive(answers io.Reader) {
 	}
 }
 
-func (r *remote) ask(budget time.Duration) (<-chan encodedFamilies, error) {
+func (r *remote) ask(budget time.Duration) (<-chan []byte, error) {
 	r.asking.Lock()
 	defer r.asking.Unlock()
-	answer := make(chan encodedFamilies, 1)
+	answer := make(chan []byte, 1)
 	r.mu.Lock()
 	r.waiting[r.asked] = answer
 	r.mu.Unlock()
@@ -69,34 +64,17 @@ func (r *remote) ask(budget time.Duration) (<-chan encodedFamilies, error) {
 
 // read is a [readFunc]. The reader cannot be told to give up, so read waits even if its client
 // has gone. The scrape thus keeps its slot for as long as the reader works on it.
-func (r *remote) read(_ context.Context, budget time.Duration) (prometheus.Gatherer, error) {
+func (r *remote) read(_ context.Context, budget time.Duration) ([]byte, error) {
 	answer, err := r.ask(budget)
 	if err != nil {
 		return nil, fmt.Errorf("asking the reader: %w", err)
 	}
 	select {
-	case families := <-answer:
-		return families, nil
+	case page := <-answer:
+		return page, nil
 	case <-r.gone:
 		return nil, errReaderEnded
 	case <-time.After(time.Until(time.Now().Add(budget).Add(answerTime))): // A plain sum could overflow.
 		return nil, errors.New("the reader does not answer")
-	}
-}
-
-// encodedFamilies is the body of an answer. It is decoded only in the encoder's turn, because
-// that takes several times its size.
-type encodedFamilies []byte
-
-func (e encodedFamilies) Gather() (families []*dto.MetricFamily, err error) {
-	decoder := expfmt.NewDecoder(bytes.NewReader(e), answerFormat)
-	for {
-		family := new(dto.MetricFamily)
-		if err := decoder.Decode(family); errors.Is(err, io.EOF) {
-			return families, nil
-		} else if err != nil {
-			return families, err
-		}
-		families = append(families, family)
 	}
 }

@@ -14,8 +14,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-
 	"github.com/rdmanl/rdmanl/internal/test"
 )
 
@@ -73,10 +71,10 @@ func TestReaderBoundsItsReadings(t *testing.T) {
 		var started atomic.Int32
 		finish := make(chan struct{})
 		in, requests := io.Pipe()
-		go answer(in, io.Discard, func(context.Context, time.Duration) (prometheus.Gatherer, error) {
+		go answer(in, io.Discard, func(context.Context, time.Duration) ([]byte, error) {
 			started.Add(1)
 			<-finish
-			return prometheus.NewRegistry(), nil
+			return nil, nil
 		}, 2, slog.New(slog.DiscardHandler))
 		go func() { requests.CloseWithError(binary.Write(requests, binary.NativeEndian, make([]time.Duration, 5))) }()
 		synctest.Wait()

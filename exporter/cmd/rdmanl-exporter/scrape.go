@@ -45,12 +45,12 @@ func (h *scrapeHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // that a client that does not read keeps nobody else out.
 func (h *scrapeHandler) scrape(w http.ResponseWriter, r *http.Request, budget time.Duration) []byte {
 	defer func() { <-h.slots }()
-	series, err := h.read(r.Context(), budget)
+	page, err := h.read(r.Context(), budget)
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 		return nil
 	}
-	return h.encoder.encode(w, r, series)
+	return h.encoder.encode(w, r, page)
 }
 
 // readingTime returns how much of a client's timeout can go to reading devices.
