@@ -92,7 +92,7 @@ func (k *Kernel) writeTree() (tree *files.Tree, err error) {
 	err = k.machine.Change(func() (err error) {
 		if tree, err = files.New(); err == nil {
 			k.closeLater(tree)
-			k.machine.Publish = func() error { return tree.Update(k.machine) }
+			k.machine.Publish = func(stale machine.Stale) error { return tree.Update(k.machine, stale) }
 		}
 		return err
 	})

@@ -4,14 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
-	"syscall"
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/hook"
 	"github.com/rdmanl/rdmanl/internal/nlsock"
 	"github.com/rdmanl/rdmanl/inventory"
-	"github.com/rdmanl/rdmanl/rdmafake/internal/files"
 	"github.com/rdmanl/rdmanl/rdmafake/internal/machine"
 	"github.com/rdmanl/rdmanl/rdmafake/internal/nlserver"
 )
@@ -49,7 +46,7 @@ func (n *NetNS) mustExist() {
 	k := n.kernel
 	k.tb.Helper()
 	k.check(k.machine.Read(func() error {
-		if !slices.Contains(k.machine.Namespaces, n.ns) {
+		if k.machine.ByID(n.ns.ID) == nil {
 			return errors.New("the network namespace has been deleted")
 		}
 		return nil
@@ -129,16 +126,11 @@ func (k *Kernel) resolve(fd int) (found *machine.NetNS, _ error) {
 	if err != nil {
 		return nil, err
 	}
-	err = k.machine.Read(func() error {
-		for _, ns := range k.machine.Namespaces {
-			if same, err := files.IsDescriptorOf(fd, tree.NetNSFile(ns)); err != nil {
-				return &nlsock.NamespaceError{Err: err}
-			} else if same {
-				found = ns
-				return nil
-			}
+	err = k.machine.Read(func() (err error) {
+		if found, err = tree.NetNSOf(fd); err != nil {
+			return &nlsock.NamespaceError{Err: err}
 		}
-		return &nlsock.NamespaceError{Err: syscall.EINVAL}
+		return nil
 	})
 	return found, err
 }

@@ -4,5 +4,7 @@ package files
 
 import "errors"
 
-// IsDescriptorOf always fails, since only Unix has fstat.
-func IsDescriptorOf(int, string) (bool, error) { return false, errors.ErrUnsupported }
+// These always fail, since only Unix has fstat.
+
+func idOfDescriptor(int) (fileID, error) { return fileID{}, errors.ErrUnsupported }
+func idOfPath(string) (fileID, error)    { return fileID{}, errors.ErrUnsupported }

@@ -4,14 +4,19 @@ package files
 
 import "syscall"
 
-// IsDescriptorOf reports whether fd is a descriptor of the file at path.
-func IsDescriptorOf(fd int, path string) (bool, error) {
-	var open, named syscall.Stat_t
+func idOfDescriptor(fd int) (fileID, error) {
 	if int(int32(fd)) != fd {
-		return false, syscall.EBADF
+		return fileID{}, syscall.EBADF
 	}
-	if err := syscall.Fstat(fd, &open); err != nil {
-		return false, err
-	}
-	return syscall.Stat(path, &named) == nil && open.Dev == named.Dev && open.Ino == named.Ino, nil
+	var s syscall.Stat_t
+	err := syscall.Fstat(fd, &s)
+	return idOf(&s), err
 }
+
+func idOfPath(path string) (fileID, error) {
+	var s syscall.Stat_t
+	err := syscall.Stat(path, &s)
+	return idOf(&s), err
+}
+
+func idOf(s *syscall.Stat_t) fileID { return fileID{uint64(s.Dev), s.Ino} } //nolint:unconvert // The type of Dev differs between systems.

@@ -3,6 +3,7 @@ package files
 import (
 	"fmt"
 
+	"github.com/rdmanl/rdmanl/inventory"
 	"github.com/rdmanl/rdmanl/rdmafake/internal/machine"
 )
 
@@ -13,36 +14,33 @@ func (t *Tree) ProcRoot() string { return t.root + "/proc" }
 // that it takes no PID that a test may want.
 func (t *Tree) NetNSProcessDir(ns *machine.NetNS) string { return t.netNSDir(ns) + "/sandbox" }
 
-func (t *Tree) addProcfs(l listing, m *machine.Machine) {
+func (t *Tree) addHostProcfs(l listing, m *machine.Machine) {
 	l.dir(t.ProcRoot())
 	l.optional(t.ProcRoot()+"/sys/kernel/random/boot_id", m.BootID)
-	for pid, p := range m.Processes() {
-		if !machine.InProcfs(p) {
-			continue
-		}
-		dir := fmt.Sprint(t.ProcRoot(), "/", pid)
-		status := fmt.Sprintf("Name:\t\nTgid:\t%d\nPid:\t%[1]d", pid)
-		if p.State != "" {
-			status += "\nState:\t" + machine.StatusOfState[p.State]
-		}
-		if p.UID != nil {
-			status += fmt.Sprintf("\nUid:\t%d\t%[1]d\t%[1]d\t%[1]d", *p.UID)
-		}
-		l.file(dir+"/status", status)
-		l.file(dir+"/comm", p.Command)
-		if limit := machine.LockedMemory(p); limit != "" {
-			l.file(dir+"/limits", fmt.Sprintf("Limit Soft Limit Hard Limit Units\nMax locked memory %s %[1]s bytes", limit))
-		}
-		if p.Cgroup != "" {
-			l.file(dir+"/cgroup", "0::"+p.Cgroup)
-		}
+}
+
+func (t *Tree) addProcess(l listing, p inventory.Owner) {
+	dir := fmt.Sprint(t.ProcRoot(), "/", p.PID)
+	status := fmt.Sprintf("Name:\t\nTgid:\t%d\nPid:\t%[1]d", p.PID)
+	if p.State != "" {
+		status += "\nState:\t" + machine.StatusOfState[p.State]
 	}
-	for _, ns := range m.Namespaces {
-		if !ns.Hidden {
-			link := fmt.Sprintf("net:[%d]", ns.Info.Inode)
-			l.file(t.NetNSFile(ns), link)
-			l.link(t.NetNSProcessDir(ns)+"/ns/net", link)
-			l.file(t.NetNSProcessDir(ns)+"/cgroup", "0::"+ns.Cgroup())
-		}
+	if p.UID != nil {
+		status += fmt.Sprintf("\nUid:\t%d\t%[1]d\t%[1]d\t%[1]d", *p.UID)
 	}
+	l.file(dir+"/status", status)
+	l.file(dir+"/comm", p.Command)
+	if limit := machine.LockedMemory(p); limit != "" {
+		l.file(dir+"/limits", fmt.Sprintf("Limit Soft Limit Hard Limit Units\nMax locked memory %s %[1]s bytes", limit))
+	}
+	if p.Cgroup != "" {
+		l.file(dir+"/cgroup", "0::"+p.Cgroup)
+	}
+}
+
+func (t *Tree) addNetNSProcess(l listing, ns *machine.NetNS) {
+	link := fmt.Sprintf("net:[%d]", ns.Info.Inode)
+	l.file(t.NetNSFile(ns), link)
+	l.link(t.NetNSProcessDir(ns)+"/ns/net", link)
+	l.file(t.NetNSProcessDir(ns)+"/cgroup", "0::"+ns.Cgroup())
 }

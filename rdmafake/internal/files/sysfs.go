@@ -24,7 +24,7 @@ func (t *Tree) seqnumFile(m *machine.Machine) string {
 // commonDirs are the same in every namespace's sysfs.
 var commonDirs = []string{"/kernel", "/bus", "/devices/system", "/class/infiniband_verbs", "/class/infiniband_mad", "/class/misc"}
 
-func (t *Tree) addSysfs(l listing, m *machine.Machine) {
+func (t *Tree) addHostSysfs(l listing, m *machine.Machine) {
 	host := t.SysRoot(m.Initial())
 	l.file(t.seqnumFile(m), strconv.FormatUint(m.Uevents, 10))
 	for _, dir := range commonDirs {
@@ -33,33 +33,37 @@ func (t *Tree) addSysfs(l listing, m *machine.Machine) {
 	if m.RDMACM != nil {
 		l.addNode(host+"/class/misc", *m.RDMACM)
 	}
-	l.addBus(host, m)
-	for _, d := range m.Devices {
-		l.addNodes(host, d)
+	if t.singleNUMANode {
+		l.file(host+"/devices/system/node/online", "0")
 	}
-	for _, ns := range m.Namespaces {
-		if ns.Hidden {
-			continue
-		}
-		root := t.SysRoot(ns)
-		l.dir(root + "/class/infiniband")
+}
+
+func (t *Tree) addNetNSSysfs(l listing, m *machine.Machine, ns *machine.NetNS) {
+	host, root := t.SysRoot(m.Initial()), t.SysRoot(ns)
+	l.dir(root + "/class/infiniband")
+	if root != host {
 		for _, dir := range commonDirs {
-			if root != host {
-				l.link(root+dir, host+dir)
-			}
+			l.link(root+dir, host+dir)
 		}
-		for _, d := range m.Visible(ns) {
-			// A device's own directory keeps its path through renames and moves, as an open
-			// directory of the real sysfs stays with its device.
-			below := host
-			if ns != d.NetNS {
-				below = root
-			}
-			dir := l.addDevice(fmt.Sprint(below, "/devices/rdma", d.Info.Index), m, d, ns)
-			if machine.IsFileName(d.Info.Name) {
-				l.link(root+"/class/infiniband/"+d.Info.Name, dir)
-			}
-		}
+	}
+}
+
+// addView adds a device to a namespace's sysfs. The view from its own namespace also has its nodes.
+func (t *Tree) addView(l listing, m *machine.Machine, v machine.View) {
+	d, ns := v.Device, v.NetNS
+	below := t.SysRoot(ns)
+	if ns == d.NetNS {
+		// A device's own directory keeps its path through renames and moves, as an open
+		// directory of the real sysfs stays with its device.
+		below = t.SysRoot(m.Initial())
+		l.addNodes(below, d)
+	}
+	if ns.Hidden {
+		return
+	}
+	dir := l.addDevice(fmt.Sprint(below, "/devices/rdma", d.Info.Index), m, d, ns)
+	if machine.IsFileName(d.Info.Name) {
+		l.link(t.SysRoot(ns)+"/class/infiniband/"+d.Info.Name, dir)
 	}
 }
 

@@ -15,8 +15,13 @@ import (
 
 // A Tree is a temporary directory that shows a Machine.
 type Tree struct {
-	root    string
-	written listing
+	root       string
+	written    listing
+	sections   map[section]listing
+	netNSFiles map[fileID]*machine.NetNS
+	// These two are from the last plan of the bus.
+	bus            bus
+	singleNUMANode bool
 }
 
 // A listing holds entries by their absolute paths. Their directories are implied.
@@ -51,7 +56,7 @@ func New() (*Tree, error) {
 	if root, err = filepath.Abs(root); err != nil {
 		return nil, err
 	}
-	return &Tree{root: root, written: listing{}}, nil
+	return &Tree{root: root, written: listing{}, sections: make(map[section]listing), netNSFiles: make(map[fileID]*machine.NetNS)}, nil
 }
 
 // Close deletes the Tree.
@@ -61,34 +66,6 @@ func (t *Tree) netNSDir(ns *machine.NetNS) string { return t.root + "/netns/" + 
 
 // NetNSFile returns the file that stands for a namespace.
 func (t *Tree) NetNSFile(ns *machine.NetNS) string { return t.netNSDir(ns) + "/net" }
-
-// Update writes what has changed since the last call. It leaves other files alone, so a
-// test can add its own.
-//
-// A reader of the files can see an update half done. To let it notice that, uevent_seqnum
-// changes first. The reader then checks over netlink, and that request waits until Update is
-// over, because the Machine is locked.
-func (t *Tree) Update(m *machine.Machine) error {
-	want := listing{}
-	t.addSysfs(want, m)
-	t.addProcfs(want, m)
-	if err := t.write(t.seqnumFile(m), want[t.seqnumFile(m)]); err != nil {
-		return err
-	}
-	for name := range t.written {
-		if _, ok := want[name]; !ok {
-			if err := t.remove(name, want); err != nil {
-				return err
-			}
-		}
-	}
-	for name, e := range want {
-		if err := t.write(name, e); err != nil {
-			return err
-		}
-	}
-	return nil
-}
 
 // write replaces an entry in one step, so that no reader sees it empty.
 func (t *Tree) write(name string, e entry) error {
@@ -142,7 +119,7 @@ func (t *Tree) remove(name string, want listing) error {
 		dir = path.Dir(name)
 	}
 	delete(t.written, name)
-	for want[dir].mode != fs.ModeDir && dir != t.root && os.Remove(dir) == nil {
+	for want[dir].mode != fs.ModeDir && t.written[dir].mode != fs.ModeDir && dir != t.root && os.Remove(dir) == nil {
 		dir = path.Dir(dir)
 	}
 	return nil

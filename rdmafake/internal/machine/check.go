@@ -153,7 +153,7 @@ func (c *checker) node(path string, m *Machine, d inventory.Device, i int) {
 	match := nodePattern.FindStringSubmatch(n.Path)
 	c.require(match != nil, path+".Path", "%q is not a path like %suverbs0", n.Path, nodeDir)
 	c.require(match != nil && match[1]+match[2] == string(n.Kind), path+".Kind", "%q does not fit the path %s", n.Kind, n.Path)
-	c.require(m.nodeHolder(n.Path) == nil && !slices.ContainsFunc(d.Nodes[:i], func(other inventory.Node) bool { return other.Path == n.Path }),
+	c.require(!m.hasNode(n.Path) && !slices.ContainsFunc(d.Nodes[:i], func(other inventory.Node) bool { return other.Path == n.Path }),
 		path+".Path", "there is another node at %s", n.Path)
 	c.require(n.Kind != inventory.NodeRDMACM || m.RDMACM == nil || *m.RDMACM == n, path, "all devices share rdma_cm, and another gives it other numbers")
 	c.require(n.Port == 0 || n.Kind == inventory.NodeUMAD || n.Kind == inventory.NodeISSM, path+".Port", "only a umad or issm node has a port")

@@ -39,7 +39,7 @@ func (p *Port) IsOptional(name string) bool { return slices.Contains(p.Optional,
 
 // EnableCounters follows nldev_stat_set_counter_dynamic_doit. A counter that is turned
 // on starts from zero.
-func (p *Port) EnableCounters(indices []uint32) error {
+func (d *Device) EnableCounters(p *Port, indices []uint32) error {
 	if !p.HasCounters {
 		return syscall.EINVAL
 	}
@@ -58,6 +58,7 @@ func (p *Port) EnableCounters(indices []uint32) error {
 			p.Info.Counters[name] = 0
 		}
 	}
+	d.touch()
 	return nil
 }
 
@@ -88,5 +89,6 @@ func (d *Device) UpdateCounter(number uint32, name string, update func(uint64) u
 		slices.Sort(others)
 		return fmt.Errorf("port %d of %q has no counter %q; it has %q", number, d.Info.Name, name, others)
 	}
+	d.touch()
 	return nil
 }

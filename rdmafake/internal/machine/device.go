@@ -27,6 +27,7 @@ type Device struct {
 	// NamedByUser is true for a device that NewLink made.
 	NamedByUser bool
 
+	machine  *Machine
 	parent   *Device // nil if the parent is not on the Machine
 	pfNetdev *Netdev // that a VF's description names
 	holdings []*Holding
@@ -54,7 +55,7 @@ type Port struct {
 var ErrRemoved = errors.New("the device has been removed")
 
 // Has reports whether d is still on the Machine.
-func (m *Machine) Has(d *Device) bool { return slices.Contains(m.Devices, d) }
+func (m *Machine) Has(d *Device) bool { return m.Device(d.Info.Index) == d }
 
 // Visible returns the devices that a namespace can see, in index order.
 func (m *Machine) Visible(ns *NetNS) []*Device {
@@ -142,6 +143,10 @@ func (m *Machine) register(d *Device) {
 	i, _ := m.position(d.Info.Index)
 	m.Devices = slices.Insert(m.Devices, i, d)
 	m.nextIndex = max(m.nextIndex, uint64(d.Info.Index)+1)
+	for _, n := range d.Info.Nodes {
+		m.nodes[n.Path] = n
+	}
+	m.touchFunction(d)
 	m.raiseUevent(d, "add")
 	m.announce(d, rdmanl.Event{Type: rdmanl.EventRegister})
 	for _, p := range d.Ports {
@@ -160,6 +165,13 @@ func (m *Machine) Remove(d *Device) {
 		}
 	}
 	m.Devices = slices.DeleteFunc(m.Devices, func(other *Device) bool { return other == d })
+	for _, h := range d.holdings {
+		m.forget(h)
+	}
+	for _, n := range d.Info.Nodes {
+		delete(m.nodes, n.Path)
+	}
+	m.touchFunction(d)
 	m.raiseUevent(d, "remove")
 	m.announce(d, rdmanl.Event{Type: rdmanl.EventUnregister})
 	for _, p := range d.Ports {
@@ -210,9 +222,11 @@ func (m *Machine) SetPortState(d *Device, number uint32, state rdmanl.PortState)
 	}
 	cameUp := state == rdmanl.PortStateActive && p.Info.State != state
 	p.Info.State = state
+	d.touch()
 	if p.Netdev != nil {
 		if cameUp && !d.isInfiniBand(p) {
 			p.Netdev.gainCarrier()
+			m.touchNetdev(p.Netdev)
 		}
 		m.announceLink(p.Netdev)
 	}
@@ -224,6 +238,7 @@ func (d *Device) SetGIDs(number uint32, gids []inventory.GID) error {
 	p, err := d.port(number)
 	if err = cmp.Or(err, checkGIDs("gids", gids)); err == nil {
 		p.GIDs, p.Info.GIDTable = append([]inventory.GID{}, gids...), nil
+		d.touch()
 	}
 	return err
 }

@@ -42,6 +42,7 @@ func (m *Machine) announce(d *Device, e rdmanl.Event) {
 // node to all namespaces. The action "move" is a rename, which leaves the node as it is.
 func (m *Machine) raiseUevent(d *Device, action string) {
 	m.Uevents++
+	d.touch()
 	for l := range m.listeners {
 		if l.Uevent == nil {
 			continue

@@ -59,6 +59,7 @@ func (d *Device) Inject(err error, queries []Query) error {
 func (d *Device) Recover() {
 	clear(d.faults)
 	d.unread, d.err = nil, nil
+	d.touch()
 }
 
 // maxErrno is the kernel's MAX_ERRNO.

@@ -77,15 +77,19 @@ func (m *Machine) RecordedOfHost(part inventory.Part) error {
 	return nil
 }
 
-// Functions returns the functions of RDMA cards, other than VFs. An address can be repeated.
-func (m *Machine) Functions() []inventory.Function {
-	all := slices.Clone(m.functions)
-	for _, d := range m.Devices {
-		if f := d.Info.PCI; f != nil && !f.VF && d.Info.SubFunction == "" {
-			all = append(all, inventory.Function{PCI: *f, HasDevice: true})
+// Functions yields the functions of RDMA cards, other than VFs, and whether each has a device.
+// An address can be repeated.
+func (m *Machine) Functions(yield func(_ *inventory.PCI, hasDevice bool) bool) {
+	for i := range m.functions {
+		if !yield(&m.functions[i].PCI, m.functions[i].HasDevice) {
+			return
 		}
 	}
-	return all
+	for _, d := range m.Devices {
+		if f := d.Info.PCI; f != nil && !f.VF && d.Info.SubFunction == "" && !yield(f, true) {
+			return
+		}
+	}
 }
 
 // VFs returns how many VFs a device's function has and can have. If the snapshot does not say,
@@ -103,24 +107,29 @@ func (m *Machine) VFs(d *Device) (enabled, total int) {
 	return enabled, max(enabled, f.TotalVFs)
 }
 
-// PFNetdevs returns the netdevs of a VF's physical function, in any namespace. If the snapshot
-// does not say, they are those of that function's device.
-func (m *Machine) PFNetdevs(vf *Device) (all []*Netdev) {
-	if vf.pfNetdev != nil {
-		return []*Netdev{vf.pfNetdev}
-	}
-	pf := find(m.Devices, func(d *Device) bool {
-		return d.Info.PCI != nil && d.Info.PCI.Address == vf.Info.PCI.PFAddress && d.Info.SubFunction+d.Info.Parent == ""
-	})
-	if m.hasSRIOV || pf == nil {
-		return nil
-	}
-	for _, p := range pf.Ports {
-		if p.Netdev != nil {
-			all = append(all, p.Netdev)
+// PFNetdevs yields the addresses of the VFs' physical functions with their netdevs, in any
+// namespace. If the snapshot does not say, they are those of that function's device.
+func (m *Machine) PFNetdevs(yield func(address string, _ *Netdev) bool) {
+	unsaid := make(map[string]bool)
+	for _, vf := range m.Devices {
+		if f := vf.Info.PCI; vf.pfNetdev != nil && !yield(f.PFAddress, vf.pfNetdev) {
+			return
+		} else if vf.pfNetdev == nil && f != nil && f.VF && !m.hasSRIOV {
+			unsaid[f.PFAddress] = true
 		}
 	}
-	return all
+	for _, pf := range m.Devices {
+		f := pf.Info.PCI
+		if f == nil || !unsaid[f.Address] || pf.Info.SubFunction+pf.Info.Parent != "" {
+			continue
+		}
+		delete(unsaid, f.Address)
+		for _, p := range pf.Ports {
+			if p.Netdev != nil && !yield(f.Address, p.Netdev) {
+				return
+			}
+		}
+	}
 }
 
 func clonePCI(f *inventory.PCI) *inventory.PCI {

@@ -14,6 +14,9 @@ import (
 // names the field at fault.
 func New(s *inventory.Snapshot) (*Machine, error) {
 	m := &Machine{Exclusive: s.Exclusive, listeners: make(map[*Listener]bool), changed: make(chan struct{})}
+	m.processes, m.nodes, m.netdevNames = make(map[int][]*Holding), make(map[string]inventory.Node), make(map[netdevName]*Netdev)
+	m.stale = nothingStale()
+	m.stale.Bus = true
 	m.initial = m.addNetNS(inventory.NetNS{})
 	// Namespaces that have an inode come first, so that no other is given the same.
 	for _, d := range s.Devices {
@@ -35,7 +38,7 @@ func New(s *inventory.Snapshot) (*Machine, error) {
 	// A hand-written snapshot may list a sub-device before its parent. Taking only parents
 	// that have none themselves rules out a cycle.
 	for _, d := range m.Devices {
-		if parent := m.ByName(d.NetNS, d.Info.Parent); parent != nil && parent.Info.Parent == "" {
+		if parent := m.parentNamed(d.NetNS, d.Info.Parent); parent != nil && parent.Info.Parent == "" {
 			d.parent = parent
 		}
 	}
@@ -49,6 +52,14 @@ func New(s *inventory.Snapshot) (*Machine, error) {
 		}
 	}
 	return m, nil
+}
+
+// parentNamed is ByName, but spares most devices the search.
+func (m *Machine) parentNamed(ns *NetNS, name string) *Device {
+	if name == "" {
+		return nil
+	}
+	return m.ByName(ns, name)
 }
 
 // addElsewhere adds a device that a snapshot lists in Elsewhere, so that only its uverbs
@@ -133,7 +144,7 @@ func trafficCounters(t inventory.Traffic) (counters map[string]uint64) {
 // build makes a Device, and its netdevs, from a description that has been checked.
 func (m *Machine) build(info inventory.Device, ns *NetNS) *Device {
 	d := &Device{
-		Info: info, NetNS: ns, parent: m.ByName(ns, info.Parent),
+		Info: info, NetNS: ns, machine: m, parent: m.parentNamed(ns, info.Parent),
 		Objects: make(map[Kind][]Run), nextID: make(map[Kind]uint32), faults: make(map[faultKey]error),
 	}
 	d.Info.NetNS, d.Info.Ports, d.Info.Unread, d.Info.Err, d.Info.Nodes = nil, nil, nil, nil, nil
@@ -184,6 +195,10 @@ func (m *Machine) buildPort(d *Device, info inventory.Port) *Port {
 	if info.Netdev != "" {
 		p.Netdev = m.ensureNetdev(d.NetNS, info.Netdev, info.NetdevIndex)
 		p.Netdev.describe(d, info)
+		if d.IsIPoIB(p) {
+			p.Netdev.ipoibOf = append(p.Netdev.ipoibOf, d)
+		}
+		m.touchNetdev(p.Netdev)
 		if info.Bond != nil {
 			m.addBond(p.Netdev, info.Bond)
 		}

@@ -19,7 +19,7 @@ type Machine struct {
 	Exclusive, PrivilegedQKey bool
 	Host
 
-	// Namespaces starts with the initial one.
+	// Namespaces is in the order of their IDs, so it starts with the initial one.
 	Namespaces []*NetNS
 	// Devices is in index order.
 	Devices []*Device
@@ -30,13 +30,20 @@ type Machine struct {
 	// added, removed, renamed or moved.
 	Uevents uint64
 	// Publish, if set, is called at the end of each successful Change, to bring the files
-	// of sysfs and procfs up to date.
-	Publish func() error
+	// of sysfs and procfs up to date. The first call is told of everything.
+	Publish func(Stale) error
 
-	initial   *NetNS
-	nextIndex uint64
-	nextNetNS int
-	listeners map[*Listener]bool
+	initial    *NetNS
+	nextIndex  uint64
+	nextNetNS  int
+	listeners  map[*Listener]bool
+	stale      Stale
+	unnumbered []*Netdev // those that may lack an index
+
+	// These spare each change a search of the whole host.
+	processes   map[int][]*Holding        // by PID
+	nodes       map[string]inventory.Node // of the devices, by path
+	netdevNames map[netdevName]*Netdev
 
 	mu      sync.Mutex
 	closed  bool
@@ -74,7 +81,11 @@ func (m *Machine) Change(f func() error) error {
 		if m.Publish == nil {
 			return nil
 		}
-		return m.Publish()
+		err := m.Publish(m.stale)
+		if err == nil {
+			m.stale = nothingStale()
+		}
+		return err
 	})
 }
 

@@ -27,6 +27,8 @@ type Netdev struct {
 	// Details holds what inventory reads of it, but for its speed and bond. Settings is nil
 	// unless a snapshot gives them.
 	Details netdev.Details
+
+	ipoibOf []*Device // those that have, or had, it as an IPoIB interface
 }
 
 // describe takes what a port of d says about its netdev.
@@ -74,9 +76,14 @@ func (d *Device) AttachedNetdev(p *Port, ns *NetNS) *Netdev {
 	return p.Netdev
 }
 
+type netdevName struct {
+	ns   *NetNS
+	name string
+}
+
 // NetdevByName returns nil if the namespace has no such netdev.
 func (m *Machine) NetdevByName(ns *NetNS, name string) *Netdev {
-	return find(m.Netdevs, func(n *Netdev) bool { return n.NetNS == ns && n.Name == name })
+	return m.netdevNames[netdevName{ns, name}]
 }
 
 // NetdevByIndex returns nil if the namespace has no such netdev.
@@ -99,7 +106,8 @@ func (m *Machine) ensureNetdev(ns *NetNS, name string, index uint32) *Netdev {
 	n := m.NetdevByName(ns, name)
 	if n == nil {
 		n = &Netdev{Name: name, NetNS: ns}
-		m.Netdevs = append(m.Netdevs, n)
+		m.Netdevs, m.unnumbered = append(m.Netdevs, n), append(m.unnumbered, n)
+		m.netdevNames[netdevName{ns, name}] = n
 	}
 	n.Index = max(n.Index, index)
 	return n
@@ -107,13 +115,23 @@ func (m *Machine) ensureNetdev(ns *NetNS, name string, index uint32) *Netdev {
 
 // numberNetdevs gives each netdev that has no index the lowest that is free.
 func (m *Machine) numberNetdevs() {
-	for _, n := range m.Netdevs {
-		for index := uint32(2); n.Index == 0; index++ { // 1 is the loopback's.
-			if m.NetdevByIndex(n.NetNS, index) == nil {
-				n.Index = index
-			}
+	for _, n := range m.unnumbered {
+		if n.Index == 0 {
+			n.Index = m.freeNetdevIndex(n.NetNS)
 		}
 	}
+	m.unnumbered = nil
+}
+
+func (m *Machine) freeNetdevIndex(ns *NetNS) uint32 {
+	const first = 2 // 1 is the loopback's.
+	taken := make([]bool, first+len(m.Netdevs))
+	for _, n := range m.Netdevs {
+		if n.NetNS == ns && uint64(n.Index) < uint64(len(taken)) {
+			taken[n.Index] = true
+		}
+	}
+	return uint32(first + slices.Index(taken[first:], false))
 }
 
 // AddNetdev adds a netdev to the initial namespace, as a bond if it has members. It
@@ -148,6 +166,7 @@ func (m *Machine) removeNetdev(n *Netdev) {
 		return
 	}
 	m.Netdevs = slices.DeleteFunc(m.Netdevs, func(other *Netdev) bool { return other == n })
+	delete(m.netdevNames, netdevName{n.NetNS, n.Name})
 	for _, d := range slices.Clone(m.Devices) {
 		if d.isOn(n) {
 			m.Remove(d)
@@ -162,11 +181,14 @@ func (m *Machine) evictNetdev(n *Netdev) {
 		return
 	}
 	home := m.Initial()
+	delete(m.netdevNames, netdevName{n.NetNS, n.Name})
 	n.Name = freeName(n.Name, "dev", n.Index, func(name string) bool { return m.NetdevByName(home, name) != nil })
 	if m.NetdevByIndex(home, n.Index) != nil {
-		n.Index = 0
+		n.Index, m.unnumbered = 0, append(m.unnumbered, n)
 	}
-	n.NetNS = home
+	n.NetNS, m.netdevNames[netdevName{home, n.Name}] = home, n
+	m.touchNetdev(n)
+	m.stale.Bus = true
 	m.numberNetdevs()
 }
 

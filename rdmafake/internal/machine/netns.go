@@ -33,7 +33,10 @@ func (m *Machine) Initial() *NetNS { return m.initial }
 
 // ByID returns the namespace with that ID, or nil.
 func (m *Machine) ByID(id int) *NetNS {
-	return find(m.Namespaces, func(ns *NetNS) bool { return ns.ID == id })
+	if i, found := slices.BinarySearchFunc(m.Namespaces, id, func(ns *NetNS, id int) int { return cmp.Compare(ns.ID, id) }); found {
+		return m.Namespaces[i]
+	}
+	return nil
 }
 
 // findNetNS returns the namespace that info names, or nil. If info has no Inode, all
@@ -46,9 +49,12 @@ func (m *Machine) findNetNS(info *inventory.NetNS) *NetNS {
 		return nil
 	}
 	return find(m.Namespaces, func(ns *NetNS) bool {
+		if info.Inode != 0 {
+			return ns.Info.Inode == info.Inode && !ns.Hidden
+		}
 		numbered := *info
 		numbered.Inode = ns.Info.Inode
-		return !ns.Hidden && (ns.Info.Inode == info.Inode || info.Inode == 0 && ns.Info == numbered)
+		return !ns.Hidden && ns.Info == numbered
 	})
 }
 
@@ -73,6 +79,7 @@ func (m *Machine) addNetNS(info inventory.NetNS) *NetNS {
 	ns := &NetNS{ID: m.nextNetNS, Info: info}
 	m.nextNetNS++
 	m.Namespaces = append(m.Namespaces, ns)
+	m.touchNetNS(ns)
 	return ns
 }
 
@@ -95,6 +102,7 @@ func (m *Machine) DeleteNetNS(ns *NetNS) error {
 		m.relocate(d, m.Initial(), freeName(d.Info.Name, "ibdev", d.Info.Index, taken))
 	}
 	m.Namespaces = slices.DeleteFunc(m.Namespaces, func(other *NetNS) bool { return other == ns })
+	m.touchNetNS(ns)
 	return nil
 }
 

@@ -2,7 +2,6 @@ package machine
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/rdmanl/rdmanl/inventory"
 )
@@ -31,16 +30,15 @@ func NewNode(kind inventory.NodeKind, n int) inventory.Node {
 	return node
 }
 
-// nodeHolder returns the device that has the node at path, or nil.
-func (m *Machine) nodeHolder(path string) *Device {
-	return find(m.Devices, func(d *Device) bool {
-		return slices.ContainsFunc(d.Info.Nodes, func(n inventory.Node) bool { return n.Path == path })
-	})
+// hasNode reports whether a device has a node at path.
+func (m *Machine) hasNode(path string) bool {
+	_, ok := m.nodes[path]
+	return ok
 }
 
 func (m *Machine) freeUverbs() inventory.Node {
 	for n := 0; ; n++ {
-		if node := NewNode(inventory.NodeUverbs, n); m.nodeHolder(node.Path) == nil {
+		if node := NewNode(inventory.NodeUverbs, n); !m.hasNode(node.Path) {
 			return node
 		}
 	}
@@ -48,7 +46,5 @@ func (m *Machine) freeUverbs() inventory.Node {
 
 // IsMissing reports whether a node was described as missing from /dev.
 func (m *Machine) IsMissing(path string) bool {
-	isMissing := func(n inventory.Node) bool { return n.Path == path && n.Missing }
-	return m.RDMACM != nil && isMissing(*m.RDMACM) ||
-		slices.ContainsFunc(m.Devices, func(d *Device) bool { return slices.ContainsFunc(d.Info.Nodes, isMissing) })
+	return m.nodes[path].Missing || m.RDMACM != nil && m.RDMACM.Path == path && m.RDMACM.Missing
 }

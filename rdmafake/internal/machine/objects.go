@@ -160,6 +160,7 @@ func (m *Machine) AddOwner(d *Device, o inventory.Owner) (*Holding, error) {
 
 	h := &Holding{Owner: o}
 	d.holdings = append(d.holdings, h)
+	m.remember(h)
 	h.Context = d.addObjects(Contexts, o.Contexts, Run{Holding: h})
 	h.PD = d.addObjects(PDs, o.PDs, Run{Holding: h})
 	d.addObjects(CQs, o.CQs, Run{Holding: h})
@@ -177,6 +178,7 @@ func (m *Machine) AddOwner(d *Device, o inventory.Owner) (*Holding, error) {
 
 // Release destroys a holding's objects, if they still exist.
 func (d *Device) Release(h *Holding) {
+	d.machine.forget(h)
 	d.holdings = slices.DeleteFunc(d.holdings, func(other *Holding) bool { return other == h })
 	for kind, runs := range d.Objects {
 		d.Objects[kind] = slices.DeleteFunc(runs, func(run Run) bool { return run.Holding == h })

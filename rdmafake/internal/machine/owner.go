@@ -12,25 +12,34 @@ import (
 	"github.com/rdmanl/rdmanl/inventory"
 )
 
-// Processes returns the processes that hold objects, by PID. Ignore their counts of
-// objects, which are those of just one call of AddOwner.
-func (m *Machine) Processes() map[int]inventory.Owner {
-	processes := make(map[int]inventory.Owner)
-	for _, d := range m.Devices {
-		for _, h := range d.holdings {
-			if h.Owner.Kind == inventory.OwnerProcess {
-				processes[h.Owner.PID] = h.Owner
-			}
-		}
+// Process returns a process that holds objects. Ignore its counts of objects, which are
+// those of just one call of AddOwner.
+func (m *Machine) Process(pid int) (_ inventory.Owner, ok bool) {
+	if !m.HasProcess(pid) {
+		return inventory.Owner{}, false
 	}
-	return processes
+	return m.processes[pid][0].Owner, true
 }
 
 // HasProcess reports whether a process holds objects.
-func (m *Machine) HasProcess(pid int) bool {
-	return slices.ContainsFunc(m.Devices, func(d *Device) bool {
-		return slices.ContainsFunc(d.holdings, func(h *Holding) bool { return h.Owner.PID == pid })
-	})
+func (m *Machine) HasProcess(pid int) bool { return len(m.processes[pid]) > 0 }
+
+// remember adds a holding to its process, if it has one.
+func (m *Machine) remember(h *Holding) {
+	if pid := h.Owner.PID; pid != 0 {
+		m.processes[pid], m.stale.Processes[pid] = append(m.processes[pid], h), true
+	}
+}
+
+// forget undoes remember, and can be repeated.
+func (m *Machine) forget(h *Holding) {
+	pid := h.Owner.PID
+	if m.processes[pid] = slices.DeleteFunc(m.processes[pid], func(other *Holding) bool { return other == h }); !m.HasProcess(pid) {
+		delete(m.processes, pid)
+	}
+	if pid != 0 {
+		m.stale.Processes[pid] = true
+	}
 }
 
 // InProcfs reports whether o has anything that only procfs gives.
@@ -180,7 +189,7 @@ func (c *checker) process(m *Machine, o inventory.Owner) {
 	}
 	shows("ContainerID", o.ContainerID)
 	shows("PodUID", o.PodUID)
-	if same, ok := m.Processes()[o.PID]; ok {
+	if same, ok := m.Process(o.PID); ok {
 		sameUser := same.UID == o.UID || same.UID != nil && o.UID != nil && *same.UID == *o.UID
 		c.require(same.Command == o.Command && same.Cgroup == o.Cgroup && sameUser && same.State == o.State && LockedMemory(same) == LockedMemory(o), "Owner.PID",
 			"process %d exists with another command, cgroup, user, state or limit", o.PID)

@@ -42,16 +42,13 @@ func (m *Machine) SetProcessState(pid int, state inventory.ProcessState) error {
 	if StatusOfState[state] == "" {
 		return fmt.Errorf("%q is not a state of a process", state)
 	}
-	if _, ok := m.Processes()[pid]; !ok {
+	if !m.HasProcess(pid) {
 		return fmt.Errorf("there is no process %d", pid)
 	}
-	for _, d := range m.Devices {
-		for _, h := range d.holdings {
-			if h.isOf(pid) {
-				h.Owner.State = state
-			}
-		}
+	for _, h := range m.processes[pid] {
+		h.Owner.State = state
 	}
+	m.stale.Processes[pid] = true
 	return nil
 }
 

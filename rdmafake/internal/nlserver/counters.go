@@ -72,7 +72,7 @@ func setCounters(r *request, d *machine.Device, p *machine.Port) ([]wire.Attr, e
 	for _, a := range wire.SplitAttrs(r.attrs[nldev.AttrStatHWCounters]) {
 		indices = append(indices, wire.Native.Uint32(a.Value))
 	}
-	return about(d), p.EnableCounters(indices)
+	return about(d), d.EnableCounters(p, indices)
 }
 
 func getQPCounter(r *request, d *machine.Device, p *machine.Port) ([]wire.Attr, error) {
