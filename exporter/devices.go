@@ -174,10 +174,8 @@ func (s sink) counters(port string, p inventory.Port) {
 			s.add(portNetdev, float64(value), port, LabelValue(p.Netdev), LabelValue(name))
 		}
 	}
-	for _, c := range p.DescribeCounters() {
-		if c.Stopped {
-			s.add(portStopped, 1, port, string(c.Class), sourceLabel(c), LabelValue(c.Name))
-		}
+	for _, c := range p.StoppedCounters() {
+		s.add(portStopped, 1, port, string(c.Class), sourceLabel(c), LabelValue(c.Name))
 	}
 }
 

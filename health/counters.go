@@ -140,12 +140,12 @@ func (s subject) noteReported(name string) {
 // counterStopped leaves out port_xmit_wait and the like, which fill up on a healthy link.
 func counterStopped(f finder) {
 	f.require(counterParts)
-	describe := f.device.DescribeCounters
+	stopped := f.device.StoppedCounters
 	if f.port != nil {
-		describe = f.port.DescribeCounters
+		stopped = f.port.StoppedCounters
 	}
-	for _, c := range describe() {
-		if c.Stopped && c.Class.IsFault() {
+	for _, c := range stopped() {
+		if c.Class.IsFault() {
 			f.report("%s is at its largest value and hides further errors; reset it, as with: perfquery -R", errs.Printable(c.Name)).Counter = c.Name
 		}
 	}

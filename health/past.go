@@ -46,7 +46,8 @@ func (h *host) addRises() {
 	if h.rebooted() {
 		return
 	}
-	before, after := inventory.Snapshot{}, inventory.Snapshot{Time: time.Time{}.Add(time.Second)}
+	before := inventory.Snapshot{Devices: make([]inventory.Device, 0, len(h.devices))}
+	after := inventory.Snapshot{Devices: make([]inventory.Device, 0, len(h.devices)), Time: time.Time{}.Add(time.Second)}
 	var compared []*device
 	for _, d := range h.devices {
 		if was := d.recent(); was != nil && was.Index == d.Index {
@@ -78,7 +79,7 @@ func (h *host) baseline() *inventory.Snapshot {
 		return h.now
 	}
 	next := *h.now
-	next.Devices, next.CounterTimes = []inventory.Device{}, nil
+	next.Devices, next.CounterTimes = make([]inventory.Device, 0, len(h.devices)), nil
 	age := h.now.Time.Sub(h.earlier.Time)
 	keepCounters := !h.rebooted() && 0 <= age && age < time.Hour
 	if keepCounters {
@@ -152,11 +153,17 @@ func unreported(earlier, now map[string]uint64, reported []string) map[string]ui
 	if earlier == nil {
 		return now
 	}
-	kept := maps.Clone(earlier)
+	var changed map[string]uint64
 	for name, value := range now {
 		if was, had := earlier[name]; !had || value < was || slices.Contains(reported, name) {
-			kept[name] = value
+			if changed == nil {
+				changed = maps.Clone(earlier)
+			}
+			changed[name] = value
 		}
 	}
-	return kept
+	if changed == nil {
+		return earlier
+	}
+	return changed
 }

@@ -74,10 +74,28 @@ func (p Port) DescribeCounters() []CounterInfo { return describeCounters(p.readi
 // the order of their names. It is nil if the device has none.
 func (d Device) DescribeCounters() []CounterInfo { return describeCounters(d.reading()) }
 
+// StoppedCounters returns those of [Port.DescribeCounters] that have stopped, or nil if none has.
+// It costs far less.
+func (p Port) StoppedCounters() []CounterInfo { return stoppedCounters(p.reading()) }
+
+// StoppedCounters returns those of [Device.DescribeCounters] that have stopped, or nil if none has.
+func (d Device) StoppedCounters() []CounterInfo { return stoppedCounters(d.reading()) }
+
+func stoppedCounters(r counters.Reading) (stopped []CounterInfo) {
+	if !r.MayHaveStopped() {
+		return nil
+	}
+	for c := range r.All {
+		if c.Stopped() {
+			stopped = append(stopped, newCounterInfo(c))
+		}
+	}
+	return stopped
+}
+
 func describeCounters(r counters.Reading) []CounterInfo {
-	described := r.Describe()
-	infos := slices.Grow([]CounterInfo(nil), len(described))
-	for _, c := range described {
+	infos := slices.Grow([]CounterInfo(nil), r.Len())
+	for c := range r.All {
 		infos = append(infos, newCounterInfo(c))
 	}
 	return infos

@@ -125,7 +125,9 @@ func (t *FaultTally) addDevice(d Device, start time.Time, times readTimes) (tota
 		source := device.source(key)
 		r.Uplink, r.Ethernet = source.uplink, source.ethernet
 		end := start.Add(max(times[key].hardware, times[key].standard))
-		for _, f := range source.Add(r, start, end, t.twins[cmp.Or(source.represents, device.function)].shareOf(source)) {
+		faults := source.Add(r, start, end, t.twins[cmp.Or(source.represents, device.function)].shareOf(source))
+		totals = slices.Grow(totals, len(faults))
+		for _, f := range faults {
 			totals = append(totals, FaultTotal{d.Index, d.Name, d.NetNS, port, newCounterInfo(f.Counter), f.Total})
 		}
 	}

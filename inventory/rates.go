@@ -2,6 +2,7 @@ package inventory
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/rdmanl/rdmanl/inventory/internal/counters"
@@ -107,17 +108,26 @@ type meter struct {
 
 // perSecond returns the rate of a rise in one of a source's sets of counters.
 func (m meter) perSecond(rise *uint64, source counterSource, standard bool) *float64 {
+	return perSecond(rise, m.seconds(source, standard), new(float64))
+}
+
+// perSecond stores a rate in rate and returns that, or else nil.
+func perSecond(rise *uint64, seconds float64, rate *float64) *float64 {
+	if rise == nil || seconds <= 0 {
+		return nil
+	}
+	*rate = float64(*rise) / seconds
+	return rate
+}
+
+// seconds returns the time between the two readings of one of a source's sets of counters.
+func (m meter) seconds(source counterSource, standard bool) float64 {
 	later := m.after[source].hardware - m.before[source].hardware
 	if standard {
 		later = m.after[source].standard - m.before[source].standard
 	}
 	// Less than this is the scheduler's jitter, and would only make steady rates flicker.
-	elapsed := m.interval + later.Truncate(5*time.Millisecond)
-	if rise == nil || elapsed <= 0 {
-		return nil
-	}
-	rate := float64(*rise) / elapsed.Seconds()
-	return &rate
+	return (m.interval + later.Truncate(5*time.Millisecond)).Seconds()
 }
 
 func (m meter) device(before, after Device) DeviceRates {
@@ -178,17 +188,25 @@ func (m meter) port(before, after Port, source counterSource, withFaults bool) P
 }
 
 func (m meter) counters(interval counters.Interval, source counterSource, withFaults bool) CounterRates {
-	var rates CounterRates
-	for _, c := range interval.Changes {
+	rates := CounterRates{Counters: slices.Grow([]CounterRate(nil), len(interval.Changes))}
+	ofHardware, ofStandard := m.seconds(source, false), m.seconds(source, true)
+	numbers := make([]struct{ rate, faults float64 }, len(interval.Changes)) // one allocation for all
+	for i := range interval.Changes {
+		c, seconds := &interval.Changes[i], ofHardware
+		if c.Standard {
+			seconds = ofStandard
+		}
 		rate := CounterRate{CounterInfo: newCounterInfo(c.Counter), Reset: c.Outcome == counters.Reset}
 		if c.Known && !rate.Reset && (!rate.Stopped || c.Class.IsFault()) {
-			rate.Rate = m.perSecond(&c.Rise, source, c.Standard)
+			rate.Rate = perSecond(&c.Rise, seconds, &numbers[i].rate)
 		}
 		if withFaults {
-			rate.Faults = m.perSecond(c.Faults, source, c.Standard)
+			rate.Faults = perSecond(c.Faults, seconds, &numbers[i].faults)
 		}
 		if rate.Faults != nil {
-			rates.Faults = cmp.Or(rates.Faults, new(float64))
+			if rates.Faults == nil {
+				rates.Faults = new(float64)
+			}
 			*rates.Faults += *rate.Faults
 		}
 		rates.Reset = rates.Reset || rate.Reset && (c.Class.IsFault() || c.Class == counters.Traffic)

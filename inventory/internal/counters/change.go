@@ -1,7 +1,5 @@
 package counters
 
-import "slices"
-
 // An Outcome says what became of a counter between two readings.
 type Outcome uint8
 
@@ -44,43 +42,46 @@ type Interval struct {
 // Between compares two readings. Both must be of the same port or device under
 // the same device index: a driver that is reloaded gives the device a new
 // index, and its counters have nothing to do with the old ones.
-func Between(before, after Reading) Interval { return between(before, after, after.Describe()) }
+func Between(before, after Reading) Interval {
+	changes := changesBetween(before, after)
+	standard := HardwareTraffic(after.Hardware) == (Totals{}) && HardwareTraffic(before.Hardware) == (Totals{})
+	rises := make(map[string]uint64)
+	for i := range changes {
+		// A part of the traffic is of no use.
+		if c := &changes[i]; c.Standard == standard && c.Outcome != Reset && c.Outcome != Stopped && inTraffic()[c.Name] {
+			rises[c.Name] = c.Rise
+		}
+	}
+	if standard {
+		return Interval{changes, StandardTraffic(rises)}
+	}
+	return Interval{changes, HardwareTraffic(rises)}
+}
 
-// between takes after.Describe() from a caller that needs it too.
-func between(before, after Reading, described []Counter) Interval {
-	changes := compare(before, described)
-	for i, c := range changes {
-		if c.Outcome == Reset && !c.Standard && (before.QPSets || after.QPSets) {
-			changes[i] = Change{Counter: c.Counter, Outcome: Reset}
+func changesBetween(before, after Reading) []Change {
+	changes := compare(before, after)
+	for i := range changes {
+		if c := &changes[i]; c.Outcome == Reset && !c.Standard && (before.QPSets || after.QPSets) {
+			*c = Change{Counter: c.Counter, Outcome: Reset}
 		}
 	}
-	hardwareRises, standardRises := make(map[string]uint64), make(map[string]uint64)
-	for _, c := range changes {
-		switch {
-		case c.Outcome == Reset, c.Outcome == Stopped: // A part of the traffic is of no use.
-		case c.Standard:
-			standardRises[c.Name] = c.Rise
-		default:
-			hardwareRises[c.Name] = c.Rise
+	for i := range changes {
+		if c := &changes[i]; c.Class.IsFault() && c.Known {
+			c.Faults = withoutIncluded(c, changes)
 		}
 	}
-	for i, c := range changes {
-		if c.Class.IsFault() && c.Known {
-			changes[i].Faults = withoutIncluded(c, changes)
-		}
-	}
-	if HardwareTraffic(before.Hardware) == (Totals{}) && HardwareTraffic(after.Hardware) == (Totals{}) {
-		return Interval{changes, StandardTraffic(standardRises)}
-	}
-	return Interval{changes, HardwareTraffic(hardwareRises)}
+	return changes
 }
 
 // withoutIncluded returns what c counted that the counters within it did not.
 // They can rise by more than c does, for they are not all read at one instant.
-func withoutIncluded(c Change, changes []Change) *uint64 {
+func withoutIncluded(c *Change, changes []Change) *uint64 {
 	own := c.Rise
 	for _, name := range c.Includes {
-		i := slices.IndexFunc(changes, func(other Change) bool { return other.ID == ID{Name: name} })
+		i := len(changes) - 1
+		for i >= 0 && (changes[i].Standard || changes[i].Name != name) {
+			i--
+		}
 		switch {
 		case i < 0 || !changes[i].Known:
 			return nil
@@ -94,15 +95,11 @@ func withoutIncluded(c Change, changes []Change) *uint64 {
 }
 
 // compare returns the changes without their Faults.
-func compare(before Reading, after []Counter) []Change {
-	changes := make([]Change, 0, len(after))
+func compare(before Reading, after Reading) []Change {
+	changes := make([]Change, 0, after.Len())
 	var sawReset bool
-	for _, c := range after {
-		earlier := before.Hardware
-		if c.Standard {
-			earlier = before.Standard
-		}
-		if from, ok := earlier[c.Name]; ok && c.Kind != Gauge && c.IsEvidence() {
+	for c := range after.All {
+		if from, ok := before.set(c.Standard)[c.Name]; ok && c.Kind != Gauge && c.IsEvidence() {
 			change := changeOf(c, from)
 			changes = append(changes, change)
 			// The fall of a counter of unknown kind shows nothing: it may be a gauge.
@@ -113,9 +110,9 @@ func compare(before Reading, after []Counter) []Change {
 		return nil
 	}
 	// Whatever reset one counter may well have reset those that seem to have wrapped.
-	for i, c := range changes {
-		if sawReset && c.Outcome == Wrapped {
-			changes[i] = Change{Counter: c.Counter, Outcome: Reset, Rise: c.Value, Known: true}
+	for i := range changes {
+		if c := &changes[i]; sawReset && c.Outcome == Wrapped {
+			*c = Change{Counter: c.Counter, Outcome: Reset, Rise: c.Value, Known: true}
 		}
 	}
 	return changes

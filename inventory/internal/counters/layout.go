@@ -1,7 +1,6 @@
 package counters
 
 import (
-	"hash/maphash"
 	"maps"
 	"slices"
 	"sync"
@@ -12,44 +11,87 @@ import (
 type layout struct {
 	names    []string // sorted
 	meanings func() meanings
+	// standard describes the names as standard counters, without values.
+	standard func() []Counter
 }
 
 // meanings describes a layout's names as hardware counters, without values.
 type meanings struct {
 	counters []Counter
 	driver   *driver // that fits best
+	// originals gives, for a standard counter, the one of these from which it is filled.
+	originals map[string]string
 }
 
 // mostLayouts limits the memory of a program that reads many hosts' saved snapshots.
 const mostLayouts = 256
 
-var layouts = struct {
+var layouts struct {
 	sync.Mutex
-	seed   maphash.Seed
-	byHash map[uint64]*layout
-}{seed: maphash.MakeSeed(), byHash: make(map[uint64]*layout)}
+	known []*layout
+}
 
-func layoutOf(values map[string]uint64) *layout {
-	var hash uint64
-	for name := range values {
-		hash += maphash.String(layouts.seed, name)
-	}
+// layoutOf returns the layout of some counters, and appends their values in its order to values.
+func layoutOf(counters map[string]uint64, values []uint64) (*layout, []uint64) {
 	layouts.Lock()
 	defer layouts.Unlock()
-	if l := layouts.byHash[hash]; l != nil {
-		return l // With 64 bits and a secret seed, no two sets have one hash.
+	for _, l := range layouts.known {
+		if all, ok := l.appendValues(values, counters); ok {
+			return l, all
+		}
 	}
-	if len(layouts.byHash) == mostLayouts {
-		clear(layouts.byHash)
+	if len(layouts.known) == mostLayouts {
+		layouts.known = nil
 	}
-	names := slices.Sorted(maps.Keys(values))
-	layouts.byHash[hash] = &layout{names, sync.OnceValue(func() meanings { return meaningsOf(names) })}
-	return layouts.byHash[hash]
+	names := slices.Sorted(maps.Keys(counters))
+	l := &layout{
+		names,
+		sync.OnceValue(func() meanings { return meaningsOf(names) }),
+		sync.OnceValue(func() []Counter { return standardMeaningsOf(names) }),
+	}
+	layouts.known = append(layouts.known, l)
+	values, _ = l.appendValues(values, counters)
+	return l, values
+}
+
+// appendValues reports false unless the counters have just l's names.
+func (l *layout) appendValues(values []uint64, counters map[string]uint64) ([]uint64, bool) {
+	if len(counters) != len(l.names) {
+		return nil, false
+	}
+	for _, name := range l.names {
+		value, ok := counters[name]
+		if !ok {
+			return nil, false
+		}
+		values = append(values, value)
+	}
+	return values, true
+}
+
+func standardMeaningsOf(names []string) (all []Counter) {
+	for _, name := range names {
+		c := Counter{ID: ID{Name: name, Standard: true}, Kind: Unknown}
+		if entries := standardEntries[name]; entries != nil {
+			c.Class, c.Kind, c.Bits = entries[0].class, entries[0].width.kind, entries[0].width.bits
+		} else {
+			c.Class, c.Guess = guessClass(name), true
+		}
+		all = append(all, c)
+	}
+	return all
 }
 
 func meaningsOf(names []string) meanings {
 	fit, flushes := fitOf(names), flushesByStem(names)
-	m := meanings{driver: fit.best()}
+	m := meanings{driver: fit.best(), originals: make(map[string]string)}
+	for _, d := range slices.Backward(drivers) { // The first driver wins.
+		for standard, original := range d.copies {
+			if _, has := slices.BinarySearch(names, original); has {
+				m.originals[standard] = original
+			}
+		}
+	}
 	for _, name := range names {
 		c := Counter{ID: ID{Name: name}, Class: Other, Kind: Unknown}
 		var parts []string

@@ -26,8 +26,27 @@ type Reading struct {
 // Describe returns the hardware counters and then the standard ones, each in
 // the order of their names.
 func (r Reading) Describe() []Counter {
-	all := make([]Counter, 0, len(r.Hardware)+len(r.Standard))
-	hardware := layoutOf(r.Hardware).meanings()
+	return slices.AppendSeq(make([]Counter, 0, r.Len()), r.All)
+}
+
+// Len returns the number of r's counters.
+func (r Reading) Len() int { return len(r.Hardware) + len(r.Standard) }
+
+func (r *Reading) set(standard bool) map[string]uint64 {
+	if standard {
+		return r.Standard
+	}
+	return r.Hardware
+}
+
+// All yields what Describe returns.
+func (r Reading) All(yield func(Counter) bool) {
+	if r.Len() == 0 {
+		return
+	}
+	var room [64]uint64
+	names, values := layoutOf(r.Hardware, room[:0])
+	hardware := names.meanings()
 	// The device repeats its ports only if it has every one of a port's names. One shared
 	// name is not enough: mana's device and ports each have their own rate_inc_events.
 	repeatsPorts := true
@@ -35,35 +54,44 @@ func (r Reading) Describe() []Counter {
 		_, has := r.Hardware[name]
 		repeatsPorts = repeatsPorts && has
 	}
-	for _, c := range hardware.counters {
-		name := c.Name
-		c.Value, c.Includes = r.Hardware[name], slices.Clone(c.Includes)
-		if _, ok := r.FirstPort[name]; ok && repeatsPorts {
-			c.CopyOf = name
+	for i, c := range hardware.counters {
+		c.Value, c.Includes = values[i], slices.Clone(c.Includes)
+		if _, ok := r.FirstPort[c.Name]; ok && repeatsPorts {
+			c.CopyOf = c.Name
 		}
 		// mlx5_ib_query_q_counters_vport skips an uplink.
-		c.Unfilled = r.Uplink && c.Value == 0 && strings.HasPrefix(name, "vport_")
-		all = append(all, c)
+		c.Unfilled = r.Uplink && c.Value == 0 && strings.HasPrefix(c.Name, "vport_")
+		if !yield(c) {
+			return
+		}
 	}
 
 	wide, driver := hasWideTraffic(r.Standard), hardware.driver
-	for _, name := range layoutOf(r.Standard).names {
-		c := Counter{ID: ID{Name: name, Standard: true}, Value: r.Standard[name], Kind: Unknown}
-		if entries := standardEntries[name]; entries != nil {
-			e := entries[0]
-			c.Class, c.Kind, c.Bits = e.class, e.width.kind, e.width.bits
-			if wide && c.Class == Traffic {
-				c.Bits = 64
-			}
-		} else {
-			c.Class, c.Guess = guessClass(name), true
+	names, values = layoutOf(r.Standard, room[:0])
+	for i, c := range names.standard() {
+		c.Value, c.CopyOf = values[i], hardware.originals[c.Name]
+		if wide && c.Class == Traffic && !c.Guess {
+			c.Bits = 64
 		}
-		c.CopyOf = r.originalOf(name)
 		// A driver that copies some of the standard error counters leaves the others at zero.
 		c.Unfilled = (driver.copies != nil || driver.trafficOnlyOnEthernet && r.Ethernet) && c.CopyOf == "" && c.Class != Traffic && c.Value == 0
-		all = append(all, c)
+		if !yield(c) {
+			return
+		}
 	}
-	return all
+}
+
+// MayHaveStopped is a quick test that is true of every reading with a counter that has
+// stopped, and of few others. The narrowest counter has four bits.
+func (r Reading) MayHaveStopped() bool {
+	for _, set := range [...]map[string]uint64{r.Hardware, r.Standard} {
+		for _, value := range set {
+			if value >= largest(4) && value&(value+1) == 0 {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // SharedByPorts reports whether the driver shows the same hardware counters on every
@@ -75,17 +103,4 @@ func (r Reading) SharedByPorts() bool {
 		}
 	}
 	return false
-}
-
-// originalOf returns the hardware counter of r from which a standard counter
-// is filled, or "".
-func (r Reading) originalOf(standardName string) string {
-	for i := range drivers {
-		if original, ok := drivers[i].copies[standardName]; ok {
-			if _, ok := r.Hardware[original]; ok {
-				return original
-			}
-		}
-	}
-	return ""
 }

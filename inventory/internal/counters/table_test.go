@@ -67,3 +67,17 @@ func TestFaultsAreEvents(t *testing.T) {
 		}
 	}
 }
+
+func TestQuickTestMissesNoStoppedCounter(t *testing.T) {
+	for _, d := range append([]driver{standard}, drivers...) {
+		for _, r := range d.rows {
+			full := map[string]uint64{r.names[0]: unreadable}
+			if r.width.kind == Stopping {
+				full[r.names[0]] = largest(r.width.bits)
+			}
+			if !(Reading{Hardware: full}).MayHaveStopped() || !(Reading{Standard: full}).MayHaveStopped() {
+				t.Errorf("%s: %v is missed", d.name, full)
+			}
+		}
+	}
+}

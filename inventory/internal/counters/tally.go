@@ -20,6 +20,7 @@ type Tally struct {
 	start, end time.Time // of the last reading that counted
 	faults     map[ID]uint64
 	dipped     []string // the counters whose fall in the last reading was passed over
+	size       int      // how many faults the last Add returned
 }
 
 // A Fault is a fault counter with its total.
@@ -37,14 +38,27 @@ type Fault struct {
 // A reading that began before the last one ended is ignored. It can hold an older value, which
 // would look like a reset.
 func (t *Tally) Add(r Reading, start, end time.Time, share func(name string, faults uint64) uint64) []Fault {
-	isNew := len(r.Hardware)+len(r.Standard) > 0 && (t.faults == nil || start.After(t.start) && !start.Before(t.end))
+	if r.Len()+t.last.Len() == 0 {
+		return nil
+	}
+	isNew := r.Len() > 0 && (t.faults == nil || start.After(t.start) && !start.Before(t.end))
 	r.Hardware, r.Standard, r.FirstPort = overlay(t.last.Hardware, r.Hardware), overlay(t.last.Standard, r.Standard), overlay(t.last.FirstPort, r.FirstPort)
-	described := r.Describe()
-	if isNew && t.faults == nil {
-		t.faults = make(map[ID]uint64)
+	// On a healthy port only counters that are no faults move, and only upwards.
+	faults, quiet := make([]Fault, 0, t.size), true
+	for c := range r.All {
+		isFault, was := c.Class.IsFault(), t.last.set(c.Standard)[c.Name]
+		quiet = quiet && (c.Value == was || c.Value > was && !isFault)
+		if isFault && c.IsEvidence() {
+			faults = append(faults, Fault{Counter: c})
+		}
+	}
+	if t.size = len(faults); isNew && (t.faults == nil || quiet) {
+		if t.dipped = nil; t.faults == nil {
+			t.faults = make(map[ID]uint64)
+		}
 	} else if isNew {
 		var dipped []string
-		for _, c := range between(t.last, r, described).Changes {
+		for _, c := range changesBetween(t.last, r) {
 			switch {
 			case c.Outcome == Reset && r.QPSets && !c.Standard && !slices.Contains(t.dipped, c.Name):
 				r.Hardware[c.Name], dipped = t.last.Hardware[c.Name], append(dipped, c.Name)
@@ -60,11 +74,8 @@ func (t *Tally) Add(r Reading, start, end time.Time, share func(name string, fau
 	if isNew {
 		t.last, t.start, t.end = r, start, end
 	}
-	var faults []Fault
-	for _, c := range described {
-		if c.Class.IsFault() && c.IsEvidence() {
-			faults = append(faults, Fault{c, t.faults[c.ID]})
-		}
+	for i := range faults {
+		faults[i].Total = t.faults[faults[i].ID]
 	}
 	return faults
 }
@@ -74,11 +85,13 @@ func (t *Tally) ForgetStandard() { t.last.Standard = nil }
 
 // overlay returns a new map with the later values, and the earlier ones that it lacks.
 func overlay(earlier, later map[string]uint64) map[string]uint64 {
-	values := make(map[string]uint64, len(later))
-	maps.Copy(values, earlier)
-	for name, value := range later {
-		if _, had := earlier[name]; value != unreadable || !had {
-			values[name] = value
+	if len(later) == 0 {
+		return maps.Clone(earlier)
+	}
+	values := maps.Clone(later)
+	for name, was := range earlier {
+		if value, has := later[name]; !has || value == unreadable {
+			values[name] = was
 		}
 	}
 	return values

@@ -1,6 +1,9 @@
 package counters
 
-import "cmp"
+import (
+	"slices"
+	"sync"
+)
 
 // Totals is what a port has sent and received. A field is nil if it is not known.
 type Totals struct {
@@ -15,7 +18,10 @@ type trafficNames struct {
 // Traffic returns the totals of the hardware counters, or if they give none, those
 // of the standard counters.
 func (r Reading) Traffic() Totals {
-	return cmp.Or(HardwareTraffic(r.Hardware), StandardTraffic(r.Standard))
+	if totals := HardwareTraffic(r.Hardware); totals != (Totals{}) {
+		return totals
+	}
+	return StandardTraffic(r.Standard)
 }
 
 // HardwareTraffic returns the totals that a driver's hardware counters give.
@@ -24,25 +30,48 @@ func (r Reading) Traffic() Totals {
 func HardwareTraffic(values map[string]uint64) Totals {
 	// Each total is looked for by itself, because drivers share some names and
 	// not others.
-	var all Totals
-	for i := range drivers {
-		t := drivers[i].traffic.totals(values, 1)
-		all = Totals{
-			cmp.Or(all.TxBytes, t.TxBytes), cmp.Or(all.RxBytes, t.RxBytes),
-			cmp.Or(all.TxPackets, t.TxPackets), cmp.Or(all.RxPackets, t.RxPackets),
+	first := func(ways []names) *uint64 {
+		for _, parts := range ways {
+			if sum := total(values, parts, 1); sum != nil {
+				return sum
+			}
+		}
+		return nil
+	}
+	ways := hardwareTotals()
+	return Totals{first(ways[0]), first(ways[1]), first(ways[2]), first(ways[3])}
+}
+
+// hardwareTotals has, for each field of Totals, the different ways in which drivers add up to it.
+var hardwareTotals = sync.OnceValue(func() (ways [4][]names) {
+	for _, d := range drivers {
+		for i, parts := range d.traffic.all() {
+			if len(parts) > 0 && !slices.ContainsFunc(ways[i], func(way names) bool { return slices.Equal(way, parts) }) {
+				ways[i] = append(ways[i], parts)
+			}
 		}
 	}
-	return all
-}
+	return ways
+})
+
+// inTraffic has the name of every counter that is part of a total.
+var inTraffic = sync.OnceValue(func() map[string]bool {
+	set := make(map[string]bool)
+	for _, d := range append([]driver{standard}, drivers...) {
+		for _, name := range slices.Concat(d.traffic.all()...) {
+			set[name] = true
+		}
+	}
+	return set
+})
+
+func (n trafficNames) all() []names { return []names{n.txBytes, n.rxBytes, n.txPackets, n.rxPackets} }
 
 // StandardTraffic returns the totals that the standard counters give.
 func StandardTraffic(values map[string]uint64) Totals {
-	return standard.traffic.totals(values, standardDataUnit)
-}
-
-func (n trafficNames) totals(values map[string]uint64, dataUnit uint64) Totals {
+	n := standard.traffic
 	return Totals{
-		total(values, n.txBytes, dataUnit), total(values, n.rxBytes, dataUnit),
+		total(values, n.txBytes, standardDataUnit), total(values, n.rxBytes, standardDataUnit),
 		total(values, n.txPackets, 1), total(values, n.rxPackets, 1),
 	}
 }
@@ -61,5 +90,6 @@ func total(values map[string]uint64, parts names, unit uint64) *uint64 {
 		}
 		sum += value * unit
 	}
-	return &sum
+	found := sum // Only this copy is allocated.
+	return &found
 }
