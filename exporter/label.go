@@ -35,7 +35,7 @@ func (l deviceLabels) id() deviceID { return deviceID{l[0], l[1]} }
 // that is invalid, or belongs to a control character or a backslash, is
 // written as \xNN. Different names always give different values.
 func LabelValue(name string) string {
-	if !strings.ContainsFunc(name, func(r rune) bool { return r == utf8.RuneError || needsEscape(r) }) {
+	if isPlain(name) {
 		return name
 	}
 	var value strings.Builder
@@ -52,6 +52,23 @@ func LabelValue(name string) string {
 	}
 	return value.String()
 }
+
+// isPlain is a quick test for a name that needs no escaping, in a label or in the text format.
+func isPlain(name string) bool {
+	for i := range len(name) {
+		if !plainBytes[name[i]] {
+			return false
+		}
+	}
+	return true
+}
+
+var plainBytes = func() (plain [256]bool) {
+	for c := ' '; c <= '~'; c++ {
+		plain[c] = c != '\\' && c != '"'
+	}
+	return plain
+}()
 
 func needsEscape(r rune) bool { return r == '\\' || unicode.IsControl(r) }
 

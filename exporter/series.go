@@ -22,8 +22,9 @@ type layout struct {
 	desc      *prometheus.Desc
 	valueType prometheus.ValueType
 	labels    []string
-	ofDevice  int   // how many of the first labels take their values from a deviceLabels
-	sorted    []int // indexes of labels, in the order of their names
+	ofDevice  int      // how many of the first labels take their values from a deviceLabels
+	sorted    []int    // indexes of labels, in the order of their names
+	before    []string // what the text format has before the value of each of sorted
 }
 
 // families holds every family that has been declared.
@@ -43,8 +44,10 @@ func familyMaker(valueType prometheus.ValueType) func(name, help string, scope [
 		newLayout := func(ofDevice, own []string) layout {
 			l := layout{valueType: valueType, labels: slices.Concat(ofDevice, own, more), ofDevice: len(ofDevice)}
 			l.desc = prometheus.NewDesc(name, help, l.labels, nil)
+			separator := "{"
 			for _, label := range slices.Sorted(slices.Values(l.labels)) {
 				l.sorted = append(l.sorted, slices.Index(l.labels, label))
+				l.before, separator = append(l.before, separator+label+`="`), `",`
 			}
 			return l
 		}

@@ -50,14 +50,16 @@ func (p *page) reset() {
 var labelEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
 
 func (p *page) add(f *family, l *layout, value float64, device *deviceLabels, labels []string) {
-	text, separator := p.labels, byte('{')
-	for _, i := range l.sorted {
-		text = append(append(append(text, separator), l.labels[i]...), `="`...)
-		text = append(append(text, labelEscaper.Replace(*l.value(i, device, labels))...), '"')
-		separator = ','
+	text := p.labels
+	for place, i := range l.sorted {
+		label := *l.value(i, device, labels)
+		if !isPlain(label) {
+			label = labelEscaper.Replace(label)
+		}
+		text = append(append(text, l.before[place]...), label...)
 	}
 	if len(l.sorted) > 0 {
-		text = append(text, '}')
+		text = append(text, `"}`...)
 	}
 	p.byFamily[f.index] = append(p.byFamily[f.index], line{len(p.labels), len(text), value})
 	p.labels = text

@@ -1,43 +1,93 @@
-//go:build linux && integration
+//go:build linux && integration && adapter
 
 package main
 
 import (
+	"bytes"
+	"compress/gzip"
+	"fmt"
+	"io"
+	"net/http"
 	"os/exec"
 	"strings"
 	"testing"
 
+	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
 	"github.com/rdmanl/rdmanl/internal/test/race"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
-// BenchmarkScrape times whole HTTP scrapes of 64 devices, gzipped as Prometheus
-// asks for them. The exporters take turns, each serving RDMA metrics alone.
+// BenchmarkScrape times whole HTTP scrapes beside node_exporter's. The exporters take turns,
+// each serving RDMA metrics alone.
 func BenchmarkScrape(b *testing.B) {
-	const devices = 64
-	rdmatest.NewDevices(b, rdmatest.RXE, devices)
-	exporters := []struct {
-		name, stateMetric string
-		server            *server
-	}{
-		{"node_exporter", "node_infiniband_state_id", startServer(b, exec.Command("prometheus-node-exporter",
-			"--collector.disable-defaults", "--collector.infiniband", "--web.disable-exporter-metrics"))},
-		{"rdmanl", "rdma_port_state", startExporter(b, "--web.disable-exporter-metrics")},
+	for _, devices := range []int{8, 64} {
+		b.Run(fmt.Sprint("rxe-", devices), func(b *testing.B) {
+			rdmatest.NewDevices(b, rdmatest.RXE, devices)
+			raceNodeExporter(b, devices)
+		})
+		b.Run(fmt.Sprint("mlx5-", devices), func(b *testing.B) {
+			// The test adapter has 32 slots, so beyond eight cards the devices are VFs.
+			for range 8 {
+				card := adaptertest.NewCard(b, adaptertest.MLX5RoCE)
+				for range devices/8 - 1 {
+					card.AddVF(b)
+				}
+			}
+			raceNodeExporter(b, devices)
+		})
 	}
-	var contestants []race.Contestant
-	for _, e := range exporters {
-		contestants = append(contestants, race.Contestant{Name: e.name, Want: devices, Run: func() (int, error) {
-			return strings.Count(e.server.text(b, longTimeout), "\n"+e.stateMetric+"{"), nil
-		}})
-	}
-	race.Run(b, contestants...)
+}
 
-	for _, e := range exporters {
-		series := 0
-		for _, family := range e.server.scrape(b) {
-			series += len(family.GetMetric())
-		}
-		b.ReportMetric(float64(series), e.name+"-series")
-		b.ReportMetric(float64(peakMemory(b, e.server.cmd.Process.Pid))/1e6, e.name+"-peak-MB")
+func raceNodeExporter(b *testing.B, devices int) {
+	for _, encoding := range []string{"gzip", "identity"} {
+		b.Run(encoding, func(b *testing.B) {
+			theirs := startServer(b, exec.Command("prometheus-node-exporter",
+				"--collector.disable-defaults", "--collector.infiniband", "--web.disable-exporter-metrics"))
+			ours := startExporter(b, "--web.disable-exporter-metrics")
+			race.Run(b,
+				scraper(b, "node_exporter", theirs, encoding, "node_infiniband_state_id", devices),
+				scraper(b, "rdmanl", ours, encoding, "rdma_port_state", devices))
+			peak := func(s *server) float64 { return float64(peakMemory(b, s.cmd.Process.Pid)) }
+			b.ReportMetric(peak(ours)/1e6, "rdmanl-peak-MB")
+			b.ReportMetric(peak(ours)/peak(theirs), "peak/node_exporter")
+		})
 	}
+}
+
+// BenchmarkScrapeAtScale compares a scrape of 160 devices with one of 16 of them.
+func BenchmarkScrapeAtScale(b *testing.B) {
+	var few []string
+	for _, dev := range rdmatest.NewDevices(b, rdmatest.RXE, 160)[:16] {
+		few = append(few, dev.Name)
+	}
+	race.Run(b,
+		scraper(b, "16", startExporter(b, "--web.disable-exporter-metrics", "--device.include=^("+strings.Join(few, "|")+")$"), "gzip", "rdma_port_state", 16),
+		scraper(b, "160", startExporter(b, "--web.disable-exporter-metrics"), "gzip", "rdma_port_state", 160))
+}
+
+// scraper asks as Prometheus 3 does. Its time includes unpacking the page, to count the
+// series of metric. A turn has several scrapes, so that its share of garbage collections is fair.
+func scraper(b *testing.B, name string, s *server, encoding, metric string, want int) race.Contestant {
+	request := test.Must(http.NewRequestWithContext(b.Context(), http.MethodGet, s.url+"/metrics", nil))(b)
+	request.Header = http.Header{"Accept": {prometheusAccepts}, "Accept-Encoding": {encoding}, timeoutHeader: {longTimeout}}
+	var page bytes.Buffer
+	var unpacker gzip.Reader
+	return race.Contestant{Name: name, Want: want, Repeats: max(2, 64/want), Run: func() (int, error) {
+		response, err := http.DefaultClient.Do(request)
+		if err != nil {
+			return 0, err
+		}
+		defer response.Body.Close()
+		var body io.Reader = response.Body
+		if encoding == "gzip" {
+			if err := unpacker.Reset(body); err != nil {
+				return 0, err
+			}
+			body = &unpacker
+		}
+		page.Reset()
+		_, err = page.ReadFrom(body)
+		return bytes.Count(page.Bytes(), []byte("\n"+metric+"{")), err
+	}}
 }

@@ -15,19 +15,12 @@ import (
 // the heap grows by during a garbage collection.
 const reserve = 13 << 20
 
-// tuneMemory sets the garbage collector's percentage and memory limit, unless GOGC and
-// GOMEMLIMIT have set them. The exporter's processes get equal shares of a cgroup's limit.
+// tuneMemory sets the garbage collector's memory limit, unless GOMEMLIMIT has set it. The
+// exporter's processes get equal shares of a cgroup's limit.
 func tuneMemory(logger *slog.Logger, processes uint64) {
-	// The heap is small, so at the default GOGC one scrape of many devices runs
-	// the garbage collector several times. A higher value trades memory for that.
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(250)
-	}
+	disableHugePages()
 	if os.Getenv("GOMEMLIMIT") == "" {
 		fitIntoCgroup(logger, processes)
-	}
-	if limit := debug.SetMemoryLimit(-1); limit != math.MaxInt64 {
-		disableHugePages()
 	}
 }
 

@@ -102,20 +102,20 @@ func (s *server) wantMemorySettings(t *testing.T, limit, percent float64) {
 	got.want(t, limit, "go_gc_gomemlimit_bytes")
 	got.want(t, percent, "go_gc_gogc_percent")
 	status := string(test.Must(os.ReadFile(fmt.Sprintf("/proc/%d/status", s.cmd.Process.Pid)))(t))
-	test.Equal(t, "huge pages are off", strings.Contains(status, "THP_enabled:\t0"), limit != math.MaxInt64)
+	test.Equal(t, "huge pages are off", strings.Contains(status, "THP_enabled:\t0"), true)
 }
 
 func TestMemoryLimitOfCgroupV2(t *testing.T) {
 	dir := limitedCgroup(t, testLimit)
-	startInCgroup(t, newCgroup(t, dir)).wantMemorySettings(t, testGoLimit, 250)
+	startInCgroup(t, newCgroup(t, dir)).wantMemorySettings(t, testGoLimit, 100)
 	startInCgroup(t, dir, asContainer+"=1", "GOGC=70").wantMemorySettings(t, testGoLimit, 70)
-	startInCgroup(t, dir, "GOMEMLIMIT=90MiB").wantMemorySettings(t, 90<<20, 250)
-	startExporter(t).wantMemorySettings(t, math.MaxInt64, 250)
+	startInCgroup(t, dir, "GOMEMLIMIT=90MiB").wantMemorySettings(t, 90<<20, 100)
+	startExporter(t).wantMemorySettings(t, math.MaxInt64, 100)
 
 	cmd := commandInCgroup(t, dir)
 	cmd.Args = append(cmd.Args, "--netns.all")
 	s := startServer(t, cmd)
-	s.wantMemorySettings(t, testLimit/2-reserve, 250)
+	s.wantMemorySettings(t, testLimit/2-reserve, 100)
 	test.Equal(t, "processes that keep to half", strings.Count(s.log(), fmt.Sprint("GOMEMLIMIT=", testLimit/2-reserve)), 2)
 }
 
@@ -129,7 +129,7 @@ func TestMemoryLimitOfCgroupV1(t *testing.T) {
 	parent := newCgroup(t, root)
 	writeFile(t, parent, "memory.use_hierarchy", []byte("1"))
 	writeFile(t, parent, "memory.limit_in_bytes", fmt.Append(nil, testLimit))
-	startInCgroup(t, newCgroup(t, parent)).wantMemorySettings(t, testGoLimit, 250)
+	startInCgroup(t, newCgroup(t, parent)).wantMemorySettings(t, testGoLimit, 100)
 }
 
 func TestLivesInASmallCgroup(t *testing.T) {
