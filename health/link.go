@@ -206,7 +206,8 @@ func linkSlower(f finder) {
 		return // bondMemberDown gives the cause.
 	}
 	for _, peer := range d.sameModel {
-		if other := peer.port(p.Number); p.isSameKindOfLink(other) && slowerThan(other, "that of "+peer.text()+", of the same model,") {
+		if other := peer.port(p.Number); p.isSlowerThan(other) && p.isSameKindOfLink(other) {
+			slowerThan(other, "that of "+peer.text()+", of the same model,")
 			return
 		}
 	}

@@ -40,18 +40,35 @@ func (h *Host) Find(ctx context.Context, query string) ([]Device, error) {
 	if matchTexts[h.match] == "" {
 		return nil, errs.New(os.ErrInvalid, "inventory: %d is not a kind of Match", h.match)
 	}
-	listed, listErr := h.list(ctx, locate.Options{Sysfs: h.withSysfs})
+	q := parseQuery(query, h.match)
+	var wanted locate.Wanted
+	if h.match.tries(MatchName) {
+		wanted.Name = query
+	}
+	if q.canBeBusName() {
+		wanted.OnBus = func(address, subFunction string) bool {
+			return q.isBusNameOf(Device{PCI: &PCI{Address: address}, SubFunction: subFunction})
+		}
+	}
+	return h.find(ctx, q, wanted)
+}
+
+// find is Find with a guess at the devices that match, which can save listing the others.
+func (h *Host) find(ctx context.Context, q query, wanted locate.Wanted) ([]Device, error) {
+	listed, listErr := h.list(ctx, locate.Options{Sysfs: h.withSysfs, Wanted: wanted})
 	defer listed.close()
 	if listFailed(listErr) {
 		return nil, listErr
 	}
 	var err error
 	var s search
-	q := parseQuery(query, h.match)
-	found := withName(listed.Devices, query)
+	found := withName(listed.Devices, q.text)
 	if len(found) == 0 || !h.match.tries(MatchName) {
-		s = h.search(ctx, listed.Devices, q)
-		if found, err = s.found, cmp.Or(s.err(query), listErr); len(found) == 0 {
+		if s = h.searchBus(ctx, listed.Devices, q); !s.isOver() && listed.Partial {
+			return h.find(ctx, q, locate.Wanted{})
+		}
+		s = h.search(ctx, listed.Devices, q, s)
+		if found, err = s.found, cmp.Or(s.err(q.text), listErr); len(found) == 0 {
 			if err == nil {
 				err = h.notFound(ctx, q, s, listed.Exclusive)
 			}
@@ -72,9 +89,8 @@ func (h *Host) Find(ctx context.Context, query string) ([]Device, error) {
 	return devices, err
 }
 
-// search tries the query as anything but the name of a device.
-func (h *Host) search(ctx context.Context, listed []locate.Device, q query) search {
-	onBus := h.searchBus(ctx, listed, q)
+// search goes on from the result of searchBus, and tries the other readings of the query.
+func (h *Host) search(ctx context.Context, listed []locate.Device, q query, onBus search) search {
 	if onBus.isOver() || !q.match.tries(MatchNetdev) {
 		return onBus
 	}

@@ -74,9 +74,16 @@ func (r *hostReader) readFunctions() error {
 // creditDevices sets HasDevice for the functions of s.Devices, one of which may have gone by the
 // time that its function was read.
 func (s *Snapshot) creditDevices() {
+	if s.Functions == nil {
+		return
+	}
+	hasDevice := make(map[string]bool)
+	for _, d := range s.Devices {
+		if d.PCI != nil && d.SubFunction == "" {
+			hasDevice[d.PCI.Address] = true
+		}
+	}
 	for i, f := range s.Functions {
-		s.Functions[i].HasDevice = f.HasDevice || slices.ContainsFunc(s.Devices, func(d Device) bool {
-			return d.PCI != nil && d.PCI.Address == f.PCI.Address && d.SubFunction == ""
-		})
+		s.Functions[i].HasDevice = f.HasDevice || hasDevice[f.PCI.Address]
 	}
 }

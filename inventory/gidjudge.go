@@ -12,7 +12,7 @@ import (
 
 // A gidJudge tells which entries of one port's table are the device's network namespace's own.
 // In shared mode the table has those of every namespace, and sysfs gives only the name of each
-// one's netdev. The judge lists the namespace's addresses once, and asks about an interface only
+// one's netdev. The judge takes the namespace's addresses, and asks about an interface only
 // if one of them is in the table, so the entries of other namespaces cost nothing.
 type gidJudge struct {
 	step     stepFunc
@@ -21,7 +21,7 @@ type gidJudge struct {
 	device   candidate    // with that port alone, and the entries that have been read
 	recorded map[int]bool // what a saved snapshot says, by index
 
-	addrs  map[netip.Addr][]uint32 // the indices of the interfaces that have each
+	addrs  func() (map[netip.Addr][]uint32, error) // the indices of the interfaces that have each
 	stacks map[string]netdev.Stack
 }
 
@@ -31,7 +31,7 @@ func (h *Host) newGIDJudge(step stepFunc, d locate.Device, p Port, gids []GID) *
 	device := candidate{newDevice(d), gids}
 	device.Ports = []Port{p}
 	return &gidJudge{
-		step: step, links: d.Sockets.Netdevs(), port: p, device: device,
+		step: step, links: d.Sockets.Netdevs(), port: p, device: device, addrs: d.Addrs,
 		recorded: platform.ReplayOf(h.locator.System).UsableGIDs(d.Index, p.Number), stacks: make(map[string]netdev.Stack),
 	}
 }
@@ -89,12 +89,11 @@ func (j *gidJudge) isOwn(g GID) (own bool, doubt, err error) {
 	if usable, ok := j.recorded[g.Index]; ok {
 		return usable, nil, nil
 	}
-	if j.addrs == nil {
-		if j.addrs, err = j.links.Addrs(); err != nil {
-			return false, nil, err
-		}
+	addrs, err := j.addrs()
+	if err != nil {
+		return false, nil, err
 	}
-	ifindexes := j.addrs[g.Addr.Unmap()]
+	ifindexes := addrs[g.Addr.Unmap()]
 	if len(ifindexes) == 0 || g.Netdev == j.port.Netdev {
 		return slices.Contains(ifindexes, j.port.NetdevIndex), nil, nil
 	}

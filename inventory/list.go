@@ -50,7 +50,7 @@ func listFailed(listErr error) bool {
 }
 
 func withName(devices []locate.Device, name string) []locate.Device {
-	return slices.DeleteFunc(slices.Clone(devices), func(d locate.Device) bool { return d.Name != name })
+	return only(devices, func(d locate.Device) bool { return d.Name == name })
 }
 
 var (
@@ -60,6 +60,9 @@ var (
 
 // readPort is readDevice for the device of that name, if it has the port.
 func readPort[T any](ctx context.Context, h *Host, kind readKind, name string, port uint32, options locate.Options, read func(stepFunc, locate.Device) (T, error)) (value T, _ error) {
+	if !h.filtersOut(name) { // The error would have to name the other devices.
+		options.Wanted.Name = name
+	}
 	l, err := h.list(ctx, options)
 	defer l.close()
 	named := withName(l.Devices, name)

@@ -91,11 +91,12 @@ func (s *Snapshot) doubtAboutPorts() string {
 
 // devicesForJobs returns the devices that a job can use, each with only the ports that it can.
 func (s *Snapshot) devicesForJobs() []Device {
+	managers := s.nvSwitchManagers()
 	devices := keepPorts(s.Devices, func(d Device, p Port) bool {
 		isRawEthernet := p.LinkLayer == LinkLayerEthernet && d.Protocol == ""
 		lacksGID := p.LinkLayer == LinkLayerEthernet && d.Protocol != "iw" && d.Protocol != "usnic" && p.GIDTable != nil && !p.GIDTable.Usable
 		return p.State == rdmanl.PortStateActive && d.PCI != nil && d.NetNS == nil && d.Parent == "" && d.NodeType != rdmanl.NodeTypeSwitch &&
-			(p.Uplink || !d.IsSwitchdev()) && !isRawEthernet && !lacksGID && !s.ManagesNVSwitches(d)
+			(p.Uplink || !d.IsSwitchdev()) && !isRawEthernet && !lacksGID && !isOnOneOf(d, managers)
 	})
 	// If no device has a uverbs node, as in a monitoring container, keep them all.
 	if given := slices.DeleteFunc(slices.Clone(devices), lacksUverbsNode); len(given) > 0 {
@@ -118,12 +119,25 @@ func lacksUverbsNode(d Device) bool {
 // That card has four functions, and the last two cannot run a subnet manager. That flag
 // alone would not do: VFs and the ports of a multi-plane ConnectX-8 have it too.
 func (s *Snapshot) ManagesNVSwitches(d Device) bool {
+	return s != nil && isOnOneOf(d, s.nvSwitchManagers())
+}
+
+// nvSwitchManagers returns the address of each function that marks its card as the one of [Snapshot.ManagesNVSwitches].
+func (s *Snapshot) nvSwitchManagers() (addresses []string) {
 	const smDisabled = 1 << 10
-	return s != nil && d.PCI != nil && d.PCI.VendorID == "15b3" && d.PCI.DeviceID == "1021" && slices.ContainsFunc(s.Devices, func(other Device) bool {
-		f := other.PCI
-		return f != nil && !f.VF && sysfs.SameSlot(f.Address, d.PCI.Address) && (strings.HasSuffix(f.Address, ".2") || strings.HasSuffix(f.Address, ".3")) &&
-			slices.ContainsFunc(other.Ports, func(p Port) bool { return p.Capabilities&smDisabled != 0 })
-	})
+	for i := range s.Devices {
+		f := s.Devices[i].PCI
+		if f != nil && !f.VF && (strings.HasSuffix(f.Address, ".2") || strings.HasSuffix(f.Address, ".3")) &&
+			slices.ContainsFunc(s.Devices[i].Ports, func(p Port) bool { return p.Capabilities&smDisabled != 0 }) {
+			addresses = append(addresses, f.Address)
+		}
+	}
+	return addresses
+}
+
+func isOnOneOf(d Device, managers []string) bool {
+	return d.PCI != nil && d.PCI.VendorID == "15b3" && d.PCI.DeviceID == "1021" &&
+		slices.ContainsFunc(managers, func(address string) bool { return sysfs.SameSlot(address, d.PCI.Address) })
 }
 
 // onOneLinkLayer keeps those of the nearest ports whose link layer has the most bandwidth among all.

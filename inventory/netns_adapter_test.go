@@ -362,8 +362,9 @@ func TestAllNamespacesWhilePodsComeAndGo(t *testing.T) {
 	}
 	close(done)
 	readers.Wait()
-	// plain may keep three more idle sockets.
-	test.Eventually(t, "no descriptor to be left", func() bool { return openFiles(t) <= files+3 })
+	// plain may keep three more idle sockets, and all keeps the sysfs of two namespaces.
+	snapshot(t, all)
+	test.Eventually(t, "no descriptor to be left", func() bool { return openFiles(t) <= files+5 })
 }
 
 func TestAllNamespacesRemembersAHungCard(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 
@@ -40,21 +41,29 @@ func (s *search) add(listed locate.Device, d Device, matches bool) {
 	}
 }
 
-// merge adds the results of another search, which can be of the same devices.
-func (s *search) merge(other search) {
-	s.read = union(s.read, other.read, func(d Device) uint32 { return d.Index })
-	s.found = union(s.found, other.found, func(d locate.Device) uint32 { return d.Index })
-	s.unknown = slices.DeleteFunc(append(s.unknown, other.unknown...), func(d Device) bool {
+// merge adds the results of other searches, which can be of the same devices.
+func (s *search) merge(others ...search) {
+	for _, other := range others {
+		s.read, s.found, s.unknown = append(s.read, other.read...), append(s.found, other.found...), append(s.unknown, other.unknown...)
+		s.stackErr, s.isInterface = cmp.Or(s.stackErr, other.stackErr), s.isInterface || other.isInterface
+	}
+	s.read = distinct(s.read, func(d *Device) uint32 { return d.Index })
+	s.found = distinct(s.found, func(d *locate.Device) uint32 { return d.Index })
+	s.unknown = slices.DeleteFunc(s.unknown, func(d Device) bool {
 		return slices.ContainsFunc(s.found, func(found locate.Device) bool { return found.Index == d.Index })
 	})
-	s.stackErr, s.isInterface = cmp.Or(s.stackErr, other.stackErr), s.isInterface || other.isInterface
 }
 
-// union is in index order, and prefers the entries of a.
-func union[T any](a, b []T, index func(T) uint32) []T {
-	all := slices.Concat(a, b)
-	slices.SortStableFunc(all, func(a, b T) int { return cmp.Compare(index(a), index(b)) })
-	return slices.CompactFunc(all, func(a, b T) bool { return index(a) == index(b) })
+// distinct returns the first entry with each index, in index order.
+func distinct[T any](all []T, index func(*T) uint32) (sorted []T) {
+	first := make(map[uint32]int, len(all))
+	for i := len(all) - 1; i >= 0; i-- {
+		first[index(&all[i])] = i
+	}
+	for _, key := range slices.Sorted(maps.Keys(first)) {
+		sorted = append(sorted, all[first[key]])
+	}
+	return sorted
 }
 
 func (s *search) err(query string) error {

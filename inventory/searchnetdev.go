@@ -51,6 +51,9 @@ func (h *Host) searchNetdevs(ctx context.Context, listed []locate.Device, q quer
 	for _, d := range listed {
 		byNamespace[d.Sockets] = append(byNamespace[d.Sockets], d)
 	}
+	// Without a stack every driver is asked, which a port, a GUID or an address should not wait for.
+	askPorts := q.guid == 0 && !q.addr.IsValid() && len(withName(listed, q.device)) == 0
+	var searches []search
 	for _, d := range listed {
 		devices := byNamespace[d.Sockets]
 		if devices[0].Index != d.Index {
@@ -60,15 +63,15 @@ func (h *Host) searchNetdevs(ctx context.Context, listed []locate.Device, q quer
 		stacks, err := readDevice(ctx, h, kindNetdevs, locate.Device{}, func(step stepFunc, _ locate.Device) ([]netdev.Stack, error) {
 			return stacksOf(step, d.Sockets.Netdevs(), q)
 		})
-		all.merge(search{stackErr: errs.AsFailure(err), isInterface: len(stacks) > 0})
+		searches = append(searches, search{stackErr: errs.AsFailure(err), isInterface: len(stacks) > 0})
 		for _, stack := range stacks {
-			all.merge(h.searchStack(ctx, devices, stack))
+			searches = append(searches, h.searchStack(ctx, devices, stack))
 		}
-		// This asks every driver, which a port, a GUID or an address should not wait for.
-		if len(stacks) == 0 && q.guid == 0 && !q.addr.IsValid() && len(withName(listed, q.device)) == 0 {
-			all.merge(h.searchPortNetdevs(ctx, devices, q))
+		if len(stacks) == 0 && askPorts {
+			searches = append(searches, h.searchPortNetdevs(ctx, devices, q))
 		}
 	}
+	all.merge(searches...)
 	return all
 }
 

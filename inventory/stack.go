@@ -34,7 +34,11 @@ func (h *Host) readCandidates(ctx context.Context, listed []locate.Device, stack
 	}
 	hasIPoIB := slices.ContainsFunc(links, func(l netdev.Link) bool { return l.IPoIB })
 	hasForeign := stack.Hidden != nil || slices.ContainsFunc(links, isForeign)
-	parts := PartLink | PartPCI | PartRate | PartIPoIB
+	parts := PartLink | PartPCI | PartIPoIB
+	// The rate is a further query of each port, and is read only for the link layers that netlink does not give.
+	if slices.ContainsFunc(listed, func(d locate.Device) bool { return d.Ports != 1 || d.Protocol == "" }) {
+		parts |= PartRate
+	}
 	if hasIPoIB || hasForeign {
 		parts |= PartGIDs
 	}

@@ -206,12 +206,8 @@ func (w *watcher) poll(ctx context.Context, p wake.Poll) ([]Event, error) {
 // or moved. The other devices keep their ports from the last poll.
 func (w *watcher) read(ctx context.Context, listed []locate.Device, p wake.Poll) (devices []watched) {
 	var toRead []locate.Device
-	cookies := make(map[*locate.Sockets]uint64)
 	for _, l := range listed {
-		if l.NetNS != nil && cookies[l.Sockets] == 0 {
-			cookies[l.Sockets] = l.Sockets.Namespace.Cookie()
-		}
-		d := watched{newDevice(l), cookies[l.Sockets]}
+		d := watched{newDevice(l), cookieOf(l)}
 		old, known := w.known[l.Index]
 		if p.Covers(l.Name) || !known || old.Err != nil || old.Name != l.Name || !d.inSameNamespace(old) {
 			toRead = append(toRead, l)
@@ -221,9 +217,17 @@ func (w *watcher) read(ctx context.Context, listed []locate.Device, p wake.Poll)
 		devices = append(devices, d)
 	}
 	for i, d := range w.host.describe(ctx, kindPortStates, toRead, PartLink) {
-		devices = append(devices, watched{d, cookies[toRead[i].Sockets]})
+		devices = append(devices, watched{d, cookieOf(toRead[i])})
 	}
 	return devices
+}
+
+// cookieOf returns 0 for the host's namespace, which no other replaces.
+func cookieOf(d locate.Device) uint64 {
+	if d.NetNS == nil {
+		return 0
+	}
+	return d.Sockets.Cookie()
 }
 
 // withLastKnown fills in the ports that could not be read this time.

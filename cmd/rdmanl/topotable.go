@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strconv"
 
 	"github.com/rdmanl/rdmanl/inventory"
@@ -37,12 +36,11 @@ func distanceTable(r topoReport) []string {
 		{"NUMA", right | optional, func(p topoPort) string { return ifPresent(p.NUMANode, strconv.Itoa) }},
 	}
 	for i, g := range r.GPUs {
-		columns = append(columns, column[topoPort]{gpuLabel(i), left, func(p topoPort) string {
-			if j := slices.IndexFunc(g.Devices, func(d topoDistance) bool { return d.Index == p.Index }); j >= 0 {
-				return g.Devices[j].Distance.String()
-			}
-			return ""
-		}})
+		distances := make(map[uint32]string)
+		for _, d := range g.Devices {
+			distances[d.Index] = d.Distance.String()
+		}
+		columns = append(columns, column[topoPort]{gpuLabel(i), left, func(p topoPort) string { return distances[p.Index] }})
 	}
 	return table(append(columns, netnsColumns(r.Ports, func(p topoPort) *inventory.NetNS { return p.NetNS })...), r.Ports)
 }

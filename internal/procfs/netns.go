@@ -113,7 +113,7 @@ func (s *scan) addMounts(process, prefix string) {
 func (s *scan) addThreads(process string) {
 	threads, _ := os.ReadDir(process + "/task")
 	for _, thread := range threads {
-		path := process + "/task/" + thread.Name() + "/ns/net"
+		path := threadLink(process, thread.Name())
 		link, _ := os.Readlink(path)
 		s.addPath(link, path)
 	}
@@ -153,12 +153,14 @@ func unlessExited(link string, err error) error {
 // Open opens the namespace by the first of its paths and processes that still leads to
 // it. If none does, it returns a nil file, and an error only if one could not be checked.
 func (n NetNamespace) Open() (*os.File, error) {
-	paths := slices.Clone(n.Paths)
-	for _, process := range n.Processes {
-		paths = append(paths, process+"/ns/net")
-	}
 	var firstErr error
-	for _, path := range paths {
+	for i := range len(n.Paths) + len(n.Processes) {
+		var path string
+		if i < len(n.Paths) {
+			path = n.Paths[i]
+		} else {
+			path = n.Processes[i-len(n.Paths)] + "/ns/net"
+		}
 		file, err := openInode(path, n.Inode)
 		if file != nil {
 			return file, nil
@@ -200,6 +202,17 @@ func (n NetNamespace) OldestFirst() NetNamespace {
 	return n
 }
 
+// WithProcesses returns n with those of the newer processes that it lacks.
+func (n NetNamespace) WithProcesses(newer []string) NetNamespace {
+	n.Processes = slices.Clip(n.Processes)
+	for _, process := range newer {
+		if !slices.Contains(n.Processes, process) {
+			n.Processes = append(n.Processes, process)
+		}
+	}
+	return n
+}
+
 // startTime returns the 22nd field of stat, or the largest number if it cannot be read.
 func startTime(process string) uint64 {
 	if fields := Stat(process); len(fields) > 19 {
@@ -237,10 +250,4 @@ func (n NetNamespace) Container() (container, pod string, _ error) {
 func IsOfAContainer(root string) bool {
 	link, err := os.Readlink(root + "/1/ns/pid")
 	return err == nil && link != "pid:[4026531836]"
-}
-
-// LastPID returns the ID that the kernel last gave to a process or thread, or "".
-func LastPID(root string) string {
-	load, _ := os.ReadFile(root + "/loadavg")
-	return string(load[strings.LastIndexByte(string(load), ' ')+1:])
 }

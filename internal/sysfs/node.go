@@ -31,6 +31,8 @@ func NodeKind(name string) string { return strings.TrimRight(name, "0123456789")
 // Uverbs is the kind of node through which programs use verbs.
 const Uverbs = "uverbs"
 
+const verbsClass, madClass = "class/infiniband_verbs", "class/infiniband_mad"
+
 // NodeDirs returns the directories of the uverbs, umad and issm nodes, by the
 // name of their device. With an error it returns those that it could read.
 //
@@ -39,7 +41,7 @@ const Uverbs = "uverbs"
 func (r Root) NodeDirs() (map[string][]NodeDir, error) {
 	byDevice := make(map[string][]NodeDir)
 	var firstErr error
-	for _, class := range []string{"class/infiniband_verbs", "class/infiniband_mad"} {
+	for _, class := range []string{verbsClass, madClass} {
 		names, err := inRoot(r, class, (*dir).list)
 		firstErr = cmp.Or(firstErr, err)
 		for _, name := range names {

@@ -47,7 +47,7 @@ func (r Root) text(path string, none ...error) (string, error) {
 func (r Root) HasRDMA() (bool, error) { return inRoot(r, "class/infiniband", (*dir).exists) }
 
 // HasUverbs reports whether ib_uverbs is loaded.
-func (r Root) HasUverbs() (bool, error) { return inRoot(r, "class/infiniband_verbs", (*dir).exists) }
+func (r Root) HasUverbs() (bool, error) { return inRoot(r, verbsClass, (*dir).exists) }
 
 // Is reports whether r is the same sysfs as one that comes from [At].
 func (r Root) Is(other Root) bool {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"os"
 	"slices"
-	"time"
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/errs"
@@ -14,50 +13,22 @@ import (
 
 // This file finds the network namespaces that hold devices, for Config.AllNamespaces.
 
-// A placement is a Locator's cache of the namespaces that have devices, so that a call need
-// not enter those that have none. It stores only paths and numbers, and keeps no
-// namespace alive.
-//
-// It is valid until the next uevent, because ib_register_device and
-// rdma_dev_change_netns each raise one once netlink shows the device in its new namespace.
-type placement struct {
-	seqnum     string // of the last uevent before the namespaces were found
-	exclusive  bool
-	namespaces []procfs.NetNamespace
-	scanned    scanTime
-	missed     bool // a device was in a namespace that could not be found
-	initial    bool // as in Listing, since the initial namespace may not be among those with devices
-}
-
-func (p *placement) validFor(l *lister, now scanTime) bool {
-	if p == nil || p.seqnum == "" || p.seqnum != l.seqnum || p.exclusive != l.exclusive {
-		return false
-	}
-	// A new process can lead to a namespace that was missed, and raises no uevent.
-	return !p.missed || !p.scanned.outdatedAt(now)
-}
-
-// A scanTime says when procfs was scanned for the processes in each namespace.
-type scanTime struct {
-	time    time.Time
-	lastPID string // that the kernel had given out by then
-}
-
-// outdatedAt reports whether a process may have joined a namespace between s and now.
-// Nearly always that is a new process, which changes lastPID. The time limit is for an
-// existing process that calls setns.
-func (s scanTime) outdatedAt(now scanTime) bool {
-	return now.lastPID != s.lastPID || now.time.Sub(s.time) > 5*time.Second
-}
-
 // A discovery adds the devices of all namespaces to one listing.
 type discovery struct {
 	*lister
 	home     *Sockets        // the caller's namespace, which is read if PID 1's cannot be found
 	added    map[uint64]bool // the inodes of the namespaces whose devices have been added
 	occupied []occupiedNamespace
-	missed   bool  // as in placement
-	err      error // the first failure
+	// only is nil to add all devices. Otherwise it has the index and name of each to add, by its
+	// namespace's inode.
+	only map[uint64][]rdmanl.Device
+
+	// These are as in placement.
+	missed  []string
+	unnamed bool
+	tasks   taskWatch
+
+	err error // the first failure
 	// denied is the first failure to look at a process or to open a namespace for lack of
 	// privilege. It matters only if a device may be behind it.
 	denied error
@@ -70,39 +41,64 @@ type occupiedNamespace struct {
 }
 
 // addAllNamespaces adds the devices of every namespace. It scans procfs only if the
-// Locator's placement is out of date, or a pod may have become known.
+// Locator's placement is out of date.
 func (l *lister) addAllNamespaces(home *Sockets) error {
-	d := discovery{lister: l, home: home, added: make(map[uint64]bool)}
-	now := scanTime{time.Now(), procfs.LastPID(l.locator.config.ProcRoot)}
-	scanned := now
+	l.hostNodes() // The placement and unlisted need the nodes from before the list.
 	last := l.locator.placement.Load()
 	l.initial = last != nil && last.initial
-	remembered := last.validFor(l, now) && d.addNamespaces(last.namespaces) && d.denied == nil
+	current := last.isCurrent(l)
+	if current && l.addWanted(last) {
+		return nil
+	}
+	d := discovery{lister: l, home: home, added: make(map[uint64]bool)}
+	// In shared mode only the host's namespace is read, wherever the devices are.
+	remembered := (current || last != nil && !last.exclusive && !l.exclusive) && d.addNamespaces(last.namespaces) && d.denied == nil
 	if remembered {
-		scanned, d.missed = last.scanned, last.missed
+		remembered = d.catchUp(last)
 	} else {
+		d.tasks = newTaskWatch(l.locator.config.ProcRoot)
+	}
+	if !remembered {
 		d.scanAndAdd()
 	}
-	// A pod gets its devices before its first process starts, and that start raises no
-	// uevent. So scan again for as long as a namespace has no known pod or container.
-	if allNamed := d.nameContainers(); !allNamed && scanned.outdatedAt(now) {
-		scanned = now
+	d.unnamed = !d.nameContainers()
+	if d.unnamed && remembered && !last.unnamed { // The processes that named a namespace have ended.
+		d.tasks = newTaskWatch(l.locator.config.ProcRoot)
 		d.updateOccupied(d.scan(procfs.Processes))
-		d.nameContainers()
+		d.unnamed = !d.nameContainers()
 	}
 	if d.denied != nil && l.exclusive && !remembered && !l.accountedFor() {
 		d.err = cmp.Or(d.err, d.denied)
 	}
+	next := d.placement()
+	l.locator.mounts.keepOnly(next.namespaces)
 	if d.err != nil {
 		l.locator.placement.Store(nil)
 		return incompleteNamespaces(d.err)
 	}
-	next := &placement{seqnum: l.seqnum, exclusive: l.exclusive, scanned: scanned, missed: d.missed, initial: l.initial}
-	for _, o := range d.occupied {
-		next.namespaces = append(next.namespaces, o.found)
-	}
 	l.locator.placement.Store(next)
 	return nil
+}
+
+// catchUp looks for the processes that have joined a namespace since the last call, if it left one
+// unnamed or not found. A pod gets its devices before its first process starts. catchUp reports
+// false if the namespaces must be found afresh.
+func (d *discovery) catchUp(last *placement) bool {
+	if d.tasks = last.tasks; last.missed == nil && !last.unnamed {
+		return true
+	}
+	joined, mustScan := d.tasks.advance(d.locator.config.ProcRoot, mostNewTasks)
+	switch {
+	case mustScan && last.missed != nil:
+		return false
+	case mustScan:
+		d.updateOccupied(d.scan(procfs.Processes))
+	case last.missed != nil:
+		d.addNamespaces(joined)
+		d.missed = d.unlisted()
+	}
+	d.eachOccupied(joined, func(o *occupiedNamespace, ns procfs.NetNamespace) { o.found = o.found.WithProcesses(ns.Processes) })
+	return true
 }
 
 // scanAndAdd finds the namespaces afresh, and adds their devices.
@@ -126,12 +122,11 @@ func (d *discovery) scanAndAdd() {
 		d.addNamespaces(found[host : host+1])
 		d.err = cmp.Or(d.err, d.denied)
 	default:
-		d.readNodeDirs()        // unlisted needs the nodes from before the list.
 		d.updateOccupied(found) // for those that an outdated placement has already added
 		d.addNamespaces(found)
 		if d.unlisted() != nil {
 			d.addNamespaces(d.scan(procfs.Threads))
-			d.missed = d.unlisted() != nil
+			d.missed = d.unlisted()
 		}
 	}
 }
@@ -186,11 +181,17 @@ func (d *discovery) addNamespace(found procfs.NetNamespace) (exists bool, _ erro
 		return true, errors.Join(err, opened.Close())
 	}
 	opened.add(sockets)
+	sockets.inode = found.Inode
 	var netNS *NetNS
 	if !found.IsHost {
 		netNS = &NetNS{Inode: found.Inode, Path: path}
 	}
 	d.initial = d.initial || found.IsHost && sockets.IsInitial()
+	if d.only != nil {
+		d.addDevices(sockets, netNS, getDevices(sockets.Conn, d.only[found.Inode]))
+		d.occupied = append(d.occupied, occupiedNamespace{found, netNS})
+		return true, nil
+	}
 	hasDevices, err := d.add(sockets, netNS)
 	// In shared mode the host's namespace is the only one, and is needed even if it is empty.
 	if !hasDevices && d.exclusive {
@@ -202,9 +203,18 @@ func (d *discovery) addNamespace(found procfs.NetNamespace) (exists bool, _ erro
 
 // updateOccupied gives the occupied namespaces the processes and paths that a new scan has found.
 func (d *discovery) updateOccupied(found []procfs.NetNamespace) {
-	for _, ns := range found {
-		if i := slices.IndexFunc(d.occupied, func(o occupiedNamespace) bool { return o.found.Inode == ns.Inode }); i >= 0 {
-			d.occupied[i].found = ns.OldestFirst()
+	d.eachOccupied(found, func(o *occupiedNamespace, ns procfs.NetNamespace) { o.found = ns.OldestFirst() })
+}
+
+// eachOccupied calls f for each of the namespaces that is occupied.
+func (d *discovery) eachOccupied(namespaces []procfs.NetNamespace, f func(*occupiedNamespace, procfs.NetNamespace)) {
+	byInode := make(map[uint64]*occupiedNamespace, len(d.occupied))
+	for i, o := range d.occupied {
+		byInode[o.found.Inode] = &d.occupied[i]
+	}
+	for _, ns := range namespaces {
+		if o := byInode[ns.Inode]; o != nil {
+			f(o, ns)
 		}
 	}
 }

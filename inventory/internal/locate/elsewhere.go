@@ -1,6 +1,7 @@
 package locate
 
 import (
+	"cmp"
 	"iter"
 	"slices"
 	"sync"
@@ -29,17 +30,16 @@ func onlyUverbs(dirs []sysfs.NodeDir) []sysfs.NodeDir {
 	return slices.DeleteFunc(slices.Clone(dirs), func(dir sysfs.NodeDir) bool { return !dir.IsUverbs() })
 }
 
-// readNodeDirs returns the sysfs directories of the device nodes of all namespaces, by the name
-// of their device. It leaves out those that cannot be read. Only its first call reads sysfs.
-func (l *lister) readNodeDirs() map[string][]sysfs.NodeDir {
-	if l.nodeDirs == nil {
+// hostNodes returns the device nodes that can be read, or nil without sysfs. Only its first call reads them.
+func (l *lister) hostNodes() *hostNodes {
+	if l.nodes == nil {
 		if found, _ := l.locator.AnySysfs().HasRDMA(); !found {
 			return nil
 		}
-		l.nodeDirs = sync.OnceValues(l.locator.AnySysfs().NodeDirs)
+		l.nodes = sync.OnceValues(func() (*hostNodes, error) { return l.locator.readNodes(l.locator.AnySysfs(), l.seqnum) })
 	}
-	all, _ := l.nodeDirs()
-	return all
+	nodes, _ := l.nodes()
+	return nodes
 }
 
 // unlisted returns the sorted names of the devices that have a uverbs node, but were
@@ -51,7 +51,7 @@ func (l *lister) unlisted() (names []string) {
 	for _, d := range l.devices {
 		listed[d.Name]++
 	}
-	for name, dirs := range l.readNodeDirs() {
+	for name, dirs := range cmp.Or(l.hostNodes(), new(hostNodes)).dirs {
 		uverbs := onlyUverbs(dirs)
 		if len(uverbs) <= listed[name] {
 			continue
@@ -67,9 +67,9 @@ func (l *lister) unlisted() (names []string) {
 
 // accountedFor reports whether the uverbs nodes show that every device has been listed.
 func (l *lister) accountedFor() bool {
-	if found, _ := l.locator.AnySysfs().HasUverbs(); !found || l.unlisted() != nil || l.nodeDirs == nil {
+	if found, _ := l.locator.AnySysfs().HasUverbs(); !found || l.unlisted() != nil || l.nodes == nil {
 		return false
 	}
-	_, err := l.nodeDirs()
+	_, err := l.nodes()
 	return err == nil
 }

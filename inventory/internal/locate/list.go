@@ -5,12 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"net/netip"
 	"slices"
+	"sync"
 
 	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/errs"
 	"github.com/rdmanl/rdmanl/internal/platform"
-	"github.com/rdmanl/rdmanl/internal/sysfs"
 )
 
 // A Device is a device with the means to read it.
@@ -19,6 +20,8 @@ type Device struct {
 	Sockets *Sockets
 	NetNS   *NetNS // nil in the host's namespace, and unless all namespaces are read
 	Sysfs   *Sysfs // nil if sysfs is missing or not wanted
+	// Addrs is [netdev.Reader.Addrs] for the device's namespace. One listing reads them at most once.
+	Addrs func() (map[netip.Addr][]uint32, error)
 }
 
 // Text names the device in an error.
@@ -37,6 +40,7 @@ type Listing struct {
 	// Elsewhere holds the sorted names of the devices in namespaces that were not read.
 	Elsewhere []string
 	Initial   bool // the initial network namespace is known to have been read
+	Partial   bool // Devices has only those of Options.Wanted
 }
 
 // Options say which optional fields of a Listing to fill in.
@@ -44,6 +48,8 @@ type Options struct {
 	Sysfs     bool // Device.Sysfs
 	Elsewhere bool // Listing.Elsewhere
 	Initial   bool // Listing.Initial
+	// Wanted lets a list of all namespaces leave out the other devices, if it knows where these are.
+	Wanted Wanted
 }
 
 // List finds the devices. With [rdmanl.ErrIncomplete] it returns those it is sure of. It
@@ -52,7 +58,7 @@ func (l *Locator) List(step func() error, opened *Closers, options Options) (Lis
 	list := lister{locator: l, step: step, opened: opened, options: options}
 	err := list.run()
 	replay := platform.ReplayOf(l.System)
-	return Listing{list.devices, list.exclusive, list.elsewhere, list.initial && !replay.SavedInPod()}, cmp.Or(err, replay.RecordedOfHost(0))
+	return Listing{list.devices, list.exclusive, list.elsewhere, list.initial && !replay.SavedInPod(), list.partial}, cmp.Or(err, replay.RecordedOfHost(0))
 }
 
 // A lister makes one listing.
@@ -65,11 +71,12 @@ type lister struct {
 	// seqnum is the number of the last uevent before anything was listed, or "" if it
 	// is not known.
 	seqnum string
-	// nodeDirs finds the device nodes of all namespaces, which every sysfs shows.
-	nodeDirs func() (map[string][]sysfs.NodeDir, error)
+	// nodes reads the device nodes once. It is nil until they are first needed.
+	nodes func() (*hostNodes, error)
 
 	exclusive bool
 	initial   bool
+	partial   bool
 	devices   []Device
 	elsewhere []string
 }
@@ -89,7 +96,7 @@ func (l *lister) run() error {
 	}
 	l.exclusive = !settings.NetNSShared
 	if l.exclusive && l.options.Elsewhere {
-		l.readNodeDirs() // unlisted needs the nodes from before the list.
+		l.hostNodes() // unlisted needs the nodes from before the list.
 	}
 	if all {
 		err = l.addAllNamespaces(home)
@@ -106,12 +113,18 @@ func (l *lister) run() error {
 // add adds the devices of one namespace to l.devices, and reports whether it has any.
 func (l *lister) add(sockets *Sockets, netNS *NetNS) (found bool, _ error) {
 	devices, err := listDevices(sockets.Conn, l.step)
+	l.addDevices(sockets, netNS, devices)
+	return len(devices) > 0, err
+}
+
+func (l *lister) addDevices(sockets *Sockets, netNS *NetNS, devices []rdmanl.Device) {
 	if len(devices) == 0 {
-		return false, err
+		return
 	}
 	sys := l.joinSysfs(sockets)
+	addrs := sync.OnceValues(func() (map[netip.Addr][]uint32, error) { return sockets.Netdevs().Addrs() })
 	for _, d := range devices {
-		entry := Device{d, sockets, netNS, sys}
+		entry := Device{d, sockets, netNS, sys, addrs}
 		i, moved := slices.BinarySearchFunc(l.devices, d.Index, func(e Device, index uint32) int { return cmp.Compare(e.Index, index) })
 		if moved { // It has just left a namespace that was added earlier.
 			l.devices[i] = entry
@@ -119,7 +132,16 @@ func (l *lister) add(sockets *Sockets, netNS *NetNS) (found bool, _ error) {
 			l.devices = slices.Insert(l.devices, i, entry)
 		}
 	}
-	return true, err
+}
+
+// getDevices returns those of the devices that still have their index and name.
+func getDevices(conn platform.Conn, known []rdmanl.Device) (devices []rdmanl.Device) {
+	for _, was := range known {
+		if d, err := conn.Device(rdmanl.DeviceReq{DevIndex: was.Index}); err == nil && d.Name == was.Name {
+			devices = append(devices, d)
+		}
+	}
+	return devices
 }
 
 // ListTries limits how often an incomplete list of devices is fetched.

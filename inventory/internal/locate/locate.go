@@ -32,11 +32,15 @@ type Locator struct {
 	ownSysfs  ownSysfs
 	opened    Closers
 	placement atomic.Pointer[placement]
+	nodes     atomic.Pointer[nodesReading]
+	mounts    mounts
 }
 
 // Open returns a Locator, which keeps its namespace alive until it is closed.
 func Open(system platform.System, config Config) (*Locator, error) {
 	l := &Locator{System: system, config: config, sysRoot: sysfs.At(config.SysRoot)}
+	l.mounts.byInode = make(map[uint64]*mount)
+	l.opened.add(&l.mounts)
 	if err := l.connect(); err != nil {
 		_ = l.Close() // The first error is the one to report.
 		return nil, err

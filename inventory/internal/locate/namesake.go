@@ -14,8 +14,8 @@ import (
 // isOwnDir reports whether dir, which has the device's name and GUID, is shown to be the device's.
 func (s *Sysfs) isOwnDir(d rdmanl.Device, dir *sysfs.Device) (bool, error) {
 	// Every sysfs shows the uverbs nodes of all namespaces.
-	all, nodesErr := s.nodeDirs()
-	namesakes := onlyUverbs(all[d.Name])
+	all, nodesErr := s.nodes()
+	namesakes := onlyUverbs(all.dirs[d.Name])
 	if len(namesakes) == 1 && nodesErr == nil || len(namesakes) == 0 && s.sockets.IsInitial() {
 		return true, nil
 	}

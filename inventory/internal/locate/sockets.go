@@ -20,9 +20,12 @@ type Sockets struct {
 	Netdevs func() netdev.Reader
 	// IsInitial is true if the namespace is known to be the initial one.
 	IsInitial func() bool
+	// Cookie is that of the Namespace.
+	Cookie func() uint64
 
 	Closers
-	netdevsErr error // why Netdevs could not open rtnetlink
+	inode      uint64 // of a namespace that was found in procfs, or else 0
+	netdevsErr error  // why Netdevs could not open rtnetlink
 }
 
 // dial opens RDMA netlink in ns. Closing the Sockets leaves ns open.
@@ -31,7 +34,7 @@ func dial(ns platform.Namespace) (*Sockets, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Sockets{Namespace: ns, Conn: conn, IsInitial: sync.OnceValue(ns.IsInitial)}
+	s := &Sockets{Namespace: ns, Conn: conn, IsInitial: sync.OnceValue(ns.IsInitial), Cookie: sync.OnceValue(ns.Cookie)}
 	s.Netdevs = sync.OnceValue(func() (links netdev.Reader) {
 		if links, s.netdevsErr = ns.DialNetdevs(); s.netdevsErr != nil {
 			return netdev.Failing(s.netdevsErr)

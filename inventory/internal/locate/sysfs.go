@@ -21,9 +21,9 @@ type Sysfs struct {
 	// seqnum is the number of the last uevent before the list was made, or "" if
 	// it is not known. Each device's name is then checked on its own.
 	seqnum string
-	// nodeDirs and rdmaCM are read once for all devices, when first needed.
-	nodeDirs func() (map[string][]sysfs.NodeDir, error)
-	rdmaCM   func() (*sysfs.Node, error)
+	// nodes and rdmaCM are read once for all devices, when first needed.
+	nodes  func() (*hostNodes, error)
+	rdmaCM func() (*sysfs.Node, error)
 
 	// Exclusive is true in exclusive mode.
 	Exclusive bool
@@ -111,9 +111,9 @@ func (s *Sysfs) FunctionNetdev(step func() error, address string) (string, error
 
 func (s *Sysfs) openByName(step func() error, d rdmanl.Device, withNodes bool) (e SysfsEntry, err error) {
 	if withNodes {
-		var all map[string][]sysfs.NodeDir
-		all, e.nodesErr = s.nodeDirs()
-		e.nodeDirs = all[d.Name]
+		var all *hostNodes
+		all, e.nodesErr = s.nodes()
+		e.nodeDirs = all.dirs[d.Name]
 	}
 	if e.Dir, err = s.root.OpenDevice(d.Name, d.NodeGUID); e.Dir != nil && s.seqnum != "" {
 		var seqnum string

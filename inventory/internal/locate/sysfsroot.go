@@ -61,7 +61,7 @@ func (l *lister) joinSysfs(sockets *Sockets) *Sysfs {
 	loc := l.locator
 	own := loc.ownSysfs
 	if loc.config.AllNamespaces {
-		own = mountOwnSysfs(sockets.Namespace, &sockets.Closers)
+		own = loc.mounts.get(sockets)
 	}
 	s := &Sysfs{sockets: sockets, root: loc.sysRoot, unverified: own.err != nil, seqnum: l.seqnum, Exclusive: l.exclusive}
 	found, err := s.root.HasRDMA()
@@ -82,9 +82,9 @@ func (l *lister) joinSysfs(sockets *Sockets) *Sysfs {
 		}
 		s.errWrongSysfs = errs.New(errors.ErrUnsupported, "%s is the sysfs of another network namespace; %s", errs.Printable(loc.config.SysRoot), cure)
 	}
-	if l.nodeDirs == nil {
-		l.nodeDirs = sync.OnceValues(s.root.NodeDirs)
+	if l.nodes == nil {
+		l.nodes = sync.OnceValues(func() (*hostNodes, error) { return loc.readNodes(s.root, l.seqnum) })
 	}
-	s.nodeDirs, s.rdmaCM = l.nodeDirs, sync.OnceValues(s.root.RDMACM().Read)
+	s.nodes, s.rdmaCM = l.nodes, sync.OnceValues(s.root.RDMACM().Read)
 	return s
 }
