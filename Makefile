@@ -202,6 +202,9 @@ bench: test-tools
 		-exec '$(GUEST) -parallel-cpus -with $(BUILD)/rdmanl $(EXTRAS_latest)' ./cmd/rdmanl
 	go test -run '^$$' -bench Top -benchtime 15x -timeout 0 -tags $(TAGS_latest) \
 		-exec '$(GUEST) -parallel-cpus -memory 4096 -timeout 60m -with sh $(EXTRAS_latest)' ./cmd/rdmanl
+	go test -run '^$$' -bench 'Scale|Pods' -benchtime 1x -timeout 0 -tags $(TAGS_latest) \
+		-exec '$(GUEST) -cpus 1 -qemu "-icount shift=0,sleep=off" -memory 3072 -timeout 60m -with sh $(EXTRAS_latest)' ./cmd/rdmanl
+	go test -run '^$$' -bench LikeCards -benchtime 15x ./health
 	$(MAKE) -C exporter bench RDMAVM=$(RDMAVM)
 
 clean:

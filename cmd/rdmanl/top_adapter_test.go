@@ -8,6 +8,7 @@ import (
 	"io"
 	"os/exec"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -18,10 +19,11 @@ import (
 )
 
 // startIdlers starts processes named sh that last as long as the benchmark. A shell's forks
-// are far cheaper than as many programs.
-func startIdlers(b *testing.B, n int) []int {
-	const script = `exec 3<&0; i=0; while [ $i -lt $0 ]; do read line <&3 & echo $!; i=$((i+1)); done; read line`
+// are far cheaper than as many programs. The first is the shell, which gets the flags of clone.
+func startIdlers(b *testing.B, n int, cloneFlags uintptr) []int {
+	const script = `exec 3<&0; echo $$; i=1; while [ $i -lt $0 ]; do read line <&3 & echo $!; i=$((i+1)); done; read line`
 	cmd := exec.Command("sh", "-c", script, fmt.Sprint(n))
+	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: cloneFlags}
 	var input io.Closer = test.Must(cmd.StdinPipe())(b)
 	output := bufio.NewReader(test.Must(cmd.StdoutPipe())(b))
 	test.Check(b, cmd.Start())
@@ -45,7 +47,7 @@ func BenchmarkTop(b *testing.B) {
 			cards = append(cards, card.AddSubFunction(b, n+1))
 		}
 	}
-	for i, pid := range startIdlers(b, processes) {
+	for i, pid := range startIdlers(b, processes, 0) {
 		card := cards[i%devices]
 		card.AddProcess(b, adaptertest.Process{PID: pid, PDs: 1, CQs: 1, MRs: 1, MRBytes: 4096})
 		card.AddQPs(b, adaptertest.QPs{First: uint32(0x1000 + i*qpsEach), Count: qpsEach, Stride: 1, Port: 1, PID: pid})

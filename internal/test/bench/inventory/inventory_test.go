@@ -3,7 +3,6 @@
 package inventory
 
 import (
-	"os"
 	"testing"
 	"time"
 
@@ -84,29 +83,6 @@ func BenchmarkSnapshot(b *testing.B) {
 	b.Run("64/vishvananda-with-links", func(b *testing.B) { againstVishvananda(b, 64, extras) })
 }
 
-// BenchmarkScaling compares the time per device at 256 devices with that at 64.
-// Devices take too long to add for the two to take turns, so each takes turns
-// with a fixed piece of work.
-func BenchmarkScaling(b *testing.B) {
-	conn := guest.OpenConn(b)
-	yardstick := race.Contestant{Name: "yardstick", Repeats: 1000, Run: func() (int, error) {
-		_, err := conn.Sys()
-		return 0, err
-	}}
-	perDevice := func(b *testing.B, devices int) float64 {
-		return race.Run(b, yardstick, snapshots(b, devices, inventory.Config{}))[1].Ratio / float64(devices)
-	}
-	var at64 float64
-	rdmatest.NewDevices(b, rdmatest.RXE, 64)
-	b.Run("64", func(b *testing.B) { at64 = perDevice(b, 64) })
-	rdmatest.NewDevices(b, rdmatest.RXE, 256-64)
-	b.Run("256", func(b *testing.B) {
-		if at256 := perDevice(b, 256); at64 > 0 {
-			b.ReportMetric(at256/at64, "256/64")
-		}
-	})
-}
-
 // BenchmarkOwners compares Owners with the bare list of the same QPs.
 func BenchmarkOwners(b *testing.B) {
 	const qps = 20_000
@@ -123,30 +99,4 @@ func BenchmarkOwners(b *testing.B) {
 		}
 		return devices[0].Owners[0].QPs, devices[0].Err
 	}})
-}
-
-// BenchmarkPods compares a snapshot of all namespaces beside 200 pods that hold no
-// device with one beside none. Pods take too long to start for the two to take
-// turns, so each takes turns with a snapshot of the host's namespace alone.
-func BenchmarkPods(b *testing.B) {
-	const devices = 8
-	guest.ExclusiveMode(b)
-	rdmatest.NewDevices(b, rdmatest.RXE, devices)
-	own, all := snapshots(b, devices, inventory.Config{}), snapshots(b, devices, inventory.Config{AllNamespaces: true})
-	own.Name, all.Name, own.Repeats, all.Repeats = "own", "all", 5, 5
-	// Any uevent makes the next snapshot enter every namespace.
-	cold := race.Contestant{Name: "cold", Want: devices, Run: func() (int, error) {
-		test.Check(b, os.WriteFile("/sys/class/net/lo/uevent", []byte("change"), 0))
-		return all.Run()
-	}}
-	var alone float64
-	b.Run("0", func(b *testing.B) { alone = race.Run(b, own, all, cold)[1].Ratio })
-	for range 200 {
-		guest.NewPod(b)
-	}
-	b.Run("200", func(b *testing.B) {
-		if beside := race.Run(b, own, all, cold)[1].Ratio; alone > 0 {
-			b.ReportMetric(beside/alone, "200/0")
-		}
-	})
 }
