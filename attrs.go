@@ -228,22 +228,24 @@ func (w *walker) seekRequired(typ attr) {
 // entries decodes every attribute of one type in a nest. It returns nil if
 // there is none.
 func entries[T any](nest *walker, typ attr, decode func(*decoder, []byte) T) []T {
-	n := 0
-	for w := nest.nested(); w.next(); {
-		if w.typ() == typ {
-			n++
-		}
-	}
-	if n == 0 {
-		return nil
-	}
-	all := make([]T, 0, n)
+	all := make([]T, 0, countAttrs(nest.value()))
 	for w := nest.nested(); w.next(); {
 		if w.typ() == typ {
 			all = append(all, decode(w.d, w.value()))
 		}
 	}
+	if len(all) == 0 {
+		return nil
+	}
 	return all
+}
+
+// countAttrs only sizes a slice, so it checks nothing, which makes it faster than a walker.
+func countAttrs(b []byte) (n int) {
+	for i := 0; i < len(b)-1; n++ {
+		i += align(max(int(binary.NativeEndian.Uint16(b[i:])), attrHeaderLen))
+	}
+	return n
 }
 
 var errOverrun = fmt.Errorf("%w: an attribute's length is wrong", ErrMalformed)
