@@ -13,7 +13,6 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,14 +20,14 @@ import (
 	"time"
 
 	"github.com/rdmanl/rdmanl/internal/test"
-	"github.com/rdmanl/rdmanl/rdmatest"
 	"github.com/rdmanl/rdmanl/verbs"
 )
 
 // A pingpong is a run of rdma-core's ibv_rc_pingpong, or of the same exchange in Go.
 type pingpong struct {
 	size, rounds int
-	events       bool // sleep for completions rather than poll
+	events       bool   // sleep for completions rather than poll
+	idle         func() // unless nil, the Go end calls it after each empty poll
 }
 
 const (
@@ -189,6 +188,9 @@ func (p *pingpongEnd) collect(ctx context.Context, out []verbs.Completion) (int,
 		case n > 0 || err != nil:
 			return n, err
 		case !p.events:
+			if p.idle != nil {
+				p.idle()
+			}
 			if try%1024 == 0 {
 				err = ctx.Err()
 			}
@@ -260,72 +262,4 @@ func (r *rig) awaitListener(port int) {
 			return listening.Match(table)
 		})
 	})
-}
-
-var microsPerRound = regexp.MustCompile(`([0-9.]+) usec/iter`)
-
-// inC returns the round trip that ibv_rc_pingpong's client reports, in microseconds.
-func (p pingpong) inC(r *rig) float64 {
-	port := r.freePort()
-	waitServer := p.start(r, port)
-	r.awaitListener(port)
-	output := p.start(r, port, r.dev.Addr.String())()
-	waitServer()
-	match := microsPerRound.FindStringSubmatch(output)
-	if match == nil {
-		r.Fatalf("no time in %q", output)
-	}
-	return test.Must(strconv.ParseFloat(match[1], 64))(r)
-}
-
-// inGo does the same with two goroutines, each with a context of its own. It also
-// returns the number of allocations in a round trip.
-func (p pingpong) inGo(r *rig) (micros, allocs float64) {
-	here, there := openRig(r.TB, r.dev), openRig(r.TB, r.dev)
-	defer here.ctx.Close()
-	defer there.ctx.Close()
-	client, server := p.newEnd(here), p.newEnd(there)
-	client.connect(here, server.end)
-	server.connect(there, client.end)
-
-	ctx, served := p.deadline(r), make(chan error, 1)
-	var before, after runtime.MemStats
-	runtime.GC()
-	runtime.ReadMemStats(&before)
-	go func() { served <- server.run(ctx, false, nil) }()
-	start := time.Now()
-	test.Check(r, client.run(ctx, true, nil))
-	elapsed := time.Since(start)
-	test.Check(r, <-served)
-	runtime.ReadMemStats(&after)
-	return float64(elapsed.Microseconds()) / float64(p.rounds), float64(after.Mallocs-before.Mallocs) / float64(p.rounds)
-}
-
-// BenchmarkRoundTrip alternates runs of ibv_rc_pingpong with the same in Go, one
-// of each in an iteration, and reports the medians. "go/c" is the median of the
-// iterations' ratios; "best-go/c" compares the fastest runs, which a busy host
-// disturbs least.
-func BenchmarkRoundTrip(b *testing.B) {
-	dev := rdmatest.New(b)
-	for _, mode := range []string{"poll", "events"} {
-		for _, size := range []int{1, 4096} {
-			b.Run(fmt.Sprintf("%s/%dB", mode, size), func(b *testing.B) {
-				r, p := openRig(b, dev), pingpong{size: size, rounds: 2000, events: mode == "events"}
-				samples := map[string][]float64{}
-				for b.Loop() {
-					c := p.inC(r)
-					micros, allocs := p.inGo(r)
-					for unit, v := range map[string]float64{"c-µs/trip": c, "go-µs/trip": micros, "go/c": micros / c, "allocs/trip": allocs} {
-						samples[unit] = append(samples[unit], v)
-					}
-				}
-				b.ReportMetric(0, "ns/op")
-				for unit, values := range samples {
-					slices.Sort(values)
-					b.ReportMetric(values[len(values)/2], unit)
-				}
-				b.ReportMetric(samples["go-µs/trip"][0]/samples["c-µs/trip"][0], "best-go/c")
-			})
-		}
-	}
 }

@@ -30,7 +30,7 @@ func isOurs(name string) bool { return strings.HasPrefix(name, "rdmanl") }
 func TestMain(m *testing.M) {
 	status := m.Run()
 	if status == 0 && *chartPath != "" {
-		caption := "Time as a multiple of the kernel's floor; less is better. Linux " + guest.KernelRelease() + ", emulated."
+		caption := "Instructions as a multiple of the kernel's floor; less is better. Linux " + guest.KernelRelease() + ", emulated."
 		if err := os.WriteFile(*chartPath, race.Chart(caption, heats, isOurs), 0o644); err != nil {
 			fmt.Fprintln(os.Stderr, err)
 			status = 1
@@ -84,10 +84,8 @@ func BenchmarkQPs(b *testing.B) {
 	}{
 		{"2000", "2,000 QPs", 2000, consecutive, true},
 		{"20000", "20,000 QPs", 20_000, consecutive, true},
-		{"20000-without-peers", "", 20_000, consecutive, false}, // The peers leave time for few rounds.
 		{"20000-narrow-gaps", "20,000 QPs with every other number", 20_000, everyOther, false},
 		{"20000-wide-gap", "20,000 QPs with a wide gap near the start", 20_000, wideGap, false},
-		{"100000", "100,000 QPs", 100_000, consecutive, false},
 	} {
 		b.Run(tt.name, func(b *testing.B) {
 			dev, c := rdmatest.New(b), guest.OpenConn(b)
@@ -146,7 +144,7 @@ func BenchmarkCounters(b *testing.B) {
 	}
 	link, err := vishvananda.RdmaLinkByName(dev.Name)
 	test.Check(b, err)
-	const repeats = 2000
+	const repeats = 5000
 	run(b, "The counters of one port",
 		race.Contestant{Name: "floor", Repeats: repeats, Run: floor(b, request(b, typeStatGet, 0, dev.Index, 1))},
 		race.Contestant{Name: "rdmanl", Repeats: repeats, Want: len(counters), Run: ours(c)},
