@@ -181,7 +181,7 @@ test-slurm: test-tools
 		./internal/test/slurm -plugins $(SLURM_PLUGINS) $(STRICT)
 
 soak: test-tools
-	RDMANL_SOAK=1 go test -count=1 -run 'TestModel|TestChurn|TestRandomSnapshots' . ./rdmafake ./internal/wholelist ./inventory/internal/counters
+	RDMANL_SOAK=1 go test -count=1 -run 'TestModel|TestChurn|TestRandomSnapshots|TestFilesFollowChanges' . ./rdmafake ./internal/wholelist ./inventory/internal/counters
 	+$(call two-lanes,test-guests SOAK=1 TIMEOUT=60m,-C exporter soak RDMAVM=$(RDMAVM))
 
 fuzz:
@@ -190,13 +190,20 @@ fuzz:
 fixtures: $(KERNELS:%=test-library-%)
 	rm -rf testdata/linux-* && mkdir -p testdata && cp -r $(RECORDED)/linux-* testdata/
 
+# This guest's clocks count instructions, so its ratios repeat on a busy host.
+COUNTING_GUEST = $(GUEST) -timeout 60m -qemu "-icount shift=0,sleep=off"
+
 bench: test-tools
 	go test -run '^$$' -bench . .
-	go -C internal/test/bench test -run '^$$' -bench . -benchtime 31x -timeout 0 \
-		-exec '$(GUEST) -parallel-cpus -memory 6144 -timeout 60m -out $(BUILD)/chart' ./netlink -chart $(BUILD)/chart/performance.svg
+	go -C internal/test/bench test -run '^$$' -bench . -benchtime 1x -timeout 0 \
+		-exec '$(COUNTING_GUEST) -memory 4096 -out $(BUILD)/chart' ./netlink -chart $(BUILD)/chart/performance.svg
 	cp $(BUILD)/chart/performance.svg docs/
 	go -C internal/test/bench test -run '^$$' -bench . -benchtime 21x -timeout 0 -exec '$(GUEST) -parallel-cpus -timeout 60m' ./inventory
-	go test -run '^$$' -bench RoundTrip -benchtime 7x -tags integration -exec '$(GUEST) -parallel-cpus' ./verbs
+	go test -run '^$$' -bench Scale -benchtime 1x -timeout 0 -exec '$(COUNTING_GUEST) -cpus 1' ./rdmafake
+	@scripts/install-packages libibverbs-dev
+	gcc -O2 -shared -fPIC -o $(BUILD)/yield.so verbs/testdata/yield.c
+	go test -run '^$$' -bench RoundTrip -benchtime 3x -timeout 0 -tags integration \
+		-exec '$(COUNTING_GUEST) -cpus 1 -with $(BUILD)/yield.so' ./verbs -yield $(BUILD)/yield.so
 	CGO_ENABLED=0 go build -o $(BUILD)/ ./cmd/rdmanl
 	go test -run '^$$' -bench Check -benchtime 31x -tags $(TAGS_latest) \
 		-exec '$(GUEST) -parallel-cpus -with $(BUILD)/rdmanl $(EXTRAS_latest)' ./cmd/rdmanl
