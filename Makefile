@@ -42,7 +42,7 @@ VERSION ?= $(shell git describe --tags --match 'v*' --always --dirty)
 IMAGE ?= localhost/rdmanl-exporter
 SOURCE_DATE_EPOCH ?= $(or $(shell git log -1 --format=%ct),0)
 
-.PHONY: dist test-dist demo quick test lint cross test-host test-guests test-race test-bare test-topo test-rdmavm test-exporter test-slurm \
+.PHONY: dist test-dist demo quick test lint cross test-host test-guests test-race test-bare test-arm64 test-topo test-rdmavm test-exporter test-slurm \
 	dashboard test-dashboard test-release baseline soak fuzz fixtures bench tools test-tools clean
 
 demo: tools
@@ -58,7 +58,7 @@ quick:
 two-lanes = trap 'cat $(BUILD)/second-lane.log' EXIT; $(MAKE) $(2) >$(BUILD)/second-lane.log 2>&1 | $(MAKE) $(1) </dev/null
 
 test: lint cross test-release test-host
-	+$(call two-lanes,test-guests test-race test-bare,test-exporter test-topo test-dashboard test-dist test-rdmavm test-slurm)
+	+$(call two-lanes,test-guests test-race test-bare,test-exporter test-arm64 test-topo test-dashboard test-dist test-rdmavm test-slurm)
 
 dist:
 	rm -rf $(BUILD)/dist.part
@@ -137,11 +137,23 @@ test-bare: tools
 	$(STRICT_TEST) -tags integration,bare -run TestBareNoDrivers -exec '$(RDMAVM) -load ib_core' $(KERNEL_TESTS) $(STRICT)
 	$(STRICT_TEST) -tags bare -run TestBare -exec '$(RDMAVM) -load rdma_rxe,ib_uverbs,veth,macvlan' ./rdmatest $(STRICT)
 
+# What may depend on the architecture: ioctls, rings, system calls and buffers of one page. The kernel
+# has 16 KiB pages, since all the others have 4 KiB.
+ARM64_ROOT = $(or $(shell $(BUILD)/debfetch -root arm64 trixie iproute2 rdmacm-utils ibverbs-utils ibverbs-providers),$(error cannot fetch arm64 programs))
+ARM64_TEST = GOARCH=arm64 $(STRICT_TEST) -tags integration \
+	-exec '$(RDMAVM) -kernel latest-16k -fail-on-warning -env RDMATEST_REQUIRE=1 -timeout $(TIMEOUT) -also-load 8021q,bonding,bridge,ipvlan,tun,vxlan,nvme_rdma,nvmet_rdma -root $(ARM64_ROOT)'
+ARM64_CHOSEN := ^Test(New|Pair|Hold|RpingAcrossAPair|Snapshot|Owners|Listeners|QPs|NetdevCounters|RateIsEthtools|InsideAPod|WithoutRtnetlink|Watch)$$
+test-arm64: tools
+	@scripts/install-packages qemu-system-arm
+	$(ARM64_TEST) $(KERNEL_TESTS) ./verbs $(STRICT)
+	$(ARM64_TEST) -run '$(ARM64_CHOSEN)' ./rdmatest ./inventory $(STRICT)
+
 test-topo: test-tools
 	$(STRICT_TEST) -tags integration,adapter,topo -run TestTopoOnQEMU \
 		-exec '$(RDMAVM) -env RDMATEST_REQUIRE=1 -with ip -module $(CURDIR)/internal/test/adapter -qemu "$(strip $(file <cmd/rdmanl/testdata/topo.qemu))"' ./cmd/rdmanl $(STRICT)
 
 test-rdmavm: test-tools
+	@scripts/install-packages qemu-system-arm
 	$(STRICT_TEST) -tags qemu ./cmd/rdmavm/... $(STRICT)
 
 test-exporter: test-tools

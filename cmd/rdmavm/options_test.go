@@ -40,7 +40,7 @@ func TestBadOptions(t *testing.T) {
 	for line, want := range map[string]string{
 		"": "no program", "-prepare p": "-prepare", "-cpus 0 p": "-cpus", "-memory 1 p": "-memory", "-timeout -1s p": "-timeout",
 		"-modules d p": "-kernel FILE", "-kernel f -module d p": "latest", "-env =1 p": "KEY", "-with a,,b p": "empty", "-accel x p": "tcg",
-		"-cpus 256 p": "1 to 255", "-memory 99999999999999999999 p": "out of range",
+		"-root absent p": "not a directory", "-cpus 256 p": "1 to 255", "-memory 99999999999999999999 p": "out of range",
 	} {
 		if _, err := parseOptions(strings.Fields(line)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", line, err, want)
