@@ -51,6 +51,7 @@ func TestARM64FailuresNameTheCure(t *testing.T) {
 		{"GOARCH=amd64", []string{"-kernel", "6.1", "-with", static, "true"}},
 		{"CGO_ENABLED=0", []string{dynamic}},
 		{"which -root lacks", []string{"-root", t.TempDir(), dynamic}},
+		{"or use -with", []string{"-root", dir, "true"}},
 		{"leave out -module", []string{"-module", "testdata/hello", static}},
 		{"-siw", []string{"-siw", static}},
 		{"leave out -accel kvm", []string{"-accel", "kvm", static}},

@@ -120,6 +120,9 @@ func guestArch(g *vm.Guest) (arch.Arch, error) {
 	if err != nil {
 		return "", err
 	}
+	if g.Root != "" && guest == arch.Host { // Its libraries would clash with the host's.
+		return "", fmt.Errorf("-root is for a program of another architecture, and %s is for %s: set GOARCH, or use -with", g.Args[0], guest)
+	}
 	return guest, vm.Check(guest, g.Accel)
 }
 
