@@ -16,7 +16,7 @@ TAGS_5.10 := integration
 TAGS_6.1 := integration
 TAGS_6.12 := integration,adapter
 TAGS_latest := integration,adapter,siw
-EXTRAS_6.12 := -module $(CURDIR)/internal/test/adapter
+EXTRAS_6.12 := -cards
 EXTRAS_latest := $(EXTRAS_6.12) -siw
 
 # Bookworm's own iproute2 predates `rdma monitor`.
@@ -150,7 +150,7 @@ test-arm64: tools
 
 test-topo: test-tools
 	$(STRICT_TEST) -tags integration,adapter,topo -run TestTopoOnQEMU \
-		-exec '$(RDMAVM) -env RDMATEST_REQUIRE=1 -with ip -module $(CURDIR)/internal/test/adapter -qemu "$(strip $(file <cmd/rdmanl/testdata/topo.qemu))"' ./cmd/rdmanl $(STRICT)
+		-exec '$(RDMAVM) -env RDMATEST_REQUIRE=1 -with ip -cards -qemu "$(strip $(file <cmd/rdmanl/testdata/topo.qemu))"' ./cmd/rdmanl $(STRICT)
 
 test-rdmavm: test-tools
 	@scripts/install-packages qemu-system-arm

@@ -54,7 +54,7 @@ test-unit: tools systemd
 # TestManual needs the checkout, which a guest does not have. test-oldest has cgroup v1.
 test-guest: tools systemd
 	$(GUEST_TEST) -tags integration,adapter -skip 'TestManual|CgroupV1' \
-		-exec '$(GUEST) -module $(ROOT)/internal/test/adapter -also-load bonding $(WITH_SYSTEMD) -with ip,$(call debian,prometheus),$(PROMTOOL)' $(STRICT)
+		-exec '$(GUEST) -cards -also-load bonding $(WITH_SYSTEMD) -with ip,$(call debian,prometheus),$(PROMTOOL)' $(STRICT)
 
 # These unload ib_core, which the test adapter would prevent.
 MODULE_TESTS := TestLoadsNoModule|TestDriversAreReloaded

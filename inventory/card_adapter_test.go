@@ -10,9 +10,10 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/inventory"
+	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
-func findCard(t *testing.T, h *inventory.Host, card *adaptertest.Card) inventory.Device {
+func findCard(t *testing.T, h *inventory.Host, card *rdmatest.Card) inventory.Device {
 	t.Helper()
 	d := test.Must(h.Find(t.Context(), card.Name))(t)[0]
 	test.Check(t, d.Err)
@@ -20,10 +21,10 @@ func findCard(t *testing.T, h *inventory.Host, card *adaptertest.Card) inventory
 }
 
 func TestCardAudit(t *testing.T) {
-	card, h := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand), openHost(t, inventory.Config{})
+	card, h := adaptertest.NewCard(t, rdmatest.MLX5InfiniBand), openHost(t, inventory.Config{})
 	card.SetLink(t, 1, adaptertest.Width2X, adaptertest.HDR)
 	card.SetPCIeLink(t, 1, 8)
-	d := findCard(t, h, card)
+	d := findCard(t, h, card.Card)
 	test.Equal(t, "card", []string{d.BoardID, d.AdapterType, d.NodeDescription, d.SubFunction}, []string{"MT_0000000838", "MT4129", "node1 HCA-1", ""})
 	port := d.Ports[0]
 	test.Equal(t, "link", inventory.Port{Rate: port.Rate, Width: port.Width, Speed: port.Speed}, inventory.Port{Rate: test.Ptr[uint64](100e9), Width: 2, Speed: "HDR"})
@@ -35,19 +36,19 @@ func TestCardAudit(t *testing.T) {
 }
 
 func TestCardSubFunctions(t *testing.T) {
-	card, h := adaptertest.NewCard(t, adaptertest.MLX5RoCE), openHost(t, inventory.Config{})
+	card, h := adaptertest.NewCard(t, rdmatest.MLX5RoCE), openHost(t, inventory.Config{})
 	a, b := card.AddSubFunction(t, 88), card.AddSubFunction(t, 89)
 	answers{
 		card.PCIAddress: card.Name + " " + a.Name + " " + b.Name,
 		a.SubFunction:   a.Name, b.SubFunction: b.Name, b.Netdev: b.Name, "mlx5_core.sf.88": miss,
 	}.check(t, h)
 	for _, c := range []*adaptertest.Card{card, a, b} {
-		test.Equal(t, "sub-function", findCard(t, h, c).SubFunction, c.SubFunction)
+		test.Equal(t, "sub-function", findCard(t, h, c.Card).SubFunction, c.SubFunction)
 	}
 }
 
 func TestCardBond(t *testing.T) {
-	card, other := adaptertest.NewCard(t, adaptertest.MLX5Bond), adaptertest.NewCard(t, adaptertest.MLX5RoCE)
+	card, other := adaptertest.NewCard(t, adaptertest.MLX5Bond), rdmatest.NewCard(t, rdmatest.MLX5RoCE)
 	addLinks(t, "storage link "+card.Bond+" type vlan id 10")
 	guest.IP(t, "link set "+other.Netdev+" down", "link set "+other.Netdev+" master "+card.Bond)
 	both := card.Name + " " + other.Name
@@ -58,18 +59,18 @@ func TestCardBond(t *testing.T) {
 
 	card.SetEthtoolCounter(t, card.Netdevs[0], "rx_prio3_pause", 1<<40)
 	card.SetEthtoolCounter(t, card.Netdevs[1], "rx_prio3_pause", 5)
-	test.Equal(t, "pause frames", findCard(t, h, card).Ports[0].NetdevCounters["rx_prio3_pause"], 1<<40)
+	test.Equal(t, "pause frames", findCard(t, h, card.Card).Ports[0].NetdevCounters["rx_prio3_pause"], 1<<40)
 }
 
 func TestCardIPoIB(t *testing.T) {
 	if checkedForParent(t) {
 		return
 	}
-	card, other := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand), adaptertest.NewCard(t, adaptertest.MLX5InfiniBand)
+	card, other := adaptertest.NewCard(t, rdmatest.MLX5InfiniBand), rdmatest.NewCard(t, rdmatest.MLX5InfiniBand)
 	partition, smi, h := card.AddPartition(t, 0x8001), card.AddSMI(t, "smi0"), openHost(t, inventory.Config{})
 	answers{card.Netdev: card.Name, partition: card.Name, other.Netdev: other.Name}.check(t, h)
-	test.Equal(t, "netdev beside a partition", findCard(t, h, card).Ports[0].Netdev, card.Netdev)
-	test.Equal(t, "netdev of the sub-device", findCard(t, h, smi).Ports[0].Netdev, "")
+	test.Equal(t, "netdev beside a partition", findCard(t, h, card.Card).Ports[0].Netdev, card.Netdev)
+	test.Equal(t, "netdev of the sub-device", findCard(t, h, smi.Card).Ports[0].Netdev, "")
 
 	// In the pod, another interface has the index that the partition gives as its link.
 	p := newPod(t)
@@ -80,5 +81,5 @@ func TestCardIPoIB(t *testing.T) {
 	inPod := openHost(t, p.config())
 	want.check(t, inPod)
 	want.checkAsNobody(p)
-	test.Equal(t, "netdev in the pod", findCard(t, inPod, card).Ports[0].Netdev, "net1")
+	test.Equal(t, "netdev in the pod", findCard(t, inPod, card.Card).Ports[0].Netdev, "net1")
 }

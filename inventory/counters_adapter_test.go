@@ -28,7 +28,7 @@ type countedCard struct {
 	host *inventory.Host
 }
 
-func newCountedCard(t *testing.T, model adaptertest.Model) countedCard {
+func newCountedCard(t *testing.T, model rdmatest.Model) countedCard {
 	guest.Require(t)
 	c := adaptertest.NewCard(t, model)
 	return countedCard{c, t, openHost(t, inventory.Config{Filter: only(c.Name)})}
@@ -62,14 +62,14 @@ func (c countedCard) rises(change func()) inventory.DeviceRates {
 }
 
 func TestAdapterVendorTraffic(t *testing.T) {
-	for model, values := range map[adaptertest.Model]counterValues{
+	for model, values := range map[rdmatest.Model]counterValues{
 		adaptertest.Ionic: {
 			"tx_rdma_ucast_bytes": 90, "tx_rdma_mcast_bytes": 10, "rx_rdma_ucast_bytes": 150, "rx_rdma_mcast_bytes": 50,
 			"tx_rdma_ucast_pkts": 2, "tx_rdma_mcast_pkts": 1, "rx_rdma_ucast_pkts": 3, "rx_rdma_mcast_pkts": 1,
 		},
 		adaptertest.ERDMA:        {"hw_tx_bytes_cnt": 100, "hw_rx_bytes_cnt": 200, "hw_tx_packets_cnt": 3, "hw_rx_packets_cnt": 4},
 		adaptertest.Mana:         {"tx_bytes": 100, "rx_bytes": 200, "tx_packets": 3, "rx_packets": 4},
-		adaptertest.EFA:          {"tx_bytes": 100, "rx_bytes": 200, "tx_pkts": 3, "rx_pkts": 4},
+		rdmatest.EFA:             {"tx_bytes": 100, "rx_bytes": 200, "tx_pkts": 3, "rx_pkts": 4},
 		adaptertest.ManyCounters: {"tx_bytes": 100, "rx_bytes": 200, "tx_pkts": 3, "rx_pkts": 4},
 	} {
 		c, count := newCountedCard(t, model), test.Ptr[uint64]
@@ -79,10 +79,10 @@ func TestAdapterVendorTraffic(t *testing.T) {
 }
 
 func TestAdapterVendorFaults(t *testing.T) {
-	for model, names := range map[adaptertest.Model][]string{
-		adaptertest.MLX5RoCE: {"rx_icrc_encapsulated", "req_remote_invalid_request", "roce_adp_retrans"},
-		adaptertest.EFA:      {"unresponsive_remote_events", "impaired_remote_conn_events"},
-		adaptertest.Ionic:    {"resp_rx_outouf_seq", "resp_rx_outof_buf", "tx_rdma_retx_pkts", "resp_rx_dup_request", "req_rx_inval_pkts"},
+	for model, names := range map[rdmatest.Model][]string{
+		rdmatest.MLX5RoCE: {"rx_icrc_encapsulated", "req_remote_invalid_request", "roce_adp_retrans"},
+		rdmatest.EFA:      {"unresponsive_remote_events", "impaired_remote_conn_events"},
+		adaptertest.Ionic: {"resp_rx_outouf_seq", "resp_rx_outof_buf", "tx_rdma_retx_pkts", "resp_rx_dup_request", "req_rx_inval_pkts"},
 	} {
 		c, values, want := newCountedCard(t, model), make(counterValues), make(map[string]float64)
 		for _, name := range names {
@@ -93,14 +93,14 @@ func TestAdapterVendorFaults(t *testing.T) {
 }
 
 func TestAdapterFlushesWrapsAndStops(t *testing.T) {
-	c := newCountedCard(t, adaptertest.MLX5InfiniBand)
+	c := newCountedCard(t, rdmatest.MLX5InfiniBand)
 	c.set(1, counterValues{"out_of_buffer": 1<<32 - 100})
-	c.SetStandardCounter(t, "link_downed", 255)
+	c.SetCounter(t, 1, "link_downed", 255)
 	var tally inventory.FaultTally
 	tally.Add(c.snapshot())
 	port := c.rises(func() {
 		c.set(1, counterValues{"out_of_buffer": 1<<32 + 50, "req_cqe_error": 12, "req_cqe_flush_error": 9, "req_remote_access_errors": 2})
-		c.SetStandardCounter(t, "port_xmit_data", 25)
+		c.SetCounter(t, 1, "port_xmit_data", 25)
 	}).Ports[0]
 	test.Equal(t, "faults", risingFaults(port.CounterRates), map[string]float64{"out_of_buffer": 150, "req_cqe_error": 1, "req_remote_access_errors": 2})
 	test.Equal(t, "bytes, faults and reset", fmt.Sprint(*port.TxBytes, *port.Faults, port.Reset), "100 153 false")
@@ -120,8 +120,8 @@ func TestAdapterCountersOverflowNetlink(t *testing.T) {
 }
 
 func TestAdapterDeviceCounters(t *testing.T) {
-	for model, name := range map[adaptertest.Model]string{
-		adaptertest.EFA: "keep_alive_rcvd", adaptertest.Mana: "sent_cnps", adaptertest.MLX5SwitchdevNoVport: "out_of_buffer",
+	for model, name := range map[rdmatest.Model]string{
+		rdmatest.EFA: "keep_alive_rcvd", adaptertest.Mana: "sent_cnps", adaptertest.MLX5SwitchdevNoVport: "out_of_buffer",
 	} {
 		c := newCountedCard(t, model)
 		c.SetCounter(t, 0, name, 7)
@@ -150,8 +150,8 @@ func TestAdapterRefusalsAreRemembered(t *testing.T) {
 }
 
 func TestAdapterBriefRefusal(t *testing.T) {
-	c := newCountedCard(t, adaptertest.MLX5RoCE)
-	c.SetStandardCounter(t, "port_xmit_data", 25)
+	c := newCountedCard(t, rdmatest.MLX5RoCE)
+	c.SetCounter(t, 1, "port_xmit_data", 25)
 	want := c.whole().Ports[0].Traffic
 	repair := c.Inject(t, adaptertest.RefuseTrafficCounters, 1)
 	d := c.snapshot().Devices[0]
@@ -162,7 +162,7 @@ func TestAdapterBriefRefusal(t *testing.T) {
 }
 
 func TestAdapterOrdinaryDownPortKeepsItsCounters(t *testing.T) {
-	c := newCountedCard(t, adaptertest.MLX5InfiniBand)
+	c := newCountedCard(t, rdmatest.MLX5InfiniBand)
 	c.SetPortState(t, 1, rdmanl.PortStateDown)
 	if p := c.whole().Ports[0]; p.Unused || p.Counters == nil || p.Traffic.TxBytes == nil {
 		t.Errorf("the port lacks its counters: %+v", p)
@@ -170,14 +170,14 @@ func TestAdapterOrdinaryDownPortKeepsItsCounters(t *testing.T) {
 }
 
 func TestAdapterSMIRepeatsNothing(t *testing.T) {
-	c := newCountedCard(t, adaptertest.MLX5InfiniBand)
+	c := newCountedCard(t, rdmatest.MLX5InfiniBand)
 	smi := c.AddSMI(t, "smi0")
 	c.host = openHost(t, inventory.Config{Filter: only(c.Name, smi.Name)})
 	var tally inventory.FaultTally
 	before := c.snapshot()
 	tally.Add(before)
-	c.SetStandardCounter(t, "port_xmit_data", 100)
-	c.SetStandardCounter(t, "symbol_error", 3)
+	c.SetCounter(t, 1, "port_xmit_data", 100)
+	c.SetCounter(t, 1, "symbol_error", 3)
 	after := c.snapshot()
 	test.Equal(t, "bytes sent", bytesSent(after.Devices...), map[string]uint64{c.Name + "/1": 400})
 	test.Equal(t, "a plane's own counter", after.Devices[1].Ports[3].StandardCounters["port_xmit_data"], 25)
@@ -187,7 +187,7 @@ func TestAdapterSMIRepeatsNothing(t *testing.T) {
 }
 
 func TestAdapterOwnersCountDriverQPs(t *testing.T) {
-	c := newCountedCard(t, adaptertest.EFA)
+	c := newCountedCard(t, rdmatest.EFA)
 	c.AddProcess(t, adaptertest.Process{PDs: 1, CQs: 1})
 	c.AddQPs(t, adaptertest.QPs{First: 100, Count: 5, Stride: 1, Type: rdmanl.QPTypeDriver, Port: 1, PID: os.Getpid()})
 	// mlx5 keeps QPs of its own types for itself too.
@@ -212,10 +212,10 @@ func TestAdapterOnlyQPsShort(t *testing.T) {
 }
 
 func TestAdapterBurstThatFillsItsCounter(t *testing.T) {
-	c := newCountedCard(t, adaptertest.MLX5InfiniBand)
-	c.SetStandardCounter(t, "link_error_recovery", 3)
+	c := newCountedCard(t, rdmatest.MLX5InfiniBand)
+	c.SetCounter(t, 1, "link_error_recovery", 3)
 	before := c.snapshot()
-	rates := c.rises(func() { c.SetStandardCounter(t, "link_error_recovery", 1000) }).Ports[0]
+	rates := c.rises(func() { c.SetCounter(t, 1, "link_error_recovery", 1000) }).Ports[0]
 	test.Equal(t, "faults", risingFaults(rates.CounterRates), map[string]float64{"link_error_recovery": 252})
 	i := slices.IndexFunc(rates.Counters, func(r inventory.CounterRate) bool { return r.Name == "link_error_recovery" })
 	test.Equal(t, "stopped", rates.Counters[i].Stopped, true)
@@ -224,7 +224,7 @@ func TestAdapterBurstThatFillsItsCounter(t *testing.T) {
 
 // A query of an rxe port takes rtnl. That of an imitated card does not, but ethtool does.
 func TestAdapterCountersOutlastAHeldRTNL(t *testing.T) {
-	card, rxe := adaptertest.NewCard(t, adaptertest.MLX5RoCE), rdmatest.New(t)
+	card, rxe := rdmatest.NewCard(t, rdmatest.MLX5RoCE), rdmatest.New(t)
 	h := openHost(t, inventory.Config{Filter: only(card.Name, rxe.Name)})
 	release := adaptertest.HoldRTNL(t)
 	for range 2 {

@@ -13,10 +13,11 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/inventory"
+	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
 func TestFindOneKindOnCards(t *testing.T) {
-	pf, ib, bond := adaptertest.NewCard(t, adaptertest.MLX5RoCE), adaptertest.NewCard(t, adaptertest.MLX5InfiniBand), adaptertest.NewCard(t, adaptertest.MLX5Bond)
+	pf, ib, bond := adaptertest.NewCard(t, rdmatest.MLX5RoCE), adaptertest.NewCard(t, rdmatest.MLX5InfiniBand), adaptertest.NewCard(t, adaptertest.MLX5Bond)
 	sf, partition := pf.AddSubFunction(t, 7), ib.AddPartition(t, 0x8001)
 	ib.AddSMI(t, "smi")
 	h := openHost(t, inventory.Config{})
@@ -25,10 +26,10 @@ func TestFindOneKindOnCards(t *testing.T) {
 }
 
 func TestFindByGUIDAndAddressOnCards(t *testing.T) {
-	ib, bond := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand), adaptertest.NewCard(t, adaptertest.MLX5Bond)
+	ib, bond := adaptertest.NewCard(t, rdmatest.MLX5InfiniBand), adaptertest.NewCard(t, adaptertest.MLX5Bond)
 	// Neither of these may keep a search from ruling it out.
 	switchdev := adaptertest.NewCard(t, adaptertest.MLX5Switchdev)
-	adaptertest.NewCard(t, adaptertest.EFA)
+	rdmatest.NewCard(t, rdmatest.EFA)
 	guest.IP(t, "address add 192.0.2.1/24 dev "+ib.AddPartition(t, 0x8001), "address add 192.0.2.2/24 dev "+bond.Bond)
 	fromSysfs := func(path string) string {
 		return strings.TrimSpace(string(test.Must(os.ReadFile("/sys/class/" + path))(t)))
@@ -44,7 +45,7 @@ func TestFindByGUIDAndAddressOnCards(t *testing.T) {
 }
 
 func TestFindWithHiddenSysfs(t *testing.T) {
-	roce, ib := adaptertest.NewCard(t, adaptertest.MLX5RoCE), adaptertest.NewCard(t, adaptertest.MLX5InfiniBand)
+	roce, ib := rdmatest.NewCard(t, rdmatest.MLX5RoCE), adaptertest.NewCard(t, rdmatest.MLX5InfiniBand)
 	partition := ib.AddPartition(t, 0x8001)
 	for _, config := range []inventory.Config{{SysRoot: missing(t)}, {Omit: inventory.PartSysfs}} {
 		h := openHost(t, config)
@@ -58,8 +59,8 @@ func TestFindWithHiddenSysfs(t *testing.T) {
 }
 
 func TestFindSaysThatADeviceIsInAPod(t *testing.T) {
-	guest.ExclusiveMode(t)
-	pf, p := adaptertest.NewCard(t, adaptertest.MLX5RoCE), guest.NewPod(t)
+	rdmatest.ExclusiveMode(t)
+	pf, p := adaptertest.NewCard(t, rdmatest.MLX5RoCE), guest.NewPod(t)
 	vf, sf := pf.AddVF(t), pf.AddSubFunction(t, 7)
 	h := openHost(t, inventory.Config{})
 	subFunction := test.Must(h.Find(t.Context(), sf.Name))(t)[0].SubFunction

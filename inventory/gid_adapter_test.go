@@ -13,11 +13,12 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/inventory"
+	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
 func TestAdapterUsableGIDs(t *testing.T) {
-	for model, want := range map[adaptertest.Model]inventory.GIDType{
-		adaptertest.MLX5InfiniBand: inventory.GIDTypeInfiniBand, adaptertest.EFA: "", adaptertest.MLX5RoCE: inventory.GIDTypeRoCEv2,
+	for model, want := range map[rdmatest.Model]inventory.GIDType{
+		rdmatest.MLX5InfiniBand: inventory.GIDTypeInfiniBand, rdmatest.EFA: "", rdmatest.MLX5RoCE: inventory.GIDTypeRoCEv2,
 	} {
 		card, h := adaptertest.NewCard(t, model), openHost(t, inventory.Config{})
 		test.Eventually(t, card.Name+" has a usable GID of the best type", func() bool {
@@ -65,8 +66,8 @@ func TestOFEDSharedDevice(t *testing.T) {
 }
 
 func TestOFEDCardInAPod(t *testing.T) {
-	guest.ExclusiveMode(t)
-	card, p := adaptertest.NewCard(t, adaptertest.MLX5RoCE), guest.NewPod(t)
+	rdmatest.ExclusiveMode(t)
+	card, p := rdmatest.NewCard(t, rdmatest.MLX5RoCE), guest.NewPod(t)
 	moveCard(t, card, p.NetNS, "")
 	adaptertest.HideForeignGIDs(t)
 	h := openHost(t, inventory.Config{AllNamespaces: true})

@@ -11,12 +11,13 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/inventory"
+	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
 func TestAdapterPodsNetdevHasAMembersName(t *testing.T) {
 	addBond(t, "balance-xor")
 	addRXE(t, "m0")
-	card, p := adaptertest.NewCard(t, adaptertest.MLX5RoCE), newPod(t)
+	card, p := rdmatest.NewCard(t, rdmatest.MLX5RoCE), newPod(t)
 	guest.IP(t, "link set "+card.Netdev+" netns "+p.path+" name m1 up")
 	h := openHost(t, inventory.Config{})
 	test.Eventually(t, "the card's first GID names m1", func() bool {
@@ -27,7 +28,7 @@ func TestAdapterPodsNetdevHasAMembersName(t *testing.T) {
 }
 
 func TestAdapterMatchNetdevFindsNoSharedCard(t *testing.T) {
-	switchdev, ib, p := adaptertest.NewCard(t, adaptertest.MLX5Switchdev), adaptertest.NewCard(t, adaptertest.MLX5InfiniBand), newPod(t)
+	switchdev, ib, p := adaptertest.NewCard(t, adaptertest.MLX5Switchdev), adaptertest.NewCard(t, rdmatest.MLX5InfiniBand), newPod(t)
 	guest.IP(t, "link set "+ib.AddPartition(t, 0x8001)+" netns "+p.path+" name net1")
 	uplink, representor := switchdev.Netdevs[0], switchdev.Netdevs[1]
 	answers{uplink: switchdev.Name, representor: miss, ib.Netdev: ib.Name}.check(t, openHost(t, inventory.Config{}).WithMatch(inventory.MatchNetdev))

@@ -22,6 +22,7 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/inventory"
+	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
 const somePod = "0a1b2c3d-1111-2222-3333-444455556666"
@@ -29,7 +30,7 @@ const somePod = "0a1b2c3d-1111-2222-3333-444455556666"
 var sandbox = strings.Repeat("5", 64)
 
 // moveCard moves a card and its netdev into a pod, as the SR-IOV and RDMA plugins do.
-func moveCard(t *testing.T, c *adaptertest.Card, netNS, name string) {
+func moveCard(t *testing.T, c *rdmatest.Card, netNS, name string) {
 	t.Helper()
 	guest.IP(t, "link set "+c.Netdev+" netns "+netNS+" name net1 up")
 	guest.Move(t, c.Index, netNS, name)
@@ -59,10 +60,10 @@ func whole(d inventory.Device) inventory.Device {
 }
 
 func TestAllNamespacesFollowsACardIntoAPodAndBack(t *testing.T) {
-	guest.ExclusiveMode(t)
-	stays, moves := adaptertest.NewCard(t, adaptertest.MLX5RoCE), adaptertest.NewCard(t, adaptertest.MLX5RoCE)
+	rdmatest.ExclusiveMode(t)
+	stays, moves := rdmatest.NewCard(t, rdmatest.MLX5RoCE), adaptertest.NewCard(t, rdmatest.MLX5RoCE)
 	moves.SetCounter(t, 1, "out_of_buffer", 7)
-	moves.SetStandardCounter(t, "port_xmit_data", 100)
+	moves.SetCounter(t, 1, "port_xmit_data", 100)
 	moves.SetEthtoolCounter(t, moves.Netdev, "rx_prio3_pause", 9)
 	all := openHost(t, inventory.Config{AllNamespaces: true, NetdevCounters: true, PollInterval: 20 * time.Millisecond})
 	plain := openHost(t, inventory.Config{})
@@ -71,7 +72,7 @@ func TestAllNamespacesFollowsACardIntoAPodAndBack(t *testing.T) {
 	events.expect("added "+stays.Name, "added "+moves.Name, "synced")
 
 	p := guest.NewPod(t)
-	moveCard(t, moves, p.NetNS, "")
+	moveCard(t, moves.Card, p.NetNS, "")
 	events.expect("removed "+moves.Name, "added "+moves.Name)
 	guest.JoinCgroup(t, p.PID, guest.PodCgroup(somePod, sandbox))
 	want := &inventory.NetNS{Inode: p.Inode, Path: p.NetNS, PodUID: somePod, ContainerID: sandbox}
@@ -105,8 +106,8 @@ func TestAllNamespacesFollowsACardIntoAPodAndBack(t *testing.T) {
 }
 
 func TestAllNamespacesFindsEachKindOfHolder(t *testing.T) {
-	guest.ExclusiveMode(t)
-	mounted, opened := adaptertest.NewCard(t, adaptertest.EFA), adaptertest.NewCard(t, adaptertest.EFA)
+	rdmatest.ExclusiveMode(t)
+	mounted, opened := rdmatest.NewCard(t, rdmatest.EFA), rdmatest.NewCard(t, rdmatest.EFA)
 	h := openHost(t, inventory.Config{AllNamespaces: true})
 
 	mountPoint := filepath.Join(t.TempDir(), `a pod\1`)
@@ -147,8 +148,8 @@ func TestAllNamespacesFindsEachKindOfHolder(t *testing.T) {
 
 // Only a descriptor holds the namespace, as another reader's does after a pod has ended.
 func TestAllNamespacesNamesWhatItCannotFind(t *testing.T) {
-	guest.ExclusiveMode(t)
-	card, p := adaptertest.NewCard(t, adaptertest.EFA), newPod(t)
+	rdmatest.ExclusiveMode(t)
+	card, p := rdmatest.NewCard(t, rdmatest.EFA), newPod(t)
 	guest.Move(t, card.Index, p.path, "")
 	h := openHost(t, inventory.Config{AllNamespaces: true})
 	s := test.Must(h.Snapshot(t.Context()))(t)
@@ -166,8 +167,8 @@ func TestAllNamespacesBehindAClosedDirectory(t *testing.T) {
 		test.Equal(t, fmt.Sprint("incomplete, with the error ", err), errors.Is(err, rdmanl.ErrIncomplete), role() == "occupied")
 		return
 	}
-	guest.ExclusiveMode(t)
-	card, p, mountPoint := adaptertest.NewCard(t, adaptertest.EFA), guest.NewPod(t), filepath.Join(t.TempDir(), "closed", "netns")
+	rdmatest.ExclusiveMode(t)
+	card, p, mountPoint := rdmatest.NewCard(t, rdmatest.EFA), guest.NewPod(t), filepath.Join(t.TempDir(), "closed", "netns")
 	test.Check(t, os.Mkdir(filepath.Dir(mountPoint), 0o700), os.WriteFile(mountPoint, nil, 0o600), unix.Mount(p.NetNS, mountPoint, "", unix.MS_BIND, ""))
 	t.Cleanup(func() { test.Check(t, unix.Unmount(mountPoint, unix.MNT_DETACH)) })
 	p.Stop()
@@ -179,10 +180,10 @@ func TestAllNamespacesBehindAClosedDirectory(t *testing.T) {
 
 // As under nsenter -t 1 -n from a pod, /sys stays the pod's.
 func TestCardOnTheHostWithAPodsSysfs(t *testing.T) {
-	for mode, set := range map[string]func(testing.TB){"shared": guest.Require, "exclusive": guest.ExclusiveMode} {
+	for mode, set := range map[string]func(rdmatest.TB){"shared": func(rdmatest.TB) {}, "exclusive": rdmatest.ExclusiveMode} {
 		t.Run(mode, func(t *testing.T) {
 			set(t)
-			adaptertest.NewCard(t, adaptertest.MLX5InfiniBand)
+			rdmatest.NewCard(t, rdmatest.MLX5InfiniBand)
 			want, got := snapshot(t, openHost(t, inventory.Config{}))[0], snapshot(t, openHost(t, inventory.Config{SysRoot: newPod(t).sysRoot}))[0]
 			test.Equal(t, "the card", whole(got), whole(want))
 			test.Equal(t, "its IPoIB interface", got.Ports[0].Netdev, want.Ports[0].Netdev)
@@ -221,8 +222,8 @@ func TestCardInAPodFromASandbox(t *testing.T) {
 		test.Check(t, snapshot(t, h)[0].Err)
 		return
 	}
-	guest.ExclusiveMode(t)
-	card, p := adaptertest.NewCard(t, adaptertest.EFA), newPod(t)
+	rdmatest.ExclusiveMode(t)
+	card, p := rdmatest.NewCard(t, rdmatest.EFA), newPod(t)
 	guest.Move(t, card.Index, p.path, "")
 	passes(t, again(t, "dropped "+p.path, syscall.SysProcAttr{}))
 	passes(t, again(t, "filtered-outside "+p.path, syscall.SysProcAttr{}))
@@ -230,8 +231,8 @@ func TestCardInAPodFromASandbox(t *testing.T) {
 }
 
 func TestTwoCardsWithOneName(t *testing.T) {
-	guest.ExclusiveMode(t)
-	host, away := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand), adaptertest.NewCard(t, adaptertest.MLX5InfiniBand)
+	rdmatest.ExclusiveMode(t)
+	host, away := rdmatest.NewCard(t, rdmatest.MLX5InfiniBand), rdmatest.NewCard(t, rdmatest.MLX5InfiniBand)
 	p := guest.NewPod(t)
 	guest.Move(t, away.Index, p.NetNS, "")
 	ns := test.Must(os.Open(p.NetNS))(t)
@@ -248,9 +249,9 @@ func TestTwoCardsWithOneName(t *testing.T) {
 	test.Equal(t, "places", places(devices), []string{place(host.Name, 0), place(host.Name, p.Inode)})
 	devices = append(devices, snapshot(t, openHost(t, inventory.Config{}))[0], snapshot(t, openHost(t, inventory.Config{NetNS: int(ns.Fd())}))[0])
 	for i, d := range devices {
-		card, conn := []*adaptertest.Card{host, away}[i%2], []*rdmanl.Conn{guest.OpenConn(t), inPod}[i%2]
+		card, conn := []*rdmatest.Card{host, away}[i%2], []*rdmanl.Conn{guest.OpenConn(t), inPod}[i%2]
 		test.Equal(t, "the PCI address", d.PCI.Address, card.PCIAddress)
-		test.Equal(t, "the kinds of node", nodeKinds(d), []inventory.NodeKind{inventory.NodeUverbs, inventory.NodeRDMACM})
+		test.Equal(t, "the kinds of node", nodeKinds(d), []inventory.NodeKind{inventory.NodeUverbs, inventory.NodeISSM, inventory.NodeUMAD, inventory.NodeRDMACM})
 		own := test.Must(conn.Chardev(rdmanl.ChardevReq{DevIndex: &card.Index, ChardevType: "uverbs"}))(t)
 		test.Equal(t, "the uverbs node", d.Nodes[0].Path, "/dev/infiniband/"+own.Name)
 	}
@@ -268,8 +269,8 @@ func TestCardInAPodWithTheHostsSysfs(t *testing.T) {
 		test.Equal(t, "netlink's part without sysfs's", d.Ports[0].Counters != nil && d.PCI == nil, true)
 		return
 	}
-	guest.ExclusiveMode(t)
-	card := adaptertest.NewCard(t, adaptertest.MLX5RoCE)
+	rdmatest.ExclusiveMode(t)
+	card := rdmatest.NewCard(t, rdmatest.MLX5RoCE)
 	want, p := whole(snapshot(t, openHost(t, inventory.Config{}))[0]), newPod(t)
 	moveCard(t, card, p.path, "")
 	for what, config := range map[string]inventory.Config{"NetNS": {NetNS: int(p.ns.Fd())}, "transient": {NetNS: int(p.ns.Fd()), Transient: true}} {
@@ -290,8 +291,8 @@ func TestTwinCardInTheWrongSysfs(t *testing.T) {
 		test.Equal(t, "in its own sysfs", snapshot(t, openHost(t, inventory.Config{SysRoot: sysRoot}))[0].PCI.Address, address)
 		return
 	}
-	guest.ExclusiveMode(t)
-	host, away, p := adaptertest.NewCard(t, adaptertest.EFA), adaptertest.NewCard(t, adaptertest.EFA), newPod(t)
+	rdmatest.ExclusiveMode(t)
+	host, away, p := rdmatest.NewCard(t, rdmatest.EFA), rdmatest.NewCard(t, rdmatest.EFA), newPod(t)
 	guest.Move(t, away.Index, p.path, "")
 	var err error
 	p.run(func() { err = guest.OpenConn(t).Rename(rdmanl.RenameReq{DevIndex: away.Index, DevName: host.Name}) })
@@ -312,7 +313,7 @@ func TestSharedCardFromAPod(t *testing.T) {
 		test.Equal(t, "with its own", snapshot(t, openHost(t, inventory.Config{SysRoot: role()}))[0].Ports[0].Netdev, "net1")
 		return
 	}
-	card, p := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand), newPod(t)
+	card, p := adaptertest.NewCard(t, rdmatest.MLX5InfiniBand), newPod(t)
 	h := openHost(t, inventory.Config{NetNS: int(p.ns.Fd())})
 	port := snapshot(t, h)[0].Ports[0]
 	test.Equal(t, "the host's IPoIB interface", port.Netdev, "")
@@ -323,8 +324,8 @@ func TestSharedCardFromAPod(t *testing.T) {
 }
 
 func TestAllNamespacesWhilePodsComeAndGo(t *testing.T) {
-	guest.ExclusiveMode(t)
-	stays, settled, wanders := adaptertest.NewCard(t, adaptertest.EFA), adaptertest.NewCard(t, adaptertest.EFA), adaptertest.NewCard(t, adaptertest.EFA)
+	rdmatest.ExclusiveMode(t)
+	stays, settled, wanders := rdmatest.NewCard(t, rdmatest.EFA), rdmatest.NewCard(t, rdmatest.EFA), rdmatest.NewCard(t, rdmatest.EFA)
 	lasting := guest.NewPod(t)
 	guest.Move(t, settled.Index, lasting.NetNS, "")
 	all, plain := openHost(t, inventory.Config{AllNamespaces: true, Transient: true}), openHost(t, inventory.Config{})
@@ -367,8 +368,8 @@ func TestAllNamespacesWhilePodsComeAndGo(t *testing.T) {
 }
 
 func TestAllNamespacesRemembersAHungCard(t *testing.T) {
-	guest.ExclusiveMode(t)
-	hung, sound, p := adaptertest.NewCard(t, adaptertest.EFA), adaptertest.NewCard(t, adaptertest.EFA), guest.NewPod(t)
+	rdmatest.ExclusiveMode(t)
+	hung, sound, p := adaptertest.NewCard(t, rdmatest.EFA), rdmatest.NewCard(t, rdmatest.EFA), guest.NewPod(t)
 	guest.Move(t, hung.Index, p.NetNS, "")
 	guest.Move(t, sound.Index, p.NetNS, "")
 	h := openHost(t, inventory.Config{AllNamespaces: true, Transient: true, Timeout: 2 * time.Second})

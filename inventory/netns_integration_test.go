@@ -167,7 +167,7 @@ func TestRoCEv2IndexWithoutAGIDOfItsOwn(t *testing.T) {
 func TestNodesInExclusiveMode(t *testing.T) {
 	host, away := rdmatest.New(t), rdmatest.New(t)
 	shared := entry(t, snapshot(t, openHost(t, inventory.Config{})), host)
-	guest.ExclusiveMode(t)
+	rdmatest.ExclusiveMode(t)
 	if p := guest.NewPod(t); guest.KernelAtLeast(7, 3) {
 		guest.Move(t, away.Index, p.NetNS, host.Name)
 	}
@@ -189,7 +189,7 @@ func TestTwinInTheWrongSysfs(t *testing.T) {
 		test.Check(t, snapshot(t, openHost(t, inventory.Config{SysRoot: role()}))[0].Err)
 		return
 	}
-	guest.ExclusiveMode(t)
+	rdmatest.ExclusiveMode(t)
 	addLinks(t, "d0 address 02:00:00:00:00:01 type dummy", "d1 address 02:00:00:00:00:01 type dummy")
 	addRXE(t, "d0")
 	p, conn := newPod(t), guest.OpenConn(t)

@@ -12,6 +12,7 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/inventory"
+	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
 const pciAndHostParts = inventory.PartPCIePath | inventory.PartSRIOV | inventory.PartFunctions | inventory.PartHost
@@ -30,8 +31,8 @@ func readPCI(t *testing.T, h *inventory.Host) (*inventory.Snapshot, map[string]*
 }
 
 func TestCardPCIePath(t *testing.T) {
-	plain := adaptertest.NewCardIn(t, adaptertest.MLX5InfiniBand, adaptertest.Slot{Generation: 4})
-	card := adaptertest.NewCardIn(t, adaptertest.MLX5RoCE, adaptertest.Slot{Switch: true})
+	plain := adaptertest.NewCardIn(t, rdmatest.MLX5InfiniBand, adaptertest.Slot{Generation: 4})
+	card := adaptertest.NewCardIn(t, rdmatest.MLX5RoCE, adaptertest.Slot{Switch: true})
 	vf, sf, bridges := card.AddVF(t), card.AddSubFunction(t, 7), card.Bridges(t)
 	card.SetSlotLink(t, 3, 8)
 	adaptertest.SetAER(t, bridges[1], 1<<40, 2, 3)
@@ -54,15 +55,15 @@ func TestCardPCIePath(t *testing.T) {
 		hop(bridges[2], "15b3", "197b", 32e9, 16), hop(card.PCIAddress, "15b3", "1021", 32e9, 16),
 	}
 	want.Hops[1].AER = &inventory.AER{Correctable: 1 << 40, NonFatal: 2, Fatal: 3}
-	for _, c := range []*adaptertest.Card{card, vf, sf} {
+	for _, c := range []*rdmatest.Card{card.Card, vf, sf.Card} {
 		test.Equal(t, "path of "+c.Name, got[c.Name].Path, want)
 		got[c.Name].Path.Hops[1].AER.Fatal++ // The next has its own.
 	}
 }
 
 func TestCardSRIOV(t *testing.T) {
-	card, efa := adaptertest.NewCard(t, adaptertest.MLX5Switchdev), adaptertest.NewCard(t, adaptertest.EFA)
-	ib := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand)
+	card, efa := adaptertest.NewCard(t, adaptertest.MLX5Switchdev), rdmatest.NewCard(t, rdmatest.EFA)
+	ib := adaptertest.NewCard(t, rdmatest.MLX5InfiniBand)
 	vf, ibVF := card.AddVF(t), ib.AddVF(t)
 	card.AddVF(t)
 	// A representor and a partition come first by name.
@@ -81,17 +82,17 @@ func TestCardSRIOV(t *testing.T) {
 }
 
 func TestCardFunctions(t *testing.T) {
-	guest.ExclusiveMode(t)
+	rdmatest.ExclusiveMode(t)
 	var want []string
 	expect := func(address, driver string, hasDevice bool) {
 		want = append(want, fmt.Sprintln(address, driver, hasDevice))
 	}
-	inPod := adaptertest.NewCard(t, adaptertest.MLX5RoCE)
+	inPod := rdmatest.NewCard(t, rdmatest.MLX5RoCE)
 	vf := inPod.AddVF(t)
 	expect(inPod.PCIAddress, "mlx5_core", true)
-	expect(adaptertest.NewBareCard(t, adaptertest.MLX5InfiniBand, adaptertest.NoDriver), "", false)
-	expect(adaptertest.NewBareCard(t, adaptertest.MLX5RoCE, adaptertest.VFIO), "vfio-pci", false)
-	expect(adaptertest.NewBareCard(t, adaptertest.EFA, adaptertest.OwnDriver), "efa", false)
+	expect(adaptertest.NewBareCard(t, rdmatest.MLX5InfiniBand, adaptertest.NoDriver), "", false)
+	expect(adaptertest.NewBareCard(t, rdmatest.MLX5RoCE, adaptertest.VFIO), "vfio-pci", false)
+	expect(adaptertest.NewBareCard(t, rdmatest.EFA, adaptertest.OwnDriver), "efa", false)
 	// RDMA is optional on these two models, and only the first has it somewhere.
 	expect(adaptertest.NewCardIn(t, adaptertest.Ionic, adaptertest.Slot{Switch: true}).PCIAddress, "ionic", true)
 	expect(adaptertest.NewBareCard(t, adaptertest.Ionic, adaptertest.OwnDriver), "ionic", false)
@@ -117,8 +118,8 @@ func TestCardFunctions(t *testing.T) {
 
 // The second snapshot does not enter a namespace that the first found empty.
 func TestCardlessHostIsStillInitial(t *testing.T) {
-	guest.ExclusiveMode(t)
-	guest.Move(t, adaptertest.NewCard(t, adaptertest.EFA).Index, guest.NewPod(t).NetNS, "")
+	rdmatest.ExclusiveMode(t)
+	guest.Move(t, rdmatest.NewCard(t, rdmatest.EFA).Index, guest.NewPod(t).NetNS, "")
 	h := openHost(t, inventory.Config{AllNamespaces: true})
 	for range 2 {
 		s, _ := readPCI(t, h)
@@ -130,7 +131,7 @@ func TestCardlessHostIsStillInitial(t *testing.T) {
 
 // In shared mode each namespace has its own copy of the device in the function's directory.
 func TestCardThatCrashesLosesItsDevice(t *testing.T) {
-	card, p := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand), newPod(t)
+	card, p := adaptertest.NewCard(t, rdmatest.MLX5InfiniBand), newPod(t)
 	card.AddSMI(t, "smi0")
 	hosts := []*inventory.Host{openHost(t, inventory.Config{}), openHost(t, p.config())}
 	check := func(want bool) {

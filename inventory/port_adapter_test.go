@@ -13,6 +13,7 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/inventory"
+	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
 // These tests run on a real kernel, with the test driver's imitations of real cards.
@@ -20,12 +21,12 @@ import (
 func TestAdapterPortFacts(t *testing.T) {
 	const parts = inventory.PartNetdev | inventory.PartIPoIB | inventory.PartPKeys | inventory.PartGIDTable
 	up, defaultKey := test.Ptr(true), []inventory.PKey{{Index: 0, Key: 0xffff}}
-	for model, want := range map[adaptertest.Model]inventory.Port{
-		adaptertest.MLX5InfiniBand: {NetdevUp: up, PKeys: defaultKey, GIDTable: &inventory.GIDTable{Size: 8}},
-		adaptertest.MLX5RoCE:       {NetdevUp: up, MTU: 1024, GIDTable: &inventory.GIDTable{Size: 255, Usable: true}},
-		adaptertest.MLX5Bond:       {NetdevUp: up, MTU: 1024, GIDTable: &inventory.GIDTable{Size: 255, Usable: true}},
-		adaptertest.MLX5Switchdev:  {NetdevUp: up, MTU: 1024, PhysPortName: "p0"},
-		adaptertest.EFA:            {GIDTable: &inventory.GIDTable{Size: 1}},
+	for model, want := range map[rdmatest.Model]inventory.Port{
+		rdmatest.MLX5InfiniBand:   {NetdevUp: up, PKeys: defaultKey, GIDTable: &inventory.GIDTable{Size: 8}},
+		rdmatest.MLX5RoCE:         {NetdevUp: up, MTU: 1024, GIDTable: &inventory.GIDTable{Size: 255, Usable: true}},
+		adaptertest.MLX5Bond:      {NetdevUp: up, MTU: 1024, GIDTable: &inventory.GIDTable{Size: 255, Usable: true}},
+		adaptertest.MLX5Switchdev: {NetdevUp: up, MTU: 1024, PhysPortName: "p0"},
+		rdmatest.EFA:              {GIDTable: &inventory.GIDTable{Size: 1}},
 	} {
 		t.Run(string(model), func(t *testing.T) {
 			card := adaptertest.NewCard(t, model)
@@ -48,7 +49,7 @@ func TestAdapterCapabilities(t *testing.T) {
 }
 
 func TestAdapterIPoIBSetDown(t *testing.T) {
-	card := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand)
+	card := rdmatest.NewCard(t, rdmatest.MLX5InfiniBand)
 	guest.IP(t, "link set "+card.Netdev+" down")
 	p := netdevFacts(t, card.Name)
 	test.Equal(t, "state and NetdevUp", []any{p.State, p.NetdevUp}, []any{rdmanl.PortStateActive, test.Ptr(false)})
@@ -67,7 +68,7 @@ func TestAdapterPortFollowsWhatDecidesItsState(t *testing.T) {
 	check("one device, the bond set down", lag.Name, false, 2048)
 
 	addLinks(t, "lag0 up type bond mode active-backup")
-	a, b := adaptertest.NewCard(t, adaptertest.MLX5RoCE), adaptertest.NewCard(t, adaptertest.MLX5RoCE)
+	a, b := rdmatest.NewCard(t, rdmatest.MLX5RoCE), rdmatest.NewCard(t, rdmatest.MLX5RoCE)
 	for _, member := range []string{a.Netdev, b.Netdev} {
 		guest.IP(t, "link set "+member+" down", "link set "+member+" master lag0")
 	}

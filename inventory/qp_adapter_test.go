@@ -13,6 +13,7 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
 	"github.com/rdmanl/rdmanl/inventory"
+	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
 func TestAdapterQPs(t *testing.T) {
@@ -28,8 +29,8 @@ func TestAdapterQPs(t *testing.T) {
 
 // The adapter's numbers never change, so this shows only what each driver's silence is taken for.
 func TestAdapterProgress(t *testing.T) {
-	for model, want := range map[adaptertest.Model]string{
-		adaptertest.MLX5RoCE: "0/2", adaptertest.ManyCounters: "?/2", adaptertest.Ionic: "?/2", adaptertest.EFA: "?/2", adaptertest.Mana: "?/0+",
+	for model, want := range map[rdmatest.Model]string{
+		rdmatest.MLX5RoCE: "0/2", adaptertest.ManyCounters: "?/2", adaptertest.Ionic: "?/2", rdmatest.EFA: "?/2", adaptertest.Mana: "?/0+",
 	} {
 		card, pid := adaptertest.NewCard(t, model), os.Getpid()
 		card.AddProcess(t, adaptertest.Process{PDs: 1, CQs: 1})
@@ -39,7 +40,7 @@ func TestAdapterProgress(t *testing.T) {
 		card.TakeQueries(t)
 		after := readQPs(t, h)
 		test.Equal(t, string(model), strings.Fields(progressOf(before, after))[0], fmt.Sprint(pid, ":", want))
-		if model == adaptertest.MLX5RoCE {
+		if model == rdmatest.MLX5RoCE {
 			test.Equal(t, "queries", card.TakeQueries(t), adaptertest.Queries{QP: len(after.Devices[0].QPs)})
 		}
 	}

@@ -11,12 +11,13 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/inventory"
+	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
 func TestQPsOfAllNamespaces(t *testing.T) {
 	const qpn = 0x1000
-	guest.ExclusiveMode(t)
-	stays, moves := adaptertest.NewCard(t, adaptertest.EFA), adaptertest.NewCard(t, adaptertest.EFA)
+	rdmatest.ExclusiveMode(t)
+	stays, moves := adaptertest.NewCard(t, rdmatest.EFA), adaptertest.NewCard(t, rdmatest.EFA)
 	p := guest.NewPod(t)
 	guest.JoinCgroup(t, p.PID, guest.PodCgroup(somePod, sandbox))
 	guest.Move(t, moves.Index, p.NetNS, "")

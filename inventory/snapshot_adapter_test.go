@@ -2,7 +2,7 @@
 
 package inventory_test
 
-// These tests run on a real kernel with the test driver in internal/test/adapter,
+// These tests run on a real kernel with the test driver in cmd/rdmavm/adapter,
 // which has what rxe lacks. Its figures are constants of that driver.
 
 import (

@@ -13,12 +13,13 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
 	"github.com/rdmanl/rdmanl/inventory"
+	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
 func TestAdapterSwitchdev(t *testing.T) {
-	for model, portQueries := range map[adaptertest.Model]int{adaptertest.MLX5Switchdev: 3, adaptertest.MLX5SwitchdevNoVport: 0} {
+	for model, portQueries := range map[rdmatest.Model]int{adaptertest.MLX5Switchdev: 3, adaptertest.MLX5SwitchdevNoVport: 0} {
 		c := newCountedCard(t, model)
-		c.SetStandardCounter(t, "port_xmit_data", 25)
+		c.SetCounter(t, 1, "port_xmit_data", 25)
 		// The device's files share a query while they are read within this many milliseconds.
 		test.Check(t, os.WriteFile("/sys/class/infiniband/"+c.Name+"/hw_counters/lifespan", []byte("10000"), 0))
 		c.SetCounter(t, 0, "out_of_buffer", 0) // It also ends the life of the last query.
@@ -43,7 +44,7 @@ func TestAdapterSwitchdev(t *testing.T) {
 
 		rates := c.rises(func() {
 			c.SetCounter(t, 0, "out_of_buffer", 5)
-			c.SetStandardCounter(t, "port_rcv_errors", 2)
+			c.SetCounter(t, 1, "port_rcv_errors", 2)
 		})
 		faults := *rates.Faults
 		for _, p := range rates.Ports {
@@ -60,7 +61,7 @@ func TestAdapterSwitchdev(t *testing.T) {
 
 func TestAdapterFirstUplinkHasTheTraffic(t *testing.T) {
 	c := newCountedCard(t, adaptertest.MLX5FourUplinks)
-	c.SetStandardCounter(t, "port_xmit_data", 25)
+	c.SetCounter(t, 1, "port_xmit_data", 25)
 	d := c.whole()
 	var uplinks []uint32
 	for _, p := range d.Ports {

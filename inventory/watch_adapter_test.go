@@ -12,6 +12,7 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/inventory"
+	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
 // Only the bond is announced, and the port names one of its members.
@@ -26,7 +27,7 @@ func TestWatchIsWokenByABond(t *testing.T) {
 
 // In shared mode, only the netdev goes to a pod.
 func TestWatchIsWokenByANetdevThatMoves(t *testing.T) {
-	card, p := adaptertest.NewCard(t, adaptertest.MLX5RoCE), guest.NewPod(t)
+	card, p := rdmatest.NewCard(t, rdmatest.MLX5RoCE), guest.NewPod(t)
 	h := openHost(t, inventory.Config{PollInterval: time.Hour})
 	f := idleWatch(t, h)
 	guest.IP(t, "link set "+card.Netdev+" netns "+p.NetNS)
@@ -37,8 +38,8 @@ func TestWatchIsWokenByANetdevThatMoves(t *testing.T) {
 }
 
 func TestWatchIsWokenInsidePods(t *testing.T) {
-	guest.ExclusiveMode(t)
-	card, first, second := adaptertest.NewCard(t, adaptertest.MLX5RoCE), guest.NewPod(t), guest.NewPod(t)
+	rdmatest.ExclusiveMode(t)
+	card, first, second := rdmatest.NewCard(t, rdmatest.MLX5RoCE), guest.NewPod(t), guest.NewPod(t)
 	all := openHost(t, inventory.Config{AllNamespaces: true, PollInterval: time.Hour})
 	host := openHost(t, inventory.Config{PollInterval: time.Hour})
 	f := idleWatch(t, host)
@@ -64,8 +65,8 @@ func TestWatchIsWokenInsidePods(t *testing.T) {
 
 // The Watch is paused while one pod ends and the next starts.
 func TestWatchSeesAMoveToAReusedInode(t *testing.T) {
-	guest.ExclusiveMode(t)
-	card, first := adaptertest.NewCard(t, adaptertest.EFA), guest.NewPod(t)
+	rdmatest.ExclusiveMode(t)
+	card, first := rdmatest.NewCard(t, rdmatest.EFA), guest.NewPod(t)
 	guest.Move(t, card.Index, first.NetNS, "")
 	f := idleWatch(t, openHost(t, inventory.Config{AllNamespaces: true, PollInterval: 20 * time.Millisecond}))
 	first.Stop()

@@ -120,7 +120,7 @@ func TestWatchClosesItsSockets(t *testing.T) {
 
 func TestWatchSeesAMove(t *testing.T) {
 	dev, conn := rdmatest.New(t), guest.OpenConn(t)
-	guest.ExclusiveMode(t)
+	rdmatest.ExclusiveMode(t)
 	var pod *os.File
 	made := make(chan error)
 	go func() {

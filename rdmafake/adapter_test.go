@@ -21,7 +21,7 @@ func TestAdapterConformance(t *testing.T) {
 	for _, c := range scenarios {
 		t.Run(c.name, func(t *testing.T) {
 			if c.exclusive {
-				guest.ExclusiveMode(t)
+				rdmatest.ExclusiveMode(t)
 			}
 			kernel := newAdapterRig(t)
 			start := throughJSON(t, snapshotOf(t, nil))
@@ -35,16 +35,16 @@ func TestAdapterConformance(t *testing.T) {
 // TestAdapterSnapshots makes a fake from the JSON of every kind of device that a guest has.
 func TestAdapterSnapshots(t *testing.T) {
 	guest.Require(t)
-	for _, model := range []adaptertest.Model{
-		adaptertest.MLX5Bond, adaptertest.MLX5SwitchdevNoVport, adaptertest.NVSwitch, adaptertest.EFA,
+	for _, model := range []rdmatest.Model{
+		adaptertest.MLX5Bond, adaptertest.MLX5SwitchdevNoVport, adaptertest.NVSwitch, rdmatest.EFA,
 		adaptertest.Mana, adaptertest.ManyCounters, adaptertest.Ionic, adaptertest.ERDMA,
 	} {
 		adaptertest.NewCard(t, model)
 	}
 	switchdev := adaptertest.NewCard(t, adaptertest.MLX5Switchdev)
-	ib, roce := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand), adaptertest.NewCard(t, adaptertest.MLX5RoCE)
+	ib, roce := adaptertest.NewCard(t, rdmatest.MLX5InfiniBand), adaptertest.NewCard(t, rdmatest.MLX5RoCE)
 	ib.AddSMI(t, "smi0")
-	ib.SetStandardCounter(t, "port_rcv_data", 1<<40)
+	ib.SetCounter(t, 1, "port_rcv_data", 1<<40)
 	roce.AddVF(t)
 	roce.AddSubFunction(t, 7)
 	roce.SetEthtoolCounter(t, roce.Netdev, "rx_prio3_pause", 9)
@@ -56,7 +56,7 @@ func TestAdapterSnapshots(t *testing.T) {
 	bound.AddQPs(t, adaptertest.QPs{First: 5000, Count: 3, Stride: 2, Port: 1, PID: os.Getpid()})
 	adaptertest.New(t).Inject(t, adaptertest.FailQueryPort, 2)
 	adaptertest.New(t).Inject(t, adaptertest.FailGetStats, 1)
-	adaptertest.NewCard(t, adaptertest.EFA).Inject(t, adaptertest.FailGetStats, adaptertest.DeviceCounters)
+	adaptertest.NewCard(t, rdmatest.EFA).Inject(t, adaptertest.FailGetStats, adaptertest.DeviceCounters)
 
 	want := throughJSON(t, snapshotOf(t, &inventory.Config{NetdevCounters: true}))
 	k := rdmafake.New(t, want)
@@ -94,7 +94,7 @@ type adapterRig struct {
 func newAdapterRig(t *testing.T) *adapterRig {
 	r := &adapterRig{t: t, cards: make(map[uint32]*adaptertest.Card)}
 	r.renameEvents = guest.KernelAtLeast(6, 13)
-	for _, model := range []adaptertest.Model{adaptertest.MLX5RoCE, adaptertest.MLX5RoCE, adaptertest.EFA} {
+	for _, model := range []rdmatest.Model{rdmatest.MLX5RoCE, rdmatest.MLX5RoCE, rdmatest.EFA} {
 		card := adaptertest.NewCard(t, model)
 		r.cards[card.Index] = card
 	}
@@ -112,7 +112,7 @@ func (r *adapterRig) openFile(path string) int {
 }
 
 func (r *adapterRig) addCard() inventory.Device {
-	name := adaptertest.NewCard(r.t, adaptertest.MLX5RoCE).Name
+	name := adaptertest.NewCard(r.t, rdmatest.MLX5RoCE).Name
 	r.card = test.Must(openHost(r.t, nil).Find(r.t.Context(), name))(r.t)[0]
 	return r.card
 }
@@ -125,7 +125,7 @@ func (r *adapterRig) setPortState(d inventory.Device, state rdmanl.PortState) {
 
 func (r *adapterRig) setCounter(d inventory.Device, port uint32, name string, value uint64) {
 	if _, standard := d.Ports[0].StandardCounters[name]; standard {
-		r.cards[d.Index].SetStandardCounter(r.t, name, value)
+		r.cards[d.Index].SetCounter(r.t, 1, name, value)
 	} else {
 		r.cards[d.Index].SetCounter(r.t, port, name, value)
 	}

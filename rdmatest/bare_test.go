@@ -19,6 +19,7 @@ func TestBareFailuresNameTheFlag(t *testing.T) {
 		"-siw -also-load dummy": func(tb testing.TB) { rdmatest.NewSIW(tb) },
 		"-also-load rdma_ucm":   func(tb testing.TB) { a.Hold(tb, rdmatest.CMIDs, 1) },
 		"-also-load sch_netem":  func(tb testing.TB) { link.SetLoss(tb, 1) },
+		"-cards":                func(tb testing.TB) { rdmatest.NewCard(tb, rdmatest.EFA) },
 	} {
 		wantFlag(t, body, flags)
 		if message := record(body).skipped; strings.Contains(message, "rdmavm") {

@@ -14,10 +14,11 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
 	"github.com/rdmanl/rdmanl/inventory"
+	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
 // ratesOf returns the sample of a change to a card, as if it took one second.
-func ratesOf(t *testing.T, card *adaptertest.Card, change func()) sample {
+func ratesOf(t *testing.T, card *rdmatest.Card, change func()) sample {
 	host := test.Must(inventory.Open(&inventory.Config{Filter: func(name string) bool { return name == card.Name }}))(t)
 	defer host.Close()
 	before := test.Must(host.Snapshot(t.Context()))(t)
@@ -28,9 +29,9 @@ func ratesOf(t *testing.T, card *adaptertest.Card, change func()) sample {
 }
 
 func TestAdapterRates(t *testing.T) {
-	card := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand)
+	card := rdmatest.NewCard(t, rdmatest.MLX5InfiniBand)
 	card.SetCounter(t, 1, "out_of_buffer", 1<<32-100)
-	card.SetStandardCounter(t, "link_downed", 255)
+	card.SetCounter(t, 1, "link_downed", 255)
 	s := ratesOf(t, card, func() {
 		for name, value := range map[string]uint64{
 			"out_of_buffer": 50, "roce_adp_retrans": 4, "req_cqe_error": 12, "req_cqe_flush_error": 9, "req_remote_access_errors": 2,
@@ -47,8 +48,8 @@ func TestAdapterRates(t *testing.T) {
 
 func TestAdapterSwitchdev(t *testing.T) {
 	card := adaptertest.NewCard(t, adaptertest.MLX5Switchdev)
-	s := ratesOf(t, card, func() {
-		card.SetStandardCounter(t, "port_xmit_data", 25)
+	s := ratesOf(t, card.Card, func() {
+		card.SetCounter(t, 1, "port_xmit_data", 25)
 		card.SetCounter(t, 0, "out_of_buffer", 5)
 	})
 	test.Equal(t, "ports in the JSON of rates", len(s.Ports), 255)
@@ -72,10 +73,10 @@ func TestAdapterSwitchdev(t *testing.T) {
 }
 
 func TestAdapterDetails(t *testing.T) {
-	card := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand)
+	card := adaptertest.NewCard(t, rdmatest.MLX5InfiniBand)
 	card.SetLink(t, 1, adaptertest.Width2X, adaptertest.HDR)
 	card.SetPCIeLink(t, 1, 8)
-	card.SetStandardCounter(t, "link_downed", 255)
+	card.SetCounter(t, 1, "link_downed", 255)
 	details := succeed(t, "show", "-details", card.Name)
 	for _, line := range []string{
 		"Adapter type +MT4129", "Board ID +MT_0000000838", "Node description +node1 HCA-1", "PCIe link +2.5 GT/s x8",
@@ -87,7 +88,7 @@ func TestAdapterDetails(t *testing.T) {
 }
 
 func TestAdapterNetdevCounters(t *testing.T) {
-	card := adaptertest.NewCard(t, adaptertest.MLX5RoCE)
+	card := adaptertest.NewCard(t, rdmatest.MLX5RoCE)
 	card.SetEthtoolCounter(t, card.Netdev, "rx_prio3_pause", 7)
 	matches(t, succeed(t, "show", "-netdev-counters", card.Name), `Netdev counters \(\d+ at zero\)\n +rx_prio3_pause  7\n$`)
 	read := func(flag string) map[string]uint64 {
@@ -98,7 +99,7 @@ func TestAdapterNetdevCounters(t *testing.T) {
 }
 
 func TestAdapterShowFinds(t *testing.T) {
-	card := adaptertest.NewCard(t, adaptertest.MLX5RoCE)
+	card := adaptertest.NewCard(t, rdmatest.MLX5RoCE)
 	a, b := card.AddSubFunction(t, 88), card.AddSubFunction(t, 89)
 	shows(t, card.PCIAddress, card.Name, a.Name, b.Name)
 	shows(t, a.SubFunction, a.Name)
@@ -108,13 +109,13 @@ func TestAdapterShowFinds(t *testing.T) {
 	shows(t, bond.Bond, bond.Name)
 	shows(t, bond.Netdevs[1], bond.Name)
 
-	ib := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand)
+	ib := adaptertest.NewCard(t, rdmatest.MLX5InfiniBand)
 	ib.AddSMI(t, "smi0")
 	shows(t, ib.AddPartition(t, 0x8001), ib.Name)
 }
 
 func TestAdapterOwners(t *testing.T) {
-	efa, mana := adaptertest.NewCard(t, adaptertest.EFA), adaptertest.NewCard(t, adaptertest.Mana)
+	efa, mana := adaptertest.NewCard(t, rdmatest.EFA), adaptertest.NewCard(t, adaptertest.Mana)
 	for card, qpType := range map[*adaptertest.Card]rdmanl.QPType{efa: rdmanl.QPTypeDriver, mana: rdmanl.QPTypeRC} {
 		card.AddProcess(t, adaptertest.Process{PDs: 1, CQs: 2, MRs: 3, MRBytes: 10})
 		card.AddQPs(t, adaptertest.QPs{First: 100, Count: 5, Stride: 1, Type: qpType, Port: 1, PID: os.Getpid()})
@@ -133,7 +134,7 @@ func TestAdapterGIDsOutlastAFailingPort(t *testing.T) {
 	failing.Inject(t, adaptertest.FailQueryPort, 1)
 	status, stdout, stderr := invoke(t, "gids", failing.Name, sound.Name)
 	test.Equal(t, "status", status, exitFailure)
-	const entry = ` +0  [0-9a-f:]{39}  - +ib +-\n`
+	const entry = ` +0  [0-9a-f:]{39}  - +ib +- +\w+\n`
 	matches(t, stdout, `^DEVICE.*\n`+failing.Name+` +1`+entry+failing.Name+` +2`+entry+sound.Name+` +1`+entry+sound.Name+` +2`+entry+`$`)
 	test.Contains(t, stderr, failing.Name, adaptertest.Errno.Error())
 

@@ -24,6 +24,7 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/internal/test/healthtest"
 	"github.com/rdmanl/rdmanl/internal/test/race"
+	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
 // checkProcess runs check -json without privilege. It returns once the pipes have been closed, as $(...) does.
@@ -71,8 +72,8 @@ func TestAdapterCheckHandBuiltHosts(t *testing.T) {
 }
 
 func TestAdapterCheckLeavesAStuckChildNothing(t *testing.T) {
-	adaptertest.NewCard(t, adaptertest.MLX5InfiniBand)
-	hung := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand)
+	rdmatest.NewCard(t, rdmatest.MLX5InfiniBand)
+	hung := adaptertest.NewCard(t, rdmatest.MLX5InfiniBand)
 	hung.Inject(t, adaptertest.BlockGetStats, 1)
 	// A signal ends the first reader's wait. Later ones wait for its lock, which nothing interrupts.
 	go func() {
@@ -109,9 +110,9 @@ func stuckChildren(t *testing.T) (n int) {
 }
 
 func TestAdapterCheckHandBuiltPod(t *testing.T) {
-	guest.ExclusiveMode(t)
+	rdmatest.ExclusiveMode(t)
 	pod := guest.NewPod(t)
-	card := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand)
+	card := rdmatest.NewCard(t, rdmatest.MLX5InfiniBand)
 	card.SetPortState(t, 1, rdmanl.PortStateInit)
 	guest.Move(t, card.Index, pod.NetNS, "")
 
@@ -130,7 +131,7 @@ func TestAdapterCheckHandBuiltPod(t *testing.T) {
 }
 
 func TestAdapterCheckHandBuiltAddresses(t *testing.T) {
-	good, bad := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand), adaptertest.NewCard(t, adaptertest.MLX5InfiniBand)
+	good, bad := rdmatest.NewCard(t, rdmatest.MLX5InfiniBand), rdmatest.NewCard(t, rdmatest.MLX5InfiniBand)
 	bad.SetPortState(t, 1, rdmanl.PortStateInit)
 	guest.IP(t, "address add 192.0.2.1/32 dev "+good.Netdev, "address add 192.0.2.2/32 dev "+bad.Netdev)
 	for args, want := range map[string][]string{
@@ -145,8 +146,8 @@ func TestAdapterCheckHandBuiltAddresses(t *testing.T) {
 }
 
 func TestAdapterCheckHandBuiltLike(t *testing.T) {
-	adaptertest.NewCard(t, adaptertest.MLX5InfiniBand)
-	card := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand)
+	rdmatest.NewCard(t, rdmatest.MLX5InfiniBand)
+	card := rdmatest.NewCard(t, rdmatest.MLX5InfiniBand)
 	cmd := commandProcess(t, "check", "-json", "-timeout", "1m", "-like", "-")
 	cmd.Stdin = strings.NewReader(succeed(t, "show", "-json"))
 	card.Remove(t)
@@ -156,7 +157,7 @@ func TestAdapterCheckHandBuiltLike(t *testing.T) {
 
 // BenchmarkCheck times whole processes of the rdmanl in PATH, on eight cards.
 func BenchmarkCheck(b *testing.B) {
-	for _, model := range []adaptertest.Model{adaptertest.MLX5InfiniBand, adaptertest.MLX5RoCE} {
+	for _, model := range []rdmatest.Model{rdmatest.MLX5InfiniBand, rdmatest.MLX5RoCE} {
 		b.Run(string(model), func(b *testing.B) {
 			for i := range 8 {
 				guest.IP(b, fmt.Sprintf("address add 192.0.2.%d/32 dev %s", i+1, adaptertest.NewCard(b, model).Netdev))

@@ -15,12 +15,13 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
+	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
 // A host has one card, and a pod another. From Linux 7.3 the two have one name.
 func TestAdapterCardInAPod(t *testing.T) {
-	guest.ExclusiveMode(t)
-	home, away := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand), adaptertest.NewCard(t, adaptertest.MLX5InfiniBand)
+	rdmatest.ExclusiveMode(t)
+	home, away := adaptertest.NewCard(t, rdmatest.MLX5InfiniBand), adaptertest.NewCard(t, rdmatest.MLX5InfiniBand)
 	home.AddQPs(t, adaptertest.QPs{First: 1000, Count: 1, Stride: 1, Port: 1, PID: os.Getpid()})
 	away.AddQPs(t, adaptertest.QPs{First: 2000, Count: 2, Stride: 1, Port: 1, PID: os.Getpid()})
 	homeGIDs, awayGIDs := gidsOf(t, home.Name), gidsOf(t, away.Name)
@@ -75,8 +76,8 @@ func gidsOf(t *testing.T, device string) []gidEntry {
 }
 
 func TestAdapterWatchFollowsACardIntoAPodAndBack(t *testing.T) {
-	guest.ExclusiveMode(t)
-	card := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand)
+	rdmatest.ExclusiveMode(t)
+	card := rdmatest.NewCard(t, rdmatest.MLX5InfiniBand)
 	pod := guest.NewPod(t)
 	path := pod.NetNS
 	text, stream := startAsRoot(t, "watch", "-netns", "all", "-interval", "50ms"), startAsRoot(t, "-netns", "all", "watch", "-json", "-interval", "50ms")
@@ -105,8 +106,8 @@ func TestAdapterWatchFollowsACardIntoAPodAndBack(t *testing.T) {
 }
 
 func TestAdapterCardInAHiddenNamespace(t *testing.T) {
-	guest.ExclusiveMode(t)
-	card := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand)
+	rdmatest.ExclusiveMode(t)
+	card := rdmatest.NewCard(t, rdmatest.MLX5InfiniBand)
 	path := addNetNS(t, "blue")
 	guest.Move(t, card.Index, path, "")
 	status, _, stderr := invoke(t, "show", card.Name)
@@ -125,8 +126,8 @@ func TestAdapterCardInAHiddenNamespace(t *testing.T) {
 
 // ip netns exec gives the command the sysfs of the namespace, as a pod has.
 func TestAdapterRatesInASharedModePod(t *testing.T) {
-	card := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand)
-	card.SetStandardCounter(t, "link_downed", 255)
+	card := rdmatest.NewCard(t, rdmatest.MLX5InfiniBand)
+	card.SetCounter(t, 1, "link_downed", 255)
 	addNetNS(t, "pod")
 	inPod := func(args ...string) string {
 		cmd := commandProcess(t, args...)

@@ -47,7 +47,7 @@ func TestExclusiveModeIsTold(t *testing.T) {
 	_, _, stderr := invoke(t)
 	test.Contains(t, stderr, "Load the card's driver")
 
-	guest.ExclusiveMode(t)
+	rdmatest.ExclusiveMode(t)
 	addNetNS(t, "empty")
 	for _, args := range append(finiteCommands, []string{"show", "absent"}, []string{"-json"}) {
 		status, _, stderr := invoke(t, args...)
@@ -101,7 +101,7 @@ func TestNetNSWithoutPrivilege(t *testing.T) {
 }
 
 func TestADeletedNamespaceIsLetGo(t *testing.T) {
-	guest.ExclusiveMode(t)
+	rdmatest.ExclusiveMode(t)
 	addNetNS(t, "blue")
 	watch := startAsRoot(t, "watch", "-netns", "blue", "-interval", "1h")
 	watch.until("watching for changes")

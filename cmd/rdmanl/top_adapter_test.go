@@ -15,6 +15,7 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
 	"github.com/rdmanl/rdmanl/internal/test/race"
 	"github.com/rdmanl/rdmanl/inventory"
+	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
 // startIdlers starts processes named sh that last as long as the benchmark. A shell's forks
@@ -39,7 +40,7 @@ func BenchmarkTop(b *testing.B) {
 	const devices, processes, qpsEach, limit = 160, 5000, 10, 1.2
 	var cards []*adaptertest.Card
 	for range devices / 10 { // The adapter has too few slots to make each device a card.
-		card := adaptertest.NewCard(b, adaptertest.MLX5RoCE)
+		card := adaptertest.NewCard(b, rdmatest.MLX5RoCE)
 		cards = append(cards, card)
 		for n := range uint32(9) {
 			cards = append(cards, card.AddSubFunction(b, n+1))

@@ -15,6 +15,7 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/inventory"
+	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
 // disguise mounts other content over files of a PCI function, given as pairs of name and text.
@@ -35,7 +36,7 @@ func TestTopoOnQEMU(t *testing.T) {
 	}
 	var cards []*adaptertest.Card
 	for _, address := range []string{"0000:24:00.0", "0000:27:00.0", "0000:28:00.0", "0000:41:00.0", "0000:82:00.0"} {
-		card := adaptertest.NewCardOn(t, adaptertest.MLX5RoCE, address)
+		card := adaptertest.NewCardOn(t, rdmatest.MLX5RoCE, address)
 		guest.IP(t, "address add 10.0.0."+address[5:7]+"/32 dev "+card.Netdev)
 		awaitIPv4GID(t, card)
 		cards = append(cards, card)
@@ -61,7 +62,7 @@ func TestTopoOnQEMU(t *testing.T) {
 	disguise(t, "0000:25:00.0", "vendor", "0x1000", "device", "0xc030", "subsystem_vendor", "0x1000", "subsystem_device", "0x100b")
 	check("PIX PIX PHB NODE SYS =mlx5_1:1", "SYS SYS SYS SYS PHB =mlx5_4:1")
 
-	onRootBus := adaptertest.NewCardOn(t, adaptertest.MLX5RoCE, "0000:00:10.0")
+	onRootBus := adaptertest.NewCardOn(t, rdmatest.MLX5RoCE, "0000:00:10.0")
 	guest.IP(t, "address add 10.0.0.1/32 dev "+onRootBus.Netdev)
 	awaitIPv4GID(t, onRootBus)
 	check("PIX PIX PHB NODE SYS unknown =mlx5_1:1", "SYS SYS SYS SYS PHB unknown")

@@ -60,7 +60,7 @@ func prepareKernel(c *cache.Cache, o *options, guest arch.Arch) (k *kernel.Kerne
 // first build may come long after the download, when Debian has dropped that
 // release's headers or source. It then moves on to the current release.
 func stockKernel(c *cache.Cache, o *options, guest arch.Arch, refresh bool) (*kernel.Kernel, []string, error) {
-	if guest != arch.AMD64 && (o.siw || len(o.moduleSources) > 0) {
+	if guest != arch.AMD64 && (o.siw || o.cards || len(o.moduleSources) > 0) {
 		return nil, nil, fmt.Errorf("modules are built only for amd64 guests, and this one is %s: "+
 			"leave out -module, -siw and -cards, or build the program with GOARCH=amd64", guest)
 	}
@@ -86,8 +86,15 @@ func buildModules(builder kbuild.Builder, o *options) (files []string, err error
 			return nil, err
 		}
 	}
+	if o.cards {
+		built, err := buildCards(builder)
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, built...)
+	}
 	for _, dir := range o.moduleSources {
-		built, err := builder.Module(dir)
+		built, err := builder.Module(dir, os.DirFS(dir))
 		if err != nil {
 			return nil, err
 		}
@@ -109,6 +116,9 @@ func sudoCommand(c *cache.Cache, o *options) string {
 	}
 	if o.siw {
 		words = append(words, "-siw")
+	}
+	if o.cards {
+		words = append(words, "-cards")
 	}
 	cwd, _ := os.Getwd() // under go test this is the package's directory, not the user's
 	for _, dir := range o.moduleSources {

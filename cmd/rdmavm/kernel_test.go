@@ -4,6 +4,7 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
@@ -53,4 +54,10 @@ func TestKernelMovesOnOnlyWhenABuildNeedsIt(t *testing.T) {
 			t.Fatalf("%+v: got %+v, %v", step, k, err)
 		}
 	}
+}
+
+func TestCardsAreRefusedOnARM64(t *testing.T) {
+	fakeArchive(t)
+	_, _, err := prepareKernel(&cache.Cache{Dir: t.TempDir()}, parse(t, "-prepare -cards"), arch.ARM64)
+	test.Contains(t, fmt.Sprint(err), "-cards", "amd64")
 }

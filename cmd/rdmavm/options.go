@@ -25,7 +25,7 @@ type options struct {
 	kernel, moduleDir string
 	load              []string // nil means defaultModules
 	alsoLoad          []string
-	siw               bool
+	siw, cards        bool
 	moduleSources     []string
 	prepare, refresh  bool
 
@@ -52,6 +52,7 @@ func (o *options) flags() *flag.FlagSet {
 	f.Func("load", "load these `modules`, or none, in place of "+strings.Join(defaultModules, ",")+"; repeatable", appendEach(&o.load))
 	f.Func("also-load", "load these `modules` as well; repeatable", appendEach(&o.alsoLoad))
 	f.BoolVar(&o.siw, "siw", false, "build and load siw, the soft iWARP driver")
+	f.BoolVar(&o.cards, "cards", false, "build and load the imitated cards of rdmatest.NewCard; amd64, and kernel 6.12 or latest")
 	f.Func("module", "build and load the module whose source is in `directory`; repeatable", appendOne(&o.moduleSources))
 	f.BoolVar(&o.prepare, "prepare", false, "fill the cache and print the kernel's files; takes no PROGRAM")
 	f.BoolVar(&o.refresh, "refresh", false, "look for a newer release of the kernel; needs no PROGRAM")
@@ -128,6 +129,8 @@ func parseOptions(args []string) (*options, error) {
 		return nil, fmt.Errorf("-root %s is not a directory", o.root)
 	case stock && o.moduleDir != "":
 		return nil, errors.New("-modules goes with -kernel FILE")
+	case o.cards && !slices.Contains(cardKernels, o.kernel):
+		return nil, fmt.Errorf("-cards does not support the kernel %s: use -kernel %s", o.kernel, strings.Join(cardKernels, " or "))
 	case !stock && (o.refresh || len(o.moduleSources) > 0):
 		return nil, errors.New("-refresh and -module go with -kernel 5.10, 6.1, 6.12 or latest")
 	}

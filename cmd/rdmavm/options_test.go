@@ -41,6 +41,7 @@ func TestBadOptions(t *testing.T) {
 		"": "no program", "-prepare p": "-prepare", "-cpus 0 p": "-cpus", "-memory 1 p": "-memory", "-timeout -1s p": "-timeout",
 		"-modules d p": "-kernel FILE", "-kernel f -module d p": "latest", "-env =1 p": "KEY", "-with a,,b p": "empty", "-accel x p": "tcg",
 		"-root absent p": "not a directory", "-cpus 256 p": "1 to 255", "-memory 99999999999999999999 p": "out of range",
+		"-cards -kernel 6.1 p": "use -kernel 6.12 or latest", "-cards -kernel vmlinuz p": "-cards does not support",
 	} {
 		if _, err := parseOptions(strings.Fields(line)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", line, err, want)
@@ -67,8 +68,8 @@ func TestGoTestFiles(t *testing.T) {
 }
 
 func TestSudoCommand(t *testing.T) {
-	got := sudoCommand(&cache.Cache{Dir: "/it's mine"}, parse(t, "-kernel 6.12 -siw -module /src p"))
-	if !strings.Contains(got, ` env 'RDMAVM_CACHE=/it'\''s mine' `) || !strings.HasSuffix(got, " -prepare -kernel 6.12 -siw -module /src") {
+	got := sudoCommand(&cache.Cache{Dir: "/it's mine"}, parse(t, "-kernel 6.12 -siw -cards -module /src p"))
+	if !strings.Contains(got, ` env 'RDMAVM_CACHE=/it'\''s mine' `) || !strings.HasSuffix(got, " -prepare -kernel 6.12 -siw -cards -module /src") {
 		t.Error(got)
 	}
 }

@@ -93,8 +93,8 @@ func TestAlertsOnHosts(t *testing.T) {
 
 // No card here has a like one or any traffic, so a new exporter finds nothing wrong with them.
 func TestAlertsOnLinksAcrossARestart(t *testing.T) {
-	newCard := func(model adaptertest.Model) *adaptertest.Card { return adaptertest.NewCard(t, model) }
-	down, slower, setDown, pf := newCard(adaptertest.EFA), newCard(adaptertest.MLX5InfiniBand), newCard(adaptertest.Ionic), newCard(adaptertest.MLX5Switchdev)
+	newCard := func(model rdmatest.Model) *adaptertest.Card { return adaptertest.NewCard(t, model) }
+	down, slower, setDown, pf := newCard(rdmatest.EFA), newCard(rdmatest.MLX5InfiniBand), newCard(adaptertest.Ionic), newCard(adaptertest.MLX5Switchdev)
 	slower.AddSMI(t, "smi0")
 	released := pf.AddSubFunction(t, 1)
 
@@ -126,9 +126,9 @@ func TestAlertsOnLinksAcrossARestart(t *testing.T) {
 }
 
 func TestAlertsOnMissingDevices(t *testing.T) {
-	lost, heir := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand), adaptertest.NewCard(t, adaptertest.EFA)
+	lost, heir := adaptertest.NewCard(t, rdmatest.MLX5InfiniBand), rdmatest.NewCard(t, rdmatest.EFA)
 	lost.AddSMI(t, "smi0")
-	pf := adaptertest.NewCard(t, adaptertest.MLX5RoCE)
+	pf := adaptertest.NewCard(t, rdmatest.MLX5RoCE)
 	vf, sf := pf.AddVF(t), pf.AddSubFunction(t, 1)
 	soft := rdmatest.NewDevices(t, rdmatest.RXE, 2)
 
@@ -166,8 +166,8 @@ func TestAlertsOnMissingDevices(t *testing.T) {
 }
 
 func TestAlertsOnADeviceThatComesAndGoes(t *testing.T) {
-	adaptertest.NewCard(t, adaptertest.EFA)
-	card := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand)
+	rdmatest.NewCard(t, rdmatest.EFA)
+	card := rdmatest.NewCard(t, rdmatest.MLX5InfiniBand)
 	var h history
 	s := startForAlerts(t, "--no-collector.standard-counters")
 	h.record(s.scrape(t), 1)
@@ -176,7 +176,7 @@ func TestAlertsOnADeviceThatComesAndGoes(t *testing.T) {
 		if card.Remove(t); round > 0 { // The first time, no scrape sees that it is gone.
 			h.record(s.scrape(t), 2)
 		}
-		card = adaptertest.NewCard(t, adaptertest.MLX5InfiniBand)
+		card = rdmatest.NewCard(t, rdmatest.MLX5InfiniBand)
 		h.record(s.scrape(t), 6)
 	}
 	h.expectAlerts(warning("RDMADeviceFlapping", card.Name, ""))
@@ -184,16 +184,16 @@ func TestAlertsOnADeviceThatComesAndGoes(t *testing.T) {
 }
 
 func TestAlertsOnCounters(t *testing.T) {
-	faulty, switchdev := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand), adaptertest.NewCard(t, adaptertest.MLX5SwitchdevNoVport)
+	faulty, switchdev := rdmatest.NewCard(t, rdmatest.MLX5InfiniBand), adaptertest.NewCard(t, adaptertest.MLX5SwitchdevNoVport)
 	adaptertest.NewCard(t, adaptertest.Mana).AddQPs(t, adaptertest.QPs{First: 5000, Count: 1, Stride: 1, Port: 1, User: true})
-	faulty.SetStandardCounter(t, "port_xmit_discards", 65535)
+	faulty.SetCounter(t, 1, "port_xmit_discards", 65535)
 
 	var h history
 	s := startForAlerts(t, "--collector.owners")
 	h.record(s.scrape(t), 1)
 	faulty.SetCounter(t, 1, "req_remote_access_errors", 1e6)
 	faulty.SetCounter(t, 1, "req_cqe_error", 1e6) // the same faults
-	faulty.SetStandardCounter(t, "link_downed", 3)
+	faulty.SetCounter(t, 1, "link_downed", 3)
 	switchdev.SetCounter(t, 0, "rx_icrc_encapsulated", 1000)
 	s.scrape(t) // Another client sees them first.
 	h.record(s.scrape(t), 15)
@@ -247,7 +247,7 @@ func TestNamesWhoHoldsFailedQPs(t *testing.T) {
 }
 
 func TestDocumentedSumsCountNothingTwice(t *testing.T) {
-	ib, switchdev := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand), adaptertest.NewCard(t, adaptertest.MLX5Switchdev)
+	ib, switchdev := adaptertest.NewCard(t, rdmatest.MLX5InfiniBand), adaptertest.NewCard(t, adaptertest.MLX5Switchdev)
 	ib.AddSMI(t, "smi0")
 	cards := []*adaptertest.Card{ib, switchdev, switchdev.AddSubFunction(t, 1), adaptertest.NewCard(t, adaptertest.MLX5Bond)}
 
@@ -257,11 +257,11 @@ func TestDocumentedSumsCountNothingTwice(t *testing.T) {
 	for minute := range uint64(7) {
 		perMinute := uint64(60)
 		for _, c := range cards {
-			c.SetStandardCounter(t, "port_xmit_data", minute*perMinute)
+			c.SetCounter(t, 1, "port_xmit_data", minute*perMinute)
 			perMinute *= 10
 		}
-		ib.SetStandardCounter(t, "symbol_error", minute*60)
-		switchdev.SetStandardCounter(t, "port_rcv_errors", minute*600)
+		ib.SetCounter(t, 1, "symbol_error", minute*60)
+		switchdev.SetCounter(t, 1, "port_rcv_errors", minute*600)
 		switchdev.SetCounter(t, 0, "rx_icrc_encapsulated", minute*6000)
 		h.record(s.scrape(t), 1)
 	}

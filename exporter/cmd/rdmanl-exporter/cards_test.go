@@ -8,10 +8,11 @@ import (
 
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
+	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
 func TestCardAudit(t *testing.T) {
-	card := adaptertest.NewCard(t, adaptertest.MLX5RoCE)
+	card := adaptertest.NewCard(t, rdmatest.MLX5RoCE)
 	vf, sf := card.AddVF(t), card.AddSubFunction(t, 7)
 	card.SetLink(t, 1, adaptertest.Width2X, adaptertest.HDR)
 	card.SetPCIeLink(t, 4, 8)
@@ -30,7 +31,7 @@ func TestCardAudit(t *testing.T) {
 }
 
 func TestCardFaults(t *testing.T) {
-	card, s := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand), startExporter(t)
+	card, s := rdmatest.NewCard(t, rdmatest.MLX5InfiniBand), startExporter(t)
 	card.SetCounter(t, 1, "out_of_buffer", 1<<32-100)
 	s.scrape(t).want(t, 0, "rdma_port_faults_total", "counter=out_of_buffer")
 
@@ -38,7 +39,7 @@ func TestCardFaults(t *testing.T) {
 	card.SetCounter(t, 1, "req_cqe_error", 12)
 	card.SetCounter(t, 1, "req_cqe_flush_error", 9)
 	card.SetCounter(t, 1, "req_remote_access_errors", 2)
-	card.SetStandardCounter(t, "link_downed", 255)
+	card.SetCounter(t, 1, "link_downed", 255)
 	got := s.scrape(t)
 	got.want(t, 150, "rdma_port_faults_total", "class=not_ready", "source=hw", "counter=out_of_buffer")
 	got.want(t, 1, "rdma_port_faults_total", "class=transport_fault", "counter=req_cqe_error")
@@ -75,7 +76,7 @@ func TestCardThatCannotQueryQPs(t *testing.T) {
 // docs/exporter.md has these numbers.
 func TestCardQueriesOfAScrape(t *testing.T) {
 	const qps = 1000
-	card := adaptertest.NewCard(t, adaptertest.MLX5RoCE)
+	card := adaptertest.NewCard(t, rdmatest.MLX5RoCE)
 	card.AddProcess(t, adaptertest.Process{PDs: 1, CQs: 1})
 	card.AddQPs(t, adaptertest.QPs{First: 5000, Count: qps, Stride: 1, Port: 1, PID: os.Getpid()})
 	for _, c := range []struct {

@@ -13,6 +13,7 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
+	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
 var sandboxID = strings.Repeat("5a", 32)
@@ -32,7 +33,7 @@ func startPod(t *testing.T) pod {
 
 // delete ends the pod, and waits until the kernel has sent a card back to the host. That
 // never happens if an exporter keeps the namespace alive.
-func (p pod) delete(t *testing.T, card *adaptertest.Card) {
+func (p pod) delete(t *testing.T, card *rdmatest.Card) {
 	p.Stop()
 	conn := guest.OpenConn(t)
 	test.Eventually(t, card.Name+" to come back", func() bool {
@@ -41,17 +42,17 @@ func (p pod) delete(t *testing.T, card *adaptertest.Card) {
 }
 
 func TestFollowsADeviceIntoAPodAndBack(t *testing.T) {
-	card, other := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand), adaptertest.NewCard(t, adaptertest.MLX5InfiniBand)
+	card, other := adaptertest.NewCard(t, rdmatest.MLX5InfiniBand), rdmatest.NewCard(t, rdmatest.MLX5InfiniBand)
 	device, address := label("device", card.Name), label("pci_address", card.PCIAddress)
 	all, plain := startForAllNamespaces(t, "--collector.owners"), startExporter(t, "--collector.owners")
 	plain.scrape(t).want(t, 0, "rdma_netns_exclusive")
-	guest.ExclusiveMode(t)
+	rdmatest.ExclusiveMode(t)
 	all.scrape(t).want(t, 1, "rdma_device_pci_info", device, address, "netns=", "pod_uid=")
 
 	p := startPod(t)
 	guest.Move(t, card.Index, p.NetNS, "")
 	card.AddQPs(t, adaptertest.QPs{First: 5000, Count: 3, Stride: 1, Port: 1, PID: p.PID})
-	card.SetStandardCounter(t, "symbol_error", 4)
+	card.SetCounter(t, 1, "symbol_error", 4)
 	got := all.scrapeOwners(t)
 	got.want(t, 2, "rdma_devices")
 	got.want(t, 1, "rdma_scrape_success", "collector=devices")
@@ -90,7 +91,7 @@ func TestFollowsADeviceIntoAPodAndBack(t *testing.T) {
 		rename(t, other.Index, other.Name)
 	}
 
-	p.delete(t, card)
+	p.delete(t, card.Card)
 	got = all.scrape(t)
 	got.want(t, 1, "rdma_device_pci_info", device, address, "netns=", "pod_uid=")
 	got.want(t, 4, "rdma_port_faults_total", device, "netns=", "counter=symbol_error")
@@ -103,9 +104,9 @@ func TestAllNamespacesWithoutThePrivilege(t *testing.T) {
 }
 
 func TestAlertsOnMoves(t *testing.T) {
-	newCard := func() *adaptertest.Card { return adaptertest.NewCard(t, adaptertest.MLX5InfiniBand) }
+	newCard := func() *rdmatest.Card { return rdmatest.NewCard(t, rdmatest.MLX5InfiniBand) }
 	moved, renamed, lost := newCard(), newCard(), newCard()
-	guest.ExclusiveMode(t)
+	rdmatest.ExclusiveMode(t)
 	histories := map[*server]*history{
 		startForAlerts(t, "--no-collector.standard-counters"):        {},
 		startForAllNamespaces(t, "--no-collector.standard-counters"): {},

@@ -18,8 +18,8 @@ import (
 	"testing"
 
 	"github.com/rdmanl/rdmanl/internal/test"
-	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
+	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
 // With bootInto in its environment, the test binary becomes systemd, and starts that unit.
@@ -83,11 +83,11 @@ func TestUnderSystemd(t *testing.T) {
 	binary := test.Must(exec.LookPath(programName))(t)
 	test.Check(t, os.MkdirAll("/usr/local/bin", 0o755), os.MkdirAll("/etc/default", 0o755))
 	test.Check(t, os.WriteFile("/usr/local/bin/"+programName, test.Must(os.ReadFile(binary))(t), 0o755))
-	guest.ExclusiveMode(t)
+	rdmatest.ExclusiveMode(t)
 
 	for first, args := range map[string]string{service: "", programName + ".socket": "--web.systemd-socket"} {
 		t.Run(first, func(t *testing.T) {
-			card := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand)
+			card := rdmatest.NewCard(t, rdmatest.MLX5InfiniBand)
 			writeFile(t, "/etc/default", programName, fmt.Appendf(nil, "ARGS=%q", "--netns.all "+args))
 			log := filepath.Join(t.TempDir(), "log")
 			services := bootSystemd(t, map[string]string{

@@ -38,7 +38,7 @@ type node struct {
 
 func newNode(t *testing.T) *node {
 	t.Helper()
-	guest.ExclusiveMode(t)
+	rdmatest.ExclusiveMode(t)
 	n := &node{conn: guest.OpenConn(t)}
 	n.stays, n.moves = rdmatest.New(t), rdmatest.New(t)
 	n.pod = startWorkload(t, 1000, podCgroup, syscall.CLONE_NEWNET|syscall.CLONE_NEWPID)

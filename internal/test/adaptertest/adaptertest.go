@@ -1,6 +1,6 @@
-// Package adaptertest creates and controls devices of the test adapter, a kernel
-// module whose source and description are in internal/test/adapter. Its functions
-// fail the test unless it runs under `rdmavm -module internal/test/adapter`.
+// Package adaptertest adds to rdmatest's cards what only this project's tests need: odd
+// models, faults, objects, and the two-port adapter. cmd/rdmavm/adapter describes them.
+// Its functions fail the test unless it runs under rdmavm -cards.
 package adaptertest
 
 import (
@@ -9,13 +9,13 @@ import (
 	"net/netip"
 	"os"
 	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
 
 	"github.com/rdmanl/rdmanl"
+	"github.com/rdmanl/rdmanl/internal/adapter"
 	"github.com/rdmanl/rdmanl/internal/rtnl"
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
@@ -23,16 +23,15 @@ import (
 
 const (
 	// Module is the module's name, and so the KernName of its objects.
-	Module = "rdmanl_adapter"
+	Module = adapter.Module
 	// Errno is what the driver returns for an injected [Fault].
 	Errno = syscall.Errno(121) // EREMOTEIO
-
-	parameters = "/sys/module/" + Module + "/parameters/"
 )
 
 // A Device is a fake InfiniBand device. The fields keep the values that it was
 // made with.
 type Device struct {
+	driver
 	Name  string
 	Index uint32
 	// Netdev is the dummy netdev that it was added on. It belongs to an adapter's
@@ -41,6 +40,9 @@ type Device struct {
 	NetdevIndex uint32
 	NodeGUID    uint64
 }
+
+// A driver has the methods that a [Device] and a [Card] share.
+type driver struct{ index uint32 }
 
 // New returns a two-port adapter with its objects. The clean-up deletes the
 // adapter and its netdev if they still exist, and fails the test if the kernel
@@ -64,16 +66,10 @@ var deviceCount atomic.Int32
 // the kernel logs a warning.
 func requireModule(tb testing.TB) {
 	tb.Helper()
-	if _, err := os.Stat(parameters); err != nil {
-		tb.Fatalf("the test adapter is not loaded (run under rdmavm -module internal/test/adapter): %v", err)
+	if !adapter.Loaded() {
+		tb.Fatal("the test adapter is not loaded: run under rdmavm -cards")
 	}
-	if !kernelWarned(tb) {
-		tb.Cleanup(func() {
-			if kernelWarned(tb) {
-				tb.Error("the kernel logged a warning during this test (rdmavm -v shows it)")
-			}
-		})
-	}
+	adapter.FailOnWarning(tb)
 }
 
 func newDevice(tb testing.TB, linkType string) *Device {
@@ -91,6 +87,7 @@ func newDevice(tb testing.TB, linkType string) *Device {
 
 	test.Check(tb, rdma.NewLink(rdmanl.NewLinkReq{DevName: d.Name, LinkType: linkType, NdevName: d.Netdev}))
 	d.Index = test.Must(rdma.DeviceByName(d.Name))(tb).Index
+	d.index = d.Index
 	tb.Cleanup(func() { test.Check(tb, ignore(rdma.DelLink(rdmanl.DelLinkReq{DevIndex: d.Index}), os.ErrNotExist)) })
 	return d
 }
@@ -121,10 +118,10 @@ const DeviceCounters = 256
 
 // Inject starts a fault, which lasts until end is called or the test ends. A
 // device has one subject for each fault at a time.
-func (d *Device) Inject(tb testing.TB, fault Fault, subject uint32) (end func()) {
+func (d driver) Inject(tb testing.TB, fault Fault, subject uint32) (end func()) {
 	tb.Helper()
-	setKnob(tb, string(fault), d.Index, subject)
-	end = sync.OnceFunc(func() { test.Check(tb, ignore(writeKnob(string(fault), d.Index, 0), syscall.ENODEV)) })
+	setKnob(tb, string(fault), d.index, subject)
+	end = sync.OnceFunc(func() { test.Check(tb, ignore(adapter.Set(string(fault), d.index, 0), syscall.ENODEV)) })
 	tb.Cleanup(end)
 	return end
 }
@@ -144,21 +141,7 @@ func HoldRTNL(tb testing.TB) (release func()) {
 // waits for the first in the RDMA core.
 func Blocked(tb testing.TB) int {
 	tb.Helper()
-	return readNumber(tb, parameters+"blocked")
-}
-
-// kernelWarned reports whether the kernel has hit a WARN, as it does when a
-// device goes and leaves objects behind.
-func kernelWarned(tb testing.TB) bool {
-	tb.Helper()
-	const taintWarn = 1 << 9
-	return readNumber(tb, "/proc/sys/kernel/tainted")&taintWarn != 0
-}
-
-func readNumber(tb testing.TB, path string) int {
-	tb.Helper()
-	text := test.Must(os.ReadFile(path))(tb)
-	return test.Must(strconv.Atoi(strings.TrimSpace(string(text))))(tb)
+	return test.Must(strconv.Atoi(test.Must(adapter.Get("blocked"))(tb)))(tb)
 }
 
 // QPs describes Count QPs, numbered First, First+Stride and so on. Numbers from
@@ -177,7 +160,7 @@ type QPs struct {
 }
 
 // AddQPs makes QPs, which last until DeleteQPs or until the device is deleted.
-func (d *Device) AddQPs(tb testing.TB, q QPs) {
+func (d driver) AddQPs(tb testing.TB, q QPs) {
 	tb.Helper()
 	if q.Type == 0 {
 		q.Type = rdmanl.QPTypeRC
@@ -186,13 +169,13 @@ func (d *Device) AddQPs(tb testing.TB, q QPs) {
 	if q.User && q.PID == 0 {
 		user = 1
 	}
-	setKnob(tb, "add_qps", d.Index, q.First, q.Count, q.Stride, uint8(q.Type), q.Port, user)
+	setKnob(tb, "add_qps", d.index, q.First, q.Count, q.Stride, uint8(q.Type), q.Port, user)
 }
 
 // DeleteQPs destroys the QPs with q's numbers.
-func (d *Device) DeleteQPs(tb testing.TB, q QPs) {
+func (d driver) DeleteQPs(tb testing.TB, q QPs) {
 	tb.Helper()
-	setKnob(tb, "del_qps", d.Index, q.First, q.Count, q.Stride)
+	setKnob(tb, "del_qps", d.index, q.First, q.Count, q.Stride)
 }
 
 // AddCMIDs makes two kernel-owned CM IDs on the rxe device that has the IPv4
@@ -207,11 +190,13 @@ func AddCMIDs(tb testing.TB, addr netip.AddrPort) {
 // setKnob writes values to one of the module's parameters, or ends the test.
 func setKnob(tb testing.TB, knob string, values ...any) {
 	tb.Helper()
-	test.Check(tb, writeKnob(knob, values...))
+	test.Check(tb, adapter.Set(knob, values...))
 }
 
-func writeKnob(knob string, values ...any) error {
-	return os.WriteFile(parameters+knob, fmt.Appendln(nil, values...), 0)
+// askKnob is like setKnob, and returns the module's answer.
+func askKnob(tb testing.TB, knob string, values ...any) string {
+	tb.Helper()
+	return test.Must(adapter.Ask(knob, values...))(tb)
 }
 
 func ignore(err, harmless error) error {

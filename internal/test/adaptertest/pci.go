@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
 // A Slot is the root port that a card is below.
@@ -17,13 +18,12 @@ type Slot struct {
 }
 
 // NewCardOn is [NewCard] on one of QEMU's own PCI functions, which keeps its IDs and its link.
-func NewCardOn(tb testing.TB, model Model, address string) *Card {
+func NewCardOn(tb testing.TB, model rdmatest.Model, address string) *Card {
 	tb.Helper()
-	requireModule(tb)
-	return newCard(tb, askKnob(tb, "add_card_on", model, address))
+	return addCard(tb, "add_card_on", model, address)
 }
 
-// SetSlotLink is [Card.SetPCIeLink] for the link of the root port. Without a switch, they are the same.
+// SetSlotLink is [rdmatest.Card.SetPCIeLink] for the link of the root port. Without a switch, they are the same.
 func (c *Card) SetSlotLink(tb testing.TB, generation, lanes int) {
 	tb.Helper()
 	setKnob(tb, "slot_link", c.Index, generation, lanes)
@@ -51,19 +51,18 @@ const (
 
 // NewBareCard puts a card's PCI functions on the bus, with neither RDMA device nor netdev, and
 // returns the address of the first. They last until the test ends.
-func NewBareCard(tb testing.TB, model Model, binding Binding) (address string) {
+func NewBareCard(tb testing.TB, model rdmatest.Model, binding Binding) (address string) {
 	tb.Helper()
 	requireModule(tb)
-	address = askKnob(tb, "add_bare_card", model, int(binding))[0]
+	address = askKnob(tb, "add_bare_card", model, int(binding))
 	tb.Cleanup(func() { setKnob(tb, "del_bare_card", address) })
 	return address
 }
 
-// Crash removes the RDMA device and netdevs of a card that has neither VFs nor sub-functions. Its
-// PCI functions stay, with their driver, until the test ends.
+// Crash removes the RDMA device and netdevs of a card, and its VFs and sub-functions. Its
+// physical functions stay, with their driver, until the test ends.
 func (c *Card) Crash(tb testing.TB) {
 	tb.Helper()
 	setKnob(tb, "del_card", c.Index, "bare")
-	c.removed = true
 	tb.Cleanup(func() { setKnob(tb, "del_bare_card", c.PCIAddress) })
 }

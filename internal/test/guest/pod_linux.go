@@ -28,16 +28,6 @@ func SetNetNSMode(tb testing.TB, c *rdmanl.Conn, shared bool) {
 	})
 }
 
-// ExclusiveMode selects exclusive mode until the test ends. Call it before making a
-// network namespace.
-func ExclusiveMode(tb testing.TB) {
-	tb.Helper()
-	Require(tb)
-	c := OpenConn(tb)
-	SetNetNSMode(tb, c, false)
-	tb.Cleanup(func() { SetNetNSMode(tb, c, true) })
-}
-
 // JoinCgroup moves a process into a cgroup v2, which it makes if need be and leaves behind.
 func JoinCgroup(tb testing.TB, pid int, path string) {
 	tb.Helper()

@@ -16,6 +16,7 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
+	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
 // A host has several faults where they do not bear on each other, because each reading costs a guest's time.
@@ -34,7 +35,7 @@ var hosts = []struct {
 	}},
 	{"ports down", func(t *testing.T) Scene {
 		infiniBand(t)
-		neverUp, used := infiniBand(t), adaptertest.NewCard(t, adaptertest.EFA)
+		neverUp, used := infiniBand(t), adaptertest.NewCard(t, rdmatest.EFA)
 		used.SetCounter(t, 1, "tx_bytes", 1e9)
 		neverUp.SetPortState(t, 1, rdmanl.PortStateDown)
 		used.SetPortState(t, 1, rdmanl.PortStateDown)
@@ -66,7 +67,7 @@ var hosts = []struct {
 	{"a device comes back and a link flaps", func(t *testing.T) Scene {
 		flapping, restarted := infiniBand(t), infiniBand(t)
 		return after(func() {
-			flapping.SetStandardCounter(t, "link_downed", 5)
+			flapping.SetCounter(t, 1, "link_downed", 5)
 			restarted.Remove(t)
 			infiniBand(t) // It gets the same address and name.
 		}, warning(health.LinkFlapping, flapping), warning(health.DeviceRestarted, restarted))
@@ -74,13 +75,13 @@ var hosts = []struct {
 	{"cards without a device", func(t *testing.T) (s Scene) {
 		infiniBand(t)
 		for _, binding := range []adaptertest.Binding{adaptertest.NoDriver, adaptertest.OwnDriver} {
-			address := adaptertest.NewBareCard(t, adaptertest.MLX5InfiniBand, binding)
+			address := adaptertest.NewBareCard(t, rdmatest.MLX5InfiniBand, binding)
 			s.Want = append(s.Want, Finding{Kind: health.CardWithoutDevice, Severity: health.Critical, PCIAddress: address})
 		}
 		return s
 	}},
 	{"no uverbs device", func(t *testing.T) Scene {
-		c := &adaptertest.Card{Device: *adaptertest.New(t)} // Its second port is always ARMED.
+		c := &adaptertest.Card{Card: &rdmatest.Card{Name: adaptertest.New(t).Name}} // Its second port is always ARMED.
 		return wants(critical(health.NoUverbs, c), critical(health.NoSubnetManager, c))
 	}},
 	{"no node, no usable GID and a full table", func(t *testing.T) Scene {
@@ -97,10 +98,10 @@ var hosts = []struct {
 		return wants(warning(health.DevNodeMissing, noNode), warning(health.NoUsableGID, noGID), warning(health.GIDTableFull, full))
 	}},
 	{"PCIe links are degraded", func(t *testing.T) Scene {
-		narrow, slow := infiniBand(t), adaptertest.NewCardIn(t, adaptertest.MLX5InfiniBand, adaptertest.Slot{Switch: true})
+		narrow, slow := infiniBand(t), adaptertest.NewCardIn(t, rdmatest.MLX5InfiniBand, adaptertest.Slot{Switch: true})
 		narrow.SetPCIeLink(t, 5, 4)
 		slow.SetSlotLink(t, 1, 16)
-		enough := adaptertest.NewCard(t, adaptertest.EFA)
+		enough := adaptertest.NewCard(t, rdmatest.EFA)
 		enough.SetPCIeLink(t, 4, 16)
 		return wants(at(narrow.PCIAddress, critical(health.PCIeDegraded, narrow)), at(slow.Bridges(t)[1], critical(health.PCIeDegraded, slow)),
 			warning(health.PCIeDegraded, enough))
@@ -112,8 +113,8 @@ var hosts = []struct {
 	}},
 	{"faults rise and a counter has stopped", func(t *testing.T) Scene {
 		noisy, stopped := infiniBand(t), infiniBand(t)
-		stopped.SetStandardCounter(t, "link_error_recovery", 255)
-		return after(func() { noisy.SetStandardCounter(t, "symbol_error", 2000) },
+		stopped.SetCounter(t, 1, "link_error_recovery", 255)
+		return after(func() { noisy.SetCounter(t, 1, "symbol_error", 2000) },
 			critical(health.LinkErrors, noisy), warning(health.CounterStopped, stopped))
 	}},
 	{"a resource is near its limit", func(t *testing.T) Scene {
@@ -139,7 +140,7 @@ var hosts = []struct {
 	{"a netdev was set down", func(t *testing.T) Scene {
 		roce(t)
 		c := roce(t)
-		c.SetStandardCounter(t, "port_xmit_data", 1e9)
+		c.SetCounter(t, 1, "port_xmit_data", 1e9)
 		guest.IP(t, "link set "+c.Netdev+" down")
 		return wants(warning(health.NetdevDown, c))
 	}},
@@ -153,7 +154,7 @@ var hosts = []struct {
 	}},
 	{"a representor is down", func(t *testing.T) Scene {
 		c := adaptertest.NewCard(t, adaptertest.MLX5Switchdev)
-		c.SetStandardCounter(t, "port_xmit_data", 1e9)
+		c.SetCounter(t, 1, "port_xmit_data", 1e9)
 		guest.IP(t, "link set "+c.Netdevs[1]+" down")
 		return Scene{}
 	}},
@@ -168,9 +169,9 @@ var hosts = []struct {
 	}},
 	{"slower slots, old AER errors and a card for a virtual machine", func(t *testing.T) Scene {
 		infiniBand(t)
-		c := adaptertest.NewCardIn(t, adaptertest.MLX5InfiniBand, adaptertest.Slot{Generation: 4})
+		c := adaptertest.NewCardIn(t, rdmatest.MLX5InfiniBand, adaptertest.Slot{Generation: 4})
 		adaptertest.SetAER(t, c.PCIAddress, 5000, 0, 0)
-		adaptertest.NewBareCard(t, adaptertest.MLX5InfiniBand, adaptertest.VFIO)
+		adaptertest.NewBareCard(t, rdmatest.MLX5InfiniBand, adaptertest.VFIO)
 		return after(func() {})
 	}},
 	{"a whole bond", func(t *testing.T) Scene {
@@ -178,7 +179,7 @@ var hosts = []struct {
 		return Scene{}
 	}},
 	{"a card is in a pod", func(t *testing.T) Scene {
-		guest.ExclusiveMode(t)
+		rdmatest.ExclusiveMode(t)
 		pod := guest.NewPod(t)
 		infiniBand(t)
 		c := infiniBand(t)
@@ -188,9 +189,9 @@ var hosts = []struct {
 		infiniBand(t)
 		address(t, adaptertest.NewCard(t, adaptertest.ManyCounters))
 		c := infiniBand(t)
-		c.SetStandardCounter(t, "symbol_error", 2000)
+		c.SetCounter(t, 1, "symbol_error", 2000)
 		return after(func() {
-			c.SetStandardCounter(t, "port_xmit_wait", 1<<32-1)
+			c.SetCounter(t, 1, "port_xmit_wait", 1<<32-1)
 			for name, value := range map[string]uint64{"local_ack_timeout_err": 5, "packet_seq_err": 5, "req_cqe_error": 1e6, "req_cqe_flush_error": 1e6} {
 				c.SetCounter(t, 1, name, value)
 			}
@@ -199,7 +200,7 @@ var hosts = []struct {
 	{"the management card is left out", func(t *testing.T) Scene {
 		infiniBand(t)
 		c := infiniBand(t)
-		return Scene{Exclude: []string{c.Name}, Change: func() { c.SetStandardCounter(t, "symbol_error", 2000) }}
+		return Scene{Exclude: []string{c.Name}, Change: func() { c.SetCounter(t, 1, "symbol_error", 2000) }}
 	}},
 }
 
@@ -228,11 +229,11 @@ func overlay(t *testing.T, path, line string) {
 }
 
 func infiniBand(t *testing.T) *adaptertest.Card {
-	return adaptertest.NewCard(t, adaptertest.MLX5InfiniBand)
+	return adaptertest.NewCard(t, rdmatest.MLX5InfiniBand)
 }
 
 func roce(t *testing.T) *adaptertest.Card {
-	return address(t, adaptertest.NewCard(t, adaptertest.MLX5RoCE))
+	return address(t, adaptertest.NewCard(t, rdmatest.MLX5RoCE))
 }
 
 func bond(t *testing.T) *adaptertest.Card {

@@ -15,7 +15,7 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test/guest"
 )
 
-// The adapter_*_test.go files run against the module in internal/test/adapter. Its
+// The adapter_*_test.go files run against the module in cmd/rdmavm/adapter. Its
 // README lists the constants that they expect.
 
 func adapterDevice(dev *adaptertest.Device) rdmanl.Device {

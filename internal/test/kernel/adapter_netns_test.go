@@ -13,6 +13,7 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test/conntest"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/internal/wire"
+	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
 // adapterNamespaces is the host's namespace and a new one.
@@ -35,7 +36,7 @@ func (n adapterNamespaces) want(here, there []string) {
 
 func TestAdapterSetNetNS(t *testing.T) {
 	dev := adaptertest.New(t)
-	guest.ExclusiveMode(t)
+	rdmatest.ExclusiveMode(t)
 	n, move := adapterNewNamespaces(t), (*rdmanl.Conn).SetNetNS
 
 	do(t, move, rdmanl.SetNetNSReq{DevIndex: dev.Index, NetNSFD: n.away})
@@ -64,7 +65,7 @@ func TestAdapterSetNetNS(t *testing.T) {
 
 func TestAdapterSetNetNSNameTaken(t *testing.T) {
 	first, second, third := adaptertest.New(t), adaptertest.New(t), adaptertest.New(t)
-	guest.ExclusiveMode(t)
+	rdmatest.ExclusiveMode(t)
 	n, move := adapterNewNamespaces(t), (*rdmanl.Conn).SetNetNS
 	do(t, move, rdmanl.SetNetNSReq{DevIndex: first.Index, NetNSFD: n.away, DevName: "taken"})
 
@@ -100,7 +101,7 @@ func TestAdapterSetNetNSFailureKeepsName(t *testing.T) {
 		}
 	})
 	t.Run("immovable", func(t *testing.T) {
-		guest.ExclusiveMode(t)
+		rdmatest.ExclusiveMode(t)
 		n := adapterNewNamespaces(t)
 		test.Check(t, n.here.NewDev(rdmanl.NewDevReq{DevIndex: dev.Index, DevName: "sub", DevType: rdmanl.DevTypeSMI}))
 		sub := fetch(t, (*rdmanl.Conn).DeviceByName, "sub")
@@ -114,7 +115,7 @@ func TestAdapterSetNetNSFailureKeepsName(t *testing.T) {
 // The device is away for one request of a call, each in turn, and back for the next.
 func TestAdapterDeviceLeavesAndReturns(t *testing.T) {
 	d := adaptertest.New(t).Index
-	guest.ExclusiveMode(t)
+	rdmatest.ExclusiveMode(t)
 	n := adapterNewNamespaces(t)
 	var sends, awayFor int
 	var away bool

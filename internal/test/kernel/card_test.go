@@ -21,6 +21,7 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
+	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
 // These tests check that each of the adapter's cards looks as its table in models.c
@@ -29,8 +30,8 @@ import (
 // A sysDir is a folder in sysfs.
 type sysDir string
 
-func cardDir(c *adaptertest.Card) sysDir { return sysDir("/sys/class/infiniband/" + c.Name) }
-func netdevDir(name string) sysDir       { return sysDir("/sys/class/net/" + name) }
+func cardDir(c *rdmatest.Card) sysDir { return sysDir("/sys/class/infiniband/" + c.Name) }
+func netdevDir(name string) sysDir    { return sysDir("/sys/class/net/" + name) }
 
 func (d sysDir) path(name string) string { return string(d) + "/" + name }
 
@@ -64,7 +65,7 @@ func (d sysDir) list(t *testing.T, name string) (names []string) {
 	return names
 }
 
-func cardPort(t *testing.T, c *adaptertest.Card, port uint32) rdmanl.Port {
+func cardPort(t *testing.T, c *rdmatest.Card, port uint32) rdmanl.Port {
 	t.Helper()
 	return test.Must(guest.OpenConn(t).Port(rdmanl.PortReq{DevIndex: c.Index, PortIndex: port}))(t)
 }
@@ -77,14 +78,14 @@ func TestCardModels(t *testing.T) {
 		Netdevs, Standard, PortCounters, DeviceCounters int
 	}
 	const ca = rdmanl.NodeTypeCA
-	for model, want := range map[adaptertest.Model]looks{
-		adaptertest.MLX5InfiniBand:       {"mlx5_0", "0x15b3", "mlx5_core", "InfiniBand", "ib", ca, 1, 1, 1, 21, 31, 0},
-		adaptertest.MLX5RoCE:             {"mlx5_0", "0x15b3", "mlx5_core", "Ethernet", "roce", ca, 1, 1, 1, 21, 31, 0},
+	for model, want := range map[rdmatest.Model]looks{
+		rdmatest.MLX5InfiniBand:          {"mlx5_0", "0x15b3", "mlx5_core", "InfiniBand", "ib", ca, 1, 1, 1, 21, 31, 0},
+		rdmatest.MLX5RoCE:                {"mlx5_0", "0x15b3", "mlx5_core", "Ethernet", "roce", ca, 1, 1, 1, 21, 31, 0},
 		adaptertest.MLX5Bond:             {"mlx5_bond_0", "0x15b3", "mlx5_core", "Ethernet", "roce", ca, 1, 1, 1, 21, 31, 0},
 		adaptertest.MLX5Switchdev:        {"mlx5_0", "0x15b3", "mlx5_core", "Ethernet", "", ca, 1, 255, 3, 21, 26, 31},
 		adaptertest.MLX5SwitchdevNoVport: {"mlx5_0", "0x15b3", "mlx5_core", "Ethernet", "", ca, 1, 255, 3, 21, 0, 31},
 		adaptertest.NVSwitch:             {"mlx5_0", "0x15b3", "mlx5_core", "InfiniBand", "ib", ca, 1, 1, 0, 21, 31, 0},
-		adaptertest.EFA:                  {"efa_0", "0x1d0f", "efa", "Unknown", "", rdmanl.NodeTypeUnspecified, 17, 1, 0, 0, 22, 12},
+		rdmatest.EFA:                     {"efa_0", "0x1d0f", "efa", "Unknown", "", rdmanl.NodeTypeUnspecified, 17, 1, 0, 0, 22, 12},
 		adaptertest.Mana:                 {"mana_0", "0x1414", "mana", "Ethernet", "roce", ca, 20, 1, 1, 0, 34, 6},
 		adaptertest.ManyCounters:         {"bnxt_re0", "0x14e4", "bnxt_en", "Ethernet", "roce", ca, 6, 1, 1, 0, 200, 0},
 		adaptertest.Ionic:                {"ionic_0", "0x1dd8", "ionic", "Ethernet", "roce", ca, 21, 1, 1, 0, 13, 0},
@@ -92,7 +93,7 @@ func TestCardModels(t *testing.T) {
 	} {
 		t.Run(string(model), func(t *testing.T) {
 			c, conn := adaptertest.NewCard(t, model), guest.OpenConn(t)
-			dir := cardDir(c)
+			dir := cardDir(c.Card)
 			dev := test.Must(conn.DeviceByName(c.Name))(t)
 			test.Equal(t, "the card", looks{
 				Name: c.Name, Vendor: dir.read(t, "device/vendor"), LinkLayer: dir.read(t, "ports/1/link_layer"),
@@ -112,8 +113,8 @@ func TestCardModels(t *testing.T) {
 }
 
 func TestCardLinks(t *testing.T) {
-	c := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand)
-	cardDir(c).want(t, map[string]string{
+	c := adaptertest.NewCard(t, rdmatest.MLX5InfiniBand)
+	cardDir(c.Card).want(t, map[string]string{
 		"board_id": "MT_0000000838", "hca_type": "MT4129", "hw_rev": "0", "node_desc": "node1 HCA-1", "fw_ver": "28.39.1002",
 		"ports/1/rate": "400 Gb/sec (4X NDR)", "device/numa_node": "0",
 		"device/current_link_speed": "32.0 GT/s PCIe", "device/current_link_width": "16",
@@ -122,7 +123,7 @@ func TestCardLinks(t *testing.T) {
 	c.SetLink(t, 1, adaptertest.Width2X, adaptertest.HDR)
 	c.SetPCIeLink(t, 3, 8)
 	c.SetPortState(t, 1, rdmanl.PortStateDown)
-	cardDir(c).want(t, map[string]string{
+	cardDir(c.Card).want(t, map[string]string{
 		"ports/1/rate": "100 Gb/sec (2X HDR)", "ports/1/state": "1: DOWN", "ports/1/phys_state": "2: Polling",
 		"device/current_link_speed": "8.0 GT/s PCIe", "device/current_link_width": "8",
 		"device/max_link_speed": "32.0 GT/s PCIe", "device/max_link_width": "16",
@@ -131,11 +132,11 @@ func TestCardLinks(t *testing.T) {
 }
 
 func TestCardIPoIB(t *testing.T) {
-	c := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand)
+	c := adaptertest.NewCard(t, rdmatest.MLX5InfiniBand)
 	child := c.AddPartition(t, 0x8001)
 	test.Equal(t, "the partition", child, c.Netdev+".8001")
-	test.Equal(t, "the port's netdev", cardPort(t, c, 1).NdevName, "")
-	gid := strings.ReplaceAll(cardDir(c).read(t, "ports/1/gids/0"), ":", "")
+	test.Equal(t, "the port's netdev", cardPort(t, c.Card, 1).NdevName, "")
+	gid := strings.ReplaceAll(cardDir(c.Card).read(t, "ports/1/gids/0"), ":", "")
 	for name, pkey := range map[string]string{c.Netdev: "0xffff", child: "0x8001"} {
 		dir := netdevDir(name)
 		dir.want(t, map[string]string{
@@ -147,26 +148,26 @@ func TestCardIPoIB(t *testing.T) {
 
 	ns, route := newNetNS(t), routes(t)
 	test.Check(t, route.Move(test.Must(route.Index(child))(t), int(ns.Fd())))
-	test.Equal(t, "the netdevs left", cardDir(c).list(t, "device/net"), []string{c.Netdev})
+	test.Equal(t, "the netdevs left", cardDir(c.Card).list(t, "device/net"), []string{c.Netdev})
 	test.Check(t, ns.Close())
-	test.Eventually(t, "the partition to return", func() bool { return len(cardDir(c).list(t, "device/net")) == 2 })
+	test.Eventually(t, "the partition to return", func() bool { return len(cardDir(c.Card).list(t, "device/net")) == 2 })
 }
 
 func TestCardSMI(t *testing.T) {
-	c := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand)
+	c := adaptertest.NewCard(t, rdmatest.MLX5InfiniBand)
 	smi := c.AddSMI(t, "smi0")
-	c.SetStandardCounter(t, "port_xmit_data", 4000)
+	c.SetCounter(t, 1, "port_xmit_data", 4000)
 	dev := test.Must(guest.OpenConn(t).DeviceByName("smi0"))(t)
 	test.Equal(t, "the parent", dev.ParentName, c.Name)
 	test.Equal(t, "the ports", dev.Ports, 4)
-	cardDir(smi).want(t, map[string]string{"device": c.PCIAddress, "ports/4/counters/port_xmit_data": "1000"})
-	test.Equal(t, "its hardware counters", cardDir(smi).list(t, "ports/1/hw_counters"), nil)
+	cardDir(smi.Card).want(t, map[string]string{"device": c.PCIAddress, "ports/4/counters/port_xmit_data": "1000"})
+	test.Equal(t, "its hardware counters", cardDir(smi.Card).list(t, "ports/1/hw_counters"), nil)
 	c.Remove(t)
-	test.ErrorIs(t, "after its parent", test.ErrOf(os.Stat(string(cardDir(smi)))), os.ErrNotExist)
+	test.ErrorIs(t, "after its parent", test.ErrOf(os.Stat(string(cardDir(smi.Card)))), os.ErrNotExist)
 }
 
 // awaitGIDs gives a netdev an address, and waits for its RoCE v1 and v2 GIDs.
-func awaitGIDs(t *testing.T, c *adaptertest.Card, netdev, address string) {
+func awaitGIDs(t *testing.T, c *rdmatest.Card, netdev, address string) {
 	t.Helper()
 	addr, route := netip.MustParseAddr(address), routes(t)
 	test.Check(t, route.AddAddr(test.Must(route.Index(netdev))(t), addr))
@@ -187,7 +188,7 @@ func awaitGIDs(t *testing.T, c *adaptertest.Card, netdev, address string) {
 }
 
 func TestCardRoCE(t *testing.T) {
-	c := adaptertest.NewCard(t, adaptertest.MLX5RoCE)
+	c := rdmatest.NewCard(t, rdmatest.MLX5RoCE)
 	test.Equal(t, "the port's netdev", cardPort(t, c, 1).NdevName, c.Netdev)
 	awaitGIDs(t, c, c.Netdev, "192.0.2.1")
 	run(t, "ip", "link", "add", "cardvlan", "up", "link", c.Netdev, "type", "vlan", "id", "10")
@@ -196,33 +197,33 @@ func TestCardRoCE(t *testing.T) {
 
 func TestCardBond(t *testing.T) {
 	c := adaptertest.NewCard(t, adaptertest.MLX5Bond)
-	test.Equal(t, "the port's netdev", cardPort(t, c, 1).NdevName, c.Netdevs[0])
+	test.Equal(t, "the port's netdev", cardPort(t, c.Card, 1).NdevName, c.Netdevs[0])
 	for i, member := range c.Netdevs {
 		function := fmt.Sprint(strings.TrimSuffix(c.PCIAddress, "0"), i)
 		netdevDir(member).want(t, map[string]string{"master": c.Bond, "device": function})
 	}
-	awaitGIDs(t, c, c.Bond, "192.0.2.1")
+	awaitGIDs(t, c.Card, c.Bond, "192.0.2.1")
 }
 
 func TestCardSubFunctionAndVF(t *testing.T) {
-	pf := adaptertest.NewCard(t, adaptertest.MLX5RoCE)
+	pf := adaptertest.NewCard(t, rdmatest.MLX5RoCE)
 	sf, vf := pf.AddSubFunction(t, 88), pf.AddVF(t)
 	test.Contains(t, sf.SubFunction, "mlx5_core.sf.")
-	cardDir(sf).want(t, map[string]string{
+	cardDir(sf.Card).want(t, map[string]string{
 		"device": sf.SubFunction, "device/sfnum": "88", "device/subsystem": "auxiliary", "device/driver": "mlx5_core.sf",
 	})
-	test.Contains(t, cardDir(sf).read(t, "device/../uevent"), "PCI_SLOT_NAME="+pf.PCIAddress)
-	for _, c := range []*adaptertest.Card{pf, sf, vf} {
-		test.Equal(t, "the netdevs of "+c.Name, cardDir(c).list(t, "device/net"), c.Netdevs)
+	test.Contains(t, cardDir(sf.Card).read(t, "device/../uevent"), "PCI_SLOT_NAME="+pf.PCIAddress)
+	for _, c := range []*rdmatest.Card{pf.Card, sf.Card, vf} {
+		test.Equal(t, "the netdevs of "+c.Name, cardDir(c).list(t, "device/net"), []string{c.Netdev})
 	}
-	cardDir(pf).want(t, map[string]string{"device/virtfn0": vf.PCIAddress})
+	cardDir(pf.Card).want(t, map[string]string{"device/virtfn0": vf.PCIAddress})
 	cardDir(vf).want(t, map[string]string{
 		"device/physfn": pf.PCIAddress, "device/current_link_width": "0", "hca_type": "MT4126", "ports/1/state": "1: DOWN",
 	})
 	test.Check(t, routes(t).SetUp(vf.NetdevIndex, true))
 	cardDir(vf).want(t, map[string]string{"ports/1/state": "4: ACTIVE"})
 	pf.Remove(t)
-	test.ErrorIs(t, "after its parent", test.ErrOf(os.Stat(string(cardDir(sf)))), os.ErrNotExist)
+	test.ErrorIs(t, "after its parent", test.ErrOf(os.Stat(string(cardDir(sf.Card)))), os.ErrNotExist)
 }
 
 func TestCardSwitchdev(t *testing.T) {
@@ -234,30 +235,30 @@ func TestCardSwitchdev(t *testing.T) {
 		}
 	}
 	test.Equal(t, "the ports in use", inUse, map[uint32]string{2: "pf0vf0", 3: "pf0vf1", adaptertest.UplinkPort: "p0"})
-	c.SetStandardCounter(t, "port_rcv_data", 7)
+	c.SetCounter(t, 1, "port_rcv_data", 7)
 	c.SetCounter(t, 0, "out_of_buffer", 8)
 	c.SetCounter(t, 2, "vport_out_of_buffer", 9)
-	cardDir(c).want(t, map[string]string{
+	cardDir(c.Card).want(t, map[string]string{
 		"ports/1/counters/port_rcv_data": "7", "ports/255/counters/port_rcv_data": "7", "hw_counters/out_of_buffer": "8",
 		"ports/2/hw_counters/vport_out_of_buffer": "9", "ports/3/hw_counters/vport_out_of_buffer": "0",
 	})
 	c.Inject(t, adaptertest.FailGetStats, adaptertest.DeviceCounters)
-	test.ErrorIs(t, "a fault", test.ErrOf(os.ReadFile(cardDir(c).path("hw_counters/out_of_buffer"))), adaptertest.Errno)
+	test.ErrorIs(t, "a fault", test.ErrOf(os.ReadFile(cardDir(c.Card).path("hw_counters/out_of_buffer"))), adaptertest.Errno)
 }
 
 func TestCardCounters(t *testing.T) {
-	c := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand)
+	c := rdmatest.NewCard(t, rdmatest.MLX5InfiniBand)
 	dir, want := cardDir(c), map[string]string{}
 	for i, name := range dir.list(t, "ports/1/counters") {
 		value := uint64(i%15 + 1) // The narrowest counters have 4 bits.
-		c.SetStandardCounter(t, name, value)
+		c.SetCounter(t, 1, name, value)
 		want["ports/1/counters/"+name] = fmt.Sprint(value)
 	}
 	dir.want(t, want)
 
 	const value = 1<<40 + 5
 	for _, name := range []string{"link_downed", "port_xmit_discards", "port_xmit_data"} {
-		c.SetStandardCounter(t, name, value)
+		c.SetCounter(t, 1, name, value)
 	}
 	c.SetCounter(t, 1, "out_of_buffer", value)
 	c.SetCounter(t, 1, "np_cnp_sent", value)
@@ -269,7 +270,7 @@ func TestCardCounters(t *testing.T) {
 }
 
 func TestCardRefusesStandardCounters(t *testing.T) {
-	refused := func(c *adaptertest.Card) (n int) {
+	refused := func(c *rdmatest.Card) (n int) {
 		for _, name := range cardDir(c).list(t, "ports/1/counters") {
 			if _, err := os.ReadFile(cardDir(c).path("ports/1/counters/" + name)); err != nil {
 				test.ErrorIs(t, name, err, unix.EINVAL)
@@ -278,24 +279,24 @@ func TestCardRefusesStandardCounters(t *testing.T) {
 		}
 		return n
 	}
-	test.Equal(t, "an NVSwitch", refused(adaptertest.NewCard(t, adaptertest.NVSwitch)), 13)
-	c := adaptertest.NewCard(t, adaptertest.MLX5InfiniBand)
+	test.Equal(t, "an NVSwitch", refused(adaptertest.NewCard(t, adaptertest.NVSwitch).Card), 13)
+	c := adaptertest.NewCard(t, rdmatest.MLX5InfiniBand)
 	c.Inject(t, adaptertest.RefuseTrafficCounters, 1)
-	test.Equal(t, "traffic", refused(c), 8)
+	test.Equal(t, "traffic", refused(c.Card), 8)
 	c.Inject(t, adaptertest.RefuseErrorCounters, 1)
-	test.Equal(t, "both groups", refused(c), 21)
+	test.Equal(t, "both groups", refused(c.Card), 21)
 }
 
 func TestCardManyCounters(t *testing.T) {
 	c := adaptertest.NewCard(t, adaptertest.ManyCounters)
 	c.SetCounter(t, 1, "padding_199", 3)
-	cardDir(c).want(t, map[string]string{"ports/1/hw_counters/padding_199": "3"})
+	cardDir(c.Card).want(t, map[string]string{"ports/1/hw_counters/padding_199": "3"})
 	_, err := guest.OpenConn(t).Counters(rdmanl.CountersReq{DevIndex: c.Index, PortIndex: 1})
 	test.ErrorIs(t, "netlink", err, unix.EMSGSIZE)
 }
 
 func TestCardObjects(t *testing.T) {
-	c, conn := adaptertest.NewCard(t, adaptertest.EFA), guest.OpenConn(t)
+	c, conn := adaptertest.NewCard(t, rdmatest.EFA), guest.OpenConn(t)
 	pid := os.Getpid()
 	srd := adaptertest.QPs{First: 10, Count: 5, Stride: 1, Type: rdmanl.QPTypeDriver, Port: 1, PID: pid}
 	c.AddQPs(t, srd)
@@ -328,15 +329,15 @@ func TestCardCannotQueryQPs(t *testing.T) {
 }
 
 func TestCardQueries(t *testing.T) {
-	c, conn := adaptertest.NewCard(t, adaptertest.MLX5RoCE), guest.OpenConn(t)
+	c, conn := adaptertest.NewCard(t, rdmatest.MLX5RoCE), guest.OpenConn(t)
 	c.AddQPs(t, adaptertest.QPs{First: 10, Count: 1, Port: 1})
 	c.TakeQueries(t)
-	cardDir(c).read(t, "ports/1/state")
+	cardDir(c.Card).read(t, "ports/1/state")
 	for range 2 {
 		test.Must(conn.Counters(rdmanl.CountersReq{DevIndex: c.Index, PortIndex: 1}))(t)
 	}
 	for range 3 {
-		cardDir(c).read(t, "ports/1/counters/link_downed")
+		cardDir(c.Card).read(t, "ports/1/counters/link_downed")
 	}
 	for range 4 {
 		test.Must(conn.QP(rdmanl.QPReq{DevIndex: c.Index, PortIndex: 1, LQPN: 10}))(t)
@@ -366,7 +367,7 @@ func ethtoolList(t *testing.T, netdev string, header ...uint32) (count int, item
 }
 
 func TestCardEthtool(t *testing.T) {
-	c := adaptertest.NewCard(t, adaptertest.MLX5RoCE)
+	c := adaptertest.NewCard(t, rdmatest.MLX5RoCE)
 	c.SetEthtoolCounter(t, c.Netdev, "rx_prio3_pause", 1<<40)
 	const setOfStats, nameSize = 1, 32 // ETH_SS_STATS, ETH_GSTRING_LEN
 	count, names := ethtoolList(t, c.Netdev, unix.ETHTOOL_GSTRINGS, setOfStats, 0)

@@ -88,7 +88,7 @@ func TestSharedMode(t *testing.T) {
 
 func TestSetNetNS(t *testing.T) {
 	devs := rdmatest.NewDevices(t, rdmatest.RXE, 2)
-	guest.ExclusiveMode(t)
+	rdmatest.ExclusiveMode(t)
 	ns := newNetNS(t)
 	here, there := guest.OpenConn(t), openIn(t, ns)
 	before := deviceNames(t, here)

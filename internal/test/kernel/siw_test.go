@@ -47,7 +47,7 @@ func TestSIWUnsupported(t *testing.T) {
 	refused(t, C.Chardev, rdmanl.ChardevReq{DevIndex: &d, PortIndex: 1, ChardevType: "umad"}, errors.ErrUnsupported, "no such node")
 	test.Equal(t, "QP counters", fetch(t, C.QPCounters, rdmanl.QPCounterReq{DevIndex: d}), nil)
 
-	guest.ExclusiveMode(t)
+	rdmatest.ExclusiveMode(t)
 	before := deviceNames(t, guest.OpenConn(t))
 	refused(t, C.SetNetNS, rdmanl.SetNetNSReq{DevIndex: d, NetNSFD: int(newNetNS(t).Fd()), DevName: "moved"}, errors.ErrUnsupported, "the driver cannot move")
 	test.Equal(t, "the devices afterwards", deviceNames(t, guest.OpenConn(t)), before)

@@ -26,14 +26,14 @@ type Builder struct {
 	Kernel kernel.Origin
 }
 
-// Module builds the source in a directory that has a Kbuild file or Makefile.
-// It builds again only if the source has changed, and never writes to it.
-func (b Builder) Module(sourceDir string) ([]string, error) {
-	source, key, err := readSource(sourceDir)
+// Module builds a source that has a Kbuild file or Makefile, and calls it name in
+// messages. It builds again only if the source has changed.
+func (b Builder) Module(name string, dir fs.FS) ([]string, error) {
+	source, key, err := readSource(name, dir)
 	if err != nil {
 		return nil, err
 	}
-	return b.build(b.entry("module", key), sourceDir, source.write)
+	return b.build(b.entry("module", key), name, source.write)
 }
 
 // SIW builds the soft iWARP driver, which Debian leaves out, from Debian's
@@ -143,10 +143,10 @@ func (s source) write(dir string) error {
 // readSource reads a module's source into memory, so that the build and its
 // cache key cover the same content even if the files change meanwhile. It skips
 // hidden files, Go files and the products of other builds.
-func readSource(dir string) (files source, key string, err error) {
+func readSource(what string, dir fs.FS) (files source, key string, err error) {
 	files = source{}
 	var parts []string
-	err = fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
+	err = fs.WalkDir(dir, ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil {
 			return err
 		}
@@ -157,16 +157,16 @@ func readSource(dir string) (files source, key string, err error) {
 		if hidden || entry.IsDir() || slices.Contains([]string{".o", ".ko", ".go"}, filepath.Ext(name)) {
 			return nil
 		}
-		data, err := os.ReadFile(filepath.Join(dir, name))
+		data, err := fs.ReadFile(dir, name)
 		files[name] = data
 		parts = append(parts, name, string(data))
 		return err
 	})
 	if err != nil {
-		return nil, "", fmt.Errorf("reading the module's source in %s: %w", dir, err)
+		return nil, "", fmt.Errorf("reading the module's source in %s: %w", what, err)
 	}
 	if files["Kbuild"] == nil && files["Makefile"] == nil {
-		return nil, "", fmt.Errorf("%s has no Kbuild file or Makefile", dir)
+		return nil, "", fmt.Errorf("%s has no Kbuild file or Makefile", what)
 	}
 	return files, cache.Key(parts...), nil
 }

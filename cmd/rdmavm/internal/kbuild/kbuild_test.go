@@ -13,7 +13,7 @@ import (
 
 func TestKeyFollowsTheSource(t *testing.T) {
 	dir := t.TempDir()
-	if _, _, err := readSource(dir); err == nil {
+	if _, _, err := readSource(dir, os.DirFS(dir)); err == nil {
 		t.Error("no error without a Kbuild file")
 	}
 	last := ""
@@ -25,7 +25,7 @@ func TestKeyFollowsTheSource(t *testing.T) {
 		{"a.o", "1", false}, {".a.o.cmd", "1", false}, {"a_test.go", "1", false},
 	} {
 		test.Check(t, os.WriteFile(filepath.Join(dir, step.name), []byte(step.text), 0o644))
-		_, key, err := readSource(dir)
+		_, key, err := readSource(dir, os.DirFS(dir))
 		if err != nil || (key != last) != step.changes {
 			t.Errorf("after %+v: key went from %q to %q, error %v", step, last, key, err)
 		}

@@ -130,7 +130,7 @@ func BenchmarkOwners(b *testing.B) {
 // turns, so each takes turns with a snapshot of the host's namespace alone.
 func BenchmarkPods(b *testing.B) {
 	const devices = 8
-	guest.ExclusiveMode(b)
+	rdmatest.ExclusiveMode(b)
 	rdmatest.NewDevices(b, rdmatest.RXE, devices)
 	own, all := snapshots(b, devices, inventory.Config{}), snapshots(b, devices, inventory.Config{AllNamespaces: true})
 	own.Name, all.Name, own.Repeats, all.Repeats = "own", "all", 5, 5

@@ -46,7 +46,7 @@ func timeToSee(b *testing.B, host *inventory.Host, want inventory.EventType, cha
 // BenchmarkWatchDelay reports the median and the worst delay of each kind of change,
 // among 16 devices.
 func BenchmarkWatchDelay(b *testing.B) {
-	guest.ExclusiveMode(b)
+	rdmatest.ExclusiveMode(b)
 	devices, conn := rdmatest.NewDevices(b, rdmatest.RXE, 16), guest.OpenConn(b)
 	dev, lasting := devices[0], devices[1]
 	host := openHost(b, inventory.Config{PollInterval: time.Hour})

@@ -200,6 +200,23 @@ static void init_ipoib(struct net_device *netdev, struct card *c, u16 pkey)
 	priv(netdev)->pkey = pkey;
 }
 
+/* With open, this also sets the netdev up. */
+int set_carrier(struct net_device *netdev, bool on, bool open)
+{
+	int err;
+
+	rtnl_lock();
+	if (on)
+		netif_carrier_on(netdev);
+	else
+		netif_carrier_off(netdev);
+	err = open ? dev_open(netdev, NULL) : 0;
+	/* Asking for the link brings operstate up to date, which could otherwise take a second. */
+	ethtool_op_get_link(netdev);
+	rtnl_unlock();
+	return err;
+}
+
 static int add_netdev(struct card *c, const char *name, struct device *parent, u16 pkey)
 {
 	struct net_device *netdev;
@@ -225,14 +242,7 @@ static int add_netdev(struct card *c, const char *name, struct device *parent, u
 		return err;
 	}
 	c->netdevs[c->netdev_count++] = netdev;
-	if (c->ports[1].state == IB_PORT_ACTIVE)
-		netif_carrier_on(netdev);
-	if (c->model->idle)
-		return 0;
-	rtnl_lock();
-	err = dev_open(netdev, NULL);
-	rtnl_unlock();
-	return err;
+	return set_carrier(netdev, c->ports[1].state == IB_PORT_ACTIVE, !c->model->idle);
 }
 
 int add_netdevs(struct card *c)

@@ -2,6 +2,7 @@
 /* The module's parameters for cards. README.md gives their formats. The kernel runs one read or write at a time. */
 
 #include <linux/moduleparam.h>
+#include <linux/rtnetlink.h>
 
 #include "card.h"
 
@@ -14,7 +15,8 @@ module_param_string(answer, answer, sizeof(answer), 0444);
 static void describe(struct card *c)
 {
 	answer[0] = 0;
-	append("%u %s %s", c->a.ib.index, pci_name(card_function(c)), dev_name(c->a.ib.dev.parent));
+	append("%u %s %llu %s %s %d", c->a.ib.index, dev_name(&c->a.ib.dev), be64_to_cpu(c->a.ib.node_guid),
+	       pci_name(card_function(c)), dev_name(c->a.ib.dev.parent), c->netdev_count ? c->netdevs[0]->ifindex : 0);
 	for (int i = 0; i < c->netdev_count; i++)
 		append(" %s", c->netdevs[i]->name);
 }
@@ -43,13 +45,17 @@ static int make(const char *text, struct card *parent)
 	model = find_model(name);
 	if (!model)
 		return -ENOENT;
-	if (!!parent != (model->place == ON_SF || model->place == ON_VF) || (parent && parent->parent))
+	if (!!parent != (model->place == ON_SF || model->place == ON_VF))
 		return -EINVAL;
+	if (parent && (parent->parent || parent->model->driver_id != model->driver_id))
+		return -EOPNOTSUPP;
+	if (model->place == ON_VF && parent->model->link_layer == IB_LINK_LAYER_INFINIBAND)
+		model = find_model("mlx5_ib_vf");
 	c = add_card(model, parent, sfnum, &slot);
 	if (IS_ERR(c))
 		return PTR_ERR(c);
 	if (parent)
-		parent->children++;
+		list_add(&c->sibling, &parent->children);
 	describe(c);
 	return 0;
 }
@@ -127,48 +133,98 @@ static int on_del_bare_card(const char *text, const struct kernel_param *param)
 
 module_param_call(del_bare_card, on_del_bare_card, NULL, NULL, 0200);
 
-/* The caller releases the result with ib_device_put. */
-static struct adapter *find_card(const char **text)
+/* The core holds unregistration_lock while it moves a device. */
+static bool is_in_namespace(struct adapter *a, u32 inode)
+{
+	if (!a->is_card)
+		return false;
+	if (read_pnet(&a->ib.coredev.rdma_net)->ns.inum == inode || mutex_is_locked(&a->ib.unregistration_lock))
+		return true;
+	for (int i = 0; i < to_card(&a->ib)->netdev_count; i++)
+		if (dev_net(to_card(&a->ib)->netdevs[i])->ns.inum == inode)
+			return true;
+	return false;
+}
+
+static int on_check_left(const char *text, const struct kernel_param *param)
+{
+	u32 inode;
+	int err = kstrtou32(text, 10, &inode);
+
+	rtnl_lock();
+	if (!err && any_adapter(is_in_namespace, inode))
+		err = -EBUSY;
+	rtnl_unlock();
+	return err;
+}
+
+module_param_call(check_left, on_check_left, NULL, NULL, 0200);
+
+static bool has_index(struct adapter *a, u32 index)
+{
+	return a->ib.index == index;
+}
+
+/* The caller releases the result with ib_device_put. After EBUSY, a writer should try again. */
+static struct card *find_card(const char **text)
 {
 	struct adapter *a;
 	u32 index;
-	int length;
+	int length, err;
 
 	if (sscanf(*text, "%u%n", &index, &length) != 1)
-		return NULL;
+		return ERR_PTR(-EINVAL);
 	*text += length;
 	a = adapter_get(index);
-	if (a && (!a->is_card || to_card(&a->ib)->removing)) {
-		ib_device_put(&a->ib);
-		return NULL;
-	}
-	return a;
+	/* adapter_get also misses a device that is changing namespace. */
+	if (!a)
+		return ERR_PTR(any_adapter(has_index, index) ? -EBUSY : -ENODEV);
+	if (a->is_card && !to_card(&a->ib)->removing)
+		return to_card(&a->ib);
+	err = a->is_card ? -EBUSY : -ENODEV;
+	ib_device_put(&a->ib);
+	return ERR_PTR(err);
 }
 
-static int on_del_card(const char *text, const struct kernel_param *param)
+static void del_card(struct card *c)
 {
-	struct adapter *a = find_card(&text);
-	struct card *c, *parent;
+	struct card *parent = c->parent;
 
-	if (!a)
-		return -ENODEV;
-	c = to_card(&a->ib);
-	parent = c->parent;
-	/* The core removes an SMI device, when asked or with its parent. */
-	c->removing = !c->children && c->model->place != ON_PARENT;
-	if (!c->removing) {
-		ib_device_put(&a->ib);
-		return -EBUSY;
+	c->removing = true;
+	if (parent) {
+		list_del(&c->sibling);
+		parent->leaving++;
 	}
-	ib_device_put(&a->ib);
-	if (!parent && is_imitated(c->functions[0]) && sysfs_streq(skip_spaces(text), "bare"))
-		slot_of(c->functions[0])->bare = true;
 	/* Removal waits for blocked readers, and only another write can release them. */
 	kernel_param_unlock(THIS_MODULE);
 	remove_card(c);
 	kernel_param_lock(THIS_MODULE);
 	if (parent)
-		parent->children--;
+		parent->leaving--;
+}
+
+static int on_del_card(const char *text, const struct kernel_param *param)
+{
+	struct card *c = find_card(&text);
+	bool is_smi;
+
+	if (IS_ERR(c))
+		return PTR_ERR(c);
+	is_smi = c->model->place == ON_PARENT;
+	ib_device_put(&c->a.ib);
+	/* The core removes an SMI device, when asked or with its parent. */
+	if (is_smi)
+		return -EINVAL;
+	c->removing = true;
+	while (!list_empty(&c->children))
+		del_card(list_first_entry(&c->children, struct card, sibling));
+	if (c->leaving) {
+		c->removing = false;
+		return -EBUSY;
+	}
+	if (!c->parent && is_imitated(c->functions[0]) && sysfs_streq(skip_spaces(text), "bare"))
+		slot_of(c->functions[0])->bare = true;
+	del_card(c);
 	return 0;
 }
 
@@ -177,10 +233,15 @@ module_param_call(del_card, on_del_card, NULL, NULL, 0200);
 /* The other knobs take a card's index first. Their handlers get the rest of the text. */
 static int on_card(const char *text, const struct kernel_param *param)
 {
-	struct adapter *a __free(adapter) = find_card(&text);
 	int (*handler)(struct card *c, const char *text) = param->arg;
+	struct card *c = find_card(&text);
+	int err;
 
-	return a ? handler(to_card(&a->ib), text) : -ENODEV;
+	if (IS_ERR(c))
+		return PTR_ERR(c);
+	err = handler(c, text);
+	ib_device_put(&c->a.ib);
+	return err;
 }
 
 #define KNOB(name) \
@@ -208,7 +269,7 @@ KNOB(add_partition)
 	return err;
 }
 
-KNOB(hw_counter)
+KNOB(counter)
 {
 	char name[64];
 	u64 value;
@@ -216,15 +277,7 @@ KNOB(hw_counter)
 
 	if (sscanf(text, "%u %63s %llu", &port, name, &value) != 3 || port > c->model->ports)
 		return -EINVAL;
-	return set_hw_counter(c, port, name, value);
-}
-
-KNOB(standard_counter)
-{
-	char name[64];
-	u64 value;
-
-	return sscanf(text, "%63s %llu", name, &value) == 2 ? set_standard_counter(c, name, value) : -EINVAL;
+	return set_counter(c, port, name, value);
 }
 
 KNOB(ethtool_counter)
@@ -244,8 +297,7 @@ KNOB(port_state)
 
 	if (sscanf(text, "%u %u", &port, &state) != 2 || !has_port(c, port) || state > IB_PORT_ACTIVE_DEFER)
 		return -EINVAL;
-	set_port_state(c, port, state);
-	return 0;
+	return set_port_state(c, port, state);
 }
 
 KNOB(port_link)

@@ -35,10 +35,10 @@ static const struct standard_counter {
 	{ "multicast_rcv_packets", 512, 64 },
 };
 
-int set_standard_counter(struct card *c, const char *name, u64 value)
+static int set_standard_counter(struct card *c, const char *name, u64 value)
 {
 	if (!c->model->standard_counters || c->model->place == ON_PARENT)
-		return -EOPNOTSUPP;
+		return -ENOENT;
 	for (int i = 0; i < STANDARD_COUNTERS; i++) {
 		if (!strcmp(standard[i].name, name)) {
 			/* A standard counter stops at its largest value. */
@@ -71,6 +71,8 @@ static int process_mad(struct ib_device *ib, int flags, u32 port, const struct i
 	void *data = ((struct ib_pma_mad *)out)->data;
 	struct card *c = to_card(ib);
 
+	if (in->mad_hdr.mgmt_class != IB_MGMT_CLASS_PERF_MGMT)
+		return IB_MAD_RESULT_FAILURE;
 	if (in->mad_hdr.attr_id == IB_PMA_CLASS_PORT_INFO) {
 		((struct ib_class_port_info *)data)->capability_mask = IB_PMA_CLASS_CAP_EXT_WIDTH;
 		return IB_MAD_RESULT_SUCCESS | IB_MAD_RESULT_REPLY;
@@ -103,7 +105,7 @@ void expire_counters(struct adapter *a)
 	}
 }
 
-int set_hw_counter(struct card *c, u32 port, const char *name, u64 value)
+int set_counter(struct card *c, u32 port, const char *name, u64 value)
 {
 	struct counter_set *set = set_of(c, port);
 
@@ -114,7 +116,7 @@ int set_hw_counter(struct card *c, u32 port, const char *name, u64 value)
 			return 0;
 		}
 	}
-	return -ENOENT;
+	return port ? set_standard_counter(c, name, value) : -ENOENT;
 }
 
 static struct rdma_hw_stats *alloc_port_stats(struct ib_device *ib, u32 port)

@@ -68,6 +68,7 @@ static const struct model models[] = {
 	{ "mlx5_bond", MLX5_ROCE, .device_name = "mlx5_bond_%d", .place = ON_TWO_PFS, .netdevs = 2 },
 	{ "mlx5_sf", MLX5_ROCE, .place = ON_SF },
 	{ "mlx5_vf", MLX5_ROCE, .place = ON_VF, .device = 0x101e, .idle = true },
+	{ "mlx5_ib_vf", MLX5_IB, .netdevs = 1, .port_counters = MLX5_COUNTERS, .place = ON_VF, .device = 0x101e, .idle = true },
 	{ "mlx5_switchdev", MLX5_SWITCHDEV, .port_counters = { .narrow = MLX5_QUEUE_COUNTERS("vport_") } },
 	/* Firmware for which vport_qcounters_supported is false. */
 	{ "mlx5_switchdev_no_vport", MLX5_SWITCHDEV },

@@ -48,6 +48,17 @@ struct adapter *adapter_get(u32 index)
 	return NULL;
 }
 
+bool any_adapter(bool (*matches)(struct adapter *a, u32 value), u32 value)
+{
+	struct adapter *a;
+
+	guard(mutex)(&adapters_lock);
+	list_for_each_entry(a, &adapters, node)
+		if (matches(a, value))
+			return true;
+	return false;
+}
+
 static int query_device(struct ib_device *ib, struct ib_device_attr *attr, struct ib_udata *udata)
 {
 	attr->sys_image_guid = cpu_to_be64(0x8877665544332211ULL);
@@ -129,7 +140,7 @@ static int process_mad(struct ib_device *ib, int flags, u32 port, const struct i
 }
 
 /*
- * No device has post_send or alloc_ucontext, so no other module attaches to one
+ * These devices have no post_send or alloc_ucontext, so no other module attaches to one
  * and makes objects of its own.
  */
 static const struct ib_device_ops port_ops = {

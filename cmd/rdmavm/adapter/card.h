@@ -113,7 +113,8 @@ struct card {
 	struct adapter a;
 	const struct model *model;
 	struct card *parent;
-	int children; /* VFs and sub-functions */
+	struct list_head children, sibling; /* VFs and sub-functions */
+	int leaving; /* children that have left that list, and are still being removed */
 	bool removing;
 
 	struct pci_dev *functions[2]; /* those that it made, or the one that it borrowed */
@@ -160,13 +161,15 @@ void remove_card(struct card *c);
 /* card_port.c */
 extern const struct ib_device_ops card_port_ops;
 int init_ports(struct card *c);
-void set_port_state(struct card *c, u32 port, enum ib_port_state state);
+int set_port_state(struct card *c, u32 port, enum ib_port_state state);
+
+/* card_mad.c */
+extern const struct ib_device_ops card_mad_ops;
 
 /* card_counters.c */
 int init_counters(struct card *c);
 void free_counters(struct card *c);
-int set_hw_counter(struct card *c, u32 port, const char *name, u64 value);
-int set_standard_counter(struct card *c, const char *name, u64 value);
+int set_counter(struct card *c, u32 port, const char *name, u64 value);
 
 /* bus.c */
 int register_bus(void);
@@ -189,6 +192,7 @@ void unplug(struct card *c);
 int register_ipoib(void);
 int add_netdevs(struct card *c);
 int add_partition(struct card *c, u16 pkey);
+int set_carrier(struct net_device *netdev, bool on, bool open);
 void remove_netdevs(struct card *c);
 int set_ethtool_counter(struct net_device *netdev, const char *name, u64 value);
 

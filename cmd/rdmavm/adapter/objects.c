@@ -17,7 +17,14 @@ static struct fake_qp *to_fake_qp(struct ib_qp *qp)
 	return container_of(qp, struct fake_qp, ib);
 }
 
-static int accept_pd(struct ib_pd *pd, struct ib_udata *udata)
+/* A card lists only the objects that a test makes, and so not those of the core's MAD layer. */
+static int alloc_pd(struct ib_pd *pd, struct ib_udata *udata)
+{
+	pd->res.no_track = to_adapter(pd->device)->is_card;
+	return 0;
+}
+
+static int dealloc_pd(struct ib_pd *pd, struct ib_udata *udata)
 {
 	return 0;
 }
@@ -25,6 +32,7 @@ static int accept_pd(struct ib_pd *pd, struct ib_udata *udata)
 static int create_cq(struct ib_cq *cq, const struct ib_cq_init_attr *attr, struct uverbs_attr_bundle *attrs)
 {
 	cq->cqe = attr->cqe;
+	cq->res.no_track = to_adapter(cq->device)->is_card;
 	return 0;
 }
 
@@ -82,10 +90,20 @@ static int destroy_srq(struct ib_srq *srq, struct ib_udata *udata)
 	return 0;
 }
 
+/* This handler marks the QPs of add_qp, whose context is a struct qp_spec. */
+static void own_qp_event(struct ib_event *event, void *context)
+{
+}
+
 static int create_qp(struct ib_qp *qp, struct ib_qp_init_attr *attr, struct ib_udata *udata)
 {
 	const struct qp_spec *spec = attr->qp_context;
 
+	if (attr->event_handler != own_qp_event) {
+		qp->qp_num = attr->qp_type == IB_QPT_GSI;
+		qp->res.no_track = true;
+		return attr->qp_type == IB_QPT_SMI || attr->qp_type == IB_QPT_GSI ? 0 : -EOPNOTSUPP;
+	}
 	qp->qp_num = spec->qpn;
 	to_fake_qp(qp)->state = qp->port ? IB_QPS_RTS : IB_QPS_RESET;
 	if (spec->user) {
@@ -124,8 +142,8 @@ static int destroy_qp(struct ib_qp *qp, struct ib_udata *udata)
 }
 
 const struct ib_device_ops object_ops = {
-	.alloc_pd = accept_pd,
-	.dealloc_pd = accept_pd,
+	.alloc_pd = alloc_pd,
+	.dealloc_pd = dealloc_pd,
 	.create_cq = create_cq,
 	.modify_cq = modify_cq,
 	.req_notify_cq = req_notify_cq,
@@ -154,6 +172,7 @@ static unsigned long qp_key(const struct qp_spec *spec)
 int add_qp(struct adapter *a, const struct qp_spec *spec)
 {
 	struct ib_qp_init_attr init = {
+		.event_handler = own_qp_event,
 		.qp_context = (void *)spec,
 		.qp_type = spec->type,
 		.port_num = spec->user ? 0 : spec->port,

@@ -18,24 +18,21 @@ int init_ports(struct card *c)
 	return 0;
 }
 
-void set_port_state(struct card *c, u32 port, enum ib_port_state state)
+int set_port_state(struct card *c, u32 port, enum ib_port_state state)
 {
 	struct ib_event event = {
 		.device = &c->a.ib,
 		.element.port_num = port,
 		.event = state == IB_PORT_ACTIVE ? IB_EVENT_PORT_ACTIVE : IB_EVENT_PORT_ERR,
 	};
+	int err = 0;
 
 	WRITE_ONCE(c->ports[port].state, state);
-	for (int i = 0; i < c->netdev_count; i++) {
-		if (port_of_netdev(c, i) != port)
-			continue;
-		if (state == IB_PORT_ACTIVE)
-			netif_carrier_on(c->netdevs[i]);
-		else
-			netif_carrier_off(c->netdevs[i]);
-	}
+	for (int i = 0; !err && i < c->netdev_count; i++)
+		if (port_of_netdev(c, i) == port)
+			err = set_carrier(c->netdevs[i], state == IB_PORT_ACTIVE, state != IB_PORT_DOWN);
 	ib_dispatch_event(&event);
+	return err;
 }
 
 /* As in mlx5_query_port_roce, an Ethernet port is down unless its netdev, or its bond, is up. */

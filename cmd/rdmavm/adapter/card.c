@@ -126,6 +126,8 @@ static void set_ops(struct ib_device *ib, const struct model *model)
 	ib_set_device_ops(ib, &object_ops);
 	if (model->place != ON_PARENT)
 		ib_set_device_ops(ib, &context_ops);
+	if (model->caps & RDMA_CORE_CAP_IB_MAD)
+		ib_set_device_ops(ib, &card_mad_ops);
 	ib->ops.driver_id = model->driver_id;
 	if (model->board_id)
 		ib->ops.device_group = &board_group;
@@ -148,6 +150,7 @@ static struct card *new_card(const struct model *model, const char *name, struct
 	c->a.cqs[RICH] = &c->cq;
 	c->model = model;
 	c->parent = parent;
+	INIT_LIST_HEAD(&c->children);
 
 	ib->node_type = model->node_type;
 	ib->phys_port_cnt = model->ports;

@@ -89,6 +89,7 @@ void init_adapter(struct adapter *a);
 void list_adapter(struct adapter *a);
 void unlist_adapter(struct adapter *a);
 struct adapter *adapter_get(u32 index);
+bool any_adapter(bool (*matches)(struct adapter *a, u32 value), u32 value);
 int query_default_pkey(struct ib_device *ib, u32 port, u16 index, u16 *pkey);
 
 DEFINE_FREE(adapter, struct adapter *, if (_T) ib_device_put(&_T->ib))
