@@ -1,6 +1,7 @@
 package rdmatest
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -11,13 +12,14 @@ import (
 	"syscall"
 )
 
-// Command is like [exec.Command], for a program that runs on the device's host. If
-// the program is still running when the test ends, it is killed. Its Wait then
-// gives an error.
+// Command is like [exec.Command], for a program that runs on the device's host. The
+// program is killed when the test ends, if the test binary dies, or if a server from
+// [Device.Start] fails. Its Wait then gives an error. On a device that is not one of a
+// pair, it outlives a dead test binary if SysProcAttr is replaced.
 //
 // On a device of a pair, the program is in the host's network namespace and sees
-// the host's /sys. To get there, the command starts this executable again, which
-// enters the host during package initialization and replaces itself with the
+// the host's /sys and /dev/infiniband. To get there, the command starts this executable
+// again, which enters the host during package initialization and replaces itself with the
 // program. So the init functions of some of your packages may run there first, and
 // Path and Args[0] must stay as they are. To run a program as another user, make it
 // with [exec.Command] instead, and start it inside [Device.Do].
@@ -25,15 +27,23 @@ func (d *Device) Command(name string, args ...string) *exec.Cmd {
 	if d == nil || d.set == nil {
 		return &exec.Cmd{Path: name, Err: errNotMade}
 	}
-	if d.host == nil {
-		return checkProgram(exec.CommandContext(d.set.ended, name, args...))
+	if d.host != nil { // the end of the host kills it
+		return d.command(d.set.clientContext(context.Background()), name, args)
 	}
-	cmd := checkProgram(exec.Command(name, args...))
+	cmd := d.command(d.set.clientContext(d.set.ended), name, args)
+	cmd.SysProcAttr = inReapersGroup()
+	return cmd
+}
+
+func (d *Device) command(ctx context.Context, name string, args []string) *exec.Cmd {
+	cmd := checkProgram(exec.CommandContext(ctx, name, args...))
 	if d.set.ended.Err() != nil {
 		cmd.Err = fmt.Errorf("rdmatest: %w", errEnded)
+	} else if err := d.set.serverFailure(); err != nil && ctx.Err() != nil {
+		cmd.Err = fmt.Errorf("rdmatest: %w", err)
 	}
-	if cmd.Err == nil {
-		cmd.Args[0] = d.host.launchPrefix() + d.host.path + " " + cmd.Path
+	if cmd.Err == nil && d.host != nil {
+		cmd.Args[0] = d.host.launchPrefix() + d.host.path + " " + strings.Join(*d.host.nodes.Load(), ",") + " " + cmd.Path
 		cmd.Path = "/proc/self/exe"
 	}
 	return cmd
@@ -52,9 +62,10 @@ func checkProgram(cmd *exec.Cmd) *exec.Cmd {
 	return cmd
 }
 
-// A process is a launcher if its Args[0] is "launcherName ID NAMESPACE PROGRAM",
-// with the ID and the path of a network namespace, and the path of a program. That
-// leaves the environment and the other arguments to the caller.
+// A process is a launcher if its Args[0] is "launcherName ID NAMESPACE NODES PROGRAM",
+// with the ID and the path of a network namespace, the host's nodes with commas between
+// them, and the path of a program. That leaves the environment and the other arguments
+// to the caller.
 const launcherName = "rdmatest-launcher"
 
 func (h *host) launchPrefix() string { return fmt.Sprintf("%s %d ", launcherName, h.id) }
@@ -64,15 +75,15 @@ func init() {
 	if len(os.Args) == 0 {
 		return
 	}
-	if words := strings.SplitN(os.Args[0], " ", 4); len(words) == 4 && words[0] == launcherName {
-		err := launch(words[1], words[2], words[3])
-		fmt.Fprintf(os.Stderr, "rdmatest: run %q on a host: %v\n", words[3], err)
+	if words := strings.SplitN(os.Args[0], " ", 5); len(words) == 5 && words[0] == launcherName {
+		err := launch(words[1], words[2], words[3], words[4])
+		fmt.Fprintf(os.Stderr, "rdmatest: run %q on a host: %v\n", words[4], err)
 		os.Exit(127) // as a shell does for a command that it cannot find
 	}
 }
 
 // launch returns only if it fails.
-func launch(inode, path, program string) error {
+func launch(inode, path, nodes, program string) error {
 	ns, err := os.Open(path)
 	if err != nil {
 		return err
@@ -84,20 +95,11 @@ func launch(inode, path, program string) error {
 	if err := enterHost(ns); err != nil {
 		return err
 	}
+	if err := showOnlyNodes(strings.Split(nodes, ",")); err != nil {
+		return err
+	}
 	currentDir().enter() // again, because it may be in the /sys that is now hidden
 	return syscall.Exec(program, append([]string{program}, os.Args[1:]...), os.Environ())
-}
-
-// killProcesses kills the processes on the host, however they were started, and
-// waits for those that are children of this one.
-func (h *host) killProcesses() error {
-	return pollUntil("the host's processes to end", waitLimit, func() (bool, error) {
-		pids, err := findProcesses(h.runs)
-		for _, pid := range pids {
-			err = errors.Join(err, killAndReap(pid, h.runs))
-		}
-		return len(pids) == 0, err // look again, because one may have forked
-	})
 }
 
 // runs reports whether another process is on the host, or is a launcher that is

@@ -2,7 +2,6 @@ package rdmatest
 
 import (
 	"errors"
-	"slices"
 
 	"github.com/rdmanl/rdmanl/internal/opened"
 	"github.com/rdmanl/rdmanl/internal/rtnl"
@@ -29,19 +28,24 @@ var errRXENotListening = errors.New("rxe has no UDP socket in this network names
 
 // checkRXEListens looks for rxe's socket in the calling thread's namespace.
 func checkRXEListens() error {
-	ports, err := boundPorts("udp", udpUnconnected)
-	if err == nil && !slices.Contains(ports, rxeUDPPort) {
+	sockets, err := boundSockets("udp", udpUnconnected, rxeUDPPort)
+	if err == nil && len(sockets) == 0 {
 		return errRXENotListening
 	}
 	return err
 }
 
+func onlyInInitialNamespace(cause error) error {
+	return &unavailableError{
+		reason: "this kernel's rxe carries traffic only in the initial network namespace, and the test runs in another (use Linux 7.3)",
+		cause:  cause,
+	}
+}
+
 // addToVeth adds the RDMA device by way of the detour, and sets GIDIndex.
 func (e *end) addToVeth() error {
 	if err := checkRXEListens(); errors.Is(err, errRXENotListening) {
-		return &unavailableError{
-			reason: "this kernel's rxe carries traffic only in the initial network namespace, and the test runs in another (use Linux 7.3)",
-		}
+		return onlyInInitialNamespace(nil)
 	} else if err != nil {
 		return err
 	}
@@ -70,7 +74,7 @@ func (e *end) addToVeth() error {
 // addSender needs to add no route: when it is given a netdev, the kernel's
 // ip_route_output_key takes any address to be on that netdev's link.
 func (e *end) addSender() error {
-	if err := e.veth.route.AddMacvlan(rtnl.Netdev{Name: e.Netdev + "s", Index: e.NetdevIndex}, e.veth.index); err != nil {
+	if err := e.veth.route.AddMacvlan(rtnl.Netdev{Name: e.Netdev + "s", Index: e.NetdevIndex, Group: e.set.group}, e.veth.index); err != nil {
 		return err
 	}
 	return e.addPath(netdev{e.veth.route, e.NetdevIndex}, e.peer.vethMAC)

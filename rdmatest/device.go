@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"net/netip"
 	"os"
 	"slices"
@@ -118,9 +119,15 @@ type deviceSet struct {
 	route   *rtnl.Conn
 	home    namespace
 	devices []*Device
+	dismiss func() // the reaper
+	// noRXESocket says that rxe cannot send from this namespace. It is false for a pair.
+	noRXESocket bool
 	// ended is cancelled when the clean-up has checked for leaks.
 	ended context.Context
 	end   context.CancelFunc
+
+	connsMu sync.Mutex
+	conns   []net.Conn // from DialContext
 }
 
 // newDeviceSet returns an empty set, which is removed when the test ends.
@@ -135,6 +142,7 @@ func newDeviceSet(tb TB, driver Driver) *deviceSet {
 				d.reportLeaks(tb, nil)
 			}
 		}
+		stopServers(func(server *Server) bool { return server.set == s })
 		s.end()
 		if err := s.remove(tb); err != nil {
 			tb.Errorf("rdmatest: clean-up: %v", err)
@@ -151,6 +159,7 @@ func (s *deviceSet) connect() (err error) {
 		return err
 	}
 	s.home = openNamespace()
+	s.dismiss = guard(order{NetdevGroup: s.group}, s.home.file)
 	return nil
 }
 
@@ -172,6 +181,7 @@ func (s *deviceSet) create(n int) (err error) {
 	if err = errors.Join(s.addDevices(), s.findIndices()); err != nil {
 		return err
 	}
+	s.noRXESocket = errors.Is(checkRXEListens(), errRXENotListening)
 	for _, d := range s.devices {
 		if err := d.findGID(); err != nil {
 			return err
@@ -332,9 +342,21 @@ func (d *Device) Open(tb TB) *verbs.Context {
 // where it can be found.
 func (d *Device) open() (c *verbs.Context, err error) {
 	err = d.Do(func() error {
-		c, err = verbs.OpenIndex(d.Index)
+		c, err = d.openHere()
 		return err
 	})
+	return c, err
+}
+
+// openHere opens the device on the calling thread if it can. The thread may be on the host
+// of another device, which lacks this one's node. A new goroutine is on no host.
+func (d *Device) openHere() (*verbs.Context, error) {
+	c, err := verbs.OpenIndex(d.Index)
+	if d.host == nil && errors.Is(err, os.ErrNotExist) {
+		var elsewhere sync.WaitGroup
+		elsewhere.Go(func() { c, err = verbs.OpenIndex(d.Index) })
+		elsewhere.Wait()
+	}
 	return c, err
 }
 

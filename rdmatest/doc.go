@@ -8,7 +8,8 @@
 //	}
 //
 // [NewPair] gives two hosts, joined by a [Link] that can go down, delay packets and
-// lose them. [Device.CheckLeaks] fails a test that leaves RDMA objects behind.
+// lose them. [Device.Start] runs a server there, and fails the test if it dies.
+// [Device.CheckLeaks] fails a test that leaves RDMA objects behind.
 //
 // A device needs Linux with the rdma_rxe (or siw), ib_uverbs and dummy modules,
 // and CAP_NET_ADMIN. Where one of them is missing, the test is skipped with the
@@ -24,4 +25,8 @@
 //
 // Functions that take a [TB] end the test when they fail, so call them from the
 // test's goroutine. Tests in one process or in several can run in parallel.
+//
+// The first device starts the test's executable again, as a process that removes the
+// devices and kills their programs if the test binary dies. It takes over during package
+// initialization, so the init functions of some of your packages may run there first.
 package rdmatest

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -36,15 +37,27 @@ func ExampleNewPair() {
 	a, b, link := rdmatest.NewPair(t)
 	link.SetDelay(t, 10*time.Millisecond)
 
-	server := b.Command("rping", "-s", "-a", b.Addr.String())
-	if err := server.Start(); err != nil { // killed when the test ends
-		t.Fatal(err)
-	}
+	b.Start(t, "rping", "-s", "-P", "-a", b.Addr.String()) // the test fails if it ends
 	b.WaitListening(t, 7174)
 	out, _ := a.Command("rping", "-c", "-a", b.Addr.String(), "-C", "3", "-v").CombinedOutput()
 	if bytes.Count(out, []byte("ping data")) != 3 {
 		t.Errorf("want 3 pings, got: %s", out)
 	}
+}
+
+// Run a server that exits after its only client.
+func ExampleDevice_Start() {
+	a, b, _ := rdmatest.NewPair(t)
+	server := b.Start(t, "ibv_rc_pingpong", "-g", strconv.Itoa(b.GIDIndex))
+	b.WaitListening(t, 18515)
+
+	server.ExpectExit(0)
+	out, err := a.Command("ibv_rc_pingpong", "-g", strconv.Itoa(a.GIDIndex), b.Addr.String()).CombinedOutput()
+	if err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	server.Wait(t)
+	t.Log(server.Output())
 }
 
 // See a send fail when the cable is pulled.

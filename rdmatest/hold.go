@@ -113,7 +113,7 @@ func (d *Device) constructor(h *Held, kind Kind, n int) (func() (io.Closer, erro
 	switch kind {
 	case Contexts:
 		raiseFileLimit(2 * n)
-		return func() (io.Closer, error) { return verbs.OpenIndex(d.Index) }, nil
+		return func() (io.Closer, error) { return d.openHere() }, nil
 	case CMIDs:
 		cm, err := openCM(d.rdma)
 		if err != nil {
@@ -126,7 +126,7 @@ func (d *Device) constructor(h *Held, kind Kind, n int) (func() (io.Closer, erro
 		return nil, errors.New("there is no such kind")
 	}
 
-	c, err := verbs.OpenIndex(d.Index)
+	c, err := d.openHere()
 	if err != nil {
 		return nil, err
 	}

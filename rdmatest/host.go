@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/rdmanl/rdmanl"
@@ -15,10 +16,11 @@ var errEnded = fmt.Errorf("the test that made the device has ended: %w", os.ErrC
 // Do calls f on the device's host, and returns its error. On a device that is not
 // one of a pair, it just calls f. Any number of goroutines can call Do at once.
 //
-// f runs on a thread that is in the host's network namespace and sees the host's
-// /sys. The sockets, [rdmanl.Conn] values and CM IDs that f opens belong to the host,
-// wherever they are used later, and so do the processes that it starts. Goroutines
-// that f starts are not on the host until they call Do themselves.
+// f runs on a thread that is in the host's network namespace and sees the host's /sys
+// and /dev/infiniband. The sockets, [rdmanl.Conn] values and CM IDs that f opens belong to
+// the host, wherever they are used later, and so do the processes that it starts.
+// Goroutines that f starts are not on the host until they call Do themselves, so an HTTP
+// client needs [Device.DialContext].
 //
 // If f panics or ends its goroutine, as t.Fatal does, so does the caller of Do.
 // Once the test has ended, the error matches [os.ErrClosed].
@@ -39,6 +41,9 @@ type host struct {
 	id    uint64 // the inode of ns
 	rdma  *rdmanl.Conn
 	route *rtnl.Conn
+	// nodes are the only ones of /dev/infiniband that it sees. While nil, it sees all.
+	nodes   atomic.Pointer[[]string]
+	dismiss func() // the reaper
 
 	calls  chan call // idle threads wait on it
 	closed chan struct{}
@@ -55,6 +60,7 @@ func newHost() (*host, error) {
 	h.fd = int(ns.Fd())
 	h.path = fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), h.fd)
 	h.id = inodeOf(ns)
+	h.dismiss = guard(order{Host: true}, ns)
 	return h, h.do(func() (err error) {
 		if h.rdma, err = rdmanl.Open(nil); err == nil {
 			h.route, err = rtnl.Open(0)
@@ -67,6 +73,7 @@ func newHost() (*host, error) {
 // wait for a function that is still running, which may never return. Such a function's
 // thread ends when the function returns.
 func (h *host) shutDown() error {
+	defer h.dismiss()
 	close(h.closed)
 	h.ns.Close()
 	if h.rdma == nil {
@@ -74,7 +81,7 @@ func (h *host) shutDown() error {
 		// already be that of another, whose processes must not be killed.
 		return nil
 	}
-	return h.killProcesses()
+	return killProcesses(h.runs)
 }
 
 // close releases the namespace, after shutDown.
@@ -142,7 +149,14 @@ func (h *host) serve(c call) {
 		c.done <- outcome{returned: true, err: fmt.Errorf("enter the host: %w", err)}
 		return
 	}
-	for {
+	for hidden := false; ; {
+		if nodes := h.nodes.Load(); nodes != nil && !hidden {
+			if err := showOnlyNodes(*nodes); err != nil {
+				c.done <- outcome{returned: true, err: fmt.Errorf("enter the host: %w", err)}
+				return
+			}
+			hidden = true
+		}
 		c.run()
 		select {
 		case c = <-h.calls:

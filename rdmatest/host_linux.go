@@ -95,3 +95,16 @@ func killAndReap(pid int, match func(pid int) bool) error {
 		return reaped == pid || errors.Is(err, unix.ECHILD), nil
 	})
 }
+
+// inProcessGroup starts a program in a process group, or in a new one if that is 0.
+func inProcessGroup(group int) *unix.SysProcAttr {
+	return &unix.SysProcAttr{Setpgid: true, Pgid: group}
+}
+
+// killProcessGroup returns when the processes of a group have ended.
+func killProcessGroup(group int) error {
+	if errors.Is(unix.Kill(-group, unix.SIGKILL), unix.ESRCH) {
+		return nil
+	}
+	return ignoreGone(killProcesses(inGroup(group))) // without /proc there is no way to wait
+}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -45,7 +44,7 @@ func (d *Device) CheckLeaks(tb TB) {
 	switch {
 	case d.set.ended.Err() != nil:
 		tb.Errorf("rdmatest: cannot check %s for leaks: %v", d.Name, errEnded)
-	case reflect.ValueOf(tb).Comparable() && tb == d.set.tb:
+	case sameTest(tb, d.set.tb):
 		// The removal was registered first, so it runs after the test's other clean-ups.
 		d.leaks.atRemoval.Store(true)
 	default:

@@ -62,6 +62,13 @@ func (l *Link) SetLoss(tb TB, fraction float64) {
 	skipOrCheck(tb, l.change(func() error { l.loss = fraction; return l.onBothEnds((*end).setNetem) }))
 }
 
+func (l *Link) peerOf(d *Device) *Device {
+	if l.ends[0].Device == d {
+		return l.ends[1].Device
+	}
+	return l.ends[0].Device
+}
+
 // plug connects or disconnects d's end of the link.
 func (l *Link) plug(d *Device, in bool) error {
 	return l.change(func() error {

@@ -70,14 +70,24 @@ func TestLinkDownAndUp(t *testing.T) {
 
 func TestSendOverADeadLinkFails(t *testing.T) {
 	t.Parallel()
-	a, b, link := rdmatest.NewPair(t)
-	c := connect(t, a, b)
-	attr := test.Must(c.from.Query())(t)
-	attr.Timeout = test.Scale(14, attr.Timeout) // half a second in all, in place of eight
-	c.reconnect(attr)
-	link.Down(t)
-	c.post("after")
-	test.ErrorIs(t, "the send", test.ErrOf(c.from.SendCQ().Wait(deadline(t), 1)), verbs.StatusRetryExceeded)
+	fails := func(cut func(rdmatest.TB, *rdmatest.Link), want string) func(*testing.T) {
+		return func(t *testing.T) {
+			a, _, link := rdmatest.NewPair(t)
+			cut(t, link)
+			test.Contains(t, record(func(tb testing.TB) { a.Send(tb, 1, 1) }).fatal, want)
+		}
+	}
+	together(t, map[string]func(*testing.T){
+		"Send with the link down": fails(func(tb rdmatest.TB, l *rdmatest.Link) { l.Down(tb) }, "send 1 messages"),
+		"Send with all lost":      fails(func(tb rdmatest.TB, l *rdmatest.Link) { l.SetLoss(tb, 1) }, verbs.StatusRetryExceeded.Error()),
+		"a connected QP": func(t *testing.T) {
+			a, b, link := rdmatest.NewPair(t)
+			c := connect(t, a, b)
+			link.Down(t)
+			c.post("after")
+			test.ErrorIs(t, "the send", test.ErrOf(c.from.SendCQ().Wait(deadline(t), 1)), verbs.StatusRetryExceeded)
+		},
+	})
 }
 
 func TestLinkDelayAndLoss(t *testing.T) {

@@ -20,13 +20,15 @@ import (
 // and by IP.
 //
 // When the test ends, the processes that still run on the hosts are killed, and
-// everything is removed.
+// everything is removed. The clean-up returns when the namespaces are gone, unless the
+// test still has a socket there.
 //
 // NewPair needs CAP_SYS_ADMIN as well as what [New] needs, and it uses the modules
 // veth and macvlan in place of dummy.
 //
-// In shared namespace mode, which is the kernel's default, every namespace lists
-// both devices, so tell a program which to use by Name or Addr.
+// A host has only its own device's nodes in /dev/infiniband, so libibverbs finds no other
+// device there. In shared namespace mode, which is the kernel's default, netlink and /sys
+// still list them all.
 //
 // In exclusive mode each host lists only its own device, and the test is skipped on
 // a kernel that cannot move one there, such as 6.12. Linux 7.3 can, but the device
@@ -84,7 +86,27 @@ func (s *deviceSet) createPair(link *Link) error {
 		return asUnavailable(err, "this kernel has no veth netdevs", "veth")
 	}
 	s.devices = []*Device{a.Device, b.Device}
-	return link.onBothEnds((*end).addHost, (*end).setVeth, (*end).addDevice, (*end).openPaths)
+	return link.onBothEnds((*end).addHost, (*end).setVeth, (*end).addDevice, (*end).findNodes, (*end).openPaths)
+}
+
+// findNodes limits the host to the nodes of its device. Asking for a node loads its
+// module, which would be too late once a program asked.
+func (e *end) findNodes() error {
+	var names []string
+	for _, req := range []rdmanl.ChardevReq{
+		{ChardevType: "uverbs", DevIndex: &e.Index},
+		{ChardevType: "umad", DevIndex: &e.Index, PortIndex: port},
+		{ChardevType: "issm", DevIndex: &e.Index, PortIndex: port},
+		{ChardevType: "rdma_cm"},
+	} {
+		if node, err := e.rdma.Chardev(req); err == nil {
+			names = append(names, node.Name)
+		} else if req.ChardevType == "uverbs" { // the others are optional
+			return err
+		}
+	}
+	e.host.nodes.Store(&names)
+	return nil
 }
 
 func (s *deviceSet) newEnd(link *Link) *end {

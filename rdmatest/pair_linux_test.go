@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/http"
 	"net/netip"
 	"os"
 	"os/exec"
@@ -135,6 +136,18 @@ func exercisePair(t *testing.T, a, b *rdmatest.Device) {
 		test.Contains(t, server.RemoteAddr().String(), a.Addr.String()+":")
 	})
 
+	t.Run("HTTP", func(t *testing.T) {
+		listener := on(t, b, func() (net.Listener, error) { return net.Listen("tcp", ":5001") })
+		server := &http.Server{ReadHeaderTimeout: test.WaitLimit, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.RemoteAddr) })}
+		go func() { _ = server.Serve(listener) }()
+		defer server.Close()
+		client := &http.Client{Transport: &http.Transport{DialContext: a.DialContext}}
+		response := test.Must(client.Get("http://" + b.Addr.String() + ":5001"))(t)
+		defer response.Body.Close()
+		test.Contains(t, string(test.Must(io.ReadAll(response.Body))(t)), a.Addr.String()+":")
+		test.ErrorIs(t, "dialling a's own loopback", test.ErrOf(a.DialContext(t.Context(), "tcp", "127.0.0.1:5001")), syscall.ECONNREFUSED)
+	})
+
 	t.Run("fields", func(t *testing.T) {
 		for _, dev := range []*rdmatest.Device{a, b} {
 			test.Equal(t, "the index", test.Must(connOn(t, dev).DeviceByName(dev.Name))(t).Index, dev.Index)
@@ -148,7 +161,12 @@ func exercisePair(t *testing.T, a, b *rdmatest.Device) {
 	})
 
 	t.Run("Send and Hold", func(t *testing.T) {
+		counts := func() [4]uint64 {
+			return [4]uint64{counter(t, a, "rdma_sends"), counter(t, a, "rdma_recvs"), counter(t, b, "rdma_sends"), counter(t, b, "rdma_recvs")}
+		}
+		n := counts()
 		b.Send(t, 2, 3000)
+		test.Equal(t, "the sends and receives of both", counts(), [4]uint64{n[0] + 2, n[1] + 2, n[2] + 2, n[3] + 2})
 		for _, kind := range []rdmatest.Kind{rdmatest.PDs, rdmatest.QPs, rdmatest.CMIDs} {
 			test.Equal(t, "the number of "+string(kind), len(a.Hold(t, kind, 2).IDs), 2)
 		}
@@ -187,6 +205,20 @@ func TestPair(t *testing.T) {
 		}).fatal, "stop")
 		defer func() { test.Equal(t, "the panic", recover(), any("oops")) }()
 		_ = a.Do(func() error { panic("oops") })
+	})
+
+	t.Run("nodes", func(t *testing.T) {
+		other := rdmatest.New(t)
+		nodes := func() ([]string, error) { return filepath.Glob("/dev/infiniband/uverbs*") }
+		own := func(dev *rdmatest.Device) []string {
+			node := test.Must(guest.OpenConn(t).Chardev(rdmanl.ChardevReq{DevIndex: &dev.Index, ChardevType: "uverbs"}))(t)
+			return []string{"/dev/infiniband/" + node.Name}
+		}
+		test.Equal(t, "the nodes of a", on(t, a, nodes), own(a))
+		test.Equal(t, "the nodes of b", on(t, b, nodes), own(b))
+		test.Equal(t, "the nodes of b's program, started from a", string(on(t, a, b.Command(self(t), "nodes").Output)), fmt.Sprintln(own(b)))
+		test.Contains(t, fmt.Sprintln(test.Must(nodes())(t)), own(a)[0], own(b)[0])
+		test.Check(t, a.Do(func() error { other.Send(t, 1, 1); return nil }))
 	})
 
 	t.Run("Command", func(t *testing.T) {
@@ -263,6 +295,21 @@ func startIdler(t *testing.T, cmd *exec.Cmd) {
 	test.Check(t, cmd.Start(), test.ErrOf(bufio.NewReader(stdout).ReadString('\n')))
 }
 
+// awaitNoNamespaces waits until those of earlier tests are gone.
+func awaitNoNamespaces(t *testing.T, conn *rdmanl.Conn) {
+	guest.SetNetNSMode(t, conn, false)
+	guest.SetNetNSMode(t, conn, true)
+}
+
+func TestCleanUpLogsAHostThatStays(t *testing.T) {
+	t.Parallel()
+	r := runAndCleanUp(t, func(tb testing.TB) {
+		a, _, _ := rdmatest.NewPair(tb)
+		connOn(t, a) // closed later than the pair
+	})
+	test.Equal(t, "the hosts that stay", strings.Count(strings.Join(r.logs, "\n"), "stays until"), 1)
+}
+
 func TestPairIsRemoved(t *testing.T) {
 	guest.Require(t)
 	var (
@@ -272,6 +319,7 @@ func TestPairIsRemoved(t *testing.T) {
 		starting, late *exec.Cmd
 	)
 	conn := guest.OpenConn(t)
+	awaitNoNamespaces(t, conn)
 	goroutines, devices, netdevs := runtime.NumGoroutine(), test.Must(conn.Devices())(t), test.Must(net.Interfaces())(t)
 	runAndCleanUp(t, func(tb testing.TB) {
 		a, b, link = rdmatest.NewPair(tb)
@@ -279,12 +327,19 @@ func TestPairIsRemoved(t *testing.T) {
 		children, starting, late = []*exec.Cmd{idler(tb, a), idler(tb, nil)}, idler(tb, b), idler(tb, b)
 		startIdler(t, children[0])
 		test.Check(tb, b.Do(func() error { startIdler(t, children[1]); return nil }))
+		listener := on(tb, b, func() (net.Listener, error) { return net.Listen("tcp", ":5000") })
+		defer listener.Close()
+		idle := test.Must(a.DialContext(t.Context(), "tcp", b.Addr.String()+":5000"))(tb) // and never closed
+		defer test.Must(listener.Accept())(tb).Close()                                    // into a dead link
+		defer runtime.KeepAlive(idle)
 		link.Down(tb)
 		stdin := test.Must(starting.StdinPipe())(tb)
 		t.Cleanup(func() { stdin.Close() })
 		test.Check(tb, starting.Start()) // probably not on its host yet
 	})
 
+	test.ErrorIs(t, "exclusive mode right after the clean-up", conn.SetNetNSMode(rdmanl.SetNetNSModeReq{NetNSShared: false}), nil)
+	guest.SetNetNSMode(t, conn, true)
 	test.Equal(t, "the devices", test.Must(conn.Devices())(t), devices)
 	test.Equal(t, "the netdevs", test.Must(net.Interfaces())(t), netdevs)
 	for i, child := range children {
@@ -293,12 +348,10 @@ func TestPairIsRemoved(t *testing.T) {
 	if starting.Wait() == nil { // it is killed, or finds its host gone
 		t.Error("a command that was starting ran to its end")
 	}
-	// No thread, process or descriptor holds a host any longer.
-	guest.SetNetNSMode(t, conn, false)
-	guest.SetNetNSMode(t, conn, true)
 	test.Eventually(t, "the goroutines to end", func() bool { return runtime.NumGoroutine() <= goroutines })
 
 	test.ErrorIs(t, "Do", a.Do(func() error { return nil }), os.ErrClosed)
+	test.ErrorIs(t, "DialContext", test.ErrOf(a.DialContext(t.Context(), "tcp", "127.0.0.1:1")), os.ErrClosed)
 	test.ErrorIs(t, "Command", idler(t, a).Run(), os.ErrClosed)
 	test.Contains(t, fmt.Sprint(late.Run()), "exit status 127")
 	test.Contains(t, record(func(tb testing.TB) { link.Up(tb) }).fatal, "has ended")

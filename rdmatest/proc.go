@@ -1,11 +1,16 @@
 package rdmatest
 
 import (
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"github.com/rdmanl/rdmanl/internal/procfs"
 )
@@ -44,32 +49,51 @@ const (
 	udpUnconnected = "07"
 )
 
-// boundPorts returns the local ports of the sockets in one state, from a table such
+// A socket is a row of a table in /proc/net.
+type socket struct {
+	addr  netip.Addr // the local one
+	inode string
+}
+
+// boundSockets returns the sockets in one state and on one local port, from a table such
 // as "tcp" in the calling thread's network namespace.
-func boundPorts(table, state string) (ports []uint16, err error) {
+func boundSockets(table, state string, port uint16) (sockets []socket, err error) {
+	const localField, stateField, inodeField = 1, 3, 9
 	text, err := os.ReadFile("/proc/thread-self/net/" + table)
 	for line := range strings.Lines(string(text)) {
-		// A row starts like "0: 00000000:4853 00000000:0000 0A".
-		if fields := strings.Fields(line); len(fields) > 3 && fields[3] == state {
-			_, hex, _ := strings.Cut(fields[1], ":")
-			if port, err := strconv.ParseUint(hex, 16, 16); err == nil {
-				ports = append(ports, uint16(port))
+		// A row starts like "0: 0100007F:4853 00000000:0000 0A".
+		fields := strings.Fields(line)
+		if len(fields) <= inodeField || fields[stateField] != state {
+			continue
+		}
+		if words, ok := strings.CutSuffix(fields[localField], fmt.Sprintf(":%04X", port)); ok {
+			raw, _ := hex.DecodeString(words)
+			for i := 0; i+4 <= len(raw); i += 4 { // each word was printed as a number
+				binary.NativeEndian.PutUint32(raw[i:], binary.BigEndian.Uint32(raw[i:]))
 			}
+			addr, _ := netip.AddrFromSlice(raw)
+			sockets = append(sockets, socket{addr.Unmap(), fields[inodeField]})
 		}
 	}
-	return ports, err
+	return sockets, err
+}
+
+// descriptors returns the descriptors of a process whose links in /proc match.
+func descriptors(pid int, match func(target string) bool) (fds []int) {
+	dir := fmt.Sprintf("/proc/%d/fd/", pid)
+	entries, _ := os.ReadDir(dir) // it may have gone, or be another user's
+	for _, entry := range entries {
+		if target, _ := os.Readlink(dir + entry.Name()); match(target) {
+			fd, _ := strconv.Atoi(entry.Name())
+			fds = append(fds, fd)
+		}
+	}
+	return fds
 }
 
 // hasOpen reports whether a process has a descriptor of the file at path.
 func hasOpen(pid int, path string) bool {
-	dir := fmt.Sprintf("/proc/%d/fd/", pid)
-	entries, _ := os.ReadDir(dir) // it may have gone, or be another user's
-	for _, entry := range entries {
-		if target, _ := os.Readlink(dir + entry.Name()); target == path {
-			return true
-		}
-	}
-	return false
+	return len(descriptors(pid, func(target string) bool { return target == path })) > 0
 }
 
 // isDying reports whether a process has been killed, is exiting or has gone.
@@ -88,4 +112,53 @@ func isDying(pid int) bool {
 	flags, _ := strconv.ParseUint(fields[flagsField], 10, 64)
 	pending, _ := strconv.ParseUint(fields[pendingField], 10, 64)
 	return flags&exitingFlag != 0 || pending&killPending != 0
+}
+
+// isAlive reports whether a child process has neither ended nor begun to.
+func isAlive(p *os.Process) bool {
+	if isDying(p.Pid) && procFile(p.Pid, "stat") != "" { // without /proc, every process seems to have gone
+		return false
+	}
+	return p.Signal(syscall.Signal(0)) == nil
+}
+
+// inGroup matches the other processes of a process group, unless they have ended.
+func inGroup(group int) func(pid int) bool {
+	const stateField, groupField = 0, 2
+	return func(pid int) bool {
+		fields := procfs.Stat(fmt.Sprint("/proc/", pid))
+		return pid != os.Getpid() && len(fields) > groupField && fields[groupField] == strconv.Itoa(group) && fields[stateField] != "Z"
+	}
+}
+
+// killProcesses kills the processes that match, however they were started, and waits
+// for those that are children of this one.
+func killProcesses(match func(pid int) bool) error {
+	return pollUntil("processes to end", waitLimit, func() (bool, error) {
+		pids, err := findProcesses(match)
+		for _, pid := range pids {
+			err = errors.Join(err, killAndReap(pid, match))
+		}
+		return len(pids) == 0, err // look again, because one may have forked
+	})
+}
+
+// exitStatus is that of a shell, or -1 if state is nil.
+func exitStatus(state *os.ProcessState) int {
+	if state == nil {
+		return -1
+	}
+	if status, ok := state.Sys().(syscall.WaitStatus); ok && status.Signaled() {
+		return 128 + int(status.Signal())
+	}
+	return state.ExitCode()
+}
+
+// An order tells the reaper of one thing that a dead test binary would leave behind.
+type order struct {
+	ProcessGroup int    // to kill
+	Host         bool   // kill the processes in ns
+	NetdevGroup  uint32 // to delete from ns, which removes their RDMA devices too
+
+	ns *os.File
 }

@@ -53,6 +53,10 @@ func TestMain(m *testing.M) {
 		idle()
 		return
 	}
+	if len(os.Args) > 1 && roles[os.Args[1]] != nil {
+		roles[os.Args[1]](os.Args[2:])
+		return
+	}
 	name := os.Getenv(childVariable)
 	if name == "" {
 		m.Run()
@@ -133,14 +137,24 @@ func TestHoldStaysOnTheCallersThread(t *testing.T) {
 
 func TestInANewNamespace(t *testing.T) {
 	rdmatest.New(t) // skips if this machine cannot make a device
-	runAndCleanUp(t, func(tb testing.TB) {
-		runtime.LockOSThread()
-		home := test.Must(os.Open("/proc/thread-self/ns/net"))(tb)
-		defer home.Close()
-		test.Check(tb, unix.Unshare(unix.CLONE_NEWNET))
-		defer func() { test.Check(tb, unix.Setns(int(home.Fd()), unix.CLONE_NEWNET)) }()
-		wantActive(tb, rdmatest.New(tb))
-	})
+	inContainer := func(use func(testing.TB, *rdmatest.Device)) func(testing.TB) {
+		return func(tb testing.TB) {
+			runtime.LockOSThread()
+			defer runtime.UnlockOSThread()
+			home := test.Must(os.Open("/proc/thread-self/ns/net"))(tb)
+			defer home.Close()
+			test.Check(tb, unix.Unshare(unix.CLONE_NEWNET))
+			defer func() { test.Check(tb, unix.Setns(int(home.Fd()), unix.CLONE_NEWNET)) }()
+			use(tb, rdmatest.New(tb))
+		}
+	}
+	runAndCleanUp(t, inContainer(wantActive))
+	send := inContainer(func(tb testing.TB, dev *rdmatest.Device) { dev.Send(tb, 1, 1) })
+	if guest.KernelAtLeast(7, 3) {
+		test.Equal(t, "the skip", runAndCleanUp(t, send).skipped, "")
+	} else {
+		wantSkip(t, send, "only in the initial network namespace")
+	}
 }
 
 // wantSkip checks that body is skipped for a reason, and fails when that is forbidden.

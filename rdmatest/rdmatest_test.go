@@ -28,15 +28,27 @@ type recorder struct {
 	cleanups       []func()
 	logs           []string
 	skipped, fatal string
+	mu             sync.Mutex // guards fatal, which a server's watcher can write
 }
 
 func (r *recorder) Helper()                   {}
 func (r *recorder) Cleanup(f func())          { r.cleanups = append(r.cleanups, f) }
 func (r *recorder) Logf(f string, a ...any)   { r.logs = append(r.logs, fmt.Sprintf(f, a...)) }
-func (r *recorder) Errorf(f string, a ...any) { r.fatal += fmt.Sprintf(f, a...) }
 func (r *recorder) Fatalf(f string, a ...any) { r.Errorf(f, a...); runtime.Goexit() }
 func (r *recorder) Fatal(a ...any)            { r.Fatalf("%s", fmt.Sprint(a...)) }
 func (r *recorder) Skipf(f string, a ...any)  { r.skipped = fmt.Sprintf(f, a...); runtime.Goexit() }
+
+func (r *recorder) Errorf(f string, a ...any) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.fatal += fmt.Sprintf(f, a...)
+}
+
+func (r *recorder) Failed() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.fatal != ""
+}
 
 // record runs body, then its clean-up, as the testing package would.
 func record(body func(tb testing.TB)) *recorder {
@@ -317,6 +329,7 @@ func TestBadArguments(t *testing.T) {
 		"no such kind":          func(tb testing.TB) { dev.Hold(tb, "windows", 1) },
 		"the count is negative": func(tb testing.TB) { dev.Hold(tb, rdmatest.QPs, -1) },
 		"Device is not from":    func(tb testing.TB) { new(rdmatest.Device).PortDown(tb) },
+		"Server is not from":    func(tb testing.TB) { new(rdmatest.Server).Wait(tb) },
 		"Link is not from":      func(tb testing.TB) { new(rdmatest.Link).Down(tb) },
 		"neither can be":        func(tb testing.TB) { dev.Send(tb, 1, -1) },
 	} {

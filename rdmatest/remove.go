@@ -28,17 +28,42 @@ func (s *deviceSet) remove(tb TB) error {
 	}
 	defer s.route.Close()
 	defer s.home.close()
+	defer s.dismiss()
 	if len(s.devices) == 0 {
 		return nil
 	}
 
-	var errs []error
+	var (
+		errs   []error
+		hosted []*Device
+	)
 	for _, d := range s.devices {
 		if d.host != nil {
-			defer d.host.close()
-			errs = append(errs, d.host.shutDown())
+			d.host.dropOrphans()
 		}
 	}
+	s.closeConns()
+	for _, d := range s.devices {
+		if d.host != nil {
+			errs = append(errs, d.host.shutDown())
+			if d.host.route != nil {
+				hosted = append(hosted, d)
+			}
+			defer d.host.close()
+		}
+	}
+	if err := s.removeDevices(tb, errs); err != nil {
+		return err
+	}
+	if slices.ContainsFunc(hosted, func(d *Device) bool { return d.inUse }) {
+		return nil // The kernel may end no namespace until that device is closed.
+	}
+	return s.closeAndWait(tb, hosted)
+}
+
+// removeDevices removes the devices and their netdevs. It leaves the netdevs if there
+// are errors, or were.
+func (s *deviceSet) removeDevices(tb TB, errs []error) error {
 	for _, d := range s.devices {
 		if d.added {
 			errs = append(errs, ignoreGone(d.remove(tb)))

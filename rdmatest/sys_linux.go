@@ -47,6 +47,7 @@ func (n namespace) enter(f func() error) error {
 }
 
 func (n namespace) id() uint64 { return inodeOf(n.file) }
+func (n namespace) fd() int    { return int(n.file.Fd()) }
 func (n namespace) close()     { n.file.Close() }
 
 // newNamespace returns a network namespace that lives until the file is closed.

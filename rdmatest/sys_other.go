@@ -5,9 +5,10 @@ package rdmatest
 import (
 	"errors"
 	"os"
+	"syscall"
 )
 
-type namespace struct{}
+type namespace struct{ file *os.File }
 
 func openNamespace() namespace                { return namespace{} }
 func (namespace) locked(f func() error) error { return f() }
@@ -21,3 +22,13 @@ func killAndReap(int, func(int) bool) error { return errors.ErrUnsupported }
 
 func newNamespace() (*os.File, error) { return nil, errors.ErrUnsupported }
 func raiseFileLimit(int)              {}
+
+func (namespace) fd() int { return 0 }
+
+func showOnlyNodes([]string) error            { return errors.ErrUnsupported }
+func isV6Only(string) bool                    { return false }
+func holdsNamespace(uint64) bool              { return false }
+func inProcessGroup(int) *syscall.SysProcAttr { return nil }
+func inReapersGroup() *syscall.SysProcAttr    { return nil }
+func killProcessGroup(int) error              { return errors.ErrUnsupported }
+func guard(order, *os.File) func()            { return func() {} }

@@ -3,12 +3,14 @@ package rdmatest
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"time"
 )
 
 // TB is the part of [testing.TB] that this package uses. A program that is not a
 // test can implement it: Fatalf and Skipf must not return, and the functions
-// given to Cleanup must run at the end, last first.
+// given to Cleanup must run at the end, last first. [Device.Start] calls Errorf on another
+// goroutine.
 type TB interface {
 	Helper()
 	Cleanup(func())
@@ -17,6 +19,8 @@ type TB interface {
 	Fatalf(format string, args ...any)
 	Skipf(format string, args ...any)
 }
+
+func sameTest(a, b TB) bool { return reflect.ValueOf(a).Comparable() && a == b }
 
 // waitLimit bounds every wait. It is long because emulated machines are slow.
 const waitLimit = 2 * time.Minute

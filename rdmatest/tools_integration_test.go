@@ -7,11 +7,14 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/test"
+	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
@@ -85,7 +88,10 @@ func perftestAcross(t *testing.T, a, b *rdmatest.Device) {
 	args := func(dev *rdmatest.Device) []string {
 		return []string{"-d", dev.Name, "-x", fmt.Sprint(dev.GIDIndex), "-n", fmt.Sprint(writes), "-s", fmt.Sprint(size), "-F"}
 	}
-	defer stop(startServer(t, b, perftestPort, "ib_write_bw", args(b)...))
+	server := b.Start(t, "ib_write_bw", args(b)...)
+	defer server.Stop(t)
+	b.WaitListening(t, perftestPort)
+	server.ExpectExit()
 	if out, err := runClient(a, "ib_write_bw", append(args(a), b.Addr.String())...); err != nil {
 		t.Errorf("ib_write_bw: %v: %s", err, out)
 	}
@@ -101,6 +107,30 @@ func init() {
 			rpingAcross(t, a, b)
 		}
 	}
+}
+
+// Without -d, each program takes the first device that it finds.
+func TestProgramsFindTheirHostsDevice(t *testing.T) {
+	t.Parallel()
+	rdmatest.New(t) // comes first in the kernel's list
+	a, b, _ := rdmatest.NewPair(t)
+	server := b.Start(t, "ibv_rc_pingpong", "-n", "5", "-g", fmt.Sprint(b.GIDIndex))
+	b.WaitListening(t, perftestPort)
+	server.ExpectExit()
+	if out, err := runClient(a, "ibv_rc_pingpong", "-n", "5", "-g", fmt.Sprint(a.GIDIndex), b.Addr.String()); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	server.Wait(t)
+	test.Contains(t, server.Output(), "5 iters")
+	test.Equal(t, "the receives of a and b", [2]uint64{counter(t, a, "rdma_recvs"), counter(t, b, "rdma_recvs")}, [2]uint64{5, 5})
+
+	// A CM ID on a loopback address is listed under every device.
+	b.Start(t, "rping", "-s", "-a", "127.0.0.1")
+	test.Eventually(t, "rping to listen", func() bool {
+		ids, _ := guest.OpenConn(t).CMIDs(rdmanl.CMIDReq{DevIndex: b.Index})
+		return slices.ContainsFunc(ids, func(id rdmanl.CMID) bool { return id.Src.String() == "127.0.0.1:7174" })
+	})
+	test.Equal(t, "whether it counts as listening", listens(t, b, rpingPort), false)
 }
 
 func TestPerftestAcrossAPair(t *testing.T) {

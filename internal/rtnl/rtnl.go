@@ -179,6 +179,15 @@ func (c *Conn) DeleteGroup(group uint32) error {
 	return err
 }
 
+// MoveGroup is like Move, for all netdevs of a group.
+func (c *Conn) MoveGroup(group uint32, netNS int) error {
+	_, err := c.do("move netdevs", rtmNewLink, 0, linkHeader(0, 0, 0), func(ae *netlink.AttributeEncoder) {
+		ae.Uint32(iflaGroup, group)
+		ae.Uint32(iflaNetNSFD, uint32(netNS))
+	})
+	return err
+}
+
 func (c *Conn) set(op string, index uint32, attrs func(*netlink.AttributeEncoder)) error {
 	_, err := c.do(op, rtmSetLink, 0, linkHeader(index, 0, 0), attrs)
 	return err
