@@ -142,7 +142,8 @@ func exercisePair(t *testing.T, a, b *rdmatest.Device) {
 		go func() { _ = server.Serve(listener) }()
 		defer server.Close()
 		client := &http.Client{Transport: &http.Transport{DialContext: a.DialContext}}
-		response := test.Must(client.Get("http://" + b.Addr.String() + ":5001"))(t)
+		response, err := client.Get("http://" + b.Addr.String() + ":5001")
+		test.Check(t, err)
 		defer response.Body.Close()
 		test.Contains(t, string(test.Must(io.ReadAll(response.Body))(t)), a.Addr.String()+":")
 		test.ErrorIs(t, "dialling a's own loopback", test.ErrOf(a.DialContext(t.Context(), "tcp", "127.0.0.1:5001")), syscall.ECONNREFUSED)

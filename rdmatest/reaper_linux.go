@@ -62,6 +62,7 @@ func startReaper() *reaper {
 		conn.Close()
 		return nil
 	}
+	defer func() { _ = cmd.Process.Release() }() // or its descriptor would be closed at some later GC
 	return &reaper{conn.(*net.UnixConn), cmd.Process.Pid}
 }
 

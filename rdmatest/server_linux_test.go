@@ -83,18 +83,18 @@ func TestStartWithHandBuiltServers(t *testing.T) {
 		test.Contains(t, failure, parts...)
 		return failure
 	}
-	goesOn := func(tb testing.TB) { t.Error("the test went on") }
+	goesOn := func() { t.Error("the test went on") }
 
 	t.Run("dies at its start", func(t *testing.T) {
 		for _, status := range []string{"0", "7"} {
 			failure := fails(t, func(tb testing.TB) {
 				b.Start(tb, self(t), "exit", status, "3000000")
 				b.WaitListening(tb, 5000)
-				goesOn(tb)
+				goesOn()
 			}, "exit status "+status, "xlast words", b.Name)
 			test.Equal(t, "whether the failure is short, and no timeout", len(failure) < 10_000 && !strings.Contains(failure, "timed out"), true)
 		}
-		fails(t, func(tb testing.TB) { b.Start(tb, "absent"); goesOn(tb) }, "absent")
+		fails(t, func(tb testing.TB) { b.Start(tb, "absent"); goesOn() }, "absent")
 	})
 
 	t.Run("crashes later", func(t *testing.T) {
@@ -129,7 +129,7 @@ func TestStartWithHandBuiltServers(t *testing.T) {
 			server.ExpectExit()
 			test.Check(tb, server.Process.Kill())
 			server.Wait(tb)
-			goesOn(tb)
+			goesOn()
 		}, "signal: killed")
 		fails(t, func(tb testing.TB) { b.Start(tb, self(t), "sleep").Wait(tb) }, "ExpectExit")
 	})
