@@ -25,7 +25,7 @@ type options struct {
 	kernel, moduleDir string
 	load              []string // nil means defaultModules
 	alsoLoad          []string
-	siw               bool
+	siw, cards        bool
 	moduleSources     []string
 	prepare, refresh  bool
 
@@ -49,25 +49,26 @@ func (o *options) flags() *flag.FlagSet {
 	f.SetOutput(io.Discard)
 	f.StringVar(&o.kernel, "kernel", "latest", "the `kernel`: "+kernel.StockNames+" (arm64 with 16 KiB pages) or an image file")
 	f.StringVar(&o.moduleDir, "modules", "", "the modules of an image file: a `directory` like /lib/modules/RELEASE")
-	f.Func("load", "load these `modules`, or none, in place of "+strings.Join(defaultModules, ","), appendEach(&o.load))
-	f.Func("also-load", "load these `modules` as well", appendEach(&o.alsoLoad))
+	f.Func("load", "load these `modules`, or none, in place of "+strings.Join(defaultModules, ",")+"; repeatable", appendEach(&o.load))
+	f.Func("also-load", "load these `modules` as well; repeatable", appendEach(&o.alsoLoad))
 	f.BoolVar(&o.siw, "siw", false, "build and load siw, the soft iWARP driver")
+	f.BoolVar(&o.cards, "cards", false, "build and load the imitated cards of rdmatest.NewCard; amd64, and kernel 6.12 or latest")
 	f.Func("module", "build and load the module whose source is in `directory`; repeatable", appendOne(&o.moduleSources))
 	f.BoolVar(&o.prepare, "prepare", false, "fill the cache and print the kernel's files; takes no PROGRAM")
 	f.BoolVar(&o.refresh, "refresh", false, "look for a newer release of the kernel; needs no PROGRAM")
 	f.TextVar(&o.accel, "accel", vm.Auto, "the `accelerator`: kvm, tcg (emulation) or auto")
-	f.IntVar(&o.cpus, "cpus", 2, "the `number` of CPUs")
+	f.IntVar(&o.cpus, "cpus", 2, "the `number` of CPUs, from 1 to 255")
 	f.BoolVar(&o.parallelCPUs, "parallel-cpus", false, "give each emulated CPU a host thread: faster, but QEMU 7.2 can then crash the guest")
-	f.IntVar(&o.memoryMB, "memory", 2048, "the guest's memory in `MB`")
+	f.IntVar(&o.memoryMB, "memory", 2048, "the guest's memory in `MB`, 256 or more; its files count against it")
 	f.Func("qemu", "give QEMU these further `arguments`, which are split at spaces; repeatable", func(text string) error {
 		o.qemuArgs = append(o.qemuArgs, strings.Fields(text)...)
 		return nil
 	})
-	f.DurationVar(&o.timeout, "timeout", defaultTimeout, "stop the program after this `duration`; 0 is never")
+	f.DurationVar(&o.timeout, "timeout", defaultTimeout, "stop the program after this `duration`; 0 is never; the default grows to a minute past go test -timeout")
 	f.BoolVar(&o.verbose, "v", false, "show the kernel's messages on standard error")
 	f.BoolVar(&o.failOnWarning, "fail-on-warning", false, "fail if the kernel logs a WARNING, a BUG or a hung task, which is printed in any case")
 	f.StringVar(&o.root, "root", "", "copy this `directory` to the guest's /, for programs and libraries of another architecture")
-	f.Func("with", "bring these host `programs`, or other files and directories by path, as in rdma,./tool,./plugin.so", appendEach(&o.with))
+	f.Func("with", "bring these host `programs`, or other files and directories by path, as in rdma,./tool,./plugin.so; repeatable", appendEach(&o.with))
 	f.Func("env", "set `KEY=VALUE` in the guest, or pass on the host's KEY; repeatable", o.setEnv)
 	f.Func("out", "copy the files written under `directory` back to the host; repeatable", appendOne(&o.out))
 	f.BoolVar(&o.version, "version", false, "print the version and exit")
@@ -128,6 +129,8 @@ func parseOptions(args []string) (*options, error) {
 		return nil, fmt.Errorf("-root %s is not a directory", o.root)
 	case stock && o.moduleDir != "":
 		return nil, errors.New("-modules goes with -kernel FILE")
+	case o.cards && !slices.Contains(cardKernels, o.kernel):
+		return nil, fmt.Errorf("-cards does not support the kernel %s: use -kernel %s", o.kernel, strings.Join(cardKernels, " or "))
 	case !stock && (o.refresh || len(o.moduleSources) > 0):
 		return nil, errors.New("-refresh and -module go with -kernel 5.10, 6.1, 6.12 or latest")
 	}
