@@ -89,7 +89,7 @@ func transitionMask(typ rdmanl.QPType, from, to rdmanl.QPState) (qpMask, error) 
 // The states go RESET, INIT, RTR, RTS, and back and forth between RTS and SQD,
 // which holds back new sends. A QP can also be reset, which drops its requests,
 // or put in the error state, which flushes them. In SQD, until [EventSQDrained]
-// has come, it can go only to the error state.
+// has come, it can go only to the error state, and any other change matches [syscall.EBUSY].
 func (qp *QP) Modify(attr QPAttr) error {
 	return orZero(qp).withModifyLock("modify QP", func() error { return qp.modify(attr) })
 }
