@@ -12,13 +12,14 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/inventory"
+	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
 // These tests change the host between two calls of a Host that remembers where the devices are.
 
 func TestFindFollowsARememberedCard(t *testing.T) {
-	guest.ExclusiveMode(t)
-	card, p := adaptertest.NewCard(t, adaptertest.MLX5RoCE), guest.NewPod(t)
+	rdmatest.ExclusiveMode(t)
+	card, p := adaptertest.NewCard(t, rdmatest.MLX5RoCE), guest.NewPod(t)
 	all := openHost(t, inventory.Config{AllNamespaces: true})
 	expect := func(query string, want ...string) {
 		t.Helper()
@@ -40,8 +41,8 @@ func TestFindFollowsARememberedCard(t *testing.T) {
 
 // The kernel gives a new namespace the lowest free inode, so these pods usually share one.
 func TestKeptSysfsOutlivesItsNamespace(t *testing.T) {
-	guest.ExclusiveMode(t)
-	card := adaptertest.NewCard(t, adaptertest.EFA)
+	rdmatest.ExclusiveMode(t)
+	card := adaptertest.NewCard(t, rdmatest.EFA)
 	all, plain := openHost(t, inventory.Config{AllNamespaces: true, Transient: true}), openHost(t, inventory.Config{Transient: true})
 	uses := func() (counts string) {
 		for _, module := range []string{"ib_core", "ib_uverbs", adaptertest.Module} {

@@ -20,6 +20,7 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
 	"github.com/rdmanl/rdmanl/internal/test/guest"
 	"github.com/rdmanl/rdmanl/inventory"
+	"github.com/rdmanl/rdmanl/rdmatest"
 )
 
 // The benchmarks of this file change the host between the two sides of each ratio. So they need
@@ -32,7 +33,7 @@ type busyHost struct {
 }
 
 func newBusyHost(b *testing.B) *busyHost {
-	guest.ExclusiveMode(b)
+	rdmatest.ExclusiveMode(b)
 	host := test.Must(inventory.Open(&inventory.Config{AllNamespaces: true, Timeout: time.Minute}))(b)
 	b.Cleanup(func() { test.Check(b, host.Close()) })
 	return &busyHost{Host: host}
@@ -42,7 +43,7 @@ func newBusyHost(b *testing.B) *busyHost {
 // inPods of the devices go to a pod each.
 func (h *busyHost) grow(b *testing.B, inPods int) {
 	const devices, pods, processesEach, qpsEach = 16, 100, 5, 10
-	cards := []*adaptertest.Card{adaptertest.NewCard(b, adaptertest.MLX5RoCE)}
+	cards := []*adaptertest.Card{adaptertest.NewCard(b, rdmatest.MLX5RoCE)}
 	for n := range uint32(devices - 1) { // The adapter has too few slots to make each device a card.
 		cards = append(cards, cards[0].AddSubFunction(b, n+1))
 	}
@@ -215,7 +216,7 @@ func BenchmarkPods(b *testing.B) {
 	for range 200 {
 		startIdlers(b, 5, syscall.CLONE_NEWNET)
 	}
-	odd := adaptertest.NewCard(b, adaptertest.EFA)
+	odd := adaptertest.NewCard(b, rdmatest.EFA)
 	plain := h.cpuOfScrapes(b)
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(plain.Seconds()*1000, "snapshot-ms")

@@ -29,7 +29,7 @@ func BenchmarkScrape(b *testing.B) {
 		b.Run(fmt.Sprint("mlx5-", devices), func(b *testing.B) {
 			// The test adapter has 32 slots, so beyond eight cards the devices are VFs.
 			for range 8 {
-				card := adaptertest.NewCard(b, adaptertest.MLX5RoCE)
+				card := adaptertest.NewCard(b, rdmatest.MLX5RoCE)
 				for range devices/8 - 1 {
 					card.AddVF(b)
 				}
