@@ -5,12 +5,19 @@
 
 package sysfs
 
-import "golang.org/x/sys/unix"
+import (
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
 
 const atCWD = unix.AT_FDCWD
 
 // bufferSize is what sysfs allows an attribute where pages have 4 KiB.
 const bufferSize = 4096
+
+// On the stack, a buffer would be cleared for each file, and each reading goroutine's stack would have to grow.
+var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
 
 func retryEINTR(call func() (int, error)) (int, error) {
 	for {
@@ -41,7 +48,8 @@ func readFileAt(dirFD int, path string) (string, error) {
 		return "", err
 	}
 	defer closeFD(fd)
-	var buf [bufferSize]byte
+	buf := buffers.Get().(*[bufferSize]byte)
+	defer buffers.Put(buf)
 	n, err := retryEINTR(func() (int, error) { return unix.Read(fd, buf[:]) })
 	if err != nil {
 		return "", err
@@ -50,7 +58,8 @@ func readFileAt(dirFD int, path string) (string, error) {
 }
 
 func readLinkAt(dirFD int, path string) (string, error) {
-	var buf [bufferSize]byte
+	buf := buffers.Get().(*[bufferSize]byte)
+	defer buffers.Put(buf)
 	n, err := retryEINTR(func() (int, error) { return unix.Readlinkat(dirFD, path, buf[:]) })
 	if err != nil {
 		return "", err
@@ -60,7 +69,8 @@ func readLinkAt(dirFD int, path string) (string, error) {
 
 func readNames(fd int) ([]string, error) {
 	var names []string
-	var buf [bufferSize]byte
+	buf := buffers.Get().(*[bufferSize]byte)
+	defer buffers.Put(buf)
 	for {
 		n, err := retryEINTR(func() (int, error) { return unix.ReadDirent(fd, buf[:]) })
 		if err != nil || n == 0 {
