@@ -34,8 +34,9 @@ func (s *slot) equal(other *slot) bool {
 }
 
 // planBus puts each function where the first path to have it says, or else directly below a host bridge.
-func planBus(m *machine.Machine) (b bus, singleNUMANode bool) {
-	b = make(bus, len(m.Devices))
+// size is about how many slots there will be.
+func planBus(m *machine.Machine, size int) (b bus, singleNUMANode bool) {
+	b = make(bus, size)
 	addPath := func(f *inventory.PCI) {
 		if f != nil && f.Path != nil {
 			b.addPath(f.Path)

@@ -81,7 +81,7 @@ func (t *Tree) list(m *machine.Machine, stale machine.Stale) (map[section]listin
 	}
 	bus := t.bus
 	if stale.Bus {
-		bus, t.singleNUMANode = planBus(m)
+		bus, t.singleNUMANode = planBus(m, len(t.bus)+1)
 		for address := range t.bus {
 			if bus[address] == nil {
 				start(section{address: address})

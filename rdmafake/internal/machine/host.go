@@ -96,7 +96,7 @@ func (m *Machine) Functions(yield func(_ *inventory.PCI, hasDevice bool) bool) {
 // they are those that have a device.
 func (m *Machine) VFs(d *Device) (enabled, total int) {
 	f := d.Info.PCI
-	if m.hasSRIOV || f.NumVFs != 0 {
+	if m.hasSRIOV || f.NumVFs != 0 || f.VF {
 		return f.NumVFs, f.TotalVFs
 	}
 	for _, vf := range m.Devices {

@@ -61,7 +61,7 @@ func (m *Machine) touchFunction(d *Device) {
 		return
 	}
 	m.stale.Bus = true
-	if f.VF {
+	if f.VF && m.Publish != nil { // Until then every device is stale.
 		for _, pf := range m.Devices {
 			if pf.Info.PCI != nil && pf.Info.PCI.Address == f.PFAddress {
 				pf.touch()
