@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -53,7 +54,7 @@ func newChanger(t *testing.T, seed uint64) *changer {
 	c := &changer{generator: generator{Rand: rand.New(rand.NewPCG(seed, 1))}, recorder: &fatalRecorder{T: t}, releases: []func(){func() {}}}
 	s := oneOf(&c.generator, c.snapshot(), c.snapshot(), rdmafake.SRIOV(4), rdmafake.GPUNode(4))
 	half := len(s.Devices) / 2
-	s.Devices, c.spares = s.Devices[:half], append(s.Devices[half:], c.device(nil))
+	s.Devices, c.spares = s.Devices[:half], slices.Concat(s.Devices[half:], []inventory.Device{c.device(nil)})
 	c.kernel = rdmafake.New(c.recorder, s)
 	c.pods = []*rdmafake.NetNS{c.kernel.NetNS(&inventory.NetNS{})}
 	c.devices = []*rdmafake.Device{c.kernel.AddDevice(inventory.Device{Name: "plain"})}

@@ -3,6 +3,7 @@ package rdmafake_test
 import (
 	"fmt"
 	"runtime"
+	"runtime/debug"
 	"testing"
 	"time"
 
@@ -37,7 +38,9 @@ func BenchmarkScale(b *testing.B) {
 type stopwatch map[string]time.Duration
 
 func (w stopwatch) time(step string, times int, f func(i int)) {
+	// A small step would end before the first collection, and only the large one would pay for any.
 	runtime.GC()
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
 	start := time.Now()
 	for i := range times {
 		f(i)
