@@ -210,7 +210,7 @@ bench: test-tools
 	go test -run '^$$' -bench Top -benchtime 15x -timeout 0 -tags $(TAGS_latest) \
 		-exec '$(GUEST) -parallel-cpus -memory 4096 -timeout 60m -with sh $(EXTRAS_latest)' ./cmd/rdmanl
 	go test -run '^$$' -bench 'Scale|Pods' -benchtime 1x -timeout 0 -tags $(TAGS_latest) \
-		-exec '$(GUEST) -cpus 1 -qemu "-icount shift=0,sleep=off" -memory 3072 -timeout 60m -with sh $(EXTRAS_latest)' ./cmd/rdmanl
+		-exec '$(COUNTING_GUEST) -cpus 1 -memory 3072 -with sh $(EXTRAS_latest)' ./cmd/rdmanl
 	go test -run '^$$' -bench LikeCards -benchtime 15x ./health
 	$(MAKE) -C exporter bench RDMAVM=$(RDMAVM)
 

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"runtime"
 	"slices"
@@ -79,10 +80,9 @@ func (h *busyHost) snapshot(ctx context.Context, parts inventory.Part) (*invento
 	return s, err
 }
 
-// timeOf returns the time of a call, after one to warm up. It is the mean of several, so that
-// short calls pay for collecting their garbage as long ones do.
+// timeOf returns the mean time of several calls, so that short ones pay for collecting their garbage
+// as long ones do.
 func timeOf(b *testing.B, call func() error) time.Duration {
-	test.Check(b, call())
 	runtime.GC()
 	start, calls := time.Now(), 0
 	for ; time.Since(start) < 100*time.Millisecond; calls++ {
@@ -93,7 +93,7 @@ func timeOf(b *testing.B, call func() error) time.Duration {
 
 func raiseUevent() error { return os.WriteFile("/sys/class/net/lo/uevent", []byte("change"), 0) }
 
-// calls returns what BenchmarkScale times, by name.
+// calls returns what BenchmarkScale times, by name. Its snapshots warm up the Host.
 func (h *busyHost) calls(b *testing.B) map[string]func() error {
 	ctx, inPod, atHome := b.Context(), h.cards[1], h.cards[15]
 	const checked = inventory.PartFunctions | inventory.PartHost | inventory.PartGIDTable | inventory.PartPCIePath | inventory.PartGPUs
@@ -139,8 +139,9 @@ func BenchmarkScale(b *testing.B) {
 	for range 9 {
 		h.grow(b, 8)
 	}
-	for name, call := range h.calls(b) {
-		large := timeOf(b, call)
+	calls := h.calls(b)
+	for _, name := range slices.Sorted(maps.Keys(calls)) {
+		large := timeOf(b, calls[name])
 		b.Run(name, func(b *testing.B) {
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(usual[name].Seconds()*1000, "usual-ms")
