@@ -26,13 +26,11 @@ func BenchmarkScrape(b *testing.B) {
 			rdmatest.NewDevices(b, rdmatest.RXE, devices)
 			raceNodeExporter(b, devices)
 		})
+	}
+	for _, devices := range []int{8, 32} { // The test adapter has no more slots.
 		b.Run(fmt.Sprint("mlx5-", devices), func(b *testing.B) {
-			// The test adapter has 32 slots, so beyond eight cards the devices are VFs.
-			for range 8 {
-				card := adaptertest.NewCard(b, adaptertest.MLX5RoCE)
-				for range devices/8 - 1 {
-					card.AddVF(b)
-				}
+			for range devices {
+				adaptertest.NewCard(b, adaptertest.MLX5RoCE)
 			}
 			raceNodeExporter(b, devices)
 		})
