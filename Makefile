@@ -191,7 +191,7 @@ fixtures: $(KERNELS:%=test-library-%)
 	rm -rf testdata/linux-* && mkdir -p testdata && cp -r $(RECORDED)/linux-* testdata/
 
 # This guest's clocks count instructions, so its ratios repeat on a busy host.
-COUNTING_GUEST = $(GUEST) -timeout 60m -qemu "-icount shift=0,sleep=off"
+COUNTING_GUEST = $(GUEST) -accel tcg -timeout 60m -qemu "-icount shift=0,sleep=off"
 
 bench: test-tools
 	go test -run '^$$' -bench . .
