@@ -9,8 +9,8 @@ import (
 	"io"
 	"net/http"
 	"os/exec"
-	"strings"
 	"testing"
+	"time"
 
 	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/internal/test/adaptertest"
@@ -53,15 +53,21 @@ func raceNodeExporter(b *testing.B, devices int) {
 	}
 }
 
-// BenchmarkScrapeAtScale compares a scrape of 160 devices with one of 16 of them.
+// BenchmarkScrapeAtScale compares a host of 160 devices with one of 16.
 func BenchmarkScrapeAtScale(b *testing.B) {
-	var few []string
-	for _, dev := range rdmatest.NewDevices(b, rdmatest.RXE, 160)[:16] {
-		few = append(few, dev.Name)
+	var usual time.Duration
+	for _, devices := range []int{16, 160} {
+		b.Run(fmt.Sprint(devices), func(b *testing.B) {
+			rdmatest.NewDevices(b, rdmatest.RXE, devices)
+			s := startExporter(b, "--web.disable-exporter-metrics")
+			took := race.Run(b, scraper(b, "rdmanl", s, "gzip", "rdma_port_state", devices))[0].Time
+			if usual == 0 {
+				usual = took
+			} else {
+				b.ReportMetric(float64(took)/float64(usual), "160/16")
+			}
+		})
 	}
-	race.Run(b,
-		scraper(b, "16", startExporter(b, "--web.disable-exporter-metrics", "--device.include=^("+strings.Join(few, "|")+")$"), "gzip", "rdma_port_state", 16),
-		scraper(b, "160", startExporter(b, "--web.disable-exporter-metrics"), "gzip", "rdma_port_state", 160))
 }
 
 // scraper asks as Prometheus 3 does. Its time includes unpacking the page, to count the
