@@ -44,14 +44,14 @@ type Card struct {
 }
 
 // NewCard returns a card whose port is active and whose counters are 0. There is room
-// for 32. The card is removed when the test ends, and the test fails if the kernel has
-// logged a warning by then.
+// for 32. The card is removed when the test ends, and the test fails if the kernel logs the
+// first warning of its boot meanwhile.
 //
 // Cards come from a kernel module that rdmavm builds and loads:
 //
 //	go test -exec 'rdmavm -cards' ./...
 //
-// Without the module the test ends, as it does when [New] lacks one.
+// Without -cards the test fails under rdmavm, and is skipped elsewhere.
 func NewCard(tb TB, model Model) *Card {
 	tb.Helper()
 	if !slices.Contains([]Model{MLX5InfiniBand, MLX5RoCE, EFA}, model) {

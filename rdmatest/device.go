@@ -119,7 +119,7 @@ type deviceSet struct {
 	route   *rtnl.Conn
 	home    namespace
 	devices []*Device
-	dismiss func() // the reaper
+	dismiss func() // withdraws its order from the reaper
 	// noRXESocket says that rxe cannot send from this namespace. It is false for a pair.
 	noRXESocket bool
 	// ended is cancelled when the clean-up has checked for leaks.

@@ -11,6 +11,9 @@
 // lose them. [Device.Start] runs a server there, and fails the test if it dies.
 // [Device.CheckLeaks] fails a test that leaves RDMA objects behind.
 //
+// [NewCard] imitates an mlx5 or EFA card on the PCI bus, with VFs, and [NewPod] and [ExclusiveMode]
+// give it to a pod. Cards need `rdmavm -cards`, and carry no traffic.
+//
 // A device needs Linux with the rdma_rxe (or siw), ib_uverbs and dummy modules,
 // and CAP_NET_ADMIN. Where one of them is missing, the test is skipped with the
 // reason. To run it anyway, boot a stock kernel in QEMU:

@@ -43,7 +43,7 @@ type host struct {
 	route *rtnl.Conn
 	// nodes are the only ones of /dev/infiniband that it sees. While nil, it sees all.
 	nodes   atomic.Pointer[[]string]
-	dismiss func() // the reaper
+	dismiss func() // withdraws its order from the reaper
 
 	calls  chan call // idle threads wait on it
 	closed chan struct{}

@@ -65,7 +65,7 @@ func (p *Pod) Do(f func() error) error {
 
 // MoveTo gives the card to a pod, as the SR-IOV and RDMA CNI plugins do. The netdev
 // moves, which sets it down. In [ExclusiveMode] the RDMA device moves too; in shared
-// mode every namespace has it already. Both must be in the caller's namespace.
+// mode every namespace has it already. The device and its netdev must be in the caller's namespace.
 func (c *Card) MoveTo(tb TB, pod *Pod) {
 	tb.Helper()
 	c.checkMade(tb)
@@ -146,7 +146,7 @@ func ExclusiveMode(tb TB) {
 
 // setNetNSMode waits out namespaces that have ended, which the kernel frees in the background.
 func setNetNSMode(rdma *rdmanl.Conn, shared bool) error {
-	return pollUntil("the other network namespaces to go", waitLimit, func() (bool, error) {
+	return pollUntil("the other network namespaces to go (call ExclusiveMode before NewPod and NewPair)", waitLimit, func() (bool, error) {
 		err := rdma.SetNetNSMode(rdmanl.SetNetNSModeReq{NetNSShared: shared})
 		if errors.Is(err, syscall.EBUSY) {
 			return false, nil

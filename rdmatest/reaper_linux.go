@@ -156,7 +156,8 @@ func carryOut(orders map[uint64]*order) {
 	}
 }
 
-// discardGroup is like netdev.discard, because a stranger may have a device open.
+// discardGroup moves the netdevs to a namespace that then ends, since deleting them
+// blocks while another process has a device open.
 func discardGroup(home *os.File, group uint32) error {
 	netNS := int(home.Fd())
 	if inodeOf(home) == namespaceOf(os.Getpid()) {

@@ -40,9 +40,8 @@ var (
 // stay in the foreground.
 //
 // If the server ends sooner, even with status 0, the test fails at once with the status
-// and the last of the output. Only the test's goroutine can end the test, so rdmatest
-// also frees it from what would wait for the server in vain. [Device.WaitListening] and
-// [Server.Wait] end the test, and the programs that [Device.Command] has made since Start,
+// and the last of the output. So that it does not then hang, [Device.WaitListening] and
+// [Server.Wait] end it, and the programs that [Device.Command] has made since Start,
 // on either host, are killed.
 //
 // The test's deferred calls, and the clean-ups that it registers after Start, run while
@@ -142,8 +141,8 @@ func (s *Server) Wait(tb TB) int {
 	return s.status
 }
 
-// Stop kills the server and its children, and returns when they have ended. It does not
-// excuse a server that had ended by itself. A second call does nothing.
+// Stop kills the server and its children, and returns when they have ended. A server that
+// had already exited still fails the test. A second call does nothing.
 func (s *Server) Stop(tb TB) {
 	tb.Helper()
 	s.checkStarted(tb)

@@ -47,7 +47,7 @@ type options struct {
 func (o *options) flags() *flag.FlagSet {
 	f := flag.NewFlagSet("rdmavm", flag.ContinueOnError)
 	f.SetOutput(io.Discard)
-	f.StringVar(&o.kernel, "kernel", "latest", "the `kernel`: "+kernel.StockNames+" (arm64 with 16 KiB pages) or an image file")
+	f.StringVar(&o.kernel, "kernel", "latest", "the `kernel`: "+kernel.StockNames+" or an image file; latest-16k has 16 KiB pages, and is only for arm64")
 	f.StringVar(&o.moduleDir, "modules", "", "the modules of an image file: a `directory` like /lib/modules/RELEASE")
 	f.Func("load", "load these `modules`, or none, in place of "+strings.Join(defaultModules, ",")+"; repeatable", appendEach(&o.load))
 	f.Func("also-load", "load these `modules` as well; repeatable", appendEach(&o.alsoLoad))
