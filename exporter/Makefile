@@ -74,4 +74,4 @@ bench: tools
 	$(GUEST_TEST) -tags integration -run '^$$' -bench . -benchtime 21x -timeout 0 -exec '$(GUEST) -parallel-cpus -memory 6144 -timeout 60m'
 	@# With -icount the guest's clocks count instructions. On two CPUs they would count one's spinning while the other waits for its turn.
 	$(GUEST_TEST) -tags integration,adapter -run '^$$' -bench Scrape -benchtime 3x -timeout 0 \
-		-exec '$(GUEST) -cpus 1 -qemu "-icount shift=0,sleep=off" -memory 2048 -timeout 60m -cards -with ip,$(call debian,prometheus-node-exporter)'
+		-exec '$(GUEST) -accel tcg -cpus 1 -qemu "-icount shift=0,sleep=off" -memory 2048 -timeout 60m -cards -with ip,$(call debian,prometheus-node-exporter)'
