@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"os"
+	"strings"
 
 	"github.com/rdmanl/rdmanl/internal/errs"
+	"github.com/rdmanl/rdmanl/internal/sysfs"
 	"github.com/rdmanl/rdmanl/inventory/internal/locate"
 )
 
@@ -47,7 +49,9 @@ func (h *Host) Find(ctx context.Context, query string) ([]Device, error) {
 	}
 	if q.canBeBusName() {
 		wanted.OnBus = func(address, subFunction string) bool {
-			return q.isBusNameOf(Device{PCI: &PCI{Address: address}, SubFunction: subFunction})
+			// This runs for every device, and every spelling of an address ends alike, as in "0.1".
+			endsAlike := len(address) > 3 && strings.EqualFold(address[len(address)-3:], query[max(len(query)-3, 0):])
+			return subFunction == query || endsAlike && sysfs.MatchPCIAddress(address, query)
 		}
 	}
 	return h.find(ctx, q, wanted)
