@@ -60,7 +60,8 @@ func (h *busyHost) grow(b *testing.B, inPods int) {
 		sandbox := pids[i*processesEach]
 		guest.JoinCgroup(b, sandbox, guest.PodCgroup(fmt.Sprintf("%032x", sandbox), fmt.Sprintf("%064x", sandbox)))
 		guest.IP(b, fmt.Sprintf("link set %s netns %d up", card.Netdev, sandbox))
-		guest.Move(b, card.Index, netNSOf(sandbox), "")
+		card.Name = fmt.Sprint("pod", sandbox) // Linux 7.3 would give the old name to the next card too.
+		guest.Move(b, card.Index, fmt.Sprintf("/proc/%d/ns/net", sandbox), card.Name)
 	}
 	for i, pid := range pids {
 		card := cards[i%devices]
@@ -69,8 +70,6 @@ func (h *busyHost) grow(b *testing.B, inPods int) {
 	}
 	h.cards = append(h.cards, cards...)
 }
-
-func netNSOf(pid int) string { return fmt.Sprintf("/proc/%d/ns/net", pid) }
 
 // snapshot fails unless every one of h.cards is read.
 func (h *busyHost) snapshot(ctx context.Context, parts inventory.Part) (*inventory.Snapshot, error) {
@@ -94,6 +93,16 @@ func timeOf(b *testing.B, call func() error) time.Duration {
 
 func raiseUevent() error { return os.WriteFile("/sys/class/net/lo/uevent", []byte("change"), 0) }
 
+// onAllNamespaces runs a command line. check may fail, since the pods' ports have no address.
+func onAllNamespaces(ctx context.Context, line string) error {
+	var stderr strings.Builder
+	status := run(ctx, inventory.Config{}, strings.Fields(line+" -netns all -timeout 1m"), io.Discard, &stderr)
+	if status != exitOK && (line != "check" || status != exitFailure) {
+		return fmt.Errorf("%s: status %d: %s", line, status, &stderr)
+	}
+	return nil
+}
+
 // calls returns what BenchmarkScale times, by name. Its snapshots warm up the Host.
 func (h *busyHost) calls(b *testing.B) map[string]func() error {
 	ctx, inPod, atHome := b.Context(), h.cards[1], h.cards[15]
@@ -115,15 +124,7 @@ func (h *busyHost) calls(b *testing.B) map[string]func() error {
 		"Check":            func() error { health.Check(after, before, &health.Expect{Like: before}); return nil },
 	}
 	for _, line := range []string{"show", "check", "topo", "owners", "qps", "gids", "top -count 1 -interval 1ms", "rates -count 1 -interval 1ms"} {
-		args := strings.Fields(line + " -netns all -timeout 1m")
-		calls[args[0]] = func() error {
-			var stderr strings.Builder
-			// check finds that the pods' ports have no address.
-			if status := run(ctx, inventory.Config{}, args, io.Discard, &stderr); status != exitOK && (args[0] != "check" || status != exitFailure) {
-				return fmt.Errorf("%s: status %d: %s", line, status, &stderr)
-			}
-			return nil
-		}
+		calls[strings.Fields(line)[0]] = func() error { return onAllNamespaces(ctx, line) }
 	}
 	return calls
 }
@@ -222,6 +223,8 @@ func BenchmarkPods(b *testing.B) {
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(plain.Seconds()*1000, "snapshot-ms")
 	b.ReportMetric(float64(expeditedGracePeriods(b, func() { test.Must(h.Snapshot(b.Context()))(b) })), "grace-periods")
+	// A command mounts each sysfs anew, which shows that the count works.
+	b.ReportMetric(float64(expeditedGracePeriods(b, func() { test.Check(b, onAllNamespaces(b.Context(), "show")) })), "cold-grace-periods")
 	b.ReportMetric(float64(h.cpuOfWatch(b, raiseUevent))/float64(h.cpuOfWatch(b, func() error { return nil })), "watch-uevents/quiet")
 
 	pod := guest.NewPod(b)
