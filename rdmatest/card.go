@@ -3,6 +3,7 @@ package rdmatest
 import (
 	"errors"
 	"fmt"
+	"os"
 	"regexp"
 	"slices"
 	"syscall"
@@ -59,6 +60,11 @@ func NewCard(tb TB, model Model) *Card {
 	}
 	if !adapter.Loaded() {
 		skipOrCheck(tb, &unavailableError{reason: "this kernel has no imitated cards", flag: "-cards"})
+	}
+	for _, module := range []string{"ib_uverbs", "ib_umad"} {
+		if _, err := os.Stat("/sys/module/" + module); err != nil {
+			skipOrCheck(tb, &unavailableError{reason: "a card would lack its nodes in /dev/infiniband", module: module})
+		}
 	}
 	adapter.FailOnWarning(tb)
 	made, err := adapter.AddCard("add_card", model)

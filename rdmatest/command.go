@@ -13,9 +13,9 @@ import (
 )
 
 // Command is like [exec.Command], for a program that runs on the device's host. The
-// program is killed when the test ends, if the test binary dies, or if a server from
-// [Device.Start] fails. Its Wait then gives an error. On a device that is not one of a
-// pair, it outlives a dead test binary if SysProcAttr is replaced.
+// program is killed when the test ends, if the test binary dies, or if a server that
+// [Device.Start] started earlier fails. Its Wait then gives an error. On a device that is not one of a
+// pair, it outlives a dead test binary if Env is replaced.
 //
 // On a device of a pair, the program is in the host's network namespace and sees
 // the host's /sys and /dev/infiniband. To get there, the command starts this executable
@@ -31,7 +31,7 @@ func (d *Device) Command(name string, args ...string) *exec.Cmd {
 		return d.command(d.set.clientContext(context.Background()), name, args)
 	}
 	cmd := d.command(d.set.clientContext(d.set.ended), name, args)
-	cmd.SysProcAttr = inReapersGroup()
+	cmd.Env = append(os.Environ(), programMark())
 	return cmd
 }
 

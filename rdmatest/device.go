@@ -258,6 +258,9 @@ func isWhole(err error) (bool, error) {
 // findGID waits until a new device is usable, and sets GIDIndex.
 func (d *Device) findGID() (err error) {
 	d.GIDIndex, err = d.awaitActive()
+	if errors.Is(err, os.ErrNotExist) && onHostOfPair() {
+		return errors.New("a new device gets no node on a host of a pair, whose /dev/infiniband has only its own device's")
+	}
 	if errors.Is(err, os.ErrNotExist) || errors.Is(err, errors.ErrUnsupported) || errors.Is(err, os.ErrPermission) {
 		return &unavailableError{reason: "the device's node in /dev/infiniband is out of reach", module: "ib_uverbs", cause: err}
 	}

@@ -29,7 +29,7 @@
 // Functions that take a [TB] end the test when they fail, so call them from the
 // test's goroutine. Tests in one process or in several can run in parallel.
 //
-// The first device starts the test's executable again, as a process that removes the
-// devices and kills their programs if the test binary dies. It takes over during package
+// The first pair, pod or program starts the test's executable again, as a process that removes
+// the devices and kills their programs if the test binary dies. It takes over during package
 // initialization, so the init functions of some of your packages may run there first.
 package rdmatest

@@ -29,7 +29,10 @@ func (d *Device) WaitListening(tb TB, port uint16) {
 		if err := d.set.serverFailure(); err != nil {
 			return false, err
 		}
-		found, others, err = d.listens(port)
+		ended := d.lastServerEnded()
+		if found, others, err = d.listens(port); !found && err == nil {
+			err = ended
+		}
 		return found, err
 	})
 	if errors.Is(err, errTimeout) && len(others) > 0 {

@@ -29,7 +29,7 @@ func showOnlyNodes(names []string) (err error) {
 		return err
 	}
 	// A program that was started from another host has inherited that host's nodes.
-	if mounts, _ := os.ReadFile("/proc/thread-self/mountinfo"); bytes.Contains(mounts, []byte(" - tmpfs "+nodesSource+" ")) {
+	if onHostOfPair() {
 		if err := unix.Unmount(nodeDir, unix.MNT_DETACH); err != nil {
 			return err
 		}
@@ -54,4 +54,9 @@ func showOnlyNodes(names []string) (err error) {
 		}
 	}
 	return nil
+}
+
+func onHostOfPair() bool {
+	mounts, _ := os.ReadFile("/proc/thread-self/mountinfo") // Without procfs there are no pairs.
+	return bytes.Contains(mounts, []byte(" - tmpfs "+nodesSource+" "))
 }

@@ -157,6 +157,7 @@ func exitStatus(state *os.ProcessState) int {
 // An order tells the reaper of one thing that a dead test binary would leave behind.
 type order struct {
 	ProcessGroup int    // to kill
+	Mark         string // kill the processes that have it in their environment
 	Host         bool   // kill the processes in ns
 	NetdevGroup  uint32 // to delete from ns, which removes their RDMA devices too
 

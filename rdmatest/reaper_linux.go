@@ -1,13 +1,14 @@
 package rdmatest
 
 import (
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"net"
 	"os"
 	"os/exec"
+	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -30,49 +31,51 @@ func init() {
 	}
 }
 
-type reaper struct {
-	conn *net.UnixConn
-	pid  int // also the process group of the programs from Command
+// reaper is the test binary's side.
+var reaper struct {
+	sync.Mutex
+	tried   bool          // to start it
+	conn    *net.UnixConn // nil unless it runs; the tests can do without it
+	lastID  uint64
+	waiting map[uint64]order // until it is started
 }
 
-// theReaper starts the reaper on first use. If that fails it returns nil, and the tests
-// run without one.
-var theReaper = sync.OnceValue(func() *reaper {
-	// Use a new goroutine, because the caller's thread may be in a namespace that must end.
-	started := make(chan *reaper)
-	go func() { started <- startReaper() }()
-	return <-started
-})
+// readyLimit is how long the init functions that come before this package's may take in the reaper.
+const readyLimit = 30 * time.Second
 
-func startReaper() *reaper {
+// startReaper returns once the reaper has run its init functions, or nil if it fails.
+func startReaper() *net.UnixConn {
 	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil
 	}
 	ours, theirs := os.NewFile(uintptr(fds[0]), reaperName), os.NewFile(uintptr(fds[1]), reaperName)
 	defer ours.Close()
-	defer theirs.Close()
-	conn, err := net.FileConn(ours)
-	if err != nil {
-		return nil
-	}
 	// In a process group of its own, it survives Ctrl-C.
 	cmd := &exec.Cmd{Path: "/proc/self/exe", Args: []string{reaperName}, ExtraFiles: []*os.File{theirs}, SysProcAttr: inProcessGroup(0)}
-	if cmd.Start() != nil {
-		conn.Close()
+	err = cmd.Start()
+	if theirs.Close(); err != nil {
 		return nil
 	}
-	defer func() { _ = cmd.Process.Release() }() // or its descriptor would be closed at some later GC
-	return &reaper{conn.(*net.UnixConn), cmd.Process.Pid}
-}
-
-// inReapersGroup makes the reaper kill a program and its children. It can return nil.
-func inReapersGroup() *unix.SysProcAttr {
-	if r := theReaper(); r != nil {
-		return inProcessGroup(r.pid)
+	conn, err := net.FileConn(ours)
+	if err == nil {
+		_ = conn.SetReadDeadline(time.Now().Add(readyLimit)) // A Unix socket has deadlines.
+		if _, err = conn.Read(make([]byte, 1)); err == nil {
+			_ = cmd.Process.Release() // or its descriptor would be closed at some later GC
+			return conn.(*net.UnixConn)
+		}
+		conn.Close()
 	}
+	_, _ = cmd.Process.Kill(), cmd.Wait() // It may have ended.
 	return nil
 }
+
+// programMark returns an environment variable that makes the reaper kill a program and its children.
+var programMark = sync.OnceValue(func() string {
+	mark := "RDMATEST_STARTED_BY=" + rand.Text()
+	guard(order{Mark: mark}, nil)
+	return mark
+})
 
 // A reaperMessage gives an order, or withdraws it if Order is nil.
 type reaperMessage struct {
@@ -80,31 +83,58 @@ type reaperMessage struct {
 	Order *order
 }
 
-var lastOrder atomic.Uint64
-
 // guard has the reaper carry out an order if this process ends before it calls dismiss.
 // ns is the network namespace that the order is about, or nil. The reaper keeps it open,
 // so that its inode cannot come to mean another.
+//
+// Devices alone do not start the reaper, because that runs the test's init functions again.
 func guard(o order, ns *os.File) (dismiss func()) {
-	r, id := theReaper(), lastOrder.Add(1)
-	send := func(o *order, rights []byte) {
-		if r != nil {
-			text, _ := json.Marshal(reaperMessage{id, o})
-			_ = r.conn.SetWriteDeadline(time.Now().Add(waitLimit))
-			_, _, _ = r.conn.WriteMsgUnix(text, rights, nil) // the tests can do without a reaper
+	reaper.Lock()
+	defer reaper.Unlock()
+	if reaper.waiting == nil {
+		reaper.waiting = make(map[uint64]order)
+	}
+	reaper.lastID++
+	id := reaper.lastID
+	o.ns = ns
+	reaper.waiting[id] = o
+	if !reaper.tried && o.NetdevGroup == 0 {
+		// Use a new goroutine, because the caller's thread may be in a namespace that must end.
+		started := make(chan *net.UnixConn)
+		go func() { started <- startReaper() }()
+		reaper.tried, reaper.conn = true, <-started
+	}
+	if reaper.tried {
+		for id, o := range reaper.waiting {
+			tellReaper(reaperMessage{id, &o})
 		}
+		clear(reaper.waiting)
+	}
+	return func() {
+		reaper.Lock()
+		defer reaper.Unlock()
+		delete(reaper.waiting, id)
+		tellReaper(reaperMessage{ID: id})
+	}
+}
+
+func tellReaper(m reaperMessage) {
+	if reaper.conn == nil {
+		return
 	}
 	var rights []byte
-	if ns != nil {
-		rights = unix.UnixRights(int(ns.Fd()))
+	if m.Order != nil && m.Order.ns != nil {
+		rights = unix.UnixRights(int(m.Order.ns.Fd()))
 	}
-	send(&o, rights)
-	return func() { send(nil, nil) }
+	text, _ := json.Marshal(m)
+	_ = reaper.conn.SetWriteDeadline(time.Now().Add(waitLimit))
+	_, _, _ = reaper.conn.WriteMsgUnix(text, rights, nil) // the tests can do without a reaper
 }
 
 // runReaper returns when the test binary has ended and its orders are carried out.
 func runReaper() {
-	const socket = 3 // the first of ExtraFiles
+	const socket = 3                     // the first of ExtraFiles
+	_, _ = unix.Write(socket, []byte{0}) // If the test binary has gone, the read says so.
 	orders := map[uint64]*order{}
 	for {
 		text, control := make([]byte, 256), make([]byte, unix.CmsgSpace(4))
@@ -140,9 +170,10 @@ func receivedFile(control []byte) *os.File {
 
 // carryOut goes on after errors, since nobody is left to tell.
 func carryOut(orders map[uint64]*order) {
-	_ = killProcesses(inGroup(os.Getpid()))
 	for _, o := range orders {
 		switch {
+		case o.Mark != "":
+			_ = killProcesses(func(pid int) bool { return strings.Contains(procFile(pid, "environ"), o.Mark) })
 		case o.ProcessGroup != 0:
 			_ = killProcessGroup(o.ProcessGroup)
 		case o.Host && o.ns != nil:

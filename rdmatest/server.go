@@ -17,6 +17,7 @@ type Server struct {
 	Process *os.Process
 
 	tb     TB // the test that started it
+	device *Device
 	set    *deviceSet
 	name   string
 	output *output
@@ -26,9 +27,14 @@ type Server struct {
 	expected []int // exit statuses; nil until ExpectExit
 	stopping bool  // rdmatest is about to kill it
 	status   int
-	failure  error
-	clients  []context.CancelFunc // each kills a program from Command
+	// awaited is set by Wait, after which the test knows of the end.
+	ended, awaited bool
+	failure        error
+	clients        []context.CancelFunc // each kills a program from Command
 }
+
+// killed is the status after SIGKILL.
+const killed = 128 + 9
 
 var (
 	serversMu sync.Mutex
@@ -49,7 +55,7 @@ var (
 func (d *Device) Start(tb TB, name string, args ...string) *Server {
 	tb.Helper()
 	d.checkMade(tb)
-	s := &Server{tb: tb, set: d.set, name: fmt.Sprintf("server %s on %s", name, d.Name), done: make(chan struct{})}
+	s := &Server{tb: tb, device: d, set: d.set, name: fmt.Sprintf("server %s on %s", name, d.Name), done: make(chan struct{})}
 	cmd := d.command(context.Background(), name, args)
 	cmd.SysProcAttr = inProcessGroup(0)
 	var err error
@@ -59,6 +65,7 @@ func (d *Device) Start(tb TB, name string, args ...string) *Server {
 	s.Process = cmd.Process
 	dismiss := guard(order{ProcessGroup: s.Process.Pid}, nil)
 	serversMu.Lock()
+	isFirst := !slices.ContainsFunc(servers, func(other *Server) bool { return sameTest(other.tb, tb) })
 	servers = append(servers, s)
 	serversMu.Unlock()
 	go func() {
@@ -66,10 +73,10 @@ func (d *Device) Start(tb TB, name string, args ...string) *Server {
 		defer dismiss()
 		s.watch(cmd)
 	}()
-	tb.Cleanup(func() {
+	if isFirst {
 		// Stop all the test's servers together, or one could exit because another has gone.
-		stopServers(func(other *Server) bool { return other == s || sameTest(other.tb, tb) })
-	})
+		tb.Cleanup(func() { stopServers(func(other *Server) bool { return other == s || sameTest(other.tb, tb) }) })
+	}
 	return s
 }
 
@@ -85,8 +92,8 @@ func (s *Server) watch(cmd *exec.Cmd) {
 
 	serversMu.Lock()
 	defer serversMu.Unlock()
-	s.status = exitStatus(cmd.ProcessState)
-	if s.stopping || slices.Contains(s.expected, s.status) {
+	s.status, s.ended = exitStatus(cmd.ProcessState), true
+	if s.stopping && s.status == killed || slices.Contains(s.expected, s.status) {
 		return
 	}
 	s.failure = fmt.Errorf("%s has ended: %w", s.name, err)
@@ -121,14 +128,18 @@ func (s *Server) Wait(tb TB) int {
 	tb.Helper()
 	s.checkStarted(tb)
 	serversMu.Lock()
-	announced := s.expected != nil
+	expected := s.expected
+	s.awaited = true
 	serversMu.Unlock()
-	if !announced { // Such a test would pass only if it got here before the server exited.
+	if expected == nil { // Such a test would pass only if it got here before the server exited.
 		tb.Fatalf("rdmatest: wait for %s: call ExpectExit first, before what makes it exit", s.name)
 	}
 	err := pollUntil(s.name+" to exit", waitLimit, func() (bool, error) {
 		select {
 		case <-s.done:
+			if s.failure == nil && !slices.Contains(expected, s.status) {
+				return true, fmt.Errorf("%s was stopped before it exited", s.name)
+			}
 			return true, s.failure
 		default:
 			return false, s.set.serverFailure()
@@ -194,6 +205,22 @@ func (s *deviceSet) serverFailure() error {
 		if server.set == s && server.failure != nil {
 			return server.failure
 		}
+	}
+	return nil
+}
+
+// lastServerEnded returns the end of the device's latest server, if that has exited as was expected.
+func (d *Device) lastServerEnded() error {
+	serversMu.Lock()
+	defer serversMu.Unlock()
+	for _, s := range slices.Backward(servers) {
+		if s.device != d {
+			continue
+		}
+		if s.ended && !s.awaited {
+			return fmt.Errorf("%s has ended with status %d; %s", s.name, s.status, s.output.summary())
+		}
+		break
 	}
 	return nil
 }

@@ -123,6 +123,34 @@ func TestStartWithHandBuiltServers(t *testing.T) {
 		})
 	})
 
+	t.Run("may exit, but never listens", func(t *testing.T) {
+		fails(t, func(tb testing.TB) {
+			server := b.Start(tb, self(t), "parent")
+			firstNumber(tb, server)
+			server.ExpectExit(3)
+			test.Check(tb, server.Process.Signal(syscall.SIGTERM))
+			b.WaitListening(tb, 5000)
+			goesOn()
+		}, "status 3")
+	})
+
+	t.Run("is stopped in place of exiting", func(t *testing.T) {
+		fails(t, func(tb testing.TB) {
+			server := b.Start(tb, self(t), "sleep")
+			server.ExpectExit()
+			server.Stop(tb)
+			server.Wait(tb)
+		}, "stopped")
+	})
+
+	t.Run("outlives its clean-ups", func(t *testing.T) {
+		runAndCleanUp(t, func(tb testing.TB) {
+			first := b.Start(tb, self(t), "sleep")
+			tb.Cleanup(func() { test.Equal(t, "whether it has ended", hasEnded(first.Process.Pid), false) })
+			b.Start(tb, self(t), "sleep")
+		})
+	})
+
 	t.Run("exits otherwise", func(t *testing.T) {
 		fails(t, func(tb testing.TB) {
 			server := b.Start(tb, self(t), "sleep")

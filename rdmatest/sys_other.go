@@ -29,6 +29,8 @@ func showOnlyNodes([]string) error            { return errors.ErrUnsupported }
 func isV6Only(string) bool                    { return false }
 func holdsNamespace(uint64) bool              { return false }
 func inProcessGroup(int) *syscall.SysProcAttr { return nil }
-func inReapersGroup() *syscall.SysProcAttr    { return nil }
+func programMark() string                     { return "" }
 func killProcessGroup(int) error              { return errors.ErrUnsupported }
 func guard(order, *os.File) func()            { return func() {} }
+
+func onHostOfPair() bool { return false }
