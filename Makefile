@@ -217,10 +217,10 @@ bench: test-tools
 	go test -run '^$$' -bench RoundTrip -benchtime 3x -timeout 0 -tags integration \
 		-exec '$(COUNTING_GUEST) -cpus 1 -with $(BUILD)/yield.so' ./verbs -yield $(BUILD)/yield.so
 	CGO_ENABLED=0 go build -o $(BUILD)/ ./cmd/rdmanl
-	go test -run '^$$' -bench Check -benchtime 31x -tags $(TAGS_latest) \
-		-exec '$(GUEST) -parallel-cpus -with $(BUILD)/rdmanl $(EXTRAS_latest)' ./cmd/rdmanl
-	go test -run '^$$' -bench Top -benchtime 15x -timeout 0 -tags $(TAGS_latest) \
-		-exec '$(GUEST) -parallel-cpus -memory 4096 -timeout 60m -with sh $(EXTRAS_latest)' ./cmd/rdmanl
+	go test -run '^$$' -bench 'Check$$' -benchtime 11x -tags $(TAGS_latest) \
+		-exec '$(COUNTING_GUEST) -with $(BUILD)/rdmanl $(EXTRAS_latest)' ./cmd/rdmanl
+	go test -run '^$$' -bench Top -benchtime 3x -timeout 0 -tags $(TAGS_latest) \
+		-exec '$(COUNTING_GUEST) -cpus 1 -memory 4096 -with sh $(EXTRAS_latest)' ./cmd/rdmanl
 	go test -run '^$$' -bench 'Scale|Pods' -benchtime 1x -timeout 0 -tags $(TAGS_latest) \
 		-exec '$(COUNTING_GUEST) -cpus 1 -memory 3072 -with sh $(EXTRAS_latest)' ./cmd/rdmanl
 	go test -run '^$$' -bench LikeCards -benchtime 15x ./health

@@ -24,6 +24,8 @@ type host struct {
 	// lost holds the devices that only the earlier snapshot has, and lacking those that only Expect.Like has.
 	lost, lacking []*device
 	listed        map[sharedCause]bool
+	usualFirmware map[setting]string
+	usualMTU      map[setting]int
 }
 
 // A device is one of a snapshot's, with its counterparts. Each of those can be nil.
@@ -56,6 +58,7 @@ type port struct {
 func newHost(now, earlier *inventory.Snapshot, expect Expect) *host {
 	expect.Like = withParts(expect.Like)
 	h := &host{now: withParts(now), earlier: withParts(earlier), early: isEarly(now), expect: expect, listed: make(map[sharedCause]bool)}
+	h.usualFirmware, h.usualMTU = make(map[setting]string), make(map[setting]int)
 	h.devices = slices.DeleteFunc(h.devicesOf(h.now), (*device).isGone)
 	h.choose()
 	for _, peers := range groupBy(h.devices, (*device).modelKey) {
