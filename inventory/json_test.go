@@ -174,3 +174,10 @@ func TestFormat2OpensWhole(t *testing.T) {
 	test.Equal(t, "symbol errors", s.Devices[5].Ports[0].StandardCounters["symbol_error"], 2000)
 	test.ErrorIs(t, "owners", openSample[savedOwners](t, "86abc5a/owners.json").Devices[2].Err, rdmanl.ErrIncomplete)
 }
+
+func TestFormat3OpensWhole(t *testing.T) {
+	s := openSample[inventory.Snapshot](t, "2d14337/show.json")
+	test.Equal(t, "functions and hops", fmt.Sprint(len(s.Functions), len(s.Devices[5].PCI.Path.Hops)), "3 2")
+	test.Equal(t, "the hung device", s.Devices[3].UnreadOf(inventory.PartCounters, 1).Kind, inventory.UnreadHung)
+	test.ErrorIs(t, "owners", openSample[savedOwners](t, "2d14337/owners.json").Devices[2].Err, rdmanl.ErrIncomplete)
+}
