@@ -10,7 +10,8 @@ import (
 // numbers of its ports belong to no part, and zero asks for those alone.
 type Part uint
 
-// The parts. In JSON and in metrics they have names such as "standard_counters".
+// The parts. In JSON and in metrics they have the same names in snake case, such as
+// "standard_counters", "pcie_path" and "gids".
 const (
 	PartCounters         Part = 1 << iota // Port.Counters; Port.Traffic needs it
 	PartStandardCounters                  // Port.StandardCounters: on hardware, a firmware query each

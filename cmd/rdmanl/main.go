@@ -19,7 +19,7 @@
 // the device's traffic, such as a bond or a VLAN. Every command takes -json, and
 // -netns with "all" or a network namespace's path. The exit status is 0, 1 for a
 // failure, or 2 for wrong usage; check gives 1 for a critical problem, and 3 if it
-// cannot tell. The columns and JSON keys are described in docs/command.md, and
+// cannot tell. The output is described in docs/command.md, and
 // check in docs/checking.md.
 package main
 

@@ -1,6 +1,6 @@
 // Dist builds the files of a release: archives of the command and the exporter,
 // the exporter's container image, and their checksums. It needs only the go
-// command. make dist runs it, and docs/install.md describes the files.
+// command. make dist runs it, and docs/install.md shows how to use the files.
 package main
 
 import (

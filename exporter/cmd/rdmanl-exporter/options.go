@@ -57,7 +57,7 @@ func (o *options) flags() *kingpin.Application {
 		&c.Inventory.Timeout, 5*time.Second, time.ParseDuration)
 	app.Flag("netns.all", "Read the devices of every network namespace, and add the labels netns and pod_uid. "+
 		"Needs CAP_SYS_ADMIN, CAP_SYS_PTRACE and the host's PID namespace (default: off).").BoolVar(&c.Inventory.AllNamespaces)
-	app.Flag("path.sysfs", "Where sysfs is mounted.").PlaceHolder("/sys").StringVar(&c.Inventory.SysRoot)
+	app.Flag("path.sysfs", "Where sysfs is mounted. Not used with --netns.all.").PlaceHolder("/sys").StringVar(&c.Inventory.SysRoot)
 	app.Flag("path.procfs", "Where procfs is mounted.").PlaceHolder("/proc").StringVar(&c.Inventory.ProcRoot)
 
 	app.Flag("collector.owners", "Report QPs, MRs, contexts, CM IDs and memory per command, container and job (default: off).").BoolVar(&c.Owners)
@@ -70,7 +70,7 @@ func (o *options) flags() *kingpin.Application {
 		Default("true").BoolVar(&o.qpCounters)
 	app.Flag("collector.resources", "Report how many QPs, MRs and other objects each device has. "+
 		"While the kernel counts them, no program can make or destroy one. --collector.owners has them counted too (default: on).").Default("true").BoolVar(&o.resources)
-	app.Flag("collector.netdev-counters", "Report the ethtool counters of each RoCE port's interface: pauses, discards, ECN and FEC (default: off).").
+	app.Flag("collector.netdev-counters", "Report the ethtool counters of each RoCE port's interface: pauses, discards, ECN and FEC. On hardware, several firmware commands a port (default: off).").
 		BoolVar(&c.Inventory.NetdevCounters)
 	positiveFlag(app, "collector.timeout", "Time limit for a scrape whose client states none. Prometheus states its own.",
 		&c.Timeout, exporter.DefaultTimeout, time.ParseDuration)
