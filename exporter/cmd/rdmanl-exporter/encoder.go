@@ -53,14 +53,15 @@ func (e *encoder) encode(w http.ResponseWriter, r *http.Request, page []byte) []
 	// Nearly every client takes the page as it is, plain or with gzip.
 	format, encoding := expfmt.Negotiate(r.Header), strings.Join(r.Header.Values("Accept-Encoding"), ",")
 	asItIs := format.FormatType() == expfmt.TypeTextPlain && format.ToEscapingScheme() != model.DotsEscaping && !r.URL.Query().Has("name[]")
-	if !asItIs || encoding != "" && encoding != "identity" && encoding != "gzip" {
+	if !asItIs || strings.ContainsAny(encoding, ";*") {
 		return e.convert(w, r, page)
 	}
 	w.Header().Set("Content-Type", string(format))
-	if encoding != "gzip" {
+	offered := strings.Fields(strings.ReplaceAll(encoding, ",", " "))
+	if !slices.Contains(offered, "gzip") || slices.Contains(offered, "identity") {
 		return page
 	}
-	w.Header().Set("Content-Encoding", encoding)
+	w.Header().Set("Content-Encoding", "gzip")
 	packed := bytes.NewBuffer(make([]byte, 0, len(page)/8))
 	e.packer.Reset(packed)
 	// Writing to a buffer cannot fail.

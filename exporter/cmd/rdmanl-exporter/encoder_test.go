@@ -40,7 +40,7 @@ func TestEncoderAnswersAsPromhttpDoes(t *testing.T) {
 	}
 	const protobuf = "application/vnd.google.protobuf;proto=io.prometheus.client.MetricFamily;encoding=delimited"
 	for _, accept := range []string{"", prometheusAccepts, protobuf, "text/plain;escaping=dots", "text/plain;escaping=values", "text/html"} {
-		for _, encoding := range []string{"", "gzip", "identity", "gzip;q=0", "deflate, gzip, br", "zstd"} {
+		for _, encoding := range []string{"", "gzip", "identity", "gzip;q=0", "deflate, gzip, br", "gzip, identity", "*", "zstd"} {
 			for _, url := range []string{"/", "/?name[]=b_level"} {
 				r := httptest.NewRequestWithContext(t.Context(), http.MethodGet, url, nil)
 				r.Header = http.Header{"Accept": {accept}, "Accept-Encoding": {encoding}}

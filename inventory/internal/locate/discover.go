@@ -71,7 +71,9 @@ func (l *lister) addAllNamespaces(home *Sockets) error {
 		d.err = cmp.Or(d.err, d.denied)
 	}
 	next := d.placement()
-	l.locator.mounts.keepOnly(next.namespaces)
+	if d.step() == nil { // An abandoned list has not reached every namespace.
+		l.locator.mounts.keepOnly(next.namespaces)
+	}
 	if d.err != nil {
 		l.locator.placement.Store(nil)
 		return incompleteNamespaces(d.err)
