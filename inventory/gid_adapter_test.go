@@ -40,6 +40,8 @@ func TestOFEDSharedDevice(t *testing.T) {
 	p.add("bare", "link d0 type macvlan")
 	for pod, lower := range map[*pod]string{p: "d0", twin: "d1"} {
 		pod.add("net1", "link "+lower+" type macvlan")
+		pod.ip("link set net1 addrgenmode none")
+		pod.ip("link set net1 up")
 		pod.ip("address add 192.0.2.1/32 dev net1")
 		awaitGID(t, host, "on_"+lower, "net1", "192.0.2.1")
 	}
