@@ -42,10 +42,12 @@ func (s *deviceSet) closeAndWait(tb TB, devices []*Device) (err error) {
 	start := time.Now()
 	for d, index := range witnesses {
 		waitErr := pollUntil("the host to go", hostEndLimit-time.Since(start), func() (bool, error) {
-			if time.Since(start) > otherUsersLimit && holdsNamespace(d.host.id) {
+			// Ask in this order, because the inode of a namespace that has gone can be another's.
+			held := time.Since(start) > otherUsersLimit && holdsNamespace(d.host.id)
+			_, err := s.route.IsRunning(index)
+			if held && err == nil {
 				return false, errTimeout
 			}
-			_, err := s.route.IsRunning(index)
 			return err != nil, ignoreGone(err)
 		})
 		if errors.Is(waitErr, errTimeout) {
