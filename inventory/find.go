@@ -87,7 +87,7 @@ func (h *Host) find(ctx context.Context, q query, wanted locate.Wanted) ([]Devic
 	}
 	if s.onePort {
 		for i, d := range devices {
-			devices[i] = d.withOnlyPort(q.port)
+			devices[i] = d.WithPorts(q.port)
 		}
 	}
 	return devices, err

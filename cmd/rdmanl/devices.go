@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -68,24 +67,6 @@ func (in *invocation) excludesPort(name string, index, port uint32) bool {
 	return numbers != nil && !slices.Contains(numbers, port)
 }
 
-// withPorts is [inventory.Device.Select] for several ports. It does not change d's own slices.
-func withPorts(d inventory.Device, numbers []uint32) inventory.Device {
-	if !slices.ContainsFunc(numbers, func(number uint32) bool {
-		one, ok := d.Select(fmt.Sprint(d.Name, ":", number))
-		return !ok || one.Err != nil
-	}) {
-		d.Err = nil
-	}
-	isOther := func(port uint32) bool { return !slices.Contains(numbers, port) }
-	d.Ports = slices.DeleteFunc(slices.Clone(d.Ports), func(p inventory.Port) bool { return isOther(p.Number) })
-	d.Nodes = slices.DeleteFunc(slices.Clone(d.Nodes), func(n inventory.Node) bool { return n.Port != 0 && isOther(n.Port) })
-	d.Unread = slices.DeleteFunc(slices.Clone(d.Unread), func(u inventory.Unread) bool { return u.Port != nil && isOther(*u.Port) })
-	if len(d.Unread) == 0 {
-		d.Unread = nil // So that the JSON leaves it out.
-	}
-	return d
-}
-
 // snapshot reads some parts of the devices and ports that the arguments stand for.
 func (in *invocation) snapshot(ctx context.Context, parts inventory.Part) (*inventory.Snapshot, error) {
 	snapshot, err := in.host.WithParts(parts).Snapshot(ctx)
@@ -95,7 +76,7 @@ func (in *invocation) snapshot(ctx context.Context, parts inventory.Part) (*inve
 	snapshot.Devices = slices.DeleteFunc(snapshot.Devices, func(d inventory.Device) bool { return in.excludes(d.Index) })
 	for i, d := range snapshot.Devices {
 		if numbers := in.chosenPorts(d.Name, d.Index); numbers != nil {
-			snapshot.Devices[i] = withPorts(d, numbers)
+			snapshot.Devices[i] = d.WithPorts(numbers...)
 		}
 	}
 	return snapshot, err
