@@ -147,7 +147,7 @@ func (s sink) ownLink(d inventory.Device, p inventory.Port) {
 	if u := d.UnreadOf(inventory.PartPCI, p.Number); u != nil && u.Kind != inventory.UnreadHidden {
 		return
 	}
-	if p.State != 0 && !pci.VF && d.SubFunction == "" && d.Parent == "" && (p.Uplink || !d.IsSwitchdev()) {
+	if p.State != 0 && !pci.VF && d.SubFunction == "" && d.Parent == "" && !d.MayBeRepresentor(p) {
 		s.add(linkActive, boolToFloat(p.State >= rdmanl.PortStateActive), decimal(p.Number), LabelValue(pci.Address))
 	}
 }

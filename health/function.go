@@ -53,7 +53,7 @@ func (h *host) sharesDevice(function *device) bool {
 func (h *host) spansCard(d *device) bool {
 	connectors := 0
 	for _, p := range d.Ports {
-		if p.Uplink || !d.IsSwitchdev() {
+		if !d.MayBeRepresentor(p) {
 			connectors++
 		}
 		for _, m := range cmp.Or(p.Bond, &inventory.Bond{}).Members {

@@ -202,7 +202,7 @@ func (d *device) isVirtual() bool {
 func (d *device) isPF() bool { return d.PCI != nil && !d.isVirtual() }
 
 // isRepresentor is false if the snapshot does not say which ports are uplinks.
-func (d *device) isRepresentor(p *port) bool { return !p.Uplink && d.IsSwitchdev() && d.knowsUplinks() }
+func (d *device) isRepresentor(p *port) bool { return d.MayBeRepresentor(p.Port) && d.knowsUplinks() }
 
 func (d *device) knowsUplinks() bool {
 	return slices.ContainsFunc(d.ports, func(p *port) bool { return p.Uplink })

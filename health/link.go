@@ -106,7 +106,7 @@ func (s subject) hasBeenUp() bool {
 	return s.port.CarrierUps > 0 || s.port.hasCarriedTraffic() || s.device.PCI == nil
 }
 
-func (s subject) mayBeRepresentor() bool { return s.device.IsSwitchdev() && !s.device.knowsUplinks() }
+func (s subject) hasUnknownRole() bool { return s.device.IsSwitchdev() && !s.device.knowsUplinks() }
 
 func portDown(f finder) {
 	p := f.port
@@ -116,7 +116,7 @@ func portDown(f finder) {
 	case f.awaitsAddress():
 		f.report("it has a link but is INIT; give %s an IPv4 address", errs.Printable(p.Netdev))
 	case !p.isDown(), f.isSetDown():
-	case f.mayBeRepresentor() && !p.needed:
+	case f.hasUnknownRole() && !p.needed:
 		if f.require(inventory.PartNetdev) {
 			f.cannotTell(NoBasis, "it is down, but may be a representor")
 		}
@@ -146,7 +146,7 @@ func tooFewPorts(f finder) {
 	for _, s := range active {
 		switch {
 		case f.now.ManagesNVSwitches(s.device.Device):
-		case s.mayBeRepresentor(), s.port.Rate == nil && f.expect.Rate > 0:
+		case s.hasUnknownRole(), s.port.Rate == nil && f.expect.Rate > 0:
 			unknown++
 		case s.port.rate() >= f.expect.Rate:
 			fast++

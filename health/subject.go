@@ -52,10 +52,8 @@ func isPortInUse(s subject) bool {
 	return isMainPort(s) || s.port != nil && !s.device.main && s.device.Parent == "" && s.device.Resources["ctx"].Used > 0
 }
 
-// isActiveRoCEPort accepts the protocol "ib", because an mlx4 card reports that of its first port.
 func isActiveRoCEPort(s subject) bool {
-	return isPortInUse(s) && s.port.isActive() && s.port.LinkLayer == inventory.LinkLayerEthernet && !s.device.IsSwitchdev() &&
-		(s.device.Protocol == "roce" || s.device.Protocol == "ib")
+	return isPortInUse(s) && s.port.isActive() && s.device.IsRoCE(s.port.Port) && !s.device.IsSwitchdev()
 }
 
 // mayBeBonded goes by the name that drivers give a bonded device if its netdev is in another namespace.

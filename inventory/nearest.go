@@ -94,9 +94,9 @@ func (s *Snapshot) devicesForJobs() []Device {
 	managers := s.nvSwitchManagers()
 	devices := keepPorts(s.Devices, func(d Device, p Port) bool {
 		isRawEthernet := p.LinkLayer == LinkLayerEthernet && d.Protocol == ""
-		lacksGID := p.LinkLayer == LinkLayerEthernet && d.Protocol != "iw" && d.Protocol != "usnic" && p.GIDTable != nil && !p.GIDTable.Usable
+		lacksGID := d.IsRoCE(p) && p.GIDTable != nil && !p.GIDTable.Usable
 		return p.State == rdmanl.PortStateActive && d.PCI != nil && d.NetNS == nil && d.Parent == "" && d.NodeType != rdmanl.NodeTypeSwitch &&
-			(p.Uplink || !d.IsSwitchdev()) && !isRawEthernet && !lacksGID && !isOnOneOf(d, managers)
+			!d.MayBeRepresentor(p) && !isRawEthernet && !lacksGID && !isOnOneOf(d, managers)
 	})
 	// If no device has a uverbs node, as in a monitoring container, keep them all.
 	if given := slices.DeleteFunc(slices.Clone(devices), lacksUverbsNode); len(given) > 0 {

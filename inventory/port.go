@@ -194,3 +194,9 @@ func (r *deviceReader) readIPoIB(port *Port) error {
 // canHaveIPoIB is false for a sub-device. It shares its parent's PCI function, but
 // the interfaces there are the parent's.
 func canHaveIPoIB(d Device, p Port) bool { return p.LinkLayer == LinkLayerInfiniBand && d.Parent == "" }
+
+// IsRoCE reports whether p, one of d's Ports, runs RoCE. Protocol alone does not say, because an
+// mlx4 card reports that of its first port.
+func (d Device) IsRoCE(p Port) bool {
+	return d.Protocol == "roce" && p.LinkLayer != LinkLayerInfiniBand || d.Protocol == "ib" && p.LinkLayer == LinkLayerEthernet
+}

@@ -29,6 +29,10 @@ func (d Device) IsSwitchdev() bool {
 	return last.Uplink || last.Represents != "" || isSwitchdev(rdmanl.Device{Protocol: d.Protocol, Ports: last.Number, ParentName: d.Parent})
 }
 
+// MayBeRepresentor reports whether p, one of d's Ports, is on a card in switchdev mode and is not
+// known to be an uplink.
+func (d Device) MayBeRepresentor(p Port) bool { return !p.Uplink && d.IsSwitchdev() }
+
 func isUnused(d rdmanl.Device, p rdmanl.Port) bool {
 	return isSwitchdev(d) && rdmanl.PortState(p.State) == rdmanl.PortStateDown && p.NdevName == ""
 }

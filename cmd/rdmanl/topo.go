@@ -142,12 +142,12 @@ func topoPorts(devices []inventory.Device) []topoPort {
 		}
 		before := len(ports)
 		for _, p := range d.Ports {
-			if d.IsSwitchdev() && !p.Uplink {
+			if d.MayBeRepresentor(p) {
 				continue
 			}
 			port := device
 			port.Port, port.State, port.LinkLayer = &p.Number, p.State, p.LinkLayer
-			if d.Protocol == "roce" && p.LinkLayer != inventory.LinkLayerInfiniBand || d.Protocol == "ib" && p.LinkLayer == inventory.LinkLayerEthernet {
+			if d.IsRoCE(p) {
 				port.GIDIndex, port.NoGID = bestGIDIndex(d, p)
 			}
 			ports = append(ports, port)
