@@ -2,10 +2,10 @@ package health
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 
 	"github.com/rdmanl/rdmanl/internal/errs"
+	"github.com/rdmanl/rdmanl/internal/lazy"
 	"github.com/rdmanl/rdmanl/inventory"
 )
 
@@ -34,10 +34,10 @@ func functionIs(fn inventory.Function, queries ...string) bool {
 }
 
 // passThroughDrivers hand a function to a virtual machine or a program, which is no fault.
-var passThroughDrivers = regexp.MustCompile(`vfio|uio|pci.stub|pciback`)
+var passThroughDrivers = lazy.Regexp(`vfio|uio|pci.stub|pciback`)
 
 func (h *host) mustHaveDevice(fn inventory.Function) bool {
-	return !fn.PCI.VF && !passThroughDrivers.MatchString(fn.PCI.Driver) && (fn.PCI.Driver == "" || !h.sharesDevice(asDevice(fn)))
+	return !fn.PCI.VF && !passThroughDrivers().MatchString(fn.PCI.Driver) && (fn.PCI.Driver == "" || !h.sharesDevice(asDevice(fn)))
 }
 
 // sharesDevice reports whether another function's device serves this one too.

@@ -5,10 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"regexp"
 	"slices"
 
 	"github.com/mdlayher/netlink"
+
+	"github.com/rdmanl/rdmanl/internal/lazy"
 )
 
 // These are Linux's numbers. They are spelled out because rdmafake runs on other systems too.
@@ -93,14 +94,14 @@ func decodeLink(data []byte, in namespace) (Link, error) {
 	// port then names the netvsc interface, while the VF carries the traffic.
 	l.bonded = l.bonded || l.master.index != 0 && flags&flagSlave != 0
 	l.IPoIB = binary.NativeEndian.Uint16(data[2:]) == typeInfiniBand && !isBond(l.kind)
-	l.Secondary = l.IPoIB && iflink != 0 && iflink != l.id.index || representorPattern.MatchString(l.physPortName)
+	l.Secondary = l.IPoIB && iflink != 0 && iflink != l.id.index || representorPattern().MatchString(l.physPortName)
 	return l, attrs.Err()
 }
 
 // These match the phys_port_name of a representor, and that of a physical port, which can be split.
 var (
-	representorPattern = regexp.MustCompile(`^(c\d+)?pf\d`)
-	uplinkPattern      = regexp.MustCompile(`^p\d+(s\d+)?$`)
+	representorPattern = lazy.Regexp(`^(c\d+)?pf\d`)
+	uplinkPattern      = lazy.Regexp(`^p\d+(s\d+)?$`)
 )
 
 func isBond(kind string) bool { return kind == "bond" || kind == "team" }

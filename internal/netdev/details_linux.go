@@ -20,8 +20,8 @@ func (c *Conn) Describe(index uint32, step func() error) (d Details, _ error) {
 		return d, err
 	}
 	d.Settings, d.CarrierUps = &l.settings, l.carrierUps
-	d.PhysPortName, d.Uplink = l.physPortName, uplinkPattern.MatchString(l.physPortName)
-	if representorPattern.MatchString(l.physPortName) {
+	d.PhysPortName, d.Uplink = l.physPortName, uplinkPattern().MatchString(l.physPortName)
+	if representorPattern().MatchString(l.physPortName) {
 		d.Representor = l.physPortName
 	}
 	above := l.bonded

@@ -1,8 +1,9 @@
 package procfs
 
 import (
-	"regexp"
 	"strings"
+
+	"github.com/rdmanl/rdmanl/internal/lazy"
 )
 
 // setCgroup fills in what /proc/PID/cgroup shows. With cgroup v1, a scheduler and a
@@ -11,7 +12,7 @@ import (
 func (p *Process) setCgroup(file string) {
 	p.Cgroup = chooseCgroup(file)
 	p.ContainerID, p.PodUID = containerOf(p.Cgroup)
-	if path := chooseCgroupAmong(file, jobPattern.MatchString); path != "" {
+	if path := chooseCgroupAmong(file, jobPattern().MatchString); path != "" {
 		p.Cgroup, p.JobID = path, JobOf(path)
 	}
 }
@@ -52,31 +53,31 @@ func chooseCgroupAmong(file string, eligible func(path string) bool) string {
 var (
 	// Docker, containerd, CRI-O and Podman name a container's cgroup ID, or under
 	// systemd RUNTIME-ID.scope or SLICE:RUNTIME:ID.
-	containerPattern = regexp.MustCompile(`(?:^|[-:])([0-9a-f]{64})(?:\.scope)?$`)
+	containerPattern = lazy.Regexp(`(?:^|[-:])([0-9a-f]{64})(?:\.scope)?$`)
 	// The kubelet names a pod's cgroup podUID, under systemd with underscores for
 	// dashes. The UID of a static pod has no dashes.
-	podPattern = regexp.MustCompile(`(?:^|-)pod([0-9a-f]{8}(?:[-_][0-9a-f]{4}){3}[-_][0-9a-f]{12}|[0-9a-f]{32})(?:$|\.slice)`)
+	podPattern = lazy.Regexp(`(?:^|-)pod([0-9a-f]{8}(?:[-_][0-9a-f]{4}){3}[-_][0-9a-f]{12}|[0-9a-f]{32})(?:$|\.slice)`)
 	// On Fargate, ECS names a container's cgroup by its runtime ID, TASK-NUMBER.
-	ecsPattern = regexp.MustCompile(`^[0-9a-f]{32}-[0-9]{1,10}$`)
+	ecsPattern = lazy.Regexp(`^[0-9a-f]{32}-[0-9]{1,10}$`)
 	// LXC names a container's cgroup lxc.payload.NAME. Before LXC 4, and on Proxmox,
 	// the containers share a folder at the root instead.
-	lxcFolderPattern = regexp.MustCompile(`^(?:/\.\.)*/lxc(?:\.payload)?/([^/]+)`)
+	lxcFolderPattern = lazy.Regexp(`^(?:/\.\.)*/lxc(?:\.payload)?/([^/]+)`)
 )
 
 // containerOf returns the innermost container and pod in a cgroup's path.
 func containerOf(cgroup string) (container, pod string) {
-	if m := lxcFolderPattern.FindStringSubmatch(cgroup); m != nil {
+	if m := lxcFolderPattern().FindStringSubmatch(cgroup); m != nil {
 		container = m[1]
 	}
 	for element := range strings.SplitSeq(cgroup, "/") {
-		if m := podPattern.FindStringSubmatch(element); m != nil {
+		if m := podPattern().FindStringSubmatch(element); m != nil {
 			container, pod = "", strings.ReplaceAll(m[1], "_", "-")
 		}
 		// conmon's cgroup bears the ID of a container that it is not part of.
-		if m := containerPattern.FindStringSubmatch(element); m != nil && !strings.Contains(element, "conmon-") {
+		if m := containerPattern().FindStringSubmatch(element); m != nil && !strings.Contains(element, "conmon-") {
 			container = m[1]
 		}
-		if ecsPattern.MatchString(element) {
+		if ecsPattern().MatchString(element) {
 			container = element
 		}
 		if name, ok := strings.CutPrefix(element, "lxc.payload."); ok && name != "" {

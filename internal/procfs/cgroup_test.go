@@ -140,7 +140,7 @@ func FuzzCgroup(f *testing.F) {
 	f.Add("0::/\n1:x")
 	f.Fuzz(func(t *testing.T, text string) {
 		var p Process
-		if p.setCgroup(text); !strings.Contains(text, p.ContainerID) || !strings.Contains(p.Cgroup, p.JobID) && !unitEscape.MatchString(p.Cgroup) {
+		if p.setCgroup(text); !strings.Contains(text, p.ContainerID) || !strings.Contains(p.Cgroup, p.JobID) && !unitEscape().MatchString(p.Cgroup) {
 			t.Errorf("%+v from %q", p, text)
 		}
 	})

@@ -2,9 +2,10 @@ package procfs
 
 import (
 	"cmp"
-	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/rdmanl/rdmanl/internal/lazy"
 )
 
 const (
@@ -20,7 +21,7 @@ const (
 
 // Anyone can name a cgroup job_1, so jobPattern also needs one of the scheduler's
 // other names next to it.
-var jobPattern = regexp.MustCompile(`(?:` + strings.Join([]string{
+var jobPattern = lazy.Regexp(`(?:` + strings.Join([]string{
 	// Slurm. cgroup v2: [NODE_]slurmstepd.scope/JOB. cgroup v1: slurm[_NODE]/uid_UID/JOB.
 	// NODE appears if Slurm was built for several slurmd on a host.
 	`/(?:(?:[^/]+_)?slurmstepd\.scope|slurm(?:_[^/]+)?/uid_[0-9]+)/` + slurmJob,
@@ -42,16 +43,16 @@ var jobPattern = regexp.MustCompile(`(?:` + strings.Join([]string{
 }, "|") + `)(?:/|$)`)
 
 // unitEscape matches what systemd writes in a unit's name for a byte such as - or [.
-var unitEscape = regexp.MustCompile(`\\x[2-7][0-9a-f]`)
+var unitEscape = lazy.Regexp(`\\x[2-7][0-9a-f]`)
 
 // JobOf returns the job of Slurm, PBS or Flux in a cgroup's path, or "". It takes the
 // outermost, because a job may be allowed to make cgroups of any name below its own.
 func JobOf(cgroup string) string {
-	m := jobPattern.FindStringSubmatch(cgroup)
+	m := jobPattern().FindStringSubmatch(cgroup)
 	if m == nil {
 		return ""
 	}
-	return unitEscape.ReplaceAllStringFunc(cmp.Or(m[1:]...), func(escape string) string {
+	return unitEscape().ReplaceAllStringFunc(cmp.Or(m[1:]...), func(escape string) string {
 		b, _ := strconv.ParseUint(escape[2:], 16, 8)
 		return string([]byte{byte(b)})
 	})

@@ -7,11 +7,12 @@ import (
 	"io/fs"
 	"math"
 	"os"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"syscall"
+
+	"github.com/rdmanl/rdmanl/internal/lazy"
 )
 
 // A NetNamespace is a network namespace, with the paths that led to it when it was found.
@@ -92,7 +93,7 @@ func (s *scan) addPath(link, path string) {
 }
 
 // mountEscape matches what mountinfo writes for a space, tab, newline or backslash.
-var mountEscape = regexp.MustCompile(`\\[0-3][0-7][0-7]`)
+var mountEscape = lazy.Regexp(`\\[0-3][0-7][0-7]`)
 
 // addMounts adds the bind mounts of a process, whose root directory is at prefix.
 func (s *scan) addMounts(process, prefix string) {
@@ -101,7 +102,7 @@ func (s *scan) addMounts(process, prefix string) {
 	for line := range strings.Lines(string(table)) {
 		// The fourth field is what is mounted, and the fifth where.
 		if fields := strings.SplitN(line, " ", 6); len(fields) == 6 && parseLink(fields[3]) != 0 {
-			s.addPath(fields[3], prefix+mountEscape.ReplaceAllStringFunc(fields[4], func(escape string) string {
+			s.addPath(fields[3], prefix+mountEscape().ReplaceAllStringFunc(fields[4], func(escape string) string {
 				b, _ := strconv.ParseUint(escape[1:], 8, 8)
 				return string([]byte{byte(b)})
 			}))

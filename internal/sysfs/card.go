@@ -2,8 +2,9 @@ package sysfs
 
 import (
 	"cmp"
-	"regexp"
 	"syscall"
+
+	"github.com/rdmanl/rdmanl/internal/lazy"
 )
 
 // A Card is what ibstat shows about a device's model and name.
@@ -24,10 +25,10 @@ func (d *Device) Card() (Card, error) {
 
 // subFunctionPattern matches the name that the auxiliary bus gives a sub-function:
 // its driver's module, "sf" and a number.
-var subFunctionPattern = regexp.MustCompile(`^\w+\.sf\.\d+$`)
+var subFunctionPattern = lazy.Regexp(`^\w+\.sf\.\d+$`)
 
 // IsSubFunction reports whether text has the form of a sub-function's name.
-func IsSubFunction(text string) bool { return subFunctionPattern.MatchString(text) }
+func IsSubFunction(text string) bool { return subFunctionPattern().MatchString(text) }
 
 // SubFunction returns the name of the sub-function that the device is on, or "".
 func (d *Device) SubFunction() (string, error) {

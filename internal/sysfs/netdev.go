@@ -1,9 +1,10 @@
 package sysfs
 
 import (
-	"regexp"
 	"slices"
 	"syscall"
+
+	"github.com/rdmanl/rdmanl/internal/lazy"
 )
 
 // HasDeviceOn reports whether an RDMA device other than the named one is on any of the network
@@ -34,12 +35,12 @@ func (d *Device) HasDeviceOn(netdevs []string, except string) (bool, error) {
 }
 
 // representorPattern matches the phys_port_name of a representor of a function on this host.
-var representorPattern = regexp.MustCompile(`^(?:c0)?pf([0-7])(vf|sf)(\d+)$`)
+var representorPattern = lazy.Regexp(`^(?:c0)?pf([0-7])(vf|sf)(\d+)$`)
 
 // Represented returns the PCI address of the VF, or the name of the sub-function, for which a
 // netdev with that phys_port_name stands. It is empty for any other name.
 func (d *Device) Represented(physPortName string) (string, error) {
-	m := representorPattern.FindStringSubmatch(physPortName)
+	m := representorPattern().FindStringSubmatch(physPortName)
 	if m == nil {
 		return "", nil
 	}

@@ -2,9 +2,10 @@ package sysfs
 
 import (
 	"cmp"
-	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/rdmanl/rdmanl/internal/lazy"
 )
 
 // PCI describes a PCI function. Package inventory's type of the same name explains
@@ -75,15 +76,15 @@ func (d *Device) findFunction() (address, path string, _ error) {
 
 // pciPattern takes the spellings of sysfs, lspci, devlink and nvidia-smi. Its
 // groups are the domain, which can be left out, the bus, slot and function.
-var pciPattern = regexp.MustCompile(`^(?:pci/)?(?:([[:xdigit:]]{1,8}):)?([[:xdigit:]]{1,2}):([[:xdigit:]]{1,2})\.([0-7])$`)
+var pciPattern = lazy.Regexp(`^(?:pci/)?(?:([[:xdigit:]]{1,8}):)?([[:xdigit:]]{1,2}):([[:xdigit:]]{1,2})\.([0-7])$`)
 
 // IsPCIAddress reports whether text is a PCI address in any usual spelling.
-func IsPCIAddress(text string) bool { return pciPattern.MatchString(text) }
+func IsPCIAddress(text string) bool { return pciPattern().MatchString(text) }
 
 // MatchPCIAddress reports whether query is a spelling of address. A query without
 // a domain matches in any domain.
 func MatchPCIAddress(address, query string) bool {
-	have, want := pciPattern.FindStringSubmatch(address), pciPattern.FindStringSubmatch(query)
+	have, want := pciPattern().FindStringSubmatch(address), pciPattern().FindStringSubmatch(query)
 	if have == nil || want == nil {
 		return false
 	}
