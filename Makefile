@@ -223,7 +223,7 @@ bench: test-tools
 		-exec '$(COUNTING_GUEST) -cpus 1 -memory 4096 -with sh $(EXTRAS_latest)' ./cmd/rdmanl
 	go test -run '^$$' -bench 'Scale|Pods' -benchtime 1x -timeout 0 -tags $(TAGS_latest) \
 		-exec '$(COUNTING_GUEST) -cpus 1 -memory 3072 -with sh $(EXTRAS_latest)' ./cmd/rdmanl
-	go test -run '^$$' -bench LikeCards -benchtime 15x ./health
+	go test -run '^$$' -bench LikeCards -benchtime 3x -exec '$(COUNTING_GUEST) -cpus 1' ./health
 	$(MAKE) -C exporter bench RDMAVM=$(RDMAVM)
 
 clean:

@@ -24,8 +24,6 @@ type host struct {
 	// lost holds the devices that only the earlier snapshot has, and lacking those that only Expect.Like has.
 	lost, lacking []*device
 	listed        map[sharedCause]bool
-	usualFirmware map[setting]string
-	usualMTU      map[setting]int
 }
 
 // A device is one of a snapshot's, with its counterparts. Each of those can be nil.
@@ -34,11 +32,10 @@ type device struct {
 	ports []*port
 	// main is true for a device that jobs depend on: a card or a software device. A VF or
 	// sub-function comes and goes with its pod, so it is one only if it is named or there is no other.
-	main bool
-	// sameModel holds the same function of each card of this model, and the device itself.
-	sameModel []*device
-	// functions holds the functions of the same card, and the device itself.
-	functions []*device
+	main      bool
+	sameModel modelSummary
+	// cardsActivePorts counts those of all functions of the device's card.
+	cardsActivePorts int
 	// was is the device in the earlier snapshot, and good its match on the host of Expect.Like.
 	was, good *device
 	rises     *inventory.DeviceRates
@@ -58,17 +55,18 @@ type port struct {
 func newHost(now, earlier *inventory.Snapshot, expect Expect) *host {
 	expect.Like = withParts(expect.Like)
 	h := &host{now: withParts(now), earlier: withParts(earlier), early: isEarly(now), expect: expect, listed: make(map[sharedCause]bool)}
-	h.usualFirmware, h.usualMTU = make(map[setting]string), make(map[setting]int)
 	h.devices = slices.DeleteFunc(h.devicesOf(h.now), (*device).isGone)
 	h.choose()
-	for _, peers := range groupBy(h.devices, (*device).modelKey) {
-		for _, d := range peers {
-			d.sameModel = peers
+	for _, card := range groupBy(h.devices, (*device).slot) {
+		active := activePorts(card)
+		for _, d := range card {
+			d.cardsActivePorts = active
 		}
 	}
-	for _, card := range groupBy(h.devices, (*device).slot) {
-		for _, d := range card {
-			d.functions = card
+	for _, peers := range groupBy(h.devices, (*device).modelKey) {
+		summary := summarize(peers)
+		for _, d := range peers {
+			d.sameModel = summary
 		}
 	}
 	h.pairWithEarlier()

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"sort"
 	"strings"
 
 	"github.com/rdmanl/rdmanl"
@@ -68,18 +69,17 @@ func (p *port) hasCarriedTraffic() bool {
 // in all. If this card has another active port, at least half of the others must have this one
 // active, since a host may use the second port of only a few.
 func (s subject) betterCabledPeer() *device {
-	own := s.device.cardsActivePorts()
-	better := slices.DeleteFunc(slices.Clone(s.device.sameModel), func(peer *device) bool {
-		return !peer.port(s.port.Number).isActive() || peer.cardsActivePorts() <= own
-	})
-	if len(better) == 0 || own > 0 && 2*len(better) < len(s.device.sameModel)-1 {
+	own, peers := s.device.cardsActivePorts, s.device.sameModel
+	active := peers.ports[s.port.Number].active
+	better := sort.Search(len(active), func(i int) bool { return active[i].cardsActivePorts <= own })
+	if better == 0 || own > 0 && 2*better < peers.count-1 {
 		return nil
 	}
-	return better[0]
+	return active[0]
 }
 
-func (d *device) cardsActivePorts() (n int) {
-	for _, function := range d.functions {
+func activePorts(card []*device) (n int) {
+	for _, function := range card {
 		for _, p := range function.ports {
 			if p.isActive() && !function.isRepresentor(p) {
 				n++
@@ -179,11 +179,21 @@ func (p *port) isSlowerThan(other *port) bool {
 	return p.rate() < other.rate() || p.rate() == other.rate() && p.LinkLayer == inventory.LinkLayerInfiniBand && 0 < p.Width && p.Width < other.Width
 }
 
-// isSameKindOfLink is false for ports whose rates differ by design. A bond's is the sum of its
-// members', and without its netdev a port has only the driver's figure. other can be nil.
+// A linkKind tells ports apart whose rates differ by design. A bond's is the sum of its
+// members', and without its netdev an Ethernet port has only the driver's figure.
+type linkKind struct {
+	number              uint32
+	layer               inventory.LinkLayer
+	bonded, lacksNetdev bool
+}
+
+func (p *port) linkKind() linkKind {
+	return linkKind{p.Number, p.LinkLayer, p.Bond != nil, p.LinkLayer == inventory.LinkLayerEthernet && p.Netdev == ""}
+}
+
+// isSameKindOfLink is false if other is nil.
 func (p *port) isSameKindOfLink(other *port) bool {
-	return other != nil && p.LinkLayer == other.LinkLayer && (p.Bond == nil) == (other.Bond == nil) &&
-		(p.LinkLayer != inventory.LinkLayerEthernet || (p.Netdev == "") == (other.Netdev == ""))
+	return other != nil && p.linkKind() == other.linkKind()
 }
 
 func linkSlower(f finder) {
@@ -205,11 +215,9 @@ func linkSlower(f finder) {
 	if p.membersDown() != nil {
 		return // bondMemberDown gives the cause.
 	}
-	for _, peer := range d.sameModel {
-		if other := peer.port(p.Number); p.isSlowerThan(other) && p.isSameKindOfLink(other) {
-			slowerThan(other, "that of "+peer.text()+", of the same model,")
-			return
-		}
+	if peer := d.sameModel.fastest[p.linkKind()]; p.isSlowerThan(peer.port(p.Number)) {
+		slowerThan(peer.port(p.Number), "that of "+peer.text()+", of the same model,")
+		return
 	}
 	if was := d.was.port(p.Number); !p.isSameKindOfLink(was) || !slowerThan(was, "ran before") {
 		slowerThan(d.good.port(p.Number), "the good host's")
@@ -245,10 +253,16 @@ func bondMemberDown(f finder) {
 		return
 	}
 	// A member whose function has failed leaves the bond.
-	for _, other := range append([]*device{f.device.was, f.device.good}, f.device.sameModel...) {
-		if p := other.port(f.port.Number); p != nil && p.Bond != nil && len(bond.Members) < len(p.Bond.Members) {
-			f.report("the bond %s has %d of %d members; look in the kernel's log for the others", errs.Printable(bond.Name), len(bond.Members), len(p.Bond.Members))
-			return
-		}
+	d, number := f.device, f.port.Number
+	if most := max(d.was.port(number).bondMembers(), d.good.port(number).bondMembers(), d.sameModel.ports[number].bondMembers); len(bond.Members) < most {
+		f.report("the bond %s has %d of %d members; look in the kernel's log for the others", errs.Printable(bond.Name), len(bond.Members), most)
 	}
+}
+
+// bondMembers is zero for a nil port.
+func (p *port) bondMembers() int {
+	if p == nil || p.Bond == nil {
+		return 0
+	}
+	return len(p.Bond.Members)
 }

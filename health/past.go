@@ -135,7 +135,7 @@ func (p *port) remember(was *port, counters bool) inventory.Port {
 		kept.State, kept.Rate, kept.Width, kept.Speed = was.State, was.Rate, was.Width, was.Speed
 		kept.LinkLayer, kept.Netdev, kept.Bond = was.LinkLayer, was.Netdev, was.Bond
 	}
-	if p.Bond != nil && was.Bond != nil && len(p.Bond.Members) < len(was.Bond.Members) {
+	if p.Bond != nil && p.bondMembers() < was.bondMembers() {
 		kept.Bond = was.Bond
 	}
 	if counters {

@@ -63,7 +63,7 @@ func pcieDegraded(f finder) {
 	// Only other cards can show what to expect of a slot that a virtual machine hides.
 	others := []*device{d.good}
 	if !seesSlot {
-		others = append(append(others, d.was), d.sameModel...)
+		others = append(append(others, d.was), d.sameModel.bestPCIe...)
 	}
 	for _, other := range others {
 		if d.ownLink().isBelow(other.ownLink()) {

@@ -8,8 +8,7 @@ import (
 	"github.com/rdmanl/rdmanl/internal/test/race"
 )
 
-// BenchmarkLikeCards compares Check on 160 cards of one model with Check on 16. The rules compare
-// such cards with each other. Every fourth is down.
+// BenchmarkLikeCards compares Check on 160 cards of one model with Check on 16. Every fourth is down.
 func BenchmarkLikeCards(b *testing.B) {
 	contestant := func(name string, cards int) race.Contestant {
 		h := roceHost(cards)
