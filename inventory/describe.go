@@ -101,10 +101,7 @@ type deviceReader struct {
 // part hangs, the device keeps those before it.
 func (r *deviceReader) read(save func(progress)) (saved progress, _ error) {
 	defer func() { r.sysfs.Dir.Close() }()
-	r.device = newDevice(r.listed)
-	for number := range r.listed.PortNumbers() {
-		r.device.Ports = append(r.device.Ports, Port{Number: number})
-	}
+	r.device = newDeviceWithPorts(r.listed)
 	rows := partTable
 	if isSwitchdev(r.listed.Device) {
 		rows = switchdevRows(rows)

@@ -128,3 +128,12 @@ func (r *deviceReader) readResources() error {
 	}
 	return nil
 }
+
+// newDeviceWithPorts is newDevice with ports that have only their numbers.
+func newDeviceWithPorts(listed locate.Device) Device {
+	d := newDevice(listed)
+	for number := range listed.PortNumbers() {
+		d.Ports = append(d.Ports, Port{Number: number})
+	}
+	return d
+}

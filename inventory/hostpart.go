@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/rdmanl/rdmanl"
 	"github.com/rdmanl/rdmanl/internal/errs"
 	"github.com/rdmanl/rdmanl/internal/platform"
 	"github.com/rdmanl/rdmanl/internal/procfs"
-	"github.com/rdmanl/rdmanl/inventory/internal/locate"
 )
 
 // A hostReader reads one of the parts that are of no one device.
@@ -19,17 +17,15 @@ type hostReader struct {
 	found   Snapshot
 }
 
-// readHostParts returns a Snapshot that has only those parts, and Unread. The watchdog takes
-// each part for a device, so one that hangs costs no other.
+// readHostParts returns a Snapshot that has only those parts, and Unread. One that hangs costs no other.
 func (h *Host) readHostParts(ctx context.Context, initial bool) (s Snapshot) {
-	var rows []locate.Device
-	for i, row := range partTable {
-		if h.parts&hostParts&row.part != 0 {
-			rows = append(rows, locate.Device{Device: rdmanl.Device{Index: uint32(i)}})
-		}
+	rows := only(partTable, func(row partRow) bool { return h.parts&hostParts&row.part != 0 })
+	var keys []readKey
+	for _, row := range rows {
+		keys = append(keys, readKey{kindHostPart, uint32(row.part), row.stage})
 	}
-	for i, result := range readDevices(ctx, h, kindHostPart, rows, func(step stepFunc, d locate.Device, _ func(Snapshot)) (Snapshot, error) {
-		row, r := partTable[d.Index], hostReader{host: h, step: step, initial: initial}
+	for i, result := range readEach(ctx, h, keys, func(i int, step stepFunc, _ func(Snapshot)) (Snapshot, error) {
+		row, r := rows[i], hostReader{host: h, step: step, initial: initial}
 		err := row.ofHost(&r)
 		return r.found, cmp.Or(platform.ReplayOf(h.locator.System).RecordedOfHost(uint(row.part)), err)
 	}) {
@@ -37,7 +33,7 @@ func (h *Host) readHostParts(ctx context.Context, initial bool) (s Snapshot) {
 		s.Functions, s.GPUs = append(s.Functions, found.Functions...), append(s.GPUs, found.GPUs...)
 		s.BootID, s.InitialNetNS = s.BootID+found.BootID, s.InitialNetNS || found.InitialNetNS
 		if err := errs.AsFailure(result.Err); err != nil {
-			s.Unread = append(s.Unread, Unread{partTable[rows[i].Index].part, nil, kindOfError(err), err})
+			s.Unread = append(s.Unread, Unread{rows[i].part, nil, kindOfError(err), err})
 		}
 	}
 	return s

@@ -5,7 +5,7 @@ import (
 	"context"
 	"errors"
 	"os"
-	"sync/atomic"
+	"sync"
 	"syscall"
 
 	"github.com/rdmanl/rdmanl"
@@ -36,7 +36,7 @@ const (
 
 type readKey struct {
 	kind   readKind
-	device uint32
+	device uint32 // its index, or for kindHostPart the Part
 	stage  stage
 }
 
@@ -60,22 +60,33 @@ func readDevices[T any](ctx context.Context, h *Host, kind readKind, devices []l
 	for i, d := range devices {
 		keys[i] = readKey{kind: kind, device: d.Index}
 	}
+	return readEach(ctx, h, keys, func(i int, step stepFunc, save func(T)) (T, error) { return read(step, devices[i], save) })
+}
+
+// readEach is readDevices for any things that the keys stand for.
+func readEach[T any](ctx context.Context, h *Host, keys []readKey, read func(i int, step stepFunc, save func(T)) (T, error)) []readResult[T] {
 	bounded, cancel := h.untilClosed(ctx)
 	defer cancel()
-	values := make([]atomic.Pointer[T], len(devices))
-	results := make([]readResult[T], len(devices))
-	for i, result := range h.watchdog.Run(bounded, keys, func(i int, step stepFunc) error {
-		value, err := read(step, devices[i], func(partial T) { values[i].Store(&partial) })
-		values[i].Store(&value)
+	var mu sync.Mutex // A read that was given up can still save.
+	values := make([]T, len(keys))
+	outcomes := h.watchdog.Run(bounded, keys, func(i int, step stepFunc) error {
+		save := func(value T) {
+			mu.Lock()
+			defer mu.Unlock()
+			values[i] = value
+		}
+		value, err := read(i, step, save)
+		save(value)
 		return err
-	}) {
+	})
+	mu.Lock()
+	defer mu.Unlock()
+	results := make([]readResult[T], len(keys))
+	for i, result := range outcomes {
 		if errors.Is(result.Err, watchdog.ErrAbandoned) {
 			result.Err = cmp.Or(h.ended(ctx), result.Err)
 		}
-		results[i].Result = result
-		if value := values[i].Load(); value != nil {
-			results[i].value = *value
-		}
+		results[i] = readResult[T]{values[i], result}
 	}
 	return results
 }

@@ -85,10 +85,7 @@ func (h *Host) describePCI(ctx context.Context, listed []locate.Device) []Device
 // searchListed goes by what the list of devices says, and so asks no driver.
 func searchListed(listed []locate.Device, matches func(Device) bool) (s search) {
 	for _, l := range listed {
-		d := newDevice(l)
-		for number := range l.PortNumbers() {
-			d.Ports = append(d.Ports, Port{Number: number})
-		}
+		d := newDeviceWithPorts(l)
 		s.add(l, d, matches(d))
 	}
 	return s
