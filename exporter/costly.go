@@ -126,7 +126,7 @@ func mergeDevice(d, from *inventory.Device) {
 			continue
 		}
 		d.Unread = append(slices.Clip(d.Unread), u)
-		// These three are no fault of a device that the scrape has just read.
+		// The scrape has just read the device, so being hidden, gone or late here does not make it fail.
 		if u.Kind != inventory.UnreadHidden && u.Kind != inventory.UnreadGone && u.Kind != inventory.UnreadDeadline {
 			d.Err = cmp.Or(d.Err, u.Err)
 		}

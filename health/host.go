@@ -34,7 +34,7 @@ type device struct {
 	// sub-function comes and goes with its pod, so it is one only if it is named or there is no other.
 	main      bool
 	sameModel modelSummary
-	// cardsActivePorts counts those of all functions of the device's card.
+	// cardsActivePorts counts the active ports of all functions of its card.
 	cardsActivePorts int
 	// was is the device in the earlier snapshot, and good its match on the host of Expect.Like.
 	was, good *device

@@ -25,7 +25,8 @@ func noSubnetManager(f finder) {
 	}
 }
 
-// portsInPods makes the verdict Unknown only if no other device is left to judge.
+// portsInPods lists the ports in namespaces that were not read as unchecked. The verdict is then
+// Unknown only if no other device is left to judge.
 func portsInPods(f finder) {
 	reason := NotRead
 	if len(f.devices) == 0 {
@@ -71,8 +72,8 @@ func (p *port) hasCarriedTraffic() bool {
 func (s subject) betterCabledPeer() *device {
 	own, peers := s.device.cardsActivePorts, s.device.sameModel
 	active := peers.ports[s.port.Number].active
-	better := sort.Search(len(active), func(i int) bool { return active[i].cardsActivePorts <= own })
-	if better == 0 || own > 0 && 2*better < peers.count-1 {
+	betterCount := sort.Search(len(active), func(i int) bool { return active[i].cardsActivePorts <= own })
+	if betterCount == 0 || own > 0 && 2*betterCount < peers.count-1 {
 		return nil
 	}
 	return active[0]

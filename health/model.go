@@ -6,7 +6,7 @@ import (
 )
 
 // A modelSummary sums up the same function of each card of one model, so that no rule compares every pair.
-// The zero value stands for none.
+// It is zero for a device without a model, such as a VF.
 type modelSummary struct {
 	count    int
 	firmware string // the usual one

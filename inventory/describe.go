@@ -28,7 +28,7 @@ func (h *Host) fill(ctx context.Context, kind readKind, listed []locate.Device, 
 	start, parts := s.Time, s.Parts&^hostParts
 	shared := new(sharedReads)
 	results := readDevices(ctx, h, kind, listed, func(step stepFunc, d locate.Device, save func(progress)) (progress, error) {
-		r := deviceReader{host: h, conn: d.Sockets.Conn, step: step, listed: d, parts: parts, shared: shared, start: start, key: readKey{kind: kind, device: d.Index}}
+		r := deviceReader{host: h, conn: d.Sockets.Conn, step: step, listed: d, parts: parts, shared: shared, start: start, key: readKey{kind: kind, id: d.Index}}
 		return r.read(save)
 	})
 	s.Devices = make([]Device, len(listed))

@@ -103,6 +103,15 @@ func newDevice(d locate.Device) Device {
 	}
 }
 
+// newDeviceWithPorts is newDevice with ports that have only their numbers.
+func newDeviceWithPorts(listed locate.Device) Device {
+	d := newDevice(listed)
+	for number := range listed.PortNumbers() {
+		d.Ports = append(d.Ports, Port{Number: number})
+	}
+	return d
+}
+
 func (r *deviceReader) readCard() error {
 	dir, err := r.dir()
 	if err != nil {
@@ -127,13 +136,4 @@ func (r *deviceReader) readResources() error {
 		r.device.Resources[c.Name] = resource
 	}
 	return nil
-}
-
-// newDeviceWithPorts is newDevice with ports that have only their numbers.
-func newDeviceWithPorts(listed locate.Device) Device {
-	d := newDevice(listed)
-	for number := range listed.PortNumbers() {
-		d.Ports = append(d.Ports, Port{Number: number})
-	}
-	return d
 }

@@ -61,7 +61,7 @@ func (h *Host) GIDs(ctx context.Context, device string, port uint32) ([]GID, err
 		if table.Store(&gids); len(gids) == 0 {
 			return none, nil
 		}
-		if err := h.watchdog.Switch(readKey{kind: kindGIDs, device: d.Index}, readKey{kindGIDs, d.Index, stageNetdevs}); err != nil {
+		if err := h.watchdog.Switch(readKey{kind: kindGIDs, id: d.Index}, readKey{kindGIDs, d.Index, stageNetdevs}); err != nil {
 			return none, err
 		}
 		judge, err := h.queryGIDJudge(step, d, port, gids)

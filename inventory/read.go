@@ -35,9 +35,9 @@ const (
 )
 
 type readKey struct {
-	kind   readKind
-	device uint32 // its index, or for kindHostPart the Part
-	stage  stage
+	kind  readKind
+	id    uint32 // a device's index, or for kindHostPart a Part
+	stage stage
 }
 
 // A stepFunc tells the watchdog that a read makes progress. It fails once nobody
@@ -58,12 +58,12 @@ type readResult[T any] struct {
 func readDevices[T any](ctx context.Context, h *Host, kind readKind, devices []locate.Device, read readFunc[T]) []readResult[T] {
 	keys := make([]readKey, len(devices))
 	for i, d := range devices {
-		keys[i] = readKey{kind: kind, device: d.Index}
+		keys[i] = readKey{kind: kind, id: d.Index}
 	}
 	return readEach(ctx, h, keys, func(i int, step stepFunc, save func(T)) (T, error) { return read(step, devices[i], save) })
 }
 
-// readEach is readDevices for any things that the keys stand for.
+// readEach runs read once for each key, as readDevices does for each device.
 func readEach[T any](ctx context.Context, h *Host, keys []readKey, read func(i int, step stepFunc, save func(T)) (T, error)) []readResult[T] {
 	bounded, cancel := h.untilClosed(ctx)
 	defer cancel()

@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/rdmanl/rdmanl/internal/test"
 	"github.com/rdmanl/rdmanl/inventory"
 )
 
@@ -93,4 +94,31 @@ func TestSelectTakesNoZeroGUID(t *testing.T) {
 			t.Errorf("%q names a device that has no GUID", query)
 		}
 	}
+}
+
+func TestWithPorts(t *testing.T) {
+	d := twoPortCard()
+	test.Equal(t, "whole with both ports", reflect.DeepEqual(d.WithPorts(2, 1, 2), d), true)
+	got := d.WithPorts(1, 3)
+	test.Equal(t, "ports", portNumbersOf(got), []uint32{1})
+	test.Equal(t, "the other port's failure", got.Err, nil)
+	test.Equal(t, "without ports", d.WithPorts().Nodes, d.Nodes[2:])
+}
+
+func TestRolesOfHandBuiltPorts(t *testing.T) {
+	const ib, ethernet = inventory.LinkLayerInfiniBand, inventory.LinkLayerEthernet
+	for _, c := range []struct {
+		protocol string
+		layer    inventory.LinkLayer
+		roce     bool
+	}{
+		{"roce", ethernet, true}, {"roce", "", true}, {"roce", ib, false},
+		{"ib", ethernet, true}, {"ib", "", false}, {"ib", ib, false},
+		{"iw", ethernet, false}, {"usnic", ethernet, false}, {"", ethernet, false},
+	} {
+		test.Equal(t, c.protocol+" on "+string(c.layer), inventory.Device{Protocol: c.protocol}.IsRoCE(inventory.Port{LinkLayer: c.layer}), c.roce)
+	}
+	uplink, other := inventory.Port{Number: 1, Uplink: true}, inventory.Port{Number: 2}
+	switchdev, plain := inventory.Device{Ports: []inventory.Port{uplink, other}}, inventory.Device{Protocol: "roce", Ports: []inventory.Port{other}}
+	test.Equal(t, "representors", []bool{switchdev.MayBeRepresentor(uplink), switchdev.MayBeRepresentor(other), plain.MayBeRepresentor(other)}, []bool{false, true, false})
 }

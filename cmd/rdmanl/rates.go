@@ -26,7 +26,8 @@ const counterParts = inventory.PartCounters | inventory.PartStandardCounters | i
 
 // rates takes a snapshot at every interval, and prints the rates since the last.
 func (in *invocation) rates(ctx context.Context) error {
-	// The last three tell which faults another port has too, and which falls are no resets.
+	// PartPCI and PartNetdev show when a VF and its representor count the same faults. PartQPCounters
+	// shows when a counter can fall without a reset.
 	const parts = counterParts | inventory.PartLink | inventory.PartPCI | inventory.PartNetdev | inventory.PartQPCounters
 	before, beforeErr := in.snapshot(ctx, parts)
 	if before == nil {
