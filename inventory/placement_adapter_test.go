@@ -39,6 +39,19 @@ func TestFindFollowsARememberedCard(t *testing.T) {
 	test.Equal(t, "the pod", test.Must(all.Find(t.Context(), sub.Name))(t)[0].NetNS.PodUID, somePod)
 }
 
+// The kernel registers a device even if ib_uverbs fails to give it a node.
+func TestNewDeviceWithoutNodesOnAnEmptyHost(t *testing.T) {
+	rdmatest.ExclusiveMode(t)
+	card, p := adaptertest.NewCard(t, rdmatest.MLX5RoCE), guest.NewPod(t)
+	guest.Move(t, card.Index, p.NetNS, "")
+	all := openHost(t, inventory.Config{AllNamespaces: true})
+	test.Equal(t, "before", places(snapshot(t, all)), []string{place(card.Name, p.Inode)})
+	bare := adaptertest.New(t)
+	test.Equal(t, "after", places(snapshot(t, all)), []string{place(card.Name, p.Inode), place(bare.Name, 0)})
+	p.Stop()
+	awaitPlaces(t, all, place(card.Name, 0), place(bare.Name, 0))
+}
+
 // The kernel gives a new namespace the lowest free inode, so these pods usually share one.
 func TestKeptSysfsOutlivesItsNamespace(t *testing.T) {
 	rdmatest.ExclusiveMode(t)

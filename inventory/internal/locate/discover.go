@@ -34,7 +34,7 @@ type discovery struct {
 	denied error
 }
 
-// An occupiedNamespace is one that has devices.
+// An occupiedNamespace is the host's, or one that has devices.
 type occupiedNamespace struct {
 	found procfs.NetNamespace
 	netNS *NetNS // what its devices report as Device.NetNS
@@ -195,8 +195,9 @@ func (d *discovery) addNamespace(found procfs.NetNamespace) (exists bool, _ erro
 		return true, nil
 	}
 	hasDevices, err := d.add(sockets, netNS)
-	// In shared mode the host's namespace is the only one, and is needed even if it is empty.
-	if !hasDevices && d.exclusive {
+	// The host's namespace is kept even if it is empty. New devices appear there, and one without a
+	// node would leave no other sign.
+	if !hasDevices && !found.IsHost {
 		return true, errors.Join(err, opened.Close())
 	}
 	d.occupied = append(d.occupied, occupiedNamespace{found.OldestFirst(), netNS})
