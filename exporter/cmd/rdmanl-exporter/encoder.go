@@ -51,7 +51,7 @@ func (e *encoder) encode(w http.ResponseWriter, r *http.Request, page []byte) []
 	logLostSeries(e.logger, err)
 
 	// Nearly every client takes the page as it is, plain or with gzip.
-	format, encoding := expfmt.Negotiate(r.Header), strings.Join(r.Header.Values("Accept-Encoding"), ",")
+	format, encoding := negotiate(r.Header), strings.Join(r.Header.Values("Accept-Encoding"), ",")
 	asItIs := format.FormatType() == expfmt.TypeTextPlain && format.ToEscapingScheme() != model.DotsEscaping && !r.URL.Query().Has("name[]")
 	if !asItIs || strings.ContainsAny(encoding, ";*") {
 		return e.convert(w, r, page)
@@ -70,7 +70,21 @@ func (e *encoder) encode(w http.ResponseWriter, r *http.Request, page []byte) []
 	return packed.Bytes()
 }
 
-// convert leaves any other request to promhttp, such as one for protocol buffers.
+// negotiate chooses text for a client that takes it, even as a second choice. Prometheus puts
+// protocol buffers first only for native histograms, and the page has none.
+func negotiate(header http.Header) expfmt.Format {
+	format := expfmt.Negotiate(header)
+	if format.FormatType() == expfmt.TypeTextPlain {
+		return format
+	}
+	if _, rest, takesText := strings.Cut(header.Get("Accept"), "text/plain"); takesText {
+		parameters, _, _ := strings.Cut(rest, ",")
+		return expfmt.Negotiate(http.Header{"Accept": {"text/plain" + parameters}})
+	}
+	return format
+}
+
+// convert leaves any other request to promhttp, such as one for protocol buffers alone.
 func (e *encoder) convert(w http.ResponseWriter, r *http.Request, page []byte) []byte {
 	parse := func() ([]*dto.MetricFamily, error) {
 		parser := expfmt.NewTextParser(model.UTF8Validation)

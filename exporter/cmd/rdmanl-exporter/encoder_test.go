@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	dto "github.com/prometheus/client_model/go"
+	"github.com/prometheus/common/expfmt"
 
 	"github.com/rdmanl/rdmanl/internal/test"
 )
@@ -19,6 +20,16 @@ import (
 // prometheusAccepts is the Accept header of Prometheus 3 with its default settings.
 const prometheusAccepts = "application/openmetrics-text;version=1.0.0;escaping=allow-utf-8;q=0.6,application/openmetrics-text;version=0.0.1;q=0.5," +
 	"text/plain;version=1.0.0;escaping=allow-utf-8;q=0.4,text/plain;version=0.0.4;q=0.3,*/*;q=0.2"
+
+const protobuf = "application/vnd.google.protobuf;proto=io.prometheus.client.MetricFamily;encoding=delimited"
+
+func TestTextGoesToAClientThatPrefersProtobuf(t *testing.T) {
+	r, w := httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/", nil), httptest.NewRecorder()
+	r.Header.Set("Accept", protobuf+";q=0.7,"+prometheusAccepts)
+	const page = "a_total 1\n"
+	test.Equal(t, "body", string(newEncoder(slog.New(slog.DiscardHandler)).encode(w, r, []byte(page))), page)
+	test.Equal(t, "format", expfmt.ResponseFormat(w.Header()).FormatType(), expfmt.TypeTextPlain)
+}
 
 func TestEncoderAnswersAsPromhttpDoes(t *testing.T) {
 	ours := prometheus.NewCounterVec(prometheus.CounterOpts{Name: "a_total", Help: "Of the page."}, []string{"device", "port"})
@@ -38,7 +49,6 @@ func TestEncoderAnswersAsPromhttpDoes(t *testing.T) {
 		}
 		return string(test.Must(io.ReadAll(test.Must(gzip.NewReader(w.Body))(t)))(t))
 	}
-	const protobuf = "application/vnd.google.protobuf;proto=io.prometheus.client.MetricFamily;encoding=delimited"
 	for _, accept := range []string{"", prometheusAccepts, protobuf, "text/plain;escaping=dots", "text/plain;escaping=values", "text/html"} {
 		for _, encoding := range []string{"", "gzip", "identity", "gzip;q=0", "deflate, gzip, br", "gzip, identity", "*", "zstd"} {
 			for _, url := range []string{"/", "/?name[]=b_level"} {
