@@ -1,6 +1,8 @@
 package rdmanl
 
 import (
+	"encoding/binary"
+	"encoding/hex"
 	"fmt"
 	"os"
 	"strconv"
@@ -39,7 +41,9 @@ type GUID uint64
 
 // String returns four groups of hexadecimal digits, as in "0002:c903:00a1:b2c3".
 func (g GUID) String() string {
-	return fmt.Sprintf("%04x:%04x:%04x:%04x", uint16(g>>48), uint16(g>>32), uint16(g>>16), uint16(g))
+	var digits [16]byte
+	hex.Encode(digits[:], binary.BigEndian.AppendUint64(nil, uint64(g)))
+	return string(digits[:4]) + ":" + string(digits[4:8]) + ":" + string(digits[8:12]) + ":" + string(digits[12:])
 }
 
 // MarshalText returns the same text as String.

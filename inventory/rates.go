@@ -91,7 +91,7 @@ func RatesBetween(before, after *Snapshot) Rates {
 		for _, d := range before.Devices {
 			earlier[d.identity()] = d
 		}
-		m = meter{rates.Interval, before.readTimes(), after.readTimes(), selfCounting(earlier, after)}
+		m = meter{rates.Interval, before.readTimes(), after.readTimes(), selfCounting(earlier, after), make([]counters.Change, 0, 128)}
 	}
 	for _, d := range after.Devices {
 		rates.Devices = append(rates.Devices, m.device(earlier[d.identity()], d))
@@ -104,6 +104,7 @@ type meter struct {
 	interval      time.Duration
 	before, after readTimes
 	selfCounting  map[string]bool
+	room          []counters.Change // used again for each port
 }
 
 // perSecond returns the rate of a rise in one of a source's sets of counters.
@@ -133,7 +134,7 @@ func (m meter) seconds(source counterSource, standard bool) float64 {
 func (m meter) device(before, after Device) DeviceRates {
 	rates := DeviceRates{
 		Index: after.Index, Name: after.Name, NetNS: after.NetNS,
-		CounterRates: m.counters(counters.Between(before.reading(), after.reading()), counterSource{device: after.Index}, true),
+		CounterRates: m.counters(counters.Between(before.reading(), after.reading(), m.room), counterSource{device: after.Index}, true),
 	}
 	rates.addUnread(before, after, PartDeviceCounters, 0)
 	earlier := make(map[uint32]Port, len(before.Ports))
@@ -160,7 +161,7 @@ func (r *CounterRates) addUnread(before, after Device, part Part, port uint32) {
 }
 
 func (m meter) port(before, after Port, source counterSource, withFaults bool) PortRates {
-	interval := counters.Between(before.reading(), after.reading())
+	interval := counters.Between(before.reading(), after.reading(), m.room)
 	rates := PortRates{Number: after.Number, CounterRates: m.counters(interval, source, withFaults)}
 	standard := counters.HardwareTraffic(after.Counters) == counters.Totals{}
 	// from and to are Port.Traffic, which is nil if the port has no traffic of its own.

@@ -1,5 +1,7 @@
 package counters
 
+import "slices"
+
 // An Outcome says what became of a counter between two readings.
 type Outcome uint8
 
@@ -41,9 +43,10 @@ type Interval struct {
 
 // Between compares two readings. Both must be of the same port or device under
 // the same device index: a driver that is reloaded gives the device a new
-// index, and its counters have nothing to do with the old ones.
-func Between(before, after Reading) Interval {
-	changes := changesBetween(before, after)
+// index, and its counters have nothing to do with the old ones. The changes are
+// stored in room if they fit, and it can be nil.
+func Between(before, after Reading, room []Change) Interval {
+	changes := changesBetween(before, after, room)
 	standard := HardwareTraffic(after.Hardware) == (Totals{}) && HardwareTraffic(before.Hardware) == (Totals{})
 	rises := make(map[string]uint64)
 	for i := range changes {
@@ -58,8 +61,8 @@ func Between(before, after Reading) Interval {
 	return Interval{changes, HardwareTraffic(rises)}
 }
 
-func changesBetween(before, after Reading) []Change {
-	changes := compare(before, after)
+func changesBetween(before, after Reading, room []Change) []Change {
+	changes := compare(before, after, room)
 	for i := range changes {
 		if c := &changes[i]; c.Outcome == Reset && !c.Standard && (before.QPSets || after.QPSets) {
 			*c = Change{Counter: c.Counter, Outcome: Reset}
@@ -95,8 +98,8 @@ func withoutIncluded(c *Change, changes []Change) *uint64 {
 }
 
 // compare returns the changes without their Faults.
-func compare(before Reading, after Reading) []Change {
-	changes := make([]Change, 0, after.Len())
+func compare(before, after Reading, room []Change) []Change {
+	changes := slices.Grow(room[:0], after.Len())
 	var sawReset bool
 	for c := range after.All {
 		if from, ok := before.set(c.Standard)[c.Name]; ok && c.Kind != Gauge && c.IsEvidence() {

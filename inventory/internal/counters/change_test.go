@@ -15,7 +15,7 @@ type result struct {
 
 func resultOf(t *testing.T, before, after Reading, name string) result {
 	t.Helper()
-	for _, c := range Between(before, after).Changes {
+	for _, c := range Between(before, after, nil).Changes {
 		if c.Name == name {
 			return result{c.Outcome, c.Rise}
 		}
@@ -120,7 +120,7 @@ func TestFaultsCountOnce(t *testing.T) {
 		for counter := range c.hardware {
 			before.Hardware[counter] = 0
 		}
-		test.Equal(t, name, Between(before, after).Faults(), &c.want)
+		test.Equal(t, name, Between(before, after, nil).Faults(), &c.want)
 	}
 }
 
@@ -131,12 +131,12 @@ func TestUnknownFaultsAreNil(t *testing.T) {
 		"new":      {Reading{}, Reading{Hardware: values{"out_of_buffer": 5}}},
 		"no fault": {Reading{Hardware: values{"sent_pkts": 1}}, Reading{Hardware: values{"sent_pkts": 2}}},
 	} {
-		test.Equal(t, name, Between(c.before, c.after).Faults(), nil)
+		test.Equal(t, name, Between(c.before, c.after, nil).Faults(), nil)
 	}
 }
 
 func TestGaugesHaveNoChange(t *testing.T) {
-	got := Between(Reading{Hardware: values{"active_qps": 9}}, Reading{Hardware: values{"active_qps": 1}})
+	got := Between(Reading{Hardware: values{"active_qps": 9}}, Reading{Hardware: values{"active_qps": 1}}, nil)
 	test.Equal(t, "changes", got.Changes, nil)
 }
 
@@ -166,7 +166,7 @@ func TestModelOfWraps(t *testing.T) {
 				want += n
 			}
 		}
-		if got := Between(Reading{Hardware: before}, Reading{Hardware: after}).Faults(); got == nil || *got != want {
+		if got := Between(Reading{Hardware: before}, Reading{Hardware: after}, nil).Faults(); got == nil || *got != want {
 			t.Fatalf("seed %d: the faults are not %d", seed, want)
 		}
 	}
@@ -182,7 +182,7 @@ func TestModelOfResets(t *testing.T) {
 			before[name] = []uint64{0, random.Uint64N(1 << 32), 1<<32 - 1 - random.Uint64N(100)}[random.IntN(3)]
 			after[name] = random.Uint64N(100)
 		}
-		for _, c := range Between(Reading{Hardware: before}, Reading{Hardware: after}).Changes {
+		for _, c := range Between(Reading{Hardware: before}, Reading{Hardware: after}, nil).Changes {
 			if c.Rise > c.Value {
 				t.Fatalf("seed %d: %s went from %d to %d and rose by %d", seed, c.Name, before[c.Name], c.Value, c.Rise)
 			}

@@ -58,7 +58,7 @@ func (t *Tally) Add(r Reading, start, end time.Time, share func(name string, fau
 		}
 	} else if isNew {
 		var dipped []string
-		for _, c := range changesBetween(t.last, r) {
+		for _, c := range changesBetween(t.last, r, nil) {
 			switch {
 			case c.Outcome == Reset && r.QPSets && !c.Standard && !slices.Contains(t.dipped, c.Name):
 				r.Hardware[c.Name], dipped = t.last.Hardware[c.Name], append(dipped, c.Name)

@@ -48,7 +48,7 @@ func TestStandardTraffic(t *testing.T) {
 
 func TestTrafficBetween(t *testing.T) {
 	between := func(d driver, from, to Reading) Totals {
-		return Between(Reading{Hardware: card(d, from.Hardware), Standard: from.Standard}, Reading{Hardware: card(d, to.Hardware), Standard: to.Standard}).Traffic
+		return Between(Reading{Hardware: card(d, from.Hardware), Standard: from.Standard}, Reading{Hardware: card(d, to.Hardware), Standard: to.Standard}, nil).Traffic
 	}
 	got := between(mlx5,
 		Reading{Standard: values{"port_xmit_data": 10, "port_rcv_data": 1<<32 - 1}},
@@ -60,7 +60,7 @@ func TestTrafficBetween(t *testing.T) {
 
 	got = Between(
 		Reading{Standard: values{"port_xmit_data": 10}},
-		Reading{Hardware: card(rxe, values{"sent_bytes": 60}), Standard: values{"port_xmit_data": 15}}).Traffic
+		Reading{Hardware: card(rxe, values{"sent_bytes": 60}), Standard: values{"port_xmit_data": 15}}, nil).Traffic
 	test.Equal(t, "the hardware counters were missed once", got, Totals{})
 }
 
