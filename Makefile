@@ -207,9 +207,11 @@ COUNTING_GUEST = $(GUEST) -accel tcg -timeout 60m -qemu "-icount shift=0,sleep=o
 
 bench: test-tools
 	go test -run '^$$' -bench . .
-	go -C internal/test/bench test -run '^$$' -bench . -benchtime 1x -timeout 0 \
+	go -C internal/test/bench test -run '^$$' -bench . -skip Churn -benchtime 1x -timeout 0 \
 		-exec '$(COUNTING_GUEST) -memory 4096 -out $(BUILD)/chart' ./netlink -chart $(BUILD)/chart/performance.svg
 	cp $(BUILD)/chart/performance.svg docs/
+	@# Churn is random, and now and then forces a second dump, so one round is not enough.
+	go -C internal/test/bench test -run '^$$' -bench Churn -benchtime 9x -timeout 0 -exec '$(COUNTING_GUEST) -memory 4096' ./netlink
 	go -C internal/test/bench test -run '^$$' -bench . -benchtime 21x -timeout 0 -exec '$(GUEST) -parallel-cpus -timeout 60m' ./inventory
 	go test -run '^$$' -bench Scale -benchtime 1x -timeout 0 -exec '$(COUNTING_GUEST) -cpus 1' ./rdmafake
 	@scripts/install-packages libibverbs-dev
