@@ -241,7 +241,7 @@ func TestNamesWhoHoldsFailedQPs(t *testing.T) {
 	h.record(got, 6)
 	healthy.AddFailed(t, 4) // as when it has just disconnected
 	h.record(s.scrapeOwners(t), 1)
-	h.expect(documentedQuery(t, "Who has held QPs in the error state for the last five minutes"),
+	h.expect(documentedQuery(t, "Who has held QPs in the error state for the last five minutes (needs --collector.qp-states)"),
 		querySample{`{instance="host",command="train",job_id="78"}`, 2}, querySample{`{instance="host",command="serve",pod_uid="` + pod + `"}`, 1})
 	checkHistories(t, &h)
 }
