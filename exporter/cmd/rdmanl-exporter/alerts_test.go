@@ -212,7 +212,7 @@ func TestAlertsOnCounters(t *testing.T) {
 // documentedQuery returns the query below a comment in the manual.
 func documentedQuery(t *testing.T, comment string) string {
 	manual := test.Must(os.ReadFile("testdata/exporter.md"))(t)
-	match := regexp.MustCompile(`(?m)^# ` + comment + `\n(.+)`).FindSubmatch(manual)
+	match := regexp.MustCompile(`(?m)^# ` + regexp.QuoteMeta(comment) + `\n(.+)`).FindSubmatch(manual)
 	if match == nil {
 		t.Fatalf("the manual has no query for %q", comment)
 	}
