@@ -21,8 +21,9 @@ EXTRAS_latest := $(EXTRAS_6.12) -siw
 
 # Bookworm's own iproute2 predates `rdma monitor`.
 RDMA = $(or $(shell $(BUILD)/debfetch bookworm-backports iproute2 || $(BUILD)/debfetch trixie iproute2),$(error cannot fetch iproute2))/usr/bin/rdma
+ALSO_LOAD := -also-load 8021q,bonding,bridge,ipvlan,tun,vxlan,nvme_rdma,nvmet_rdma
 GUEST = $(RDMAVM) -env RDMATEST_REQUIRE=1 -env RDMANL_SOAK=$(SOAK) -timeout $(TIMEOUT) \
-	-also-load 8021q,bonding,bridge,ipvlan,tun,vxlan,nvme_rdma,nvmet_rdma \
+	$(ALSO_LOAD) \
 	-with $(RDMA),ip,rping,ibv_rc_pingpong,ib_write_bw
 KERNEL_TESTS := ./internal/test/kernel
 GUEST_PACKAGES := ./verbs ./rdmatest ./inventory ./internal/netdev ./internal/platform ./cmd/rdmanl
@@ -142,7 +143,7 @@ test-bare: tools
 # has 16 KiB pages, since all the others have 4 KiB.
 ARM64_ROOT = $(or $(shell $(BUILD)/debfetch -root arm64 trixie iproute2 rdmacm-utils ibverbs-utils ibverbs-providers),$(error cannot fetch arm64 programs))
 ARM64_TEST = GOARCH=arm64 $(STRICT_TEST) -tags integration \
-	-exec '$(RDMAVM) -kernel latest-16k -fail-on-warning -env RDMATEST_REQUIRE=1 -timeout $(TIMEOUT) -also-load 8021q,bonding,bridge,ipvlan,tun,vxlan,nvme_rdma,nvmet_rdma -root $(ARM64_ROOT)'
+	-exec '$(RDMAVM) -kernel latest-16k -fail-on-warning -env RDMATEST_REQUIRE=1 -timeout $(TIMEOUT) $(ALSO_LOAD) -root $(ARM64_ROOT)'
 ARM64_CHOSEN := ^Test(New|Pair|Hold|RpingAcrossAPair|Snapshot|Owners|Listeners|QPs|NetdevCounters|RateIsEthtools|InsideAPod|WithoutRtnetlink|Watch)$$
 test-arm64: tools
 	@scripts/install-packages qemu-system-arm

@@ -17,9 +17,8 @@ func (h *host) lentCards() map[string]int {
 	if !h.hasDevicesInPods() {
 		return lent
 	}
-	deviceAt := h.devicesByAddress()
 	for _, fn := range h.now.Functions {
-		if fn.HasDevice && deviceAt[fn.PCI.Address] == nil {
+		if fn.HasDevice && h.deviceAt[fn.PCI.Address] == nil {
 			lent[asDevice(fn).pciID()]++
 		}
 	}
@@ -73,7 +72,7 @@ func (h *host) isPortsNetdev(name string) bool {
 
 // mayShareDevice reports whether fn may share the device of a bond or of a Socket Direct card,
 // where the snapshot cannot tell.
-func (h *host) mayShareDevice(fn inventory.Function, deviceAt map[string]*inventory.Device) bool {
+func (h *host) mayShareDevice(fn inventory.Function) bool {
 	function := asDevice(fn)
 	if fn.PCI.Driver == "" || slices.ContainsFunc(h.lost, func(d *device) bool { return d.address() == fn.PCI.Address }) {
 		return false
@@ -81,7 +80,7 @@ func (h *host) mayShareDevice(fn inventory.Function, deviceAt map[string]*invent
 	// In switchdev mode a Socket Direct card has one device, and further functions in other slots.
 	spare, switchdev := 0, false
 	for _, other := range h.now.Functions {
-		d := deviceAt[other.PCI.Address]
+		d := h.deviceAt[other.PCI.Address]
 		switch {
 		case asDevice(other).pciID() != function.pciID():
 		case !other.HasDevice:
@@ -95,25 +94,13 @@ func (h *host) mayShareDevice(fn inventory.Function, deviceAt map[string]*invent
 	return switchdev && spare >= 0
 }
 
-// devicesByAddress returns the snapshot's first device on each function. It ignores Expect.
-func (h *host) devicesByAddress() map[string]*inventory.Device {
-	devices := make(map[string]*inventory.Device)
-	for i := len(h.now.Devices) - 1; i >= 0; i-- {
-		if d := &h.now.Devices[i]; d.PCI != nil {
-			devices[d.PCI.Address] = d
-		}
-	}
-	return devices
-}
-
 func cardWithoutDevice(f finder) {
-	deviceAt := f.devicesByAddress()
 	for _, fn := range f.now.Functions {
 		if fn.HasDevice || functionIs(fn, f.expect.Exclude...) || len(f.expect.Only) > 0 && !functionIs(fn, f.expect.Only...) || !f.mustHaveDevice(fn) {
 			continue
 		}
 		switch card := f.about(asDevice(fn)); {
-		case f.mayShareDevice(fn, deviceAt):
+		case f.mayShareDevice(fn):
 			card.cannotTell(Hidden, "it has no device, but may share that of another function, as in a bond; if so, exclude its address")
 		case fn.PCI.Driver == "":
 			card.report("the card has no driver, and so no RDMA device; look in the kernel's log for why it was not probed")

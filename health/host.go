@@ -19,6 +19,8 @@ type host struct {
 	// devices holds those that are not excluded, and judged those of them that Expect.Only allows.
 	devices, judged []*device
 	subjects        []subject
+	// deviceAt has the first device on each PCI function, whatever expect says.
+	deviceAt map[string]*inventory.Device
 	// unmatched holds the names in Expect.Only that no device has.
 	unmatched []string
 	// lost holds the devices that only the earlier snapshot has, and lacking those that only Expect.Like has.
@@ -55,6 +57,12 @@ type port struct {
 func newHost(now, earlier *inventory.Snapshot, expect Expect) *host {
 	expect.Like = withParts(expect.Like)
 	h := &host{now: withParts(now), earlier: withParts(earlier), early: isEarly(now), expect: expect, listed: make(map[sharedCause]bool)}
+	h.deviceAt = make(map[string]*inventory.Device)
+	for i := range h.now.Devices {
+		if d := &h.now.Devices[i]; d.PCI != nil && h.deviceAt[d.PCI.Address] == nil {
+			h.deviceAt[d.PCI.Address] = d
+		}
+	}
 	h.devices = slices.DeleteFunc(h.devicesOf(h.now), (*device).isGone)
 	h.choose()
 	for _, card := range groupBy(h.devices, (*device).slot) {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"os"
-	"strings"
 
 	"github.com/rdmanl/rdmanl/internal/errs"
 	"github.com/rdmanl/rdmanl/internal/sysfs"
@@ -49,9 +48,7 @@ func (h *Host) Find(ctx context.Context, query string) ([]Device, error) {
 	}
 	if q.canBeBusName() {
 		wanted.OnBus = func(address, subFunction string) bool {
-			// This runs for every device, and every spelling of an address ends alike, as in "0.1".
-			endsAlike := len(address) > 3 && strings.EqualFold(address[len(address)-3:], query[max(len(query)-3, 0):])
-			return subFunction == query || endsAlike && sysfs.MatchPCIAddress(address, query)
+			return subFunction == query || sysfs.MatchPCIAddress(address, query)
 		}
 	}
 	return h.find(ctx, q, wanted)

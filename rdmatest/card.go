@@ -3,7 +3,6 @@ package rdmatest
 import (
 	"errors"
 	"fmt"
-	"os"
 	"regexp"
 	"slices"
 	"syscall"
@@ -62,7 +61,7 @@ func NewCard(tb TB, model Model) *Card {
 		skipOrCheck(tb, &unavailableError{reason: "this kernel has no imitated cards", flag: "-cards"})
 	}
 	for _, module := range []string{"ib_uverbs", "ib_umad"} {
-		if _, err := os.Stat("/sys/module/" + module); err != nil {
+		if !isLoaded(module) {
 			skipOrCheck(tb, &unavailableError{reason: "a card would lack its nodes in /dev/infiniband", module: module})
 		}
 	}

@@ -84,6 +84,10 @@ func IsPCIAddress(text string) bool { return pciPattern().MatchString(text) }
 // MatchPCIAddress reports whether query is a spelling of address. A query without
 // a domain matches in any domain.
 func MatchPCIAddress(address, query string) bool {
+	// Every spelling of an address ends alike, as in "0.1", which spares most calls the pattern.
+	if !strings.EqualFold(address[max(len(address)-3, 0):], query[max(len(query)-3, 0):]) {
+		return false
+	}
 	have, want := pciPattern().FindStringSubmatch(address), pciPattern().FindStringSubmatch(query)
 	if have == nil || want == nil {
 		return false

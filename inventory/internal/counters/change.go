@@ -33,7 +33,7 @@ type Change struct {
 
 // An Interval is what a port or device did between two readings.
 type Interval struct {
-	// Changes is in the order of Describe. It leaves out gauges, copies, unfilled counters,
+	// Changes is in the order of Reading.All. It leaves out gauges, copies, unfilled counters,
 	// and those that only one reading has.
 	Changes []Change
 	// Traffic is what was sent and received. A total is nil unless the rise of

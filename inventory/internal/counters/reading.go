@@ -23,12 +23,6 @@ type Reading struct {
 	QPSets bool
 }
 
-// Describe returns the hardware counters and then the standard ones, each in
-// the order of their names.
-func (r Reading) Describe() []Counter {
-	return slices.AppendSeq(make([]Counter, 0, r.Len()), r.All)
-}
-
 // Len returns the number of r's counters.
 func (r Reading) Len() int { return len(r.Hardware) + len(r.Standard) }
 
@@ -39,7 +33,7 @@ func (r *Reading) set(standard bool) map[string]uint64 {
 	return r.Hardware
 }
 
-// All yields what Describe returns.
+// All yields the hardware counters and then the standard ones, each in the order of their names.
 func (r Reading) All(yield func(Counter) bool) {
 	if r.Len() == 0 {
 		return

@@ -2,6 +2,7 @@ package counters
 
 import (
 	"maps"
+	"slices"
 	"testing"
 
 	"github.com/rdmanl/rdmanl/internal/test"
@@ -22,7 +23,7 @@ func card(d driver, set values) values {
 
 func describe(t *testing.T, r Reading, id ID) Counter {
 	t.Helper()
-	for _, c := range r.Describe() {
+	for c := range r.All {
 		if c.ID == id {
 			return c
 		}
@@ -57,7 +58,7 @@ func TestMLX4HasOnlyFaultsAndFlushes(t *testing.T) {
 	delete(port, "num_cqovf")
 	delete(port, "rq_num_udsdprd")
 	var others []string
-	for _, c := range (Reading{Hardware: port}).Describe() {
+	for c := range (Reading{Hardware: port}).All {
 		if !c.Class.IsFault() {
 			others = append(others, c.Name)
 		}
@@ -119,7 +120,7 @@ func TestGuesses(t *testing.T) {
 		for _, name := range list {
 			for _, r := range []Reading{{Hardware: values{name: 0}}, {Standard: values{name: 0}}} {
 				id := ID{name, r.Standard != nil}
-				test.Equal(t, name, r.Describe(), []Counter{{ID: id, Class: class, Kind: Unknown, Guess: true}})
+				test.Equal(t, name, slices.Collect(r.All), []Counter{{ID: id, Class: class, Kind: Unknown, Guess: true}})
 			}
 		}
 	}

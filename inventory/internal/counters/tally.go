@@ -31,7 +31,7 @@ type Fault struct {
 }
 
 // Add takes a reading that was made between start and end, and returns its fault counters that
-// are evidence, in the order of Describe. A counter that r lacks is taken to be unchanged, so
+// are evidence, in the order of Reading.All. A counter that r lacks is taken to be unchanged, so
 // the faults of a failed reading are counted at the next. Unless share is nil, it is given each
 // counter's new faults, and returns how many of them count here.
 //

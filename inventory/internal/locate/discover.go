@@ -45,7 +45,6 @@ type occupiedNamespace struct {
 func (l *lister) addAllNamespaces(home *Sockets) error {
 	l.hostNodes() // The placement and unlisted need the nodes from before the list.
 	last := l.locator.placement.Load()
-	l.initial = last != nil && last.initial
 	current := last.isCurrent(l)
 	if current && l.addWanted(last) {
 		return nil

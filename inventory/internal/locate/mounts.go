@@ -22,13 +22,14 @@ type mount struct {
 	ownSysfs
 	cookie uint64 // of the namespace, since a later one can have the same inode
 	users  atomic.Int32
+	opened Closers
 }
 
 func (m *mount) Close() error {
 	if m.users.Add(-1) > 0 {
 		return nil
 	}
-	return m.root.Close()
+	return m.opened.Close()
 }
 
 // get returns the sysfs of a namespace, which stays open at least as long as its sockets.
@@ -39,11 +40,10 @@ func (c *mounts) get(sockets *Sockets) ownSysfs {
 	}
 	m := c.use(inode, cookie)
 	if m == nil {
-		root, err := sockets.Namespace.MountSysfs()
-		if err != nil {
-			return ownSysfs{err: err}
+		m = &mount{cookie: cookie}
+		if m.ownSysfs = mountOwnSysfs(sockets.Namespace, &m.opened); m.err != nil {
+			return m.ownSysfs
 		}
-		m = &mount{ownSysfs: ownSysfs{root: &root}, cookie: cookie}
 		m.users.Store(1)
 		c.keep(inode, m)
 	}

@@ -14,7 +14,6 @@ type placement struct {
 	// nodes were read before then too. It is nil unless they stand for all devices.
 	nodes      *hostNodes
 	exclusive  bool
-	initial    bool // as in Listing, since the initial namespace may not be among those with devices
 	namespaces []procfs.NetNamespace
 	devices    map[string][]placedDevice // by name
 	missed     []string                  // the names of the devices in namespaces that could not be found
@@ -38,7 +37,7 @@ func (p *placement) isCurrent(l *lister) bool {
 // placement returns what a discovery that has not failed has found.
 func (d *discovery) placement() *placement {
 	p := &placement{
-		seqnum: d.seqnum, exclusive: d.exclusive, initial: d.initial, devices: make(map[string][]placedDevice, len(d.devices)),
+		seqnum: d.seqnum, exclusive: d.exclusive, devices: make(map[string][]placedDevice, len(d.devices)),
 		missed: d.missed, unnamed: d.unnamed, tasks: d.tasks,
 	}
 	if nodes := d.hostNodes(); nodes.standFor(d.devices) {

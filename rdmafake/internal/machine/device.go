@@ -86,6 +86,9 @@ func (m *Machine) position(index uint32) (int, bool) {
 
 // ByName returns the device of that name which ns can see, or nil.
 func (m *Machine) ByName(ns *NetNS, name string) *Device {
+	if name == "" { // as is the Parent of most devices
+		return nil
+	}
 	return find(m.Devices, func(d *Device) bool { return d.Info.Name == name && m.sees(ns, d) })
 }
 

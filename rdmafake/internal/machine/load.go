@@ -38,7 +38,7 @@ func New(s *inventory.Snapshot) (*Machine, error) {
 	// A hand-written snapshot may list a sub-device before its parent. Taking only parents
 	// that have none themselves rules out a cycle.
 	for _, d := range m.Devices {
-		if parent := m.parentNamed(d.NetNS, d.Info.Parent); parent != nil && parent.Info.Parent == "" {
+		if parent := m.ByName(d.NetNS, d.Info.Parent); parent != nil && parent.Info.Parent == "" {
 			d.parent = parent
 		}
 	}
@@ -52,14 +52,6 @@ func New(s *inventory.Snapshot) (*Machine, error) {
 		}
 	}
 	return m, nil
-}
-
-// parentNamed is ByName, but spares most devices the search.
-func (m *Machine) parentNamed(ns *NetNS, name string) *Device {
-	if name == "" {
-		return nil
-	}
-	return m.ByName(ns, name)
 }
 
 // addElsewhere adds a device that a snapshot lists in Elsewhere, so that only its uverbs
@@ -144,7 +136,7 @@ func trafficCounters(t inventory.Traffic) (counters map[string]uint64) {
 // build makes a Device, and its netdevs, from a description that has been checked.
 func (m *Machine) build(info inventory.Device, ns *NetNS) *Device {
 	d := &Device{
-		Info: info, NetNS: ns, machine: m, parent: m.parentNamed(ns, info.Parent),
+		Info: info, NetNS: ns, machine: m, parent: m.ByName(ns, info.Parent),
 		Objects: make(map[Kind][]Run), nextID: make(map[Kind]uint32), faults: make(map[faultKey]error),
 	}
 	d.Info.NetNS, d.Info.Ports, d.Info.Unread, d.Info.Err, d.Info.Nodes = nil, nil, nil, nil, nil

@@ -70,16 +70,12 @@ func FileKey(path string) (string, error) {
 // Get returns the directory of the named entry. If there is none, it calls
 // fill with an empty directory, which becomes the entry if fill succeeds.
 func (c *Cache) Get(name string, fill func(dir string) error) (string, error) {
-	return c.store(name, false, fill)
+	return c.Store(name, false, fill)
 }
 
-// Refresh is like Get, but replaces an existing entry. If fill fails, the old
-// entry stays.
-func (c *Cache) Refresh(name string, fill func(dir string) error) (string, error) {
-	return c.store(name, true, fill)
-}
-
-func (c *Cache) store(name string, replace bool, fill func(dir string) error) (string, error) {
+// Store is Get, unless replace is set: it then replaces an existing entry. If fill
+// fails, the old entry stays.
+func (c *Cache) Store(name string, replace bool, fill func(dir string) error) (string, error) {
 	if name == "" || name[0] == '.' || name != filepath.Base(name) {
 		return "", fmt.Errorf("bad cache entry name %q", name)
 	}

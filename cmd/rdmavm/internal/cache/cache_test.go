@@ -72,11 +72,11 @@ func TestFailureChangesNothing(t *testing.T) {
 		t.Errorf("Get: %v", err)
 	}
 	wantEntry(t, c, write("old"), "old")
-	if _, err := c.Refresh("entry", fail); !errors.Is(err, errBroken) {
-		t.Errorf("Refresh: %v", err)
+	if _, err := c.Store("entry", true, fail); !errors.Is(err, errBroken) {
+		t.Errorf("Store: %v", err)
 	}
 	wantEntry(t, c, fail, "old")
-	if _, err := c.Refresh("entry", write("new")); err != nil {
+	if _, err := c.Store("entry", true, write("new")); err != nil {
 		t.Error(err)
 	}
 	wantEntry(t, c, fail, "new")

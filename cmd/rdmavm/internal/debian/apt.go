@@ -178,11 +178,7 @@ func Fetch(c *cache.Cache, suite, name string, refresh bool) (string, error) {
 	if !validName.MatchString(name) {
 		return "", fmt.Errorf("%q is not the name of a Debian package", name)
 	}
-	get := c.Get
-	if refresh {
-		get = c.Refresh
-	}
-	return get("deb-"+suite+"-"+name, func(dir string) error {
+	return c.Store("deb-"+suite+"-"+name, refresh, func(dir string) error {
 		apt, err := NewApt(c, dir, suite)
 		if err != nil {
 			return err
@@ -198,11 +194,7 @@ func Fetch(c *cache.Cache, suite, name string, refresh bool) (string, error) {
 // FetchRoot is like Fetch, for packages of an architecture together with all
 // that they depend on. It leaves out manuals, translations and character sets.
 func FetchRoot(c *cache.Cache, target arch.Arch, suite string, names []string, refresh bool) (string, error) {
-	get := c.Get
-	if refresh {
-		get = c.Refresh
-	}
-	return get("root-"+suite+"-"+string(target)+"-"+cache.Key(names...), func(dir string) error {
+	return c.Store("root-"+suite+"-"+string(target)+"-"+cache.Key(names...), refresh, func(dir string) error {
 		apt, err := NewAptFor(target, c, dir, suite)
 		if err != nil {
 			return err

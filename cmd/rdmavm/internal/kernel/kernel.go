@@ -57,15 +57,11 @@ func Stock(c *cache.Cache, name string, target arch.Arch, refresh bool) (*Kernel
 	if strings.HasSuffix(name, "-16k") && target != arch.ARM64 {
 		return nil, fmt.Errorf("kernel %s is only for arm64: set GOARCH=arm64, or use -kernel latest", name)
 	}
-	get := c.Get
-	if refresh {
-		get = c.Refresh
-	}
 	entry := "pin-" + name
 	if target != arch.AMD64 { // Caches that hold amd64 alone keep their pins.
 		entry += "-" + string(target)
 	}
-	pin, err := get(entry, func(dir string) error {
+	pin, err := c.Store(entry, refresh, func(dir string) error {
 		var errs []error
 		for _, suite := range suites[name] {
 			err := pinNewest(c, dir, name, suite, target)
