@@ -105,7 +105,11 @@ func isDying(pid int) bool {
 		exitingFlag = 0x4    // PF_EXITING
 		killPending = 1 << 8 // SIGKILL, to which the kernel turns every fatal signal
 	)
-	fields := procfs.Stat(fmt.Sprint("/proc/", pid))
+	process := fmt.Sprint("/proc/", pid)
+	if procfs.WasKilled(process) {
+		return true
+	}
+	fields := procfs.Stat(process)
 	if len(fields) <= pendingField {
 		return true
 	}

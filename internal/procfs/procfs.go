@@ -113,6 +113,16 @@ func Stat(process string) []string {
 	return strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
 }
 
+// WasKilled reports whether a process has been sent SIGKILL. That stays among its shared pending
+// signals until it is reaped, whereas each thread's own copy goes just before the thread exits.
+func WasKilled(process string) bool {
+	const sigkill = 1 << 8
+	status, _ := os.ReadFile(process + "/status")
+	mask := statusField(status, "ShdPnd")
+	first, _ := strconv.ParseUint(mask[max(len(mask)-4, 0):], 16, 16)
+	return first&sigkill != 0
+}
+
 // unlessAbsent returns nil for the errors by which procfs says that it shows no
 // such task. Beside a missing path, these are ESRCH for a task that was reaped
 // after the lookup (proc_single_show), and EPERM for one that hidepid=1 hides
