@@ -10,7 +10,7 @@ require (
 	github.com/prometheus/client_model v0.6.2
 	github.com/prometheus/common v0.70.1
 	github.com/prometheus/exporter-toolkit v0.20.0
-	github.com/rdmanl/rdmanl v0.0.0-20270102134644-f3d500a860d3
+	github.com/rdmanl/rdmanl v0.0.0-20270102140613-498c3ca3a9a4
 	golang.org/x/crypto v0.55.0
 	golang.org/x/sys v0.47.0
 )
